@@ -1,0 +1,82 @@
+//! Matrices that store every cell, row by row.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndarray::{Array2, ArrayView2};
+
+use super::Shape;
+use crate::Result;
+use crate::memory::{Buffer, Reservation};
+
+/// A range of rows of a shared array, so that clones and row slices copy nothing.
+#[derive(Clone, Debug)]
+pub struct Dense {
+    storage: Arc<(Array2<f64>, Reservation)>,
+    first_cell: usize,
+    shape: Shape,
+}
+
+impl Dense {
+    /// Takes `cells` row by row; there must be as many as `shape` has.
+    pub fn new(shape: Shape, cells: Buffer<f64>) -> Self {
+        let (cells, reservation) = cells.into_parts();
+        let array = Array2::from_shape_vec((shape.rows, shape.cols), cells).expect("as many cells as the shape has");
+        Self { storage: Arc::new((array, reservation)), first_cell: 0, shape }
+    }
+
+    pub fn filled(shape: Shape, value: f64) -> Result<Self> {
+        Ok(Self::new(shape, Buffer::filled(shape.cells(), value)?))
+    }
+
+    pub fn from_fn(shape: Shape, mut cell: impl FnMut(usize, usize) -> f64) -> Result<Self> {
+        let mut cells = Buffer::filled(shape.cells(), 0.0)?;
+        for (i, row) in cells.chunks_exact_mut(shape.cols.max(1)).enumerate() {
+            row.iter_mut().enumerate().for_each(|(j, value)| *value = cell(i, j));
+        }
+        Ok(Self::new(shape, cells))
+    }
+
+    #[inline]
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    #[inline]
+    pub fn cells(&self) -> &[f64] {
+        &self.storage.0.as_slice().expect("standard layout")[self.first_cell..][..self.shape.cells()]
+    }
+
+    /// The cells, copied first if another matrix shares them.
+    pub fn cells_mut(&mut self) -> Result<&mut [f64]> {
+        if Arc::get_mut(&mut self.storage).is_none() {
+            *self = Self::new(self.shape, Buffer::copied(self.cells())?);
+        }
+        let (array, _) = Arc::get_mut(&mut self.storage).expect("just made unique");
+        Ok(&mut array.as_slice_mut().expect("standard layout")[self.first_cell..][..self.shape.cells()])
+    }
+
+    #[inline]
+    pub fn row(&self, row: usize) -> &[f64] {
+        &self.cells()[row * self.shape.cols..][..self.shape.cols]
+    }
+
+    pub fn view(&self) -> ArrayView2<'_, f64> {
+        ArrayView2::from_shape((self.shape.rows, self.shape.cols), self.cells()).expect("cells match the shape")
+    }
+
+    pub fn faer(&self) -> faer::MatRef<'_, f64> {
+        faer::MatRef::from_row_major_slice(self.cells(), self.shape.rows, self.shape.cols)
+    }
+
+    pub fn slice_rows(&self, rows: Range<usize>) -> Self {
+        let first_cell = self.first_cell + rows.start * self.shape.cols;
+        Self { storage: self.storage.clone(), first_cell, shape: self.shape.with_rows(rows.len()) }
+    }
+
+    /// The same cells under another shape, which must have as many.
+    pub fn reshaped(&self, shape: Shape) -> Self {
+        assert_eq!(shape.cells(), self.shape.cells());
+        Self { shape, ..self.clone() }
+    }
+}

@@ -1,0 +1,167 @@
+//! Matrices of doubles, dense or sparse. Both forms stand for the same values and give the same results.
+
+mod dense;
+mod shape;
+mod sparse;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+pub use dense::Dense;
+pub use shape::{MAX_DIMENSION, Shape};
+pub use sparse::{SharedValues, Sparse, SparseBuilder};
+
+use crate::Result;
+use crate::memory::Buffer;
+
+/// Cloning shares the cells.
+#[derive(Clone, Debug)]
+pub enum Matrix {
+    Dense(Dense),
+    Sparse(Sparse),
+}
+
+impl From<Dense> for Matrix {
+    fn from(dense: Dense) -> Self {
+        Self::Dense(dense)
+    }
+}
+
+impl From<Sparse> for Matrix {
+    fn from(sparse: Sparse) -> Self {
+        Self::Sparse(sparse)
+    }
+}
+
+/// Whether a matrix with this many non-zero cells is better held sparse. Vector code over dense rows beats
+/// indexed access until four cells in five are zero, and a narrow or tiny matrix saves nothing.
+pub fn prefers_sparse(shape: Shape, non_zeros: usize) -> bool {
+    shape.cols >= 4 && shape.cells() >= 256 && non_zeros <= shape.cells() / 5
+}
+
+impl Matrix {
+    pub fn scalar(value: f64) -> Result<Self> {
+        Ok(Dense::filled(Shape::SCALAR, value)?.into())
+    }
+
+    /// A dense matrix with a copy of `cells`, row by row.
+    pub fn from_cells(shape: Shape, cells: &[f64]) -> Result<Self> {
+        Ok(Dense::new(shape, Buffer::copied(cells)?).into())
+    }
+
+    pub fn zeros(shape: Shape) -> Result<Self> {
+        Ok(if prefers_sparse(shape, 0) { Sparse::zeros(shape)?.into() } else { Dense::filled(shape, 0.0)?.into() })
+    }
+
+    #[inline]
+    pub fn shape(&self) -> Shape {
+        match self {
+            Self::Dense(dense) => dense.shape(),
+            Self::Sparse(sparse) => sparse.shape(),
+        }
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        matches!(self, Self::Sparse(_))
+    }
+
+    /// The values in memory: every cell of a dense matrix, the non-zero ones of a sparse one.
+    pub fn stored(&self) -> &[f64] {
+        match self {
+            Self::Dense(dense) => dense.cells(),
+            Self::Sparse(sparse) => sparse.values(),
+        }
+    }
+
+    pub fn non_zeros(&self) -> usize {
+        self.stored().iter().filter(|&&value| value != 0.0).count()
+    }
+
+    /// The size in memory and on the wire.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Dense(dense) => 8 * dense.cells().len(),
+            Self::Sparse(sparse) => 12 * sparse.values().len() + 8 * (sparse.shape().rows + 1),
+        }
+    }
+
+    pub fn get(&self, row: usize, col: usize) -> f64 {
+        match self {
+            Self::Dense(dense) => dense.row(row)[col],
+            Self::Sparse(sparse) => {
+                let (columns, values) = sparse.row(row);
+                columns.binary_search(&(col as u32)).map_or(0.0, |at| values[at])
+            }
+        }
+    }
+
+    /// Visits the cells of one row that are not zero, from left to right, as (column, value).
+    #[inline]
+    pub fn try_for_non_zeros<E>(&self, row: usize, mut visit: impl FnMut(usize, f64) -> Result<(), E>) -> Result<(), E> {
+        let mut visit = |(col, value): (usize, f64)| if value == 0.0 { Ok(()) } else { visit(col, value) };
+        match self {
+            Self::Dense(dense) => dense.row(row).iter().copied().enumerate().try_for_each(&mut visit),
+            Self::Sparse(sparse) => sparse.entries(row).try_for_each(&mut visit),
+        }
+    }
+
+    /// Writes every cell to `out`, row by row.
+    pub fn write_cells(&self, out: &mut [f64]) {
+        match self {
+            Self::Dense(dense) => out.copy_from_slice(dense.cells()),
+            Self::Sparse(sparse) => {
+                out.fill(0.0);
+                for (i, row) in out.chunks_exact_mut(sparse.shape().cols.max(1)).enumerate() {
+                    sparse.entries(i).for_each(|(j, value)| row[j] = value);
+                }
+            }
+        }
+    }
+
+    /// Shares the cells.
+    pub fn slice_rows(&self, rows: Range<usize>) -> Self {
+        assert!(rows.start <= rows.end && rows.end <= self.shape().rows);
+        match self {
+            Self::Dense(dense) => dense.slice_rows(rows).into(),
+            Self::Sparse(sparse) => sparse.slice_rows(rows).into(),
+        }
+    }
+
+    pub fn to_dense(&self) -> Result<Cow<'_, Dense>> {
+        if let Self::Dense(dense) = self {
+            return Ok(Cow::Borrowed(dense));
+        }
+        let mut cells = Buffer::filled(self.shape().cells(), 0.0)?;
+        self.write_cells(&mut cells);
+        Ok(Cow::Owned(Dense::new(self.shape(), cells)))
+    }
+
+    pub fn to_sparse(&self) -> Result<Cow<'_, Sparse>> {
+        if let Self::Sparse(sparse) = self {
+            return Ok(Cow::Borrowed(sparse));
+        }
+        let mut builder = SparseBuilder::new(self.shape(), self.non_zeros())?;
+        for row in 0..self.shape().rows {
+            self.try_for_non_zeros(row, |col, value| builder.push(col, value))?;
+            builder.end_row()?;
+        }
+        Ok(Cow::Owned(builder.finish()?))
+    }
+
+    /// The same values in the form that their density calls for.
+    pub fn by_density(self) -> Result<Self> {
+        let shape = self.shape();
+        // Counting stops as soon as the answer is known, which for full matrices is early.
+        let mut non_zeros = 0;
+        let sparse = prefers_sparse(shape, 0)
+            && self.stored().chunks(4096).all(|chunk| {
+                non_zeros += chunk.iter().filter(|&&value| value != 0.0).count();
+                prefers_sparse(shape, non_zeros)
+            });
+        Ok(match (sparse, self.is_sparse()) {
+            (true, false) => self.to_sparse()?.into_owned().into(),
+            (false, true) => self.to_dense()?.into_owned().into(),
+            _ => self,
+        })
+    }
+}

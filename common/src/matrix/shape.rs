@@ -1,0 +1,49 @@
+//! The size of a matrix.
+
+use std::fmt;
+
+use crate::{Error, ErrorKind, Result};
+
+/// The most rows or columns of a matrix. Column indices of sparse matrices take 32 bits.
+pub const MAX_DIMENSION: usize = u32::MAX as usize;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub rows: usize,
+    pub cols: usize,
+}
+
+impl Shape {
+    pub const SCALAR: Self = Self::new(1, 1);
+
+    pub const fn new(rows: usize, cols: usize) -> Self {
+        Self { rows, cols }
+    }
+
+    /// This shape, if it is within [`MAX_DIMENSION`].
+    pub fn checked(self) -> Result<Self> {
+        if self.rows.max(self.cols) <= MAX_DIMENSION {
+            return Ok(self);
+        }
+        let message = format!("a {self} matrix is too large: the limit is {MAX_DIMENSION} rows or columns");
+        Err(Error::new(ErrorKind::TooLarge, message))
+    }
+
+    pub fn cells(self) -> usize {
+        self.rows.saturating_mul(self.cols)
+    }
+
+    pub fn transposed(self) -> Self {
+        Self::new(self.cols, self.rows)
+    }
+
+    pub fn with_rows(self, rows: usize) -> Self {
+        Self { rows, ..self }
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} x {}", self.rows, self.cols)
+    }
+}

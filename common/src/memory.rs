@@ -1,0 +1,142 @@
+//! The process's memory budget. Whatever grows with a script or its data is charged to it before it is
+//! allocated, so that too large a job gets an error where the kernel would have killed the process.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use bytesize::ByteSize;
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+use crate::{Error, ErrorKind, Result};
+
+static CHARGED: AtomicUsize = AtomicUsize::new(0);
+
+/// By default four fifths of the machine or container, which leaves room for what is not charged.
+static BUDGET: LazyLock<AtomicUsize> = LazyLock::new(|| {
+    let system = System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
+    let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    AtomicUsize::new(total as usize / 5 * 4)
+});
+
+pub fn set_budget(bytes: usize) {
+    BUDGET.store(bytes, Relaxed);
+}
+
+pub fn budget() -> usize {
+    BUDGET.load(Relaxed)
+}
+
+/// The part of the budget that is not taken.
+pub fn available() -> usize {
+    budget().saturating_sub(CHARGED.load(Relaxed))
+}
+
+/// A share of the budget, given back on drop.
+#[derive(Debug, Default)]
+pub struct Reservation(usize);
+
+impl Reservation {
+    /// Room for `count` values of `T`.
+    pub fn of<T>(count: usize) -> Result<Self> {
+        let bytes = count.saturating_mul(size_of::<T>());
+        let fits = |charged: usize| charged.checked_add(bytes).filter(|&total| total <= budget());
+        match CHARGED.fetch_update(Relaxed, Relaxed, fits) {
+            Ok(_) => Ok(Self(bytes)),
+            Err(_) => {
+                let [needed, free, all] = [bytes, available(), budget()].map(|bytes| ByteSize(bytes as u64).display().si());
+                let message = format!("not enough memory: this needs {needed}, and {free} of the {all} budget is free");
+                Err(Error::new(ErrorKind::TooLarge, message))
+            }
+        }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        CHARGED.fetch_sub(self.0, Relaxed);
+    }
+}
+
+/// A vector whose capacity is charged to the budget.
+#[derive(Debug, Default)]
+pub struct Buffer<T> {
+    values: Vec<T>,
+    reservation: Reservation,
+}
+
+impl<T: Copy> Buffer<T> {
+    pub fn new() -> Self {
+        Self { values: Vec::new(), reservation: Reservation(0) }
+    }
+
+    pub fn with_capacity(capacity: usize) -> Result<Self> {
+        let reservation = Reservation::of::<T>(capacity)?;
+        Ok(Self { values: Vec::with_capacity(capacity), reservation })
+    }
+
+    pub fn filled(len: usize, value: T) -> Result<Self> {
+        let reservation = Reservation::of::<T>(len)?;
+        Ok(Self { values: vec![value; len], reservation })
+    }
+
+    pub fn copied(values: &[T]) -> Result<Self> {
+        let reservation = Reservation::of::<T>(values.len())?;
+        Ok(Self { values: values.to_vec(), reservation })
+    }
+
+    pub fn collect(values: impl ExactSizeIterator<Item = T>) -> Result<Self> {
+        let reservation = Reservation::of::<T>(values.len())?;
+        Ok(Self { values: values.collect(), reservation })
+    }
+
+    #[inline]
+    pub fn push(&mut self, value: T) -> Result<()> {
+        self.reserve(1)?;
+        self.values.push(value);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn extend_from_slice(&mut self, values: &[T]) -> Result<()> {
+        self.reserve(values.len())?;
+        self.values.extend_from_slice(values);
+        Ok(())
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.values.truncate(len);
+    }
+
+    #[inline]
+    pub fn reserve(&mut self, more: usize) -> Result<()> {
+        if self.values.capacity() - self.values.len() < more { self.grow(more) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn grow(&mut self, more: usize) -> Result<()> {
+        let len = self.values.len();
+        let capacity = len.saturating_add(more.max(len / 2).max(8));
+        self.reservation = Reservation::of::<T>(capacity)?;
+        self.values.reserve_exact(capacity - len);
+        Ok(())
+    }
+
+    pub(crate) fn into_parts(self) -> (Vec<T>, Reservation) {
+        (self.values, self.reservation)
+    }
+}
+
+impl<T> Deref for Buffer<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.values
+    }
+}
+
+impl<T> DerefMut for Buffer<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.values
+    }
+}

@@ -1,0 +1,112 @@
+//! The built-in functions and their signatures.
+
+/// Declares [`Builtin`] from lines of `Variant "name | alias" "parameters" results`.
+///
+/// A parameter that ends in `?` is optional, and `...` takes any further arguments, named or not.
+macro_rules! builtins {
+    ($($variant:ident $names:literal $parameters:literal $results:literal)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Builtin { $($variant),* }
+
+        const TABLE: &[(Builtin, &str, &str, usize)] = &[$((Builtin::$variant, $names, $parameters, $results)),*];
+    };
+}
+
+builtins! {
+    Print "print" "x, ..." 0
+    Stop "stop" "message, ..." 0
+    Assert "assert" "condition" 0
+    ToString "toString" "target, rows?, cols?, decimal?, sep?, linesep?, sparse?" 1
+    Time "time" "" 1
+    Eval "eval" "name, ..." 1
+    EvalList "evalList" "name, ..." 1
+
+    Read "read" "path, ..." 1
+    Write "write" "x, path, ..." 0
+    Federated "federated" "name?, columns?, sites?, type?, addresses?, ranges?" 1
+
+    AsScalar "as.scalar" "x" 1
+    AsMatrix "as.matrix" "x" 1
+    AsDouble "as.double" "x" 1
+    AsInteger "as.integer" "x" 1
+    AsBoolean "as.logical | as.boolean" "x" 1
+    AsList "as.list" "x" 1
+
+    List "list" "..." 1
+    Append "append" "x, y, ..." 1
+    Remove "remove" "list, position" 2
+
+    Nrow "nrow" "x" 1
+    Ncol "ncol" "x" 1
+    Length "length" "x" 1
+
+    Matrix "matrix" "data, rows, cols, byrow?, dimnames?" 1
+    Seq "seq" "from, to, incr?" 1
+    Rand "rand | Rand" "rows?, cols?, min?, max?, sparsity?, pdf?, seed?, lambda?" 1
+
+    Abs "abs" "x" 1
+    Sign "sign" "x" 1
+    Sqrt "sqrt" "x" 1
+    Exp "exp" "x" 1
+    Log "log" "x, base?" 1
+    Round "round" "x" 1
+    Floor "floor" "x" 1
+    Ceil "ceil | ceiling" "x" 1
+    Sin "sin" "x" 1
+    Cos "cos" "x" 1
+    Tan "tan" "x" 1
+    Asin "asin" "x" 1
+    Acos "acos" "x" 1
+    Atan "atan" "x" 1
+    Sinh "sinh" "x" 1
+    Cosh "cosh" "x" 1
+    Tanh "tanh" "x" 1
+    IsNan "is.nan | is.na | isNaN | isNA" "x" 1
+    IsInfinite "is.infinite | isInf" "x" 1
+    Xor "xor" "x, y" 1
+    BitAnd "bitwAnd" "x, y" 1
+    BitOr "bitwOr" "x, y" 1
+    BitXor "bitwXor" "x, y" 1
+    ShiftLeft "bitwShiftL" "x, y" 1
+    ShiftRight "bitwShiftR" "x, y" 1
+    Min "min | pmin" "x, ..." 1
+    Max "max | pmax" "x, ..." 1
+    IfElse "ifelse" "test, yes, no" 1
+    Replace "replace" "target, pattern, replacement" 1
+    Contains "contains" "target, pattern" 1
+    Outer "outer" "x, y, op" 1
+
+    Sum "sum" "x" 1
+    Prod "prod" "x" 1
+    Mean "mean | avg" "x, w?" 1
+    Var "var" "x" 1
+    Sd "sd" "x" 1
+    Moment "moment" "x, w, k?" 1
+    Cov "cov" "x, y, w?" 1
+    RowSums "rowSums" "x" 1
+    RowProds "rowProds" "x" 1
+    RowMeans "rowMeans" "x" 1
+    RowMins "rowMins" "x" 1
+    RowMaxs "rowMaxs" "x" 1
+    RowVars "rowVars" "x" 1
+    RowSds "rowSds" "x" 1
+    RowIndexMin "rowIndexMin" "x" 1
+    RowIndexMax "rowIndexMax" "x" 1
+    ColSums "colSums" "x" 1
+    ColProds "colProds" "x" 1
+    ColMeans "colMeans" "x" 1
+    ColMins "colMins" "x" 1
+    ColMaxs "colMaxs" "x" 1
+    ColVars "colVars" "x" 1
+    ColSds "colSds" "x" 1
+
+    Transpose "t" "x" 1
+    Cbind "cbind" "x, ..." 1
+    Rbind "rbind" "x, ..." 1
+    Diag "diag" "x" 1
+    Trace "trace" "x" 1
+
+    Solve "solve" "A, b" 1
+    Inverse "inv | inverse" "A" 1
+    Cholesky "cholesky" "A" 1
+}

@@ -1,0 +1,5 @@
+//! The DML language.
+
+pub mod ast;
+pub mod builtins;
+pub mod source;
