@@ -1,8 +1,16 @@
-//! What the coordinator and the sites both compute with.
+//! What the coordinator and the sites both compute with: matrices, the ops and their kernels, the rules of
+//! disclosure, file formats and the wire. It opens no socket.
 
+pub mod disclosure;
 mod error;
+pub mod kernel;
 pub mod matrix;
 pub mod memory;
+pub mod op;
+pub mod partial;
+pub mod pipeline;
+pub mod udf;
+pub mod wire;
 
 pub use error::{Error, ErrorKind, Result};
 pub use matrix::{Dense, Matrix, Shape, Sparse};

@@ -2,8 +2,8 @@
 //! allocated, so that too large a job gets an error where the kernel would have killed the process.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{LazyLock, RwLock, Weak};
 
 use bytesize::ByteSize;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
@@ -18,6 +18,18 @@ static BUDGET: LazyLock<AtomicUsize> = LazyLock::new(|| {
     let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
     AtomicUsize::new(total as usize / 5 * 4)
 });
+
+static CACHES: RwLock<Vec<Weak<dyn Cache>>> = RwLock::new(Vec::new());
+
+/// Something that can give memory back when the budget runs out.
+pub trait Cache: Send + Sync {
+    /// Called from within any allocation, so it must not wait for one.
+    fn shrink(&self);
+}
+
+pub fn register(cache: Weak<dyn Cache>) {
+    CACHES.write().expect("never poisoned").push(cache);
+}
 
 pub fn set_budget(bytes: usize) {
     BUDGET.store(bytes, Relaxed);
@@ -41,7 +53,13 @@ impl Reservation {
     pub fn of<T>(count: usize) -> Result<Self> {
         let bytes = count.saturating_mul(size_of::<T>());
         let fits = |charged: usize| charged.checked_add(bytes).filter(|&total| total <= budget());
-        match CHARGED.fetch_update(Relaxed, Relaxed, fits) {
+        let charge = || CHARGED.fetch_update(Relaxed, Relaxed, fits);
+        let mut charged = charge();
+        if charged.is_err() && bytes <= budget() {
+            CACHES.read().expect("never poisoned").iter().filter_map(Weak::upgrade).for_each(|cache| cache.shrink());
+            charged = charge();
+        }
+        match charged {
             Ok(_) => Ok(Self(bytes)),
             Err(_) => {
                 let [needed, free, all] = [bytes, available(), budget()].map(|bytes| ByteSize(bytes as u64).display().si());

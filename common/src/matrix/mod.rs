@@ -73,6 +73,25 @@ impl Matrix {
         }
     }
 
+    #[inline]
+    pub fn stored_in_row(&self, row: usize) -> &[f64] {
+        match self {
+            Self::Dense(dense) => dense.row(row),
+            Self::Sparse(sparse) => sparse.row(row).1,
+        }
+    }
+
+    /// Every cell, row by row, after making the matrix dense and its cells its own.
+    pub fn cells_mut(&mut self) -> Result<&mut [f64]> {
+        match self {
+            Self::Dense(dense) => dense.cells_mut(),
+            Self::Sparse(_) => {
+                *self = self.to_dense()?.into_owned().into();
+                self.cells_mut()
+            }
+        }
+    }
+
     pub fn non_zeros(&self) -> usize {
         self.stored().iter().filter(|&&value| value != 0.0).count()
     }
@@ -102,6 +121,19 @@ impl Matrix {
         match self {
             Self::Dense(dense) => dense.row(row).iter().copied().enumerate().try_for_each(&mut visit),
             Self::Sparse(sparse) => sparse.entries(row).try_for_each(&mut visit),
+        }
+    }
+
+    #[inline(always)]
+    pub fn for_non_zeros(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
+        let columns = match self {
+            Self::Dense(_) => None,
+            Self::Sparse(sparse) => Some(sparse.row(row).0),
+        };
+        for (at, &value) in self.stored_in_row(row).iter().enumerate() {
+            if value != 0.0 {
+                visit(columns.map_or(at, |columns| columns[at] as usize), value);
+            }
         }
     }
 

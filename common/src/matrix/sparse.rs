@@ -11,11 +11,12 @@ use crate::{Error, Result, ensure};
 
 /// Values that several matrices can hold, since a reshape changes only their positions.
 #[derive(Clone, Debug)]
-pub struct SharedValues(Arc<Buffer<f64>>);
+pub struct SharedValues(Arc<Buffer<f64>>, Range<usize>);
 
 impl From<Buffer<f64>> for SharedValues {
     fn from(values: Buffer<f64>) -> Self {
-        Self(Arc::new(values))
+        let all = 0..values.len();
+        Self(Arc::new(values), all)
     }
 }
 
@@ -23,7 +24,7 @@ impl Deref for SharedValues {
     type Target = [f64];
 
     fn deref(&self) -> &[f64] {
-        &self.0
+        &self.0[self.1.clone()]
     }
 }
 
@@ -33,6 +34,8 @@ type Csr = CsMatBase<f64, u32, Buffer<usize>, Buffer<u32>, SharedValues, usize>;
 #[derive(Clone, Debug)]
 pub struct Sparse {
     storage: Arc<Csr>,
+    /// The same values as in `storage`, which does not lend out its own handle.
+    values: SharedValues,
     rows: Range<usize>,
 }
 
@@ -41,9 +44,9 @@ impl Sparse {
     pub fn new(shape: Shape, starts: Buffer<usize>, columns: Buffer<u32>, values: SharedValues) -> Result<Self> {
         let shape = shape.checked()?;
         ensure!(starts.first() == Some(&0), "the rows of a sparse matrix must start at 0");
-        let csr = Csr::try_new((shape.rows, shape.cols), starts, columns, values)
+        let csr = Csr::try_new((shape.rows, shape.cols), starts, columns, values.clone())
             .map_err(|(.., cause)| Error::invalid(format!("not a valid sparse matrix: {cause}")))?;
-        Ok(Self { storage: Arc::new(csr), rows: 0..shape.rows })
+        Ok(Self { storage: Arc::new(csr), values, rows: 0..shape.rows })
     }
 
     pub fn zeros(shape: Shape) -> Result<Self> {
@@ -78,6 +81,11 @@ impl Sparse {
         &self.storage.data()[self.span()]
     }
 
+    pub fn shared_values(&self) -> SharedValues {
+        let (SharedValues(buffer, all), span) = (&self.values, self.span());
+        SharedValues(buffer.clone(), all.start + span.start..all.start + span.end)
+    }
+
     /// The column of each stored value.
     pub fn columns(&self) -> &[u32] {
         &self.storage.indices()[self.span()]
@@ -88,7 +96,7 @@ impl Sparse {
     }
 
     pub fn slice_rows(&self, rows: Range<usize>) -> Self {
-        Self { storage: self.storage.clone(), rows: self.rows.start + rows.start..self.rows.start + rows.end }
+        Self { rows: self.rows.start + rows.start..self.rows.start + rows.end, ..self.clone() }
     }
 }
 

@@ -1,0 +1,159 @@
+//! Ops that move cells without changing them.
+
+use std::ops::Range;
+
+use super::sparse_zip::stretched_cell;
+use crate::matrix::{SparseBuilder, prefers_sparse};
+use crate::memory::Buffer;
+use crate::op::Axis;
+use crate::{Dense, Matrix, Result, Shape, Sparse, ensure};
+
+pub fn transpose(x: &Matrix) -> Result<Matrix> {
+    let shape = x.shape().transposed();
+    match x {
+        Matrix::Dense(dense) if shape.rows <= 1 || shape.cols <= 1 => Ok(dense.reshaped(shape).into()),
+        Matrix::Dense(dense) => {
+            // In tiles, so that neither side's cache lines are evicted half used.
+            const TILE: usize = 32;
+            let (cells, mut out) = (dense.cells(), Buffer::filled(shape.cells(), 0.0)?);
+            for first in (0..shape.cols).step_by(TILE) {
+                let tile = first..shape.cols.min(first + TILE);
+                for (row, out) in out.chunks_exact_mut(shape.cols).enumerate() {
+                    tile.clone().for_each(|col| out[col] = cells[col * shape.rows + row]);
+                }
+            }
+            Ok(Dense::new(shape, out).into())
+        }
+        Matrix::Sparse(sparse) => {
+            // A counting sort by column. `starts[c + 1]` is where column `c` goes next, and so ends at its end.
+            let mut starts = Buffer::filled(shape.rows + 2, 0)?;
+            sparse.columns().iter().for_each(|&col| starts[col as usize + 2] += 1);
+            (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+            let stored = sparse.values().len();
+            let (mut columns, mut values) = (Buffer::filled(stored, 0)?, Buffer::filled(stored, 0.0)?);
+            for row in 0..shape.cols {
+                for (col, value) in sparse.entries(row) {
+                    let at = starts[col + 1];
+                    (columns[at], values[at], starts[col + 1]) = (row as u32, value, at + 1);
+                }
+            }
+            starts.truncate(shape.rows + 1);
+            Ok(Sparse::new(shape, starts, columns, values.into())?.into())
+        }
+    }
+}
+
+pub fn slice(x: &Matrix, axis: Axis, range: Range<usize>) -> Result<Matrix> {
+    let shape = axis.resize(x.shape(), range.len());
+    match (axis, x) {
+        (Axis::Rows, _) => Ok(x.slice_rows(range)),
+        (Axis::Cols, Matrix::Dense(dense)) if shape.cols == 1 => {
+            let column = dense.cells().chunks_exact(x.shape().cols).map(|row| row[range.start]);
+            Ok(Dense::new(shape, Buffer::collect(column)?).into())
+        }
+        (Axis::Cols, Matrix::Dense(dense)) => {
+            let mut out = Buffer::with_capacity(shape.cells())?;
+            (0..shape.rows).try_for_each(|row| out.extend_from_slice(&dense.row(row)[range.clone()]))?;
+            Ok(Dense::new(shape, out).into())
+        }
+        (Axis::Cols, Matrix::Sparse(sparse)) => {
+            let mut out = SparseBuilder::new(shape, 0)?;
+            for row in 0..shape.rows {
+                let (columns, values) = sparse.row(row);
+                let [from, to] = [range.start, range.end].map(|edge| columns.partition_point(|&col| (col as usize) < edge));
+                (from..to).try_for_each(|at| out.push(columns[at] as usize - range.start, values[at]))?;
+                out.end_row()?;
+            }
+            Ok(out.finish()?.into())
+        }
+    }
+}
+
+pub fn bind(axis: Axis, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
+    if let [only] = inputs {
+        return Ok((*only).clone());
+    }
+    // Judged by the forms and not the values, so that all blocks of one matrix come out alike.
+    let dense_cells = inputs.iter().filter(|input| !input.is_sparse()).map(|input| input.stored().len()).sum::<usize>();
+    if inputs.iter().any(|input| input.is_sparse()) && dense_cells <= shape.cells() / 5 {
+        return Ok(bind_sparse(axis, inputs, shape)?.into());
+    }
+    let mut out = Buffer::with_capacity(shape.cells())?;
+    match axis {
+        Axis::Rows => inputs.iter().try_for_each(|input| out.extend_from_slice(input.to_dense()?.cells()))?,
+        Axis::Cols => {
+            let inputs = inputs.iter().map(|input| input.to_dense()).collect::<Result<Vec<_>>>()?;
+            for row in 0..shape.rows {
+                inputs.iter().try_for_each(|input| out.extend_from_slice(input.row(row)))?;
+            }
+        }
+    }
+    Ok(Dense::new(shape, out).into())
+}
+
+fn bind_sparse(axis: Axis, inputs: &[&Matrix], shape: Shape) -> Result<Sparse> {
+    let mut out = SparseBuilder::new(shape, inputs.iter().map(|input| input.stored().len()).sum())?;
+    match axis {
+        Axis::Rows => {
+            for (input, row) in inputs.iter().flat_map(|input| (0..input.shape().rows).map(move |row| (input, row))) {
+                input.try_for_non_zeros(row, |col, value| out.push(col, value))?;
+                out.end_row()?;
+            }
+        }
+        Axis::Cols => {
+            for row in 0..shape.rows {
+                let mut offset = 0;
+                for input in inputs {
+                    input.try_for_non_zeros(row, |col, value| out.push(offset + col, value))?;
+                    offset += input.shape().cols;
+                }
+                out.end_row()?;
+            }
+        }
+    }
+    out.finish()
+}
+
+/// Row by row the cells keep their order, so the values are shared and only their positions are rewritten.
+pub fn reshape(x: &Matrix, shape: Shape) -> Result<Matrix> {
+    let sparse = match x {
+        Matrix::Dense(dense) => return Ok(dense.reshaped(shape).into()),
+        Matrix::Sparse(sparse) => sparse,
+    };
+    let mut starts = Buffer::with_capacity(shape.rows + 1)?;
+    let mut columns = Buffer::with_capacity(sparse.values().len())?;
+    // The first cell of the next result row that has not been started.
+    let mut next_row_at = 0;
+    for row in 0..x.shape().rows {
+        let first_cell = row * x.shape().cols;
+        for &col in sparse.row(row).0 {
+            let cell = first_cell + col as usize;
+            while next_row_at <= cell {
+                starts.push(columns.len())?;
+                next_row_at += shape.cols;
+            }
+            columns.push((cell + shape.cols - next_row_at) as u32)?;
+        }
+    }
+    (starts.len()..=shape.rows).try_for_each(|_| starts.push(columns.len()))?;
+    Ok(Sparse::new(shape, starts, columns, sparse.shared_values())?.into())
+}
+
+pub fn diagonal(x: &Matrix, first_col: usize) -> Result<Matrix> {
+    Ok(Dense::from_fn(Shape::new(x.shape().rows, 1), |row, _| x.get(row, first_col + row))?.into())
+}
+
+pub fn one_hot(labels: &Matrix, values: &Matrix, shape: Shape) -> Result<Matrix> {
+    let mut out = SparseBuilder::new(shape, shape.rows)?;
+    for row in 0..shape.rows {
+        let label = stretched_cell(labels, row, 0);
+        ensure!(label >= 1.0, "a label is missing or less than 1");
+        if (label as usize) <= shape.cols {
+            out.push(label as usize - 1, stretched_cell(values, row, 0))?;
+        }
+        out.end_row()?;
+    }
+    let out = Matrix::from(out.finish()?);
+    let any_block = Shape::new(crate::pipeline::BLOCK_ROWS, shape.cols);
+    if prefers_sparse(any_block, any_block.rows) { Ok(out) } else { Ok(out.to_dense()?.into_owned().into()) }
+}

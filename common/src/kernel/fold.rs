@@ -1,0 +1,172 @@
+//! Sums, products and extremes.
+
+use super::arrange::transpose;
+use super::simd::{fold_lanes, two_sum, vectorised};
+use crate::memory::Buffer;
+use crate::op::{self, Over, Reduction};
+use crate::{Dense, Matrix, Result, Shape};
+
+/// A fold whose state is a value and, for sums, the rounding error that it has collected.
+trait Fold {
+    const EMPTY: f64;
+
+    fn add(state: [f64; 2], x: f64) -> [f64; 2];
+
+    #[inline(always)]
+    fn join(a: [f64; 2], b: [f64; 2]) -> [f64; 2] {
+        Self::add([a[0], a[1] + b[1]], b[0])
+    }
+
+    #[inline(always)]
+    fn of(values: &[f64], has_more_zeros: bool) -> [f64; 2] {
+        let state = fold_lanes(
+            [values],
+            [Self::EMPTY, 0.0],
+            #[inline(always)]
+            |state, [x]| Self::add(state, x),
+            Self::join,
+        );
+        if has_more_zeros { Self::add(state, 0.0) } else { state }
+    }
+}
+
+macro_rules! fold {
+    ($name:ident, $empty:expr, |$state:pat_param, $x:ident| $next:expr) => {
+        struct $name;
+
+        impl Fold for $name {
+            const EMPTY: f64 = $empty;
+
+            #[inline(always)]
+            fn add($state: [f64; 2], $x: f64) -> [f64; 2] {
+                $next
+            }
+        }
+    };
+}
+
+fold!(Sum, 0.0, |[sum, error], x| {
+    let (sum, lost) = two_sum(sum, x);
+    [sum, error + lost]
+});
+fold!(Product, 1.0, |[product, _], x| [product * x, 0.0]);
+fold!(Min, f64::INFINITY, |[least, _], x| [op::min(least, x), 0.0]);
+fold!(Max, f64::NEG_INFINITY, |[most, _], x| [op::max(most, x), 0.0]);
+
+/// Evaluates `$body` with `$fold` as the type that implements a reduction.
+macro_rules! with_fold {
+    ($reduction:expr, $fold:ident => $body:expr) => {
+        with_fold!($reduction, $fold => $body; Sum Product Min Max)
+    };
+    ($reduction:expr, $fold:ident => $body:expr; $($name:ident)*) => {
+        match $reduction {
+            $(Reduction::$name => {
+                type $fold = $name;
+                $body
+            })*
+            other => unreachable!("{other:?} is not a fold"),
+        }
+    };
+}
+
+/// The error term of an infinite sum is NaN, and means nothing.
+#[inline(always)]
+fn total([value, error]: [f64; 2]) -> f64 {
+    value + if error.is_finite() { error + 0.0 } else { 0.0 }
+}
+
+/// The state of `width` folds over nothing: a row of values, then a row of errors.
+pub fn empty(reduction: Reduction, width: usize) -> Result<Dense> {
+    let empty = with_fold!(reduction, F => F::EMPTY);
+    Dense::from_fn(Shape::new(2, width), |row, _| if row == 0 { empty } else { 0.0 })
+}
+
+pub fn update(reduction: Reduction, over: Over, state: &mut [f64], block: &Matrix) -> Result<()> {
+    with_fold!(reduction, F => update_as::<F>(reduction, over, state, block))
+}
+
+fn update_as<F: Fold>(reduction: Reduction, over: Over, state: &mut [f64], block: &Matrix) -> Result<()> {
+    let Shape { rows, cols } = block.shape();
+    let (values, errors) = state.split_at_mut(state.len() / 2);
+    let mut join = |col: usize, part: [f64; 2]| [values[col], errors[col]] = F::join([values[col], errors[col]], part);
+    match block {
+        _ if over == Over::All || cols == 1 => {
+            let stored = block.stored();
+            let part = vectorised(
+                #[inline(always)]
+                || F::of(stored, stored.len() < rows * cols),
+            );
+            join(0, part);
+        }
+        Matrix::Dense(dense) => vectorised(
+            #[inline(always)]
+            || {
+                for row in dense.cells().chunks_exact(cols.max(1)) {
+                    for ((value, error), &x) in values.iter_mut().zip(errors.iter_mut()).zip(row) {
+                        [*value, *error] = F::add([*value, *error], x);
+                    }
+                }
+            },
+        ),
+        Matrix::Sparse(sparse) if reduction == Reduction::Sum => {
+            sparse.columns().iter().zip(sparse.values()).for_each(|(&col, &x)| join(col as usize, [x, 0.0]));
+        }
+        Matrix::Sparse(_) => {
+            let columns = transpose(block)?;
+            for col in 0..cols {
+                let stored = columns.stored_in_row(col);
+                join(col, F::of(stored, stored.len() < rows));
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn merge(reduction: Reduction, state: &mut [f64], other: &[f64]) {
+    let width = state.len() / 2;
+    for (value, error) in (0..width).zip(width..) {
+        let parts = ([state[value], state[error]], [other[value], other[error]]);
+        [state[value], state[error]] = with_fold!(reduction, F => F::join(parts.0, parts.1));
+    }
+}
+
+pub fn finish(state: &Dense) -> Result<Dense> {
+    let (values, errors) = (state.row(0), state.row(1));
+    Dense::from_fn(Shape::new(1, values.len()), |_, col| total([values[col], errors[col]]))
+}
+
+/// One value for each row.
+pub fn rows(reduction: Reduction, block: &Matrix) -> Result<Matrix> {
+    let Shape { rows, cols } = block.shape();
+    let mut out = Buffer::filled(rows, 0.0)?;
+    match reduction {
+        Reduction::IndexMin => last_positions(&*block.to_dense()?, &mut out, |x, best| x <= best, f64::INFINITY),
+        Reduction::IndexMax => last_positions(&*block.to_dense()?, &mut out, |x, best| x >= best, f64::NEG_INFINITY),
+        _ => with_fold!(reduction, F => vectorised(
+            #[inline(always)]
+            || match block {
+                Matrix::Dense(dense) if cols > 0 => {
+                    for (out, row) in out.iter_mut().zip(dense.cells().chunks_exact(cols)) {
+                        *out = total(F::of(row, false));
+                    }
+                }
+                _ => {
+                    for (row, out) in out.iter_mut().enumerate() {
+                        let stored = block.stored_in_row(row);
+                        *out = total(F::of(stored, stored.len() < cols));
+                    }
+                }
+            }
+        )),
+    }
+    Ok(Dense::new(Shape::new(rows, 1), out).into())
+}
+
+/// NaN never wins, and a row with nothing else gives NaN.
+fn last_positions(block: &Dense, out: &mut [f64], beats: impl Fn(f64, f64) -> bool, worst: f64) {
+    for (row, out) in out.iter_mut().enumerate() {
+        let cells = block.row(row).iter().enumerate();
+        let better = |best: (f64, f64), (col, &x): (usize, &f64)| if beats(x, best.0) { (x, (col + 1) as f64) } else { best };
+        *out = cells.fold((worst, f64::NAN), better).1;
+    }
+}

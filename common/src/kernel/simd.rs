@@ -1,0 +1,101 @@
+//! Plain loops that compile to vector code, chosen at run time.
+
+/// Sums run in this many independent lanes, whatever the processor's width.
+pub const LANES: usize = 8;
+
+/// Runs `body` compiled for the widest vectors that this processor has. Only what is inlined into `body` is
+/// compiled that way, so it and all that it calls are marked `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorised<R>(body: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(body)
+}
+
+/// Folds `N` equally long slices into `K` accumulators, lane by lane, and then joins the lanes.
+#[inline(always)]
+pub fn fold_lanes<const N: usize, const K: usize>(
+    inputs: [&[f64]; N],
+    empty: [f64; K],
+    add: impl Fn([f64; K], [f64; N]) -> [f64; K],
+    join: impl Fn([f64; K], [f64; K]) -> [f64; K],
+) -> [f64; K] {
+    let len = inputs[0].len();
+    let mut total = empty;
+    if len >= LANES {
+        let mut lanes = [[0.0; LANES]; K];
+        for lane in 0..LANES {
+            scatter(&mut lanes, lane, empty);
+        }
+        let mut chunk = [[0.0; LANES]; N];
+        for start in (0..len / LANES).map(|index| index * LANES) {
+            for (chunk, input) in chunk.iter_mut().zip(inputs) {
+                chunk.copy_from_slice(&input[start..start + LANES]);
+            }
+            for lane in 0..LANES {
+                let sums = add(gather(&lanes, lane), gather(&chunk, lane));
+                scatter(&mut lanes, lane, sums);
+            }
+        }
+        for width in [LANES / 2, LANES / 4, LANES / 8] {
+            for lane in 0..width {
+                let joined = join(gather(&lanes, lane), gather(&lanes, lane + width));
+                scatter(&mut lanes, lane, joined);
+            }
+        }
+        total = gather(&lanes, 0);
+    }
+    for at in len - len % LANES..len {
+        total = add(total, gather(&inputs, at));
+    }
+    total
+}
+
+/// The sums of `K` terms over `N` equally long slices.
+#[inline(always)]
+pub fn sum_terms<const N: usize, const K: usize>(inputs: [&[f64]; N], terms: impl Fn([f64; N]) -> [f64; K]) -> [f64; K] {
+    fold_lanes(
+        inputs,
+        [0.0; K],
+        #[inline(always)]
+        |sums, values| plus(sums, terms(values)),
+        plus,
+    )
+}
+
+#[inline(always)]
+fn plus<const K: usize>(mut a: [f64; K], b: [f64; K]) -> [f64; K] {
+    for k in 0..K {
+        a[k] += b[k];
+    }
+    a
+}
+
+#[inline(always)]
+fn gather<const K: usize>(rows: &[impl AsRef<[f64]>; K], at: usize) -> [f64; K] {
+    let mut values = [0.0; K];
+    for k in 0..K {
+        values[k] = rows[k].as_ref()[at];
+    }
+    values
+}
+
+#[inline(always)]
+fn scatter<const K: usize>(rows: &mut [[f64; LANES]; K], at: usize, values: [f64; K]) {
+    for k in 0..K {
+        rows[k][at] = values[k];
+    }
+}
+
+pub fn has_nan(values: &[f64]) -> bool {
+    vectorised(
+        #[inline(always)]
+        || values.iter().fold(false, |found, value| found | value.is_nan()),
+    )
+}
+
+/// `a + b`, and what rounding lost of it (Knuth's TwoSum).
+#[inline(always)]
+pub fn two_sum(a: f64, b: f64) -> (f64, f64) {
+    let sum = a + b;
+    let b_part = sum - a;
+    (sum, (a - (sum - b_part)) + (b - b_part))
+}

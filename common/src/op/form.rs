@@ -1,0 +1,63 @@
+//! How an op divides over ranges of rows. Blocks, threads and sites all divide by this one rule.
+
+use super::{Axis, Op, Over};
+use crate::Shape;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    /// Each range of the inputs' rows gives the same range of the result's.
+    RowWise,
+    /// Each range gives a [partial result](crate::partial), and those merge.
+    Reducing,
+    /// The kernel takes its inputs whole.
+    Whole,
+}
+
+impl Op {
+    pub fn form(&self) -> Form {
+        match self {
+            Self::Generate { .. }
+            | Self::Map(_)
+            | Self::Zip(_)
+            | Self::Select
+            | Self::Reduce(_, Over::Cols)
+            | Self::Product
+            | Self::Slice(Axis::Cols, _)
+            | Self::Bind(Axis::Cols)
+            | Self::Diagonal { .. }
+            | Self::OneHot { .. } => Form::RowWise,
+            Self::Reduce(_, Over::Rows | Over::All) | Self::Cross { .. } => Form::Reducing,
+            Self::Transpose
+            | Self::Slice(Axis::Rows, _)
+            | Self::Assign { .. }
+            | Self::Bind(Axis::Rows)
+            | Self::Reshape(_)
+            | Self::Algebra(_) => Form::Whole,
+        }
+    }
+
+    /// The number of rows that a row-wise or reducing op runs over.
+    pub fn rows_spanned(&self, inputs: &[Shape], output: Shape) -> usize {
+        if self.form() == Form::Reducing { inputs[0].rows } else { output.rows }
+    }
+
+    /// Whether an input is cut into ranges along with those rows. If not, every range sees all of it.
+    pub fn cuts(&self, position: usize, input: Shape, rows_spanned: usize) -> bool {
+        match self.form() {
+            Form::Whole => false,
+            _ if *self == Self::Product => position == 0,
+            _ => input.rows == rows_spanned,
+        }
+    }
+
+    /// The op that gives one range of the rows, for the few whose cells depend on their position.
+    pub fn for_rows(&self, first: usize, rows: usize) -> Self {
+        match *self {
+            Self::Generate { generator, first_row, shape } => {
+                Self::Generate { generator, first_row: first_row + first, shape: shape.with_rows(rows) }
+            }
+            Self::Diagonal { first_col } => Self::Diagonal { first_col: first_col + first },
+            _ => self.clone(),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The closed vocabulary of ops: all that a coordinator can ask a site to compute.
+//!
+//! An op has four rules, each an exhaustive `match`: its [shape](Op::shape), how it divides over ranges of rows
+//! ([form](Op::form)), what it [discloses](crate::disclosure) and its [kernel](crate::kernel).
+
+mod cell;
+mod form;
+mod shape;
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+
+pub use cell::{Binary, Unary};
+pub(crate) use cell::{BinaryLoop, UnaryLoop, max, min};
+pub use form::Form;
+
+use crate::Shape;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// `shape.rows` rows of a generated matrix, from `first_row` on.
+    Generate { generator: Generator, first_row: usize, shape: Shape },
+    Map(Unary),
+    /// Folds two or more inputs from the left, cell by cell. An axis of length 1 is stretched.
+    Zip(Binary),
+    /// The second input where the first is not zero, else the third; stretched as for `Zip`.
+    Select,
+    /// The inputs are the values (two for a covariance), then perhaps their weights.
+    Reduce(Reduction, Over),
+    /// `A %*% B`. In all products a term with a zero factor is zero, even if the other is NaN.
+    Product,
+    /// `t(A) %*% B`. Only the lower triangle of a `symmetric` result is computed.
+    Cross { symmetric: bool },
+    Transpose,
+    Slice(Axis, Range<usize>),
+    /// The first input, with the second written over it from this cell on.
+    Assign { row: usize, col: usize },
+    /// Joins any number of inputs, so that the axis grows.
+    Bind(Axis),
+    /// The same cells, read and written row by row.
+    Reshape(Shape),
+    /// A column of each row's cell on the diagonal that starts in this column.
+    Diagonal { first_col: usize },
+    /// Rows of zeros, but for the second input's value in the column that the first names, from 1.
+    /// Larger labels leave their row empty.
+    OneHot { cols: usize },
+    Algebra(Algebra),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Axis {
+    Rows,
+    Cols,
+}
+
+/// What a reduction collapses. `Rows` gives one value for each column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Over {
+    Rows,
+    Cols,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    Sum,
+    Product,
+    Min,
+    Max,
+    /// The position of the last smallest value, from 1.
+    IndexMin,
+    IndexMax,
+    Mean,
+    Variance,
+    /// A column of the central moments of orders 2, 3 and 4.
+    Moments,
+    Covariance,
+}
+
+/// Linear algebra on whole matrices, which only the coordinator runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Algebra {
+    Solve,
+    Inverse,
+    Cholesky,
+}
+
+/// A rule that gives each cell from its position alone, so that any site can make any range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Generator {
+    Fill(Number),
+    /// `from + step * row`
+    Sequence { from: Number, step: Number },
+    /// Each cell is drawn with probability `density`, and otherwise zero.
+    Random { distribution: Distribution, density: Number, seed: u64 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Distribution {
+    Uniform { min: Number, max: Number },
+    Normal,
+    Poisson { mean: Number },
+}
+
+/// A double that is compared by its bits, so that equal ops can be found.
+#[derive(Clone, Copy, Debug)]
+pub struct Number(pub f64);
+
+impl PartialEq for Number {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.to_bits() == other.0.to_bits()
+    }
+}
+
+impl Eq for Number {}
+
+impl Hash for Number {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.to_bits().hash(state);
+    }
+}
+
+impl Axis {
+    pub fn other(self) -> Self {
+        match self {
+            Self::Rows => Self::Cols,
+            Self::Cols => Self::Rows,
+        }
+    }
+
+    pub fn length(self, shape: Shape) -> usize {
+        match self {
+            Self::Rows => shape.rows,
+            Self::Cols => shape.cols,
+        }
+    }
+
+    /// `shape` with this axis at another length.
+    pub fn resize(self, shape: Shape, length: usize) -> Shape {
+        match self {
+            Self::Rows => Shape::new(length, shape.cols),
+            Self::Cols => Shape::new(shape.rows, length),
+        }
+    }
+
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Rows => "rows",
+            Self::Cols => "columns",
+        }
+    }
+}
+
+impl Over {
+    pub fn transposed(self) -> Self {
+        match self {
+            Self::Rows => Self::Cols,
+            Self::Cols => Self::Rows,
+            Self::All => Self::All,
+        }
+    }
+}
+
+/// The op's name in plans and statistics.
+impl fmt::Display for Op {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lower = |name: &dyn fmt::Debug| format!("{name:?}").to_lowercase();
+        match self {
+            Self::Generate { generator: Generator::Fill(_), .. } => out.write_str("fill"),
+            Self::Generate { generator: Generator::Sequence { .. }, .. } => out.write_str("seq"),
+            Self::Generate { generator: Generator::Random { .. }, .. } => out.write_str("rand"),
+            Self::Map(function) => out.write_str(function.name()),
+            Self::Zip(function) => out.write_str(function.name()),
+            Self::Select => out.write_str("ifelse"),
+            Self::Reduce(reduction, Over::Rows) => write!(out, "column {}", lower(reduction)),
+            Self::Reduce(reduction, Over::Cols) => write!(out, "row {}", lower(reduction)),
+            Self::Reduce(reduction, Over::All) => out.write_str(&lower(reduction)),
+            Self::Product => out.write_str("A %*% B"),
+            Self::Cross { symmetric: false } => out.write_str("t(A) %*% B"),
+            Self::Cross { symmetric: true } => out.write_str("Gram matrix"),
+            Self::Transpose => out.write_str("transpose"),
+            Self::Slice(axis, _) => write!(out, "slice {}", axis.noun()),
+            Self::Assign { .. } => out.write_str("assign"),
+            Self::Bind(Axis::Rows) => out.write_str("rbind"),
+            Self::Bind(Axis::Cols) => out.write_str("cbind"),
+            Self::Reshape(_) => out.write_str("reshape"),
+            Self::Diagonal { .. } => out.write_str("diagonal"),
+            Self::OneHot { .. } => out.write_str("one-hot"),
+            Self::Algebra(algebra) => out.write_str(&lower(algebra)),
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The shape of each op's result. Kernels rely on these checks, which a site repeats for every request.
+
+use super::{Algebra, Axis, Distribution, Generator, Op, Over, Reduction};
+use crate::matrix::MAX_DIMENSION;
+use crate::{Error, Result, Shape, bail, ensure};
+
+/// Drawing from a Poisson distribution takes steps in proportion to its deviation.
+const MAX_POISSON_MEAN: f64 = 1e9;
+
+impl Op {
+    /// The shape of the result, or why the inputs do not fit.
+    pub fn shape(&self, inputs: &[Shape]) -> Result<Shape> {
+        match self {
+            Self::Generate { generator, first_row, shape } => {
+                let [] = self.arity(inputs)?;
+                ensure!(*first_row <= MAX_DIMENSION, "a generated range starts past the last possible row");
+                generator.check()?;
+                *shape
+            }
+            Self::Map(_) => self.arity::<1>(inputs)?[0],
+            Self::Zip(_) => {
+                ensure!(inputs.len() >= 2, "`{self}` needs at least two inputs");
+                self.stretched(inputs)?
+            }
+            Self::Select => self.stretched(&self.arity::<3>(inputs)?)?,
+            Self::Reduce(reduction, over) => self.reduced(*reduction, *over, inputs)?,
+            Self::Product => {
+                let [a, b] = self.arity(inputs)?;
+                ensure!(a.cols == b.rows, "cannot multiply a {a} matrix by a {b} matrix: the inner sizes differ");
+                Shape::new(a.rows, b.cols)
+            }
+            Self::Cross { symmetric } => {
+                let [a, b] = self.arity(inputs)?;
+                ensure!(!symmetric || a == b, "a Gram matrix needs inputs of one shape, not {a} and {b}");
+                Self::Product.shape(&[a.transposed(), b])?
+            }
+            Self::Transpose => self.arity::<1>(inputs)?[0].transposed(),
+            Self::Slice(axis, range) => {
+                let [x] = self.arity(inputs)?;
+                let fits = range.start <= range.end && range.end <= axis.length(x);
+                ensure!(fits, "{} {range:?} are not within a {x} matrix", axis.noun());
+                axis.resize(x, range.len())
+            }
+            Self::Assign { row, col } => {
+                let [target, block] = self.arity(inputs)?;
+                let fits = row.saturating_add(block.rows) <= target.rows && col.saturating_add(block.cols) <= target.cols;
+                ensure!(fits, "a {block} block does not fit there in a {target} matrix");
+                target
+            }
+            Self::Bind(axis) => self.bound(*axis, inputs)?,
+            Self::Reshape(shape) => {
+                let [x] = self.arity(inputs)?;
+                let (had, wanted) = (x.cells(), shape.checked()?.cells());
+                ensure!(had == wanted, "cannot reshape a {x} matrix to {shape}: it has {had} cells, not {wanted}");
+                *shape
+            }
+            Self::Diagonal { first_col } => {
+                let [x] = self.arity(inputs)?;
+                ensure!(first_col.saturating_add(x.rows) <= x.cols, "the diagonal leaves a {x} matrix");
+                Shape::new(x.rows, 1)
+            }
+            Self::OneHot { cols } => {
+                let both = self.stretched(&self.arity::<2>(inputs)?)?;
+                ensure!(both.cols == 1, "labels and their values must be columns, not {both}");
+                Shape::new(both.rows, *cols)
+            }
+            Self::Algebra(algebra) => self.solved(*algebra, inputs)?,
+        }
+        .checked()
+    }
+
+    fn arity<const N: usize>(&self, inputs: &[Shape]) -> Result<[Shape; N]> {
+        inputs.try_into().map_err(|_| Error::invalid(format!("`{self}` takes {N} inputs, not {}", inputs.len())))
+    }
+
+    fn stretched(&self, inputs: &[Shape]) -> Result<Shape> {
+        let length = |a: usize, b: usize| if a == 1 { Some(b) } else { (b == 1 || b == a).then_some(a) };
+        inputs.iter().try_fold(Shape::SCALAR, |a, &b| match (length(a.rows, b.rows), length(a.cols, b.cols)) {
+            (Some(rows), Some(cols)) => Ok(Shape::new(rows, cols)),
+            _ => Err(Error::invalid(format!("`{self}` cannot combine a {a} matrix with a {b} matrix"))
+                .with_help("the shapes must be equal, or one must be a row or column that fits the other")),
+        })
+    }
+
+    fn reduced(&self, reduction: Reduction, over: Over, inputs: &[Shape]) -> Result<Shape> {
+        use Reduction::*;
+        let fits = match (reduction, over) {
+            (Sum | Product | Min | Max | Variance, _) | (IndexMin | IndexMax, Over::Cols) => inputs.len() == 1,
+            (Mean | Moments, Over::All) => matches!(inputs.len(), 1 | 2),
+            (Covariance, Over::All) => matches!(inputs.len(), 2 | 3),
+            _ => false,
+        };
+        ensure!(fits, "there is no `{self}` of {} inputs", inputs.len());
+        let x = inputs[0];
+        if let Some(other) = inputs.iter().find(|&&other| other != x) {
+            bail!("the {self} needs inputs of one shape, not {x} and {other}");
+        }
+        Ok(match over {
+            Over::Rows => Shape::new(1, x.cols),
+            Over::Cols => Shape::new(x.rows, 1),
+            Over::All => Shape::new(if reduction == Moments { 3 } else { 1 }, 1),
+        })
+    }
+
+    fn bound(&self, axis: Axis, inputs: &[Shape]) -> Result<Shape> {
+        let Some(&first) = inputs.first() else { bail!("`{self}` needs an input") };
+        let across = axis.other();
+        if let Some(other) = inputs.iter().find(|&&other| across.length(other) != across.length(first)) {
+            bail!("`{self}` cannot join a {first} matrix and a {other} matrix: their {} differ", across.noun());
+        }
+        Ok(axis.resize(first, inputs.iter().map(|&input| axis.length(input)).sum()))
+    }
+
+    fn solved(&self, algebra: Algebra, inputs: &[Shape]) -> Result<Shape> {
+        match algebra {
+            Algebra::Solve => {
+                let [a, b] = self.arity(inputs)?;
+                ensure!(a.rows == b.rows, "`solve` needs as many rows on the right as on the left, not {a} and {b}");
+                ensure!(a.rows >= a.cols, "a {a} system has more unknowns than equations");
+                Ok(Shape::new(a.cols, b.cols))
+            }
+            Algebra::Inverse | Algebra::Cholesky => {
+                let [a] = self.arity(inputs)?;
+                ensure!(a.rows == a.cols, "`{self}` needs a square matrix, not {a}");
+                Ok(a)
+            }
+        }
+    }
+}
+
+impl Generator {
+    fn check(&self) -> Result<()> {
+        let Self::Random { distribution, density, .. } = self else { return Ok(()) };
+        ensure!((0.0..=1.0).contains(&density.0), "the sparsity must be between 0 and 1");
+        match *distribution {
+            Distribution::Uniform { min, max } => {
+                ensure!((max.0 - min.0).is_finite() && min.0 <= max.0, "`min` and `max` must be finite and in order");
+            }
+            Distribution::Poisson { mean } => {
+                ensure!(mean.0 > 0.0 && mean.0 <= MAX_POISSON_MEAN, "`lambda` must be above 0 and at most 1e9");
+            }
+            Distribution::Normal => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,180 @@
+//! Runs a graph of ops. Chains of row-wise ops and the reductions that end them are fused into passes, which read
+//! their inputs once, block by block, across threads, with no full-size intermediate.
+//!
+//! Blocks and the order of merging follow from the number of rows alone, so the bits of a result do not depend on
+//! the threads, nor on which other ops share its pass.
+
+mod pass;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use self::pass::Pass;
+use crate::op::{Form, Op};
+use crate::partial::Partial;
+use crate::{Error, ErrorKind, Matrix, Result, Shape, ensure, kernel};
+
+/// With a hundred columns a block takes 200 KB, which leaves room in L2 for a few more.
+pub const BLOCK_ROWS: usize = 256;
+
+/// A value of a [`Pipeline`].
+pub type Slot = usize;
+
+struct Step {
+    op: Op,
+    inputs: Vec<Slot>,
+    /// For each input, whether it is cut into blocks.
+    cut: Vec<bool>,
+    rows: usize,
+    /// Passes run in the order of their levels.
+    level: usize,
+}
+
+struct Entry {
+    shape: Shape,
+    step: Option<Step>,
+    wanted: bool,
+    value: Option<Result<Matrix>>,
+    time: Duration,
+}
+
+#[derive(Default)]
+pub struct Pipeline {
+    entries: Vec<Entry>,
+}
+
+impl Pipeline {
+    pub fn input(&mut self, matrix: Matrix) -> Slot {
+        self.push(matrix.shape(), None, Some(Ok(matrix)))
+    }
+
+    /// Adds an op on earlier slots. The value of a reducing op is the state of its [`Partial`].
+    pub fn step(&mut self, op: Op, inputs: Vec<Slot>) -> Result<Slot> {
+        let shapes: Vec<Shape> = inputs.iter().map(|&input| self.entries[input].shape).collect();
+        let shape = op.shape(&shapes)?;
+        let rows = op.rows_spanned(&shapes, shape);
+        let cut: Vec<bool> = shapes.iter().enumerate().map(|(position, &input)| op.cuts(position, input, rows)).collect();
+        let mut level = 0;
+        for (&input, &cut) in inputs.iter().zip(&cut) {
+            let Some(source) = &self.entries[input].step else { continue };
+            ensure!(source.op.form() != Form::Reducing, "a partial result cannot be an input");
+            level = level.max(source.level + usize::from(!cut || source.op.form() == Form::Whole));
+        }
+        Ok(self.push(shape, Some(Step { op, inputs, cut, rows, level }), None))
+    }
+
+    fn push(&mut self, shape: Shape, step: Option<Step>, value: Option<Result<Matrix>>) -> Slot {
+        self.entries.push(Entry { shape, step, wanted: false, value, time: Duration::ZERO });
+        self.entries.len() - 1
+    }
+
+    pub fn shape(&self, slot: Slot) -> Shape {
+        self.entries[slot].shape
+    }
+
+    /// Asks for a slot's whole value.
+    pub fn want(&mut self, slot: Slot) {
+        self.entries[slot].wanted = true;
+    }
+
+    pub fn fail(&mut self, slot: Slot, error: Error) {
+        self.entries[slot].value = Some(Err(error));
+    }
+
+    /// Roughly how many cells a run touches.
+    pub fn work(&self) -> usize {
+        self.entries.iter().enumerate().filter(|(_, entry)| entry.step.is_some()).map(|(slot, _)| self.work_of(slot)).fold(0, usize::saturating_add)
+    }
+
+    fn work_of(&self, slot: Slot) -> usize {
+        let step = self.step_at(slot);
+        let inputs = step.inputs.iter().map(|&input| self.shape(input).cells()).fold(0, usize::saturating_add);
+        let reuse = if matches!(step.op, Op::Product | Op::Cross { .. }) { 1 + self.shape(slot).cols / 8 } else { 1 };
+        inputs.saturating_mul(reuse).saturating_add(self.shape(slot).cells())
+    }
+
+    /// The value of a wanted slot after [`run`](Self::run), or the error of any slot that failed. A step fails with
+    /// its inputs, and takes no other step with it.
+    pub fn outcome(&self, slot: Slot) -> Option<&Result<Matrix>> {
+        self.entries[slot].value.as_ref()
+    }
+
+    /// The time that a slot's kernel took, summed over the threads.
+    pub fn time(&self, slot: Slot) -> Duration {
+        self.entries[slot].time
+    }
+
+    fn step_at(&self, slot: Slot) -> &Step {
+        self.entries[slot].step.as_ref().expect("only steps are scheduled")
+    }
+
+    /// Stops early once `cancelled` is set.
+    pub fn run(&mut self, cancelled: &AtomicBool) {
+        // A whole op is a pass of its own.
+        let mut passes: BTreeMap<(usize, Option<Slot>, usize), Vec<Slot>> = BTreeMap::new();
+        let mut readers = vec![0; self.entries.len()];
+        for (slot, entry) in self.entries.iter().enumerate() {
+            let Some(step) = &entry.step else { continue };
+            let alone = (step.op.form() == Form::Whole).then_some(slot);
+            passes.entry((step.level, alone, step.rows)).or_default().push(slot);
+            step.inputs.iter().for_each(|&input| readers[input] += 1);
+        }
+        for slots in passes.into_values() {
+            let inputs: Vec<Slot> = slots.iter().flat_map(|&slot| self.step_at(slot).inputs.iter().copied()).collect();
+            inputs.iter().for_each(|&input| readers[input] -= 1);
+            self.run_pass(slots, &readers, cancelled);
+            for input in inputs {
+                let entry = &mut self.entries[input];
+                entry.value.take_if(|value| value.is_ok() && readers[input] == 0 && !entry.wanted);
+            }
+        }
+    }
+
+    /// Failure is rare, so a pass with a failing step simply runs again without it.
+    fn run_pass(&mut self, mut slots: Vec<Slot>, later_readers: &[usize], cancelled: &AtomicBool) {
+        loop {
+            slots.retain(|&slot| {
+                let failure = |&input: &Slot| self.outcome(input)?.as_ref().err().cloned();
+                let error = self.step_at(slot).inputs.iter().find_map(failure).or_else(|| check(cancelled).err());
+                let value = &mut self.entries[slot].value;
+                *value = value.take().or(error.map(Err));
+                value.is_none()
+            });
+            if slots.is_empty() {
+                return;
+            }
+            let stored = |slot: Slot| self.entries[slot].wanted || later_readers[slot] > 0;
+            match Pass::new(self, &slots, stored, cancelled).run() {
+                Ok(outputs) => {
+                    for (slot, (value, time)) in slots.into_iter().zip(outputs) {
+                        (self.entries[slot].value, self.entries[slot].time) = (value.map(Ok), time);
+                    }
+                    return;
+                }
+                Err((slot, error)) => self.entries[slot].value = Some(Err(error)),
+            }
+        }
+    }
+}
+
+fn check(cancelled: &AtomicBool) -> Result<()> {
+    if cancelled.load(Ordering::Relaxed) { Err(Error::new(ErrorKind::Unavailable, "the job was cancelled")) } else { Ok(()) }
+}
+
+/// Runs one op on whole matrices, to its finished result: the case of a single range.
+pub fn apply(op: &Op, inputs: &[&Matrix]) -> Result<Matrix> {
+    let shapes: Vec<Shape> = inputs.iter().map(|input| input.shape()).collect();
+    let shape = op.shape(&shapes)?;
+    let value = if op.form() == Form::Whole || op.rows_spanned(&shapes, shape) <= BLOCK_ROWS {
+        kernel::run(op, inputs, shape)?
+    } else {
+        let mut pipeline = Pipeline::default();
+        let inputs = inputs.iter().map(|&input| pipeline.input(input.clone())).collect();
+        let slot = pipeline.step(op.clone(), inputs)?;
+        pipeline.want(slot);
+        pipeline.run(&AtomicBool::new(false));
+        pipeline.entries[slot].value.take().expect("a wanted slot has an outcome")?
+    };
+    if op.form() == Form::Reducing { Partial::combine(op, shape, [&value]) } else { Ok(value) }
+}

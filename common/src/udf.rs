@@ -1,0 +1,110 @@
+//! A UDF is data: a graph of ops, its operands, and which results to keep or return. `site.proto` documents the
+//! fields.
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use crate::op::Op;
+use crate::pipeline::{Pipeline, Slot};
+use crate::{Error, Matrix, Result, Shape, bail, ensure};
+
+/// Names a value within one session.
+pub type ValueId = u64;
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub free: Vec<ValueId>,
+    pub opens: Vec<Open>,
+    pub operands: Vec<(ValueId, Matrix)>,
+    pub steps: Vec<Step>,
+    pub keep: Vec<ValueId>,
+    pub fetch: Vec<ValueId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Open {
+    pub id: ValueId,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    /// With no columns named, all of them.
+    DataSet { name: String, columns: Vec<String> },
+    Path(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub id: ValueId,
+    pub op: Op,
+    pub inputs: Vec<ValueId>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    pub opened: Vec<Opened>,
+    pub values: Vec<(ValueId, Matrix)>,
+    pub faults: Vec<(ValueId, Error)>,
+    pub busy: Duration,
+    pub step_times: Vec<Duration>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Opened {
+    pub id: ValueId,
+    pub shape: Shape,
+    pub density: f64,
+    pub column_names: Vec<String>,
+}
+
+/// A [`Pipeline`] whose values go by their ids.
+#[derive(Default)]
+pub struct Evaluation {
+    pipeline: Pipeline,
+    slots: HashMap<ValueId, Slot>,
+}
+
+impl Evaluation {
+    /// Adds a step, and returns the shape of its result. `stored` gives the inputs that are not earlier steps.
+    pub fn add(&mut self, step: &Step, stored: impl Fn(ValueId) -> Option<Matrix>) -> Result<Shape> {
+        let inputs = step.inputs.iter().map(|&id| {
+            if let Some(&slot) = self.slots.get(&id) {
+                return Ok(slot);
+            }
+            let Some(matrix) = stored(id) else { bail!("there is no value {id}") };
+            Ok(*self.slots.entry(id).or_insert(self.pipeline.input(matrix)))
+        });
+        let inputs = inputs.collect::<Result<_>>()?;
+        let slot = self.pipeline.step(step.op.clone(), inputs)?;
+        ensure!(self.slots.insert(step.id, slot).is_none(), "value {} is defined twice", step.id);
+        Ok(self.pipeline.shape(slot))
+    }
+
+    /// Makes a step fail without running, and with it the steps that use it.
+    pub fn forbid(&mut self, step: ValueId, reason: Error) {
+        self.pipeline.fail(self.slots[&step], reason);
+    }
+
+    pub fn want(&mut self, step: ValueId) {
+        self.pipeline.want(self.slots[&step]);
+    }
+
+    pub fn work(&self) -> usize {
+        self.pipeline.work()
+    }
+
+    pub fn run(&mut self, cancelled: &AtomicBool) {
+        self.pipeline.run(cancelled);
+    }
+
+    /// The value of a wanted step, or the error of any step that failed.
+    pub fn outcome(&self, step: ValueId) -> Option<&Result<Matrix>> {
+        self.pipeline.outcome(self.slots[&step])
+    }
+
+    pub fn time(&self, step: ValueId) -> Duration {
+        self.pipeline.time(self.slots[&step])
+    }
+}
