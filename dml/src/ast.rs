@@ -77,15 +77,38 @@ pub struct Statement {
 /// `x += e` is `x = x + (e)`, and `parfor` is `for`.
 #[derive(Debug)]
 pub enum StatementKind {
-    Assign { target: Slot, value: Expr },
-    AssignIndex { target: Slot, index: Index, value: Expr },
+    Assign {
+        target: Slot,
+        value: Expr,
+    },
+    AssignIndex {
+        target: Slot,
+        index: Index,
+        value: Expr,
+    },
     /// `[a, b] = f(...)`, or a bare call with no targets.
-    Call { targets: Vec<Slot>, call: Call, span: Span },
+    Call {
+        targets: Vec<Slot>,
+        call: Call,
+        span: Span,
+    },
     /// `if`, each `else if`, then `else`, which is empty where the script has none.
-    If { branches: Vec<(Expr, Block)>, otherwise: Block },
-    While { condition: Expr, body: Block },
+    If {
+        branches: Vec<(Expr, Block)>,
+        otherwise: Block,
+    },
+    While {
+        condition: Expr,
+        body: Block,
+    },
     /// With no `step`, as in `a:b` and `seq(a, b)`, the loop counts by 1 towards `to`.
-    For { variable: Slot, from: Expr, to: Expr, step: Option<Expr>, body: Block },
+    For {
+        variable: Slot,
+        from: Expr,
+        to: Expr,
+        step: Option<Expr>,
+        body: Block,
+    },
 }
 
 #[derive(Debug)]
@@ -99,7 +122,10 @@ pub enum ExprKind {
     Literal(Literal),
     Variable(Slot),
     /// `$name` or `$1`, with the default that `ifdef` gives it.
-    Argument { name: String, default: Option<Box<Expr>> },
+    Argument {
+        name: String,
+        default: Option<Box<Expr>>,
+    },
     /// `exists(x)` or `exists("x")`; no slot where the body never assigns that name.
     Exists(Option<Slot>),
     Unary(UnaryOperator, Box<Expr>),

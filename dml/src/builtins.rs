@@ -8,7 +8,7 @@ macro_rules! builtins {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Builtin { $($variant),* }
 
-        const TABLE: &[(Builtin, &str, &str, usize)] = &[$((Builtin::$variant, $names, $parameters, $results)),*];
+        pub(crate) const TABLE: &[(Builtin, &str, &str, usize)] = &[$((Builtin::$variant, $names, $parameters, $results)),*];
     };
 }
 

@@ -1,0 +1,185 @@
+//! Reads and parses a script and the files that it sources, and works out which functions each file can name.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use encoding_rs_io::DecodeReaderBytes;
+
+use crate::ast::{Body, Function, FunctionId, Program};
+use crate::diagnostic::{Diagnostic, Report};
+use crate::limits;
+use crate::parser::{Import, parse};
+use crate::source::Sources;
+
+pub enum Script<'a> {
+    File(&'a Path),
+    Text { name: &'a str, text: &'a str },
+}
+
+/// Returns the program, with its calls not yet resolved, and the number of the script's own file.
+pub fn load(script: Script, sources: &mut Sources) -> Result<(Program, u32), Vec<Diagnostic>> {
+    let mut loader = Loader {
+        sources,
+        report: Report::default(),
+        units: Vec::new(),
+        by_path: HashMap::new(),
+        functions: Vec::new(),
+        main: None,
+        bytes_left: limits::SOURCE_BYTES,
+        imported_names: 0,
+    };
+    let (path, loaded) = match script {
+        Script::File(path) => (path, loader.open(path)),
+        Script::Text { name, text } => (Path::new(name), loader.add(Path::new(name), text)),
+    };
+    loaded.map_err(|error| vec![unreadable(path, &error)])?;
+
+    let mut visible = Vec::new();
+    let mut unit = 0;
+    // Sourcing a file adds a unit, so this is a queue, and a long chain of files needs no stack.
+    while unit < loader.units.len() && !loader.report.is_full() {
+        visible.resize_with(loader.units[unit].file as usize, HashMap::new);
+        match loader.names_in(unit) {
+            Ok(names) => visible.push(names),
+            Err(limit) => return Err(vec![limit]),
+        }
+        unit += 1;
+    }
+    loader.report.finish()?;
+    Ok((Program { main: loader.main.unwrap_or_default(), functions: loader.functions, visible }, loader.units[0].file))
+}
+
+struct Loader<'a> {
+    sources: &'a mut Sources,
+    report: Report,
+    units: Vec<Unit>,
+    /// The unit of each canonical path.
+    by_path: HashMap<PathBuf, usize>,
+    functions: Vec<Function>,
+    main: Option<Body>,
+    bytes_left: usize,
+    imported_names: usize,
+}
+
+/// A parsed file.
+struct Unit {
+    file: u32,
+    folder: PathBuf,
+    functions: Range<FunctionId>,
+    imports: Vec<Import>,
+}
+
+impl Loader<'_> {
+    /// The unit for a path, which is read only the first time.
+    fn open(&mut self, path: &Path) -> io::Result<usize> {
+        // Merely opening a pipe can block for ever.
+        if !fs::metadata(path)?.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let canonical = fs::canonicalize(path)?;
+        if let Some(&unit) = self.by_path.get(&canonical) {
+            return Ok(unit);
+        }
+        let mut bytes = Vec::new();
+        DecodeReaderBytes::new(File::open(path)?).take(self.bytes_left as u64 + 1).read_to_end(&mut bytes)?;
+        // A comment in a legacy encoding does no harm. Stray bytes in code become a syntax error.
+        let unit = self.add(path, &String::from_utf8_lossy(&bytes))?;
+        self.by_path.insert(canonical, unit);
+        Ok(unit)
+    }
+
+    fn add(&mut self, path: &Path, text: &str) -> io::Result<usize> {
+        let over_limit = |message| io::Error::new(io::ErrorKind::QuotaExceeded, message);
+        if self.units.len() > limits::SOURCED_FILES {
+            return Err(over_limit(format!("a script can source at most {} files", limits::SOURCED_FILES)));
+        }
+        self.bytes_left = self.bytes_left.checked_sub(text.len()).ok_or_else(|| {
+            over_limit(format!("a script and its sourced files can hold at most {} MB", limits::SOURCE_BYTES >> 20))
+        })?;
+        let (file, text) = self.sources.add(&path.to_string_lossy(), text);
+        let module = parse(file, text, &mut self.report);
+        // The first file is the script. The others only lend their functions.
+        self.main.get_or_insert(module.main);
+        let first = self.functions.len();
+        self.functions.extend(module.functions);
+        let folder = path.parent().map(Path::to_owned).unwrap_or_default();
+        self.units.push(Unit { file, folder, functions: first..self.functions.len(), imports: module.imports });
+        Ok(self.units.len() - 1)
+    }
+
+    /// The functions that a unit defines or imports. Fails on reaching a limit, and reports other errors.
+    fn names_in(&mut self, unit: usize) -> Result<HashMap<String, FunctionId>, Diagnostic> {
+        let mut names = self.own_names(unit);
+        let mut namespaces = HashMap::new();
+        for import in std::mem::take(&mut self.units[unit].imports) {
+            if self.report.is_full() {
+                break;
+            }
+            let Some(sourced) = self.source(&import, unit)? else { continue };
+            match namespaces.get(&import.namespace) {
+                Some(&(earlier, _)) if earlier == sourced => {}
+                Some(&(_, earlier)) => self.report.add(
+                    Diagnostic::new(format!("the namespace `{}` already names another file", import.namespace))
+                        .at(import.span)
+                        .with_note(earlier, "first used here"),
+                ),
+                None => {
+                    names.extend(self.imported_names(&import, sourced)?);
+                    namespaces.insert(import.namespace, (sourced, import.span));
+                }
+            }
+        }
+        Ok(names)
+    }
+
+    fn own_names(&mut self, unit: usize) -> HashMap<String, FunctionId> {
+        let mut names = HashMap::new();
+        for id in self.units[unit].functions.clone() {
+            let Function { name, span, .. } = &self.functions[id];
+            if let Some(earlier) = names.insert(name.clone(), id) {
+                let error = Diagnostic::new(format!("the function `{name}` is defined twice")).at(*span);
+                self.report.add(error.with_note(self.functions[earlier].span, "also defined here"));
+            }
+        }
+        names
+    }
+
+    fn imported_names(&mut self, import: &Import, sourced: usize) -> Result<Vec<(String, FunctionId)>, Diagnostic> {
+        let functions = self.units[sourced].functions.clone();
+        self.imported_names += functions.len();
+        if self.imported_names > limits::IMPORTED_NAMES {
+            let message = format!("a script can import at most {} function names", limits::IMPORTED_NAMES);
+            return Err(Diagnostic::new(message).at(import.span));
+        }
+        Ok(functions.map(|id| (format!("{}::{}", import.namespace, self.functions[id].name), id)).collect())
+    }
+
+    /// Looks in the working folder, as SystemDS does, and then beside the importing file.
+    fn source(&mut self, import: &Import, importer: usize) -> Result<Option<usize>, Diagnostic> {
+        let written = Path::new(&import.path);
+        let beside = self.units[importer].folder.join(written);
+        let path = if !written.exists() && beside.exists() { &beside } else { written };
+        let error = match self.open(path) {
+            Ok(unit) => return Ok(Some(unit)),
+            Err(error) => error,
+        };
+        let mut diagnostic = unreadable(path, &error).at(import.span);
+        match error.kind() {
+            io::ErrorKind::QuotaExceeded => return Err(diagnostic),
+            io::ErrorKind::NotFound if written.is_relative() => {
+                diagnostic = diagnostic.with_help("the path is relative to the working folder, or else to this file");
+            }
+            _ => {}
+        }
+        self.report.add(diagnostic);
+        Ok(None)
+    }
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
+    let reason = if error.kind() == io::ErrorKind::NotFound { "no such file".to_owned() } else { error.to_string() };
+    Diagnostic::new(format!("cannot read `{:.300}`: {reason}", path.to_string_lossy()))
+}

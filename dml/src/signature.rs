@@ -1,0 +1,82 @@
+//! Look-ups in the table of built-in functions.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use crate::binding::Formal;
+use crate::builtins::{Builtin, TABLE};
+
+/// A line of the table, taken apart.
+struct Entry {
+    names: Vec<&'static str>,
+    parameters: Vec<Formal<'static>>,
+    is_variadic: bool,
+    results: usize,
+    signature: String,
+}
+
+static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+    TABLE.iter().map(|&(_, names, parameters, results)| Entry::parse(names, parameters, results)).collect()
+});
+
+static BY_NAME: LazyLock<HashMap<&str, Builtin>> = LazyLock::new(|| {
+    Builtin::all().flat_map(|builtin| builtin.names().iter().map(move |&name| (name, builtin))).collect()
+});
+
+impl Entry {
+    fn parse(names: &'static str, parameters: &'static str, results: usize) -> Entry {
+        let names: Vec<_> = names.split('|').map(str::trim).collect();
+        let words = parameters.split(',').map(str::trim).filter(|word| !matches!(*word, "" | "..."));
+        Entry {
+            signature: format!("{}({parameters})", names[0]),
+            names,
+            parameters: words
+                .map(|word| Formal { name: word.trim_end_matches('?'), optional: word.ends_with('?') })
+                .collect(),
+            is_variadic: parameters.ends_with("..."),
+            results,
+        }
+    }
+}
+
+impl Builtin {
+    pub fn all() -> impl Iterator<Item = Builtin> {
+        TABLE.iter().map(|&(builtin, ..)| builtin)
+    }
+
+    pub fn named(name: &str) -> Option<Builtin> {
+        BY_NAME.get(name).copied()
+    }
+
+    pub fn name(self) -> &'static str {
+        self.names()[0]
+    }
+
+    /// The name, then its aliases.
+    pub fn names(self) -> &'static [&'static str] {
+        &self.entry().names
+    }
+
+    /// Without the `...` of a variadic function.
+    pub fn parameters(self) -> &'static [Formal<'static>] {
+        &self.entry().parameters
+    }
+
+    pub fn is_variadic(self) -> bool {
+        self.entry().is_variadic
+    }
+
+    pub fn results(self) -> usize {
+        self.entry().results
+    }
+
+    /// Such as `seq(from, to, incr?)`.
+    pub fn signature(self) -> &'static str {
+        &self.entry().signature
+    }
+
+    fn entry(self) -> &'static Entry {
+        // One macro makes the variants and the table, in the same order.
+        &ENTRIES[self as usize]
+    }
+}

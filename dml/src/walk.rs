@@ -1,0 +1,67 @@
+//! Walks over the tree that several passes share.
+
+use crate::ast::{Block, Expr, ExprKind, Index, Slot, Statement, StatementKind};
+
+impl Index {
+    pub(crate) fn bounds(&self) -> impl Iterator<Item = &Expr> {
+        self.rows.iter().chain(&self.cols).flat_map(|range| [&range.from].into_iter().chain(&range.to))
+    }
+
+    pub(crate) fn bounds_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        self.rows.iter_mut().chain(&mut self.cols).flat_map(|range| [&mut range.from].into_iter().chain(&mut range.to))
+    }
+}
+
+impl Expr {
+    /// Adds the variables whose values this reads. `exists` reads none.
+    pub(crate) fn collect_reads(&self, reads: &mut Vec<Slot>) {
+        let mut visit = |child: &Expr| child.collect_reads(reads);
+        match &self.kind {
+            ExprKind::Variable(slot) => reads.push(*slot),
+            ExprKind::Literal(_) | ExprKind::Exists(_) | ExprKind::Argument { default: None, .. } => {}
+            ExprKind::Unary(_, child) | ExprKind::Argument { default: Some(child), .. } => visit(child),
+            ExprKind::Chain(first, links) => {
+                visit(first);
+                links.iter().for_each(|link| visit(&link.operand));
+            }
+            ExprKind::Index(value, index) => {
+                visit(value);
+                for bound in index.bounds() {
+                    visit(bound);
+                }
+            }
+            ExprKind::Call(call) => call.arguments.iter().for_each(|argument| visit(&argument.value)),
+            ExprKind::List(items) => items.iter().for_each(visit),
+        }
+    }
+}
+
+impl Block {
+    /// Visits each variable that some statement, at any depth, assigns as a whole.
+    pub(crate) fn for_each_target(&self, visit: &mut impl FnMut(Slot)) {
+        for statement in &self.statements {
+            statement.for_each_target(visit);
+        }
+    }
+}
+
+impl Statement {
+    fn for_each_target(&self, visit: &mut impl FnMut(Slot)) {
+        match &self.kind {
+            StatementKind::Assign { target, .. } => visit(*target),
+            StatementKind::AssignIndex { .. } => {}
+            StatementKind::Call { targets, .. } => targets.iter().copied().for_each(visit),
+            StatementKind::If { branches, otherwise } => {
+                for (_, block) in branches {
+                    block.for_each_target(visit);
+                }
+                otherwise.for_each_target(visit);
+            }
+            StatementKind::While { body, .. } => body.for_each_target(visit),
+            StatementKind::For { variable, body, .. } => {
+                visit(*variable);
+                body.for_each_target(visit);
+            }
+        }
+    }
+}
