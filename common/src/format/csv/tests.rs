@@ -1,0 +1,161 @@
+use serde_json::{Value, json};
+
+use crate::format::tests::{fails, file, matrix, read_bytes, show, written};
+use crate::format::{Contents, Options, read, read_data_set};
+use crate::{Result, Shape};
+
+fn csv(text: impl AsRef<[u8]>, arguments: Value) -> Result<Contents> {
+    read_bytes(text, "x.csv", arguments)
+}
+
+fn data_set(text: impl AsRef<[u8]>) -> Result<Contents> {
+    read_data_set(file(text), "x.data", None, false, None)
+}
+
+fn data_set_with(text: &str, mtd: Value) -> Result<Contents> {
+    read_data_set(file(text), "x.csv", Some(&mtd.to_string()), mtd["data_type"] == "frame", None)
+}
+
+fn picked(text: impl AsRef<[u8]>, names: &[&str]) -> Result<Contents> {
+    let names: Vec<_> = names.iter().map(|&name| name.into()).collect();
+    read_data_set(file(text), "x.csv", None, false, Some(&names))
+}
+
+fn shape(contents: Result<Contents>) -> Shape {
+    contents.unwrap().numbers().unwrap().shape()
+}
+
+#[test]
+fn read_keeps_the_defaults_of_dml() {
+    assert_eq!(show(csv("1,,3\n,,\n.5,1e2,-Infinity", json!({}))), "1 0 3 | 0 0 0 | 0.5 100 -Infinity");
+    let arguments = json!({"header": true, "sep": ";", "naStrings": ["NA", "-9"], "default": -1});
+    assert_eq!(show(csv("a;b\nNA;\n-9;-9.5\n", arguments)), "a b | NaN -1 | NaN -9.5");
+    assert_eq!(show(read_bytes("1\t2\n", "x.TSV", json!({}))), "1 2");
+    fails(csv("1,NA\n", json!({})), "naStrings");
+    fails(csv("a,b\n1,2\n", json!({})), "`header`");
+    fails(csv("1,\n", json!({"fill": false})), "empty");
+    fails(csv("1,5;2\n3;4,5\n", json!({})), "sep=\";\"");
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_like_a_clean_one() {
+    let clean = "age,dose\n41,0.5\n58,\n";
+    let utf16: Vec<_> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for text in [
+        clean.as_bytes(),
+        &utf16,
+        "\u{feff}age,dose\r\n41,0.5\r\n58,NA".as_bytes(),
+        b"age,dose\r41,0.5\r58,?\r",
+        b"age;dose\n41;0,5\n58;NaN\n",
+        b"age\tdose\n41\t0.5\n58\t\n",
+        b"sep=;\nage;dose\n41;.5\n58;\n",
+        b"\"age\",\"dose\"\n\"41\",\"0,5\"\n\"58\",\"\"\n",
+        b" age , \"dose\" \n 41 ,\t+0.5\n58 , \n",
+        b"\nage,dose\n\n41,0.5\n,\n \n58,\n\"\",\"\"\n\n",
+        b"Doses\nWard 3, May, 2024\n\nage,dose\n41,0.5\n58,\n",
+        b"Doses,\n,\nage,dose\n41,0.5\n58,\n",
+        b",age,dose,\n,41,0.5,\n,58,,\n",
+    ] {
+        assert_eq!(show(data_set(text)), "age dose | 41 0.5 | 58 NaN", "{}", text.escape_ascii());
+    }
+    assert_eq!(show(data_set("?,0.5\n58,TRUE\n")), "NaN 0.5 | 58 1");
+}
+
+#[test]
+fn what_is_ambiguous_names_the_option_that_settles_it() {
+    for (text, option, stated, expected) in [
+        ("id,2019\n1,2\n", "`header`", json!({"header": true}), "id 2019 | 1 2"),
+        ("0,1,2\n5,3,4\n", "`header`", json!({"header": false}), "0 1 2 | 5 3 4"),
+        ("a;b\n1,234;2\n", "dec=", json!({"dec": ","}), "a b | 1.234 2"),
+        ("a;b\n1.234;2\n", "dec=", json!({"dec": ","}), "a b | 1234 2"),
+        ("a,b\n\"1,234.5\",\u{2212}2\n", "dec=", json!({"dec": "."}), "a b | 1234.5 -2"),
+        ("a\n1,5\n2,25\n", "`dec`", json!({"sep": ";"}), "a | 1.5 | 2.25"),
+        ("Doses\na\n1\n", "`skip`", json!({"skip": 1}), "a | 1"),
+    ] {
+        fails(data_set(text), option);
+        assert_eq!(show(data_set_with(text, stated)), expected);
+    }
+    fails(data_set_with("a,b\nx,y\n", json!({"data_type": "frame"})), "`header`");
+    fails(data_set_with("a;b\n1,5;2.5\n", json!({"dec": ","})), "dec=");
+}
+
+#[test]
+fn a_blank_line_in_one_column_is_a_missing_value() {
+    assert_eq!(show(data_set("\nage\n1\n\n3\n\n\n")), "age | 1 | NaN | 3");
+    assert_eq!(show(csv("1\r\n\r\n3\r\n\r\n", json!({}))), "1 | 0 | 3");
+    assert_eq!(show(csv("\n1\n\n", json!({"rows": 3, "cols": 1}))), "0 | 1 | 0");
+    assert_eq!(shape(data_set(format!("1{}2{}", "\n".repeat(3000), "\n".repeat(3000)))), Shape::new(3001, 1));
+}
+
+#[test]
+fn a_file_with_no_rows_keeps_its_columns() {
+    assert_eq!(shape(csv("", json!({}))), Shape::new(0, 0));
+    assert_eq!(shape(csv("", json!({"rows": 0, "cols": 3}))), Shape::new(0, 3));
+    assert_eq!(shape(data_set("a,b\n")), Shape::new(0, 2));
+    assert_eq!(shape(picked("", &["a", "b"])), Shape::new(0, 2));
+    fails(csv("", json!({"rows": 2, "cols": 3})), "stated number of rows");
+}
+
+#[test]
+fn columns_are_picked_by_name() {
+    let text = b"Name, AGE ,note,2020\n\"Roe, \"\"Jo\"\"\",41,5\" disk,7\nM\xfcller,58,\"two\nlines\",8\n";
+    assert_eq!(show(picked(text, &["2020", " age"])), "2020 AGE | 7 41 | 8 58");
+    fails(picked(text, &["age", "weight"]), "no column `weight`");
+    fails(picked("a,A\n1,2\n", &["a"]), "more than one");
+    fails(picked("1,2\n", &["a"]), "no header");
+    assert_eq!(show(picked("1,2\n", &["c2"])), "C2 | 2");
+}
+
+#[test]
+fn frames_follow_their_schema() {
+    let frame = |text: &str, schema| csv(text, json!({"data_type": "frame", "schema": schema}));
+    let schema = "STRING,INT64,FP32,BOOLEAN,";
+    assert_eq!(show(frame("a b,12,0.5,true\n,,,\n", schema)), r#"C1 C2 C3 C4 | "a b" 12 0.5 1 | NaN NaN NaN NaN"#);
+    fails(frame("1.5", "INT32"), "does not fit");
+    fails(frame("9007199254740993", "INT64"), "does not fit");
+    fails(frame("1,2", "FP64"), "one type for each column");
+    fails(csv(b"M\xfcller", json!({"data_type": "frame"})), "UTF-8");
+
+    let Ok(Contents::Frame(strings)) = csv("1.0,x", json!({"data_type": "frame"})) else { panic!() };
+    assert_eq!((strings.text(0, 0), strings.numbers.get(0, 0)), (Some("1.0"), 1.0));
+    assert!(strings.numbers.get(0, 1).is_nan());
+}
+
+#[test]
+fn the_first_fault_is_reported_and_its_text_stays_private() {
+    let rows = "1,\"a\r\nb\"\r\n\r\n".repeat(500);
+    let error = fails(picked(format!("n,note\r\n{rows}secret,x\r\n{rows}later,x\r\n"), &["n"]), "column 1");
+    assert_eq!(error.private.as_deref(), Some("line 1502: \"secret\""));
+    assert!(!format!("{} {:?}", error.message, error.help).contains("secret"));
+}
+
+#[test]
+fn broken_files_are_errors() {
+    fails(data_set("a,b\n1,2\n3\n"), "fewer fields");
+    fails(data_set("a,b\n1,2\n3,4,5\n"), "more fields");
+    fails(data_set("a,b\n1,\"2\n3,4\n"), "never closed");
+    fails(data_set("\"a,b\n1,2\n"), "never closed");
+    fails(data_set("a,b\n1,\"2\"3\n"), "closing quote");
+    fails(data_set("1".repeat(3 << 20)), "a line is over");
+    fails(data_set(b"a\0,\0b\0"), "not text");
+    fails(csv("1,2\n", json!({"rows": 1e12})), "stated number of rows");
+}
+
+#[test]
+fn matrices_are_written_as_dml_writes_them() {
+    let cells = matrix(2, 2, &[1.0, 0.0, -4e-7, f64::NAN]);
+    assert_eq!(written("x.csv", &cells, json!({})).0, b"1.0,0\n-4.0E-7,NaN\n");
+    let (bytes, mtd) = written("x", &cells, json!({"format": "csv", "header": true, "sep": ";", "sparse": true}));
+    assert_eq!(bytes, b"C1;C2\n1.0;\n-4.0E-7;NaN\n");
+    assert_eq!(show(read_data_set(file(bytes), "x", mtd.as_deref(), false, None)), "C1 C2 | 1 0 | -4.0E-7 NaN");
+}
+
+#[test]
+fn written_text_is_no_formula_and_reads_back() {
+    let saved = "'=1+1,'@x,-2.5,'-a,''=b,it's,\"a;\"\"b\"\"\",\" c\"\n";
+    let frame = csv(saved, json!({"data_type": "frame", "sep": ","}));
+    assert!(show(frame.clone()).ends_with(r#""=1+1" "@x" "-2.5" "-a" "'=b" "it's" "a;\"b\"" " c""#));
+    let (bytes, mtd) = written("x.csv", frame.as_ref().unwrap(), json!({}));
+    assert_eq!(bytes, saved.as_bytes());
+    assert_eq!(show(read(file(bytes), "x.csv", mtd.as_deref(), &Options::new())), show(frame));
+}

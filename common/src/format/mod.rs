@@ -1,0 +1,128 @@
+//! Reading and writing files. `docs/files.md` describes the formats and their options.
+//!
+//! The readers take open files and open nothing themselves, since a worker must control what is opened. Their errors
+//! name a cause and no path; the line and its text go in [`Error::private`].
+
+mod binary;
+mod columns;
+mod coordinate;
+mod csv;
+mod federated;
+mod input;
+mod libsvm;
+mod output;
+mod parquet;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+pub use federated::{FederatedPart, is_federated, read_federated};
+pub use output::write;
+use settings::{DataType, Format, Settings};
+
+use crate::frame::Frame;
+use crate::{Error, Matrix, Result, Shape, bail};
+
+#[derive(Clone, Debug)]
+pub enum Contents {
+    Matrix { cells: Matrix, names: Option<Vec<String>> },
+    Frame(Frame),
+    Scalar { text: String, value_type: String },
+}
+
+impl Contents {
+    /// The cells of a matrix, or the numbers of a frame.
+    fn numbers(&self) -> Option<&Matrix> {
+        match self {
+            Self::Matrix { cells, .. } => Some(cells),
+            Self::Frame(frame) => Some(&frame.numbers),
+            Self::Scalar { .. } => None,
+        }
+    }
+}
+
+/// The keys of a `.mtd` file, which are also the named arguments of `read` and `write`.
+pub type Options = serde_json::Map<String, serde_json::Value>;
+
+/// DML's `read`. `mtd` is the text of the `.mtd` file, if there is one. `name` serves only for its extension.
+pub fn read(file: File, name: &str, mtd: Option<&str>, arguments: &Options) -> Result<Contents> {
+    read_with(file, name, &Settings::new(mtd, arguments)?, None)
+}
+
+/// Reads a site's named data set. Unlike [`read`], it finds the header, separator and decimal mark unless they are
+/// stated, and an empty cell, `NA`, `NaN` and `?` are missing, never 0.
+///
+/// `columns` picks columns by name, ignoring case and outer spaces, in the order given. The others are not parsed.
+pub fn read_data_set(
+    file: File,
+    name: &str,
+    mtd: Option<&str>,
+    as_frame: bool,
+    columns: Option<&[String]>,
+) -> Result<Contents> {
+    read_with(file, name, &Settings::new(mtd, &Options::new())?.for_data_set(as_frame), columns)
+}
+
+pub fn read_mtd(file: File) -> Result<String> {
+    input::read_small(&file).map_err(|error| error.within("the .mtd file"))
+}
+
+fn read_with(file: File, name: &str, settings: &Settings, wanted: Option<&[String]>) -> Result<Contents> {
+    let format = choose_format(&file, name, settings)?;
+    if settings.data_type == Some(DataType::Scalar) {
+        return read_scalar(&file, settings);
+    }
+    let unnamed = |cells| Contents::Matrix { cells, names: None };
+    let whole = match format {
+        // These two pick columns as they read.
+        Format::Csv => return columns::convert(csv::read(&file, name, settings, wanted)?, settings),
+        Format::Parquet => return columns::convert(parquet::read(file, settings, wanted)?, settings),
+        Format::Text => unnamed(coordinate::read_text(&file, settings)?),
+        Format::MatrixMarket => unnamed(coordinate::read_market(&file, settings)?),
+        Format::Libsvm => unnamed(libsvm::read(&file, settings)?),
+        Format::Binary => binary::read(&file, settings)?,
+        Format::Federated => bail!("the file lists the parts of federated data, and holds no data itself"),
+    };
+    columns::convert(columns::select(whole, wanted)?, settings)
+}
+
+/// What is stated, else what the first bytes or the extension tell, else the default.
+fn choose_format(file: &File, name: &str, settings: &Settings) -> Result<Format> {
+    let mut start = Vec::new();
+    input::rewound(file)?.take(16).read_to_end(&mut start).map_err(input::unreadable)?;
+    // The byte after `SEQ` and `PAR1` tells them from the first name in a CSV header.
+    if start.starts_with(b"SEQ\x06") {
+        return Err(Error::invalid("the file is in SystemDS's own binary format, which fedra does not read").with_help(
+            r#"convert it with SystemDS: write(read("old"), "new.csv", format="csv"), or format="mm" if it is sparse"#,
+        ));
+    }
+    let magics =
+        [(binary::MAGIC, Format::Binary), (b"PAR1\x15", Format::Parquet), (b"%%MatrixMarket", Format::MatrixMarket)];
+    let by_magic = magics.into_iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, format)| format);
+    let default = if settings.is_as_saved() { Format::Csv } else { Format::Text };
+    Ok(settings.format.or(by_magic).or(Format::of_extension(Path::new(name))).unwrap_or(default))
+}
+
+fn read_scalar(file: &File, settings: &Settings) -> Result<Contents> {
+    let value_type = settings.value_type.clone().unwrap_or_else(|| "double".into());
+    let text = input::read_small(file)?;
+    let line = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text);
+    Ok(Contents::Scalar { text: if value_type == "string" { line } else { line.trim() }.into(), value_type })
+}
+
+/// The size of a table that was found to have the shape `found`, if that is what the settings state.
+fn confirm_size(found: Shape, settings: &Settings) -> Result<Shape> {
+    let stated = Shape::new(settings.rows.unwrap_or(found.rows), settings.cols.unwrap_or(found.cols));
+    // A file with no cells cannot always show its other dimension.
+    if stated == found || (found == Shape::default() && stated.cells() == 0) {
+        return stated.checked();
+    }
+    let what = if stated.cols == found.cols { "rows" } else { "columns" };
+    Err(Error::invalid(format!("the file does not have the stated number of {what}"))
+        .with_help("correct `rows` and `cols`, or check that the file is complete and `header` and `sep` are right")
+        .with_private(format!("stated {stated}, found {found}")))
+}
