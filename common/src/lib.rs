@@ -3,12 +3,15 @@
 
 pub mod disclosure;
 mod error;
+pub mod format;
+pub mod frame;
 pub mod kernel;
 pub mod matrix;
 pub mod memory;
 pub mod op;
 pub mod partial;
 pub mod pipeline;
+pub mod text;
 pub mod udf;
 pub mod wire;
 
