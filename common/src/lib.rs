@@ -11,6 +11,7 @@ pub mod memory;
 pub mod op;
 pub mod partial;
 pub mod pipeline;
+pub mod table;
 pub mod text;
 pub mod udf;
 pub mod wire;

@@ -1,0 +1,11 @@
+//! The daemon beside a site's data. It owns the files of one folder, runs UDFs on them for many jobs at once, and
+//! decides what leaves. It never sees script text, and trusts nothing that a coordinator says about a value.
+
+mod catalog;
+mod held;
+mod leases;
+mod server;
+mod session;
+mod stream;
+
+pub use server::Worker;

@@ -1,0 +1,27 @@
+//! Estimates of how many cells a result stores, for the cost model.
+
+use fedra_common::op::{Binary, Generator, Op};
+
+use super::node::Recipe;
+
+pub fn estimate(recipe: &Recipe) -> f64 {
+    let inputs = &recipe.inputs;
+    let densities = || inputs.iter().map(|input| input.density);
+    match recipe.op {
+        Op::Generate { generator: Generator::Fill(value), .. } => f64::from(value.0 != 0.0),
+        Op::Generate { generator: Generator::Random { density, .. }, .. } => density.0,
+        Op::Map(function) if function.of(0.0) == 0.0 => inputs[0].density,
+        Op::Zip(Binary::Multiply | Binary::And) => densities().fold(1.0, f64::min),
+        Op::Zip(Binary::Divide | Binary::Power) => inputs[0].density,
+        Op::Zip(function) if function.of(0.0, 0.0) == 0.0 => densities().sum(),
+        Op::Product if densities().all(|density| density < 1.0) => densities().product::<f64>() * inputs[0].shape.cols as f64,
+        Op::Transpose | Op::Slice(..) | Op::Reshape(_) => inputs[0].density,
+        Op::Bind(_) | Op::Assign { .. } => {
+            let cells = |input: &std::rc::Rc<super::Node>| input.shape.cells() as f64;
+            inputs.iter().map(|input| input.density * cells(input)).sum::<f64>() / inputs.iter().map(cells).sum::<f64>().max(1.0)
+        }
+        Op::OneHot { cols } => 1.0 / cols as f64,
+        _ => 1.0,
+    }
+    .min(1.0)
+}

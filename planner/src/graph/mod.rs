@@ -1,0 +1,294 @@
+//! The graph that a script traces. An op whose inputs are at hand runs at once; any other becomes a pending node.
+
+mod density;
+mod divide;
+pub(crate) mod lineage;
+mod node;
+mod rearrange;
+mod rewrite;
+mod tensor;
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::{Rc, Weak};
+
+use fedra_common::disclosure::{Exposure, Release};
+use fedra_common::op::{Form, Op};
+use fedra_common::udf::ValueId;
+use fedra_common::{Error, ErrorKind, Matrix, Result, Shape, pipeline};
+use fedra_dml::Span;
+
+use self::lineage::{Known, Lineage};
+pub use self::node::{Failure, Kind, Node, Recipe, Task};
+use self::node::{Origin, RANGE_BITS, RemoteCopy, Unneeded};
+pub use self::rewrite::Rewrite;
+pub use self::tensor::Tensor;
+use crate::{FederationMap, HERE, SiteId, SiteProfile};
+
+/// The most ranges in one federation map.
+pub const MAX_RANGES: usize = 1 << RANGE_BITS;
+
+/// A longer chain of ops on generators is computed, since each use at the sites would repeat it.
+const MAX_SYMBOLIC_OPS: usize = 16;
+
+pub struct Graph {
+    /// The coordinator first.
+    pub sites: Vec<SiteProfile>,
+    /// Where in the script the next nodes come from.
+    pub span: Span,
+    pub unneeded: Unneeded,
+    /// How often each rewrite has fired.
+    pub rewrites: BTreeMap<Rewrite, u64>,
+    next_serial: u64,
+    known: Known,
+    /// In the order of tracing. Some have been computed or dropped since.
+    traced: Vec<Weak<Node>>,
+    /// How many nodes that are not symbolic have been traced.
+    trace_count: u64,
+}
+
+impl Default for Graph {
+    fn default() -> Self {
+        let here = SiteProfile { name: "coordinator".into(), release: Release::Rows, latency: 0.0, bandwidth: f64::INFINITY };
+        Self {
+            sites: vec![here],
+            span: Span::default(),
+            unneeded: Unneeded::default(),
+            rewrites: BTreeMap::new(),
+            next_serial: 1,
+            known: Known::default(),
+            traced: Vec::new(),
+            trace_count: 0,
+        }
+    }
+}
+
+impl Graph {
+    /// Above the serial number of every node so far.
+    pub fn now(&self) -> u64 {
+        self.next_serial
+    }
+
+    /// Rises whenever there is new work for a plan.
+    pub fn trace_count(&self) -> u64 {
+        self.trace_count
+    }
+
+    /// The nodes that are neither computed nor dropped, inputs first.
+    pub fn pending(&mut self) -> Vec<Rc<Node>> {
+        let pending: Vec<_> = self.traced.iter().filter_map(Weak::upgrade).filter(|node| node.is_pending()).collect();
+        self.traced.clear();
+        self.traced.extend(pending.iter().map(Rc::downgrade));
+        pending
+    }
+
+    /// Sets aside a serial number for a [source](Self::source), and gives the id for opening each of its ranges.
+    pub fn reserve(&mut self) -> impl Fn(usize) -> ValueId + use<> {
+        let serial = self.next_serial;
+        self.next_serial += 1;
+        move |range| serial << RANGE_BITS | range as u64
+    }
+
+    /// A matrix whose ranges the sites have opened, the first under `first_id`.
+    pub fn source(&mut self, first_id: ValueId, map: FederationMap, cols: usize, density: f64) -> Result<Tensor> {
+        let shape = Shape::new(map.ranges().iter().map(|range| range.rows).sum(), cols).checked()?;
+        let node = Rc::new(Node {
+            serial: first_id >> RANGE_BITS,
+            kept_by: self.guarded(map.ranges().iter().map(|range| range.site)),
+            map: Some(map),
+            exposure: Cell::new(Some(Exposure::RECORDS)),
+            lineage: Cell::new(Some(lineage::of(&first_id))),
+            ..self.blank(shape, density)
+        });
+        (0..node.range_count()).for_each(|range| self.copied(&node, node.home(range), range));
+        Ok(node.into())
+    }
+
+    fn blank(&mut self, shape: Shape, density: f64) -> Node {
+        self.next_serial += 1;
+        Node {
+            serial: self.next_serial - 1,
+            shape,
+            density,
+            map: None,
+            span: self.span,
+            kept_by: None,
+            origin: Origin::Other,
+            exposure: Cell::new(None),
+            lineage: Cell::new(None),
+            recipe: RefCell::new(None),
+            failure: OnceCell::new(),
+            parts: RefCell::default(),
+            copies: RefCell::default(),
+            rearranged: RefCell::default(),
+            rent_paid: Cell::new(0.0),
+        }
+    }
+
+    fn at_hand(&mut self, matrix: Matrix) -> Rc<Node> {
+        let node = self.blank(matrix.shape(), matrix.stored().len() as f64 / matrix.shape().cells().max(1) as f64);
+        node.hold(0, matrix);
+        Rc::new(node)
+    }
+
+    /// The first of these sites that releases only aggregates.
+    fn guarded(&self, sites: impl IntoIterator<Item = SiteId>) -> Option<SiteId> {
+        sites.into_iter().find(|&site| self.sites[site].release == Release::Aggregates)
+    }
+
+    /// An op on values that are in one piece.
+    fn whole(&mut self, op: Op, inputs: Vec<Rc<Node>>, shape: Shape) -> Result<Rc<Node>> {
+        let symbolic = symbolic_size(&op, &inputs, shape);
+        if symbolic.is_none()
+            && let Some(matrices) = inputs.iter().map(|input| self.settle(input).transpose()).collect::<Option<Result<Vec<_>>>>()
+        {
+            return Ok(self.at_hand(compute(&op, &matrices?)?));
+        }
+        let task = Task { site: HERE, op: op.clone(), inputs: (0..inputs.len()).map(|input| (input, 0)).collect() };
+        self.trace(Recipe { op, inputs, kind: Kind::Whole, tasks: vec![task], symbolic }, shape, None)
+    }
+
+    /// A value in one piece, if it can be had without asking a site.
+    fn settle(&mut self, node: &Rc<Node>) -> Result<Option<Matrix>> {
+        let Some((op, inputs)) = node.recipe().filter(|recipe| recipe.symbolic.is_some()).map(|recipe| (recipe.op.clone(), recipe.inputs.clone())) else {
+            return Ok(node.part(0).filter(|_| node.map.is_none()));
+        };
+        let Some(inputs) = inputs.iter().map(|input| self.settle(input).transpose()).collect::<Option<Result<Vec<_>>>>() else {
+            return Ok(None);
+        };
+        node.hold(0, compute(&op, &inputs?)?);
+        self.complete(node);
+        Ok(node.part(0))
+    }
+
+    /// Adds a pending node, unless an equal one exists.
+    fn trace(&mut self, mut recipe: Recipe, shape: Shape, map: Option<FederationMap>) -> Result<Rc<Node>> {
+        if recipe.tasks.len() > MAX_RANGES {
+            return Err(Error::new(ErrorKind::TooLarge, format!("a federated matrix may have at most {MAX_RANGES} ranges")));
+        }
+        if let Some(failure) = recipe.inputs.iter().find_map(|input| input.failure()) {
+            let node = Node { map, failure: failure.clone().into(), ..self.blank(shape, 1.0) };
+            return Ok(Rc::new(node));
+        }
+        for input in recipe.inputs.iter_mut().filter(|input| input.map.is_none() && !input.is_pending()) {
+            // Equal matrices become one node, so that a site is sent one copy.
+            match self.known.get(input.lineage()).filter(|equal| equal.is_at(HERE, 0)) {
+                Some(equal) => *input = equal,
+                None => self.known.insert(input.lineage(), input),
+            }
+        }
+        let lineage = lineage_of(&recipe, &map);
+        if let Some(equal) = self.known.get(lineage) {
+            if recipe.symbolic.is_none() {
+                self.fired(if equal.is_pending() { Rewrite::SharedSubexpression } else { Rewrite::ReusedValue });
+            }
+            return Ok(equal);
+        }
+
+        let mut node = Node { map, origin: rewrite::origin(&recipe), ..self.blank(shape, density::estimate(&recipe)) };
+        node.lineage.set(Some(lineage));
+        if let Err((site, reason)) = self.apply_policy(&mut node, &recipe) {
+            return Ok(self.refused(shape, node.map, site, reason));
+        }
+        self.trace_count += u64::from(recipe.symbolic.is_none());
+        let node = Rc::new(Node { recipe: RefCell::new(Some(recipe)), ..node });
+        self.known.insert(lineage, &node);
+        if self.traced.len() == self.traced.capacity() {
+            self.traced.retain(|node| node.upgrade().is_some_and(|node| node.is_pending()));
+            self.traced.reserve(self.traced.len());
+        }
+        self.traced.push(Rc::downgrade(&node));
+        Ok(node)
+    }
+
+    /// Works out what the sites will allow for a new node, or which of them leaves nowhere to run it, and why.
+    fn apply_policy(&self, node: &mut Node, recipe: &Recipe) -> Result<(), (SiteId, Error)> {
+        let inputs: Vec<Exposure> = recipe.inputs.iter().map(|input| input.exposure()).collect();
+        let keeper = recipe.inputs.iter().find_map(|input| input.kept_by);
+        let (exposure, keeper) = match recipe.kind {
+            Kind::Gather | Kind::Scatter => (Ok(inputs[0]), keeper),
+            // A slice may leave that site behind.
+            _ => (Exposure::after(&recipe.op, &inputs, node.shape), keeper.and(self.guarded(recipe.tasks.iter().map(|task| task.site)))),
+        };
+        let exposure = match keeper {
+            Some(site) if node.map.is_none() => exposure.and_then(|it| it.may_leave().map(|()| it)).map_err(|reason| (site, reason))?,
+            Some(site) => exposure.map_err(|reason| (site, reason))?,
+            None => exposure.unwrap_or(Exposure::RECORDS),
+        };
+        node.kept_by = keeper.filter(|_| exposure.holds_records());
+        // What reaches the coordinator comes back to a site as an operand like any other.
+        let has_left = matches!(recipe.kind, Kind::Gather | Kind::Merge);
+        node.exposure.set(Some(if has_left { Exposure::of_shape(node.shape) } else { exposure }));
+        Ok(())
+    }
+
+    /// A node that fails, if it is used, as the site would have it fail.
+    fn refused(&mut self, shape: Shape, map: Option<FederationMap>, site: SiteId, reason: Error) -> Rc<Node> {
+        let node = Node { map, ..self.blank(shape, 1.0) };
+        let error = reason.within(format_args!("site {} refuses", self.sites[site].name));
+        self.fail(&node, || error);
+        Rc::new(node)
+    }
+
+    /// Records that a site holds a range of a node.
+    pub fn copied(&mut self, node: &Rc<Node>, site: SiteId, range: usize) {
+        let (id, mut copies) = (node.id(range), node.copies.borrow_mut());
+        if copies.is_empty() && node.map.is_none() && node.bytes_of(0) >= 256.0 {
+            self.known.remember(node);
+        }
+        if let Err(position) = copies.binary_search_by_key(&(id, site), |copy| (copy.id, copy.site)) {
+            copies.insert(position, RemoteCopy { site, id, unneeded: self.unneeded.clone() });
+        }
+    }
+
+    /// Ends a node's time as pending, which lets go of its inputs.
+    pub fn complete(&mut self, node: &Rc<Node>) {
+        let Some(recipe) = node.recipe.take() else { return };
+        match recipe.kind {
+            Kind::Gather | Kind::Scatter => recipe.inputs[0].rearranged.borrow_mut().push(node.clone()),
+            Kind::Merge => self.known.remember(node),
+            Kind::Whole | Kind::Ranges => {}
+        }
+        // The inputs now go by their cells, as they will when a loop traces the same op again.
+        let lineage = (recipe.kind != Kind::Whole).then(|| lineage_of(&recipe, &node.map));
+        lineage.into_iter().for_each(|lineage| self.known.insert(lineage, node));
+        if node.map.is_some() {
+            node.lineage.set(lineage);
+        } else {
+            node.lineage.set(None);
+            node.exposure.set(None);
+        }
+    }
+
+    /// Ends a node with the failure of one of its inputs or, if they are sound, with this error.
+    pub fn fail(&mut self, node: &Node, error: impl FnOnce() -> Error) {
+        let inherited = node.recipe.take().and_then(|recipe| recipe.inputs.iter().find_map(|input| input.failure().cloned()));
+        node.failure.get_or_init(|| inherited.unwrap_or_else(|| Rc::new(Failure { error: error(), span: node.span, serial: node.serial })));
+    }
+
+    fn fired(&mut self, rewrite: Rewrite) {
+        *self.rewrites.entry(rewrite).or_default() += 1;
+    }
+}
+
+/// Runs an op at the coordinator, on matrices that are in one piece.
+pub fn compute(op: &Op, inputs: &[Matrix]) -> Result<Matrix> {
+    let result = pipeline::apply(op, &inputs.iter().collect::<Vec<_>>())?;
+    // The others keep their input's form, and some take less time than counting zeros would.
+    if matches!(op, Op::Map(_) | Op::Zip(_) | Op::Select | Op::Product) { result.by_density() } else { Ok(result) }
+}
+
+fn lineage_of(recipe: &Recipe, map: &Option<FederationMap>) -> Lineage {
+    let inputs: Vec<Lineage> = recipe.inputs.iter().map(|input| input.lineage()).collect();
+    lineage::of(&(&recipe.op, recipe.kind, map, inputs))
+}
+
+/// The number of ops that make a value from generators and scalars alone, if they are few.
+fn symbolic_size(op: &Op, inputs: &[Rc<Node>], shape: Shape) -> Option<usize> {
+    let is_cheap = op.form() == Form::RowWise && *op != Op::Product;
+    if !is_cheap || shape == Shape::SCALAR || !(inputs.is_empty() || inputs.iter().any(|input| input.symbolic().is_some())) {
+        return None;
+    }
+    let sizes = inputs.iter().map(|input| input.symbolic().or((input.shape == Shape::SCALAR).then_some(0)));
+    Some(1 + sizes.sum::<Option<usize>>()?).filter(|&size| size <= MAX_SYMBOLIC_OPS)
+}

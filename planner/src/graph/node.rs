@@ -1,0 +1,194 @@
+//! One value of a script: how to compute it, or where it is.
+
+use std::cell::{Cell, OnceCell, Ref, RefCell};
+use std::rc::Rc;
+
+use fedra_common::disclosure::Exposure;
+use fedra_common::op::Op;
+use fedra_common::udf::ValueId;
+use fedra_common::{Error, Matrix, Shape};
+use fedra_dml::Span;
+
+use super::lineage::{self, Lineage};
+use crate::{FederationMap, HERE, SiteId};
+
+/// A value's id is its node's serial number, then this many bits for the range.
+pub(super) const RANGE_BITS: u32 = 16;
+
+/// A node lives for as long as a variable, a queued effect or a pending node refers to it. Dropping it frees its
+/// copies at the sites.
+pub struct Node {
+    /// Rises in the order of tracing, so inputs come first.
+    pub serial: u64,
+    pub shape: Shape,
+    /// The estimated share of cells that are stored.
+    pub density: f64,
+    /// None for a value that is in one piece.
+    pub map: Option<FederationMap>,
+    pub span: Span,
+    /// A site that will not let this value go.
+    pub(crate) kept_by: Option<SiteId>,
+    pub(super) origin: Origin,
+    pub(super) exposure: Cell<Option<Exposure>>,
+    pub(super) lineage: Cell<Option<Lineage>>,
+    pub(super) recipe: RefCell<Option<Recipe>>,
+    pub(super) failure: OnceCell<Rc<Failure>>,
+    /// What the coordinator holds of each range.
+    pub(super) parts: RefCell<Vec<Option<Matrix>>>,
+    pub(super) copies: RefCell<Vec<RemoteCopy>>,
+    /// The same value in other arrangements, which live as long as this one so that each is moved once.
+    pub(super) rearranged: RefCell<Vec<Rc<Node>>>,
+    /// The seconds of waiting that would have been saved with this value at the coordinator.
+    pub(crate) rent_paid: Cell<f64>,
+}
+
+/// What rewrites need to know of how a node was made. It outlasts the recipe, so that they do not depend on when
+/// the graph was forced.
+#[derive(Clone, Default)]
+pub(super) enum Origin {
+    #[default]
+    Other,
+    /// The node with this serial number, with each row multiplied by a weight.
+    ScaledRows(u64),
+}
+
+/// An op, divided into tasks.
+pub struct Recipe {
+    pub op: Op,
+    pub inputs: Vec<Rc<Node>>,
+    pub kind: Kind,
+    pub tasks: Vec<Task>,
+    /// The number of ops in it, if it is made from generators alone, so that a site can make its own range.
+    pub(super) symbolic: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// One task, at the coordinator.
+    Whole,
+    /// One task at the coordinator, which joins the ranges of its input.
+    Gather,
+    /// A task at the coordinator for each range, which cuts it from the input.
+    Scatter,
+    /// A task for each range of the result.
+    Ranges,
+    /// A task for each range of the inputs, whose partial results merge.
+    Merge,
+}
+
+pub struct Task {
+    /// The site that holds this range, and runs the task unless the plan brings it to the coordinator.
+    pub site: SiteId,
+    pub op: Op,
+    /// Each is a position among the recipe's inputs and one of that input's ranges.
+    pub inputs: Vec<(usize, usize)>,
+}
+
+/// An error that waits until its value is used.
+#[derive(Debug)]
+pub struct Failure {
+    pub error: Error,
+    pub span: Span,
+    /// Of the node that raised it. Output that the script asked for after that is withheld.
+    pub serial: u64,
+}
+
+/// The values that sites hold and no node needs, to be freed with the next request.
+pub type Unneeded = Rc<RefCell<Vec<(SiteId, ValueId)>>>;
+
+pub(super) struct RemoteCopy {
+    pub site: SiteId,
+    pub id: ValueId,
+    pub unneeded: Unneeded,
+}
+
+impl Drop for RemoteCopy {
+    fn drop(&mut self) {
+        self.unneeded.borrow_mut().push((self.site, self.id));
+    }
+}
+
+impl Node {
+    pub fn recipe(&self) -> Option<Ref<'_, Recipe>> {
+        Ref::filter_map(self.recipe.borrow(), Option::as_ref).ok()
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.recipe.borrow().is_some()
+    }
+
+    pub fn failure(&self) -> Option<&Rc<Failure>> {
+        self.failure.get()
+    }
+
+    pub fn range_count(&self) -> usize {
+        self.map.as_ref().map_or(1, |map| map.ranges().len())
+    }
+
+    /// The site that a range belongs to.
+    pub fn home(&self, range: usize) -> SiteId {
+        self.map.as_ref().map_or(HERE, |map| map.ranges()[range].site)
+    }
+
+    pub fn shape_of(&self, range: usize) -> Shape {
+        self.map.as_ref().map_or(self.shape, |map| self.shape.with_rows(map.ranges()[range].rows))
+    }
+
+    /// The estimated size of a range.
+    pub fn bytes_of(&self, range: usize) -> f64 {
+        self.shape_of(range).cells() as f64 * (12.0 * self.density).min(8.0)
+    }
+
+    /// Names a range, or the partial result of a task, at every site.
+    pub fn id(&self, range: usize) -> ValueId {
+        self.serial << RANGE_BITS | range as u64
+    }
+
+    /// A range that the coordinator holds.
+    pub fn part(&self, range: usize) -> Option<Matrix> {
+        self.parts.borrow().get(range).cloned().flatten()
+    }
+
+    pub fn is_at(&self, site: SiteId, range: usize) -> bool {
+        match site {
+            HERE => self.parts.borrow().get(range).is_some_and(Option::is_some),
+            _ => self.copies.borrow().binary_search_by_key(&(self.id(range), site), |copy| (copy.id, copy.site)).is_ok(),
+        }
+    }
+
+    pub fn hold(&self, range: usize, matrix: Matrix) {
+        let mut parts = self.parts.borrow_mut();
+        parts.resize(self.range_count(), None);
+        parts[range] = Some(matrix);
+    }
+
+    /// What plans and statistics call a pending node.
+    pub fn op_name(&self) -> Option<String> {
+        self.recipe().map(|recipe| match recipe.kind {
+            Kind::Gather => "gather".into(),
+            Kind::Scatter => "scatter".into(),
+            Kind::Whole | Kind::Ranges | Kind::Merge => recipe.op.to_string(),
+        })
+    }
+
+    /// Whether it has values for single rows of the sites' data.
+    pub fn holds_records(&self) -> bool {
+        self.map.is_some() && self.exposure().holds_records()
+    }
+
+    pub(super) fn lineage(&self) -> Lineage {
+        let lineage = self.lineage.get().unwrap_or_else(|| lineage::of_cells(&self.part(0).expect("a value is at hand")));
+        self.lineage.set(Some(lineage));
+        lineage
+    }
+
+    pub(super) fn exposure(&self) -> Exposure {
+        let exposure = self.exposure.get().or_else(|| self.part(0).map(|cells| Exposure::of_operand(&cells)));
+        self.exposure.set(exposure);
+        exposure.unwrap_or(Exposure::of_shape(self.shape))
+    }
+
+    pub(crate) fn symbolic(&self) -> Option<usize> {
+        self.recipe()?.symbolic
+    }
+}

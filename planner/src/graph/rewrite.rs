@@ -1,0 +1,174 @@
+//! Rewrites, applied as the graph is traced. They look at structure and shapes and never at measured costs, since
+//! some change the last bits of a result.
+
+use std::fmt;
+use std::rc::Rc;
+
+use fedra_common::Result;
+use fedra_common::op::{Axis, Binary, Op};
+
+use super::node::Origin;
+use super::{Graph, Node, Recipe, Tensor};
+
+/// Longer chains of products are multiplied as written, since ordering takes cubic time.
+const MAX_ORDERED_FACTORS: usize = 32;
+
+/// Longer chains of `+`, `min` or `max` start a new op, since each fold copies the list of inputs.
+const MAX_FOLDED_INPUTS: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rewrite {
+    Gram,
+    PushedTranspose,
+    OrderedChain,
+    SharedSubexpression,
+    ReusedValue,
+    NaryFold,
+}
+
+impl fmt::Display for Rewrite {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Gram => "Gram matrix",
+            Self::PushedTranspose => "transpose pushed through a product",
+            Self::OrderedChain => "product chain reordered",
+            Self::SharedSubexpression => "shared subexpression",
+            Self::ReusedValue => "value reused through its lineage",
+            Self::NaryFold => "n-ary fold",
+        })
+    }
+}
+
+pub(super) fn origin(recipe: &Recipe) -> Origin {
+    match (&recipe.op, &recipe.inputs[..]) {
+        (Op::Zip(Binary::Multiply), [x, weights] | [weights, x]) if weights.shape.cols == 1 && x.shape.cols > 1 => Origin::ScaledRows(x.serial),
+        _ => Origin::Other,
+    }
+}
+
+/// `t(X) %*% X` is symmetric, also with weighted rows on one side or both, and so needs one triangle.
+fn is_gram(a: &Node, b: &Node) -> bool {
+    let base = |node: &Node| match node.origin {
+        Origin::ScaledRows(serial) if node.map.is_some() => serial,
+        _ => node.serial,
+    };
+    a.shape == b.shape && a.shape.cols > 1 && (base(a) == base(b) || base(a) == b.serial || a.serial == base(b))
+}
+
+impl Graph {
+    /// `(A + B) + C` is one op, unless something else needs `A + B`. The order of the additions stays.
+    pub(super) fn fold_nary(&mut self, function: Binary, mut inputs: Vec<Tensor>) -> Vec<Tensor> {
+        let Tensor { node: first, transposed } = &inputs[0];
+        let foldable = matches!(function, Binary::Add | Binary::Min | Binary::Max) && Rc::strong_count(first) == 1;
+        let inner = first.recipe().filter(|inner| foldable && inner.op == Op::Zip(function) && inner.inputs.len() < MAX_FOLDED_INPUTS);
+        let inner = inner.map(|inner| inner.inputs.iter().map(|node| Tensor { node: node.clone(), transposed: *transposed }).collect::<Vec<_>>());
+        if let Some(inner) = inner {
+            self.fired(Rewrite::NaryFold);
+            inputs.splice(..1, inner);
+        }
+        inputs
+    }
+
+    /// `A %*% B`, in the form that leaves a federated side in place and transposes no large matrix.
+    pub fn product(&mut self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        Op::Product.shape(&[a.shape(), b.shape()])?;
+        let is_cross = match (a.split(), b.split()) {
+            (None | Some(Axis::Cols), Some(Axis::Cols)) => return self.transposed_product(a, b),
+            (None | Some(Axis::Cols), Some(Axis::Rows)) | (Some(Axis::Cols), None) => true,
+            (Some(Axis::Rows), _) => false,
+            (None, None) if a.transposed && b.transposed => return self.transposed_product(a, b),
+            // A cross product divides over the inner axis, which must be long enough to share out.
+            (None, None) => a.transposed && (a.shape().cols >= a.shape().rows || Rc::ptr_eq(&a.node, &b.node)),
+        };
+        if !is_cross {
+            return self.apply(Op::Product, &[a.clone(), b.clone()]);
+        }
+        let (a, b) = (self.oriented(a, true)?, self.oriented(b, false)?);
+        let symmetric = is_gram(&a, &b);
+        if symmetric {
+            self.fired(Rewrite::Gram);
+        }
+        Ok(self.node(Op::Cross { symmetric }, vec![a, b])?.into())
+    }
+
+    /// `A %*% B` as `t(t(B) %*% t(A))`.
+    fn transposed_product(&mut self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        self.fired(Rewrite::PushedTranspose);
+        Ok(self.product(&b.t(), &a.t())?.t())
+    }
+
+    /// The product of factors whose shapes fit, in the cheapest order if that halves the cost of the written one.
+    pub fn product_chain(&mut self, factors: &[Tensor]) -> Result<Tensor> {
+        if (3..=MAX_ORDERED_FACTORS).contains(&factors.len()) {
+            let written = factors.iter().map(Factor::of).reduce(Factor::times).expect("there are factors");
+            let best = cheapest_orders(factors);
+            if best[0][factors.len() - 1].0.cost < written.cost / 2.0 {
+                self.fired(Rewrite::OrderedChain);
+                return self.multiply_in_order(factors, &best, 0, factors.len() - 1);
+            }
+        }
+        factors[1..].iter().try_fold(factors[0].clone(), |so_far, next| self.product(&so_far, next))
+    }
+
+    fn multiply_in_order(&mut self, factors: &[Tensor], best: &[Vec<(Factor, usize)>], first: usize, last: usize) -> Result<Tensor> {
+        if first == last {
+            return Ok(factors[first].clone());
+        }
+        let middle = best[first][last].1;
+        let left = self.multiply_in_order(factors, best, first, middle)?;
+        let right = self.multiply_in_order(factors, best, middle + 1, last)?;
+        self.product(&left, &right)
+    }
+}
+
+/// A product of neighbouring factors, with its cost in multiplications.
+#[derive(Clone, Copy)]
+struct Factor {
+    rows: f64,
+    cols: f64,
+    density: f64,
+    split: Option<Axis>,
+    cost: f64,
+}
+
+impl Factor {
+    /// A cell that crosses the network counts as this many multiplications.
+    const MOVED_CELL: f64 = 1e4;
+    /// A cell of a site's own rows counts as far more, since it may not be allowed to.
+    const GATHERED_CELL: f64 = 1e12;
+
+    fn of(tensor: &Tensor) -> Self {
+        let shape = tensor.shape();
+        Self { rows: shape.rows as f64, cols: shape.cols as f64, density: tensor.node.density, split: tensor.split(), cost: 0.0 }
+    }
+
+    fn times(self, right: Self) -> Self {
+        let cells = |factor: Self| factor.rows * factor.cols;
+        let (split, network) = match (self.split, right.split) {
+            (None, None) => (None, 0.0),
+            (Some(Axis::Rows), None) => (self.split, Self::MOVED_CELL * cells(right)),
+            (None, Some(Axis::Cols)) => (right.split, Self::MOVED_CELL * cells(self)),
+            (Some(Axis::Rows), Some(_)) => (self.split, Self::GATHERED_CELL * cells(right)),
+            (Some(Axis::Cols), Some(Axis::Cols)) => (right.split, Self::GATHERED_CELL * cells(self)),
+            (Some(Axis::Cols), Some(Axis::Rows)) => (None, Self::MOVED_CELL * self.rows * right.cols),
+            (Some(Axis::Cols), None) => (None, Self::MOVED_CELL * (self.rows * right.cols + cells(right))),
+            (None, Some(Axis::Rows)) => (None, Self::MOVED_CELL * (self.rows * right.cols + cells(self))),
+        };
+        let terms = self.cols * self.density * right.density;
+        let cost = self.cost + right.cost + network + self.rows * right.cols * terms;
+        Self { rows: self.rows, cols: right.cols, density: terms.min(1.0), split, cost }
+    }
+}
+
+/// For each first and last factor, their cheapest product and the last factor of its left side.
+fn cheapest_orders(factors: &[Tensor]) -> Vec<Vec<(Factor, usize)>> {
+    let count = factors.len();
+    let mut best: Vec<_> = (0..count).map(|first| vec![(Factor::of(&factors[first]), first); count]).collect();
+    for length in 1..count {
+        for (first, last) in (0..count - length).zip(length..) {
+            let orders = (first..last).rev().map(|middle| (best[first][middle].0.times(best[middle + 1][last].0), middle));
+            best[first][last] = orders.min_by(|a, b| a.0.cost.total_cmp(&b.0.cost)).expect("there are two factors");
+        }
+    }
+    best
+}

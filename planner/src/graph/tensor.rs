@@ -1,0 +1,164 @@
+//! Matrices as a script sees them: a node, perhaps transposed.
+//!
+//! A transpose is a flag until something needs its bytes. Each op here passes the flags of its inputs on to its
+//! result where it can, which also makes every op on rows work on matrices that are split by columns.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use fedra_common::op::{Axis, Binary, Generator, Op, Over, Reduction, Unary};
+use fedra_common::{Matrix, Result, Shape, kernel};
+
+use super::{Graph, Node};
+
+#[derive(Clone)]
+pub struct Tensor {
+    pub(super) node: Rc<Node>,
+    pub(super) transposed: bool,
+}
+
+impl From<Rc<Node>> for Tensor {
+    fn from(node: Rc<Node>) -> Self {
+        Self { node, transposed: false }
+    }
+}
+
+impl Tensor {
+    pub fn shape(&self) -> Shape {
+        if self.transposed { self.node.shape.transposed() } else { self.node.shape }
+    }
+
+    pub fn t(&self) -> Self {
+        Self { node: self.node.clone(), transposed: !self.transposed }
+    }
+
+    /// The axis along which it is federated.
+    pub fn split(&self) -> Option<Axis> {
+        self.node.map.as_ref().map(|_| if self.transposed { Axis::Cols } else { Axis::Rows })
+    }
+}
+
+/// The orientation in which an op on these inputs need not transpose the one that is dearest to move.
+fn orientation(inputs: &[Tensor]) -> bool {
+    let weight = |input: &&Tensor| (input.node.map.is_some(), input.node.shape.cells(), input.node.symbolic().is_none());
+    inputs.iter().rev().max_by_key(weight).is_some_and(|input| input.transposed)
+}
+
+impl Graph {
+    pub fn constant(&mut self, matrix: Matrix) -> Tensor {
+        self.at_hand(matrix).into()
+    }
+
+    pub fn scalar(&mut self, value: f64) -> Result<Tensor> {
+        Ok(self.constant(Matrix::scalar(value)?))
+    }
+
+    pub fn generate(&mut self, generator: Generator, shape: Shape) -> Result<Tensor> {
+        Ok(self.node(Op::Generate { generator, first_row: 0, shape }, Vec::new())?.into())
+    }
+
+    /// The node that holds a tensor's cells as they stand, or as they stand in its transpose.
+    pub(super) fn oriented(&mut self, tensor: &Tensor, transposed: bool) -> Result<Rc<Node>> {
+        if tensor.transposed == transposed || tensor.node.shape == Shape::SCALAR {
+            return Ok(tensor.node.clone());
+        }
+        let op = tensor.node.recipe().filter(|recipe| recipe.symbolic.is_some()).map(|recipe| recipe.op.clone());
+        if let Some(Op::Generate { generator: fill @ Generator::Fill(_), shape, .. }) = op {
+            return Ok(self.generate(fill, shape.transposed())?.node);
+        }
+        self.node(Op::Transpose, vec![tensor.node.clone()])
+    }
+
+    /// The node that will hold a tensor's cells at the coordinator, with the cells if they are there already.
+    pub fn local(&mut self, tensor: &Tensor) -> Result<(Rc<Node>, Option<Matrix>)> {
+        let gathered = Tensor { node: self.gather(&tensor.node)?, ..*tensor };
+        let node = self.oriented(&gathered, false)?;
+        let cells = self.settle(&node)?;
+        Ok((node, cells))
+    }
+
+    /// An op that needs its inputs the way the script sees them.
+    pub fn apply(&mut self, op: Op, inputs: &[Tensor]) -> Result<Tensor> {
+        self.apply_oriented(op, inputs, false)
+    }
+
+    fn apply_oriented(&mut self, op: Op, inputs: &[Tensor], transposed: bool) -> Result<Tensor> {
+        let inputs = inputs.iter().map(|input| self.oriented(input, transposed)).collect::<Result<_>>()?;
+        Ok(Tensor { node: self.node(op, inputs)?, transposed })
+    }
+
+    /// `op` on the inputs, or else `mirrored` on their transposes, which gives the transpose of that.
+    fn apply_either(&mut self, op: Op, mirrored: Op, inputs: &[Tensor]) -> Result<Tensor> {
+        if !orientation(inputs) {
+            return self.apply(op, inputs);
+        }
+        // An error should give the shapes that the script sees.
+        op.shape(&inputs.iter().map(Tensor::shape).collect::<Vec<_>>())?;
+        self.apply_oriented(mirrored, inputs, true)
+    }
+
+    pub fn map(&mut self, function: Unary, x: &Tensor) -> Result<Tensor> {
+        self.apply_either(Op::Map(function), Op::Map(function), std::slice::from_ref(x))
+    }
+
+    pub fn zip(&mut self, function: Binary, inputs: Vec<Tensor>) -> Result<Tensor> {
+        let inputs = self.fold_nary(function, inputs);
+        self.apply_either(Op::Zip(function), Op::Zip(function), &inputs)
+    }
+
+    pub fn select(&mut self, test: Tensor, yes: Tensor, no: Tensor) -> Result<Tensor> {
+        self.apply_either(Op::Select, Op::Select, &[test, yes, no])
+    }
+
+    pub fn reduce(&mut self, reduction: Reduction, over: Over, inputs: &[Tensor]) -> Result<Tensor> {
+        let op = Op::Reduce(reduction, over);
+        if matches!(reduction, Reduction::IndexMin | Reduction::IndexMax) {
+            return self.apply(op, inputs);
+        }
+        let result = self.apply_either(op, Op::Reduce(reduction, over.transposed()), inputs)?;
+        Ok(Tensor { transposed: result.transposed && over != Over::All, ..result })
+    }
+
+    pub fn slice(&mut self, x: &Tensor, axis: Axis, range: Range<usize>) -> Result<Tensor> {
+        if range == (0..axis.length(x.shape())) {
+            return Ok(x.clone());
+        }
+        self.apply_either(Op::Slice(axis, range.clone()), Op::Slice(axis.other(), range), std::slice::from_ref(x))
+    }
+
+    pub fn bind(&mut self, axis: Axis, inputs: &[Tensor]) -> Result<Tensor> {
+        match inputs {
+            [only] => Ok(only.clone()),
+            _ => self.apply_either(Op::Bind(axis), Op::Bind(axis.other()), inputs),
+        }
+    }
+
+    pub fn reshape(&mut self, x: &Tensor, shape: Shape) -> Result<Tensor> {
+        // A row and a column have their cells in the same order.
+        let is_vector = x.shape().rows == 1 || x.shape().cols == 1;
+        let x = Tensor { transposed: x.transposed && !is_vector, ..x.clone() };
+        match x.shape() {
+            same if same == shape => Ok(x),
+            flipped if is_vector && flipped == shape.transposed() => Ok(x.t()),
+            _ => self.apply(Op::Reshape(shape), &[x]),
+        }
+    }
+
+    /// Writes `block` over `target` from a cell on: in place, if both are at hand and nothing else holds the target.
+    pub fn assign(&mut self, target: Tensor, row: usize, col: usize, block: &Tensor) -> Result<Tensor> {
+        let op = Op::Assign { row, col };
+        op.shape(&[target.shape(), block.shape()])?;
+        if block.shape() == target.shape() {
+            return Ok(block.clone());
+        }
+        if !target.transposed
+            && block.node.map.is_none()
+            && let (_, Some(block)) = self.local(block)?
+            && let Some(cells) = self.settle(&target.node)?
+        {
+            drop(target);
+            return Ok(self.constant(kernel::assign(cells, row, col, &block)?));
+        }
+        self.apply_either(op, Op::Assign { row: col, col: row }, &[target, block.clone()])
+    }
+}

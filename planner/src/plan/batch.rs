@@ -1,0 +1,68 @@
+//! Chooses the pending nodes that one forcing of the graph computes.
+
+use std::rc::Rc;
+
+use crate::graph::{Kind, Node};
+
+/// What is computed beside the nodes that are needed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Riders {
+    None,
+    /// The live results that can reach the coordinator within this many rounds, or within those that are needed.
+    Within(u32),
+    /// Every live value, federated ones too.
+    All,
+}
+
+/// The position of a node among nodes that are in the order of tracing.
+pub(super) fn position(nodes: &[Rc<Node>], node: &Node) -> Option<usize> {
+    nodes.binary_search_by_key(&node.serial, |node| node.serial).ok()
+}
+
+/// For each pending node, the round that computes it if all that can runs at the sites. This does not depend on
+/// earlier plans, so every planner sees the same batches.
+pub fn depths(pending: &[Rc<Node>]) -> Vec<u32> {
+    let runs_at_sites = |kind| matches!(kind, Kind::Ranges | Kind::Merge);
+    let mut depths: Vec<u32> = Vec::with_capacity(pending.len());
+    for node in pending {
+        let recipe = node.recipe().expect("the node is pending");
+        let ready = recipe.inputs.iter().map(|input| {
+            let is_at_sites = input.map.is_some() && input.recipe().is_none_or(|input| input.kind == Kind::Ranges);
+            let depth = position(pending, input).map_or(u32::from(is_at_sites), |input| depths[input]);
+            depth + u32::from(runs_at_sites(recipe.kind) && !is_at_sites)
+        });
+        depths.push(ready.fold(u32::from(runs_at_sites(recipe.kind)), u32::max));
+    }
+    depths
+}
+
+/// The needed nodes, their riders, and all that those read, in the order of tracing.
+pub fn select(pending: &[Rc<Node>], needed: &[Rc<Node>], riders: Riders) -> Vec<Rc<Node>> {
+    let depths = depths(pending);
+    let mut chosen = vec![false; pending.len()];
+    let mut horizon = if let Riders::Within(rounds) = riders { rounds } else { 0 };
+    for at in needed.iter().filter_map(|node| position(pending, node)) {
+        (chosen[at], horizon) = (true, horizon.max(depths[at]));
+    }
+
+    let mut batch = Vec::new();
+    for (at, node) in pending.iter().enumerate().rev() {
+        let rides = match riders {
+            Riders::None => false,
+            Riders::Within(_) => node.map.is_none() && depths[at] <= horizon,
+            Riders::All => true,
+        };
+        if chosen[at] || (rides && node.symbolic().is_none()) {
+            batch.push(node.clone());
+            for input in &node.recipe().expect("the node is pending").inputs {
+                match position(pending, input) {
+                    Some(input) => chosen[input] = true,
+                    None => batch.push(input.clone()),
+                }
+            }
+        }
+    }
+    batch.sort_unstable_by_key(|node| node.serial);
+    batch.dedup_by_key(|node| node.serial);
+    batch
+}

@@ -1,0 +1,75 @@
+//! The cost model: seconds of compute and of transfer for each node, from shapes, densities and the links.
+
+use fedra_common::memory;
+use fedra_common::op::Op;
+use fedra_common::partial::Partial;
+
+use super::problem::Item;
+use crate::graph::{Kind, Node, Recipe, Task};
+use crate::{HERE, SiteId, SiteProfile};
+
+/// Every machine is taken to be this fast. Links differ by far more than machines do.
+const BYTES_PER_SECOND: f64 = 2e10;
+const FLOPS: f64 = 4e10;
+const SECONDS_PER_TASK: f64 = 1e-6;
+
+/// The memory traffic and arithmetic of one task.
+fn task_seconds(node: &Node, recipe: &Recipe, range: usize, task: &Task) -> f64 {
+    let input = |position: usize| (&recipe.inputs[task.inputs[position].0], task.inputs[position].1);
+    let stored = |(node, range): (&std::rc::Rc<Node>, usize)| node.bytes_of(range) / 8.0;
+    let written = if recipe.kind == Kind::Merge { node.bytes_of(0) } else { node.bytes_of(range) };
+    let read: f64 = (0..task.inputs.len()).map(|position| 8.0 * stored(input(position))).sum();
+    let (bytes, flops) = match task.op {
+        Op::Product | Op::Cross { symmetric: false } => (read + written, 2.0 * stored(input(0)) * node.shape.cols as f64),
+        Op::Cross { symmetric: true } => (read + written, stored(input(0)) * node.shape.cols as f64),
+        Op::Algebra(_) => (read + written, 2.0 * stored(input(0)) * node.shape.rows as f64),
+        Op::Slice(..) => (written, 0.0),
+        _ => (read + written, read.max(written) / 2.0),
+    };
+    SECONDS_PER_TASK + bytes / BYTES_PER_SECOND + flops / FLOPS
+}
+
+/// Sites work at the same time, so the one with the largest sum decides.
+fn slowest(shares: impl Iterator<Item = (SiteId, f64)>) -> f64 {
+    let mut shares: Vec<_> = shares.collect();
+    shares.sort_by_key(|&(site, _)| site);
+    shares.chunk_by(|a, b| a.0 == b.0).map(|site| site.iter().map(|(_, share)| share).sum()).fold(0.0, f64::max)
+}
+
+/// The size of one task's partial result.
+pub fn partial_bytes(node: &Node, recipe: &Recipe) -> f64 {
+    8.0 * Partial::state_shape(&recipe.op, node.shape).cells() as f64
+}
+
+/// A node's costs, but for its inputs. `readers` are the sites whose tasks read it, if it is in one piece.
+pub fn item(node: &Node, readers: &[SiteId], sites: &[SiteProfile]) -> Item {
+    let over_link = |site: SiteId, bytes: f64| (site, bytes / sites[site].bandwidth);
+    let ranges = || (0..node.range_count()).map(|range| (node.home(range), range));
+    let send = match node.map {
+        Some(_) => slowest(ranges().filter(|&(site, range)| !node.is_at(site, range)).map(|(site, range)| over_link(site, node.bytes_of(range)))),
+        None => slowest(readers.iter().filter(|&&site| !node.is_at(site, 0)).map(|&site| over_link(site, node.bytes_of(0)))),
+    };
+    let fetch = node.kept_by.is_none().then(|| {
+        let seconds = slowest(ranges().map(|(site, range)| over_link(site, node.bytes_of(range))));
+        // What would crowd the coordinator's memory comes only if nothing else will do.
+        let crowds = ranges().map(|(_, range)| node.bytes_of(range)).sum::<f64>() > memory::budget() as f64 / 4.0;
+        if crowds { 1e6 + seconds } else { seconds }
+    });
+
+    let Some(recipe) = node.recipe() else {
+        let is_here = ranges().all(|(_, range)| node.is_at(HERE, range));
+        return Item { run_at_sites: (!is_here).then_some(0.0), run_here: is_here.then_some(0.0), fetch, send, ..Item::default() };
+    };
+    let merges = recipe.kind == Kind::Merge;
+    let tasks = || recipe.tasks.iter().enumerate().map(|(range, task)| (task.site, task_seconds(node, &recipe, range, task)));
+    let partials = if merges { slowest(recipe.tasks.iter().map(|task| over_link(task.site, partial_bytes(node, &recipe)))) } else { 0.0 };
+    let can_leave_here = matches!(recipe.kind, Kind::Ranges | Kind::Merge) && recipe.tasks.iter().any(|task| task.site != HERE);
+    Item {
+        inputs: Vec::new(),
+        run_at_sites: can_leave_here.then(|| slowest(tasks()) + partials),
+        run_here: Some(tasks().map(|(_, seconds)| seconds).sum()),
+        merges,
+        fetch,
+        send,
+    }
+}

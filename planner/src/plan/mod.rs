@@ -1,0 +1,182 @@
+//! Decides where each node of a batch runs, and in which round.
+
+pub mod batch;
+mod cost;
+mod explain;
+mod loops;
+mod memo;
+pub mod problem;
+pub mod search;
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+pub use self::loops::Loops;
+use self::problem::{At, Cost, Problem, Timing};
+use crate::graph::lineage::{self, Lineage};
+use crate::graph::{Kind, Node};
+use crate::{SiteId, SiteProfile};
+
+/// The cache starts afresh at this size, which only a script without repetition reaches.
+const MAX_CACHED_PLANS: usize = 4096;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Strategy {
+    #[default]
+    Cost,
+    /// Always FOUT: results stay at the sites until they are needed.
+    Federated,
+    /// Always LOUT: data comes to the coordinator wherever the sites allow it.
+    Local,
+}
+
+/// Nodes that run together, by their positions in the batch.
+#[derive(Debug, Default)]
+pub struct Wave {
+    /// Whether this is a round trip. Otherwise all runs at the coordinator.
+    pub at_sites: bool,
+    /// Whether the nodes are divided into ranges, and so fuse into passes. Otherwise they run one by one.
+    pub ranged: bool,
+    pub nodes: Vec<usize>,
+    /// The federated values that come to the coordinator.
+    pub fetches: Vec<usize>,
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    pub places: Vec<At>,
+    pub timings: Vec<Timing>,
+    pub waves: Vec<Wave>,
+}
+
+/// A plan with what it was made for.
+pub struct Planned {
+    pub plan: Rc<Plan>,
+    /// With every cost in full.
+    pub problem: Problem,
+    /// What the plan minimises: one-time costs are spread over the iterations that gain from them.
+    spread: Problem,
+}
+
+#[derive(Default)]
+pub struct Planner {
+    pub strategy: Strategy,
+    pub loops: Loops,
+    /// How many plans were made, and how many were taken from the cache.
+    pub made: u64,
+    pub reused: u64,
+    cache: HashMap<Lineage, Rc<Plan>>,
+}
+
+impl Planner {
+    pub fn plan(&mut self, batch: &[Rc<Node>], sites: &[SiteProfile]) -> Planned {
+        let problem = problem(batch, sites);
+        let spread = self.spread(&problem, batch);
+        self.loops.planned();
+
+        let kinds: Vec<Option<Kind>> = batch.iter().map(|node| Some(node.recipe()?.kind)).collect();
+        let key = lineage::of(&(&spread, &kinds));
+        let plan = if let Some(plan) = self.cache.get(&key) {
+            self.reused += 1;
+            plan.clone()
+        } else {
+            if self.cache.len() >= MAX_CACHED_PLANS {
+                self.cache.clear();
+            }
+            self.made += 1;
+            let plan = Rc::new(Plan::new(&spread, self.places(&spread), &kinds));
+            self.cache.entry(key).or_insert(plan).clone()
+        };
+        let planned = Planned { plan, problem, spread };
+        planned.charge_rent(batch);
+        planned
+    }
+
+    fn places(&self, problem: &Problem) -> Vec<At> {
+        match self.strategy {
+            Strategy::Cost => search::cheapest(problem).expect("tracing has refused every node with no place to run").0,
+            Strategy::Federated => problem.always(At::Sites),
+            Strategy::Local => problem.always(At::Coordinator),
+        }
+    }
+
+    /// Where a loop's length is known, a value from before it bears one iteration's share of its costs. Where it
+    /// is not, a fetch is free once its price has been paid in round trips, which at worst doubles the cost.
+    fn spread(&self, problem: &Problem, batch: &[Rc<Node>]) -> Problem {
+        let mut spread = problem.clone();
+        for (item, node) in spread.items.iter_mut().zip(batch) {
+            item.fetch = item.fetch.map(|fetch| if node.rent_paid.get() > fetch { 0.0 } else { fetch });
+            let uses = self.loops.uses(node.serial);
+            let costs = [item.run_at_sites.as_mut(), item.run_here.as_mut(), item.fetch.as_mut(), Some(&mut item.send)];
+            costs.into_iter().flatten().for_each(|cost| *cost /= uses);
+        }
+        spread
+    }
+}
+
+fn problem(batch: &[Rc<Node>], sites: &[SiteProfile]) -> Problem {
+    let mut readers: Vec<Vec<SiteId>> = vec![Vec::new(); batch.len()];
+    let mut problem = Problem::default();
+    // From the last, so that all of a node's readers are known.
+    for (at, node) in batch.iter().enumerate().rev() {
+        readers[at].sort_unstable();
+        readers[at].dedup();
+        let mut item = cost::item(node, &readers[at], sites);
+        let homes = (0..node.range_count()).map(|range| sites[node.home(range)].latency);
+        problem.latency = homes.fold(problem.latency, f64::max);
+        if let Some(recipe) = node.recipe() {
+            item.inputs = recipe.inputs.iter().map(|input| batch::position(batch, input).expect("inputs are in the batch")).collect();
+            item.inputs.sort_unstable();
+            item.inputs.dedup();
+            for &input in item.inputs.iter().filter(|&&input| batch[input].map.is_none() && item.run_at_sites.is_some()) {
+                readers[input].extend(recipe.tasks.iter().map(|task| task.site));
+            }
+        }
+        problem.items.push(item);
+    }
+    problem.items.reverse();
+    problem
+}
+
+impl Plan {
+    /// Each round is a wave. At the coordinator, whole and ranged waves take turns after it.
+    fn new(problem: &Problem, places: Vec<At>, kinds: &[Option<Kind>]) -> Self {
+        let mut timings = Vec::new();
+        problem.evaluate(&places, &mut timings).expect("the places are valid");
+        let mut waves: BTreeMap<(u32, u32), Wave> = BTreeMap::new();
+        let mut turns = vec![0; places.len()];
+        for (node, item) in problem.items.iter().enumerate() {
+            let (round, at_sites) = (timings[node].round, places[node] == At::Sites);
+            let ranged = at_sites || !matches!(kinds[node], Some(Kind::Whole | Kind::Gather));
+            if !at_sites && kinds[node].is_some() {
+                let same_round = item.inputs.iter().filter(|&&input| timings[input].round == round);
+                let earliest = same_round.map(|&input| turns[input] + u32::from(problem.items[input].merges)).fold(1, u32::max);
+                turns[node] = earliest + u32::from(earliest.is_multiple_of(2) != ranged);
+            }
+            if at_sites || kinds[node].is_some() {
+                let wave = waves.entry((round, turns[node])).or_insert(Wave { at_sites, ranged, ..Wave::default() });
+                wave.nodes.extend(kinds[node].map(|_| node));
+                wave.fetches.extend((at_sites && !item.merges && timings[node].moved).then_some(node));
+            }
+        }
+        Self { places, timings, waves: waves.into_values().collect() }
+    }
+}
+
+impl Planned {
+    /// The estimate for this run of the plan.
+    pub fn cost(&self) -> Cost {
+        self.problem.evaluate(&self.plan.places, &mut Vec::new()).expect("the places are valid")
+    }
+
+    /// Shares the plan's waiting among the values that it leaves at the sites, by the price of fetching each.
+    fn charge_rent(&self, batch: &[Rc<Node>]) {
+        let staying = || {
+            let all = batch.iter().zip(&self.problem.items).zip(&self.plan.places);
+            all.filter(|((node, _), at)| **at == At::Sites && !node.is_pending()).filter_map(|((node, item), _)| Some((node, item.fetch?)))
+        };
+        let prices: f64 = staying().map(|(_, price)| price).sum();
+        let waiting = self.plan.waves.iter().filter(|wave| wave.at_sites).count() as f64 * self.problem.latency;
+        staying().for_each(|(node, price)| node.rent_paid.update(|paid| paid + waiting * price / prices.max(f64::MIN_POSITIVE)));
+    }
+}

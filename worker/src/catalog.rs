@@ -1,0 +1,191 @@
+//! The files of the data folder, each loaded once until it changes.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use cap_std::fs::{Dir, MetadataExt};
+use fedra_common::format::{self, Contents};
+use fedra_common::udf::Source;
+use fedra_common::{Error, ErrorKind, Matrix, Result, bail, ensure, memory};
+
+/// A file with one of these endings is a data set, named by its stem.
+const DATA_SET_ENDINGS: [&str; 5] = ["csv", "tsv", "parquet", "mtx", "libsvm"];
+
+pub struct Catalog {
+    /// Every file is opened through this handle, which the kernel keeps from leaving the folder.
+    folder: Dir,
+    /// The folder's absolute path, as given and with links resolved.
+    roots: [PathBuf; 2],
+    cache: Mutex<HashMap<Key, Arc<Entry>>>,
+}
+
+/// A file, and for a data set the columns asked for.
+type Key = (PathBuf, Option<Vec<String>>);
+
+/// Locked while its file loads, so that jobs which ask at once share one load.
+type Entry = Mutex<Option<(Version, Arc<Loaded>)>>;
+
+/// The identity, size and times of change of a file and of its `.mtd`.
+type Version = [Option<[i64; 6]>; 2];
+
+pub struct Loaded {
+    pub cells: Matrix,
+    pub column_names: Vec<String>,
+}
+
+impl Catalog {
+    pub fn open(folder: &Path) -> Result<Arc<Self>> {
+        let open = || {
+            let roots = [std::path::absolute(folder)?, folder.canonicalize()?];
+            Ok(Self { folder: Dir::open_ambient_dir(folder, cap_std::ambient_authority())?, roots, cache: Mutex::default() })
+        };
+        let catalog = Arc::new(open().map_err(|cause: io::Error| {
+            Error::new(ErrorKind::Usage, format!("cannot open the data folder {}: {cause}", folder.display()))
+        })?);
+        memory::register(Arc::<Self>::downgrade(&catalog));
+        Ok(catalog)
+    }
+
+    pub fn data_sets(&self) -> Vec<String> {
+        self.data_set_files().map(|(name, _)| name).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    fn data_set_files(&self) -> impl Iterator<Item = (String, PathBuf)> {
+        self.folder.entries().into_iter().flatten().filter_map(|entry| {
+            let file = PathBuf::from(entry.ok()?.file_name());
+            let (name, ending) = (file.file_stem()?.to_str()?, file.extension()?.to_str()?);
+            let is_data = DATA_SET_ENDINGS.contains(&ending.to_lowercase().as_str()) && !name.starts_with('.');
+            is_data.then(|| (name.to_owned(), file.clone()))
+        })
+    }
+
+    pub fn load(&self, source: &Source) -> Result<Arc<Loaded>> {
+        let (key, label) = match source {
+            Source::DataSet { name, columns } => (self.find(name).map(|file| (file, Some(columns.clone()))), name),
+            Source::Path(path) => (Ok((self.relative(Path::new(path)), None)), path),
+        };
+        key.and_then(|key| self.cached(key)).map_err(|error| error.within(format_args!("{label:?}")))
+    }
+
+    fn find(&self, name: &str) -> Result<PathBuf> {
+        let mut files = self.data_set_files().filter(|(found, _)| found == name);
+        let Some((_, file)) = files.next() else { bail!("there is no such data set") };
+        ensure!(files.next().is_none(), "several files have this name and different endings");
+        Ok(file)
+    }
+
+    /// An absolute path from elsewhere stays as it is, for the folder's handle to refuse.
+    fn relative(&self, path: &Path) -> PathBuf {
+        self.roots.iter().find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path).to_owned()
+    }
+
+    fn cached(&self, key: Key) -> Result<Arc<Loaded>> {
+        let version = self.version(&key.0)?;
+        let entry = {
+            let mut cache = self.cache.lock().expect("never poisoned");
+            // Failed loads leave empty entries, which must not pile up.
+            cache.retain(|_, entry| Arc::strong_count(entry) > 1 || entry.try_lock().is_ok_and(|entry| entry.is_some()));
+            cache.entry(key.clone()).or_default().clone()
+        };
+        let mut entry = entry.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        if let Some((_, loaded)) = entry.as_ref().filter(|(loaded_as, _)| *loaded_as == version) {
+            return Ok(loaded.clone());
+        }
+        *entry = None;
+        let loaded = Arc::new(self.read(&key, version[1].is_some())?);
+        ensure!(self.version(&key.0)? == version, "the file changed while it was read; run the job again");
+        tracing::info!(file = ?key.0, shape = %loaded.cells.shape(), "loaded");
+        *entry = Some((version, loaded.clone()));
+        Ok(loaded)
+    }
+
+    fn version(&self, file: &Path) -> Result<Version> {
+        let stamp = |path: &Path| match self.folder.metadata(path) {
+            Ok(it) if it.is_file() => Ok(Some([it.ino() as i64, it.size() as i64, it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()])),
+            Ok(_) => bail!("it is not a regular file"),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(cause) => Err(unreadable(cause)),
+        };
+        let version = [stamp(file)?, stamp(&file.with_added_extension("mtd"))?];
+        ensure!(version[0].is_some(), "there is no such file in the data folder");
+        Ok(version)
+    }
+
+    fn read(&self, (file, columns): &Key, has_mtd: bool) -> Result<Loaded> {
+        let open = |path: &Path| self.folder.open(path).map(cap_std::fs::File::into_std).map_err(unreadable);
+        let mtd = has_mtd.then(|| format::read_mtd(open(&file.with_added_extension("mtd"))?)).transpose()?;
+        let name = file.to_string_lossy();
+        let contents = match columns.as_deref() {
+            None => format::read(open(file)?, &name, mtd.as_deref(), &format::Options::new())?,
+            Some(columns) => format::read_data_set(open(file)?, &name, mtd.as_deref(), false, Some(columns).filter(|named| !named.is_empty()))?,
+        };
+        let Contents::Matrix { cells, names } = contents else { bail!("it does not hold a matrix") };
+        Ok(Loaded { cells, column_names: names.unwrap_or_default() })
+    }
+}
+
+fn unreadable(cause: io::Error) -> Error {
+    // The folder's handle reports an escape as a denial that does not come from the system.
+    if cause.kind() == io::ErrorKind::PermissionDenied && cause.raw_os_error().is_none() {
+        return Error::new(ErrorKind::Refused, "the path leads outside the data folder")
+            .with_help("give a path relative to the site's data folder, or an absolute one inside it");
+    }
+    Error::invalid(format!("the file cannot be read: {cause}"))
+}
+
+/// Drops the files that no job has open.
+impl memory::Cache for Catalog {
+    fn shrink(&self) {
+        for entry in self.cache.lock().expect("never poisoned").values() {
+            if let Ok(mut entry) = entry.try_lock() {
+                entry.take_if(|(_, loaded)| Arc::strong_count(loaded) == 1);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    fn by_name(name: &str) -> Source {
+        Source::DataSet { name: name.into(), columns: Vec::new() }
+    }
+
+    #[test]
+    fn a_file_is_loaded_once_until_it_changes() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("visits.csv"), "age,bmi\n40,22\n").unwrap();
+        let catalog = Catalog::open(folder.path()).unwrap();
+        assert_eq!(catalog.data_sets(), ["visits"]);
+
+        let first = catalog.load(&by_name("visits")).unwrap();
+        assert!(Arc::ptr_eq(&first, &catalog.load(&by_name("visits")).unwrap()));
+        fs::write(folder.path().join("visits.csv"), "age,bmi\n41,22\n50,30\n").unwrap();
+        assert_eq!(catalog.load(&by_name("visits")).unwrap().cells.stored(), [41.0, 22.0, 50.0, 30.0]);
+        assert_eq!(first.cells.stored(), [40.0, 22.0], "a running job keeps the version that it opened");
+    }
+
+    #[test]
+    fn nothing_outside_the_folder_is_opened() {
+        let top = tempfile::tempdir().unwrap();
+        let (data, secret) = (top.path().join("data"), top.path().join("secret.csv"));
+        fs::create_dir(&data).unwrap();
+        fs::write(&secret, "1,2\n").unwrap();
+        fs::write(data.join("own.csv"), "3,4\n").unwrap();
+        std::os::unix::fs::symlink(&secret, data.join("link.csv")).unwrap();
+        std::os::unix::fs::symlink("..", data.join("up")).unwrap();
+        let catalog = Catalog::open(&data).unwrap();
+
+        let inside = |name: &str| data.join(name).display().to_string();
+        let paths = ["../secret.csv".into(), "../absent.csv".into(), "up/secret.csv".into(), inside("../secret.csv"), secret.display().to_string()];
+        for source in paths.into_iter().map(Source::Path).chain([by_name("link")]) {
+            assert_eq!(catalog.load(&source).err().map(|error| error.kind), Some(ErrorKind::Refused), "{source:?}");
+        }
+        assert_eq!(catalog.load(&Source::Path(inside("own.csv"))).unwrap().cells.stored(), [3.0, 4.0]);
+    }
+}

@@ -1,0 +1,63 @@
+//! Values as a site holds them, and the one door through which they leave.
+
+use std::sync::Arc;
+
+use fedra_common::disclosure::{Exposure, Release};
+use fedra_common::udf::{Reply, ValueId};
+use fedra_common::{Matrix, Result};
+
+use crate::catalog::Loaded;
+
+#[derive(Clone)]
+pub struct Held {
+    pub matrix: Matrix,
+    pub exposure: Exposure,
+    /// Keeps a file in the cache while a job has it open.
+    pub file: Option<Arc<Loaded>>,
+}
+
+/// A reply in the making, whose values can only be added through the release check.
+pub struct Answer {
+    release: Release,
+    reply: Reply,
+}
+
+impl Answer {
+    pub fn new(release: Release) -> Self {
+        Self { release, reply: Reply::default() }
+    }
+
+    pub fn release(&mut self, id: ValueId, value: &Held) {
+        let verdict = match self.release {
+            Release::Rows => Ok(()),
+            Release::Aggregates => value.exposure.may_leave(),
+        };
+        if self.report(id, verdict).is_some() {
+            self.reply.values.push((id, value.matrix.clone()));
+        }
+    }
+
+    /// Passes a success on. A failure goes into the reply and, with its private part, into the site's own log.
+    pub fn report<T>(&mut self, id: ValueId, outcome: Result<T>) -> Option<T> {
+        let error = match outcome {
+            Ok(value) => return Some(value),
+            Err(error) => error,
+        };
+        if self.reply.faults.last().is_none_or(|(_, last)| *last != error) {
+            tracing::warn!(value = id, kind = ?error.kind, reason = ?error.to_string(), "not served");
+        }
+        self.reply.faults.push((id, error));
+        None
+    }
+
+    /// Shapes are not secret. The number of zeros is, so the density is only a power of two.
+    pub fn describe(&mut self, id: ValueId, file: &Loaded) {
+        let shape = file.cells.shape();
+        let density = (file.cells.stored().len().max(1) as f64 / shape.cells().max(1) as f64).log2().ceil().exp2();
+        self.reply.opened.push(fedra_common::udf::Opened { id, shape, density, column_names: file.column_names.clone() });
+    }
+
+    pub fn finish(self, step_times: Vec<std::time::Duration>, busy: std::time::Duration) -> Reply {
+        Reply { step_times, busy, ..self.reply }
+    }
+}

@@ -1,0 +1,69 @@
+//! The gRPC service.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fedra_common::disclosure::Release;
+use fedra_common::{Error, ErrorKind, Result};
+use fedra_proto::site_server::{self, SiteServer};
+use fedra_proto::{self as proto, FromSite, ToSite};
+use tokio::net::TcpListener;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Server, ServerTlsConfig};
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::catalog::Catalog;
+use crate::leases::Leases;
+
+/// tonic sets no limit of its own.
+const MAX_STREAMS_PER_CONNECTION: u32 = 256;
+
+/// What all of a worker's streams share.
+pub struct Site {
+    pub catalog: Arc<Catalog>,
+    pub release: Release,
+    pub leases: Leases,
+}
+
+pub struct Worker(Arc<Site>);
+
+impl Worker {
+    /// How long a session outlives its stream, unless a worker is told otherwise.
+    pub const DEFAULT_LEASE: Duration = Duration::from_secs(10);
+
+    pub fn new(data_folder: &Path, release: Release, lease: Duration) -> Result<Self> {
+        Ok(Self(Arc::new(Site { catalog: Catalog::open(data_folder)?, release, leases: Leases::new(lease) })))
+    }
+
+    /// Serves until the future is dropped. Without `tls`, in plain text and to anyone.
+    pub async fn serve(self, listener: TcpListener, tls: Option<ServerTlsConfig>) -> Result<()> {
+        let failed = |cause: tonic::transport::Error| Error::new(ErrorKind::Unavailable, format!("cannot serve: {cause:?}"));
+        let mut server = Server::builder()
+            .initial_stream_window_size(proto::STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(proto::CONNECTION_WINDOW_BYTES)
+            .max_frame_size(proto::MAX_FRAME_BYTES)
+            .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
+            .http2_keepalive_interval(Some(proto::PING_INTERVAL))
+            .http2_keepalive_timeout(Some(proto::PING_TIMEOUT));
+        if let Some(tls) = tls {
+            server = server.tls_config(tls.timeout(proto::GREETING_TIMEOUT)).map_err(failed)?;
+        }
+        // The server's own setting does not reach a listener that is handed in.
+        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let service = SiteServer::new(self).max_decoding_message_size(proto::MAX_MESSAGE_BYTES);
+        server.serve_with_incoming(service, incoming).await.map_err(failed)
+    }
+}
+
+#[tonic::async_trait]
+impl site_server::Site for Worker {
+    type SessionStream = ReceiverStream<Result<FromSite, Status>>;
+
+    async fn session(&self, request: Request<Streaming<ToSite>>) -> Result<Response<Self::SessionStream>, Status> {
+        let (outbox, replies) = tokio::sync::mpsc::channel(4);
+        tokio::spawn(crate::stream::converse(self.0.clone(), request.into_inner(), outbox));
+        Ok(Response::new(ReceiverStream::new(replies)))
+    }
+}

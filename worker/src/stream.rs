@@ -1,0 +1,164 @@
+//! One stream's conversation: the greeting, then requests in order until it closes or breaks.
+
+use std::sync::Arc;
+
+use fedra_common::udf::{Reply, Request};
+use fedra_common::{Error, ErrorKind, Result, memory, wire};
+use fedra_proto::{FromSite, GREETING_TIMEOUT, PROTOCOL_VERSION, ToSite, Welcome, from_site, to_site};
+use tokio::sync::mpsc;
+use tonic::{Status, Streaming};
+use tracing::Instrument;
+
+use crate::leases::{Lease, Progress};
+use crate::server::Site;
+use crate::session::MAX_STEPS;
+
+/// Work on fewer cells than this takes less time than handing it to another thread would.
+const INLINE_WORK: usize = 1 << 17;
+
+/// How many requests may wait while one runs.
+const QUEUED_REQUESTS: usize = 64;
+
+type Outbox = mpsc::Sender<Result<FromSite, Status>>;
+
+pub async fn converse(site: Arc<Site>, mut inbox: Streaming<ToSite>, outbox: Outbox) {
+    let (lease, holder, span) = match greet(&site, &mut inbox, &outbox).await {
+        Ok(greeted) => greeted,
+        Err(status) => return fail(&outbox, status).await,
+    };
+    let conversation = async {
+        tracing::info!("job connected");
+        let (queue, requests) = mpsc::channel(QUEUED_REQUESTS);
+        let mut holders = lease.holder.subscribe();
+        // Reading goes on while a kernel runs, so that a Close stops it.
+        let is_closed = tokio::select! {
+            closed = read(&mut inbox, queue) => closed,
+            broken = serve(&site, &lease, requests, &outbox) => broken.map(|()| false),
+            _ = async { holders.wait_for(|&latest| latest != holder).await.is_ok() } => Ok(false),
+        };
+        match is_closed {
+            Ok(true) => tracing::info!("job done"),
+            Ok(false) => {
+                tracing::info!("stream lost");
+                drop((inbox, outbox));
+                tokio::time::sleep(site.leases.length).await;
+            }
+            Err(status) => fail(&outbox, status).await,
+        }
+        site.leases.end(&lease, holder);
+    };
+    conversation.instrument(span).await;
+}
+
+/// A peer that has stopped reading is not waited for.
+async fn fail(outbox: &Outbox, status: Status) {
+    tracing::warn!(reason = ?status.message(), "stream rejected");
+    drop(outbox.send_timeout(Err(status), GREETING_TIMEOUT).await);
+}
+
+async fn greet(site: &Site, inbox: &mut Streaming<ToSite>, outbox: &Outbox) -> Result<(Arc<Lease>, u64, tracing::Span), Status> {
+    let first = tokio::time::timeout(GREETING_TIMEOUT, inbox.message()).await.unwrap_or(Ok(None))?;
+    let Some(ToSite { message: Some(to_site::Message::Hello(hello)) }) = first else {
+        return Err(Status::invalid_argument("a stream must start with Hello"));
+    };
+    if hello.protocol_version != PROTOCOL_VERSION {
+        let theirs = hello.protocol_version;
+        let message = format!("it speaks protocol version {PROTOCOL_VERSION}, not {theirs}; upgrade the older side");
+        return Err(Status::failed_precondition(message));
+    }
+    let (lease, holder) = site.leases.take(&hello.session, site.release)?;
+    let welcome = Welcome {
+        session: lease.id.clone(),
+        lease_millis: site.leases.length.as_millis() as u64,
+        acknowledged: lease.progress.lock().await.acknowledged,
+        data_sets: site.catalog.data_sets(),
+        release: fedra_proto::Release::from(site.release).into(),
+        memory_budget_bytes: memory::budget() as u64,
+        max_steps: MAX_STEPS as u32,
+    };
+    // If the peer is gone already, the next read finds out.
+    drop(outbox.send(Ok(FromSite { message: Some(from_site::Message::Welcome(welcome)) })).await);
+    let [job, analyst] = [hello.job, hello.analyst].map(|text| text.chars().take(64).collect::<String>());
+    Ok((lease, holder, tracing::info_span!("job", id = ?job, ?analyst)))
+}
+
+/// Queues requests as they become complete. Returns whether the stream ended with Close.
+async fn read(inbox: &mut Streaming<ToSite>, queue: mpsc::Sender<(u64, Result<Request>)>) -> Result<bool, Status> {
+    let malformed = |error: Error| Status::invalid_argument(format!("malformed request: {}", error.message));
+    let mut arriving: Option<wire::Arriving<Request>> = None;
+    loop {
+        let message = match inbox.message().await {
+            Ok(Some(ToSite { message })) => message,
+            // Bytes that do not decode, or too many of them.
+            Err(status) if matches!(status.code(), tonic::Code::Internal | tonic::Code::OutOfRange) && std::error::Error::source(&status).is_none() => {
+                return Err(malformed(Error::invalid(status.message())));
+            }
+            Ok(None) | Err(_) => return Ok(false),
+        };
+        match (message, &mut arriving) {
+            (Some(to_site::Message::Close(_)), _) => return Ok(true),
+            (Some(to_site::Message::Request(request)), None) => arriving = Some(wire::receive_request(request).map_err(malformed)?),
+            (Some(to_site::Message::Chunk(chunk)), Some(request)) => request.feed(&chunk).map_err(malformed)?,
+            _ => return Err(malformed(Error::invalid("a message is unknown or out of turn"))),
+        }
+        if let Some(request) = arriving.take_if(|request| request.is_complete()) {
+            drop(queue.send((request.number, request.finish())).await);
+        }
+    }
+}
+
+/// Answers requests in order. Returns when the peer no longer listens.
+async fn serve(
+    site: &Arc<Site>,
+    lease: &Arc<Lease>,
+    mut requests: mpsc::Receiver<(u64, Result<Request>)>,
+    outbox: &Outbox,
+) -> Result<(), Status> {
+    while let Some((number, request)) = requests.recv().await {
+        for message in wire::send_reply(number, answer(site, lease, number, request).await?) {
+            if outbox.send(Ok(message)).await.is_err() {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn answer(site: &Arc<Site>, lease: &Arc<Lease>, number: u64, request: Result<Request>) -> Result<Result<Reply>, Status> {
+    let mut progress = lease.progress.clone().lock_owned().await;
+    if number == progress.acknowledged && number > 0 {
+        return Ok(progress.last_reply.clone());
+    }
+    if number != progress.acknowledged + 1 {
+        return Err(Status::invalid_argument(format!("malformed request: number {number} follows {}", progress.acknowledged)));
+    }
+    (progress.acknowledged, progress.last_reply) = (number, Err(Error::new(ErrorKind::Unavailable, "the request was lost")));
+
+    let (site, lease) = (site.clone(), lease.clone());
+    let opens_files = request.as_ref().is_ok_and(|request| !request.opens.is_empty());
+    let prepare = move |progress: &mut Progress| request.and_then(|request| progress.session.prepare(request, &site.catalog));
+    let finish = move |progress: &mut Progress, work: Result<_>| {
+        let work = work.map_err(|error| if error.kind == ErrorKind::Invalid { error.within("malformed request") } else { error });
+        let work = work.inspect_err(|error| tracing::warn!(number, reason = ?error.to_string(), "request rejected"));
+        progress.last_reply = work.map(|work| progress.session.run(work, &lease.cancelled));
+        progress.last_reply.clone()
+    };
+    if opens_files {
+        return off_the_async_threads(move || {
+            let work = prepare(&mut progress);
+            finish(&mut progress, work)
+        })
+        .await;
+    }
+    match prepare(&mut progress) {
+        Ok(work) if work.size() > INLINE_WORK => off_the_async_threads(move || finish(&mut progress, Ok(work))).await,
+        work => Ok(finish(&mut progress, work)),
+    }
+}
+
+/// A panic costs one job and not the daemon.
+async fn off_the_async_threads<T: Send + 'static>(task: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
+    let span = tracing::Span::current();
+    let outcome = tokio::task::spawn_blocking(move || span.in_scope(task)).await;
+    outcome.map_err(|_| Status::internal("the request hit a bug in fedra; the site's log has the details"))
+}
