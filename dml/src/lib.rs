@@ -2,13 +2,14 @@
 //!
 //! `loader` reads a script and the files that it sources, and `parser` turns each into the tree of [`ast`].
 //! The other passes work on that tree in place: `resolve` binds calls and checks names, and `liveness` marks where
-//! each value dies. Nothing here evaluates a script or opens a data file.
+//! each value dies. `infer` serves only [`check`]. Nothing here runs a script or opens a data file.
 
 pub mod ast;
 mod binding;
 pub mod builtins;
 mod diagnostic;
 mod habits;
+mod infer;
 mod lexer;
 mod limits;
 mod liveness;
@@ -20,6 +21,8 @@ mod signature;
 pub mod source;
 mod spelling;
 mod suggest;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use std::path::Path;
@@ -45,7 +48,11 @@ pub fn load_text(name: &str, text: &str, sources: &mut Sources) -> Result<Progra
 
 /// Finds what [`load`] finds, and also errors in sourced functions that nothing calls and in kinds and shapes.
 pub fn check(path: &Path, sources: &mut Sources) -> Vec<Diagnostic> {
-    compile(Script::File(path), sources, Coverage::Everything).err().unwrap_or_default()
+    check_script(Script::File(path), sources)
+}
+
+fn check_script(script: Script, sources: &mut Sources) -> Vec<Diagnostic> {
+    compile(script, sources, Coverage::Everything).and_then(|program| infer::check(&program)).err().unwrap_or_default()
 }
 
 fn compile(script: Script, sources: &mut Sources, coverage: Coverage) -> Result<Program, Vec<Diagnostic>> {

@@ -1,12 +1,12 @@
 //! Shows a diagnostic the way rustc does.
 
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use crate::diagnostic::Diagnostic;
 use crate::source::{Sources, Span};
 
-/// The most characters shown before, within and after a span.
-const CONTEXT: usize = 80;
+/// The most characters shown within and after a span.
+const CONTEXT: usize = 120;
 
 impl Sources {
     /// Plain text with no final line break. Of a span over several lines, only the first is shown.
@@ -23,34 +23,26 @@ impl Sources {
             .iter()
             .map(|(span, note)| self.quote(Group::with_title(Level::NOTE.secondary_title(printable(note))), *span));
         let groups: Vec<_> = [error].into_iter().chain(notes).collect();
-        // Lines are cut already, so the renderer gets room for the widest, which is all tabs.
-        Renderer::plain().term_width(16 * CONTEXT).render(&groups)
+        Renderer::plain().render(&groups)
     }
 
     fn quote<'a>(&self, group: Group<'a>, span: Span) -> Group<'a> {
         let line = self.line(span);
         let length = line.rest.floor_char_boundary(span.end.saturating_sub(span.start) as usize);
         let (marked, after) = line.rest.split_at(length);
-        let (before, marked, after) = (tail(line.before), head(marked), head(after));
+        // The renderer counts the column from the start of the line, so it cuts that side itself.
+        let (before, marked, after) = (printable(line.before), head(marked), head(after));
         let snippet = Snippet::source(format!("{before}{marked}{after}"))
+            .path(printable(self.location(span).file))
             .line_start(line.number)
             .annotation(AnnotationKind::Primary.span(before.len()..before.len() + marked.len()));
-        // A snippet would count its column in the cut line, so the place is given separately.
-        let place = self.location(span);
-        group.element(Origin::path(printable(place.file)).line(place.line).char_column(place.column)).element(snippet)
+        group.element(snippet)
     }
 }
 
 fn head(text: &str) -> String {
     match text.char_indices().nth(CONTEXT) {
         Some((cut, _)) => printable(&text[..cut]) + "...",
-        None => printable(text),
-    }
-}
-
-fn tail(text: &str) -> String {
-    match text.char_indices().nth_back(CONTEXT) {
-        Some((cut, _)) => format!("...{}", printable(&text[cut..])),
         None => printable(text),
     }
 }

@@ -65,15 +65,30 @@ impl Parser<'_> {
             let error = Diagnostic::new("a parameter or result needs a type and a name").at(self.next().span);
             return Err(self.error(error.with_help("write, for example, `Double x` or `Matrix[Double] X`")));
         }
-        let kind = self.type_name()?;
-        // The type of the cells or entries is not enforced.
-        if matches!(kind, Type::Matrix | Type::Frame | Type::List) && self.eat(Kind::OpenBracket) {
-            self.type_name()?;
-            self.expect(Kind::CloseBracket, "`]`")?;
-        }
+        let kind = self.full_type()?;
         let span = self.next().span;
         let slot = self.target()?;
         Ok(Parameter { name: self.text(span).to_owned(), slot, kind, default: None, span })
+    }
+
+    /// `Double`, `Scalar[Double]`, `Matrix[Double]`. The type of cells or entries is not enforced.
+    fn full_type(&mut self) -> Parsed<Type> {
+        if self.at_word("Scalar") || self.at_word("scalar") {
+            self.take();
+            return self.bracketed_type();
+        }
+        let kind = self.type_name()?;
+        if matches!(kind, Type::Matrix | Type::Frame | Type::List) && self.at(Kind::OpenBracket) {
+            self.bracketed_type()?;
+        }
+        Ok(kind)
+    }
+
+    fn bracketed_type(&mut self) -> Parsed<Type> {
+        self.expect(Kind::OpenBracket, "`[`")?;
+        let kind = self.type_name()?;
+        self.expect(Kind::CloseBracket, "`]`")?;
+        Ok(kind)
     }
 
     fn type_name(&mut self) -> Parsed<Type> {
