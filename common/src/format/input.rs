@@ -70,10 +70,24 @@ pub struct Block {
     /// The position in the decoded file.
     pub offset: usize,
     pub first_line: usize,
-    pub line_breaks: usize,
+    line_breaks: usize,
 }
 
 impl Block {
+    /// The number of lines, a last one with no line break included.
+    pub fn lines(&self) -> usize {
+        self.line_breaks + self.missing_line_break()
+    }
+
+    /// The length that the text would have if its last line were ended.
+    pub fn bytes(&self) -> usize {
+        self.text.len() + self.missing_line_break()
+    }
+
+    fn missing_line_break(&self) -> usize {
+        self.text.last().is_some_and(|last| !b"\r\n".contains(last)).into()
+    }
+
     pub fn truncate(&mut self, len: usize) {
         self.line_breaks -= count_line_breaks(self.text.get(len..).unwrap_or_default());
         self.text.truncate(len);
@@ -139,7 +153,9 @@ impl<'a, F: Fn(&[u8]) -> Option<usize>> Blocks<'a, F> {
         }
         text.truncate(len);
         if memchr(0, &text).is_some() {
-            bail!("the file is not text: it may be compressed, a workbook, or UTF-16 with no byte-order mark");
+            bail!(
+                "the file has a NUL byte, so it is not text: it may be compressed, a workbook, or UTF-16 with no byte-order mark"
+            );
         }
         Ok(text)
     }

@@ -74,6 +74,8 @@ pub struct Settings {
     pub decimal_mark: Option<u8>,
     /// Lines to ignore at the top.
     pub skip: Option<usize>,
+    /// Whether the last line is to be ignored.
+    pub footer: Option<bool>,
     pub fill: Option<bool>,
     pub default: Option<f64>,
     pub missing_marks: Vec<String>,
@@ -137,6 +139,7 @@ impl Settings {
             "indSep" => self.index_separator = Some(option.separator()?),
             "dec" => self.decimal_mark = Some(option.one_of(&[(".", b'.'), (",", b',')])?),
             "skip" => self.skip = option.count()?,
+            "footer" => self.footer = Some(option.flag()?),
             "fill" => self.fill = Some(option.flag()?),
             "default" => self.default = Some(option.number()?),
             "naStrings" => self.missing_marks = option.texts(),
@@ -145,7 +148,7 @@ impl Settings {
             _ => {
                 return Err(Error::invalid(format!("there is no option `{key}`")).with_help(
                     "the options are data_type, value_type, format, rows, cols, nnz, schema, header, sep, indSep, dec, \
-                     skip, fill, default, naStrings, sparse and description",
+                     skip, footer, fill, default, naStrings, sparse and description",
                 ));
             }
         }

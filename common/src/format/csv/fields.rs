@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 use memchr::memchr;
 
+use super::number::Notation;
 use crate::format::input::{split_line, whole_lines};
 use crate::{Error, Result};
 
@@ -70,10 +71,15 @@ impl<'a> Fields<'a> {
 
     /// Takes the next field if it is a number and nothing else. This spares most fields a search for their end.
     #[inline]
-    pub fn plain_number(&mut self) -> Option<f64> {
-        let (number, len) = fast_float2::parse_partial(self.rest).ok()?;
-        let rest = &self.rest[len..];
-        rest.first().is_none_or(|&byte| ends_field(byte, self.separator)).then(|| {
+    pub fn plain_number(&mut self, notation: Notation) -> Option<f64> {
+        let quote = usize::from(self.rest.first() == Some(&b'"'));
+        let (number, len) = notation.parse_start(&self.rest[quote..])?;
+        let rest = &self.rest[quote + len..];
+        let rest = if quote == 0 { rest } else { rest.strip_prefix(b"\"")? };
+        // Outside quotes, a comma that separates fields is no decimal mark.
+        let is_whole_field = rest.first().is_none_or(|&byte| ends_field(byte, self.separator))
+            && (quote == 1 || notation.decimal_mark != self.separator);
+        is_whole_field.then(|| {
             self.rest = rest;
             number
         })
@@ -119,8 +125,10 @@ pub fn whole_records(text: &[u8], separator: u8) -> Option<usize> {
     // Only quotes need a look, so a text with none takes one search.
     let (mut end, mut at) = (None, 0);
     loop {
-        let quote = memchr(b'"', &text[at..]).map_or(text.len(), |len| at + len);
-        end = whole_lines(&text[at..quote]).map(|len| at + len).or(end);
+        let quote = next_quote(&text[at..]).map_or(text.len(), |len| at + len);
+        if text[at..quote] != [separator] {
+            end = whole_lines(&text[at..quote]).map(|len| at + len).or(end);
+        }
         if quote == text.len() {
             return end;
         }
@@ -138,12 +146,18 @@ pub fn whole_records(text: &[u8], separator: u8) -> Option<usize> {
 fn closing_quote(text: &[u8]) -> Option<usize> {
     let mut at = 0;
     loop {
-        at += memchr(b'"', &text[at..])?;
+        at += next_quote(&text[at..])?;
         if text.get(at + 1) != Some(&b'"') {
             return Some(at);
         }
         at += 2;
     }
+}
+
+/// Where there are quotes they come thick, and a look at the next few bytes costs less than starting a vector search.
+#[inline]
+fn next_quote(text: &[u8]) -> Option<usize> {
+    text.iter().take(16).position(|&byte| byte == b'"').or_else(|| memchr(b'"', text))
 }
 
 #[inline]

@@ -35,6 +35,10 @@ pub struct Record<'a> {
 }
 
 impl Record<'_> {
+    fn text(&self, col: usize) -> &[u8] {
+        self.fields.get(col).map_or(&[], |field| field.trimmed())
+    }
+
     fn filled(&self) -> impl Iterator<Item = &[u8]> {
         self.fields.iter().map(|field| field.trimmed()).filter(|text| !text.is_empty())
     }
@@ -89,10 +93,23 @@ impl<'a> Layout<'a> {
         Ok(Self { separator, width: width.max(is_blank_column.into()), header, sample, start: position(data) })
     }
 
-    /// Whether a column has no name and no data, like the one that a separator at the end of each line makes.
-    pub fn is_margin(&self, col: usize) -> bool {
-        let is_empty = |record: &Record| record.fields.get(col).is_none_or(|field| field.trimmed().is_empty());
-        self.header.as_ref().is_some_and(is_empty) && self.sample.iter().all(is_empty)
+    /// The columns with no name and no data, like the one that a separator at the end of each line makes.
+    pub fn margins(&self, settings: &Settings, wanted: Option<&[String]>) -> Result<Vec<usize>> {
+        let is_empty = |col| self.header.iter().chain(&self.sample).all(|record| record.text(col).is_empty());
+        let last = self.width.saturating_sub(1);
+        Ok(match settings.cols {
+            Some(cols) if cols == self.width => Vec::new(),
+            _ if self.header.is_some() => (0..self.width).filter(|&col| is_empty(col)).collect(),
+            _ if last == 0 || !is_empty(last) => Vec::new(),
+            Some(_) => vec![last],
+            None if settings.is_as_saved() && wanted.is_none() => {
+                return Err(Error::invalid(
+                    "it is unclear whether the last column is missing values or no column at all",
+                )
+                .with_help("the first rows all end in a separator: state `cols`, or add a header"));
+            }
+            None => Vec::new(),
+        })
     }
 
     /// How the numbers in the given columns are written.
@@ -103,10 +120,7 @@ impl<'a> Layout<'a> {
         if !settings.is_data_set {
             return Ok(Notation::POINT);
         }
-        let cells = || {
-            let fields = self.sample.iter().flat_map(|record| columns.iter().filter_map(|&col| record.fields.get(col)));
-            fields.map(|field| field.trimmed())
-        };
+        let cells = || self.sample.iter().flat_map(|record| columns.iter().map(|&col| record.text(col)));
         let proves = |notation: Notation, other: Notation| {
             cells().any(|cell| notation.parse(cell).is_some() && other.with_groups().parse(cell).is_none())
         };
@@ -121,7 +135,7 @@ impl<'a> Layout<'a> {
             number::is_number_somehow(cell) && (cell.contains(&b',') || self.separator == b';' && cell.contains(&b'.'))
         };
         match cells().find(is_open) {
-            Some(cell) => Err(super::unclear_notation().with_private(String::from_utf8_lossy(cell))),
+            Some(cell) => Err(number::unclear_notation().with_private(String::from_utf8_lossy(cell))),
             None => Ok(Notation::POINT),
         }
     }
@@ -193,7 +207,7 @@ struct Guide<'a> {
 
 impl Guide<'_> {
     fn looks(&self, record: &Record, col: usize) -> Looks {
-        let text = record.fields.get(col).map_or(&[][..], |field| field.trimmed());
+        let text = record.text(col);
         if text.is_empty() || self.settings.is_missing_mark(text) {
             Looks::Missing
         } else if number::is_number_somehow(text) || Notation::POINT.parse(text).or(number::boolean(text)).is_some() {
@@ -247,7 +261,13 @@ impl Guide<'_> {
             return Ok(false);
         }
         let may_hold_text = self.settings.data_type == Some(DataType::Frame) && self.wanted.is_none();
+        let lacks_name = |col| top.text(col).is_empty() && below.iter().any(|record| !record.text(col).is_empty());
         match (self.has_text_over_numbers(top, below), self.has(top, Looks::Number)) {
+            // Only the first column may lack a name: pandas and R put row labels there.
+            (true, false) if self.wanted.is_none() && (1..top.fields.len()).any(lacks_name) => Err(Error::invalid(
+                "it is unclear whether the first row is a header or a title: some columns have no name",
+            )
+            .with_help("state `header` as true, or state the lines above the table with `skip`")),
             (true, false) => Ok(true),
             (false, true) if !is_numbered(top) => Ok(false),
             (false, false) if below.is_empty() || !may_hold_text => Ok(self.has(top, Looks::Text)),

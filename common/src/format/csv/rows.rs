@@ -36,18 +36,18 @@ pub struct RowParser<'a> {
 }
 
 impl RowParser<'_> {
-    /// No fewer than the rows of a block. Each takes a line, and a byte for every field.
-    pub fn most_rows(&self, block: &Block) -> usize {
-        let is_unfinished = block.text.last().is_some_and(|last| !b"\r\n".contains(last));
-        (block.line_breaks + usize::from(is_unfinished)).min((block.text.len() + 1) / self.targets.len().max(1))
+    /// No fewer than the rows in a text. Each takes a line, and a byte for every field.
+    pub fn most_rows(&self, lines: usize, bytes: usize) -> usize {
+        lines.min(bytes / self.targets.len().max(1))
     }
 
     /// Fills the first rows of `cells`, which has room for [`Self::most_rows`], and gives their number.
     pub fn parse(&self, block: &Block, cells: &mut Cells) -> Result<usize> {
         let marks = &self.settings.missing_marks;
-        let numbers_are_plain = self.notation.decimal_mark == b'.'
-            && !marks.iter().any(|mark| mark.parse().is_ok_and(|number: f64| !number.is_nan()));
-        let (most_rows, mut rows) = (self.most_rows(block), 0);
+        // A number that means missing, such as -999, has to be compared as text.
+        let numbers_are_plain =
+            !marks.iter().any(|mark| self.notation.parse(mark.as_bytes()).is_some_and(|n| !n.is_nan()));
+        let (most_rows, mut rows) = (self.most_rows(block.lines(), block.bytes()), 0);
         let mut fields = Fields::new(&block.text, self.separator);
         while !fields.rest.is_empty() {
             if self.targets.len() != 1 && fields.skip_empty_line(self.settings.is_as_saved()) {
@@ -83,7 +83,7 @@ impl RowParser<'_> {
             }
             if let Target::Matrix(col) = target
                 && numbers_are_plain
-                && let Some(number) = fields.plain_number()
+                && let Some(number) = fields.plain_number(self.notation)
             {
                 cells.numbers[first + col] = number;
             } else {
@@ -97,7 +97,7 @@ impl RowParser<'_> {
             goes_on = fields.advance();
         }
         if goes_on {
-            // With no columns to go by, the fault is in the first record.
+            // Bad quoting in the very first record leaves no columns, and is the better thing to report.
             fields.field()?;
             return Err(ragged("more"));
         }
@@ -148,7 +148,7 @@ impl RowParser<'_> {
     #[cold]
     fn not_a_number(&self, text: &[u8]) -> Error {
         if number::is_number_somehow(text) {
-            return super::unclear_notation();
+            return number::unclear_notation();
         }
         let columns = if self.settings.is_data_set { "leave the column out" } else { "use data_type=\"frame\"" };
         Error::invalid("a cell holds text, not a number").with_help(format!(

@@ -70,6 +70,10 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
         ("a;b\n1.234;2\n", "dec=", json!({"dec": ","}), "a b | 1234 2"),
         ("a,b\n\"1,234.5\",\u{2212}2\n", "dec=", json!({"dec": "."}), "a b | 1234.5 -2"),
         ("a\n1,5\n2,25\n", "`dec`", json!({"sep": ";"}), "a | 1.5 | 2.25"),
+        ("Doses,\n1,2\n", "`skip`", json!({"skip": 1}), "1 2"),
+        ("1,2,\n3,4,\n", "`cols`", json!({"cols": 2}), "1 2 | 3 4"),
+        ("1,2,\n3,4,\n", "`cols`", json!({"cols": 3}), "1 2 NaN | 3 4 NaN"),
+        ("a,b\r\n1,2\r\nTotal:,2\r\n,\r\n", "`footer`", json!({"footer": true}), "a b | 1 2"),
         ("Doses\na\n1\n", "`skip`", json!({"skip": 1}), "a | 1"),
     ] {
         fails(data_set(text), option);
