@@ -114,7 +114,9 @@ impl Exposure {
             }
             Op::Cross { .. } => Self::after(&Op::Product, &[inputs[0].transposed(), inputs[1]], shape)?,
             Op::Transpose => inputs[0].transposed(),
-            Op::Assign { .. } => cellwise().map(|both| Self { rows: both.rows.indexed(), cols: both.cols.indexed() })?,
+            Op::Assign { .. } => {
+                cellwise().map(|both| Self { rows: both.rows.indexed(), cols: both.cols.indexed() })?
+            }
             Op::Bind(Axis::Rows) => Self { rows: joined(rows), cols: aligned(cols)? },
             Op::Bind(Axis::Cols) => Self { rows: aligned(rows)?, cols: joined(cols) },
             Op::Reshape(_) => match inputs[0] {

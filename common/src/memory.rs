@@ -14,7 +14,8 @@ static CHARGED: AtomicUsize = AtomicUsize::new(0);
 
 /// By default four fifths of the machine or container, which leaves room for what is not charged.
 static BUDGET: LazyLock<AtomicUsize> = LazyLock::new(|| {
-    let system = System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
+    let system =
+        System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
     let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
     AtomicUsize::new(total as usize / 5 * 4)
 });
@@ -62,7 +63,8 @@ impl Reservation {
         match charged {
             Ok(_) => Ok(Self(bytes)),
             Err(_) => {
-                let [needed, free, all] = [bytes, available(), budget()].map(|bytes| ByteSize(bytes as u64).display().si());
+                let [needed, free, all] =
+                    [bytes, available(), budget()].map(|bytes| ByteSize(bytes as u64).display().si());
                 let message = format!("not enough memory: this needs {needed}, and {free} of the {all} budget is free");
                 Err(Error::new(ErrorKind::TooLarge, message))
             }

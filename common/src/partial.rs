@@ -80,7 +80,9 @@ impl Partial {
     pub fn finish(self) -> Result<Matrix> {
         match self.kind {
             Kind::Fold(..) => Ok(fold::finish(&*self.state.to_dense()?)?.into()),
-            Kind::Moments(reduction, _) => Ok(moments::finish(reduction, &*self.state.to_dense()?, self.result)?.into()),
+            Kind::Moments(reduction, _) => {
+                Ok(moments::finish(reduction, &*self.state.to_dense()?, self.result)?.into())
+            }
             Kind::Cross { symmetric: true } => cross::mirror(self.state),
             Kind::Cross { symmetric: false } => Ok(self.state),
         }

@@ -20,7 +20,8 @@ impl Table {
 
 impl fmt::Display for Table {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let width = |col: usize| self.rows.iter().filter_map(|row| Some(row.get(col)?.chars().count())).max().unwrap_or(0);
+        let width =
+            |col: usize| self.rows.iter().filter_map(|row| Some(row.get(col)?.chars().count())).max().unwrap_or(0);
         let widths: Vec<usize> = (0..self.rows[0].len()).map(width).collect();
         for row in &self.rows {
             let line: String = row.iter().zip(&widths).map(|(cell, &width)| format!("  {cell:width$}")).collect();

@@ -31,7 +31,10 @@ pub struct Open {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
     /// With no columns named, all of them.
-    DataSet { name: String, columns: Vec<String> },
+    DataSet {
+        name: String,
+        columns: Vec<String>,
+    },
     Path(String),
 }
 

@@ -81,7 +81,7 @@ builtins! {
     Mean "mean | avg" "x, w?" 1
     Var "var" "x" 1
     Sd "sd" "x" 1
-    Moment "moment" "x, w, k?" 1
+    Moment "moment" "x, w?, k?" 1
     Cov "cov" "x, y, w?" 1
     RowSums "rowSums" "x" 1
     RowProds "rowProds" "x" 1

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use fedra_common::disclosure::Release;
+use fedra_common::{Error, ErrorKind};
 
 /// A position in a job's list of sites.
 pub type SiteId = usize;
@@ -19,6 +20,18 @@ pub struct SiteProfile {
     pub latency: f64,
     /// In bytes a second.
     pub bandwidth: f64,
+}
+
+impl SiteProfile {
+    /// An error of this site's, as the analyst sees it.
+    pub fn attribute(&self, error: Error) -> Error {
+        match error.kind {
+            ErrorKind::Refused | ErrorKind::TooLarge => {
+                Error { kind: ErrorKind::Refused, ..error.within(format_args!("site {} refuses", self.name)) }
+            }
+            _ => error.within(format_args!("site {}", self.name)),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,7 +61,10 @@ impl FederationMap {
     }
 
     /// The ranges that hold some of `rows`: the position and site of each, and which of its own rows those are.
-    pub fn overlaps(&self, rows: std::ops::Range<usize>) -> impl Iterator<Item = (usize, SiteId, std::ops::Range<usize>)> {
+    pub fn overlaps(
+        &self,
+        rows: std::ops::Range<usize>,
+    ) -> impl Iterator<Item = (usize, SiteId, std::ops::Range<usize>)> {
         self.spans().enumerate().filter_map(move |(position, (site, span))| {
             let (start, end) = (rows.start.max(span.start), rows.end.min(span.end));
             (start < end).then(|| (position, site, start - span.start..end - span.start))

@@ -39,7 +39,11 @@ impl Catalog {
     pub fn open(folder: &Path) -> Result<Arc<Self>> {
         let open = || {
             let roots = [std::path::absolute(folder)?, folder.canonicalize()?];
-            Ok(Self { folder: Dir::open_ambient_dir(folder, cap_std::ambient_authority())?, roots, cache: Mutex::default() })
+            Ok(Self {
+                folder: Dir::open_ambient_dir(folder, cap_std::ambient_authority())?,
+                roots,
+                cache: Mutex::default(),
+            })
         };
         let catalog = Arc::new(open().map_err(|cause: io::Error| {
             Error::new(ErrorKind::Usage, format!("cannot open the data folder {}: {cause}", folder.display()))
@@ -86,7 +90,8 @@ impl Catalog {
         let entry = {
             let mut cache = self.cache.lock().expect("never poisoned");
             // Failed loads leave empty entries, which must not pile up.
-            cache.retain(|_, entry| Arc::strong_count(entry) > 1 || entry.try_lock().is_ok_and(|entry| entry.is_some()));
+            cache
+                .retain(|_, entry| Arc::strong_count(entry) > 1 || entry.try_lock().is_ok_and(|entry| entry.is_some()));
             cache.entry(key.clone()).or_default().clone()
         };
         let mut entry = entry.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
@@ -103,7 +108,9 @@ impl Catalog {
 
     fn version(&self, file: &Path) -> Result<Version> {
         let stamp = |path: &Path| match self.folder.metadata(path) {
-            Ok(it) if it.is_file() => Ok(Some([it.ino() as i64, it.size() as i64, it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()])),
+            Ok(it) if it.is_file() => {
+                Ok(Some([it.ino() as i64, it.size() as i64, it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()]))
+            }
             Ok(_) => bail!("it is not a regular file"),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(cause) => Err(unreadable(cause)),
@@ -119,7 +126,13 @@ impl Catalog {
         let name = file.to_string_lossy();
         let contents = match columns.as_deref() {
             None => format::read(open(file)?, &name, mtd.as_deref(), &format::Options::new())?,
-            Some(columns) => format::read_data_set(open(file)?, &name, mtd.as_deref(), false, Some(columns).filter(|named| !named.is_empty()))?,
+            Some(columns) => format::read_data_set(
+                open(file)?,
+                &name,
+                mtd.as_deref(),
+                false,
+                Some(columns).filter(|named| !named.is_empty()),
+            )?,
         };
         let Contents::Matrix { cells, names } = contents else { bail!("it does not hold a matrix") };
         Ok(Loaded { cells, column_names: names.unwrap_or_default() })
@@ -182,7 +195,13 @@ mod tests {
         let catalog = Catalog::open(&data).unwrap();
 
         let inside = |name: &str| data.join(name).display().to_string();
-        let paths = ["../secret.csv".into(), "../absent.csv".into(), "up/secret.csv".into(), inside("../secret.csv"), secret.display().to_string()];
+        let paths = [
+            "../secret.csv".into(),
+            "../absent.csv".into(),
+            "up/secret.csv".into(),
+            inside("../secret.csv"),
+            secret.display().to_string(),
+        ];
         for source in paths.into_iter().map(Source::Path).chain([by_name("link")]) {
             assert_eq!(catalog.load(&source).err().map(|error| error.kind), Some(ErrorKind::Refused), "{source:?}");
         }

@@ -13,7 +13,7 @@ pub struct Held {
     pub matrix: Matrix,
     pub exposure: Exposure,
     /// Keeps a file in the cache while a job has it open.
-    pub file: Option<Arc<Loaded>>,
+    pub _file: Option<Arc<Loaded>>,
 }
 
 /// A reply in the making, whose values can only be added through the release check.
@@ -54,7 +54,12 @@ impl Answer {
     pub fn describe(&mut self, id: ValueId, file: &Loaded) {
         let shape = file.cells.shape();
         let density = (file.cells.stored().len().max(1) as f64 / shape.cells().max(1) as f64).log2().ceil().exp2();
-        self.reply.opened.push(fedra_common::udf::Opened { id, shape, density, column_names: file.column_names.clone() });
+        self.reply.opened.push(fedra_common::udf::Opened {
+            id,
+            shape,
+            density,
+            column_names: file.column_names.clone(),
+        });
     }
 
     pub fn finish(self, step_times: Vec<std::time::Duration>, busy: std::time::Duration) -> Reply {

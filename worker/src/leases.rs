@@ -49,7 +49,8 @@ impl Leases {
         } else if sessions.len() >= MAX_SESSIONS {
             return Err(Status::resource_exhausted(format!("it already runs {MAX_SESSIONS} jobs, which is its limit")));
         } else {
-            let progress = Progress { session: Session::new(release), acknowledged: 0, last_reply: Ok(Reply::default()) };
+            let progress =
+                Progress { session: Session::new(release), acknowledged: 0, last_reply: Ok(Reply::default()) };
             let lease = Arc::new(Lease {
                 id: format!("{:032x}", rand::random::<u128>()),
                 cancelled: AtomicBool::new(false),

@@ -39,7 +39,8 @@ impl Worker {
 
     /// Serves until the future is dropped. Without `tls`, in plain text and to anyone.
     pub async fn serve(self, listener: TcpListener, tls: Option<ServerTlsConfig>) -> Result<()> {
-        let failed = |cause: tonic::transport::Error| Error::new(ErrorKind::Unavailable, format!("cannot serve: {cause:?}"));
+        let failed =
+            |cause: tonic::transport::Error| Error::new(ErrorKind::Unavailable, format!("cannot serve: {cause:?}"));
         let mut server = Server::builder()
             .initial_stream_window_size(proto::STREAM_WINDOW_BYTES)
             .initial_connection_window_size(proto::CONNECTION_WINDOW_BYTES)

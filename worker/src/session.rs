@@ -61,10 +61,10 @@ impl Session {
         for Open { id, source } in opens {
             let Some(file) = answer.report(id, catalog.load(&source)) else { continue };
             answer.describe(id, &file);
-            self.values.insert(id, Held { matrix: file.cells.clone(), exposure: Exposure::RECORDS, file: Some(file) });
+            self.values.insert(id, Held { matrix: file.cells.clone(), exposure: Exposure::RECORDS, _file: Some(file) });
         }
         for (id, matrix) in operands {
-            self.values.insert(id, Held { exposure: Exposure::of_operand(&matrix), matrix, file: None });
+            self.values.insert(id, Held { exposure: Exposure::of_operand(&matrix), matrix, _file: None });
         }
 
         let (mut evaluation, mut exposures) = (Evaluation::default(), HashMap::new());
@@ -91,7 +91,15 @@ impl Session {
             }
         }
         ensure!(!keep.iter().any(|id| partials.contains(id)), "a partial result cannot be kept");
-        Ok(Work { started, evaluation, steps: steps.iter().map(|step| step.id).collect(), exposures, keep, fetch, answer })
+        Ok(Work {
+            started,
+            evaluation,
+            steps: steps.iter().map(|step| step.id).collect(),
+            exposures,
+            keep,
+            fetch,
+            answer,
+        })
     }
 
     pub fn run(&mut self, work: Work, cancelled: &AtomicBool) -> Reply {
@@ -100,7 +108,7 @@ impl Session {
         let mut results = HashMap::new();
         for &id in &steps {
             let matrix = evaluation.outcome(id).and_then(|outcome| answer.report(id, outcome.clone()));
-            results.extend(matrix.map(|matrix| (id, Held { matrix, exposure: exposures[&id], file: None })));
+            results.extend(matrix.map(|matrix| (id, Held { matrix, exposure: exposures[&id], _file: None })));
         }
         for id in fetch {
             results.get(&id).or(self.values.get(&id)).into_iter().for_each(|value| answer.release(id, value));

@@ -56,7 +56,11 @@ async fn fail(outbox: &Outbox, status: Status) {
     drop(outbox.send_timeout(Err(status), GREETING_TIMEOUT).await);
 }
 
-async fn greet(site: &Site, inbox: &mut Streaming<ToSite>, outbox: &Outbox) -> Result<(Arc<Lease>, u64, tracing::Span), Status> {
+async fn greet(
+    site: &Site,
+    inbox: &mut Streaming<ToSite>,
+    outbox: &Outbox,
+) -> Result<(Arc<Lease>, u64, tracing::Span), Status> {
     let first = tokio::time::timeout(GREETING_TIMEOUT, inbox.message()).await.unwrap_or(Ok(None))?;
     let Some(ToSite { message: Some(to_site::Message::Hello(hello)) }) = first else {
         return Err(Status::invalid_argument("a stream must start with Hello"));
@@ -90,14 +94,19 @@ async fn read(inbox: &mut Streaming<ToSite>, queue: mpsc::Sender<(u64, Result<Re
         let message = match inbox.message().await {
             Ok(Some(ToSite { message })) => message,
             // Bytes that do not decode, or too many of them.
-            Err(status) if matches!(status.code(), tonic::Code::Internal | tonic::Code::OutOfRange) && std::error::Error::source(&status).is_none() => {
+            Err(status)
+                if matches!(status.code(), tonic::Code::Internal | tonic::Code::OutOfRange)
+                    && std::error::Error::source(&status).is_none() =>
+            {
                 return Err(malformed(Error::invalid(status.message())));
             }
             Ok(None) | Err(_) => return Ok(false),
         };
         match (message, &mut arriving) {
             (Some(to_site::Message::Close(_)), _) => return Ok(true),
-            (Some(to_site::Message::Request(request)), None) => arriving = Some(wire::receive_request(request).map_err(malformed)?),
+            (Some(to_site::Message::Request(request)), None) => {
+                arriving = Some(wire::receive_request(request).map_err(malformed)?)
+            }
             (Some(to_site::Message::Chunk(chunk)), Some(request)) => request.feed(&chunk).map_err(malformed)?,
             _ => return Err(malformed(Error::invalid("a message is unknown or out of turn"))),
         }
@@ -124,21 +133,32 @@ async fn serve(
     Ok(())
 }
 
-async fn answer(site: &Arc<Site>, lease: &Arc<Lease>, number: u64, request: Result<Request>) -> Result<Result<Reply>, Status> {
+async fn answer(
+    site: &Arc<Site>,
+    lease: &Arc<Lease>,
+    number: u64,
+    request: Result<Request>,
+) -> Result<Result<Reply>, Status> {
     let mut progress = lease.progress.clone().lock_owned().await;
     if number == progress.acknowledged && number > 0 {
         return Ok(progress.last_reply.clone());
     }
     if number != progress.acknowledged + 1 {
-        return Err(Status::invalid_argument(format!("malformed request: number {number} follows {}", progress.acknowledged)));
+        return Err(Status::invalid_argument(format!(
+            "malformed request: number {number} follows {}",
+            progress.acknowledged
+        )));
     }
-    (progress.acknowledged, progress.last_reply) = (number, Err(Error::new(ErrorKind::Unavailable, "the request was lost")));
+    (progress.acknowledged, progress.last_reply) =
+        (number, Err(Error::new(ErrorKind::Unavailable, "the request was lost")));
 
     let (site, lease) = (site.clone(), lease.clone());
     let opens_files = request.as_ref().is_ok_and(|request| !request.opens.is_empty());
-    let prepare = move |progress: &mut Progress| request.and_then(|request| progress.session.prepare(request, &site.catalog));
+    let prepare =
+        move |progress: &mut Progress| request.and_then(|request| progress.session.prepare(request, &site.catalog));
     let finish = move |progress: &mut Progress, work: Result<_>| {
-        let work = work.map_err(|error| if error.kind == ErrorKind::Invalid { error.within("malformed request") } else { error });
+        let work = work
+            .map_err(|error| if error.kind == ErrorKind::Invalid { error.within("malformed request") } else { error });
         let work = work.inspect_err(|error| tracing::warn!(number, reason = ?error.to_string(), "request rejected"));
         progress.last_reply = work.map(|work| progress.session.run(work, &lease.cancelled));
         progress.last_reply.clone()

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::{memchr, memchr_iter, memchr2, memrchr2};
@@ -26,6 +27,13 @@ pub fn at_line(error: Error, line: usize, text: &[u8]) -> Error {
 
 pub fn utf8(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|_| Error::invalid("the text is not UTF-8").with_help("save the file as UTF-8"))
+}
+
+/// Looks first, since opening a pipe waits for its other end.
+pub fn open(path: &Path) -> Result<File> {
+    let failed = |cause: io::Error| Error::invalid(cause.to_string());
+    ensure!(path.metadata().map_err(failed)?.is_file(), "not a regular file");
+    File::open(path).map_err(failed)
 }
 
 /// The file at its start, if it is a regular one. A pipe or a device could block or never end.
@@ -70,10 +78,24 @@ pub struct Block {
     /// The position in the decoded file.
     pub offset: usize,
     pub first_line: usize,
-    pub line_breaks: usize,
+    line_breaks: usize,
 }
 
 impl Block {
+    /// The number of lines, a last one with no line break included.
+    pub fn lines(&self) -> usize {
+        self.line_breaks + self.missing_line_break()
+    }
+
+    /// The length that the text would have if its last line were ended.
+    pub fn bytes(&self) -> usize {
+        self.text.len() + self.missing_line_break()
+    }
+
+    fn missing_line_break(&self) -> usize {
+        self.text.last().is_some_and(|last| !b"\r\n".contains(last)).into()
+    }
+
     pub fn truncate(&mut self, len: usize) {
         self.line_breaks -= count_line_breaks(self.text.get(len..).unwrap_or_default());
         self.text.truncate(len);
@@ -139,7 +161,9 @@ impl<'a, F: Fn(&[u8]) -> Option<usize>> Blocks<'a, F> {
         }
         text.truncate(len);
         if memchr(0, &text).is_some() {
-            bail!("the file is not text: it may be compressed, a workbook, or UTF-16 with no byte-order mark");
+            bail!(
+                "the file has a NUL byte, so it is not text: it may be compressed, a workbook, or UTF-16 with no byte-order mark"
+            );
         }
         Ok(text)
     }

@@ -1,6 +1,6 @@
 //! Reading and writing files. `docs/files.md` describes the formats and their options.
 //!
-//! The readers take open files and open nothing themselves, since a worker must control what is opened. Their errors
+//! The readers take open files, since a worker must control what is opened. Their errors
 //! name a cause and no path; the line and its text go in [`Error::private`].
 
 mod binary;
@@ -65,6 +65,17 @@ pub fn read_data_set(
     columns: Option<&[String]>,
 ) -> Result<Contents> {
     read_with(file, name, &Settings::new(mtd, &Options::new())?.for_data_set(as_frame), columns)
+}
+
+/// Opens a file of the caller's own, and reads the `.mtd` file beside it, if there is one.
+pub fn open(path: &Path) -> Result<(File, Option<String>)> {
+    let mtd = path.with_added_extension("mtd");
+    Ok((input::open(path)?, mtd.exists().then(|| read_mtd(input::open(&mtd)?)).transpose()?))
+}
+
+/// All of a small text file, such as a configuration.
+pub fn read_text(path: &Path) -> Result<String> {
+    input::read_small(&input::open(path)?)
 }
 
 pub fn read_mtd(file: File) -> Result<String> {

@@ -9,7 +9,8 @@ use crate::{Dense, Error, Matrix, Result, Shape, ensure};
 
 pub fn run(algebra: Algebra, inputs: &[&Matrix]) -> Result<Matrix> {
     // faer allocates its factors and work space outside the budget.
-    let _room = Reservation::of::<[f64; 4]>(inputs.iter().map(|input| input.shape().cells()).fold(0, usize::saturating_add))?;
+    let _room =
+        Reservation::of::<[f64; 4]>(inputs.iter().map(|input| input.shape().cells()).fold(0, usize::saturating_add))?;
     let a = inputs[0].to_dense()?;
     let finite = inputs.iter().all(|input| input.stored().iter().all(|value| value.is_finite()));
     ensure!(finite, "the matrix holds NaN or infinite values");
@@ -57,8 +58,9 @@ fn solve(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Result<Mat<f64>> {
         if (0..cols).all(|k| triangle[(k, k)].abs() > floor) {
             return Ok(());
         }
-        Err(Error::invalid("the matrix is singular, so the system has no single solution")
-            .with_help("look for columns that are constant or follow from others, or add a small ridge to the diagonal"))
+        Err(Error::invalid("the matrix is singular, so the system has no single solution").with_help(
+            "look for columns that are constant or follow from others, or add a small ridge to the diagonal",
+        ))
     };
     let x = if rows == cols {
         let lu = a.partial_piv_lu();

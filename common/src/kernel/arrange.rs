@@ -60,7 +60,8 @@ pub fn slice(x: &Matrix, axis: Axis, range: Range<usize>) -> Result<Matrix> {
             let mut out = SparseBuilder::new(shape, 0)?;
             for row in 0..shape.rows {
                 let (columns, values) = sparse.row(row);
-                let [from, to] = [range.start, range.end].map(|edge| columns.partition_point(|&col| (col as usize) < edge));
+                let [from, to] =
+                    [range.start, range.end].map(|edge| columns.partition_point(|&col| (col as usize) < edge));
                 (from..to).try_for_each(|at| out.push(columns[at] as usize - range.start, values[at]))?;
                 out.end_row()?;
             }

@@ -24,7 +24,8 @@ pub fn assign(mut target: Matrix, first_row: usize, first_col: usize, block: &Ma
     let mut out = SparseBuilder::new(shape, target.stored().len() + block.non_zeros())?;
     for row in 0..shape.rows {
         let copy = |out: &mut SparseBuilder, within: std::ops::Range<usize>| {
-            target.try_for_non_zeros(row, |col, value| if within.contains(&col) { out.push(col, value) } else { Ok(()) })
+            target
+                .try_for_non_zeros(row, |col, value| if within.contains(&col) { out.push(col, value) } else { Ok(()) })
         };
         if rows.contains(&row) {
             copy(&mut out, 0..cols.start)?;

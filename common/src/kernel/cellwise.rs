@@ -140,7 +140,8 @@ pub fn select(test: &Matrix, yes: &Matrix, no: &Matrix, shape: Shape) -> Result<
                 for (repeated, input) in repeated.iter_mut().zip(&inputs) {
                     repeated.fill(input.at(line)[0]);
                 }
-                let [test, yes, no] = [0, 1, 2].map(|k| if repeated[k].is_empty() { inputs[k].at(line) } else { &repeated[k] });
+                let [test, yes, no] =
+                    [0, 1, 2].map(|k| if repeated[k].is_empty() { inputs[k].at(line) } else { &repeated[k] });
                 for (((out, &test), &yes), &no) in out.iter_mut().zip(test).zip(yes).zip(no) {
                     *out = if test != 0.0 { yes } else { no } + 0.0;
                 }

@@ -17,7 +17,11 @@ use crate::{Dense, Matrix, Result, Shape, Sparse};
 const ALWAYS_DENSE_CELLS: usize = 1 << 24;
 
 pub fn empty(shape: Shape) -> Result<Matrix> {
-    Ok(if shape.cells() > ALWAYS_DENSE_CELLS { Sparse::zeros(shape)?.into() } else { Dense::filled(shape, 0.0)?.into() })
+    Ok(if shape.cells() > ALWAYS_DENSE_CELLS {
+        Sparse::zeros(shape)?.into()
+    } else {
+        Dense::filled(shape, 0.0)?.into()
+    })
 }
 
 pub fn update(sum: &mut Matrix, a: &Matrix, b: &Matrix, symmetric: bool) -> Result<()> {

@@ -78,7 +78,13 @@ pub fn log(x: f64) -> f64 {
     let (head, lost) = two_sum(k * LN_2_HIGH, f);
     let result = head + (k.mul_add(LN_2_LOW, lost) + small);
 
-    let otherwise = if x == 0.0 { f64::NEG_INFINITY } else if x < 0.0 { f64::NAN } else { x };
+    let otherwise = if x == 0.0 {
+        f64::NEG_INFINITY
+    } else if x < 0.0 {
+        f64::NAN
+    } else {
+        x
+    };
     if (x > 0.0) & (x < f64::INFINITY) { result } else { otherwise }
 }
 

@@ -166,7 +166,8 @@ pub fn rows(reduction: Reduction, block: &Matrix) -> Result<Matrix> {
 fn last_positions(block: &Dense, out: &mut [f64], beats: impl Fn(f64, f64) -> bool, worst: f64) {
     for (row, out) in out.iter_mut().enumerate() {
         let cells = block.row(row).iter().enumerate();
-        let better = |best: (f64, f64), (col, &x): (usize, &f64)| if beats(x, best.0) { (x, (col + 1) as f64) } else { best };
+        let better =
+            |best: (f64, f64), (col, &x): (usize, &f64)| if beats(x, best.0) { (x, (col + 1) as f64) } else { best };
         *out = cells.fold((worst, f64::NAN), better).1;
     }
 }

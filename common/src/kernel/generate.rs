@@ -16,7 +16,9 @@ pub fn generate(generator: Generator, first_row: usize, shape: Shape) -> Result<
     Ok(match generator {
         Generator::Fill(value) if value.0 == 0.0 && is_sparse(0.0) => Sparse::zeros(shape)?.into(),
         Generator::Fill(value) => Dense::filled(shape, value.0)?.into(),
-        Generator::Sequence { from, step } => Dense::from_fn(shape, |row, _| from.0 + step.0 * (first_row + row) as f64)?.into(),
+        Generator::Sequence { from, step } => {
+            Dense::from_fn(shape, |row, _| from.0 + step.0 * (first_row + row) as f64)?.into()
+        }
         Generator::Random { distribution, density, seed } => {
             let (quantile, mut random) = (Quantile::of(distribution)?, ChaCha8Rng::seed_from_u64(seed));
             if density.0 == 1.0 {
@@ -30,7 +32,13 @@ pub fn generate(generator: Generator, first_row: usize, shape: Shape) -> Result<
 }
 
 /// Each row has a stream of its own, which gives the gaps between its cells, so the zeros cost nothing.
-fn scattered(quantile: &Quantile, density: f64, mut random: ChaCha8Rng, first_row: usize, shape: Shape) -> Result<Sparse> {
+fn scattered(
+    quantile: &Quantile,
+    density: f64,
+    mut random: ChaCha8Rng,
+    first_row: usize,
+    shape: Shape,
+) -> Result<Sparse> {
     let mut out = SparseBuilder::new(shape, (shape.cells() as f64 * density) as usize)?;
     for row in first_row..first_row + shape.rows {
         random.set_stream(1 + row as u64);

@@ -127,7 +127,8 @@ impl Moments {
     /// A state holds only as many fields as its reduction needs, since it is what leaves a site.
     fn read(reduction: Reduction, state: &[f64], col: usize) -> Self {
         let width = state.len() / fields(reduction);
-        let [weight, high, low, m2, m3, m4] = std::array::from_fn(|k| state.get(k * width + col).copied().unwrap_or(0.0));
+        let [weight, high, low, m2, m3, m4] =
+            std::array::from_fn(|k| state.get(k * width + col).copied().unwrap_or(0.0));
         let partner = (reduction == Reduction::Covariance).then_some(Mean { high: m3, low: m4 });
         Self { weight, mean: Mean { high, low }, m2, m3, m4, partner }
     }
@@ -178,11 +179,14 @@ pub fn update(reduction: Reduction, over: Over, state: &mut [f64], inputs: &[&Ma
     let Shape { rows, cols } = inputs[0].shape();
     match inputs {
         _ if rows * cols == 0 => {}
-        [x] if over == Over::All || cols == 1 => Moments::of_stored(x.stored(), rows * cols).merge_into(reduction, state, 0),
+        [x] if over == Over::All || cols == 1 => {
+            Moments::of_stored(x.stored(), rows * cols).merge_into(reduction, state, 0)
+        }
         [Matrix::Dense(x)] => update_columns(state, x)?,
         [x] => {
             let columns = transpose(x)?;
-            (0..cols).for_each(|col| Moments::of_stored(columns.stored_in_row(col), rows).merge_into(reduction, state, col));
+            (0..cols)
+                .for_each(|col| Moments::of_stored(columns.stored_in_row(col), rows).merge_into(reduction, state, col));
         }
         _ => of_several(reduction, inputs)?.merge_into(reduction, state, 0),
     }
@@ -257,5 +261,6 @@ pub fn finish(reduction: Reduction, state: &Dense, shape: Shape) -> Result<Dense
 
 pub fn row_variances(block: &Matrix) -> Result<Matrix> {
     let Shape { rows, cols } = block.shape();
-    Ok(Dense::from_fn(Shape::new(rows, 1), |row, _| Moments::of_stored(block.stored_in_row(row), cols).variance())?.into())
+    Ok(Dense::from_fn(Shape::new(rows, 1), |row, _| Moments::of_stored(block.stored_in_row(row), cols).variance())?
+        .into())
 }

@@ -51,7 +51,10 @@ pub fn fold_lanes<const N: usize, const K: usize>(
 
 /// The sums of `K` terms over `N` equally long slices.
 #[inline(always)]
-pub fn sum_terms<const N: usize, const K: usize>(inputs: [&[f64]; N], terms: impl Fn([f64; N]) -> [f64; K]) -> [f64; K] {
+pub fn sum_terms<const N: usize, const K: usize>(
+    inputs: [&[f64]; N],
+    terms: impl Fn([f64; N]) -> [f64; K],
+) -> [f64; K] {
     fold_lanes(
         inputs,
         [0.0; K],

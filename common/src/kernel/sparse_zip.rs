@@ -50,7 +50,11 @@ fn at_stored_cells<const N: usize>(
 
 /// Whether `function` is zero where all guides are. It is tried on every value of the one other input that is not
 /// a scalar, so a NaN there, or a zero divisor, makes the result dense, as it should.
-fn keeps_zero<const N: usize>(inputs: [&Matrix; N], guides: [Option<&Sparse>; N], function: impl Fn([f64; N]) -> f64) -> bool {
+fn keeps_zero<const N: usize>(
+    inputs: [&Matrix; N],
+    guides: [Option<&Sparse>; N],
+    function: impl Fn([f64; N]) -> f64,
+) -> bool {
     let is_scalar = |k: usize| guides[k].is_none() && inputs[k].shape() == Shape::SCALAR;
     let mut cells = std::array::from_fn(|k| if is_scalar(k) { inputs[k].get(0, 0) } else { 0.0 });
     let mut varying = (0..N).filter(|&k| guides[k].is_none() && !is_scalar(k));

@@ -116,7 +116,11 @@ impl Matrix {
 
     /// Visits the cells of one row that are not zero, from left to right, as (column, value).
     #[inline]
-    pub fn try_for_non_zeros<E>(&self, row: usize, mut visit: impl FnMut(usize, f64) -> Result<(), E>) -> Result<(), E> {
+    pub fn try_for_non_zeros<E>(
+        &self,
+        row: usize,
+        mut visit: impl FnMut(usize, f64) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut visit = |(col, value): (usize, f64)| if value == 0.0 { Ok(()) } else { visit(col, value) };
         match self {
             Self::Dense(dense) => dense.row(row).iter().copied().enumerate().try_for_each(&mut visit),

@@ -20,7 +20,11 @@ use crate::Shape;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     /// `shape.rows` rows of a generated matrix, from `first_row` on.
-    Generate { generator: Generator, first_row: usize, shape: Shape },
+    Generate {
+        generator: Generator,
+        first_row: usize,
+        shape: Shape,
+    },
     Map(Unary),
     /// Folds two or more inputs from the left, cell by cell. An axis of length 1 is stretched.
     Zip(Binary),
@@ -31,20 +35,29 @@ pub enum Op {
     /// `A %*% B`. In all products a term with a zero factor is zero, even if the other is NaN.
     Product,
     /// `t(A) %*% B`. Only the lower triangle of a `symmetric` result is computed.
-    Cross { symmetric: bool },
+    Cross {
+        symmetric: bool,
+    },
     Transpose,
     Slice(Axis, Range<usize>),
     /// The first input, with the second written over it from this cell on.
-    Assign { row: usize, col: usize },
+    Assign {
+        row: usize,
+        col: usize,
+    },
     /// Joins any number of inputs, so that the axis grows.
     Bind(Axis),
     /// The same cells, read and written row by row.
     Reshape(Shape),
     /// A column of each row's cell on the diagonal that starts in this column.
-    Diagonal { first_col: usize },
+    Diagonal {
+        first_col: usize,
+    },
     /// Rows of zeros, but for the second input's value in the column that the first names, from 1.
     /// Larger labels leave their row empty.
-    OneHot { cols: usize },
+    OneHot {
+        cols: usize,
+    },
     Algebra(Algebra),
 }
 
@@ -91,9 +104,16 @@ pub enum Algebra {
 pub enum Generator {
     Fill(Number),
     /// `from + step * row`
-    Sequence { from: Number, step: Number },
+    Sequence {
+        from: Number,
+        step: Number,
+    },
     /// Each cell is drawn with probability `density`, and otherwise zero.
-    Random { distribution: Distribution, density: Number, seed: u64 },
+    Random {
+        distribution: Distribution,
+        density: Number,
+        seed: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

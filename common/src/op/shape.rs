@@ -43,7 +43,8 @@ impl Op {
             }
             Self::Assign { row, col } => {
                 let [target, block] = self.arity(inputs)?;
-                let fits = row.saturating_add(block.rows) <= target.rows && col.saturating_add(block.cols) <= target.cols;
+                let fits =
+                    row.saturating_add(block.rows) <= target.rows && col.saturating_add(block.cols) <= target.cols;
                 ensure!(fits, "a {block} block does not fit there in a {target} matrix");
                 target
             }

@@ -54,7 +54,8 @@ impl Pipeline {
         let shapes: Vec<Shape> = inputs.iter().map(|&input| self.entries[input].shape).collect();
         let shape = op.shape(&shapes)?;
         let rows = op.rows_spanned(&shapes, shape);
-        let cut: Vec<bool> = shapes.iter().enumerate().map(|(position, &input)| op.cuts(position, input, rows)).collect();
+        let cut: Vec<bool> =
+            shapes.iter().enumerate().map(|(position, &input)| op.cuts(position, input, rows)).collect();
         let mut level = 0;
         for (&input, &cut) in inputs.iter().zip(&cut) {
             let Some(source) = &self.entries[input].step else { continue };
@@ -84,7 +85,12 @@ impl Pipeline {
 
     /// Roughly how many cells a run touches.
     pub fn work(&self) -> usize {
-        self.entries.iter().enumerate().filter(|(_, entry)| entry.step.is_some()).map(|(slot, _)| self.work_of(slot)).fold(0, usize::saturating_add)
+        self.entries
+            .iter()
+            .enumerate()
+            .filter(|(_, entry)| entry.step.is_some())
+            .map(|(slot, _)| self.work_of(slot))
+            .fold(0, usize::saturating_add)
     }
 
     fn work_of(&self, slot: Slot) -> usize {
@@ -159,7 +165,11 @@ impl Pipeline {
 }
 
 fn check(cancelled: &AtomicBool) -> Result<()> {
-    if cancelled.load(Ordering::Relaxed) { Err(Error::new(ErrorKind::Unavailable, "the job was cancelled")) } else { Ok(()) }
+    if cancelled.load(Ordering::Relaxed) {
+        Err(Error::new(ErrorKind::Unavailable, "the job was cancelled"))
+    } else {
+        Ok(())
+    }
 }
 
 /// Runs one op on whole matrices, to its finished result: the case of a single range.

@@ -70,14 +70,21 @@ struct Chunk<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(pipeline: &'a Pipeline, slots: &[Slot], stored: impl Fn(Slot) -> bool, cancelled: &'a AtomicBool) -> Self {
+    pub fn new(
+        pipeline: &'a Pipeline,
+        slots: &[Slot],
+        stored: impl Fn(Slot) -> bool,
+        cancelled: &'a AtomicBool,
+    ) -> Self {
         let mut places: HashMap<Slot, usize> = slots.iter().copied().zip(0..).collect();
         let (mut stages, mut cut_inputs) = (Vec::with_capacity(slots.len()), Vec::new());
         let mut last_readers: Vec<usize> = (0..slots.len()).collect();
         for (position, &slot) in slots.iter().enumerate() {
             let step = pipeline.step_at(slot);
             let sources = step.inputs.iter().zip(&step.cut).map(|(&input, &cut)| {
-                let whole = || pipeline.outcome(input).and_then(|value| value.as_ref().ok()).expect("an earlier pass stored it");
+                let whole = || {
+                    pipeline.outcome(input).and_then(|value| value.as_ref().ok()).expect("an earlier pass stored it")
+                };
                 if !cut {
                     return Source::Whole(whole());
                 }
@@ -103,11 +110,14 @@ impl<'a> Pass<'a> {
         }
         let mut dense_outputs = self.allocate()?;
         let chunk_rows = self.rows.div_ceil(BLOCK_ROWS).div_ceil(MAX_CHUNKS) * BLOCK_ROWS;
-        let mut unwritten: Vec<Option<&mut [f64]>> = dense_outputs.iter_mut().map(|cells| cells.as_deref_mut()).collect();
+        let mut unwritten: Vec<Option<&mut [f64]>> =
+            dense_outputs.iter_mut().map(|cells| cells.as_deref_mut()).collect();
         let chunks = (0..self.rows).step_by(chunk_rows).enumerate().map(|(index, first)| {
             let rows = first..self.rows.min(first + chunk_rows);
             let sinks = self.stages.iter().zip(&mut unwritten).map(|(stage, cells)| match cells {
-                Some(cells) => Sink::Cells(cells.split_off_mut(..rows.len() * stage.shape.cols).expect("a cell for each")),
+                Some(cells) => {
+                    Sink::Cells(cells.split_off_mut(..rows.len() * stage.shape.cols).expect("a cell for each"))
+                }
                 None if stage.stored => Sink::Blocks(Vec::new()),
                 None => Sink::Nowhere,
             });
@@ -131,7 +141,10 @@ impl<'a> Pass<'a> {
             }
         });
         let (values, times) = (values.collect::<Outcome<Vec<_>>>()?, total.times);
-        let dense = dense_outputs.into_iter().zip(&self.stages).map(|(cells, stage)| Some(Dense::new(stage.shape, cells?).into()));
+        let dense = dense_outputs
+            .into_iter()
+            .zip(&self.stages)
+            .map(|(cells, stage)| Some(Dense::new(stage.shape, cells?).into()));
         Ok(values.into_iter().zip(dense).map(|(value, dense)| value.or(dense)).zip(times).collect())
     }
 
@@ -154,7 +167,9 @@ impl<'a> Pass<'a> {
             self.run_block(0..2, |position, stage, inputs| {
                 let block = (stage.op.form() == Form::RowWise).then(|| stage.run(inputs, 0..2)).transpose()?;
                 match &block {
-                    Some(Matrix::Dense(_)) if stage.stored => outputs[position] = Some(Buffer::filled(stage.shape.cells(), 0.0)?),
+                    Some(Matrix::Dense(_)) if stage.stored => {
+                        outputs[position] = Some(Buffer::filled(stage.shape.cells(), 0.0)?)
+                    }
                     // The row pointers alone may be too much, and that should not take a pass to find out.
                     Some(Matrix::Sparse(_)) if stage.stored => drop(Reservation::of::<[usize; 2]>(self.rows)?),
                     _ => {}
@@ -166,12 +181,16 @@ impl<'a> Pass<'a> {
     }
 
     fn run_chunk(&self, chunk: &mut Chunk<'_>) -> Outcome<()> {
-        for (stage, sink) in self.stages.iter().zip(&mut chunk.sinks).filter(|(stage, _)| stage.op.form() == Form::Reducing) {
+        for (stage, sink) in
+            self.stages.iter().zip(&mut chunk.sinks).filter(|(stage, _)| stage.op.form() == Form::Reducing)
+        {
             *sink = Sink::Partial(Partial::new(stage.op, stage.shape).map_err(|error| (stage.slot, error))?);
         }
         for first in chunk.rows.clone().step_by(BLOCK_ROWS) {
             let rows = first..chunk.rows.end.min(first + BLOCK_ROWS);
-            let stands_for = (first / BLOCK_ROWS).is_multiple_of(TIMED_BLOCKS).then(|| (self.rows - first).div_ceil(BLOCK_ROWS).min(TIMED_BLOCKS));
+            let stands_for = (first / BLOCK_ROWS)
+                .is_multiple_of(TIMED_BLOCKS)
+                .then(|| (self.rows - first).div_ceil(BLOCK_ROWS).min(TIMED_BLOCKS));
             self.run_block(rows.clone(), |position, stage, inputs| {
                 let timer = stands_for.map(|blocks| (Instant::now(), blocks as u32));
                 let block = chunk.sinks[position].feed(stage, inputs, rows.clone())?;
@@ -217,7 +236,9 @@ impl Sink<'_> {
         }
         let block = stage.run(inputs, rows)?;
         match self {
-            Self::Cells(cells) => block.write_cells(cells.split_off_mut(..block.shape().cells()).expect("a cell for each")),
+            Self::Cells(cells) => {
+                block.write_cells(cells.split_off_mut(..block.shape().cells()).expect("a cell for each"))
+            }
             Self::Blocks(blocks) => blocks.push(block.to_sparse()?.into_owned().into()),
             Self::Nowhere | Self::Partial(_) => {}
         }
@@ -245,7 +266,9 @@ impl<'a> Merger<'a> {
             total.times.iter_mut().zip(chunk.times).for_each(|(total, time)| *total += time);
             for ((total, sink), stage) in total.sinks.iter_mut().zip(chunk.sinks).zip(stages) {
                 match (total, sink) {
-                    (Sink::Partial(total), Sink::Partial(next)) => total.merge(&next.into_state()).map_err(|error| (stage.slot, error))?,
+                    (Sink::Partial(total), Sink::Partial(next)) => {
+                        total.merge(&next.into_state()).map_err(|error| (stage.slot, error))?
+                    }
                     (Sink::Blocks(total), Sink::Blocks(next)) => total.extend(next),
                     _ => {}
                 }

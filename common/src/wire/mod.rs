@@ -45,13 +45,18 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
     let step = |step: Step| Ok(proto::Step { id: step.id, op: Some(op::encode(&step.op)?), inputs: step.inputs });
     let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
     let opens = opens.into_iter().map(|Open { id, source }| match source {
-        Source::DataSet { name, columns } => proto::Open { id, source: Some(proto::open::Source::DataSet(name)), columns },
+        Source::DataSet { name, columns } => {
+            proto::Open { id, source: Some(proto::open::Source::DataSet(name)), columns }
+        }
         Source::Path(path) => proto::Open { id, source: Some(proto::open::Source::Path(path)), columns: Vec::new() },
     });
     let (operands, mut chunks) = Outgoing::new(operands);
     let payload = chunks.next().unwrap_or_default();
     let head = proto::Request { number, free, opens: opens.collect(), operands, steps, keep, fetch, payload };
-    Ok([Message::Request(head)].into_iter().chain(chunks.map(Message::Chunk)).map(|message| proto::ToSite { message: Some(message) }))
+    Ok([Message::Request(head)]
+        .into_iter()
+        .chain(chunks.map(Message::Chunk))
+        .map(|message| proto::ToSite { message: Some(message) }))
 }
 
 pub fn receive_request(request: proto::Request) -> Result<Arriving<Request>> {
@@ -63,7 +68,8 @@ pub fn receive_request(request: proto::Request) -> Result<Arriving<Request>> {
         };
         Ok(Open { id: open.id, source })
     };
-    let step = |step: proto::Step| Ok(Step { id: step.id, op: op::decode(present(step.op, "op")?)?, inputs: step.inputs });
+    let step =
+        |step: proto::Step| Ok(Step { id: step.id, op: op::decode(present(step.op, "op")?)?, inputs: step.inputs });
     let head = opens.into_iter().map(open).collect::<Result<_>>().and_then(|opens| {
         let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
         Ok(Request { free, opens, operands: Vec::new(), steps, keep, fetch })
@@ -93,7 +99,10 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
         step_nanos: step_times.iter().map(|time| time.as_nanos() as u64).collect(),
         payload: chunks.next().unwrap_or_default(),
     };
-    [Message::Reply(head)].into_iter().chain(chunks.map(Message::Chunk)).map(|message| proto::FromSite { message: Some(message) })
+    [Message::Reply(head)]
+        .into_iter()
+        .chain(chunks.map(Message::Chunk))
+        .map(|message| proto::FromSite { message: Some(message) })
 }
 
 pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
@@ -173,5 +182,7 @@ fn shape(rows: u64, cols: u64) -> Result<Shape> {
 }
 
 fn present<T>(field: Option<T>, name: &str) -> Result<T> {
-    field.ok_or_else(|| Error::invalid(format!("the field `{name}` is missing, or of a kind that this version does not know")))
+    field.ok_or_else(|| {
+        Error::invalid(format!("the field `{name}` is missing, or of a kind that this version does not know"))
+    })
 }

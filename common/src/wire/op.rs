@@ -44,11 +44,15 @@ pub fn encode(op: &Op) -> Result<proto::Op> {
         Op::Map(function) => Wire::Map(function.name().into()),
         Op::Zip(function) => Wire::Zip(function.name().into()),
         Op::Select => Wire::Select(Plain {}),
-        Op::Reduce(reduction, over) => Wire::Reduce(proto::Reduce { reduction: reduction.number(), over: over.number() }),
+        Op::Reduce(reduction, over) => {
+            Wire::Reduce(proto::Reduce { reduction: reduction.number(), over: over.number() })
+        }
         Op::Product => Wire::Product(Plain {}),
         Op::Cross { symmetric } => Wire::Cross(proto::Cross { symmetric }),
         Op::Transpose => Wire::Transpose(Plain {}),
-        Op::Slice(axis, ref range) => Wire::Slice(proto::Slice { axis: axis.number(), start: range.start as u64, end: range.end as u64 }),
+        Op::Slice(axis, ref range) => {
+            Wire::Slice(proto::Slice { axis: axis.number(), start: range.start as u64, end: range.end as u64 })
+        }
         Op::Assign { row, col } => Wire::Assign(proto::Cell { row: row as u64, col: col as u64 }),
         Op::Bind(axis) => Wire::Bind(axis.number()),
         Op::Reshape(shape) => Wire::Reshape(size(shape)),
@@ -85,16 +89,22 @@ pub fn decode(op: proto::Op) -> Result<Op> {
 
 fn named<F: Copy>(all: &[F], name_of: fn(F) -> &'static str, name: &str) -> Result<F> {
     let function = all.iter().copied().find(|&function| name_of(function) == name);
-    function.ok_or_else(|| Error::invalid(format!("there is no cell function {:?}", name.chars().take(40).collect::<String>())))
+    function.ok_or_else(|| {
+        Error::invalid(format!("there is no cell function {:?}", name.chars().take(40).collect::<String>()))
+    })
 }
 
 fn encode_generator(generator: Generator) -> generate::Generator {
     match generator {
         Generator::Fill(value) => generate::Generator::Fill(value.0),
-        Generator::Sequence { from, step } => generate::Generator::Sequence(generate::Sequence { from: from.0, step: step.0 }),
+        Generator::Sequence { from, step } => {
+            generate::Generator::Sequence(generate::Sequence { from: from.0, step: step.0 })
+        }
         Generator::Random { distribution, density, seed } => {
             let distribution = match distribution {
-                Distribution::Uniform { min, max } => random::Distribution::Uniform(random::Uniform { min: min.0, max: max.0 }),
+                Distribution::Uniform { min, max } => {
+                    random::Distribution::Uniform(random::Uniform { min: min.0, max: max.0 })
+                }
                 Distribution::Normal => random::Distribution::Normal(Plain {}),
                 Distribution::Poisson { mean } => random::Distribution::PoissonMean(mean.0),
             };
@@ -106,10 +116,14 @@ fn encode_generator(generator: Generator) -> generate::Generator {
 fn decode_generator(generator: generate::Generator) -> Result<Generator> {
     Ok(match generator {
         generate::Generator::Fill(value) => Generator::Fill(Number(value)),
-        generate::Generator::Sequence(sequence) => Generator::Sequence { from: Number(sequence.from), step: Number(sequence.step) },
+        generate::Generator::Sequence(sequence) => {
+            Generator::Sequence { from: Number(sequence.from), step: Number(sequence.step) }
+        }
         generate::Generator::Random(random) => {
             let distribution = match present(random.distribution, "distribution")? {
-                random::Distribution::Uniform(range) => Distribution::Uniform { min: Number(range.min), max: Number(range.max) },
+                random::Distribution::Uniform(range) => {
+                    Distribution::Uniform { min: Number(range.min), max: Number(range.max) }
+                }
                 random::Distribution::Normal(_) => Distribution::Normal,
                 random::Distribution::PoissonMean(mean) => Distribution::Poisson { mean: Number(mean) },
             };

@@ -10,7 +10,8 @@ use crate::memory::Buffer;
 use crate::udf::ValueId;
 use crate::{Dense, Matrix, Result, Shape, Sparse, ensure};
 
-const _: () = assert!(cfg!(all(target_endian = "little", target_pointer_width = "64")), "cells are sent as they lie in memory");
+const _: () =
+    assert!(cfg!(all(target_endian = "little", target_pointer_width = "64")), "cells are sent as they lie in memory");
 
 /// One array of a matrix, which lends its bytes without a copy.
 enum Array {
@@ -84,8 +85,14 @@ impl Room {
     fn new(header: &proto::Value) -> Result<Self> {
         let shape = super::shape(header.rows, header.cols)?;
         let stored = header.stored.map(|stored| stored as usize);
-        let positions = stored.map(|stored| Ok::<_, crate::Error>([Buffer::filled(shape.rows, 0)?, Buffer::filled(stored, 0)?]));
-        Ok(Self { id: header.id, shape, positions: positions.transpose()?, values: Buffer::filled(stored.unwrap_or(shape.cells()), 0.0)? })
+        let positions =
+            stored.map(|stored| Ok::<_, crate::Error>([Buffer::filled(shape.rows, 0)?, Buffer::filled(stored, 0)?]));
+        Ok(Self {
+            id: header.id,
+            shape,
+            positions: positions.transpose()?,
+            values: Buffer::filled(stored.unwrap_or(shape.cells()), 0.0)?,
+        })
     }
 
     /// Copies from `chunk` to the bytes after the first `filled`. Returns how many it took, and if it is then full.
@@ -105,7 +112,9 @@ impl Room {
     }
 
     fn finish(self) -> Result<(ValueId, Matrix)> {
-        let Some([counts, columns]) = self.positions else { return Ok((self.id, Dense::new(self.shape, self.values).into())) };
+        let Some([counts, columns]) = self.positions else {
+            return Ok((self.id, Dense::new(self.shape, self.values).into()));
+        };
         ensure!(!self.values.contains(&0.0), "a sparse matrix stores a zero");
         let mut starts = Buffer::filled(self.shape.rows + 1, 0)?;
         counts.iter().enumerate().for_each(|(row, &count)| starts[row + 1] = starts[row] + count as usize);
@@ -143,7 +152,8 @@ impl Incoming {
         while !chunk.is_empty() {
             let (taken, is_full) = rooms[self.current].fill(self.filled, chunk);
             chunk = &chunk[taken..];
-            (self.current, self.filled) = if is_full { (self.current + 1, 0) } else { (self.current, self.filled + taken) };
+            (self.current, self.filled) =
+                if is_full { (self.current + 1, 0) } else { (self.current, self.filled + taken) };
         }
         Ok(())
     }
@@ -159,7 +169,8 @@ mod tests {
 
     #[test]
     fn matrices_survive_any_cut_into_chunks() {
-        let dense = Matrix::from(Dense::from_fn(Shape::new(700, 300), |row, col| ((row * col) % 7 / 6) as f64).unwrap());
+        let dense =
+            Matrix::from(Dense::from_fn(Shape::new(700, 300), |row, col| ((row * col) % 7 / 6) as f64).unwrap());
         let sparse = Matrix::from(dense.to_sparse().unwrap().into_owned()).slice_rows(3..650);
         let empty = Matrix::zeros(Shape::new(0, 5)).unwrap();
         let sent = vec![(1, empty.clone()), (2, sparse), (3, dense), (4, empty)];

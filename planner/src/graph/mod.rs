@@ -49,7 +49,8 @@ pub struct Graph {
 
 impl Default for Graph {
     fn default() -> Self {
-        let here = SiteProfile { name: "coordinator".into(), release: Release::Rows, latency: 0.0, bandwidth: f64::INFINITY };
+        let here =
+            SiteProfile { name: "coordinator".into(), release: Release::Rows, latency: 0.0, bandwidth: f64::INFINITY };
         Self {
             sites: vec![here],
             span: Span::default(),
@@ -76,8 +77,8 @@ impl Graph {
 
     /// The nodes that are neither computed nor dropped, inputs first.
     pub fn pending(&mut self) -> Vec<Rc<Node>> {
-        let pending: Vec<_> = self.traced.iter().filter_map(Weak::upgrade).filter(|node| node.is_pending()).collect();
-        self.traced.clear();
+        let mut pending: Vec<_> = self.traced.drain(..).filter_map(|node| node.upgrade()).collect();
+        pending.retain(|node| node.is_pending() && !node.inherit_failure());
         self.traced.extend(pending.iter().map(Rc::downgrade));
         pending
     }
@@ -140,7 +141,8 @@ impl Graph {
     fn whole(&mut self, op: Op, inputs: Vec<Rc<Node>>, shape: Shape) -> Result<Rc<Node>> {
         let symbolic = symbolic_size(&op, &inputs, shape);
         if symbolic.is_none()
-            && let Some(matrices) = inputs.iter().map(|input| self.settle(input).transpose()).collect::<Option<Result<Vec<_>>>>()
+            && let Some(matrices) =
+                inputs.iter().map(|input| self.settle(input).transpose()).collect::<Option<Result<Vec<_>>>>()
         {
             return Ok(self.at_hand(compute(&op, &matrices?)?));
         }
@@ -150,10 +152,16 @@ impl Graph {
 
     /// A value in one piece, if it can be had without asking a site.
     fn settle(&mut self, node: &Rc<Node>) -> Result<Option<Matrix>> {
-        let Some((op, inputs)) = node.recipe().filter(|recipe| recipe.symbolic.is_some()).map(|recipe| (recipe.op.clone(), recipe.inputs.clone())) else {
+        let Some((op, inputs)) = node
+            .recipe()
+            .filter(|recipe| recipe.symbolic.is_some())
+            .map(|recipe| (recipe.op.clone(), recipe.inputs.clone()))
+        else {
             return Ok(node.part(0).filter(|_| node.map.is_none()));
         };
-        let Some(inputs) = inputs.iter().map(|input| self.settle(input).transpose()).collect::<Option<Result<Vec<_>>>>() else {
+        let Some(inputs) =
+            inputs.iter().map(|input| self.settle(input).transpose()).collect::<Option<Result<Vec<_>>>>()
+        else {
             return Ok(None);
         };
         node.hold(0, compute(&op, &inputs?)?);
@@ -164,7 +172,10 @@ impl Graph {
     /// Adds a pending node, unless an equal one exists.
     fn trace(&mut self, mut recipe: Recipe, shape: Shape, map: Option<FederationMap>) -> Result<Rc<Node>> {
         if recipe.tasks.len() > MAX_RANGES {
-            return Err(Error::new(ErrorKind::TooLarge, format!("a federated matrix may have at most {MAX_RANGES} ranges")));
+            return Err(Error::new(
+                ErrorKind::TooLarge,
+                format!("a federated matrix may have at most {MAX_RANGES} ranges"),
+            ));
         }
         if let Some(failure) = recipe.inputs.iter().find_map(|input| input.failure()) {
             let node = Node { map, failure: failure.clone().into(), ..self.blank(shape, 1.0) };
@@ -208,10 +219,15 @@ impl Graph {
         let (exposure, keeper) = match recipe.kind {
             Kind::Gather | Kind::Scatter => (Ok(inputs[0]), keeper),
             // A slice may leave that site behind.
-            _ => (Exposure::after(&recipe.op, &inputs, node.shape), keeper.and(self.guarded(recipe.tasks.iter().map(|task| task.site)))),
+            _ => (
+                Exposure::after(&recipe.op, &inputs, node.shape),
+                keeper.and(self.guarded(recipe.tasks.iter().map(|task| task.site))),
+            ),
         };
         let exposure = match keeper {
-            Some(site) if node.map.is_none() => exposure.and_then(|it| it.may_leave().map(|()| it)).map_err(|reason| (site, reason))?,
+            Some(site) if node.map.is_none() => {
+                exposure.and_then(|it| it.may_leave().map(|()| it)).map_err(|reason| (site, reason))?
+            }
             Some(site) => exposure.map_err(|reason| (site, reason))?,
             None => exposure.unwrap_or(Exposure::RECORDS),
         };
@@ -225,8 +241,7 @@ impl Graph {
     /// A node that fails, if it is used, as the site would have it fail.
     fn refused(&mut self, shape: Shape, map: Option<FederationMap>, site: SiteId, reason: Error) -> Rc<Node> {
         let node = Node { map, ..self.blank(shape, 1.0) };
-        let error = reason.within(format_args!("site {} refuses", self.sites[site].name));
-        self.fail(&node, || error);
+        node.fail(self.sites[site].attribute(reason));
         Rc::new(node)
     }
 
@@ -260,12 +275,6 @@ impl Graph {
         }
     }
 
-    /// Ends a node with the failure of one of its inputs or, if they are sound, with this error.
-    pub fn fail(&mut self, node: &Node, error: impl FnOnce() -> Error) {
-        let inherited = node.recipe.take().and_then(|recipe| recipe.inputs.iter().find_map(|input| input.failure().cloned()));
-        node.failure.get_or_init(|| inherited.unwrap_or_else(|| Rc::new(Failure { error: error(), span: node.span, serial: node.serial })));
-    }
-
     fn fired(&mut self, rewrite: Rewrite) {
         *self.rewrites.entry(rewrite).or_default() += 1;
     }
@@ -273,6 +282,17 @@ impl Graph {
 
 /// Runs an op at the coordinator, on matrices that are in one piece.
 pub fn compute(op: &Op, inputs: &[Matrix]) -> Result<Matrix> {
+    // Single cells stand in for pending scalars, and so must behave as those do, down to the sign of a zero.
+    if inputs.iter().all(|input| input.shape() == Shape::SCALAR) {
+        let cells = inputs.iter().map(|input| input.get(0, 0));
+        match *op {
+            Op::Map(function) => return Matrix::scalar(function.of(inputs[0].get(0, 0))),
+            Op::Zip(function) => {
+                return Matrix::scalar(cells.reduce(|a, b| function.of(a, b)).expect("there are inputs"));
+            }
+            _ => {}
+        }
+    }
     let result = pipeline::apply(op, &inputs.iter().collect::<Vec<_>>())?;
     // The others keep their input's form, and some take less time than counting zeros would.
     if matches!(op, Op::Map(_) | Op::Zip(_) | Op::Select | Op::Product) { result.by_density() } else { Ok(result) }
@@ -286,7 +306,10 @@ fn lineage_of(recipe: &Recipe, map: &Option<FederationMap>) -> Lineage {
 /// The number of ops that make a value from generators and scalars alone, if they are few.
 fn symbolic_size(op: &Op, inputs: &[Rc<Node>], shape: Shape) -> Option<usize> {
     let is_cheap = op.form() == Form::RowWise && *op != Op::Product;
-    if !is_cheap || shape == Shape::SCALAR || !(inputs.is_empty() || inputs.iter().any(|input| input.symbolic().is_some())) {
+    if !is_cheap
+        || shape == Shape::SCALAR
+        || !(inputs.is_empty() || inputs.iter().any(|input| input.symbolic().is_some()))
+    {
         return None;
     }
     let sizes = inputs.iter().map(|input| input.symbolic().or((input.shape == Shape::SCALAR).then_some(0)));

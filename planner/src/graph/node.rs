@@ -121,6 +121,24 @@ impl Node {
         self.failure.get()
     }
 
+    /// Ends a pending node with the failure of one of its inputs, if any has failed.
+    pub fn inherit_failure(&self) -> bool {
+        let inherited =
+            self.recipe().and_then(|recipe| recipe.inputs.iter().find_map(|input| input.failure().cloned()));
+        if let Some(failure) = inherited {
+            self.recipe.take();
+            self.failure.get_or_init(|| failure);
+        }
+        self.failure().is_some()
+    }
+
+    /// Ends a node with this error, unless an input's failure is the cause.
+    pub fn fail(&self, error: Error) {
+        self.inherit_failure();
+        self.recipe.take();
+        self.failure.get_or_init(|| Rc::new(Failure { error, span: self.span, serial: self.serial }));
+    }
+
     pub fn range_count(&self) -> usize {
         self.map.as_ref().map_or(1, |map| map.ranges().len())
     }
@@ -152,7 +170,9 @@ impl Node {
     pub fn is_at(&self, site: SiteId, range: usize) -> bool {
         match site {
             HERE => self.parts.borrow().get(range).is_some_and(Option::is_some),
-            _ => self.copies.borrow().binary_search_by_key(&(self.id(range), site), |copy| (copy.id, copy.site)).is_ok(),
+            _ => {
+                self.copies.borrow().binary_search_by_key(&(self.id(range), site), |copy| (copy.id, copy.site)).is_ok()
+            }
         }
     }
 
@@ -160,6 +180,11 @@ impl Node {
         let mut parts = self.parts.borrow_mut();
         parts.resize(self.range_count(), None);
         parts[range] = Some(matrix);
+    }
+
+    /// Whether it is pending and bound for the coordinator, rather than waiting to see where it is used.
+    pub fn is_result(&self) -> bool {
+        self.map.is_none() && self.recipe().is_some_and(|recipe| recipe.symbolic.is_none())
     }
 
     /// What plans and statistics call a pending node.
@@ -177,7 +202,8 @@ impl Node {
     }
 
     pub(super) fn lineage(&self) -> Lineage {
-        let lineage = self.lineage.get().unwrap_or_else(|| lineage::of_cells(&self.part(0).expect("a value is at hand")));
+        let lineage =
+            self.lineage.get().unwrap_or_else(|| lineage::of_cells(&self.part(0).expect("a value is at hand")));
         self.lineage.set(Some(lineage));
         lineage
     }

@@ -16,13 +16,21 @@ impl Graph {
             return Ok(node.clone());
         }
         let op = Op::Bind(Axis::Rows);
-        let task = Task { site: HERE, op: op.clone(), inputs: (0..node.range_count()).map(|range| (0, range)).collect() };
-        self.trace(Recipe { op, inputs: vec![node.clone()], kind: Kind::Gather, tasks: vec![task], symbolic: None }, node.shape, None)
+        let task =
+            Task { site: HERE, op: op.clone(), inputs: (0..node.range_count()).map(|range| (0, range)).collect() };
+        self.trace(
+            Recipe { op, inputs: vec![node.clone()], kind: Kind::Gather, tasks: vec![task], symbolic: None },
+            node.shape,
+            None,
+        )
     }
 
     /// The value in the ranges of `map`.
     pub(super) fn align(&mut self, node: &Rc<Node>, map: &FederationMap) -> Result<Rc<Node>> {
-        let symbolic = node.recipe().filter(|recipe| recipe.symbolic.is_some()).map(|recipe| (recipe.op.clone(), recipe.inputs.clone()));
+        let symbolic = node
+            .recipe()
+            .filter(|recipe| recipe.symbolic.is_some())
+            .map(|recipe| (recipe.op.clone(), recipe.inputs.clone()));
         match (&node.map, symbolic) {
             (Some(own), _) if own == map => Ok(node.clone()),
             (Some(own), _) if node.shape.rows > 0 => self.realign(node, own, map),
@@ -35,7 +43,10 @@ impl Graph {
     /// Cuts a value at the coordinator, so that each site is sent only its own rows.
     fn scatter(&mut self, node: &Rc<Node>, map: &FederationMap) -> Result<Rc<Node>> {
         let inputs = vec![self.gather(node)?];
-        let tasks = map.spans().map(|(site, rows)| Task { site, op: Op::Slice(Axis::Rows, rows), inputs: vec![(0, 0)] }).collect();
+        let tasks = map
+            .spans()
+            .map(|(site, rows)| Task { site, op: Op::Slice(Axis::Rows, rows), inputs: vec![(0, 0)] })
+            .collect();
         let op = Op::Slice(Axis::Rows, 0..node.shape.rows);
         self.trace(Recipe { op, inputs, kind: Kind::Scatter, tasks, symbolic: None }, node.shape, Some(map.clone()))
     }
@@ -54,9 +65,18 @@ impl Graph {
                     return Ok(self.refused(node.shape, Some(map.clone()), keeper, error));
                 }
                 start += held.len();
-                pieces.push(if holder == site { piece } else { self.scatter(&piece, &[Range { site, rows: held.len() }].into_iter().collect())? });
+                pieces.push(if holder == site {
+                    piece
+                } else {
+                    self.scatter(&piece, &[Range { site, rows: held.len() }].into_iter().collect())?
+                });
             }
-            shares.push(share(site, rows.len(), Op::Bind(Axis::Rows), (first_piece..pieces.len()).map(|piece| (piece, 0)).collect::<Vec<_>>()));
+            shares.push(share(
+                site,
+                rows.len(),
+                Op::Bind(Axis::Rows),
+                (first_piece..pieces.len()).map(|piece| (piece, 0)).collect::<Vec<_>>(),
+            ));
         }
         self.ranges(Op::Bind(Axis::Rows), shares, pieces, node.shape)
     }

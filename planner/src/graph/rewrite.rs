@@ -41,7 +41,9 @@ impl fmt::Display for Rewrite {
 
 pub(super) fn origin(recipe: &Recipe) -> Origin {
     match (&recipe.op, &recipe.inputs[..]) {
-        (Op::Zip(Binary::Multiply), [x, weights] | [weights, x]) if weights.shape.cols == 1 && x.shape.cols > 1 => Origin::ScaledRows(x.serial),
+        (Op::Zip(Binary::Multiply), [x, weights] | [weights, x]) if weights.shape.cols == 1 && x.shape.cols > 1 => {
+            Origin::ScaledRows(x.serial)
+        }
         _ => Origin::Other,
     }
 }
@@ -60,8 +62,12 @@ impl Graph {
     pub(super) fn fold_nary(&mut self, function: Binary, mut inputs: Vec<Tensor>) -> Vec<Tensor> {
         let Tensor { node: first, transposed } = &inputs[0];
         let foldable = matches!(function, Binary::Add | Binary::Min | Binary::Max) && Rc::strong_count(first) == 1;
-        let inner = first.recipe().filter(|inner| foldable && inner.op == Op::Zip(function) && inner.inputs.len() < MAX_FOLDED_INPUTS);
-        let inner = inner.map(|inner| inner.inputs.iter().map(|node| Tensor { node: node.clone(), transposed: *transposed }).collect::<Vec<_>>());
+        let inner = first
+            .recipe()
+            .filter(|inner| foldable && inner.op == Op::Zip(function) && inner.inputs.len() < MAX_FOLDED_INPUTS);
+        let inner = inner.map(|inner| {
+            inner.inputs.iter().map(|node| Tensor { node: node.clone(), transposed: *transposed }).collect::<Vec<_>>()
+        });
         if let Some(inner) = inner {
             self.fired(Rewrite::NaryFold);
             inputs.splice(..1, inner);
@@ -110,7 +116,13 @@ impl Graph {
         factors[1..].iter().try_fold(factors[0].clone(), |so_far, next| self.product(&so_far, next))
     }
 
-    fn multiply_in_order(&mut self, factors: &[Tensor], best: &[Vec<(Factor, usize)>], first: usize, last: usize) -> Result<Tensor> {
+    fn multiply_in_order(
+        &mut self,
+        factors: &[Tensor],
+        best: &[Vec<(Factor, usize)>],
+        first: usize,
+        last: usize,
+    ) -> Result<Tensor> {
         if first == last {
             return Ok(factors[first].clone());
         }
@@ -139,7 +151,13 @@ impl Factor {
 
     fn of(tensor: &Tensor) -> Self {
         let shape = tensor.shape();
-        Self { rows: shape.rows as f64, cols: shape.cols as f64, density: tensor.node.density, split: tensor.split(), cost: 0.0 }
+        Self {
+            rows: shape.rows as f64,
+            cols: shape.cols as f64,
+            density: tensor.node.density,
+            split: tensor.split(),
+            cost: 0.0,
+        }
     }
 
     fn times(self, right: Self) -> Self {
@@ -166,7 +184,8 @@ fn cheapest_orders(factors: &[Tensor]) -> Vec<Vec<(Factor, usize)>> {
     let mut best: Vec<_> = (0..count).map(|first| vec![(Factor::of(&factors[first]), first); count]).collect();
     for length in 1..count {
         for (first, last) in (0..count - length).zip(length..) {
-            let orders = (first..last).rev().map(|middle| (best[first][middle].0.times(best[middle + 1][last].0), middle));
+            let orders =
+                (first..last).rev().map(|middle| (best[first][middle].0.times(best[middle + 1][last].0), middle));
             best[first][last] = orders.min_by(|a, b| a.0.cost.total_cmp(&b.0.cost)).expect("there are two factors");
         }
     }

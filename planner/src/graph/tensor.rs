@@ -32,6 +32,11 @@ impl Tensor {
         Self { node: self.node.clone(), transposed: !self.transposed }
     }
 
+    /// Whether its cells are stored as those of its transpose.
+    pub fn is_transposed(&self) -> bool {
+        self.transposed
+    }
+
     /// The axis along which it is federated.
     pub fn split(&self) -> Option<Axis> {
         self.node.map.as_ref().map(|_| if self.transposed { Axis::Cols } else { Axis::Rows })
@@ -40,7 +45,8 @@ impl Tensor {
 
 /// The orientation in which an op on these inputs need not transpose the one that is dearest to move.
 fn orientation(inputs: &[Tensor]) -> bool {
-    let weight = |input: &&Tensor| (input.node.map.is_some(), input.node.shape.cells(), input.node.symbolic().is_none());
+    let weight =
+        |input: &&Tensor| (input.node.map.is_some(), input.node.shape.cells(), input.node.symbolic().is_none());
     inputs.iter().rev().max_by_key(weight).is_some_and(|input| input.transposed)
 }
 

@@ -1,7 +1,7 @@
 //! The cost model: seconds of compute and of transfer for each node, from shapes, densities and the links.
 
 use fedra_common::memory;
-use fedra_common::op::Op;
+use fedra_common::op::{Axis, Op};
 use fedra_common::partial::Partial;
 
 use super::problem::Item;
@@ -20,10 +20,14 @@ fn task_seconds(node: &Node, recipe: &Recipe, range: usize, task: &Task) -> f64 
     let written = if recipe.kind == Kind::Merge { node.bytes_of(0) } else { node.bytes_of(range) };
     let read: f64 = (0..task.inputs.len()).map(|position| 8.0 * stored(input(position))).sum();
     let (bytes, flops) = match task.op {
-        Op::Product | Op::Cross { symmetric: false } => (read + written, 2.0 * stored(input(0)) * node.shape.cols as f64),
+        Op::Product | Op::Cross { symmetric: false } => {
+            (read + written, 2.0 * stored(input(0)) * node.shape.cols as f64)
+        }
         Op::Cross { symmetric: true } => (read + written, stored(input(0)) * node.shape.cols as f64),
         Op::Algebra(_) => (read + written, 2.0 * stored(input(0)) * node.shape.rows as f64),
-        Op::Slice(..) => (written, 0.0),
+        Op::Slice(Axis::Cols, _) => (written, 0.0),
+        Op::Slice(Axis::Rows, _) | Op::Reshape(_) => (0.0, 0.0),
+        Op::Bind(_) if task.inputs.len() == 1 => (0.0, 0.0),
         _ => (read + written, read.max(written) / 2.0),
     };
     SECONDS_PER_TASK + bytes / BYTES_PER_SECOND + flops / FLOPS
@@ -46,8 +50,14 @@ pub fn item(node: &Node, readers: &[SiteId], sites: &[SiteProfile]) -> Item {
     let over_link = |site: SiteId, bytes: f64| (site, bytes / sites[site].bandwidth);
     let ranges = || (0..node.range_count()).map(|range| (node.home(range), range));
     let send = match node.map {
-        Some(_) => slowest(ranges().filter(|&(site, range)| !node.is_at(site, range)).map(|(site, range)| over_link(site, node.bytes_of(range)))),
-        None => slowest(readers.iter().filter(|&&site| !node.is_at(site, 0)).map(|&site| over_link(site, node.bytes_of(0)))),
+        Some(_) => slowest(
+            ranges()
+                .filter(|&(site, range)| !node.is_at(site, range))
+                .map(|(site, range)| over_link(site, node.bytes_of(range))),
+        ),
+        None => {
+            slowest(readers.iter().filter(|&&site| !node.is_at(site, 0)).map(|&site| over_link(site, node.bytes_of(0))))
+        }
     };
     let fetch = node.kept_by.is_none().then(|| {
         let seconds = slowest(ranges().map(|(site, range)| over_link(site, node.bytes_of(range))));
@@ -58,12 +68,23 @@ pub fn item(node: &Node, readers: &[SiteId], sites: &[SiteProfile]) -> Item {
 
     let Some(recipe) = node.recipe() else {
         let is_here = ranges().all(|(_, range)| node.is_at(HERE, range));
-        return Item { run_at_sites: (!is_here).then_some(0.0), run_here: is_here.then_some(0.0), fetch, send, ..Item::default() };
+        return Item {
+            run_at_sites: (!is_here).then_some(0.0),
+            run_here: is_here.then_some(0.0),
+            fetch,
+            send,
+            ..Item::default()
+        };
     };
     let merges = recipe.kind == Kind::Merge;
-    let tasks = || recipe.tasks.iter().enumerate().map(|(range, task)| (task.site, task_seconds(node, &recipe, range, task)));
-    let partials = if merges { slowest(recipe.tasks.iter().map(|task| over_link(task.site, partial_bytes(node, &recipe)))) } else { 0.0 };
-    let can_leave_here = matches!(recipe.kind, Kind::Ranges | Kind::Merge) && recipe.tasks.iter().any(|task| task.site != HERE);
+    let tasks =
+        || recipe.tasks.iter().enumerate().map(|(range, task)| (task.site, task_seconds(node, &recipe, range, task)));
+    let partials = if merges {
+        slowest(recipe.tasks.iter().map(|task| over_link(task.site, partial_bytes(node, &recipe))))
+    } else {
+        0.0
+    };
+    let can_leave_here = matches!(recipe.kind, Kind::Ranges | Kind::Merge);
     Item {
         inputs: Vec::new(),
         run_at_sites: can_leave_here.then(|| slowest(tasks()) + partials),

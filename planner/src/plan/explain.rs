@@ -29,7 +29,9 @@ impl Planned {
 
     /// Values that exist already are shown only if they are federated and move.
     fn shown(&self, batch: &[Rc<Node>]) -> impl Iterator<Item = usize> {
-        (0..batch.len()).filter(move |&node| batch[node].is_pending() || (self.plan.places[node] == At::Sites && self.plan.timings[node].moved))
+        (0..batch.len()).filter(move |&node| {
+            batch[node].is_pending() || (self.plan.places[node] == At::Sites && self.plan.timings[node].moved)
+        })
     }
 
     fn identity(&self, batch: &[Rc<Node>], node: usize) -> impl std::hash::Hash + Eq + use<> {
@@ -40,7 +42,9 @@ impl Planned {
     fn output(&self, batch: &[Rc<Node>], node: usize) -> &'static str {
         let is_split = batch[node].map.is_some();
         match (self.plan.places[node], self.plan.timings[node].moved) {
-            (At::Sites, moved) if self.problem.items[node].merges => ["LOUT partial", "LOUT partial, replicated"][usize::from(moved)],
+            (At::Sites, moved) if self.problem.items[node].merges => {
+                ["LOUT partial", "LOUT partial, replicated"][usize::from(moved)]
+            }
             (At::Sites, false) => "FOUT rows",
             (At::Sites, true) => "LOUT rows fetched",
             (At::Coordinator, true) if is_split => "FOUT rows sent",
@@ -50,13 +54,20 @@ impl Planned {
     }
 
     /// The bytes that one node sends to and gets from each site, with those of the operands that it is first to need.
-    fn traffic(&self, batch: &[Rc<Node>], at: usize, sent: &mut Vec<(u64, SiteId)>, traffic: &mut BTreeMap<SiteId, [f64; 2]>) {
+    fn traffic(
+        &self,
+        batch: &[Rc<Node>],
+        at: usize,
+        sent: &mut Vec<(u64, SiteId)>,
+        traffic: &mut BTreeMap<SiteId, [f64; 2]>,
+    ) {
         let node = &batch[at];
         if self.plan.places[at] == At::Coordinator {
             return;
         }
         if node.map.is_some() && self.plan.timings[at].moved {
-            (0..node.range_count()).for_each(|range| traffic.entry(node.home(range)).or_default()[1] += node.bytes_of(range));
+            (0..node.range_count())
+                .for_each(|range| traffic.entry(node.home(range)).or_default()[1] += node.bytes_of(range));
         }
         let Some(recipe) = node.recipe() else { return };
         for task in &recipe.tasks {
@@ -100,16 +111,23 @@ impl Planned {
             self.traffic(batch, node, &mut sent, &mut lines[at].traffic);
         }
 
-        let mut involved: Vec<SiteId> = lines.iter().flat_map(|line| line.traffic.keys().copied()).filter(|&site| site != HERE).collect();
+        let mut involved: Vec<SiteId> =
+            lines.iter().flat_map(|line| line.traffic.keys().copied()).filter(|&site| site != HERE).collect();
         involved.sort_unstable();
         involved.dedup();
         let headings = ["line", "op", "shape", "runs", "output", "cost", "otherwise"].map(String::from);
-        let mut table = Table::new(headings.into_iter().chain(involved.iter().map(|&site| format!("to/from {}", sites[site].name))));
+        let mut table = Table::new(
+            headings.into_iter().chain(involved.iter().map(|&site| format!("to/from {}", sites[site].name))),
+        );
         for line in &lines {
             let (node, round) = (&batch[line.first], self.plan.timings[line.first].round);
             let location = sources.location(node.span);
             let cells = [
-                if node.span.file == 0 { location.line.to_string() } else { format!("{}:{}", location.file, location.line) },
+                if node.span.file == 0 {
+                    location.line.to_string()
+                } else {
+                    format!("{}:{}", location.file, location.line)
+                },
                 if line.count == 1 { name(node) } else { format!("{} ({} times)", name(node), line.count) },
                 node.shape.to_string(),
                 if self.plan.places[line.first] == At::Sites { format!("round {round}") } else { "here".into() },
@@ -129,7 +147,8 @@ impl Planned {
     fn summary(&self, batch: &[Rc<Node>]) -> String {
         let cost = self.cost();
         let total = self.problem.total(cost);
-        let mut summary = format!("{} round trip{}, about {}", cost.rounds, if cost.rounds == 1 { "" } else { "s" }, seconds(total));
+        let mut summary =
+            format!("{} round trip{}, about {}", cost.rounds, if cost.rounds == 1 { "" } else { "s" }, seconds(total));
         let spread = self.spread.evaluate(&self.plan.places, &mut Vec::new()).map(|cost| self.spread.total(cost));
         if let Some(spread) = spread.filter(|&spread| spread < 0.9 * total) {
             summary += &format!(" ({} with one-time costs spread over the loop)", seconds(spread));

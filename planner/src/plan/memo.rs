@@ -24,7 +24,8 @@ impl Entry {
         alternatives.dedup_by(|later, kept| later.cost.seconds >= kept.cost.seconds);
         let count = alternatives.len();
         if count > MAX_ALTERNATIVES {
-            alternatives = (0..MAX_ALTERNATIVES).map(|k| alternatives[k * (count - 1) / (MAX_ALTERNATIVES - 1)]).collect();
+            alternatives =
+                (0..MAX_ALTERNATIVES).map(|k| alternatives[k * (count - 1) / (MAX_ALTERNATIVES - 1)]).collect();
         }
         Self(alternatives)
     }
@@ -70,7 +71,10 @@ impl<'a> Memo<'a> {
             let wanted = ByPlace(At::BOTH.map(|wanted| {
                 let ways = computed.0.iter().flat_map(|entry| &entry.0).filter_map(|&Alternative { runs_at, cost }| {
                     let (seconds, wait) = item.transfer(runs_at, wanted)?;
-                    Some(Alternative { runs_at, cost: Cost { rounds: cost.rounds + wait, seconds: cost.seconds + seconds } })
+                    Some(Alternative {
+                        runs_at,
+                        cost: Cost { rounds: cost.rounds + wait, seconds: cost.seconds + seconds },
+                    })
                 });
                 Entry::of(ways.collect())
             }));
@@ -83,13 +87,16 @@ impl<'a> Memo<'a> {
     fn computed(&self, node: usize, at: At) -> Entry {
         let item = &self.problem.items[node];
         let Some(own) = item.run(at) else { return Entry::default() };
-        let entries = || item.inputs.iter().map(|&input| (&self.rows[input].wanted[at], f64::from(self.consumers[input])));
+        let entries =
+            || item.inputs.iter().map(|&input| (&self.rows[input].wanted[at], f64::from(self.consumers[input])));
         let earliest = u32::from(at == At::Sites);
-        let mut bounds: Vec<u32> = entries().flat_map(|(entry, _)| &entry.0).map(|way| way.cost.rounds).chain([earliest]).collect();
+        let mut bounds: Vec<u32> =
+            entries().flat_map(|(entry, _)| &entry.0).map(|way| way.cost.rounds).chain([earliest]).collect();
         bounds.sort_unstable();
         bounds.dedup();
         let alternatives = bounds.into_iter().filter_map(|rounds| {
-            let inputs = entries().map(|(entry, consumers)| Some(entry.cheapest_within(rounds)?.cost.seconds / consumers));
+            let inputs =
+                entries().map(|(entry, consumers)| Some(entry.cheapest_within(rounds)?.cost.seconds / consumers));
             Some(Alternative { runs_at: at, cost: Cost { rounds, seconds: own + inputs.sum::<Option<f64>>()? } })
         });
         Entry::of(alternatives.collect())
@@ -106,10 +113,18 @@ impl<'a> Memo<'a> {
         budgets.sort_unstable();
         budgets.dedup();
         let total = |rounds: u32| {
-            let cheapest = |row: &Row| row.computed.0.iter().filter_map(|entry| entry.cheapest_within(rounds)).map(|way| way.cost.seconds).reduce(f64::min);
+            let cheapest = |row: &Row| {
+                row.computed
+                    .0
+                    .iter()
+                    .filter_map(|entry| entry.cheapest_within(rounds))
+                    .map(|way| way.cost.seconds)
+                    .reduce(f64::min)
+            };
             Some(self.problem.total(Cost { rounds, seconds: self.roots().map(cheapest).sum::<Option<f64>>()? }))
         };
-        let mut totals: Vec<(f64, u32)> = budgets.into_iter().filter_map(|rounds| Some((total(rounds)?, rounds))).collect();
+        let mut totals: Vec<(f64, u32)> =
+            budgets.into_iter().filter_map(|rounds| Some((total(rounds)?, rounds))).collect();
         totals.sort_by(|a, b| a.0.total_cmp(&b.0));
         totals.into_iter().map(|(_, rounds)| rounds).take(MAX_ALTERNATIVES).collect()
     }
@@ -122,13 +137,15 @@ impl<'a> Memo<'a> {
         for (node, item) in self.problem.items.iter().enumerate().rev() {
             let options = At::BOTH.into_iter().filter_map(|at| {
                 let (mut deadline, mut transfers) = (budget, 0.0);
-                for (wanted, due) in At::BOTH.into_iter().filter_map(|wanted| Some((wanted, deadlines[node][wanted]?))) {
+                for (wanted, due) in At::BOTH.into_iter().filter_map(|wanted| Some((wanted, deadlines[node][wanted]?)))
+                {
                     let (seconds, wait) = item.transfer(at, wanted)?;
                     (deadline, transfers) = (deadline.min(due.saturating_sub(wait)), transfers + seconds);
                 }
                 let entry = &self.rows[node].computed[at];
                 let way = entry.cheapest_within(deadline).or(entry.0.first().copied())?;
-                let late = Cost { rounds: way.cost.rounds.saturating_sub(deadline), seconds: way.cost.seconds + transfers };
+                let late =
+                    Cost { rounds: way.cost.rounds.saturating_sub(deadline), seconds: way.cost.seconds + transfers };
                 Some((self.problem.total(late), way.runs_at, deadline.max(way.cost.rounds)))
             });
             let Some((_, at, deadline)) = options.min_by(|a, b| a.0.total_cmp(&b.0)) else { continue };

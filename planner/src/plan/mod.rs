@@ -60,7 +60,7 @@ pub struct Planned {
 
 #[derive(Default)]
 pub struct Planner {
-    pub strategy: Strategy,
+    strategy: Strategy,
     pub loops: Loops,
     /// How many plans were made, and how many were taken from the cache.
     pub made: u64,
@@ -69,6 +69,10 @@ pub struct Planner {
 }
 
 impl Planner {
+    pub fn new(strategy: Strategy) -> Self {
+        Self { strategy, ..Self::default() }
+    }
+
     pub fn plan(&mut self, batch: &[Rc<Node>], sites: &[SiteProfile]) -> Planned {
         let problem = problem(batch, sites);
         let spread = self.spread(&problem, batch);
@@ -125,10 +129,15 @@ fn problem(batch: &[Rc<Node>], sites: &[SiteProfile]) -> Problem {
         let homes = (0..node.range_count()).map(|range| sites[node.home(range)].latency);
         problem.latency = homes.fold(problem.latency, f64::max);
         if let Some(recipe) = node.recipe() {
-            item.inputs = recipe.inputs.iter().map(|input| batch::position(batch, input).expect("inputs are in the batch")).collect();
+            item.inputs = recipe
+                .inputs
+                .iter()
+                .map(|input| batch::position(batch, input).expect("inputs are in the batch"))
+                .collect();
             item.inputs.sort_unstable();
             item.inputs.dedup();
-            for &input in item.inputs.iter().filter(|&&input| batch[input].map.is_none() && item.run_at_sites.is_some()) {
+            for &input in item.inputs.iter().filter(|&&input| batch[input].map.is_none() && item.run_at_sites.is_some())
+            {
                 readers[input].extend(recipe.tasks.iter().map(|task| task.site));
             }
         }
@@ -150,7 +159,8 @@ impl Plan {
             let ranged = at_sites || !matches!(kinds[node], Some(Kind::Whole | Kind::Gather));
             if !at_sites && kinds[node].is_some() {
                 let same_round = item.inputs.iter().filter(|&&input| timings[input].round == round);
-                let earliest = same_round.map(|&input| turns[input] + u32::from(problem.items[input].merges)).fold(1, u32::max);
+                let earliest =
+                    same_round.map(|&input| turns[input] + u32::from(problem.items[input].merges)).fold(1, u32::max);
                 turns[node] = earliest + u32::from(earliest.is_multiple_of(2) != ranged);
             }
             if at_sites || kinds[node].is_some() {
@@ -173,10 +183,13 @@ impl Planned {
     fn charge_rent(&self, batch: &[Rc<Node>]) {
         let staying = || {
             let all = batch.iter().zip(&self.problem.items).zip(&self.plan.places);
-            all.filter(|((node, _), at)| **at == At::Sites && !node.is_pending()).filter_map(|((node, item), _)| Some((node, item.fetch?)))
+            all.filter(|((node, _), at)| **at == At::Sites && !node.is_pending())
+                .filter_map(|((node, item), _)| Some((node, item.fetch?)))
         };
         let prices: f64 = staying().map(|(_, price)| price).sum();
         let waiting = self.plan.waves.iter().filter(|wave| wave.at_sites).count() as f64 * self.problem.latency;
-        staying().for_each(|(node, price)| node.rent_paid.update(|paid| paid + waiting * price / prices.max(f64::MIN_POSITIVE)));
+        staying().for_each(|(node, price)| {
+            node.rent_paid.update(|paid| paid + waiting * price / prices.max(f64::MIN_POSITIVE))
+        });
     }
 }

@@ -112,7 +112,8 @@ impl Problem {
     pub fn always(&self, preferred: At) -> Vec<At> {
         let mut places: Vec<At> = Vec::with_capacity(self.items.len());
         for item in &self.items {
-            let reachable = item.inputs.iter().all(|&input| self.items[input].transfer(places[input], preferred).is_some());
+            let reachable =
+                item.inputs.iter().all(|&input| self.items[input].transfer(places[input], preferred).is_some());
             places.push(if reachable && item.run(preferred).is_some() { preferred } else { preferred.other() });
         }
         places

@@ -20,7 +20,9 @@ pub fn cheapest(problem: &Problem) -> Option<(Vec<At>, f64)> {
     let memo = Memo::build(problem);
     let mut search = Search { problem, timings: Vec::new(), budget: MOVE_BUDGET };
     // On a tie the first wins, so data stays at the sites unless moving it is cheaper.
-    let starts = [problem.always(At::Sites)].into_iter().chain(memo.round_budgets().into_iter().map(|rounds| memo.choose(rounds)));
+    let starts = [problem.always(At::Sites)]
+        .into_iter()
+        .chain(memo.round_budgets().into_iter().map(|rounds| memo.choose(rounds)));
     let mut plans: Vec<(Vec<At>, f64)> = Vec::new();
     for places in starts.chain([problem.always(At::Coordinator)]) {
         if let Some(total) = search.price(&places).filter(|_| plans.iter().all(|(seen, _)| *seen != places)) {
@@ -71,6 +73,7 @@ impl Search<'_> {
                 items[earlier].inputs.iter().for_each(|&input| leading[input] = can_move(input));
             }
         }
-        [alone, following, leading].map(|moved| places.iter().zip(moved).map(|(&at, moved)| if moved { to } else { at }).collect())
+        [alone, following, leading]
+            .map(|moved| places.iter().zip(moved).map(|(&at, moved)| if moved { to } else { at }).collect())
     }
 }

@@ -1,0 +1,56 @@
+//! Built-ins that move cells.
+
+use fedra_common::op::{Axis, Generator, Number, Op, Over, Reduction};
+use fedra_common::{Result, Shape, ensure};
+use fedra_planner::graph::Tensor;
+
+use super::Invocation;
+use crate::stop::Outcome;
+use crate::value::Value;
+
+impl Invocation<'_, '_> {
+    pub(super) fn transpose(&mut self) -> Outcome<Value> {
+        Ok(Value::Matrix(self.get::<Tensor>("x")?.t()))
+    }
+
+    pub(super) fn bind(&mut self, axis: Axis) -> Outcome<Value> {
+        let values = self.all()?;
+        self.join(axis, values)
+    }
+
+    /// A list stands for its entries.
+    pub(super) fn join(&mut self, axis: Axis, values: Vec<Value>) -> Outcome<Value> {
+        let groups = values.into_iter().map(|value| self.convert::<Vec<Tensor>>("x", value));
+        let inputs = groups.collect::<Outcome<Vec<_>>>()?.concat();
+        Ok(Value::Matrix(self.engine.graph.bind(axis, &inputs)?))
+    }
+
+    /// Spreads a column along a diagonal, or picks a square matrix's.
+    pub(super) fn diag(&mut self) -> Outcome<Value> {
+        let x: Tensor = self.get("x")?;
+        let Shape { rows, cols } = x.shape();
+        if cols != 1 {
+            return Ok(Value::Matrix(self.diagonal(x)?));
+        }
+        let positions = self.positions(rows)?;
+        Ok(Value::Matrix(self.engine.graph.apply(Op::OneHot { cols: rows }, &[positions, x])?))
+    }
+
+    pub(super) fn trace(&mut self) -> Outcome<Value> {
+        let x = self.get("x")?;
+        let diagonal = self.diagonal(x)?;
+        self.reduced(Reduction::Sum, Over::All, &[diagonal])
+    }
+
+    fn diagonal(&mut self, x: Tensor) -> Result<Tensor> {
+        ensure!(x.shape().rows == x.shape().cols, "`{}` needs a square matrix, not {}", self.name, x.shape());
+        // A transpose has the same diagonal.
+        let stored = if x.is_transposed() { x.t() } else { x };
+        self.engine.graph.apply(Op::Diagonal { first_col: 0 }, &[stored])
+    }
+
+    /// The column 1, 2, ..., `rows`.
+    pub(super) fn positions(&mut self, rows: usize) -> Result<Tensor> {
+        self.engine.graph.generate(Generator::Sequence { from: Number(1.0), step: Number(1.0) }, Shape::new(rows, 1))
+    }
+}

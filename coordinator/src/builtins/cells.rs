@@ -1,0 +1,96 @@
+//! Built-ins that work cell by cell.
+
+use fedra_common::op::{Binary, Over, Reduction, Unary};
+use fedra_common::{Error, ensure};
+use fedra_dml::ast::Operator;
+use fedra_planner::graph::Tensor;
+
+use super::Invocation;
+use crate::interpreter::operators;
+use crate::stop::Outcome;
+use crate::value::{Numeric, Text, Value};
+
+impl Invocation<'_, '_> {
+    pub(super) fn map(&mut self, function: Unary) -> Outcome<Value> {
+        let x = self.get("x")?;
+        operators::map(self.engine, function, x)
+    }
+
+    pub(super) fn zip(&mut self, function: Binary) -> Outcome<Value> {
+        let operands = self.all()?;
+        operators::zip(self.engine, function, operands)
+    }
+
+    pub(super) fn log(&mut self) -> Outcome<Value> {
+        let natural = self.map(Unary::Log)?;
+        let Some(base) = self.optional("base")? else { return Ok(natural) };
+        let divisor = operators::map(self.engine, Unary::Log, base)?;
+        operators::zip(self.engine, Binary::Divide, vec![natural, divisor])
+    }
+
+    /// Of all cells of one argument, or cell by cell among several.
+    pub(super) fn extreme(&mut self, reduction: Reduction, function: Binary) -> Outcome<Value> {
+        let mut operands: Vec<Value> = self.all()?;
+        if operands.len() > 1 {
+            return operators::zip(self.engine, function, operands);
+        }
+        let x: Tensor = self.convert("x", operands.remove(0))?;
+        self.reduced(reduction, Over::All, &[x])
+    }
+
+    pub(super) fn if_else(&mut self) -> Outcome<Value> {
+        let [test, yes, no]: [Value; 3] = [self.get("test")?, self.get("yes")?, self.get("no")?];
+        let has_matrix = [&test, &yes, &no].iter().any(|value| matches!(value, Value::Matrix(_)));
+        // A pending test need not be forced if the result's type is the same either way.
+        let numeric = yes.numeric().filter(|&numeric| Some(numeric) == no.numeric() && numeric != Numeric::Integer);
+        let same_kind = matches!((&yes, &no), (Value::Matrix(yes), Value::Matrix(no)) if yes.shape() == no.shape())
+            || numeric.is_some();
+        let is_mixed = has_matrix && (yes.numeric().is_some() != no.numeric().is_some());
+        if !matches!(test, Value::Matrix(_)) && !is_mixed && (test.as_cell().is_some() || !same_kind) {
+            return Ok(if self.convert::<f64>("test", test)? != 0.0 { yes } else { no });
+        }
+        let [test, yes, no]: [Tensor; 3] =
+            [self.convert("test", test)?, self.convert("yes", yes)?, self.convert("no", no)?];
+        operators::ensure_no_outer(&[test.shape(), yes.shape(), no.shape()])?;
+        let chosen = self.engine.graph.select(test, yes, no)?;
+        Ok(match numeric {
+            Some(numeric) if !has_matrix => self.engine.scalar(&chosen, numeric)?,
+            _ => Value::Matrix(chosen),
+        })
+    }
+
+    pub(super) fn replace(&mut self) -> Outcome<Value> {
+        let (target, replacement): (Tensor, _) = (self.get("target")?, self.get("replacement")?);
+        let found = self.matches(target.clone())?;
+        Ok(Value::Matrix(self.engine.graph.select(found, replacement, target)?))
+    }
+
+    pub(super) fn contains(&mut self) -> Outcome<Value> {
+        let target = self.get("target")?;
+        let found = self.matches(target)?;
+        let (count, zero) = (self.reduced(Reduction::Sum, Over::All, &[found])?, Value::Integer(0));
+        operators::zip(self.engine, Binary::Greater, vec![count, zero])
+    }
+
+    /// Where `target` equals the pattern. NaN matches itself.
+    fn matches(&mut self, target: Tensor) -> Outcome<Tensor> {
+        let pattern: Tensor = self.get("pattern")?;
+        ensure!(pattern.shape().cells() == 1, "the pattern of `{}` must be one number", self.name);
+        Ok(self.engine.graph.zip(Binary::Matches, vec![target, pattern])?)
+    }
+
+    pub(super) fn outer(&mut self) -> Outcome<Value> {
+        let (x, y, symbol): (Tensor, Tensor, Text) = (self.get("x")?, self.get("y")?, self.get("op")?);
+        ensure!(
+            x.shape().cols == 1 && y.shape().rows == 1,
+            "`outer` takes a column and a row, not {} and {}",
+            x.shape(),
+            y.shape()
+        );
+        let named = Binary::ALL.iter().copied().find(|function| function.name() == &*symbol);
+        let function =
+            Operator::from_symbol(&symbol).and_then(|operator| operators::cell_function(operator).ok()).or(named);
+        let function = function.ok_or_else(|| Error::invalid(format!("{:?} is not an operator", &*symbol)))?;
+        Ok(Value::Matrix(self.engine.graph.zip(function, vec![x, y])?))
+    }
+}

@@ -1,0 +1,106 @@
+//! `matrix`, `seq` and `rand`. Their results stay symbolic until they are used, so a site can make its own part.
+
+use fedra_common::op::{Binary, Distribution, Generator, Number};
+use fedra_common::text::double;
+use fedra_common::{Error, Matrix, Result, Shape, bail, ensure};
+use fedra_planner::graph::Tensor;
+
+use super::Invocation;
+use crate::engine::Engine;
+use crate::stop::Outcome;
+use crate::value::{Text, Value};
+
+/// A matrix with this number in every cell.
+pub fn filled(engine: &mut Engine<'_>, number: Value, shape: Shape) -> Outcome<Tensor> {
+    if let Some(cell) = number.as_cell() {
+        return Ok(engine.graph.generate(Generator::Fill(Number(cell)), shape)?);
+    }
+    let (zeros, pending) = (engine.graph.generate(Generator::Fill(Number(0.0)), shape)?, engine.get(number)?);
+    Ok(engine.graph.zip(Binary::Add, vec![zeros, pending])?)
+}
+
+/// How many values there are from `from` to `to`. An end that is missed only by rounding counts.
+pub fn sequence_length(from: f64, to: f64, step: f64) -> Result<u64> {
+    let steps = (to - from) / step;
+    ensure!(
+        steps.is_finite() && step.is_finite(),
+        "there is no sequence from {} to {} by {}",
+        double(from),
+        double(to),
+        double(step)
+    );
+    Ok((steps + steps.abs().max(1.0) * 4.0 * f64::EPSILON + 1.0).floor() as u64)
+}
+
+impl Invocation<'_, '_> {
+    pub(super) fn matrix(&mut self) -> Outcome<Value> {
+        let (data, shape): (Value, _) = (self.get("data")?, Shape::new(self.get("rows")?, self.get("cols")?));
+        let by_row = self.get_or("byrow", true)?;
+        Ok(Value::Matrix(match data {
+            Value::Matrix(cell) if cell.shape() == Shape::SCALAR && shape != Shape::SCALAR => {
+                filled(self.engine, Value::Matrix(cell), shape)?
+            }
+            Value::Matrix(matrix) if by_row => self.engine.graph.reshape(&matrix, shape)?,
+            Value::Matrix(matrix) => {
+                fedra_common::op::Op::Reshape(shape).shape(&[matrix.shape()])?;
+                self.engine.graph.reshape(&matrix.t(), shape.transposed())?.t()
+            }
+            _ if data.is_string() => {
+                let cells =
+                    parse(&self.convert::<Text>("data", data)?, if by_row { shape } else { shape.transposed() })?;
+                let matrix = self.engine.graph.constant(cells);
+                if by_row { matrix } else { matrix.t() }
+            }
+            _ => filled(self.engine, data, shape)?,
+        }))
+    }
+
+    pub(super) fn seq(&mut self) -> Outcome<Value> {
+        let (from, to): (f64, f64) = (self.get("from")?, self.get("to")?);
+        let step = self.get_or("incr", if from <= to { 1.0 } else { -1.0 })?;
+        let rows = if from == to && from.is_finite() { 1 } else { sequence_length(from, to, step)? };
+        ensure!(rows > 0, "a step of {} leads away from {} to {}", double(step), double(from), double(to));
+        let generator = Generator::Sequence { from: Number(from), step: Number(step) };
+        Ok(Value::Matrix(self.engine.graph.generate(generator, Shape::new(rows as usize, 1))?))
+    }
+
+    pub(super) fn rand(&mut self) -> Outcome<Value> {
+        let shape = Shape::new(self.get_or("rows", 1)?, self.get_or("cols", 1)?);
+        let distribution = match self.get_or("pdf", String::from("uniform"))?.to_lowercase().as_str() {
+            "uniform" => {
+                Distribution::Uniform { min: Number(self.get_or("min", 0.0)?), max: Number(self.get_or("max", 1.0)?) }
+            }
+            "normal" => Distribution::Normal,
+            "poisson" => Distribution::Poisson { mean: Number(self.get_or("lambda", 1.0)?) },
+            other => bail!("`pdf` is \"uniform\", \"normal\" or \"poisson\", not {other:?}"),
+        };
+        let density = Number(self.get_or("sparsity", 1.0)?);
+        let generator = match distribution {
+            Distribution::Uniform { min, max } if min == max && density.0 == 1.0 => Generator::Fill(min),
+            _ => Generator::Random { distribution, density, seed: self.seed()? },
+        };
+        Ok(Value::Matrix(self.engine.graph.generate(generator, shape)?))
+    }
+
+    /// A seed of -1, the default, means a new one for each call.
+    pub(super) fn seed(&mut self) -> Outcome<u64> {
+        Ok(match self.get_or("seed", -1i64)? {
+            -1 => self.engine.next_seed(),
+            seed => seed as u64,
+        })
+    }
+}
+
+fn parse(text: &str, shape: Shape) -> Result<Matrix> {
+    let words = text.split_whitespace();
+    let cells = words.map(|word| {
+        word.parse().map_err(|_| {
+            Error::invalid(format!("{word:?} is not a number")).with_help("separate the cells with spaces")
+        })
+    });
+    match cells.collect::<Result<Vec<f64>>>()?[..] {
+        [only] => Ok(fedra_common::Dense::filled(shape, only)?.into()),
+        ref cells if cells.len() == shape.cells() => Matrix::from_cells(shape, cells),
+        ref cells => bail!("the text has {} numbers, and the matrix {} cells", cells.len(), shape.cells()),
+    }
+}

@@ -1,0 +1,49 @@
+//! Making lists, and making them longer or shorter.
+
+use std::rc::Rc;
+
+use fedra_common::op::Axis;
+use fedra_common::{bail, ensure};
+
+use super::Invocation;
+use crate::stop::Outcome;
+use crate::value::{List, Text, Value};
+
+impl Invocation<'_, '_> {
+    pub(super) fn list(&mut self) -> Outcome<Value> {
+        Ok(List::value(self.rest())?)
+    }
+
+    /// Adds to a list, joins strings as lines, or is `cbind`.
+    pub(super) fn append(&mut self) -> Outcome<Value> {
+        let mut values = self.all::<Value>()?.into_iter();
+        let first = values.next().expect("`x` is required");
+        match first {
+            Value::List(_) => values.try_fold(first, |list, value| {
+                Ok(self.engine.get::<Rc<List>>(list)?.with(value, |entries, value| entries.push((None, value)))?)
+            }),
+            _ if first.is_string() => values.try_fold(first, |lines, line| {
+                let ended = self.engine.concatenate(lines, Value::string("\n")?)?;
+                self.engine.concatenate(ended, line)
+            }),
+            _ => self.join(Axis::Cols, [first].into_iter().chain(values).collect()),
+        }
+    }
+
+    /// The list without an entry, and a list of that entry.
+    pub(super) fn remove(&mut self) -> Outcome<Vec<Value>> {
+        let (list, position): (Rc<List>, Value) = (self.get("list")?, self.get("position")?);
+        let position = if position.is_string() {
+            list.position(&self.convert::<Text>("position", position)?)?
+        } else {
+            let Some(position) = self.convert::<usize>("position", position)?.checked_sub(1) else {
+                bail!("positions start at 1")
+            };
+            position
+        };
+        ensure!(position < list.len(), "cannot remove entry {} from a list of {}", position + 1, list.len());
+        let mut entries = list.entries().to_vec();
+        let taken = entries.remove(position);
+        Ok(vec![List::value(entries)?, List::value(vec![taken])?])
+    }
+}

@@ -1,0 +1,126 @@
+//! DML's built-in functions, each lowered to the engine's few ops.
+
+mod arrange;
+mod casts;
+mod cells;
+mod files;
+mod format;
+mod generate;
+mod invocation;
+mod lists;
+mod output;
+mod statistics;
+
+use fedra_common::op::{Algebra, Axis, Binary, Op, Over, Reduction, Unary};
+use fedra_dml::builtins::Builtin;
+
+pub use self::generate::{filled, sequence_length};
+pub use self::invocation::Invocation;
+use crate::stop::Outcome;
+use crate::value::{Numeric, Value};
+
+impl Invocation<'_, '_> {
+    /// All of the built-in's results.
+    pub fn run(mut self) -> Outcome<Vec<Value>> {
+        use Builtin as B;
+        let none = |()| Vec::new();
+        let result = match self.builtin {
+            B::Print => return self.print().map(none),
+            B::Stop => return self.stop().map(none),
+            B::Assert => return self.assert().map(none),
+            B::ToString => self.stringify(),
+            B::Time => self.engine.time().map(Value::Integer),
+            B::Eval | B::EvalList => unreachable!("the interpreter makes the call"),
+
+            B::Read => self.read(),
+            B::Write => return self.write().map(none),
+            B::Federated => self.federated(),
+
+            B::AsScalar => self.as_scalar(),
+            B::AsMatrix => self.as_matrix(),
+            B::AsDouble => self.as_number(Numeric::Double),
+            B::AsInteger => self.as_number(Numeric::Integer),
+            B::AsBoolean => self.as_number(Numeric::Boolean),
+            B::AsList => self.as_list(),
+
+            B::List => self.list(),
+            B::Append => self.append(),
+            B::Remove => return self.remove(),
+
+            B::Nrow => self.size(|shape| shape.rows),
+            B::Ncol => self.size(|shape| shape.cols),
+            B::Length => self.size(|shape| shape.cells()),
+
+            B::Matrix => self.matrix(),
+            B::Seq => self.seq(),
+            B::Rand => self.rand(),
+
+            B::Abs => self.map(Unary::Abs),
+            B::Sign => self.map(Unary::Sign),
+            B::Sqrt => self.map(Unary::Sqrt),
+            B::Exp => self.map(Unary::Exp),
+            B::Log => self.log(),
+            B::Round => self.map(Unary::Round),
+            B::Floor => self.map(Unary::Floor),
+            B::Ceil => self.map(Unary::Ceil),
+            B::Sin => self.map(Unary::Sin),
+            B::Cos => self.map(Unary::Cos),
+            B::Tan => self.map(Unary::Tan),
+            B::Asin => self.map(Unary::Asin),
+            B::Acos => self.map(Unary::Acos),
+            B::Atan => self.map(Unary::Atan),
+            B::Sinh => self.map(Unary::Sinh),
+            B::Cosh => self.map(Unary::Cosh),
+            B::Tanh => self.map(Unary::Tanh),
+            B::IsNan => self.map(Unary::IsNan),
+            B::IsInfinite => self.map(Unary::IsInfinite),
+            B::Xor => self.zip(Binary::Xor),
+            B::BitAnd => self.zip(Binary::BitAnd),
+            B::BitOr => self.zip(Binary::BitOr),
+            B::BitXor => self.zip(Binary::BitXor),
+            B::ShiftLeft => self.zip(Binary::ShiftLeft),
+            B::ShiftRight => self.zip(Binary::ShiftRight),
+            B::Min => self.extreme(Reduction::Min, Binary::Min),
+            B::Max => self.extreme(Reduction::Max, Binary::Max),
+            B::IfElse => self.if_else(),
+            B::Replace => self.replace(),
+            B::Contains => self.contains(),
+            B::Outer => self.outer(),
+
+            B::Sum => self.reduce(Reduction::Sum, Over::All),
+            B::Prod => self.reduce(Reduction::Product, Over::All),
+            B::Mean => self.mean(Over::All),
+            B::Var => self.reduce(Reduction::Variance, Over::All),
+            B::Sd => self.deviation(Over::All),
+            B::Moment => self.moment(),
+            B::Cov => self.covariance(),
+            B::RowSums => self.reduce(Reduction::Sum, Over::Cols),
+            B::RowProds => self.reduce(Reduction::Product, Over::Cols),
+            B::RowMeans => self.mean(Over::Cols),
+            B::RowMins => self.reduce(Reduction::Min, Over::Cols),
+            B::RowMaxs => self.reduce(Reduction::Max, Over::Cols),
+            B::RowVars => self.reduce(Reduction::Variance, Over::Cols),
+            B::RowSds => self.deviation(Over::Cols),
+            B::RowIndexMin => self.reduce(Reduction::IndexMin, Over::Cols),
+            B::RowIndexMax => self.reduce(Reduction::IndexMax, Over::Cols),
+            B::ColSums => self.reduce(Reduction::Sum, Over::Rows),
+            B::ColProds => self.reduce(Reduction::Product, Over::Rows),
+            B::ColMeans => self.mean(Over::Rows),
+            B::ColMins => self.reduce(Reduction::Min, Over::Rows),
+            B::ColMaxs => self.reduce(Reduction::Max, Over::Rows),
+            B::ColVars => self.reduce(Reduction::Variance, Over::Rows),
+            B::ColSds => self.deviation(Over::Rows),
+
+            B::Transpose => self.transpose(),
+            B::Cbind => self.bind(Axis::Cols),
+            B::Rbind => self.bind(Axis::Rows),
+            B::Diag => self.diag(),
+            B::Trace => self.trace(),
+
+            B::Solve => self.apply(Op::Algebra(Algebra::Solve)),
+            B::Inverse => self.apply(Op::Algebra(Algebra::Inverse)),
+            B::Cholesky => self.apply(Op::Algebra(Algebra::Cholesky)),
+        };
+        Ok(vec![result?])
+    }
+}

@@ -1,0 +1,136 @@
+//! Turns the traced graph into values: decides when to force it, has it planned, runs the plan, and lets the
+//! script's output out in order.
+
+mod effects;
+mod open;
+mod pace;
+mod stats;
+mod tiling;
+mod wave;
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::rc::Rc;
+use std::time::Instant;
+
+use fedra_common::Matrix;
+use fedra_dml::Sources;
+use fedra_planner::graph::{Graph, Node, Tensor};
+use fedra_planner::plan::Planner;
+use fedra_planner::plan::batch::{self, Riders};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use self::effects::Effects;
+use self::pace::Pace;
+pub use self::stats::Stats;
+pub use self::tiling::Tile;
+use crate::Job;
+use crate::sites::Sites;
+use crate::stop::Outcome;
+
+pub struct Engine<'a> {
+    pub graph: Graph,
+    planner: Planner,
+    sites: Sites<'a>,
+    effects: Effects<'a>,
+    pace: Pace,
+    stats: Stats,
+    started: Instant,
+    seeds: ChaCha8Rng,
+    sources: &'a Sources,
+    log: &'a mut dyn Write,
+    /// The plans shown so far, if plans are shown.
+    explained: Option<HashSet<u128>>,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(job: &'a Job, sources: &'a Sources, output: &'a mut dyn Write, log: &'a mut dyn Write) -> Self {
+        Self {
+            graph: Graph::default(),
+            planner: Planner::new(job.strategy),
+            sites: Sites::new(&job.federation),
+            effects: Effects::new(output),
+            pace: Pace::default(),
+            stats: Stats::default(),
+            started: Instant::now(),
+            seeds: ChaCha8Rng::seed_from_u64(job.seed.unwrap_or_else(rand::random)),
+            sources,
+            log,
+            explained: job.explain.then(HashSet::new),
+        }
+    }
+
+    pub fn next_seed(&mut self) -> u64 {
+        self.seeds.next_u64()
+    }
+
+    /// Nanoseconds since the start, once all that was traced has been done.
+    pub fn time(&mut self) -> Outcome<i64> {
+        self.force(self.effects.needs(), Riders::All)?;
+        Ok(self.started.elapsed().as_nanos() as i64)
+    }
+
+    /// A matrix's cells, now.
+    pub fn cells(&mut self, tensor: &Tensor) -> Outcome<Matrix> {
+        match self.graph.local(tensor)? {
+            (_, Some(cells)) => Ok(cells),
+            (node, None) => Ok(self.resolve(vec![node])?.remove(0)),
+        }
+    }
+
+    /// The cells of nodes that are in one piece, now.
+    pub fn resolve(&mut self, nodes: Vec<Rc<Node>>) -> Outcome<Vec<Matrix>> {
+        self.force(nodes.clone(), Riders::Within(0))?;
+        Ok(nodes.iter().map(|node| node.part(0).expect("forcing gives a value or an error")).collect())
+    }
+
+    /// Carries out all queued effects.
+    pub fn flush(&mut self) -> Outcome<()> {
+        // A failure drops the effects after its cause, which leaves the ones before it to do.
+        let mut outcome = Ok(());
+        while !self.effects.is_empty() {
+            let queued = self.effects.len();
+            outcome = self.force(self.effects.needs(), Riders::None).and(outcome);
+            if self.effects.len() == queued {
+                // A site is lost. What has its values can still come out.
+                return self.effects.run_up_to(u64::MAX).and(outcome);
+            }
+        }
+        outcome
+    }
+
+    /// Computes the needed nodes and their riders, and lets out the effects that are then due.
+    fn force(&mut self, needed: Vec<Rc<Node>>, riders: Riders) -> Outcome<()> {
+        let batch = batch::select(&self.graph.pending(), &needed, riders);
+        if !batch.is_empty() {
+            let planned = self.planner.plan(&batch, &self.graph.sites);
+            if self.explained.as_mut().is_some_and(|shown| shown.insert(planned.signature(&batch))) {
+                let number = self.explained.as_ref().map_or(0, HashSet::len);
+                self.note(format_args!("plan {number}: {}", planned.explain(&batch, &self.graph.sites, self.sources)));
+            }
+            let waves = wave::prepare(&planned, batch);
+            let started = Instant::now();
+            let mut waves = waves.into_iter().peekable();
+            while let Some(wave) = waves.next() {
+                self.run_wave(wave)?;
+                if waves.peek().is_some_and(|next| next.at_sites) {
+                    self.emit(&needed, false)?;
+                }
+            }
+            self.stats.planned(planned.problem.total(planned.cost()), started.elapsed());
+        }
+        self.pace.forced(self.graph.trace_count(), riders);
+        self.emit(&needed, riders == Riders::None)
+    }
+
+    /// Writes a line to the log. A log that cannot be written does not stop the job.
+    fn note(&mut self, line: std::fmt::Arguments<'_>) {
+        drop(writeln!(self.log, "{line}"));
+    }
+
+    pub fn finish(mut self) -> Stats {
+        self.stats.finish(&self.graph, &self.planner, self.started.elapsed());
+        self.stats
+    }
+}

@@ -1,0 +1,259 @@
+//! Runs one wave of a plan: builds a UDF for each site, and merges what comes back in range order.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
+
+use fedra_common::partial::Partial;
+use fedra_common::udf::{Evaluation, Reply, Request, Step, ValueId};
+use fedra_common::{Error, Matrix, Result};
+use fedra_planner::graph::{self, Kind, Node};
+use fedra_planner::plan::Planned;
+use fedra_planner::{HERE, SiteId};
+
+use super::Engine;
+use crate::sites::breach;
+
+/// A wave that holds its nodes. Nothing else of the batch does, so a node that only its own wave reads is known to
+/// be dead after it, and is never stored.
+pub struct Wave {
+    pub at_sites: bool,
+    ranged: bool,
+    /// Each with its estimated seconds.
+    nodes: Vec<(Rc<Node>, f64)>,
+    fetches: Vec<Rc<Node>>,
+}
+
+pub fn prepare(planned: &Planned, batch: Vec<Rc<Node>>) -> Vec<Wave> {
+    let estimate = |node: usize| planned.problem.items[node].run(planned.plan.places[node]).unwrap_or(0.0);
+    let waves = planned.plan.waves.iter().map(|wave| Wave {
+        at_sites: wave.at_sites,
+        ranged: wave.ranged,
+        nodes: wave.nodes.iter().map(|&node| (batch[node].clone(), estimate(node))).collect(),
+        fetches: wave.fetches.iter().map(|&node| batch[node].clone()).collect(),
+    });
+    waves.collect()
+}
+
+/// What came back from a round, by the ids of values.
+#[derive(Default)]
+struct Results {
+    values: HashMap<ValueId, Matrix>,
+    faults: HashMap<ValueId, Error>,
+    seconds: HashMap<ValueId, f64>,
+    kept: HashSet<ValueId>,
+}
+
+impl Engine<'_> {
+    /// An error is one that ends the job. Any other stays with its node, and fails only what uses it.
+    pub(super) fn run_wave(&mut self, mut wave: Wave) -> Result<()> {
+        if !wave.ranged {
+            wave.nodes.into_iter().for_each(|(node, estimate)| self.run_whole(&node, estimate));
+            return Ok(());
+        }
+        wave.nodes.retain(|(node, _)| !node.inherit_failure());
+        wave.fetches.retain(|node| node.failure().is_none());
+
+        let (mut requests, sent) = self.requests(&wave);
+        let mut results = Results::default();
+        if let Some(own) = requests.remove(&HERE) {
+            let (asked, reply) = (Asked::of(&own), run_here(own));
+            results.take(asked, reply, |error| error);
+        }
+        let mut asked: BTreeMap<SiteId, Asked> =
+            requests.iter().map(|(&site, request)| (site, Asked::of(request))).collect();
+        let exchanges = self.sites.exchange(&mut self.graph, requests)?;
+        self.stats.round(&exchanges, false);
+        for (site, exchange) in exchanges {
+            if exchange.reply.is_ok() {
+                sent.iter()
+                    .filter(|(to, ..)| *to == site)
+                    .for_each(|(_, node, range)| self.graph.copied(node, site, *range));
+            }
+            results.take(asked.remove(&site).expect("it was asked"), exchange.reply, |error| {
+                self.graph.sites[site].attribute(error)
+            });
+        }
+
+        for (node, estimate) in &wave.nodes {
+            self.settle(node, *estimate, wave.at_sites, &mut results)?;
+        }
+        wave.fetches.iter().try_for_each(|node| self.receive(node, &mut results))
+    }
+
+    fn run_whole(&mut self, node: &Rc<Node>, estimate: f64) {
+        if node.inherit_failure() {
+            return;
+        }
+        let started = Instant::now();
+        let result = {
+            let recipe = node.recipe().expect("the node is pending");
+            let inputs = recipe.tasks[0].inputs.iter().map(|&(input, range)| part(&recipe.inputs[input], range));
+            graph::compute(&recipe.op, &inputs.collect::<Vec<_>>())
+        };
+        self.stats.ran(node, estimate, started.elapsed().as_secs_f64());
+        match result {
+            Ok(matrix) => {
+                node.hold(0, matrix);
+                self.graph.complete(node);
+            }
+            Err(error) => node.fail(error),
+        }
+    }
+
+    /// The request for each site and for the coordinator itself, and the ranges that go with them as operands.
+    #[expect(clippy::type_complexity, reason = "used in one place")]
+    fn requests(&self, wave: &Wave) -> (BTreeMap<SiteId, Request>, Vec<(SiteId, Rc<Node>, usize)>) {
+        let mut reads_within: HashMap<u64, usize> = wave.nodes.iter().map(|(node, _)| (node.serial, 0)).collect();
+        for (node, _) in &wave.nodes {
+            for input in &node.recipe().expect("the node is pending").inputs {
+                reads_within.entry(input.serial).and_modify(|reads| *reads += 1);
+            }
+        }
+        let (mut requests, mut sent) = (BTreeMap::<SiteId, Request>::new(), BTreeMap::new());
+        for (node, _) in &wave.nodes {
+            let recipe = node.recipe().expect("the node is pending");
+            let is_live = Rc::strong_count(node) > 1 + reads_within[&node.serial];
+            for (range, task) in recipe.tasks.iter().enumerate() {
+                let site = if wave.at_sites { task.site } else { HERE };
+                let request = requests.entry(site).or_default();
+                let inputs = task.inputs.iter().map(|&(input, range)| {
+                    let input = &recipe.inputs[input];
+                    let is_there =
+                        reads_within.contains_key(&input.serial) || (site != HERE && input.is_at(site, range));
+                    if !is_there && sent.insert((site, input.id(range)), (site, input.clone(), range)).is_none() {
+                        request.operands.push((input.id(range), part(input, range)));
+                    }
+                    input.id(range)
+                });
+                let step = Step { id: node.id(range), op: task.op.clone(), inputs: inputs.collect() };
+                match recipe.kind {
+                    Kind::Merge => request.fetch.push(step.id),
+                    _ if is_live => request.keep.push(step.id),
+                    _ => {}
+                }
+                request.steps.push(step);
+            }
+        }
+        for node in &wave.fetches {
+            for range in (0..node.range_count()).filter(|&range| node.home(range) != HERE && !node.is_at(HERE, range)) {
+                requests.entry(node.home(range)).or_default().fetch.push(node.id(range));
+            }
+        }
+        (requests, sent.into_values().collect())
+    }
+
+    /// Ends a node whose tasks have run.
+    fn settle(&mut self, node: &Rc<Node>, estimate: f64, at_sites: bool, results: &mut Results) -> Result<()> {
+        let recipe = node.recipe().expect("the node is pending");
+        let ids = || (0..recipe.tasks.len()).map(|range| node.id(range));
+        self.stats.ran(node, estimate, ids().filter_map(|id| results.seconds.get(&id)).sum());
+        let mut error = ids().find_map(|id| results.faults.get(&id).cloned());
+        if recipe.kind == Kind::Merge && error.is_none() {
+            let expected = Partial::state_shape(&recipe.op, node.shape);
+            let states = recipe
+                .tasks
+                .iter()
+                .zip(ids())
+                .map(|(task, id)| self.delivered(task.site, results.values.remove(&id), expected));
+            match Partial::combine(&recipe.op, node.shape, &states.collect::<Result<Vec<_>>>()?) {
+                Ok(merged) => node.hold(0, merged),
+                Err(too_large) => error = Some(too_large),
+            }
+        } else if recipe.kind != Kind::Merge {
+            for (range, task) in recipe.tasks.iter().enumerate() {
+                let id = node.id(range);
+                match results.kept.contains(&id) {
+                    true if at_sites && task.site != HERE => self.graph.copied(node, task.site, range),
+                    _ => results.values.remove(&id).into_iter().for_each(|matrix| node.hold(range, matrix)),
+                }
+            }
+        }
+        drop(recipe);
+        match error {
+            Some(error) => node.fail(error),
+            None => self.graph.complete(node),
+        }
+        Ok(())
+    }
+
+    /// Takes in the ranges of a federated value that was fetched.
+    fn receive(&mut self, node: &Rc<Node>, results: &mut Results) -> Result<()> {
+        for range in (0..node.range_count()).filter(|&range| !node.is_at(HERE, range) && node.failure().is_none()) {
+            if let Some(error) = results.faults.remove(&node.id(range)) {
+                node.fail(error);
+                continue;
+            }
+            let (site, shape) = (node.home(range), node.shape_of(range));
+            node.hold(range, self.delivered(site, results.values.remove(&node.id(range)), shape)?);
+            self.stats.fetched(site, if node.holds_records() { shape.cells() } else { 0 });
+        }
+        Ok(())
+    }
+
+    fn delivered(&self, site: SiteId, value: Option<Matrix>, expected: fedra_common::Shape) -> Result<Matrix> {
+        let wrong =
+            || self.graph.sites[site].attribute(breach(Error::invalid(format!("a {expected} value is missing"))));
+        value.filter(|matrix| matrix.shape() == expected).ok_or_else(wrong)
+    }
+}
+
+fn part(node: &Node, range: usize) -> Matrix {
+    node.part(range).expect("the plan brings each input to where it is read")
+}
+
+/// The ids in a request, for reading its reply.
+struct Asked {
+    steps: Vec<ValueId>,
+    keep: Vec<ValueId>,
+    fetch: Vec<ValueId>,
+}
+
+impl Asked {
+    fn of(request: &Request) -> Self {
+        Self {
+            steps: request.steps.iter().map(|step| step.id).collect(),
+            keep: request.keep.clone(),
+            fetch: request.fetch.clone(),
+        }
+    }
+}
+
+impl Results {
+    /// Takes from a reply only what was asked of that site, so that none can answer for another.
+    fn take(&mut self, asked: Asked, reply: Result<Reply>, attribute: impl Fn(Error) -> Error) {
+        let ids: HashSet<ValueId> = asked.steps.iter().chain(&asked.fetch).copied().collect();
+        let reply = reply.unwrap_or_else(|error| Reply {
+            faults: ids.iter().map(|&id| (id, error.clone())).collect(),
+            ..Reply::default()
+        });
+        self.values.extend(reply.values.into_iter().filter(|(id, _)| ids.contains(id)));
+        self.faults.extend(
+            reply.faults.into_iter().filter(|(id, _)| ids.contains(id)).map(|(id, error)| (id, attribute(error))),
+        );
+        self.seconds.extend(asked.steps.into_iter().zip(reply.step_times.iter().map(|time| time.as_secs_f64())));
+        self.kept.extend(asked.keep);
+    }
+}
+
+/// The coordinator's own share, run as a site would run it. What a site would keep comes back with the rest.
+fn run_here(request: Request) -> Result<Reply> {
+    let operands: HashMap<ValueId, Matrix> = request.operands.into_iter().collect();
+    let mut evaluation = Evaluation::default();
+    for step in &request.steps {
+        evaluation.add(step, |id| operands.get(&id).cloned())?;
+    }
+    request.keep.iter().chain(&request.fetch).for_each(|&id| evaluation.want(id));
+    evaluation.run(&AtomicBool::new(false));
+    let mut reply = Reply::default();
+    for step in &request.steps {
+        match evaluation.outcome(step.id).cloned() {
+            Some(Ok(matrix)) => reply.values.push((step.id, matrix)),
+            Some(Err(error)) => reply.faults.push((step.id, error)),
+            None => {}
+        }
+        reply.step_times.push(evaluation.time(step.id));
+    }
+    Ok(reply)
+}

@@ -1,0 +1,128 @@
+//! Reading and assigning parts of matrices and lists.
+
+use std::ops::Range;
+
+use fedra_common::op::Axis;
+use fedra_common::{Error, Result, Shape, bail, ensure};
+use fedra_dml::ast::{self, Index};
+use fedra_planner::graph::Tensor;
+
+use super::{Frame, Interpreter};
+use crate::engine::Engine;
+use crate::stop::Outcome;
+use crate::value::{List, Text, Value};
+
+/// One side of an index, evaluated.
+enum Subscript {
+    All,
+    /// From 1, with both ends included.
+    Between(i64, i64),
+    Name(Text),
+}
+
+pub struct Subscripts {
+    rows: Subscript,
+    cols: Subscript,
+}
+
+impl Interpreter<'_, '_> {
+    pub(super) fn subscripts(&mut self, index: &Index, frame: &mut Frame<'_>) -> Outcome<Subscripts> {
+        Ok(Subscripts {
+            rows: self.subscript(index.rows.as_ref(), frame)?,
+            cols: self.subscript(index.cols.as_ref(), frame)?,
+        })
+    }
+
+    fn subscript(&mut self, range: Option<&ast::Range>, frame: &mut Frame<'_>) -> Outcome<Subscript> {
+        let Some(ast::Range { from, to }) = range else { return Ok(Subscript::All) };
+        let first = self.evaluate(from, frame)?;
+        if first.is_string() && to.is_none() {
+            return Ok(Subscript::Name(self.engine.get(first)?));
+        }
+        let first = self.engine.get(first).map_err(|stop| stop.about("an index").at(from.span))?;
+        Ok(Subscript::Between(first, to.as_ref().map_or(Ok(first), |to| self.evaluate_as(to, frame))?))
+    }
+}
+
+impl Subscript {
+    /// The positions, from 0, among `length` things called `noun`.
+    fn within(&self, length: usize, noun: &str) -> Result<Range<usize>> {
+        let (first, last) = match *self {
+            Self::All => return Ok(0..length),
+            Self::Between(first, last) => (first, last),
+            Self::Name(_) => bail!("the {noun} of a matrix have no names"),
+        };
+        ensure!(first <= last, "the index {first}:{last} runs backwards");
+        if first >= 1 && last as u64 <= length as u64 {
+            return Ok(first as usize - 1..last as usize);
+        }
+        let index = if first == last { first.to_string() } else { format!("{first}:{last}") };
+        let error = Error::invalid(format!("the index {index} is out of range: the number of {noun} is {length}"));
+        Err(if first < 1 { error.with_help("indices start at 1") } else { error })
+    }
+}
+
+impl Subscripts {
+    fn of_matrix(&self, shape: Shape) -> Result<[Range<usize>; 2]> {
+        Ok([self.rows.within(shape.rows, "rows")?, self.cols.within(shape.cols, "columns")?])
+    }
+
+    fn of_list(&self, list: &List) -> Result<Range<usize>> {
+        ensure!(matches!(self.cols, Subscript::All | Subscript::Between(1, 1)), "a list takes one index");
+        match &self.rows {
+            Subscript::Name(name) => list.position(name).map(|position| position..position + 1),
+            other => other.within(list.len(), "entries"),
+        }
+    }
+
+    pub fn read(&self, engine: &mut Engine<'_>, target: Value) -> Outcome<Value> {
+        match target {
+            Value::Matrix(matrix) => Ok(Value::Matrix(self.read_matrix(engine, &matrix)?)),
+            Value::List(list) => Ok(List::value(list.entries()[self.of_list(&list)?].to_vec())?),
+            other => Err(other.is_not("a matrix or list to index").into()),
+        }
+    }
+
+    fn read_matrix(&self, engine: &mut Engine<'_>, matrix: &Tensor) -> Result<Tensor> {
+        let [rows, cols] = self.of_matrix(matrix.shape())?;
+        // Cutting along the stored rows copies nothing, so that goes first.
+        let mut cuts = [(Axis::Rows, rows), (Axis::Cols, cols)];
+        cuts.rotate_left(usize::from(matrix.is_transposed()));
+        cuts.into_iter().try_fold(matrix.clone(), |part, (axis, range)| engine.graph.slice(&part, axis, range))
+    }
+
+    pub fn assign(&self, engine: &mut Engine<'_>, target: Value, value: Value) -> Outcome<Value> {
+        match target {
+            Value::Matrix(matrix) => Ok(Value::Matrix(self.assign_matrix(engine, matrix, value)?)),
+            Value::List(list) => {
+                let positions = self.of_list(&list)?;
+                if positions.len() == 1 {
+                    return Ok(list.with(value, |entries, value| entries[positions.start].1 = value)?);
+                }
+                let (new, mut entries) = (engine.get::<Vec<Value>>(value)?, list.entries().to_vec());
+                ensure!(new.len() == positions.len(), "cannot assign {} entries to {}", new.len(), positions.len());
+                entries[positions].iter_mut().zip(new).for_each(|((_, old), new)| *old = new);
+                Ok(List::value(entries)?)
+            }
+            other => Err(other.is_not("a matrix or list to index").into()),
+        }
+    }
+
+    fn assign_matrix(&self, engine: &mut Engine<'_>, matrix: Tensor, value: Value) -> Outcome<Tensor> {
+        let [rows, cols] = self.of_matrix(matrix.shape())?;
+        let shape = Shape::new(rows.len(), cols.len());
+        let block = match value {
+            Value::Matrix(block) => block,
+            scalar => crate::builtins::filled(engine, scalar, shape)?,
+        };
+        if block.shape() != shape {
+            let help = (block.shape() == shape.transposed()).then(|| "did you mean to transpose it with `t()`?".into());
+            return Err(Error {
+                help,
+                ..Error::invalid(format!("cannot assign a {} matrix to an index of {shape}", block.shape()))
+            }
+            .into());
+        }
+        Ok(engine.graph.assign(matrix, rows.start, cols.start, &block)?)
+    }
+}

@@ -1,0 +1,79 @@
+//! One run of one script.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::path::Path;
+
+use fedra_common::{Error, ErrorKind};
+use fedra_dml::{Diagnostic, Sources};
+use fedra_planner::plan::Strategy;
+
+use crate::engine::{Engine, Stats};
+use crate::interpreter::{Interpreter, STACK_BYTES};
+use crate::sites::Federation;
+use crate::stop::Stop;
+
+#[derive(Default)]
+pub struct Job {
+    /// The script's `$name` and `$1` arguments.
+    pub arguments: HashMap<String, String>,
+    pub federation: Federation,
+    pub strategy: Strategy,
+    /// Makes `rand` without a seed of its own repeatable.
+    pub seed: Option<u64>,
+    /// Whether to log each distinct plan.
+    pub explain: bool,
+}
+
+#[derive(Debug)]
+pub struct Failed {
+    pub kind: ErrorKind,
+    /// Ready to show, with the source line.
+    pub report: String,
+}
+
+impl Failed {
+    pub fn with(kind: ErrorKind, errors: &[Diagnostic], sources: &Sources) -> Self {
+        Self { kind, report: errors.iter().map(|error| sources.render(error)).collect::<Vec<_>>().join("\n\n") }
+    }
+}
+
+impl From<Error> for Failed {
+    fn from(error: Error) -> Self {
+        Self::with(error.kind, &[Box::<Stop>::from(error).diagnostic()], &Sources::default())
+    }
+}
+
+impl Job {
+    /// `output` gets what the script prints, and `log` the notices and plans.
+    pub fn run(
+        &self,
+        script: &Path,
+        output: &mut (dyn Write + Send),
+        log: &mut (dyn Write + Send),
+    ) -> Result<Stats, Failed> {
+        // Scripts may recurse, so the interpreter gets a stack of known size.
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().name("interpreter".into()).stack_size(STACK_BYTES);
+            let started = thread.spawn_scoped(scope, || self.interpret(script, output, log));
+            let running = started
+                .map_err(|cause| Error::new(ErrorKind::TooLarge, format!("cannot start the interpreter: {cause}")))?;
+            running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    fn interpret(&self, script: &Path, output: &mut dyn Write, log: &mut dyn Write) -> Result<Stats, Failed> {
+        let mut sources = Sources::default();
+        let program = fedra_dml::load(script, &mut sources)
+            .map_err(|errors| Failed::with(ErrorKind::Invalid, &errors, &sources))?;
+        let mut engine = Engine::new(self, &sources, output, log);
+        let ran = Interpreter::new(&program, &self.arguments, &mut engine).run();
+        // What the script printed before an error still comes out, and an error in that is the earlier one.
+        let outcome = match (engine.flush(), ran) {
+            (Err(again), Err(first)) if again.error == first.error => Err(first),
+            (flushed, ran) => flushed.and(ran),
+        };
+        let stats = engine.finish();
+        outcome.map(|()| stats).map_err(|stop| Failed::with(stop.error.kind, &[stop.diagnostic()], &sources))
+    }
+}

@@ -1,0 +1,148 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use fedra_common::disclosure::Release;
+use fedra_coordinator::Strategy;
+
+const EXIT_STATUSES: &str = "\
+SystemDS's spelling works too: fedra -f SCRIPT [-nvargs ...] [-args ...] [-stats] [-explain] [-exec MODE]
+
+Exit status: 0 done, 1 an error in the script or its data, 2 a wrong call or configuration,
+3 a site refused, 4 a site is unreachable or failed.";
+
+/// Runs a DML script over data that stays at its sites, and prints what it would print on the pooled data.
+#[derive(Parser)]
+#[command(name = "fedra", version, after_help = EXIT_STATUSES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a script, with the coordinator in this process
+    #[command(override_usage = "fedra run SCRIPT [-nvargs NAME=VALUE ...] [-args VALUE ...] [OPTIONS]")]
+    Run(RunArguments),
+    /// Find the errors in a script that can be found without its data
+    Check { script: PathBuf },
+    /// Serve the files of one folder to coordinators
+    Worker(WorkerArguments),
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    pub script: PathBuf,
+
+    /// What `-nvargs` is translated to
+    #[arg(long, hide = true, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    pub nvargs: Vec<(String, String)>,
+    /// What `-args` is translated to
+    #[arg(long, hide = true)]
+    pub args: Vec<String>,
+
+    /// Start a worker on loopback for each folder in DIR, and federate over them
+    #[arg(long, value_name = "DIR", conflicts_with = "federation")]
+    pub simulate: Option<PathBuf>,
+    /// What the simulated sites let leave [default: aggregates]
+    #[arg(long, value_enum, requires = "simulate")]
+    pub release: Option<ReleaseName>,
+    /// The sites, in TOML
+    #[arg(long, value_name = "FILE")]
+    pub federation: Option<PathBuf>,
+    /// Connect in plain text, for trials
+    #[arg(long)]
+    pub insecure: bool,
+
+    /// How to choose where each op runs
+    #[arg(long, value_enum, default_value = "cost")]
+    pub planner: PlannerName,
+    /// Show each distinct plan on standard error
+    #[arg(long)]
+    pub explain: bool,
+    /// Show round trips, bytes and times on standard error
+    #[arg(long)]
+    pub stats: bool,
+    /// Write the same figures to a file
+    #[arg(long, value_name = "FILE")]
+    pub stats_json: Option<PathBuf>,
+    /// Make random numbers repeatable
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    #[command(flatten)]
+    pub budget: Budget,
+}
+
+#[derive(Args)]
+pub struct WorkerArguments {
+    #[arg(long, value_name = "HOST:PORT")]
+    pub listen: String,
+    /// The only folder that the worker opens
+    #[arg(long, value_name = "DIR")]
+    pub data: PathBuf,
+    /// What may leave the site
+    #[arg(long, value_enum, default_value = "aggregates")]
+    pub release: ReleaseName,
+    /// Serve in plain text to anyone who can connect, for trials
+    #[arg(long)]
+    pub insecure: bool,
+    #[command(flatten)]
+    pub budget: Budget,
+}
+
+#[derive(Args)]
+pub struct Budget {
+    /// The most memory for matrices, such as 8GB [default: 80% of the machine or container]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<ByteSize>,
+}
+
+impl Budget {
+    pub fn apply(&self) {
+        self.memory.into_iter().for_each(|size| fedra_common::memory::set_budget(size.0 as usize));
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ReleaseName {
+    /// Only reductions over a data set's rows
+    Aggregates,
+    /// Anything
+    Rows,
+}
+
+impl From<ReleaseName> for Release {
+    fn from(name: ReleaseName) -> Self {
+        match name {
+            ReleaseName::Aggregates => Self::Aggregates,
+            ReleaseName::Rows => Self::Rows,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum PlannerName {
+    /// By estimated time
+    Cost,
+    /// Keep every result at the sites until it is needed
+    Federated,
+    /// Fetch the data wherever the sites allow it
+    Local,
+}
+
+impl From<PlannerName> for Strategy {
+    fn from(name: PlannerName) -> Self {
+        match name {
+            PlannerName::Cost => Self::Cost,
+            PlannerName::Federated => Self::Federated,
+            PlannerName::Local => Self::Local,
+        }
+    }
+}
+
+fn name_and_value(word: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = word.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("it must be NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}

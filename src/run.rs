@@ -1,0 +1,65 @@
+//! `fedra run` and `fedra check`.
+
+use std::fs::File;
+use std::io::{Write, stderr, stdout};
+use std::path::Path;
+
+use fedra_common::{ErrorKind, Result};
+use fedra_coordinator::{Failed, Federation, Job, Security};
+use fedra_dml::Sources;
+
+use crate::cli::{ReleaseName, RunArguments};
+use crate::simulate::Simulation;
+use crate::usage;
+
+pub fn run(arguments: RunArguments) -> Result<(), Failed> {
+    arguments.budget.apply();
+    ensure_exists(&arguments.script)?;
+    let unwritable = |path: &Path, cause: &dyn std::error::Error| usage(format!("cannot write {path:?}: {cause}"));
+    // A wrong path should show before a long job, not after it.
+    let stats_file = arguments
+        .stats_json
+        .as_deref()
+        .map(|path| Ok::<_, Failed>((path, File::create(path).map_err(|cause| unwritable(path, &cause))?)))
+        .transpose()?;
+
+    let release = arguments.release.unwrap_or(ReleaseName::Aggregates).into();
+    let simulation =
+        arguments.simulate.map(|folder| Simulation::start(&folder, release, arguments.insecure)).transpose()?;
+    let federation = match &simulation {
+        Some(simulation) => simulation.federation.clone(),
+        None => Federation {
+            members: arguments.federation.as_deref().map(Federation::read_members).transpose()?.unwrap_or_default(),
+            security: if arguments.insecure { Security::PlainText } else { Security::Unset },
+        },
+    };
+    let positional = (1..).map(|position: usize| position.to_string()).zip(arguments.args);
+    let job = Job {
+        arguments: positional.chain(arguments.nvargs).collect(),
+        federation,
+        strategy: arguments.planner.into(),
+        seed: arguments.seed,
+        explain: arguments.explain,
+    };
+
+    let stats = job.run(&arguments.script, &mut stdout(), &mut stderr())?;
+    if arguments.stats {
+        drop(write!(stderr(), "{stats}"));
+    }
+    if let Some((path, file)) = stats_file {
+        serde_json::to_writer_pretty(file, &stats).map_err(|cause| unwritable(path, &cause))?;
+    }
+    Ok(())
+}
+
+pub fn check(script: &Path) -> Result<(), Failed> {
+    ensure_exists(script)?;
+    let mut sources = Sources::default();
+    let errors = fedra_dml::check(script, &mut sources);
+    if errors.is_empty() { Ok(()) } else { Err(Failed::with(ErrorKind::Invalid, &errors, &sources)) }
+}
+
+/// A script that is not there is a wrong call, and not an error in a script.
+fn ensure_exists(script: &Path) -> Result<()> {
+    script.metadata().map(drop).map_err(|cause| usage(format!("cannot read the script {script:?}: {cause}")))
+}
