@@ -1,0 +1,3 @@
+//! Tests that run `fedra` as its users do: real processes, talking gRPC on loopback.
+
+mod support;

@@ -1,0 +1,96 @@
+//! What the tests share: a folder to work in, workers, and runs of the command.
+
+mod relay;
+mod worker;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+pub use self::relay::Relay;
+pub use self::worker::Worker;
+
+pub fn fedra() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_fedra"));
+    command.stdin(Stdio::null());
+    command
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// How a command ended.
+#[derive(Debug)]
+pub struct Ran {
+    /// None if a signal ended it.
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { status: output.status.code(), stdout, stderr }
+    }
+
+    /// What it printed, given that it succeeded.
+    #[track_caller]
+    pub fn printed(&self) -> &str {
+        assert_eq!(self.status, Some(0), "{}", self.stderr);
+        &self.stdout
+    }
+
+    /// Asserts that it ended with this status and one error, whose report holds each of the phrases.
+    #[track_caller]
+    pub fn assert_fails(&self, status: i32, phrases: &[&str]) {
+        assert_eq!((self.status, self.stderr.matches("error: ").count()), (Some(status), 1), "{}", self.stderr);
+        for phrase in phrases {
+            assert!(self.stderr.contains(phrase), "no {phrase:?} in:\n{}", self.stderr);
+        }
+    }
+}
+
+/// A temporary working folder.
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    /// `fedra run script.dml` in this folder, ready for more arguments.
+    pub fn command(&self, script: &str) -> Command {
+        self.write("script.dml", script);
+        let mut command = fedra();
+        command.current_dir(self.0.path()).args(["run", "script.dml"]);
+        command
+    }
+
+    pub fn run(&self, script: &str, flags: &[&str]) -> Ran {
+        Ran::of(self.command(script).args(flags))
+    }
+
+    /// A run that succeeds, with its `--stats-json`.
+    #[track_caller]
+    pub fn run_with_stats(&self, script: &str, flags: &[&str]) -> (Ran, serde_json::Value) {
+        let ran = Ran::of(self.command(script).args(flags).args(["--stats-json", "stats.json"]));
+        ran.printed();
+        (ran, serde_json::from_slice(&fs::read(self.path("stats.json")).unwrap()).unwrap())
+    }
+}
