@@ -98,13 +98,15 @@ impl Exposure {
     pub fn after(op: &Op, inputs: &[Self], shape: Shape) -> Result<Self> {
         let aligned = |role: fn(&Self) -> Role| inputs.iter().map(role).try_fold(Role::Uniform, Role::aligned);
         let joined = |role: fn(&Self) -> Role| inputs.iter().map(role).fold(Role::Chosen, Role::max);
-        let (rows, cols): (fn(&Self) -> Role, fn(&Self) -> Role) = (|input| input.rows, |input| input.cols);
+        let (rows, cols) = (|input: &Self| input.rows, |input: &Self| input.cols);
         let cellwise = || Ok::<_, Error>(Self { rows: aligned(rows)?, cols: aligned(cols)? });
         let result = match op {
             Op::Generate { generator: Generator::Fill(_), .. } => Self::of_shape(Shape::SCALAR),
+            // A site mixes its secret into the seed, so no one can tell which row has which number.
+            Op::Generate { generator: Generator::Random { .. }, .. } => Self::RECORDS,
             Op::Generate { .. } => Self::of_shape(shape),
-            Op::Map(_) | Op::Slice(..) => inputs[0],
-            Op::Zip(_) | Op::Select => cellwise()?,
+            Op::Map(_) | Op::Slice(..) | Op::Reverse(_) => inputs[0],
+            Op::Zip(_) | Op::Select | Op::Filter { .. } => cellwise()?,
             Op::Reduce(_, Over::Rows) => Self { rows: Role::Uniform, ..cellwise()? },
             Op::Reduce(_, Over::Cols) => Self { cols: Role::Uniform, ..cellwise()? },
             Op::Reduce(_, Over::All) => cellwise().map(|_| Self::of_shape(shape))?,
@@ -114,7 +116,7 @@ impl Exposure {
             }
             Op::Cross { .. } => Self::after(&Op::Product, &[inputs[0].transposed(), inputs[1]], shape)?,
             Op::Transpose => inputs[0].transposed(),
-            Op::Assign { .. } => {
+            Op::Assign { .. } | Op::Scan(..) | Op::Band { .. } => {
                 cellwise().map(|both| Self { rows: both.rows.indexed(), cols: both.cols.indexed() })?
             }
             Op::Bind(Axis::Rows) => Self { rows: joined(rows), cols: aligned(cols)? },
@@ -126,7 +128,16 @@ impl Exposure {
             },
             Op::Diagonal { .. } => Self { rows: inputs[0].rows.max(inputs[0].cols), cols: Role::Uniform },
             Op::OneHot { .. } => Self { rows: aligned(rows)?, cols: joined(cols) },
-            Op::Algebra(_) => {
+            Op::Lookup => {
+                Self::after(&Op::Product, &[Self { cols: inputs[0].cols.indexed(), ..inputs[0] }, inputs[1]], shape)?
+            }
+            Op::Table(_) => cellwise().map(|_| Self { rows: joined(cols), cols: Role::Chosen })?,
+            Op::Histogram { .. } => {
+                inputs[0].rows.aligned(inputs[1].rows)?;
+                inputs[2..].iter().try_for_each(|searches| searches.may_leave())?;
+                Self { rows: joined(cols), cols: Role::Chosen }
+            }
+            Op::Algebra(_) | Op::Order { .. } | Op::Narrow { .. } => {
                 inputs.iter().try_for_each(|input| input.may_leave())?;
                 Self::of_shape(shape)
             }

@@ -9,7 +9,11 @@ use crate::{Dense, Matrix, Result, Shape, bail, ensure};
 enum Kind {
     Fold(Reduction, Over),
     Moments(Reduction, Over),
-    Cross { symmetric: bool },
+    Cross {
+        symmetric: bool,
+    },
+    /// A matrix that its kernel makes from a whole range, and that adds up.
+    Counts,
 }
 
 impl Kind {
@@ -19,6 +23,7 @@ impl Kind {
             Op::Reduce(reduction @ (Sum | Product | Min | Max), over) => Self::Fold(reduction, over),
             Op::Reduce(reduction @ (Mean | Variance | Moments | Covariance), over) => Self::Moments(reduction, over),
             Op::Cross { symmetric } => Self::Cross { symmetric },
+            Op::Table(_) | Op::Histogram { .. } => Self::Counts,
             _ => bail!("`{op}` has no partial result"),
         })
     }
@@ -39,6 +44,7 @@ impl Partial {
             Kind::Fold(reduction, _) => fold::empty(reduction, result.cols)?.into(),
             Kind::Moments(..) => Dense::filled(Self::state_shape(op, result), 0.0)?.into(),
             Kind::Cross { .. } => cross::empty(result)?,
+            Kind::Counts => Matrix::zeros(result)?,
         };
         Ok(Self { kind, result, state })
     }
@@ -48,7 +54,7 @@ impl Partial {
         match Kind::of(op) {
             Ok(Kind::Fold(..)) => result.with_rows(2),
             Ok(Kind::Moments(reduction, _)) => result.with_rows(moments::fields(reduction)),
-            Ok(Kind::Cross { .. }) | Err(_) => result,
+            Ok(Kind::Cross { .. } | Kind::Counts) | Err(_) => result,
         }
     }
 
@@ -58,6 +64,7 @@ impl Partial {
             Kind::Fold(reduction, over) => fold::update(reduction, over, self.state.cells_mut()?, inputs[0]),
             Kind::Moments(reduction, over) => moments::update(reduction, over, self.state.cells_mut()?, inputs),
             Kind::Cross { symmetric } => cross::update(&mut self.state, inputs[0], inputs[1], symmetric),
+            Kind::Counts => unreachable!("counts are not made in blocks"),
         }
     }
 
@@ -68,7 +75,7 @@ impl Partial {
         match self.kind {
             Kind::Fold(reduction, _) => fold::merge(reduction, self.state.cells_mut()?, next.to_dense()?.cells()),
             Kind::Moments(reduction, _) => moments::merge(reduction, self.state.cells_mut()?, next.to_dense()?.cells()),
-            Kind::Cross { .. } => cross::merge(&mut self.state, next)?,
+            Kind::Cross { .. } | Kind::Counts => cross::merge(&mut self.state, next)?,
         }
         Ok(())
     }
@@ -84,7 +91,7 @@ impl Partial {
                 Ok(moments::finish(reduction, &*self.state.to_dense()?, self.result)?.into())
             }
             Kind::Cross { symmetric: true } => cross::mirror(self.state),
-            Kind::Cross { symmetric: false } => Ok(self.state),
+            Kind::Cross { symmetric: false } | Kind::Counts => Ok(self.state),
         }
     }
 

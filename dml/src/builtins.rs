@@ -43,6 +43,7 @@ builtins! {
     Matrix "matrix" "data, rows, cols, byrow?, dimnames?" 1
     Seq "seq" "from, to, incr?" 1
     Rand "rand | Rand" "rows?, cols?, min?, max?, sparsity?, pdf?, seed?, lambda?" 1
+    Sample "sample" "range, size, replace?, seed?" 1
 
     Abs "abs" "x" 1
     Sign "sign" "x" 1
@@ -99,6 +100,23 @@ builtins! {
     ColMaxs "colMaxs" "x" 1
     ColVars "colVars" "x" 1
     ColSds "colSds" "x" 1
+
+    Quantile "quantile" "x, w?, p?" 1
+    Median "median" "x, w?" 1
+    InterQuartileMean "interQuartileMean" "x, w?" 1
+    Table "table" "A, B, weights?, odim1?, odim2?" 1
+    Aggregate "aggregate" "target, groups, fn, weights?, ngroups?, order?" 1
+
+    CumSum "cumsum" "x" 1
+    CumProd "cumprod" "x" 1
+    CumMin "cummin" "x" 1
+    CumMax "cummax" "x" 1
+    CumSumProd "cumsumprod" "x" 1
+    Rev "rev" "x" 1
+    RemoveEmpty "removeEmpty" "target, margin, select?, empty.return?" 1
+    Order "order" "target, by?, decreasing?, index.return?" 1
+    LowerTri "lower.tri" "target, diag?, values?" 1
+    UpperTri "upper.tri" "target, diag?, values?" 1
 
     Transpose "t" "x" 1
     Cbind "cbind" "x, ..." 1

@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use cap_std::fs::{Dir, MetadataExt};
 use fedra_common::format::{self, Contents};
 use fedra_common::udf::Source;
 use fedra_common::{Error, ErrorKind, Matrix, Result, bail, ensure, memory};
+
+use crate::secret::Secret;
 
 /// A file with one of these endings is a data set, named by its stem.
 const DATA_SET_ENDINGS: [&str; 5] = ["csv", "tsv", "parquet", "mtx", "libsvm"];
@@ -19,6 +21,7 @@ pub struct Catalog {
     /// The folder's absolute path, as given and with links resolved.
     roots: [PathBuf; 2],
     cache: Mutex<HashMap<Key, Arc<Entry>>>,
+    secret: Secret,
 }
 
 /// A file, and for a data set the columns asked for.
@@ -43,6 +46,7 @@ impl Catalog {
                 folder: Dir::open_ambient_dir(folder, cap_std::ambient_authority())?,
                 roots,
                 cache: Mutex::default(),
+                secret: Secret::default(),
             })
         };
         let catalog = Arc::new(open().map_err(|cause: io::Error| {
@@ -50,6 +54,11 @@ impl Catalog {
         })?);
         memory::register(Arc::<Self>::downgrade(&catalog));
         Ok(catalog)
+    }
+
+    /// A seed that only this site can make from the given one, and always the same.
+    pub fn secret_seed(&self, seed: u64) -> Result<u64> {
+        self.secret.mix(&self.folder, seed)
     }
 
     pub fn data_sets(&self) -> Vec<String> {
@@ -87,6 +96,13 @@ impl Catalog {
 
     fn cached(&self, key: Key) -> Result<Arc<Loaded>> {
         let version = self.version(&key.0)?;
+        let is_hidden = |part| matches!(part, Component::Normal(name) if name.as_encoded_bytes().starts_with(b"."));
+        if key.0.components().any(is_hidden) {
+            return Err(Error::new(
+                ErrorKind::Refused,
+                "files and folders whose names start with a dot are not served",
+            ));
+        }
         let entry = {
             let mut cache = self.cache.lock().expect("never poisoned");
             // Failed loads leave empty entries, which must not pile up.

@@ -4,6 +4,7 @@
 mod catalog;
 mod held;
 mod leases;
+mod secret;
 mod server;
 mod session;
 mod stream;

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use fedra_common::disclosure::{Exposure, Release};
+use fedra_common::op::{Form, Generator, Op};
 use fedra_common::udf::{Evaluation, Open, Reply, Request, ValueId};
 use fedra_common::{Error, ErrorKind, Result, bail, ensure};
 
@@ -49,7 +50,7 @@ impl Session {
     /// Frees, opens and stores what the request names, and checks its graph. Only opening can take long.
     pub fn prepare(&mut self, request: Request, catalog: &Catalog) -> Result<Work> {
         let started = Instant::now();
-        let Request { free, opens, operands, steps, keep, fetch } = request;
+        let Request { free, opens, operands, mut steps, keep, fetch } = request;
         free.iter().for_each(|id| drop(self.values.remove(id)));
         let stored = self.values.len() + opens.len() + operands.len() + keep.len();
         if steps.len().max(fetch.len()) > MAX_STEPS || stored > MAX_VALUES {
@@ -69,7 +70,12 @@ impl Session {
 
         let (mut evaluation, mut exposures) = (Evaluation::default(), HashMap::new());
         let mut partials = HashSet::new();
-        for step in &steps {
+        for step in &mut steps {
+            if let (Release::Aggregates, Op::Generate { generator: Generator::Random { seed, .. }, .. }) =
+                (self.release, &mut step.op)
+            {
+                *seed = catalog.secret_seed(*seed)?;
+            }
             ensure!(!self.values.contains_key(&step.id), "value {} is defined twice", step.id);
             let shape = evaluation.add(step, |id| self.values.get(&id).map(|held| held.matrix.clone()))?;
             let exposure = |id| exposures.get(id).copied().unwrap_or_else(|| self.values[id].exposure);
@@ -81,7 +87,7 @@ impl Session {
                 Exposure::RECORDS
             });
             exposures.insert(step.id, exposure);
-            partials.extend((step.op.form() == fedra_common::op::Form::Reducing).then_some(step.id));
+            partials.extend((step.op.form() == Form::Reducing).then_some(step.id));
         }
         for id in keep.iter().chain(&fetch) {
             match (exposures.contains_key(id), self.values.contains_key(id)) {

@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use super::sparse_zip::stretched_cell;
-use crate::matrix::{SparseBuilder, prefers_sparse};
+use crate::matrix::SparseBuilder;
 use crate::memory::Buffer;
 use crate::op::Axis;
-use crate::{Dense, Matrix, Result, Shape, Sparse, ensure};
+use crate::{Dense, Matrix, Result, Shape, Sparse};
 
 pub fn transpose(x: &Matrix) -> Result<Matrix> {
     let shape = x.shape().transposed();
@@ -115,46 +114,6 @@ fn bind_sparse(axis: Axis, inputs: &[&Matrix], shape: Shape) -> Result<Sparse> {
     out.finish()
 }
 
-/// Row by row the cells keep their order, so the values are shared and only their positions are rewritten.
-pub fn reshape(x: &Matrix, shape: Shape) -> Result<Matrix> {
-    let sparse = match x {
-        Matrix::Dense(dense) => return Ok(dense.reshaped(shape).into()),
-        Matrix::Sparse(sparse) => sparse,
-    };
-    let mut starts = Buffer::with_capacity(shape.rows + 1)?;
-    let mut columns = Buffer::with_capacity(sparse.values().len())?;
-    // The first cell of the next result row that has not been started.
-    let mut next_row_at = 0;
-    for row in 0..x.shape().rows {
-        let first_cell = row * x.shape().cols;
-        for &col in sparse.row(row).0 {
-            let cell = first_cell + col as usize;
-            while next_row_at <= cell {
-                starts.push(columns.len())?;
-                next_row_at += shape.cols;
-            }
-            columns.push((cell + shape.cols - next_row_at) as u32)?;
-        }
-    }
-    (starts.len()..=shape.rows).try_for_each(|_| starts.push(columns.len()))?;
-    Ok(Sparse::new(shape, starts, columns, sparse.shared_values())?.into())
-}
-
 pub fn diagonal(x: &Matrix, first_col: usize) -> Result<Matrix> {
     Ok(Dense::from_fn(Shape::new(x.shape().rows, 1), |row, _| x.get(row, first_col + row))?.into())
-}
-
-pub fn one_hot(labels: &Matrix, values: &Matrix, shape: Shape) -> Result<Matrix> {
-    let mut out = SparseBuilder::new(shape, shape.rows)?;
-    for row in 0..shape.rows {
-        let label = stretched_cell(labels, row, 0);
-        ensure!(label >= 1.0, "a label is missing or less than 1");
-        if (label as usize) <= shape.cols {
-            out.push(label as usize - 1, stretched_cell(values, row, 0))?;
-        }
-        out.end_row()?;
-    }
-    let out = Matrix::from(out.finish()?);
-    let any_block = Shape::new(crate::pipeline::BLOCK_ROWS, shape.cols);
-    if prefers_sparse(any_block, any_block.rows) { Ok(out) } else { Ok(out.to_dense()?.into_owned().into()) }
 }

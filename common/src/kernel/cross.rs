@@ -2,11 +2,11 @@
 
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::{Accum, MatMut, Par};
-use pulp::{Arch, Simd, WithSimd};
 
 use super::arrange::transpose;
 use super::cellwise::zip;
-use super::product::{RowDots, add_scaled_row, sparse_product};
+use super::matvec::{row_dots, weighted_rows};
+use super::product::{add_scaled_row, sparse_product};
 use super::simd::{has_nan, vectorised};
 use crate::matrix::SparseBuilder;
 use crate::memory::Buffer;
@@ -64,9 +64,9 @@ fn dense_cross(a: &Dense, b: &Dense, symmetric: bool) -> Result<Buffer<f64>> {
     let (rows, cols) = (a.shape().cols, b.shape().cols);
     let mut part = Buffer::filled(rows * cols, 0.0)?;
     match (rows, cols) {
-        (1, 1) => Arch::new().dispatch(RowDots { rows: a.cells(), vector: b.cells(), out: &mut part }),
-        (_, 1) => Arch::new().dispatch(WeightedRows { rows: a.cells(), weights: b.cells(), out: &mut part }),
-        (1, _) => Arch::new().dispatch(WeightedRows { rows: b.cells(), weights: a.cells(), out: &mut part }),
+        (1, 1) => row_dots(a.cells(), b.cells(), &mut part)?,
+        (_, 1) => part = weighted_rows(a.cells(), b.cells())?,
+        (1, _) => part = weighted_rows(b.cells(), a.cells())?,
         _ => {
             use BlockStructure::{Rectangular, TriangularLower};
             let out = MatMut::from_row_major_slice_mut(&mut part, rows, cols);
@@ -111,47 +111,4 @@ pub fn mirror(mut lower: Matrix) -> Result<Matrix> {
         out.end_row()?;
     }
     Ok(out.finish()?.into())
-}
-
-/// Adds up rows, each times its weight.
-struct WeightedRows<'a> {
-    rows: &'a [f64],
-    weights: &'a [f64],
-    out: &'a mut [f64],
-}
-
-impl WithSimd for WeightedRows<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        let (fours, rest) = self.weights.as_chunks::<4>();
-        let (first, last) = self.rows.split_at(4 * fours.len() * self.out.len());
-        add_rows(simd, self.out, first, fours);
-        add_rows(simd, self.out, last, rest.as_chunks::<1>().0);
-    }
-}
-
-/// Takes `N` rows at a time, so that the sums pass through memory less often.
-#[inline(always)]
-fn add_rows<S: Simd, const N: usize>(simd: S, out: &mut [f64], rows: &[f64], weights: &[[f64; N]]) {
-    let width = out.len();
-    let (head, tail) = S::as_mut_simd_f64s(out);
-    let mut tail_sum = simd.partial_load_f64s(tail);
-    for (group, weights) in rows.chunks_exact(N * width).zip(weights) {
-        let mut scaled = [(simd.splat_f64s(0.0), &[] as &[S::f64s]); N];
-        for k in 0..N {
-            let (row, row_tail) = S::as_simd_f64s(&group[k * width..][..width]);
-            scaled[k] = (simd.splat_f64s(weights[k]), &row[..head.len()]);
-            tail_sum = simd.mul_add_e_f64s(scaled[k].0, simd.partial_load_f64s(row_tail), tail_sum);
-        }
-        for (at, sum) in head.iter_mut().enumerate() {
-            let mut total = *sum;
-            for (weight, row) in scaled {
-                total = simd.mul_add_e_f64s(weight, row[at], total);
-            }
-            *sum = total;
-        }
-    }
-    simd.partial_store_f64s(tail, tail_sum);
 }

@@ -3,6 +3,7 @@
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use statrs::distribution::{Discrete, DiscreteCDF, Poisson};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::matrix::{SparseBuilder, prefers_sparse};
 use crate::op::{Distribution, Generator};
@@ -18,6 +19,10 @@ pub fn generate(generator: Generator, first_row: usize, shape: Shape) -> Result<
         Generator::Fill(value) => Dense::filled(shape, value.0)?.into(),
         Generator::Sequence { from, step } => {
             Dense::from_fn(shape, |row, _| from.0 + step.0 * (first_row + row) as f64)?.into()
+        }
+        Generator::Permutation { range, seed } => {
+            let shuffle = Shuffle::new(range, seed);
+            Dense::from_fn(shape, |row, _| (shuffle.at((first_row + row) as u64) + 1) as f64)?.into()
         }
         Generator::Random { distribution, density, seed } => {
             let (quantile, mut random) = (Quantile::of(distribution)?, ChaCha8Rng::seed_from_u64(seed));
@@ -54,6 +59,37 @@ fn scattered(
         out.end_row()?;
     }
     out.finish()
+}
+
+/// A permutation that gives any one position without the others: a Feistel network on a power of four, applied
+/// again until its result is within the range.
+struct Shuffle {
+    range: u64,
+    half_bits: u32,
+    keys: [u64; 12],
+}
+
+impl Shuffle {
+    fn new(range: u64, seed: u64) -> Self {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        // Very narrow halves would not mix evenly.
+        let half_bits = range.next_power_of_two().ilog2().div_ceil(2).max(4);
+        Self { range, half_bits, keys: std::array::from_fn(|_| random.next_u64()) }
+    }
+
+    fn at(&self, mut position: u64) -> u64 {
+        let mask = (1 << self.half_bits) - 1;
+        let round = |(left, right): (u64, u64), &key: &u64| {
+            (right, left ^ (xxh3_64_with_seed(&right.to_le_bytes(), key) & mask))
+        };
+        loop {
+            let (left, right) = self.keys.iter().fold((position >> self.half_bits, position & mask), round);
+            position = left << self.half_bits | right;
+            if position < self.range {
+                return position;
+            }
+        }
+    }
 }
 
 /// Strictly between 0 and 1.

@@ -1,4 +1,5 @@
-//! What each op computes. A kernel takes one block of rows, runs on one thread, and knows nothing of sites.
+//! What each op computes. A kernel knows nothing of sites. Most take one block of rows on one thread; the few
+//! that take a large range whole share it among the threads themselves.
 
 mod algebra;
 mod arrange;
@@ -8,8 +9,14 @@ pub(crate) mod cross;
 pub(crate) mod elementary;
 pub(crate) mod fold;
 mod generate;
+mod labels;
+mod matvec;
 pub(crate) mod moments;
+mod pick;
 mod product;
+mod rank;
+mod reshape;
+mod scan;
 mod simd;
 mod sparse_zip;
 
@@ -42,9 +49,18 @@ pub(crate) fn run(op: &Op, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
         Op::Slice(axis, range) => arrange::slice(inputs[0], *axis, range.clone()),
         Op::Assign { row, col } => assign(inputs[0].clone(), *row, *col, inputs[1]),
         Op::Bind(axis) => arrange::bind(*axis, inputs, shape),
-        Op::Reshape(_) => arrange::reshape(inputs[0], shape),
+        Op::Reshape(_) => reshape::reshape(inputs[0], shape),
         Op::Diagonal { first_col } => arrange::diagonal(inputs[0], *first_col),
-        Op::OneHot { .. } => arrange::one_hot(inputs[0], inputs[1], shape),
+        Op::OneHot { .. } => labels::one_hot(inputs[0], inputs[1], shape),
+        Op::Lookup => pick::lookup(inputs[0], inputs[1]),
+        Op::Table(_) => labels::table(inputs, shape),
+        Op::Scan(scan, axis) => scan::scan(*scan, *axis, inputs[0], inputs.get(1).copied(), shape),
+        Op::Reverse(axis) => pick::reverse(inputs[0], *axis),
+        Op::Filter { axis, kept } => pick::filter(inputs[0], inputs[1], *axis, *kept),
+        Op::Band { from, to } => pick::band(inputs[0], *from, *to),
+        Op::Order { decreasing } => pick::order(inputs[0], *decreasing),
+        Op::Histogram { byte } => rank::histogram(*byte, inputs, shape),
+        Op::Narrow { byte } => rank::narrow(*byte, inputs[0], inputs[1], shape),
         Op::Algebra(algebra) => algebra::run(*algebra, inputs),
     }
 }

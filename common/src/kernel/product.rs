@@ -4,8 +4,8 @@
 //! that, so rows in which they give NaN are done again term by term.
 
 use faer::{Accum, MatMut, Par};
-use pulp::{Arch, Simd, WithSimd};
 
+use super::matvec::row_dots;
 use super::simd::{has_nan, vectorised};
 use crate::matrix::SparseBuilder;
 use crate::memory::Buffer;
@@ -22,7 +22,7 @@ pub fn product(a: &Matrix, b: &Matrix) -> Result<Matrix> {
         _ if a.shape().cols == 0 => {}
         (Matrix::Dense(left), Matrix::Dense(right)) => {
             if shape.cols == 1 {
-                Arch::new().dispatch(RowDots { rows: left.cells(), vector: right.cells(), out: &mut out });
+                row_dots(left.cells(), right.cells(), &mut out)?;
             } else {
                 let out = MatMut::from_row_major_slice_mut(&mut out, shape.rows, shape.cols);
                 faer::linalg::matmul::matmul(out, Accum::Replace, left.faer(), right.faer(), 1.0, Par::Seq);
@@ -79,34 +79,4 @@ pub fn sparse_product(a: &Sparse, b: &Sparse, wanted: impl Fn(usize, usize) -> b
         out.end_row()?;
     }
     out.finish()
-}
-
-/// The dot product of each row with one vector.
-pub struct RowDots<'a> {
-    pub rows: &'a [f64],
-    pub vector: &'a [f64],
-    pub out: &'a mut [f64],
-}
-
-impl WithSimd for RowDots<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        let (head, tail) = S::as_simd_f64s(self.vector);
-        let (pairs, odd) = head.as_chunks::<2>();
-        let tail = simd.partial_load_f64s(tail);
-        for (out, row) in self.out.iter_mut().zip(self.rows.chunks_exact(self.vector.len())) {
-            let (row, row_tail) = S::as_simd_f64s(row);
-            let (row_pairs, row_odd) = row.as_chunks::<2>();
-            let mut sums = [simd.mul_f64s(simd.partial_load_f64s(row_tail), tail), simd.splat_f64s(0.0)];
-            for (x, v) in row_pairs.iter().zip(pairs) {
-                sums = [simd.mul_add_e_f64s(x[0], v[0], sums[0]), simd.mul_add_e_f64s(x[1], v[1], sums[1])];
-            }
-            if let ([x], [v]) = (row_odd, odd) {
-                sums[1] = simd.mul_add_e_f64s(*x, *v, sums[1]);
-            }
-            *out = simd.reduce_sum_f64s(simd.add_f64s(sums[0], sums[1]));
-        }
-    }
 }

@@ -25,15 +25,32 @@ impl Op {
             | Self::Slice(Axis::Cols, _)
             | Self::Bind(Axis::Cols)
             | Self::Diagonal { .. }
+            | Self::Lookup
+            | Self::Scan(_, Axis::Cols)
+            | Self::Reverse(Axis::Cols)
+            | Self::Filter { axis: Axis::Cols, .. }
+            | Self::Band { .. }
             | Self::OneHot { .. } => Form::RowWise,
             Self::Reduce(_, Over::Rows | Over::All) | Self::Cross { .. } => Form::Reducing,
+            Self::Table(_) | Self::Histogram { .. } => Form::Reducing,
             Self::Transpose
+            | Self::Scan(_, Axis::Rows)
+            | Self::Reverse(Axis::Rows)
+            | Self::Filter { axis: Axis::Rows, .. }
+            | Self::Order { .. }
+            | Self::Narrow { .. }
             | Self::Slice(Axis::Rows, _)
             | Self::Assign { .. }
             | Self::Bind(Axis::Rows)
             | Self::Reshape(_)
             | Self::Algebra(_) => Form::Whole,
         }
+    }
+
+    /// Whether a site runs it block by block, fused with its neighbours. A few ops that divide over sites still
+    /// take each range whole, since the form and size of their result depend on all its rows.
+    pub fn is_blocked(&self) -> bool {
+        self.form() != Form::Whole && !matches!(self, Self::Lookup | Self::Table(_) | Self::Histogram { .. })
     }
 
     /// The number of rows that a row-wise or reducing op runs over.
@@ -45,7 +62,8 @@ impl Op {
     pub fn cuts(&self, position: usize, input: Shape, rows_spanned: usize) -> bool {
         match self.form() {
             Form::Whole => false,
-            _ if *self == Self::Product => position == 0,
+            _ if matches!(self, Self::Product | Self::Lookup | Self::Filter { .. }) => position == 0,
+            _ if matches!(self, Self::Histogram { .. }) && position == 2 => false,
             _ => input.rows == rows_spanned,
         }
     }
@@ -57,6 +75,9 @@ impl Op {
                 Self::Generate { generator, first_row: first_row + first, shape: shape.with_rows(rows) }
             }
             Self::Diagonal { first_col } => Self::Diagonal { first_col: first_col + first },
+            Self::Band { from, to } => {
+                Self::Band { from: from.saturating_add(first as i64), to: to.saturating_add(first as i64) }
+            }
             _ => self.clone(),
         }
     }

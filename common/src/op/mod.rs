@@ -54,9 +54,38 @@ pub enum Op {
         first_col: usize,
     },
     /// Rows of zeros, but for the second input's value in the column that the first names, from 1.
-    /// Larger labels leave their row empty.
+    /// A label that is larger, or NaN, leaves its row empty.
     OneHot {
         cols: usize,
+    },
+    /// For each label of the first input, that row of the second: `OneHot` and `Product` in one step.
+    Lookup,
+    /// Adds the third input's weights to the cells that the first two inputs' labels name.
+    Table(Shape),
+    /// Running values along an axis. Down the rows, a second input is the row that earlier ranges ended with.
+    Scan(Scan, Axis),
+    Reverse(Axis),
+    /// The rows or columns at which the second input is not zero, of which there must be `kept`.
+    Filter {
+        axis: Axis,
+        kept: usize,
+    },
+    /// The cells whose column less their row is within `from..=to`; the others become zero.
+    Band {
+        from: i64,
+        to: i64,
+    },
+    /// The row numbers, from 1, that sort the input. Only the coordinator runs it.
+    Order {
+        decreasing: bool,
+    },
+    /// One step of the search for quantiles: the sites' counts by this byte of the values' keys, ...
+    Histogram {
+        byte: usize,
+    },
+    /// ... and the coordinator's choice of that byte.
+    Narrow {
+        byte: usize,
     },
     Algebra(Algebra),
 }
@@ -91,6 +120,22 @@ pub enum Reduction {
     Covariance,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scan {
+    Sum,
+    Product,
+    Min,
+    Max,
+    /// `z[i] = y[i] + w[i] * z[i - 1]`, from the two columns `y` and `w`.
+    Recurrence,
+}
+
+/// The number of steps in a search for quantiles.
+pub const KEY_BYTES: usize = 8;
+
+/// The width of the state of such a search.
+pub(crate) const SEARCH_FIELDS: usize = 4;
+
 /// Linear algebra on whole matrices, which only the coordinator runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Algebra {
@@ -107,6 +152,11 @@ pub enum Generator {
     Sequence {
         from: Number,
         step: Number,
+    },
+    /// The numbers 1 to `range` in a random order, down one column.
+    Permutation {
+        range: u64,
+        seed: u64,
     },
     /// Each cell is drawn with probability `density`, and otherwise zero.
     Random {
@@ -190,6 +240,7 @@ impl fmt::Display for Op {
             Self::Generate { generator: Generator::Fill(_), .. } => out.write_str("fill"),
             Self::Generate { generator: Generator::Sequence { .. }, .. } => out.write_str("seq"),
             Self::Generate { generator: Generator::Random { .. }, .. } => out.write_str("rand"),
+            Self::Generate { generator: Generator::Permutation { .. }, .. } => out.write_str("sample"),
             Self::Map(function) => out.write_str(function.name()),
             Self::Zip(function) => out.write_str(function.name()),
             Self::Select => out.write_str("ifelse"),
@@ -207,6 +258,15 @@ impl fmt::Display for Op {
             Self::Reshape(_) => out.write_str("reshape"),
             Self::Diagonal { .. } => out.write_str("diagonal"),
             Self::OneHot { .. } => out.write_str("one-hot"),
+            Self::Lookup => out.write_str("look up rows"),
+            Self::Table(_) => out.write_str("table"),
+            Self::Scan(scan, _) => write!(out, "running {}", lower(scan)),
+            Self::Reverse(axis) => write!(out, "reverse {}", axis.noun()),
+            Self::Filter { axis, .. } => write!(out, "filter {}", axis.noun()),
+            Self::Band { .. } => out.write_str("triangle"),
+            Self::Order { .. } => out.write_str("order"),
+            Self::Histogram { .. } => out.write_str("rank counts"),
+            Self::Narrow { .. } => out.write_str("narrow ranks"),
             Self::Algebra(algebra) => out.write_str(&lower(algebra)),
         }
     }

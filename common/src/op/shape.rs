@@ -1,6 +1,6 @@
 //! The shape of each op's result. Kernels rely on these checks, which a site repeats for every request.
 
-use super::{Algebra, Axis, Distribution, Generator, Op, Over, Reduction};
+use super::{Algebra, Axis, Distribution, Generator, KEY_BYTES, Op, Over, Reduction, SEARCH_FIELDS, Scan};
 use crate::matrix::MAX_DIMENSION;
 use crate::{Error, Result, Shape, bail, ensure};
 
@@ -14,7 +14,7 @@ impl Op {
             Self::Generate { generator, first_row, shape } => {
                 let [] = self.arity(inputs)?;
                 ensure!(*first_row <= MAX_DIMENSION, "a generated range starts past the last possible row");
-                generator.check()?;
+                generator.check(*first_row, *shape)?;
                 *shape
             }
             Self::Map(_) => self.arity::<1>(inputs)?[0],
@@ -65,6 +65,35 @@ impl Op {
                 ensure!(both.cols == 1, "labels and their values must be columns, not {both}");
                 Shape::new(both.rows, *cols)
             }
+            Self::Lookup => {
+                let [labels, table] = self.arity(inputs)?;
+                ensure!(labels.cols == 1, "labels must be a column, not {labels}");
+                table.with_rows(labels.rows)
+            }
+            Self::Table(shape) => {
+                let [a, b, weights] = self.arity(inputs)?;
+                let fits = |other: Shape| other == a || other == Shape::SCALAR;
+                ensure!(
+                    a.cols == 1 && fits(b) && fits(weights),
+                    "`table` needs columns of one length, not {a}, {b} and {weights}"
+                );
+                *shape
+            }
+            Self::Scan(scan, axis) => self.scanned(*scan, *axis, inputs)?,
+            Self::Reverse(_) | Self::Band { .. } => self.arity::<1>(inputs)?[0],
+            Self::Filter { axis, kept } => {
+                let [x, mask] = self.arity(inputs)?;
+                let fits = mask == axis.other().resize(x, 1) && *kept <= axis.length(x);
+                ensure!(fits, "a {mask} selection does not fit the {} of a {x} matrix", axis.noun());
+                axis.resize(x, *kept)
+            }
+            Self::Order { .. } => Shape::new(self.arity::<1>(inputs)?[0].rows, 1),
+            Self::Histogram { byte } => self.counted(*byte, inputs)?,
+            Self::Narrow { byte } => {
+                let [from, counts] = self.arity(inputs)?;
+                let searches = if *byte == 0 { from.cells().saturating_mul(counts.rows) } else { counts.rows };
+                Shape::new(searches, if byte + 1 == KEY_BYTES { 1 } else { SEARCH_FIELDS })
+            }
             Self::Algebra(algebra) => self.solved(*algebra, inputs)?,
         }
         .checked()
@@ -103,6 +132,26 @@ impl Op {
         })
     }
 
+    fn scanned(&self, scan: Scan, axis: Axis, inputs: &[Shape]) -> Result<Shape> {
+        let Some((&x, carry)) = inputs.split_first() else { bail!("`{self}` needs an input") };
+        let is_recurrence = scan == Scan::Recurrence;
+        ensure!(!is_recurrence || (x.cols == 2 && axis == Axis::Rows), "`cumsumprod` needs two columns, not {x}");
+        let result = Shape::new(x.rows, if is_recurrence { 1 } else { x.cols });
+        ensure!(carry.is_empty() || (axis == Axis::Rows && carry == [result.with_rows(1)]), "a carry must be one row");
+        Ok(result)
+    }
+
+    fn counted(&self, byte: usize, inputs: &[Shape]) -> Result<Shape> {
+        let (x, weights, searches) = match (byte, inputs) {
+            (0, &[x, weights]) => (x, weights, x.cols),
+            (1..KEY_BYTES, &[x, weights, searches]) if searches.cols == SEARCH_FIELDS => (x, weights, searches.rows),
+            _ => bail!("these are not the inputs of `{self}` for byte {byte}"),
+        };
+        let fits = weights == Shape::SCALAR || weights == Shape::new(x.rows, 1);
+        ensure!(fits, "a {x} matrix needs a column of {} weights, not {weights}", x.rows);
+        Ok(Shape::new(searches, 256))
+    }
+
     fn bound(&self, axis: Axis, inputs: &[Shape]) -> Result<Shape> {
         let Some(&first) = inputs.first() else { bail!("`{self}` needs an input") };
         let across = axis.other();
@@ -130,7 +179,12 @@ impl Op {
 }
 
 impl Generator {
-    fn check(&self) -> Result<()> {
+    fn check(&self, first_row: usize, shape: Shape) -> Result<()> {
+        if let Self::Permutation { range, .. } = *self {
+            ensure!(range <= 1 << 53 && shape.cols == 1, "a sample is one column of numbers up to 2^53");
+            let size = first_row.saturating_add(shape.rows);
+            ensure!(size as u64 <= range, "cannot draw {size} distinct numbers from {range}");
+        }
         let Self::Random { distribution, density, .. } = self else { return Ok(()) };
         ensure!((0.0..=1.0).contains(&density.0), "the sparsity must be between 0 and 1");
         match *distribution {

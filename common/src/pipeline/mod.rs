@@ -54,13 +54,16 @@ impl Pipeline {
         let shapes: Vec<Shape> = inputs.iter().map(|&input| self.entries[input].shape).collect();
         let shape = op.shape(&shapes)?;
         let rows = op.rows_spanned(&shapes, shape);
-        let cut: Vec<bool> =
-            shapes.iter().enumerate().map(|(position, &input)| op.cuts(position, input, rows)).collect();
+        let cut: Vec<bool> = shapes
+            .iter()
+            .enumerate()
+            .map(|(position, &input)| op.is_blocked() && op.cuts(position, input, rows))
+            .collect();
         let mut level = 0;
         for (&input, &cut) in inputs.iter().zip(&cut) {
             let Some(source) = &self.entries[input].step else { continue };
             ensure!(source.op.form() != Form::Reducing, "a partial result cannot be an input");
-            level = level.max(source.level + usize::from(!cut || source.op.form() == Form::Whole));
+            level = level.max(source.level + usize::from(!cut || !source.op.is_blocked()));
         }
         Ok(self.push(shape, Some(Step { op, inputs, cut, rows, level }), None))
     }
@@ -117,12 +120,12 @@ impl Pipeline {
 
     /// Stops early once `cancelled` is set.
     pub fn run(&mut self, cancelled: &AtomicBool) {
-        // A whole op is a pass of its own.
+        // An op that is not blocked is a pass of its own.
         let mut passes: BTreeMap<(usize, Option<Slot>, usize), Vec<Slot>> = BTreeMap::new();
         let mut readers = vec![0; self.entries.len()];
         for (slot, entry) in self.entries.iter().enumerate() {
             let Some(step) = &entry.step else { continue };
-            let alone = (step.op.form() == Form::Whole).then_some(slot);
+            let alone = (!step.op.is_blocked()).then_some(slot);
             passes.entry((step.level, alone, step.rows)).or_default().push(slot);
             step.inputs.iter().for_each(|&input| readers[input] += 1);
         }
@@ -176,7 +179,7 @@ fn check(cancelled: &AtomicBool) -> Result<()> {
 pub fn apply(op: &Op, inputs: &[&Matrix]) -> Result<Matrix> {
     let shapes: Vec<Shape> = inputs.iter().map(|input| input.shape()).collect();
     let shape = op.shape(&shapes)?;
-    let value = if op.form() == Form::Whole || op.rows_spanned(&shapes, shape) <= BLOCK_ROWS {
+    let value = if !op.is_blocked() || op.rows_spanned(&shapes, shape) <= BLOCK_ROWS {
         kernel::run(op, inputs, shape)?
     } else {
         let mut pipeline = Pipeline::default();

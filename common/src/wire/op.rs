@@ -5,7 +5,7 @@ use fedra_proto::op::Op as Wire;
 use fedra_proto::{self as proto, Plain};
 
 use super::present;
-use crate::op::{Axis, Binary, Distribution, Generator, Number, Op, Over, Reduction, Unary};
+use crate::op::{Axis, Binary, Distribution, Generator, Number, Op, Over, Reduction, Scan, Unary};
 use crate::{Error, Result, Shape, bail};
 
 /// An enum that travels as the number of the protocol's variant of the same name.
@@ -30,6 +30,7 @@ macro_rules! mirror {
 }
 
 mirror!(Axis, proto::Axis: Rows Cols);
+mirror!(Scan, proto::scan::Kind: Sum Product Min Max Recurrence);
 mirror!(Over, proto::reduce::Over: Rows Cols All);
 mirror!(Reduction, proto::reduce::Reduction: Sum Product Min Max IndexMin IndexMax Mean Variance Moments Covariance);
 
@@ -58,7 +59,14 @@ pub fn encode(op: &Op) -> Result<proto::Op> {
         Op::Reshape(shape) => Wire::Reshape(size(shape)),
         Op::Diagonal { first_col } => Wire::Diagonal(first_col as u64),
         Op::OneHot { cols } => Wire::OneHot(cols as u64),
-        Op::Algebra(_) => bail!("only the coordinator runs `{op}`"),
+        Op::Lookup => Wire::Lookup(Plain {}),
+        Op::Table(shape) => Wire::Table(size(shape)),
+        Op::Scan(scan, axis) => Wire::Scan(proto::Scan { kind: scan.number(), axis: axis.number() }),
+        Op::Reverse(axis) => Wire::Reverse(axis.number()),
+        Op::Filter { axis, kept } => Wire::Filter(proto::Filter { axis: axis.number(), kept: kept as u64 }),
+        Op::Band { from, to } => Wire::Band(proto::Band { from, to }),
+        Op::Histogram { byte } => Wire::Histogram(byte as u32),
+        Op::Algebra(_) | Op::Order { .. } | Op::Narrow { .. } => bail!("only the coordinator runs `{op}`"),
     };
     Ok(proto::Op { op: Some(wire) })
 }
@@ -83,6 +91,13 @@ pub fn decode(op: proto::Op) -> Result<Op> {
         Wire::Bind(axis) => Op::Bind(Axis::from_number(axis)?),
         Wire::Reshape(size) => Op::Reshape(shape(size)?),
         Wire::Diagonal(first_col) => Op::Diagonal { first_col: first_col as usize },
+        Wire::Lookup(_) => Op::Lookup,
+        Wire::Table(size) => Op::Table(shape(size)?),
+        Wire::Scan(scan) => Op::Scan(Scan::from_number(scan.kind)?, Axis::from_number(scan.axis)?),
+        Wire::Reverse(axis) => Op::Reverse(Axis::from_number(axis)?),
+        Wire::Filter(filter) => Op::Filter { axis: Axis::from_number(filter.axis)?, kept: filter.kept as usize },
+        Wire::Band(proto::Band { from, to }) => Op::Band { from, to },
+        Wire::Histogram(byte) => Op::Histogram { byte: byte as usize },
         Wire::OneHot(cols) => Op::OneHot { cols: cols as usize },
     })
 }
@@ -99,6 +114,9 @@ fn encode_generator(generator: Generator) -> generate::Generator {
         Generator::Fill(value) => generate::Generator::Fill(value.0),
         Generator::Sequence { from, step } => {
             generate::Generator::Sequence(generate::Sequence { from: from.0, step: step.0 })
+        }
+        Generator::Permutation { range, seed } => {
+            generate::Generator::Permutation(generate::Permutation { range, seed })
         }
         Generator::Random { distribution, density, seed } => {
             let distribution = match distribution {
@@ -118,6 +136,9 @@ fn decode_generator(generator: generate::Generator) -> Result<Generator> {
         generate::Generator::Fill(value) => Generator::Fill(Number(value)),
         generate::Generator::Sequence(sequence) => {
             Generator::Sequence { from: Number(sequence.from), step: Number(sequence.step) }
+        }
+        generate::Generator::Permutation(generate::Permutation { range, seed }) => {
+            Generator::Permutation { range, seed }
         }
         generate::Generator::Random(random) => {
             let distribution = match present(random.distribution, "distribution")? {

@@ -1,7 +1,7 @@
 //! Built-ins that move cells.
 
-use fedra_common::op::{Axis, Generator, Number, Op, Over, Reduction};
-use fedra_common::{Result, Shape, ensure};
+use fedra_common::op::{Axis, Op, Over, Reduction};
+use fedra_common::{Result, ensure};
 use fedra_planner::graph::Tensor;
 
 use super::Invocation;
@@ -28,12 +28,7 @@ impl Invocation<'_, '_> {
     /// Spreads a column along a diagonal, or picks a square matrix's.
     pub(super) fn diag(&mut self) -> Outcome<Value> {
         let x: Tensor = self.get("x")?;
-        let Shape { rows, cols } = x.shape();
-        if cols != 1 {
-            return Ok(Value::Matrix(self.diagonal(x)?));
-        }
-        let positions = self.positions(rows)?;
-        Ok(Value::Matrix(self.engine.graph.apply(Op::OneHot { cols: rows }, &[positions, x])?))
+        Ok(Value::Matrix(if x.shape().cols == 1 { self.engine.graph.diagonal_matrix(x)? } else { self.diagonal(x)? }))
     }
 
     pub(super) fn trace(&mut self) -> Outcome<Value> {
@@ -47,10 +42,5 @@ impl Invocation<'_, '_> {
         // A transpose has the same diagonal.
         let stored = if x.is_transposed() { x.t() } else { x };
         self.engine.graph.apply(Op::Diagonal { first_col: 0 }, &[stored])
-    }
-
-    /// The column 1, 2, ..., `rows`.
-    pub(super) fn positions(&mut self, rows: usize) -> Result<Tensor> {
-        self.engine.graph.generate(Generator::Sequence { from: Number(1.0), step: Number(1.0) }, Shape::new(rows, 1))
     }
 }

@@ -11,6 +11,9 @@ use crate::engine::Tile;
 use crate::stop::Outcome;
 use crate::value::{Numeric, Value};
 
+/// Takes the cells that a write waited for.
+type MakeContents = dyn FnOnce(&[Matrix]) -> Result<Contents>;
+
 impl Invocation<'_, '_> {
     pub(super) fn read(&mut self) -> Outcome<Value> {
         let (path, options) = (PathBuf::from(self.get::<String>("path")?), self.options()?);
@@ -35,7 +38,7 @@ impl Invocation<'_, '_> {
     pub(super) fn write(&mut self) -> Outcome<()> {
         let (value, path, options): (Value, _, _) =
             (self.get("x")?, PathBuf::from(self.get::<String>("path")?), self.options()?);
-        let (needs, contents): (_, Box<dyn FnOnce(&[Matrix]) -> Result<Contents>>) = match value {
+        let (needs, contents): (_, Box<MakeContents>) = match value {
             Value::Matrix(matrix) => (
                 vec![self.engine.graph.local(&matrix)?.0],
                 Box::new(|cells| Ok(Contents::Matrix { cells: cells[0].clone(), names: None })),

@@ -1,6 +1,6 @@
-//! `matrix`, `seq` and `rand`. Their results stay symbolic until they are used, so a site can make its own part.
+//! `matrix`, `seq`, `rand` and `sample`. Their results stay symbolic until used, so a site can make its own part.
 
-use fedra_common::op::{Binary, Distribution, Generator, Number};
+use fedra_common::op::{Binary, Distribution, Generator, Number, Unary};
 use fedra_common::text::double;
 use fedra_common::{Error, Matrix, Result, Shape, bail, ensure};
 use fedra_planner::graph::Tensor;
@@ -8,14 +8,14 @@ use fedra_planner::graph::Tensor;
 use super::Invocation;
 use crate::engine::Engine;
 use crate::stop::Outcome;
-use crate::value::{Text, Value};
+use crate::value::{Numeric, Text, Value};
 
 /// A matrix with this number in every cell.
 pub fn filled(engine: &mut Engine<'_>, number: Value, shape: Shape) -> Outcome<Tensor> {
     if let Some(cell) = number.as_cell() {
-        return Ok(engine.graph.generate(Generator::Fill(Number(cell)), shape)?);
+        return Ok(engine.graph.filled(cell, shape)?);
     }
-    let (zeros, pending) = (engine.graph.generate(Generator::Fill(Number(0.0)), shape)?, engine.get(number)?);
+    let (zeros, pending) = (engine.graph.filled(0.0, shape)?, engine.get(number)?);
     Ok(engine.graph.zip(Binary::Add, vec![zeros, pending])?)
 }
 
@@ -74,20 +74,37 @@ impl Invocation<'_, '_> {
             "poisson" => Distribution::Poisson { mean: Number(self.get_or("lambda", 1.0)?) },
             other => bail!("`pdf` is \"uniform\", \"normal\" or \"poisson\", not {other:?}"),
         };
+        let seed = self.optional("seed")?;
         let density = Number(self.get_or("sparsity", 1.0)?);
         let generator = match distribution {
             Distribution::Uniform { min, max } if min == max && density.0 == 1.0 => Generator::Fill(min),
-            _ => Generator::Random { distribution, density, seed: self.seed()? },
+            _ => Generator::Random { distribution, density, seed: self.seed(seed) },
         };
         Ok(Value::Matrix(self.engine.graph.generate(generator, shape)?))
     }
 
+    /// `sample(range, size [, replace] [, seed])`: a column of whole numbers from 1 to `range`.
+    pub(super) fn sample(&mut self) -> Outcome<Value> {
+        let (range, shape): (i64, _) = (self.get("range")?, Shape::new(self.get("size")?, 1));
+        ensure!(range >= 1, "`range` must be at least 1");
+        let (replace, seed) = match (self.optional::<Value>("replace")?, self.optional("seed")?) {
+            (Some(seed), None) if seed.numeric() != Some(Numeric::Boolean) => {
+                (false, Some(self.convert("seed", seed)?))
+            }
+            (replace, seed) => (replace.map_or(Ok(false), |replace| self.convert("replace", replace))?, seed),
+        };
+        let (seed, graph) = (self.seed(seed), &mut self.engine.graph);
+        if !replace {
+            return Ok(Value::Matrix(graph.generate(Generator::Permutation { range: range as u64, seed }, shape)?));
+        }
+        let distribution = Distribution::Uniform { min: Number(0.0), max: Number(range as f64) };
+        let drawn = graph.generate(Generator::Random { distribution, density: Number(1.0), seed }, shape)?;
+        Ok(Value::Matrix(graph.map(Unary::Ceil, &drawn)?))
+    }
+
     /// A seed of -1, the default, means a new one for each call.
-    pub(super) fn seed(&mut self) -> Outcome<u64> {
-        Ok(match self.get_or("seed", -1i64)? {
-            -1 => self.engine.next_seed(),
-            seed => seed as u64,
-        })
+    fn seed(&mut self, given: Option<i64>) -> u64 {
+        given.filter(|&seed| seed != -1).map_or_else(|| self.engine.next_seed(), |seed| seed as u64)
     }
 }
 

@@ -6,12 +6,15 @@ mod cells;
 mod files;
 mod format;
 mod generate;
+mod groups;
 mod invocation;
 mod lists;
 mod output;
+mod quantiles;
+mod rows;
 mod statistics;
 
-use fedra_common::op::{Algebra, Axis, Binary, Op, Over, Reduction, Unary};
+use fedra_common::op::{Algebra, Axis, Binary, Op, Over, Reduction, Scan, Unary};
 use fedra_dml::builtins::Builtin;
 
 pub use self::generate::{filled, sequence_length};
@@ -54,6 +57,7 @@ impl Invocation<'_, '_> {
             B::Matrix => self.matrix(),
             B::Seq => self.seq(),
             B::Rand => self.rand(),
+            B::Sample => self.sample(),
 
             B::Abs => self.map(Unary::Abs),
             B::Sign => self.map(Unary::Sign),
@@ -101,8 +105,8 @@ impl Invocation<'_, '_> {
             B::RowMaxs => self.reduce(Reduction::Max, Over::Cols),
             B::RowVars => self.reduce(Reduction::Variance, Over::Cols),
             B::RowSds => self.deviation(Over::Cols),
-            B::RowIndexMin => self.reduce(Reduction::IndexMin, Over::Cols),
-            B::RowIndexMax => self.reduce(Reduction::IndexMax, Over::Cols),
+            B::RowIndexMin => self.row_index(Reduction::IndexMin, Reduction::Min),
+            B::RowIndexMax => self.row_index(Reduction::IndexMax, Reduction::Max),
             B::ColSums => self.reduce(Reduction::Sum, Over::Rows),
             B::ColProds => self.reduce(Reduction::Product, Over::Rows),
             B::ColMeans => self.mean(Over::Rows),
@@ -110,6 +114,23 @@ impl Invocation<'_, '_> {
             B::ColMaxs => self.reduce(Reduction::Max, Over::Rows),
             B::ColVars => self.reduce(Reduction::Variance, Over::Rows),
             B::ColSds => self.deviation(Over::Rows),
+
+            B::Quantile => self.quantile(),
+            B::Median => self.median(),
+            B::InterQuartileMean => self.interquartile_mean(),
+            B::Table => self.table(),
+            B::Aggregate => self.aggregate(),
+
+            B::CumSum => self.scan(Scan::Sum),
+            B::CumProd => self.scan(Scan::Product),
+            B::CumMin => self.scan(Scan::Min),
+            B::CumMax => self.scan(Scan::Max),
+            B::CumSumProd => self.scan(Scan::Recurrence),
+            B::Rev => self.reverse(),
+            B::RemoveEmpty => self.remove_empty(),
+            B::Order => self.order(),
+            B::LowerTri => self.triangle(-1),
+            B::UpperTri => self.triangle(1),
 
             B::Transpose => self.transpose(),
             B::Cbind => self.bind(Axis::Cols),

@@ -45,17 +45,39 @@ impl Invocation<'_, '_> {
     /// pending shares its round trip.
     pub(super) fn moment(&mut self) -> Outcome<Value> {
         let x: Tensor = self.get("x")?;
-        let (weights, order) = match (self.optional::<Value>("w")?, self.optional::<Value>("k")?) {
-            (Some(weights), Some(order)) => (Some(self.convert("w", weights)?), order),
-            (Some(order), None) | (None, Some(order)) => (None, order),
-            (None, None) => (None, self.get("k")?),
-        };
+        let (weights, order) = self.weights_and("k")?;
         let inputs: Vec<Tensor> = [x].into_iter().chain(weights).collect();
         let moments = self.engine.graph.reduce(Reduction::Moments, Over::All, &inputs)?;
         let order: f64 = self.convert("k", order)?;
         ensure!([2.0, 3.0, 4.0].contains(&order), "the order of a moment is 2, 3 or 4, not {order}");
         let moment = self.engine.graph.slice(&moments, Axis::Rows, order as usize - 2..order as usize - 1)?;
         Ok(self.engine.scalar(&moment, Numeric::Double)?)
+    }
+
+    /// For `f(x, last)` and `f(x, w, last)`, in which the second argument is the weights only if there is a third.
+    pub(super) fn weights_and(&mut self, last: &str) -> Outcome<(Option<Tensor>, Value)> {
+        Ok(match (self.optional("w")?, self.optional(last)?) {
+            (Some(weights), Some(last)) => (Some(self.convert("w", weights)?), last),
+            (Some(last), None) | (None, Some(last)) => (None, last),
+            (None, None) => (None, self.get(last)?),
+        })
+    }
+
+    /// Where a row lies across sites, its extreme is found first, and then the last column that has it.
+    pub(super) fn row_index(&mut self, index: Reduction, extreme: Reduction) -> Outcome<Value> {
+        let x: Tensor = self.get("x")?;
+        if x.split() != Some(Axis::Cols) {
+            return self.reduced(index, Over::Cols, &[x]);
+        }
+        let graph = &mut self.engine.graph;
+        let worst = if extreme == Reduction::Min { f64::INFINITY } else { f64::NEG_INFINITY };
+        let (is_missing, worst, none) = (graph.map(Unary::IsNan, &x)?, graph.scalar(worst)?, graph.scalar(f64::NAN)?);
+        let candidates = graph.select(is_missing, worst, x.clone())?;
+        let (best, columns) = (graph.reduce(extreme, Over::Cols, &[candidates])?, graph.positions(x.shape().cols)?);
+        let is_best = graph.zip(Binary::Equal, vec![x, best])?;
+        let positions = graph.zip(Binary::Multiply, vec![is_best, columns.t()])?;
+        let last = graph.reduce(Reduction::Max, Over::Cols, &[positions])?;
+        Ok(Value::Matrix(graph.select(last.clone(), last, none)?))
     }
 
     pub(super) fn covariance(&mut self) -> Outcome<Value> {

@@ -81,7 +81,9 @@ impl<'a> Engine<'a> {
 
     /// The cells of nodes that are in one piece, now.
     pub fn resolve(&mut self, nodes: Vec<Rc<Node>>) -> Outcome<Vec<Matrix>> {
-        self.force(nodes.clone(), Riders::Within(0))?;
+        if nodes.iter().any(|node| node.part(0).is_none()) {
+            self.force(nodes.clone(), Riders::Within(0))?;
+        }
         Ok(nodes.iter().map(|node| node.part(0).expect("forcing gives a value or an error")).collect())
     }
 

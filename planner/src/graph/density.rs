@@ -17,12 +17,16 @@ pub fn estimate(recipe: &Recipe) -> f64 {
         Op::Product if densities().all(|density| density < 1.0) => {
             densities().product::<f64>() * inputs[0].shape.cols as f64
         }
-        Op::Transpose | Op::Slice(..) | Op::Reshape(_) => inputs[0].density,
+        Op::Transpose | Op::Slice(..) | Op::Reshape(_) | Op::Reverse(_) | Op::Filter { .. } | Op::Band { .. } => {
+            inputs[0].density
+        }
         Op::Bind(_) | Op::Assign { .. } => {
             let cells = |input: &std::rc::Rc<super::Node>| input.shape.cells() as f64;
             inputs.iter().map(|input| input.density * cells(input)).sum::<f64>()
                 / inputs.iter().map(cells).sum::<f64>().max(1.0)
         }
+        Op::Lookup => inputs[1].density,
+        Op::Table(shape) => inputs[0].shape.rows as f64 / shape.cells().max(1) as f64,
         Op::OneHot { cols } => 1.0 / cols as f64,
         _ => 1.0,
     }

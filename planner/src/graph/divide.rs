@@ -14,6 +14,7 @@ pub(super) type Share = (Task, usize);
 impl Graph {
     /// The node for an op. Where the op cannot be divided, its inputs are gathered at the coordinator.
     pub(super) fn node(&mut self, op: Op, inputs: Vec<Rc<Node>>) -> Result<Rc<Node>> {
+        let inputs = inputs.iter().map(|input| self.as_drawn(input)).collect::<Result<Vec<_>>>()?;
         let shapes: Vec<Shape> = inputs.iter().map(|input| input.shape).collect();
         let shape = op.shape(&shapes)?;
         if inputs.iter().all(|input| input.map.is_none()) {
@@ -60,6 +61,12 @@ impl Graph {
                     share(range.site, rows, Op::Reshape(shape.with_rows(rows)), [(0, position)])
                 });
                 return self.ranges(op, shares.collect(), inputs, shape);
+            }
+            (Op::Scan(scan, _), Some(map)) => return self.scan_ranges(*scan, &inputs[0], &map, shape),
+            (Op::Reverse(_), Some(map)) => {
+                let ranges = map.ranges().iter().enumerate().rev();
+                let shares = ranges.map(|(position, range)| share(range.site, range.rows, op.clone(), [(0, position)]));
+                return self.ranges(op.clone(), shares.collect(), inputs, shape);
             }
             (Op::Transpose, Some(map)) if map.ranges().len() == 1 => {
                 return self.ranges(

@@ -4,8 +4,11 @@ mod density;
 mod divide;
 pub(crate) mod lineage;
 mod node;
+mod ordered;
+mod random;
 mod rearrange;
 mod rewrite;
+mod selection;
 mod tensor;
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -21,6 +24,7 @@ use fedra_dml::Span;
 use self::lineage::{Known, Lineage};
 pub use self::node::{Failure, Kind, Node, Recipe, Task};
 use self::node::{Origin, RANGE_BITS, RemoteCopy, Unneeded};
+pub use self::ordered::Filter;
 pub use self::rewrite::Rewrite;
 pub use self::tensor::Tensor;
 use crate::{FederationMap, HERE, SiteId, SiteProfile};
@@ -115,6 +119,8 @@ impl Graph {
             span: self.span,
             kept_by: None,
             origin: Origin::Other,
+            selection: OnceCell::new(),
+            drawn: OnceCell::new(),
             exposure: Cell::new(None),
             lineage: Cell::new(None),
             recipe: RefCell::new(None),
@@ -188,6 +194,9 @@ impl Graph {
                 None => self.known.insert(input.lineage(), input),
             }
         }
+        if recipe.symbolic.is_none() {
+            recipe.inputs.iter().for_each(random::draw_here);
+        }
         let lineage = lineage_of(&recipe, &map);
         if let Some(equal) = self.known.get(lineage) {
             if recipe.symbolic.is_none() {
@@ -216,13 +225,14 @@ impl Graph {
     fn apply_policy(&self, node: &mut Node, recipe: &Recipe) -> Result<(), (SiteId, Error)> {
         let inputs: Vec<Exposure> = recipe.inputs.iter().map(|input| input.exposure()).collect();
         let keeper = recipe.inputs.iter().find_map(|input| input.kept_by);
-        let (exposure, keeper) = match recipe.kind {
-            Kind::Gather | Kind::Scatter => (Ok(inputs[0]), keeper),
+        let guarded = || self.guarded(recipe.tasks.iter().map(|task| task.site));
+        let after = || Exposure::after(&recipe.op, &inputs, node.shape);
+        let (exposure, keeper) = match (recipe.kind, random::is_random(&recipe.op)) {
+            (Kind::Gather | Kind::Scatter, _) => (Ok(inputs[0]), keeper),
+            (Kind::Whole, true) => (Ok(Exposure::of_shape(node.shape)), None),
+            (_, true) => (after(), guarded()),
             // A slice may leave that site behind.
-            _ => (
-                Exposure::after(&recipe.op, &inputs, node.shape),
-                keeper.and(self.guarded(recipe.tasks.iter().map(|task| task.site))),
-            ),
+            (_, false) => (after(), keeper.and_then(|_| guarded())),
         };
         let exposure = match keeper {
             Some(site) if node.map.is_none() => {

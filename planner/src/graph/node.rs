@@ -10,6 +10,8 @@ use fedra_common::{Error, Matrix, Shape};
 use fedra_dml::Span;
 
 use super::lineage::{self, Lineage};
+use super::random::Drawn;
+use super::selection::Selection;
 use crate::{FederationMap, HERE, SiteId};
 
 /// A value's id is its node's serial number, then this many bits for the range.
@@ -29,6 +31,8 @@ pub struct Node {
     /// A site that will not let this value go.
     pub(crate) kept_by: Option<SiteId>,
     pub(super) origin: Origin,
+    pub(super) selection: OnceCell<Selection>,
+    pub(super) drawn: OnceCell<Drawn>,
     pub(super) exposure: Cell<Option<Exposure>>,
     pub(super) lineage: Cell<Option<Lineage>>,
     pub(super) recipe: RefCell<Option<Recipe>>,

@@ -12,6 +12,7 @@ use crate::{FederationMap, HERE, Range};
 impl Graph {
     /// The value in one piece, at the coordinator.
     pub(super) fn gather(&mut self, node: &Rc<Node>) -> Result<Rc<Node>> {
+        let node = &self.as_drawn(node)?;
         if node.map.is_none() {
             return Ok(node.clone());
         }
@@ -27,6 +28,7 @@ impl Graph {
 
     /// The value in the ranges of `map`.
     pub(super) fn align(&mut self, node: &Rc<Node>, map: &FederationMap) -> Result<Rc<Node>> {
+        let node = &self.as_drawn(node)?;
         let symbolic = node
             .recipe()
             .filter(|recipe| recipe.symbolic.is_some())
@@ -35,7 +37,7 @@ impl Graph {
             (Some(own), _) if own == map => Ok(node.clone()),
             (Some(own), _) if node.shape.rows > 0 => self.realign(node, own, map),
             // Each site makes its own part.
-            (None, Some((op, inputs))) => self.along(op, inputs, node.shape, map),
+            (None, Some((op, inputs))) if self.draw_at(node, map) => self.along(op, inputs, node.shape, map),
             _ => self.scatter(node, map),
         }
     }

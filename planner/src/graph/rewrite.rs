@@ -24,6 +24,7 @@ pub enum Rewrite {
     SharedSubexpression,
     ReusedValue,
     NaryFold,
+    Selection,
 }
 
 impl fmt::Display for Rewrite {
@@ -35,6 +36,7 @@ impl fmt::Display for Rewrite {
             Self::SharedSubexpression => "shared subexpression",
             Self::ReusedValue => "value reused through its lineage",
             Self::NaryFold => "n-ary fold",
+            Self::Selection => "product with a one-hot or diagonal matrix avoided",
         })
     }
 }
@@ -105,6 +107,7 @@ impl Graph {
 
     /// The product of factors whose shapes fit, in the cheapest order if that halves the cost of the written one.
     pub fn product_chain(&mut self, factors: &[Tensor]) -> Result<Tensor> {
+        let factors = &self.absorb_selections(factors)?;
         if (3..=MAX_ORDERED_FACTORS).contains(&factors.len()) {
             let written = factors.iter().map(Factor::of).reduce(Factor::times).expect("there are factors");
             let best = cheapest_orders(factors);

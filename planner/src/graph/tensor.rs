@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use fedra_common::op::{Axis, Binary, Generator, Op, Over, Reduction, Unary};
+use fedra_common::op::{Axis, Binary, Generator, Number, Op, Over, Reduction, Unary};
 use fedra_common::{Matrix, Result, Shape, kernel};
 
 use super::{Graph, Node};
@@ -63,6 +63,10 @@ impl Graph {
         Ok(self.node(Op::Generate { generator, first_row: 0, shape }, Vec::new())?.into())
     }
 
+    pub fn filled(&mut self, value: f64, shape: Shape) -> Result<Tensor> {
+        self.generate(Generator::Fill(Number(value)), shape)
+    }
+
     /// The node that holds a tensor's cells as they stand, or as they stand in its transpose.
     pub(super) fn oriented(&mut self, tensor: &Tensor, transposed: bool) -> Result<Rc<Node>> {
         if tensor.transposed == transposed || tensor.node.shape == Shape::SCALAR {
@@ -94,7 +98,7 @@ impl Graph {
     }
 
     /// `op` on the inputs, or else `mirrored` on their transposes, which gives the transpose of that.
-    fn apply_either(&mut self, op: Op, mirrored: Op, inputs: &[Tensor]) -> Result<Tensor> {
+    pub(super) fn apply_either(&mut self, op: Op, mirrored: Op, inputs: &[Tensor]) -> Result<Tensor> {
         if !orientation(inputs) {
             return self.apply(op, inputs);
         }
@@ -151,14 +155,16 @@ impl Graph {
     }
 
     /// Writes `block` over `target` from a cell on: in place, if both are at hand and nothing else holds the target.
-    pub fn assign(&mut self, target: Tensor, row: usize, col: usize, block: &Tensor) -> Result<Tensor> {
+    pub fn assign(&mut self, mut target: Tensor, row: usize, col: usize, block: &Tensor) -> Result<Tensor> {
         let op = Op::Assign { row, col };
         op.shape(&[target.shape(), block.shape()])?;
         if block.shape() == target.shape() {
             return Ok(block.clone());
         }
+        target.node = self.as_drawn(&target.node)?;
         if !target.transposed
-            && block.node.map.is_none()
+            && target.node.map.is_none()
+            && self.as_drawn(&block.node)?.map.is_none()
             && let (_, Some(block)) = self.local(block)?
             && let Some(cells) = self.settle(&target.node)?
         {

@@ -88,7 +88,8 @@ pub fn item(node: &Node, readers: &[SiteId], sites: &[SiteProfile]) -> Item {
     Item {
         inputs: Vec::new(),
         run_at_sites: can_leave_here.then(|| slowest(tasks()) + partials),
-        run_here: Some(tasks().map(|(_, seconds)| seconds).sum()),
+        // What a site keeps to itself, such as its random numbers, cannot be made here either.
+        run_here: node.kept_by.is_none().then(|| tasks().map(|(_, seconds)| seconds).sum()),
         merges,
         fetch,
         send,

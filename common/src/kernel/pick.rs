@@ -1,0 +1,162 @@
+//! Ops that pick or reorder rows, columns and cells.
+
+use std::cmp::Ordering;
+
+use rayon::prelude::*;
+
+use crate::matrix::{SparseBuilder, prefers_sparse};
+use crate::memory::Buffer;
+use crate::op::Axis;
+use crate::{Dense, Matrix, Result, Shape, Sparse, ensure};
+
+/// The position, from 0, that a label names among `count`. A missing or larger label names none.
+#[inline]
+pub fn position(label: f64, count: usize) -> Result<Option<usize>> {
+    ensure!(label >= 1.0 || label.is_nan(), "a label is less than 1");
+    Ok((label as usize).checked_sub(1).filter(|&position| position < count))
+}
+
+pub fn reverse(x: &Matrix, axis: Axis) -> Result<Matrix> {
+    let order = Buffer::collect((0..axis.length(x.shape()) as u32).rev())?;
+    pick(x, axis, &order)
+}
+
+pub fn filter(x: &Matrix, mask: &Matrix, axis: Axis, kept: usize) -> Result<Matrix> {
+    let mut positions = Buffer::new();
+    for (position, _) in mask.to_dense()?.cells().iter().enumerate().filter(|(_, cell)| **cell != 0.0) {
+        positions.push(position as u32)?;
+    }
+    ensure!(positions.len() == kept, "a filter does not keep the stated number of {}", axis.noun());
+    pick(x, axis, &positions)
+}
+
+/// The rows or columns at these positions, which for columns must rise or fall.
+fn pick(x: &Matrix, axis: Axis, positions: &[u32]) -> Result<Matrix> {
+    let shape = axis.resize(x.shape(), positions.len());
+    match (axis, x) {
+        (Axis::Rows, _) => take_rows(x, positions, x.is_sparse()),
+        (Axis::Cols, Matrix::Dense(x)) => {
+            Ok(Dense::from_fn(shape, |row, col| x.row(row)[positions[col] as usize])?.into())
+        }
+        (Axis::Cols, Matrix::Sparse(x)) => {
+            let falling = positions.first() > positions.last();
+            let place = |col: usize| {
+                positions
+                    .binary_search_by(|&at| if falling { col.cmp(&(at as usize)) } else { (at as usize).cmp(&col) })
+                    .ok()
+            };
+            let (mut out, mut cells) = (SparseBuilder::new(shape, 0)?, Vec::new());
+            for row in 0..shape.rows {
+                cells.extend(x.entries(row).filter_map(|(col, value)| Some((place(col)?, value))));
+                cells.sort_by_key(|&(col, _)| col);
+                cells.drain(..).try_for_each(|(col, value)| out.push(col, value))?;
+                out.end_row()?;
+            }
+            Ok(out.finish()?.into())
+        }
+    }
+}
+
+/// Stands for a row of zeros among the positions of rows.
+const NO_ROW: u32 = u32::MAX;
+
+/// The rows of `table` that the labels name, in the form that the result's own density calls for.
+pub fn lookup(labels: &Matrix, table: &Matrix) -> Result<Matrix> {
+    let mut positions = Buffer::with_capacity(labels.shape().rows)?;
+    for &label in labels.to_dense()?.cells() {
+        positions.push(position(label, table.shape().rows)?.map_or(NO_ROW, |row| row as u32))?;
+    }
+    take_rows(table, &positions, true)
+}
+
+/// This is often the largest matrix of a script, so it is counted first, allocated once and filled in parallel.
+fn take_rows(table: &Matrix, positions: &[u32], may_be_sparse: bool) -> Result<Matrix> {
+    let shape = table.shape().with_rows(positions.len());
+    let starts = (may_be_sparse && prefers_sparse(shape, 0)).then(|| row_starts(table, positions)).transpose()?;
+    let Some(starts) = starts.filter(|starts| prefers_sparse(shape, starts[shape.rows])) else {
+        let mut cells = Buffer::filled(shape.cells(), 0.0)?;
+        let rows = cells.par_chunks_mut(shape.cols.max(1)).zip(positions).with_min_len(ROWS_PER_TASK);
+        rows.filter(|(_, row)| **row != NO_ROW).for_each(|(out, &row)| match table {
+            Matrix::Dense(table) => out.copy_from_slice(table.row(row as usize)),
+            Matrix::Sparse(table) => table.entries(row as usize).for_each(|(col, value)| out[col] = value),
+        });
+        return Ok(Dense::new(shape, cells).into());
+    };
+
+    let (mut columns, mut values) = (Buffer::filled(starts[shape.rows], 0)?, Buffer::filled(starts[shape.rows], 0.0)?);
+    let tasks: Vec<_> = by_rows(&mut columns, &starts).zip(by_rows(&mut values, &starts)).collect();
+    tasks.into_par_iter().for_each(|((rows, columns), (_, values))| {
+        let mut at = 0;
+        for row in rows.filter(|&row| starts[row] < starts[row + 1]) {
+            table.for_non_zeros(positions[row] as usize, |col, value| {
+                (columns[at], values[at]) = (col as u32, value);
+                at += 1;
+            });
+        }
+    });
+    Ok(Sparse::new(shape, starts, columns, values.into())?.into())
+}
+
+const ROWS_PER_TASK: usize = 4096;
+
+/// Cuts an array with one entry for each stored cell into ranges of rows, for threads to fill.
+pub fn by_rows<'a, T>(
+    mut array: &'a mut [T],
+    starts: &'a [usize],
+) -> impl Iterator<Item = (std::ops::Range<usize>, &'a mut [T])> {
+    let rows = starts.len() - 1;
+    (0..rows).step_by(ROWS_PER_TASK).map(move |first| {
+        let end = rows.min(first + ROWS_PER_TASK);
+        (first..end, array.split_off_mut(..starts[end] - starts[first]).expect("an entry for each stored cell"))
+    })
+}
+
+fn row_starts(table: &Matrix, positions: &[u32]) -> Result<Buffer<usize>> {
+    let count = |row: usize| table.stored_in_row(row).iter().filter(|&&value| value != 0.0).count();
+    // Where rows are taken many times over, each is counted once.
+    let mut counts = Buffer::filled(if table.shape().rows < positions.len() { table.shape().rows } else { 0 }, 0)?;
+    counts.par_iter_mut().with_min_len(ROWS_PER_TASK).enumerate().for_each(|(row, out)| *out = count(row));
+    let mut starts = Buffer::filled(positions.len() + 1, 0)?;
+    for (at, &row) in positions.iter().enumerate() {
+        let stored =
+            if row == NO_ROW { 0 } else { counts.get(row as usize).copied().unwrap_or_else(|| count(row as usize)) };
+        starts[at + 1] = starts[at] + stored;
+    }
+    Ok(starts)
+}
+
+/// The cells whose column less their row is within `from..=to`.
+pub fn band(x: &Matrix, from: i64, to: i64) -> Result<Matrix> {
+    let within = |row: usize, col: usize| (from..=to).contains(&(col as i64 - row as i64));
+    match x {
+        Matrix::Dense(dense) => {
+            Ok(Dense::from_fn(x.shape(), |row, col| if within(row, col) { dense.row(row)[col] } else { 0.0 })?.into())
+        }
+        Matrix::Sparse(sparse) => {
+            let mut out = SparseBuilder::new(x.shape(), 0)?;
+            for row in 0..x.shape().rows {
+                sparse
+                    .entries(row)
+                    .filter(|&(col, _)| within(row, col))
+                    .try_for_each(|(col, value)| out.push(col, value))?;
+                out.end_row()?;
+            }
+            Ok(out.finish()?.into())
+        }
+    }
+}
+
+/// The row numbers in the order of the rows' cells. Ties keep their order, and NaN is the largest value.
+pub fn order(keys: &Matrix, decreasing: bool) -> Result<Matrix> {
+    let keys = keys.to_dense()?;
+    let compare = |(a, b): (&f64, &f64)| a.partial_cmp(b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()));
+    // The first key lies beside the row number, so most comparisons stay within the array.
+    let mut rows =
+        Buffer::collect((0..keys.shape().rows).map(|row| (keys.row(row).first().copied().unwrap_or(0.0), row)))?;
+    rows.par_sort_unstable_by(|(first_a, a), (first_b, b)| {
+        let later_keys = || keys.row(*a).iter().zip(keys.row(*b)).skip(1).map(compare).find(|order| order.is_ne());
+        let order = compare((first_a, first_b)).then_with(|| later_keys().unwrap_or(Ordering::Equal));
+        if decreasing { order.reverse() } else { order }.then(a.cmp(b))
+    });
+    Ok(Dense::from_fn(Shape::new(rows.len(), 1), |at, _| (rows[at].1 + 1) as f64)?.into())
+}

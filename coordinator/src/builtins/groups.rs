@@ -1,0 +1,205 @@
+//! `table` and `aggregate`: statistics of the rows that share a label. A row with a NaN label is left out.
+
+use fedra_common::op::{Axis, Binary, Op, Over, Reduction, Unary};
+use fedra_common::{Result, Shape, bail, ensure};
+use fedra_planner::graph::{Graph, Tensor};
+
+use super::{Invocation, filled};
+use crate::stop::Outcome;
+use crate::value::Value;
+
+impl Invocation<'_, '_> {
+    /// `table(a, b [, weights] [, rows, cols])`
+    pub(super) fn table(&mut self) -> Outcome<Value> {
+        let named_size = [self.optional("odim1")?, self.optional("odim2")?];
+        let (a, b, weights): (Value, Value, Option<Value>) =
+            (self.get("A")?, self.get("B")?, self.optional("weights")?);
+        let (weights, size) = match (weights, named_size) {
+            // With four arguments the third is a size, and not the weights.
+            (Some(rows), [Some(cols), None]) => (None, Some(Shape::new(self.convert("odim1", rows)?, cols))),
+            (weights, [Some(rows), Some(cols)]) => (weights, Some(Shape::new(rows, cols))),
+            (weights, [None, None]) => (weights, None),
+            _ => bail!("`table` takes both of its sizes or neither"),
+        };
+        let length = [&a, &b]
+            .into_iter()
+            .find_map(|labels| if let Value::Matrix(labels) = labels { Some(labels.shape().cells()) } else { None });
+        let length = length.unwrap_or(1);
+        let (a, b) = (self.column("A", a, length)?, self.column("B", b, length)?);
+        let weights = weights.map(|weights| self.column("weights", weights, length)).transpose()?;
+
+        let is_one_hot = [a.is_positions(), b.is_positions()];
+        let size = match size {
+            Some(size) => size,
+            None => {
+                let [rows, cols] = self.largest_labels([&a, &b])?;
+                Shape::new(rows, cols)
+            }
+        };
+        let graph = &mut self.engine.graph;
+        Ok(Value::Matrix(match is_one_hot {
+            [true, _] => one_hot(graph, b, weights, size)?,
+            [_, true] => one_hot(graph, a, weights, size.transposed())?.t(),
+            _ => {
+                let weights = weights.map_or_else(|| graph.scalar(1.0), Ok)?;
+                graph.apply(Op::Table(size), &[a, b, weights])?
+            }
+        }))
+    }
+
+    /// An argument as a column of this length: its cells row by row, or a number repeated.
+    fn column(&mut self, parameter: &str, value: Value, length: usize) -> Outcome<Tensor> {
+        let Value::Matrix(cells) = value else { return filled(self.engine, value, Shape::new(length, 1)) };
+        ensure!(
+            cells.shape().cells() == length,
+            "`{parameter}` of `{}` needs {length} values, and is {}",
+            self.name,
+            cells.shape()
+        );
+        Ok(self.engine.graph.reshape(&cells, Shape::new(length, 1))?)
+    }
+
+    /// They decide the result's shape, so they are forced, together.
+    fn largest_labels<const N: usize>(&mut self, columns: [&Tensor; N]) -> Outcome<[usize; N]> {
+        let graph = &mut self.engine.graph;
+        let pending = columns.map(|labels| {
+            if labels.is_positions() {
+                return graph.scalar(labels.shape().rows as f64);
+            }
+            let (is_missing, zero) = (graph.map(Unary::IsNan, labels)?, graph.scalar(0.0)?);
+            let present = graph.select(is_missing, zero, labels.clone())?;
+            graph.reduce(Reduction::Max, Over::All, &[present])
+        });
+        let mut largest = [0; N];
+        for (largest, pending) in largest.iter_mut().zip(pending.into_iter().collect::<Result<Vec<_>>>()?) {
+            *largest = self.engine.cells(&pending)?.get(0, 0) as usize;
+        }
+        Ok(largest)
+    }
+
+    pub(super) fn aggregate(&mut self) -> Outcome<Value> {
+        let (x, labels, function): (Tensor, Value, String) =
+            (self.get("target")?, self.get("groups")?, self.get("fn")?);
+        let x = if x.shape().rows == 1 && matches!(&labels, Value::Matrix(labels) if labels.shape().cells() > 1) {
+            x.t()
+        } else {
+            x
+        };
+        let labels = self.column("groups", labels, x.shape().rows)?;
+        let weights =
+            self.optional("weights")?.map(|weights| self.column("weights", weights, x.shape().rows)).transpose()?;
+        let count = match self.optional("ngroups")? {
+            Some(count) => count,
+            None => self.largest_labels([&labels])?[0],
+        };
+        let order = match self.optional::<Value>("order")? {
+            Some(order) if order.is_string() => Value::judged_from(&self.convert::<String>("order", order)?)?.as_cell(),
+            order => order.map(|order| self.convert("order", order)).transpose()?,
+        };
+        let graph = &mut self.engine.graph;
+        let members = graph.one_hot(labels.clone(), weights, count)?;
+        let mut groups = Groups { graph, labels, members };
+        Ok(Value::Matrix(match (function.to_lowercase().as_str(), order) {
+            ("count", _) => groups.count(x.shape().cols)?,
+            ("sum", _) => groups.sum(&x)?,
+            ("mean", _) => groups.mean(&x)?,
+            ("min", _) => groups.extreme(&x, Reduction::Min, f64::INFINITY)?,
+            ("max", _) => groups.extreme(&x, Reduction::Max, f64::NEG_INFINITY)?,
+            ("variance", _) => groups.variance(&x)?,
+            ("centralmoment", Some(order @ (2.0 | 3.0 | 4.0))) => groups.moment(&x, order)?,
+            ("centralmoment", _) => bail!("a central moment needs `order`: 2, 3 or 4"),
+            _ => bail!("`fn` is count, sum, mean, min, max, variance or centralmoment, not {function:?}"),
+        }))
+    }
+}
+
+/// `table(seq(1, n), labels)` needs no row numbers, so it runs at the sites whatever their policy.
+fn one_hot(graph: &mut Graph, labels: Tensor, weights: Option<Tensor>, size: Shape) -> Result<Tensor> {
+    let (length, rows) = (labels.shape().rows, graph.one_hot(labels, weights, size.cols)?);
+    if size.rows <= length {
+        return graph.slice(&rows, Axis::Rows, 0..size.rows);
+    }
+    let padding = graph.constant(fedra_common::Matrix::zeros(size.with_rows(size.rows - length).checked()?)?);
+    graph.bind(Axis::Rows, &[rows, padding])
+}
+
+/// Each statistic has a row for each group, with zeros for an empty one.
+struct Groups<'a> {
+    graph: &'a mut Graph,
+    labels: Tensor,
+    /// Each row's weight, in its group's column.
+    members: Tensor,
+}
+
+impl Groups<'_> {
+    fn zip(&mut self, function: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        self.graph.zip(function, vec![a.clone(), b.clone()])
+    }
+
+    fn with(&mut self, function: Binary, a: &Tensor, number: f64) -> Result<Tensor> {
+        let number = self.graph.scalar(number)?;
+        self.zip(function, a, &number)
+    }
+
+    fn weight(&mut self) -> Result<Tensor> {
+        Ok(self.graph.reduce(Reduction::Sum, Over::Rows, std::slice::from_ref(&self.members))?.t())
+    }
+
+    fn count(&mut self, cols: usize) -> Result<Tensor> {
+        let weight = self.weight()?;
+        self.graph.bind(Axis::Cols, &vec![weight; cols.max(1)])
+    }
+
+    fn sum(&mut self, x: &Tensor) -> Result<Tensor> {
+        self.graph.product(&self.members.t(), x)
+    }
+
+    /// `totals / divisor`, or zero where the divisor is not positive.
+    fn per(&mut self, totals: &Tensor, divisor: &Tensor) -> Result<Tensor> {
+        let (quotient, is_empty) =
+            (self.zip(Binary::Divide, totals, divisor)?, self.with(Binary::LessOrEqual, divisor, 0.0)?);
+        let zero = self.graph.scalar(0.0)?;
+        self.graph.select(is_empty, zero, quotient)
+    }
+
+    fn mean(&mut self, x: &Tensor) -> Result<Tensor> {
+        let (sum, weight) = (self.sum(x)?, self.weight()?);
+        self.per(&sum, &weight)
+    }
+
+    /// The sums of powers of the rows less their group's mean. An error in the mean reaches the squares only in
+    /// second order, but higher powers in first, so for those the rows are centred twice.
+    fn centred_powers(&mut self, x: &Tensor, order: f64) -> Result<Tensor> {
+        let mut centred = x.clone();
+        for _ in 0..if order == 2.0 { 1 } else { 2 } {
+            let means = self.mean(&centred)?;
+            let own_means = self.graph.apply(Op::Lookup, &[self.labels.clone(), means])?;
+            centred = self.zip(Binary::Subtract, &centred, &own_means)?;
+        }
+        let powers = self.with(Binary::Power, &centred, order)?;
+        self.sum(&powers)
+    }
+
+    fn variance(&mut self, x: &Tensor) -> Result<Tensor> {
+        let (squares, weight) = (self.centred_powers(x, 2.0)?, self.weight()?);
+        let freedom = self.with(Binary::Subtract, &weight, 1.0)?;
+        self.per(&squares, &freedom)
+    }
+
+    fn moment(&mut self, x: &Tensor, order: f64) -> Result<Tensor> {
+        let (powers, weight) = (self.centred_powers(x, order)?, self.weight()?);
+        self.per(&powers, &weight)
+    }
+
+    fn extreme(&mut self, x: &Tensor, reduction: Reduction, neutral: f64) -> Result<Tensor> {
+        let (neutral, zero, weight) = (self.graph.scalar(neutral)?, self.graph.scalar(0.0)?, self.weight()?);
+        let columns = (0..x.shape().cols).map(|col| {
+            let column = self.graph.slice(x, Axis::Cols, col..col + 1)?;
+            let spread = self.graph.select(self.members.clone(), column, neutral.clone())?;
+            Ok(self.graph.reduce(reduction, Over::Rows, &[spread])?.t())
+        });
+        let extremes = columns.collect::<Result<Vec<_>>>()?;
+        let extremes = self.graph.bind(Axis::Cols, &extremes)?;
+        self.graph.select(weight, extremes, zero)
+    }
+}

@@ -1,0 +1,84 @@
+//! Exact pooled quantiles, by narrowing on counts. The eight steps are traced like any other ops, so all the
+//! quantiles that a script asks for together share the same eight round trips, and no column leaves its site.
+
+use fedra_common::op::{Axis, Binary, KEY_BYTES, Op, Over, Reduction};
+use fedra_common::{Matrix, Result, Shape, ensure};
+use fedra_planner::graph::{Graph, Tensor};
+
+use super::Invocation;
+use crate::stop::Outcome;
+use crate::value::{Numeric, Value};
+
+impl Invocation<'_, '_> {
+    /// `quantile(x [, w], p)`
+    pub(super) fn quantile(&mut self) -> Outcome<Value> {
+        let x = self.get("x")?;
+        let (weights, shares) = self.weights_and("p")?;
+        let (is_scalar, shares): (_, Tensor) = (!matches!(shares, Value::Matrix(_)), self.convert("p", shares)?);
+        let result = quantiles(&mut self.engine.graph, &x, weights.as_ref(), &shares)?;
+        self.scalar_or_matrix(result, is_scalar)
+    }
+
+    /// The mean of the first value that reaches half the weight and the first that passes it.
+    pub(super) fn median(&mut self) -> Outcome<Value> {
+        let (x, weights): (_, Option<Tensor>) = (self.get("x")?, self.optional("w")?);
+        let graph = &mut self.engine.graph;
+        let [lower, upper] = two_quantiles(graph, &x, weights.as_ref(), [0.5, 0.5 + 2.0 * f64::EPSILON])?;
+        let (sum, two) = (graph.zip(Binary::Add, vec![lower, upper])?, graph.scalar(2.0)?);
+        let middle = graph.zip(Binary::Divide, vec![sum, two])?;
+        self.scalar_or_matrix(middle, true)
+    }
+
+    /// Clamping to the quartiles puts a quarter of the weight on each, which is then taken off again.
+    pub(super) fn interquartile_mean(&mut self) -> Outcome<Value> {
+        let (x, weights): (Tensor, Option<Tensor>) = (self.get("x")?, self.optional("w")?);
+        let graph = &mut self.engine.graph;
+        let [lower, upper] = two_quantiles(graph, &x, weights.as_ref(), [0.25, 0.75])?;
+        let weights = weights.map_or_else(|| graph.filled(1.0, Shape::new(x.shape().rows, 1)), Ok)?;
+        let raised = graph.zip(Binary::Max, vec![x, lower.clone()])?;
+        let clamped = graph.zip(Binary::Min, vec![raised, upper.clone()])?;
+        let (sum, weight) =
+            (graph.product(&weights.t(), &clamped)?, graph.reduce(Reduction::Sum, Over::All, &[weights])?);
+
+        let (half, two) = (graph.scalar(0.5)?, graph.scalar(2.0)?);
+        let edges = graph.zip(Binary::Add, vec![lower, upper])?;
+        let (twice_sum, edges) =
+            (graph.zip(Binary::Multiply, vec![sum, two])?, graph.zip(Binary::Multiply, vec![edges, half])?);
+        let twice_mean = graph.zip(Binary::Divide, vec![twice_sum, weight])?;
+        let inner = graph.zip(Binary::Subtract, vec![twice_mean, edges])?;
+        self.scalar_or_matrix(inner, true)
+    }
+
+    fn scalar_or_matrix(&mut self, result: Tensor, may_be_scalar: bool) -> Outcome<Value> {
+        let is_scalar = may_be_scalar && result.shape() == Shape::SCALAR;
+        Ok(if is_scalar { self.engine.scalar(&result, Numeric::Double)? } else { Value::Matrix(result) })
+    }
+}
+
+fn two_quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>, shares: [f64; 2]) -> Result<[Tensor; 2]> {
+    let shares = graph.constant(Matrix::from_cells(Shape::new(2, 1), &shares)?);
+    let both = quantiles(graph, x, weights, &shares)?;
+    Ok([graph.slice(&both, Axis::Rows, 0..1)?, graph.slice(&both, Axis::Rows, 1..2)?])
+}
+
+/// For each share and each column, the smallest value that has at least that share of the weight at or below it.
+pub(super) fn quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>, shares: &Tensor) -> Result<Tensor> {
+    let Shape { rows, cols } = x.shape();
+    ensure!(rows != 1 || cols == 1, "quantiles are taken down columns, and a {} matrix has one row", x.shape());
+    if x.split() == Some(Axis::Cols) && cols > 1 {
+        // Each column can be searched at the site that has it.
+        let columns = (0..cols).map(|col| {
+            graph.slice(x, Axis::Cols, col..col + 1).and_then(|column| quantiles(graph, &column, weights, shares))
+        });
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        return graph.bind(Axis::Cols, &columns);
+    }
+    let mut inputs = vec![x.clone(), weights.cloned().map_or_else(|| graph.scalar(1.0), Ok)?];
+    let mut searches = shares.clone();
+    for byte in 0..KEY_BYTES {
+        let counts = graph.apply(Op::Histogram { byte }, &inputs)?;
+        searches = graph.apply(Op::Narrow { byte }, &[searches, counts])?;
+        inputs.splice(2.., [searches.clone()]);
+    }
+    Ok(graph.reshape(&searches, Shape::new(cols, shares.shape().cells()))?.t())
+}

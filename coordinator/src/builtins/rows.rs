@@ -1,0 +1,100 @@
+//! Built-ins that depend on the order of rows, or change it: running values, `rev`, `removeEmpty`, `order`, and
+//! the triangles.
+
+use fedra_common::op::{Axis, Binary, Op, Over, Reduction, Scan};
+use fedra_common::{bail, ensure};
+use fedra_planner::graph::Tensor;
+
+use super::Invocation;
+use crate::engine::Engine;
+use crate::stop::Outcome;
+use crate::value::Value;
+
+impl Invocation<'_, '_> {
+    pub(super) fn scan(&mut self, scan: Scan) -> Outcome<Value> {
+        let x = self.get("x")?;
+        Ok(Value::Matrix(self.engine.graph.scan(scan, &x)?))
+    }
+
+    pub(super) fn reverse(&mut self) -> Outcome<Value> {
+        let x = self.get("x")?;
+        Ok(Value::Matrix(self.engine.graph.reverse(&x)?))
+    }
+
+    pub(super) fn remove_empty(&mut self) -> Outcome<Value> {
+        let (x, axis): (Tensor, _) = (self.get("target")?, self.margin()?);
+        let mask = self.selection(&x, axis)?;
+        let kept = keep(self.engine, &x, axis, &mask)?;
+        if axis.length(kept.shape()) > 0 || !self.get_or("empty.return", true)? {
+            return Ok(Value::Matrix(kept));
+        }
+        Ok(Value::Matrix(self.engine.graph.filled(0.0, axis.resize(x.shape(), 1))?))
+    }
+
+    pub(super) fn margin(&mut self) -> Outcome<Axis> {
+        match self.get::<String>("margin")?.as_str() {
+            "rows" => Ok(Axis::Rows),
+            "cols" => Ok(Axis::Cols),
+            other => bail!("`margin` is \"rows\" or \"cols\", not {other:?}"),
+        }
+    }
+
+    /// The `select` argument, or else how many cells of each row or column are not zero.
+    pub(super) fn selection(&mut self, x: &Tensor, axis: Axis) -> Outcome<Tensor> {
+        let wanted = axis.other().resize(x.shape(), 1);
+        if let Some(select) = self.optional::<Tensor>("select")? {
+            return Ok(if select.shape() != wanted && select.shape() == wanted.transposed() {
+                select.t()
+            } else {
+                select
+            });
+        }
+        let zero = self.engine.graph.scalar(0.0)?;
+        let filled = self.engine.graph.zip(Binary::NotEqual, vec![x.clone(), zero])?;
+        Ok(self.engine.graph.reduce(
+            Reduction::Sum,
+            if axis == Axis::Rows { Over::Cols } else { Over::Rows },
+            &[filled],
+        )?)
+    }
+
+    /// Only the columns that are sorted by come to the coordinator for `index.return`.
+    pub(super) fn order(&mut self) -> Outcome<Value> {
+        let (x, by): (Tensor, Option<Tensor>) = (self.get("target")?, self.optional("by")?);
+        let by =
+            by.map_or(Ok(vec![1.0]), |by| Ok::<_, Box<_>>(self.engine.cells(&by)?.to_dense()?.cells().to_vec()))?;
+        let cols = x.shape().cols;
+        ensure!(
+            !by.is_empty() && by.iter().all(|&col| col >= 1.0 && col as usize <= cols),
+            "`by` must name columns from 1 to {cols}"
+        );
+        let (decreasing, as_index) = (self.get_or("decreasing", false)?, self.get_or("index.return", false)?);
+
+        let graph = &mut self.engine.graph;
+        let keys = by
+            .into_iter()
+            .map(|col| graph.slice(&x, Axis::Cols, col as usize - 1..col as usize))
+            .collect::<Result<Vec<_>, _>>()?;
+        let keys = graph.bind(Axis::Cols, &keys)?;
+        let index = graph.apply(Op::Order { decreasing }, &[keys])?;
+        Ok(Value::Matrix(if as_index { index } else { graph.apply(Op::Lookup, &[index, x])? }))
+    }
+
+    /// `side` is -1 for the triangle below the diagonal, and 1 for the one above.
+    pub(super) fn triangle(&mut self, side: i64) -> Outcome<Value> {
+        let x: Tensor = self.get("target")?;
+        let (near, far) = (if self.get_or("diag", false)? { 0 } else { side }, side * i64::from(u32::MAX));
+        let cells = if self.get_or("values", false)? { x } else { self.engine.graph.filled(1.0, x.shape())? };
+        Ok(Value::Matrix(self.engine.graph.band(&cells, near.min(far), near.max(far))?))
+    }
+}
+
+/// The rows or columns at which `select` is not zero. Their number decides the shape, so it is forced.
+pub(super) fn keep(engine: &mut Engine<'_>, x: &Tensor, axis: Axis, select: &Tensor) -> Outcome<Tensor> {
+    let zero = engine.graph.scalar(0.0)?;
+    let mask = engine.graph.zip(Binary::NotEqual, vec![select.clone(), zero])?;
+    let filter = engine.graph.filter(x, axis, &mask)?;
+    let kept: Vec<usize> =
+        engine.resolve(filter.counts.clone())?.iter().map(|count| count.get(0, 0) as usize).collect();
+    Ok(engine.graph.filtered(filter, &kept)?)
+}

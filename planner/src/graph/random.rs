@@ -1,0 +1,57 @@
+//! A site that releases only aggregates mixes a secret into `rand`, so its numbers are not those that the
+//! coordinator would draw. One matrix must have one value, so its first use decides for good who draws it.
+
+use std::rc::Rc;
+
+use fedra_common::Result;
+use fedra_common::op::{Generator, Op};
+
+use super::{Graph, Node};
+use crate::FederationMap;
+
+/// Who draws a random matrix.
+#[derive(Clone)]
+pub(super) enum Drawn {
+    Here,
+    InSecret(FederationMap),
+}
+
+pub(super) fn is_random(op: &Op) -> bool {
+    matches!(op, Op::Generate { generator: Generator::Random { .. }, .. })
+}
+
+/// The random generators that a symbolic node is made from.
+fn generators(node: &Rc<Node>) -> Vec<Rc<Node>> {
+    match node.recipe().filter(|recipe| recipe.symbolic.is_some()) {
+        Some(recipe) if is_random(&recipe.op) => vec![node.clone()],
+        Some(recipe) => recipe.inputs.iter().flat_map(generators).collect(),
+        None => Vec::new(),
+    }
+}
+
+/// Notes that the coordinator will compute a symbolic node.
+pub(super) fn draw_here(node: &Rc<Node>) {
+    generators(node).iter().for_each(|generator| drop(generator.drawn.set(Drawn::Here)));
+}
+
+impl Graph {
+    /// Whether the sites of `map` may make their own parts of a symbolic node. If so, that is noted.
+    pub(super) fn draw_at(&self, node: &Node, map: &FederationMap) -> bool {
+        let is_secret = self.guarded(map.ranges().iter().map(|range| range.site)).is_some();
+        let is_random = node.recipe().is_some_and(|recipe| is_random(&recipe.op));
+        !(is_secret && is_random)
+            || matches!(node.drawn.get_or_init(|| Drawn::InSecret(map.clone())), Drawn::InSecret(_))
+    }
+
+    /// The node itself or, if it is made from numbers that sites draw in secret, its form at those sites.
+    pub(super) fn as_drawn(&mut self, node: &Rc<Node>) -> Result<Rc<Node>> {
+        let secret = generators(node).iter().find_map(|generator| match generator.drawn.get() {
+            Some(Drawn::InSecret(map)) => Some(map.clone()),
+            _ => None,
+        });
+        let (Some(map), Some(recipe)) = (secret, node.recipe()) else { return Ok(node.clone()) };
+        let (op, inputs) = (recipe.op.clone(), recipe.inputs.clone());
+        drop(recipe);
+        if is_random(&op) { self.along(op, inputs, node.shape, &map) } else { self.node(op, inputs) }
+    }
+}
