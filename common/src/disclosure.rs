@@ -12,6 +12,38 @@ pub enum Release {
     Aggregates,
 }
 
+/// A data set's rules. Under [`Release::Rows`] the other two do not apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Policy {
+    pub release: Release,
+    /// Each cell that leaves has no row behind it, or at least this many.
+    pub min_rows: u32,
+    /// Whether extremes, quantiles and category names may leave.
+    pub single_values: bool,
+}
+
+impl Policy {
+    /// Of what the coordinator has sent.
+    pub const OPEN: Self = Self { release: Release::Rows, min_rows: 1, single_values: true };
+
+    pub fn default_for(release: Release) -> Self {
+        Self { release, min_rows: 5, single_values: true }
+    }
+
+    /// The policy of a value that comes from two data sets.
+    pub fn stricter(self, other: Self) -> Self {
+        match (self.release, other.release) {
+            (_, Release::Rows) => self,
+            (Release::Rows, _) => other,
+            _ => Self {
+                min_rows: self.min_rows.max(other.min_rows),
+                single_values: self.single_values && other.single_values,
+                ..self
+            },
+        }
+    }
+}
+
 /// What an axis of a value runs over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Role {

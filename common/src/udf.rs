@@ -2,11 +2,13 @@
 //! fields.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use crate::disclosure::Policy;
 use crate::op::Op;
-use crate::pipeline::{Pipeline, Slot};
+use crate::pipeline::{Pipeline, Slot, Watcher};
 use crate::{Error, Matrix, Result, Shape, bail, ensure};
 
 /// Names a value within one session.
@@ -20,6 +22,7 @@ pub struct Request {
     pub steps: Vec<Step>,
     pub keep: Vec<ValueId>,
     pub fetch: Vec<ValueId>,
+    pub withhold: Vec<ValueId>,
 }
 
 #[derive(Clone, Debug)]
@@ -60,6 +63,7 @@ pub struct Opened {
     pub shape: Shape,
     pub density: f64,
     pub column_names: Vec<String>,
+    pub policy: Policy,
 }
 
 /// A [`Pipeline`] whose values go by their ids.
@@ -88,6 +92,10 @@ impl Evaluation {
     /// Makes a step fail without running, and with it the steps that use it.
     pub fn forbid(&mut self, step: ValueId, reason: Error) {
         self.pipeline.fail(self.slots[&step], reason);
+    }
+
+    pub fn watch(&mut self, step: ValueId, watchers: Vec<Arc<dyn Watcher>>) {
+        self.pipeline.watch(self.slots[&step], watchers);
     }
 
     pub fn want(&mut self, step: ValueId) {

@@ -106,6 +106,7 @@ builtins! {
     InterQuartileMean "interQuartileMean" "x, w?" 1
     Table "table" "A, B, weights?, odim1?, odim2?" 1
     Aggregate "aggregate" "target, groups, fn, weights?, ngroups?, order?" 1
+    Withheld "withheld" "x" 1
 
     CumSum "cumsum" "x" 1
     CumProd "cumprod" "x" 1

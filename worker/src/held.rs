@@ -2,38 +2,31 @@
 
 use std::sync::Arc;
 
-use fedra_common::disclosure::{Exposure, Release};
+use fedra_common::disclosure::Policy;
 use fedra_common::udf::{Reply, ValueId};
 use fedra_common::{Matrix, Result};
 
 use crate::catalog::Loaded;
+use crate::guard::Standing;
 
 #[derive(Clone)]
 pub struct Held {
     pub matrix: Matrix,
-    pub exposure: Exposure,
+    pub standing: Standing,
     /// Keeps a file in the cache while a job has it open.
     pub _file: Option<Arc<Loaded>>,
 }
 
 /// A reply in the making, whose values can only be added through the release check.
+#[derive(Default)]
 pub struct Answer {
-    release: Release,
     reply: Reply,
 }
 
 impl Answer {
-    pub fn new(release: Release) -> Self {
-        Self { release, reply: Reply::default() }
-    }
-
     pub fn release(&mut self, id: ValueId, value: &Held) {
-        let verdict = match self.release {
-            Release::Rows => Ok(()),
-            Release::Aggregates => value.exposure.may_leave(),
-        };
-        if self.report(id, verdict).is_some() {
-            self.reply.values.push((id, value.matrix.clone()));
+        if let Some(released) = self.report(id, value.standing.clear(&value.matrix)) {
+            self.reply.values.push((id, released.into_matrix()));
         }
     }
 
@@ -51,7 +44,7 @@ impl Answer {
     }
 
     /// Shapes are not secret. The number of zeros is, so the density is only a power of two.
-    pub fn describe(&mut self, id: ValueId, file: &Loaded) {
+    pub fn describe(&mut self, id: ValueId, file: &Loaded, policy: Policy) {
         let shape = file.cells.shape();
         let density = (file.cells.stored().len().max(1) as f64 / shape.cells().max(1) as f64).log2().ceil().exp2();
         self.reply.opened.push(fedra_common::udf::Opened {
@@ -59,6 +52,7 @@ impl Answer {
             shape,
             density,
             column_names: file.column_names.clone(),
+            policy,
         });
     }
 

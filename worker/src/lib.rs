@@ -2,6 +2,7 @@
 //! decides what leaves. It never sees script text, and trusts nothing that a coordinator says about a value.
 
 mod catalog;
+mod guard;
 mod held;
 mod leases;
 mod secret;

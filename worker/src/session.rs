@@ -4,12 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use fedra_common::disclosure::{Exposure, Release};
+use fedra_common::disclosure::{Policy, Release};
 use fedra_common::op::{Form, Generator, Op};
-use fedra_common::udf::{Evaluation, Open, Reply, Request, ValueId};
+use fedra_common::udf::{Evaluation, Open, Reply, Request, Step, ValueId};
 use fedra_common::{Error, ErrorKind, Result, bail, ensure};
 
 use crate::catalog::Catalog;
+use crate::guard::{Admitted, Standing};
 use crate::held::{Answer, Held};
 
 /// The most steps in one request.
@@ -29,7 +30,7 @@ pub struct Work {
     evaluation: Evaluation,
     /// In the order of the request.
     steps: Vec<ValueId>,
-    exposures: HashMap<ValueId, Exposure>,
+    standings: HashMap<ValueId, Standing>,
     keep: Vec<ValueId>,
     fetch: Vec<ValueId>,
     answer: Answer,
@@ -50,7 +51,7 @@ impl Session {
     /// Frees, opens and stores what the request names, and checks its graph. Only opening can take long.
     pub fn prepare(&mut self, request: Request, catalog: &Catalog) -> Result<Work> {
         let started = Instant::now();
-        let Request { free, opens, operands, mut steps, keep, fetch } = request;
+        let Request { free, opens, operands, mut steps, keep, fetch, withhold } = request;
         free.iter().for_each(|id| drop(self.values.remove(id)));
         let stored = self.values.len() + opens.len() + operands.len() + keep.len();
         if steps.len().max(fetch.len()) > MAX_STEPS || stored > MAX_VALUES {
@@ -58,39 +59,28 @@ impl Session {
             return Err(Error::new(ErrorKind::TooLarge, message));
         }
 
-        let mut answer = Answer::new(self.release);
+        let mut answer = Answer::default();
         for Open { id, source } in opens {
             let Some(file) = answer.report(id, catalog.load(&source)) else { continue };
-            answer.describe(id, &file);
-            self.values.insert(id, Held { matrix: file.cells.clone(), exposure: Exposure::RECORDS, _file: Some(file) });
+            let policy = Policy::default_for(self.release);
+            answer.describe(id, &file, policy);
+            let (matrix, standing) = (file.cells.clone(), Standing::of_rows(file.cells.shape(), policy));
+            self.values.insert(id, Held { matrix, standing, _file: Some(file) });
         }
         for (id, matrix) in operands {
-            self.values.insert(id, Held { exposure: Exposure::of_operand(&matrix), matrix, _file: None });
+            self.values.insert(id, Held { standing: Standing::of_operand(&matrix), matrix, _file: None });
         }
 
-        let (mut evaluation, mut exposures) = (Evaluation::default(), HashMap::new());
-        let mut partials = HashSet::new();
+        let (mut evaluation, mut standings) = (Evaluation::default(), HashMap::new());
+        let (mut partials, withhold) = (HashSet::new(), HashSet::<ValueId>::from_iter(withhold));
         for step in &mut steps {
-            if let (Release::Aggregates, Op::Generate { generator: Generator::Random { seed, .. }, .. }) =
-                (self.release, &mut step.op)
-            {
-                *seed = catalog.secret_seed(*seed)?;
-            }
             ensure!(!self.values.contains_key(&step.id), "value {} is defined twice", step.id);
-            let shape = evaluation.add(step, |id| self.values.get(&id).map(|held| held.matrix.clone()))?;
-            let exposure = |id| exposures.get(id).copied().unwrap_or_else(|| self.values[id].exposure);
-            let inputs: Vec<Exposure> = step.inputs.iter().map(exposure).collect();
-            let exposure = Exposure::after(&step.op, &inputs, shape).unwrap_or_else(|refusal| {
-                if self.release == Release::Aggregates {
-                    evaluation.forbid(step.id, refusal);
-                }
-                Exposure::RECORDS
-            });
-            exposures.insert(step.id, exposure);
+            let standing = self.admit(step, withhold.contains(&step.id), &standings, &mut evaluation, catalog)?;
+            standings.insert(step.id, standing);
             partials.extend((step.op.form() == Form::Reducing).then_some(step.id));
         }
         for id in keep.iter().chain(&fetch) {
-            match (exposures.contains_key(id), self.values.contains_key(id)) {
+            match (standings.contains_key(id), self.values.contains_key(id)) {
                 (true, _) => evaluation.want(*id),
                 (false, true) => {}
                 (false, false) => bail!("there is no value {id}"),
@@ -101,20 +91,45 @@ impl Session {
             started,
             evaluation,
             steps: steps.iter().map(|step| step.id).collect(),
-            exposures,
+            standings,
             keep,
             fetch,
             answer,
         })
     }
 
+    /// Adds a step to the evaluation, under the rules of the data that it reads.
+    fn admit(
+        &self,
+        step: &mut Step,
+        withholds: bool,
+        earlier: &HashMap<ValueId, Standing>,
+        evaluation: &mut Evaluation,
+        catalog: &Catalog,
+    ) -> Result<Standing> {
+        let stored = |id| self.values.get(&id).map(|held| held.matrix.clone());
+        if let Op::Generate { generator: Generator::Random { seed, .. }, .. } = &mut step.op {
+            if self.release == Release::Aggregates {
+                *seed = catalog.secret_seed(*seed)?;
+            }
+            return Ok(Standing::of_rows(evaluation.add(step, stored)?, Policy::default_for(self.release)));
+        }
+        let shape = evaluation.add(step, stored)?;
+        let inputs: Vec<&Standing> =
+            step.inputs.iter().map(|id| earlier.get(id).unwrap_or_else(|| &self.values[id].standing)).collect();
+        let (Admitted { standing, watchers }, refusal) = Standing::after(&step.op, &inputs, shape, withholds);
+        evaluation.watch(step.id, watchers);
+        refusal.into_iter().for_each(|refusal| evaluation.forbid(step.id, refusal));
+        Ok(standing)
+    }
+
     pub fn run(&mut self, work: Work, cancelled: &AtomicBool) -> Reply {
-        let Work { started, mut evaluation, steps, exposures, keep, fetch, mut answer } = work;
+        let Work { started, mut evaluation, steps, standings, keep, fetch, mut answer } = work;
         evaluation.run(cancelled);
         let mut results = HashMap::new();
         for &id in &steps {
             let matrix = evaluation.outcome(id).and_then(|outcome| answer.report(id, outcome.clone()));
-            results.extend(matrix.map(|matrix| (id, Held { matrix, exposure: exposures[&id], _file: None })));
+            results.extend(matrix.map(|matrix| (id, Held { matrix, standing: standings[&id].clone(), _file: None })));
         }
         for id in fetch {
             results.get(&id).or(self.values.get(&id)).into_iter().for_each(|value| answer.release(id, value));

@@ -7,6 +7,8 @@
 mod pass;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -21,7 +23,17 @@ pub const BLOCK_ROWS: usize = 256;
 /// A value of a [`Pipeline`].
 pub type Slot = usize;
 
+/// Is shown the inputs of a step, block by block, from any thread, just before the step's kernel. An error makes
+/// the step fail.
+pub trait Watcher: Send + Sync {
+    /// A pass that has to start again shows its blocks again, after [`forget`](Self::forget).
+    fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()>;
+
+    fn forget(&self) {}
+}
+
 struct Step {
+    watchers: Vec<Arc<dyn Watcher>>,
     op: Op,
     inputs: Vec<Slot>,
     /// For each input, whether it is cut into blocks.
@@ -65,7 +77,7 @@ impl Pipeline {
             ensure!(source.op.form() != Form::Reducing, "a partial result cannot be an input");
             level = level.max(source.level + usize::from(!cut || !source.op.is_blocked()));
         }
-        Ok(self.push(shape, Some(Step { op, inputs, cut, rows, level }), None))
+        Ok(self.push(shape, Some(Step { watchers: Vec::new(), op, inputs, cut, rows, level }), None))
     }
 
     fn push(&mut self, shape: Shape, step: Option<Step>, value: Option<Result<Matrix>>) -> Slot {
@@ -80,6 +92,10 @@ impl Pipeline {
     /// Asks for a slot's whole value.
     pub fn want(&mut self, slot: Slot) {
         self.entries[slot].wanted = true;
+    }
+
+    pub fn watch(&mut self, step: Slot, watchers: Vec<Arc<dyn Watcher>>) {
+        self.entries[step].step.as_mut().expect("only steps are watched").watchers = watchers;
     }
 
     pub fn fail(&mut self, slot: Slot, error: Error) {
@@ -163,6 +179,7 @@ impl Pipeline {
                 }
                 Err((slot, error)) => self.entries[slot].value = Some(Err(error)),
             }
+            slots.iter().flat_map(|&slot| &self.step_at(slot).watchers).for_each(|watcher| watcher.forget());
         }
     }
 }

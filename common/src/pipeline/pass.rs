@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
-use super::{BLOCK_ROWS, Pipeline, Slot, check};
+use super::{BLOCK_ROWS, Pipeline, Slot, Watcher, check};
 use crate::memory::{Buffer, Reservation};
 use crate::op::{Axis, Form, Op};
 use crate::partial::Partial;
@@ -38,6 +38,7 @@ enum Source<'a> {
 struct Stage<'a> {
     slot: Slot,
     op: &'a Op,
+    watchers: &'a [Arc<dyn Watcher>],
     shape: Shape,
     sources: Vec<Source<'a>>,
     stored: bool,
@@ -97,7 +98,15 @@ impl<'a> Pass<'a> {
                 Source::Block(place)
             });
             let (sources, shape) = (sources.collect(), pipeline.shape(slot));
-            stages.push(Stage { slot, op: &step.op, shape, sources, stored: stored(slot), last_reads: Vec::new() });
+            stages.push(Stage {
+                slot,
+                op: &step.op,
+                watchers: &step.watchers,
+                shape,
+                sources,
+                stored: stored(slot),
+                last_reads: Vec::new(),
+            });
         }
         last_readers.into_iter().enumerate().for_each(|(place, reader)| stages[reader].last_reads.push(place));
         let work = slots.iter().map(|&slot| pipeline.work_of(slot)).fold(0, usize::saturating_add);
@@ -152,6 +161,7 @@ impl<'a> Pass<'a> {
         let mut outputs = Vec::with_capacity(self.stages.len());
         self.run_block(0..self.rows, |_, stage, inputs| {
             let started = Instant::now();
+            stage.show(0..self.rows, inputs)?;
             let value = kernel::run(stage.op, inputs, stage.shape)?;
             outputs.push((stage.stored.then(|| value.clone()), started.elapsed()));
             Ok(Some(value))
@@ -193,6 +203,7 @@ impl<'a> Pass<'a> {
                 .then(|| (self.rows - first).div_ceil(BLOCK_ROWS).min(TIMED_BLOCKS));
             self.run_block(rows.clone(), |position, stage, inputs| {
                 let timer = stands_for.map(|blocks| (Instant::now(), blocks as u32));
+                stage.show(rows.clone(), inputs)?;
                 let block = chunk.sinks[position].feed(stage, inputs, rows.clone())?;
                 chunk.times[position] += timer.map_or(Duration::ZERO, |(started, blocks)| started.elapsed() * blocks);
                 Ok(block)
@@ -223,6 +234,10 @@ impl<'a> Pass<'a> {
 }
 
 impl Stage<'_> {
+    fn show(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
+        self.watchers.iter().try_for_each(|watcher| watcher.see(rows.clone(), inputs))
+    }
+
     fn run(&self, inputs: &[&Matrix], rows: Range<usize>) -> Result<Matrix> {
         kernel::run(&self.op.for_rows(rows.start, rows.len()), inputs, self.shape.with_rows(rows.len()))
     }

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use fedra_proto as proto;
 
 use self::payload::{Incoming, Outgoing};
-use crate::disclosure::Release;
+use crate::disclosure::{Policy, Release};
 use crate::udf::{Open, Opened, Reply, Request, Source, Step, ValueId};
 use crate::{Error, ErrorKind, Matrix, Result, Shape};
 
@@ -41,7 +41,7 @@ impl<T> Arriving<T> {
 
 pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item = proto::ToSite> + Send> {
     use proto::to_site::Message;
-    let Request { free, opens, operands, steps, keep, fetch } = request;
+    let Request { free, opens, operands, steps, keep, fetch, withhold } = request;
     let step = |step: Step| Ok(proto::Step { id: step.id, op: Some(op::encode(&step.op)?), inputs: step.inputs });
     let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
     let opens = opens.into_iter().map(|Open { id, source }| match source {
@@ -52,7 +52,7 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
     });
     let (operands, mut chunks) = Outgoing::new(operands);
     let payload = chunks.next().unwrap_or_default();
-    let head = proto::Request { number, free, opens: opens.collect(), operands, steps, keep, fetch, payload };
+    let head = proto::Request { number, free, opens: opens.collect(), operands, steps, keep, fetch, withhold, payload };
     Ok([Message::Request(head)]
         .into_iter()
         .chain(chunks.map(Message::Chunk))
@@ -60,7 +60,7 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
 }
 
 pub fn receive_request(request: proto::Request) -> Result<Arriving<Request>> {
-    let proto::Request { number, free, opens, operands, steps, keep, fetch, payload } = request;
+    let proto::Request { number, free, opens, operands, steps, keep, fetch, withhold, payload } = request;
     let open = |open: proto::Open| {
         let source = match present(open.source, "source")? {
             proto::open::Source::DataSet(name) => Source::DataSet { name, columns: open.columns },
@@ -72,7 +72,7 @@ pub fn receive_request(request: proto::Request) -> Result<Arriving<Request>> {
         |step: proto::Step| Ok(Step { id: step.id, op: op::decode(present(step.op, "op")?)?, inputs: step.inputs });
     let head = opens.into_iter().map(open).collect::<Result<_>>().and_then(|opens| {
         let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
-        Ok(Request { free, opens, operands: Vec::new(), steps, keep, fetch })
+        Ok(Request { free, opens, operands: Vec::new(), steps, keep, fetch, withhold })
     });
     arriving(number, head, &operands, &payload, |request| &mut request.operands)
 }
@@ -81,12 +81,13 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
     use proto::from_site::Message;
     let error = reply.as_ref().err().cloned().map(encode_error);
     let Reply { opened, values, faults, busy, step_times } = reply.unwrap_or_default();
-    let opened = opened.into_iter().map(|Opened { id, shape, density, column_names }| proto::Opened {
+    let opened = opened.into_iter().map(|Opened { id, shape, density, column_names, policy }| proto::Opened {
         id,
         rows: shape.rows as u64,
         cols: shape.cols as u64,
         density,
         column_names,
+        policy: Some(policy.into()),
     });
     let (values, mut chunks) = Outgoing::new(values);
     let head = proto::Reply {
@@ -106,9 +107,9 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
 }
 
 pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
-    let opened = reply.opened.into_iter().map(|proto::Opened { id, rows, cols, density, column_names }| {
+    let opened = reply.opened.into_iter().map(|proto::Opened { id, rows, cols, density, column_names, policy }| {
         let density = if density > 0.0 { density.min(1.0) } else { 1.0 };
-        Ok(Opened { id, shape: shape(rows, cols)?, density, column_names })
+        Ok(Opened { id, shape: shape(rows, cols)?, density, column_names, policy: policy.unwrap_or_default().into() })
     });
     let faults = reply.faults.into_iter().map(|fault| (fault.id, decode_error(fault.error.unwrap_or_default())));
     let head = match reply.error {
@@ -174,6 +175,18 @@ impl From<proto::Release> for Release {
             proto::Release::Rows => Self::Rows,
             proto::Release::Aggregates => Self::Aggregates,
         }
+    }
+}
+
+impl From<Policy> for proto::Policy {
+    fn from(Policy { release, min_rows, single_values }: Policy) -> Self {
+        Self { release: proto::Release::from(release).into(), min_rows, single_values }
+    }
+}
+
+impl From<proto::Policy> for Policy {
+    fn from(policy: proto::Policy) -> Self {
+        Self { release: policy.release().into(), min_rows: policy.min_rows, single_values: policy.single_values }
     }
 }
 

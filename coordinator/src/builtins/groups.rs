@@ -6,7 +6,7 @@ use fedra_planner::graph::{Graph, Tensor};
 
 use super::{Invocation, filled};
 use crate::stop::Outcome;
-use crate::value::Value;
+use crate::value::{Numeric, Value};
 
 impl Invocation<'_, '_> {
     /// `table(a, b [, weights] [, rows, cols])`
@@ -45,6 +45,17 @@ impl Invocation<'_, '_> {
                 graph.apply(Op::Table(size), &[a, b, weights])?
             }
         }))
+    }
+
+    pub(super) fn withheld(&mut self) -> Outcome<Value> {
+        Ok(match self.get("x")? {
+            Value::Matrix(x) => Value::Matrix(self.engine.graph.withheld(&x)?),
+            Value::PendingNumber(x, Numeric::Double) => {
+                Value::PendingNumber(self.engine.graph.withheld(&x)?, Numeric::Double)
+            }
+            // It is at hand, or of a type that has no NaN.
+            other => other,
+        })
     }
 
     /// An argument as a column of this length: its cells row by row, or a number repeated.

@@ -120,6 +120,7 @@ impl Invocation<'_, '_> {
             B::InterQuartileMean => self.interquartile_mean(),
             B::Table => self.table(),
             B::Aggregate => self.aggregate(),
+            B::Withheld => self.withheld(),
 
             B::CumSum => self.scan(Scan::Sum),
             B::CumProd => self.scan(Scan::Product),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use fedra_common::disclosure::Release;
 use fedra_common::op::{Axis, Op};
 use fedra_common::udf::{Open, Opened, Request, Source};
 use fedra_common::{Error, ErrorKind, Result, ensure};
@@ -192,7 +193,8 @@ impl Engine<'_> {
             return Ok(self.graph.constant(fedra_common::Matrix::zeros(fedra_common::Shape::new(0, cols))?));
         }
         let density = parts.iter().map(|part| part.file.density).fold(0.0, f64::max);
-        self.graph.source(parts[0].file.id, map, cols, density)
+        let keeper = parts.iter().find(|part| part.file.policy.release == Release::Aggregates);
+        self.graph.source(parts[0].file.id, map, cols, density, keeper.map(|part| part.site))
     }
 
     fn announce(&mut self, what: &str, parts: &[Part]) {

@@ -133,6 +133,7 @@ impl Engine<'_> {
                     _ if is_live => request.keep.push(step.id),
                     _ => {}
                 }
+                request.withhold.extend(recipe.withholds.then_some(step.id));
                 request.steps.push(step);
             }
         }

@@ -108,7 +108,7 @@ impl Graph {
         let tasks = tasks.collect();
         let (kind, map) =
             if op.form() == Form::Reducing { (Kind::Merge, None) } else { (Kind::Ranges, Some(map.clone())) };
-        self.trace(Recipe { op, inputs, kind, tasks, symbolic: None }, shape, map)
+        self.trace(Recipe { op, inputs, kind, tasks, symbolic: None, withholds: false }, shape, map)
     }
 
     /// A node with one range for each share.
@@ -121,7 +121,7 @@ impl Graph {
     ) -> Result<Rc<Node>> {
         let map = shares.iter().map(|(task, rows)| Range { site: task.site, rows: *rows }).collect();
         let tasks = shares.into_iter().map(|(task, _)| task).collect();
-        self.trace(Recipe { op, inputs, kind: Kind::Ranges, tasks, symbolic: None }, shape, Some(map))
+        self.trace(Recipe { op, inputs, kind: Kind::Ranges, tasks, symbolic: None, withholds: false }, shape, Some(map))
     }
 
     /// A target in one piece takes on the ranges of a federated block, so that the block need not move.

@@ -10,6 +10,7 @@ mod rearrange;
 mod rewrite;
 mod selection;
 mod tensor;
+mod withhold;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -95,11 +96,18 @@ impl Graph {
     }
 
     /// A matrix whose ranges the sites have opened, the first under `first_id`.
-    pub fn source(&mut self, first_id: ValueId, map: FederationMap, cols: usize, density: f64) -> Result<Tensor> {
+    pub fn source(
+        &mut self,
+        first_id: ValueId,
+        map: FederationMap,
+        cols: usize,
+        density: f64,
+        kept_by: Option<SiteId>,
+    ) -> Result<Tensor> {
         let shape = Shape::new(map.ranges().iter().map(|range| range.rows).sum(), cols).checked()?;
         let node = Rc::new(Node {
             serial: first_id >> RANGE_BITS,
-            kept_by: self.guarded(map.ranges().iter().map(|range| range.site)),
+            kept_by,
             map: Some(map),
             exposure: Cell::new(Some(Exposure::RECORDS)),
             lineage: Cell::new(Some(lineage::of(&first_id))),
@@ -153,7 +161,7 @@ impl Graph {
             return Ok(self.at_hand(compute(&op, &matrices?)?));
         }
         let task = Task { site: HERE, op: op.clone(), inputs: (0..inputs.len()).map(|input| (input, 0)).collect() };
-        self.trace(Recipe { op, inputs, kind: Kind::Whole, tasks: vec![task], symbolic }, shape, None)
+        self.trace(Recipe { op, inputs, kind: Kind::Whole, tasks: vec![task], symbolic, withholds: false }, shape, None)
     }
 
     /// A value in one piece, if it can be had without asking a site.
@@ -232,7 +240,12 @@ impl Graph {
             (Kind::Whole, true) => (Ok(Exposure::of_shape(node.shape)), None),
             (_, true) => (after(), guarded()),
             // A slice may leave that site behind.
-            (_, false) => (after(), keeper.and_then(|_| guarded())),
+            (_, false) => (
+                after(),
+                keeper.and_then(|keeper| {
+                    recipe.tasks.iter().any(|task| task.site == keeper).then_some(keeper).or_else(guarded)
+                }),
+            ),
         };
         let exposure = match keeper {
             Some(site) if node.map.is_none() => {
@@ -310,7 +323,7 @@ pub fn compute(op: &Op, inputs: &[Matrix]) -> Result<Matrix> {
 
 fn lineage_of(recipe: &Recipe, map: &Option<FederationMap>) -> Lineage {
     let inputs: Vec<Lineage> = recipe.inputs.iter().map(|input| input.lineage()).collect();
-    lineage::of(&(&recipe.op, recipe.kind, map, inputs))
+    lineage::of(&(&recipe.op, recipe.kind, recipe.withholds, map, inputs))
 }
 
 /// The number of ops that make a value from generators and scalars alone, if they are few.

@@ -57,11 +57,14 @@ pub(super) enum Origin {
 }
 
 /// An op, divided into tasks.
+#[derive(Clone)]
 pub struct Recipe {
     pub op: Op,
     pub inputs: Vec<Rc<Node>>,
     pub kind: Kind,
     pub tasks: Vec<Task>,
+    /// Whether the sites are to withhold small cells of their partial results, rather than refuse them.
+    pub withholds: bool,
     /// The number of ops in it, if it is made from generators alone, so that a site can make its own range.
     pub(super) symbolic: Option<usize>,
 }
@@ -80,6 +83,7 @@ pub enum Kind {
     Merge,
 }
 
+#[derive(Clone)]
 pub struct Task {
     /// The site that holds this range, and runs the task unless the plan brings it to the coordinator.
     pub site: SiteId,

@@ -20,7 +20,14 @@ impl Graph {
         let task =
             Task { site: HERE, op: op.clone(), inputs: (0..node.range_count()).map(|range| (0, range)).collect() };
         self.trace(
-            Recipe { op, inputs: vec![node.clone()], kind: Kind::Gather, tasks: vec![task], symbolic: None },
+            Recipe {
+                op,
+                inputs: vec![node.clone()],
+                kind: Kind::Gather,
+                tasks: vec![task],
+                symbolic: None,
+                withholds: false,
+            },
             node.shape,
             None,
         )
@@ -50,7 +57,11 @@ impl Graph {
             .map(|(site, rows)| Task { site, op: Op::Slice(Axis::Rows, rows), inputs: vec![(0, 0)] })
             .collect();
         let op = Op::Slice(Axis::Rows, 0..node.shape.rows);
-        self.trace(Recipe { op, inputs, kind: Kind::Scatter, tasks, symbolic: None }, node.shape, Some(map.clone()))
+        self.trace(
+            Recipe { op, inputs, kind: Kind::Scatter, tasks, symbolic: None, withholds: false },
+            node.shape,
+            Some(map.clone()),
+        )
     }
 
     /// Only the rows that change their site pass through the coordinator.

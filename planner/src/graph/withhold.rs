@@ -1,0 +1,48 @@
+//! `withheld(x)`: the same pending value, with the sites giving NaN for small cells in place of a refusal.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use fedra_common::Result;
+use fedra_common::op::{Op, Unary};
+
+use super::{Graph, Kind, Node, Recipe, Tensor};
+
+/// Whether a withheld input shows as NaN in the result. A comparison would turn it into a wrong number.
+fn passes_nan_on(op: &Op) -> bool {
+    match op {
+        Op::Zip(function) => !function.is_predicate(),
+        Op::Map(function) => *function != Unary::Not && function.of(f64::NAN).is_nan(),
+        _ => matches!(op, Op::Transpose | Op::Slice(..) | Op::Bind(_) | Op::Reshape(_)),
+    }
+}
+
+impl Graph {
+    /// Traces again the built-in calls that give `x`, and the arithmetic after them. What those calls take in is
+    /// left as it is, so that no NaN comes to decide a row's group.
+    pub fn withheld(&mut self, x: &Tensor) -> Result<Tensor> {
+        let (pending, mut reached) = (self.pending(), HashSet::from([x.node.serial]));
+        for node in pending.iter().rev() {
+            let Some(recipe) = node.recipe().filter(|_| reached.contains(&node.serial)) else { continue };
+            let is_arithmetic = recipe.kind == Kind::Whole && passes_nan_on(&recipe.op);
+            reached.extend(
+                recipe.inputs.iter().filter(|input| is_arithmetic || input.span == node.span).map(|input| input.serial),
+            );
+        }
+
+        let (mut twins, call) = (HashMap::<u64, Rc<Node>>::new(), self.span);
+        for node in pending.iter().filter(|node| reached.contains(&node.serial) && node.symbolic().is_none()) {
+            let Some(recipe) = node.recipe().map(|recipe| recipe.clone()) else { continue };
+            let inputs = recipe.inputs.iter().map(|input| twins.get(&input.serial).unwrap_or(input).clone()).collect();
+            self.span = node.span;
+            let twin = self.trace(
+                Recipe { inputs, withholds: recipe.kind == Kind::Merge, ..recipe },
+                node.shape,
+                node.map.clone(),
+            );
+            twins.insert(node.serial, twin?);
+        }
+        self.span = call;
+        Ok(Tensor { node: twins.remove(&x.node.serial).unwrap_or_else(|| x.node.clone()), ..*x })
+    }
+}

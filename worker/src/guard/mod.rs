@@ -1,0 +1,145 @@
+//! What the site knows of each value that it holds, and so whether the value may leave.
+//!
+//! A [`Standing`] is worked out from the ops that the site runs itself. Its fields are private to this module, and
+//! [`Standing::clear`] is the only source of the [`Released`] values that a reply takes.
+
+mod census;
+mod follow;
+mod origins;
+mod suppress;
+mod tally;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use fedra_common::disclosure::{Exposure, Policy, Release};
+use fedra_common::op::{Axis, Form, Op, Reduction, Scan};
+use fedra_common::pipeline::Watcher;
+use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
+
+use self::census::Census;
+use self::origins::Origins;
+
+/// A value that has passed the release check.
+pub struct Released(Matrix);
+
+impl Released {
+    pub fn into_matrix(self) -> Matrix {
+        self.0
+    }
+}
+
+#[derive(Clone)]
+pub struct Standing {
+    /// Tells values apart, whatever ids the coordinator gives them.
+    serial: u64,
+    shape: Shape,
+    /// The strictest of the data sets that it comes from.
+    policy: Policy,
+    exposure: Exposure,
+    /// For each axis that runs over rows of a data set, which they are.
+    origins: [Option<Origins>; 2],
+    /// A step that its own policy allowed, and that a stricter one will not if this value is ever mixed in.
+    flaw: Option<Arc<Error>>,
+    /// For a partial result, what was counted while it was made.
+    censuses: Vec<Arc<Census>>,
+}
+
+/// A step that the site will run, under the eyes of these watchers.
+pub struct Admitted {
+    pub standing: Standing,
+    pub watchers: Vec<Arc<dyn Watcher>>,
+}
+
+impl Standing {
+    fn new(shape: Shape, policy: Policy, exposure: Exposure, origins: [Option<Origins>; 2]) -> Self {
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
+        Self {
+            serial: SERIALS.fetch_add(1, Ordering::Relaxed),
+            shape,
+            policy,
+            exposure,
+            origins,
+            flaw: None,
+            censuses: Vec::new(),
+        }
+    }
+
+    /// A data set, or random numbers that the site has drawn for its rows.
+    pub fn of_rows(shape: Shape, policy: Policy) -> Self {
+        Self::new(shape, policy, Exposure::RECORDS, [Some(Origins::rows()), None])
+    }
+
+    pub fn of_operand(operand: &Matrix) -> Self {
+        Self::new(operand.shape(), Policy::OPEN, Exposure::of_operand(operand), [None, None])
+    }
+
+    fn origins(&self, axis: Axis) -> Option<&Origins> {
+        self.origins[axis as usize].as_ref()
+    }
+
+    /// The standing of an op's result, whose shape rule has given `shape`. If the site will not run the op, also the
+    /// reason. With `withholds`, small cells of a partial result become NaN in place of a refusal.
+    pub fn after(op: &Op, inputs: &[&Self], shape: Shape, withholds: bool) -> (Admitted, Option<Error>) {
+        let policy = inputs.iter().map(|input| input.policy).fold(Policy::OPEN, Policy::stricter);
+        let exposures: Vec<Exposure> = inputs.iter().map(|input| input.exposure).collect();
+        let followed = Exposure::after(op, &exposures, shape)
+            .and_then(|exposure| Ok((exposure, follow::follow(op, inputs, shape)?)));
+        let flaw = followed
+            .as_ref()
+            .err()
+            .cloned()
+            .map(Arc::new)
+            .or_else(|| inputs.iter().find_map(|input| input.flaw.clone()));
+        let (exposure, course) = followed.unwrap_or_else(|_| (Exposure::RECORDS, follow::Course::default()));
+
+        let mut watchers: Vec<Arc<dyn Watcher>> = course.recorder.into_iter().collect();
+        let mut standing = Self { flaw, ..Self::new(shape, policy, exposure, course.origins) };
+        if policy.release == Release::Rows {
+            return (Admitted { standing, watchers }, None);
+        }
+        let refusal =
+            standing.flaw.as_deref().cloned().or_else(|| forbids(policy, op, inputs, !course.collapsed.is_empty()));
+        for (axis, origins) in course.collapsed {
+            let census = Arc::new(Census::new(op, axis, origins, policy.min_rows, withholds && axis == Axis::Rows));
+            standing.censuses.extend((op.form() == Form::Reducing).then(|| census.clone()));
+            watchers.push(census);
+        }
+        (Admitted { standing, watchers }, refusal)
+    }
+
+    /// The release check.
+    pub fn clear(&self, value: &Matrix) -> Result<Released> {
+        if self.policy.release == Release::Aggregates {
+            self.exposure.may_leave()?;
+        }
+        self.censuses.iter().try_fold(value.clone(), |value, census| census.clear(&value)).map(Released)
+    }
+}
+
+/// What a site that releases only aggregates will not do, whatever the data.
+fn forbids(policy: Policy, op: &Op, inputs: &[&Standing], collapses_rows: bool) -> Option<Error> {
+    use Reduction::{IndexMax, IndexMin, Max, Min};
+    let min_rows = policy.min_rows;
+    let (reason, help) = match *op {
+        Op::Reduce(Min | Max | IndexMin | IndexMax, _) | Op::Scan(Scan::Min | Scan::Max, _) | Op::Histogram { .. }
+            if collapses_rows && !policy.single_values =>
+        {
+            (
+                "it lets no single row's value leave (`single_values`), and extremes and quantiles are such values"
+                    .into(),
+                "use means and moments, or count rows above fixed thresholds; give `table` and `aggregate` their sizes",
+            )
+        }
+        Op::Filter { axis, kept }
+            if (1..min_rows as usize).contains(&kept) && inputs.iter().any(|input| input.origins(axis).is_some()) =>
+        {
+            (
+                format!("it tells how many rows pass a filter only if none or at least {min_rows} do (`min_rows`)"),
+                "widen the selection",
+            )
+        }
+        _ => return None,
+    };
+    Some(Error::new(ErrorKind::Refused, reason).with_help(help))
+}

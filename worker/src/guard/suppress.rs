@@ -1,0 +1,103 @@
+//! Withholds the small cells of a table, and enough others that its totals do not give them away.
+//!
+//! A withheld cell cannot be worked out from the totals of rows and columns if it is a corner of a withheld
+//! rectangle, since then any amount can be moved around the four corners with no total changing. In a single row or
+//! column, one partner does the same.
+
+use fedra_common::op::Op;
+use fedra_common::{Matrix, Result, Shape};
+
+use super::tally::Tally;
+
+/// Finding the rectangles takes time in the square of this.
+const MAX_CELLS: usize = 20_000;
+
+pub fn applies_to(op: &Op, cells: Shape) -> bool {
+    cells.cells() <= MAX_CELLS && matches!(op, Op::Table(_) | Op::Cross { .. } | Op::Reduce(..))
+}
+
+/// The partial result with NaN for each withheld cell.
+pub fn withhold(op: &Op, state: &Matrix, tally: &Tally, min_rows: u32) -> Result<Matrix> {
+    let counts: Vec<u32> = (0..tally.shape.cells()).map(|cell| tally.rows_in(cell)).collect();
+    let (hidden, mut state) = (pattern(&counts, tally.shape, min_rows), state.clone());
+    let cols = state.shape().cols;
+    for (at, value) in state.cells_mut()?.iter_mut().enumerate() {
+        let is_hidden = match op {
+            // A reduction has a column of fields for each cell.
+            Op::Reduce(..) => hidden[at % cols],
+            Op::Cross { symmetric: true } => hidden[at] || hidden[at % cols * cols + at / cols],
+            _ => hidden[at],
+        };
+        *value = if is_hidden { f64::NAN } else { *value };
+    }
+    Ok(state)
+}
+
+fn pattern(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
+    let is_small = |cell: usize| (1..min_rows).contains(&counts[cell]);
+    let mut hidden: Vec<bool> = (0..counts.len()).map(is_small).collect();
+    for small in (0..counts.len()).filter(|&cell| is_small(cell)) {
+        let (row, col) = (small / shape.cols, small % shape.cols);
+        let corners =
+            |other: usize| [other, row * shape.cols + other % shape.cols, other / shape.cols * shape.cols + col];
+        // A count near zero leaves little room to move an amount, so large partners come first. Among those, the
+        // ones that lose the least.
+        let price = |other: &usize| {
+            let partners = corners(*other).into_iter().filter(|&cell| cell != small);
+            partners.fold((0, 0, 0), |(empty, scant, lost), cell| {
+                let newly_lost = if hidden[cell] { 0 } else { u64::from(counts[cell]) };
+                (empty + u32::from(counts[cell] == 0), scant + u32::from(is_small(cell)), lost + newly_lost)
+            })
+        };
+        let is_opposite = |&other: &usize| {
+            other != small
+                && (shape.rows == 1 || other / shape.cols != row)
+                && (shape.cols == 1 || other % shape.cols != col)
+        };
+        if let Some(opposite) = (0..counts.len()).filter(is_opposite).min_by_key(price) {
+            corners(opposite).into_iter().for_each(|cell| hidden[cell] = true);
+        }
+    }
+    hidden
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    fn shown(counts: &[u32], shape: Shape) -> String {
+        let cells = counts
+            .iter()
+            .zip(pattern(counts, shape, 5))
+            .map(|(count, hidden)| if hidden { "*".into() } else { count.to_string() });
+        cells.collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn the_partners_are_the_smallest_cells_that_are_large_enough() {
+        assert_eq!(shown(&[40, 1, 0, 9, 1, 30], Shape::new(6, 1)), "40 * 0 * * 30");
+        assert_eq!(shown(&[2, 50, 8, 7, 60, 9, 70, 80, 90], Shape::new(3, 3)), "* 50 * * 60 * 70 80 90");
+        assert_eq!(shown(&[5, 0, 9], Shape::new(1, 3)), "5 0 9");
+    }
+
+    #[test]
+    fn every_small_cell_is_a_corner_of_a_withheld_rectangle() {
+        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(5);
+        for _ in 0..300 {
+            let (rows, cols) = (random.random_range(2..7), random.random_range(2..7));
+            let counts: Vec<u32> = (0..rows * cols).map(|_| random.random_range(0..25)).collect();
+            let hidden = pattern(&counts, Shape::new(rows, cols), 5);
+            let at = |row: usize, col: usize| hidden[row * cols + col];
+            for (row, col) in
+                (0..counts.len()).filter(|&cell| (1..5).contains(&counts[cell])).map(|cell| (cell / cols, cell % cols))
+            {
+                let closes = |(i, j): (usize, usize)| {
+                    i != row && j != col && at(row, col) && at(i, j) && at(row, j) && at(i, col)
+                };
+                assert!((0..counts.len()).map(|cell| (cell / cols, cell % cols)).any(closes), "{counts:?}");
+            }
+        }
+    }
+}

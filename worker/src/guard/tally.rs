@@ -1,0 +1,171 @@
+//! Counts the rows that contribute to each cell of `t(L) %*% R`, which every reduction over rows can be put as.
+//!
+//! A cell is left alone once it has enough, so on dense data the counting ends within the first block.
+
+use std::collections::HashMap;
+
+use fedra_common::memory::{Buffer, Reservation};
+use fedra_common::{Dense, Matrix, Result, Shape};
+
+use super::origins::Origins;
+
+/// Up to this many cells the counts are an array. A larger result is sparse, or else would not fit.
+const ARRAY_CELLS: usize = 1 << 26;
+
+/// Dense blocks are read as one bit for each row, a word at a time.
+const WORD_ROWS: usize = 64;
+
+pub struct Tally {
+    pub shape: Shape,
+    origins: Origins,
+    /// Whether positions are counted, and how many stand for a row. If not, the rows themselves are.
+    positions_for_a_row: Option<u32>,
+    /// A cell with this count is no longer counted.
+    enough: u32,
+    counts: Counts,
+    unfilled: usize,
+    /// For dense blocks: the cells that may still be short, and the columns of `R` that were ever not zero.
+    open: Option<(Buffer<usize>, Buffer<bool>)>,
+    /// Where positions share rows: those that each unfilled cell has had.
+    seen: HashMap<usize, (Vec<usize>, Reservation)>,
+}
+
+enum Counts {
+    Array(Buffer<u32>),
+    Map(HashMap<usize, u32>),
+}
+
+impl Tally {
+    pub fn new(shape: Shape, origins: Origins, enough: u32) -> Result<Self> {
+        let positions_for_a_row = origins.positions_for_a_row();
+        let enough = enough.saturating_mul(positions_for_a_row.unwrap_or(1));
+        let counts = if shape.cells() <= ARRAY_CELLS {
+            Counts::Array(Buffer::filled(shape.cells(), 0)?)
+        } else {
+            Counts::Map(HashMap::new())
+        };
+        Ok(Self {
+            shape,
+            origins,
+            positions_for_a_row,
+            enough,
+            counts,
+            unfilled: shape.cells(),
+            open: None,
+            seen: HashMap::new(),
+        })
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.unfilled == 0
+    }
+
+    /// How many rows are sure to contribute to a cell, but at least one if any does.
+    pub fn rows_in(&self, cell: usize) -> u32 {
+        let count = self.count(cell);
+        (count / self.positions_for_a_row.unwrap_or(1)).max(count.min(1))
+    }
+
+    fn count(&self, cell: usize) -> u32 {
+        match &self.counts {
+            Counts::Array(counts) => counts[cell],
+            Counts::Map(counts) => counts.get(&cell).copied().unwrap_or(0),
+        }
+    }
+
+    /// Whether some cell has rows, but fewer than `least`.
+    pub fn has_small_cell(&self, least: u32) -> bool {
+        let is_small = |count: &u32| (1..least.saturating_mul(self.positions_for_a_row.unwrap_or(1))).contains(count);
+        match &self.counts {
+            Counts::Array(counts) => counts.iter().any(is_small),
+            Counts::Map(counts) => counts.values().any(is_small),
+        }
+    }
+
+    /// A position counts only if none of its rows has contributed before, so a row that is stacked, split or spread
+    /// over others is still one row. Returns whether the cell has enough.
+    pub fn credit(&mut self, cell: usize, position: usize) -> Result<bool> {
+        if self.count(cell) >= self.enough {
+            return Ok(true);
+        }
+        if self.positions_for_a_row.is_none() {
+            let mut rows = Vec::new();
+            self.origins.collect(position, &mut rows);
+            let (seen, room) = self.seen.entry(cell).or_default();
+            if rows.is_empty() || rows.iter().any(|row| seen.contains(row)) {
+                return Ok(false);
+            }
+            seen.extend(rows);
+            *room = Reservation::of::<usize>(seen.capacity() + 8)?;
+        }
+        let count = match &mut self.counts {
+            Counts::Array(counts) => &mut counts[cell],
+            Counts::Map(counts) => counts.entry(cell).or_default(),
+        };
+        *count += 1;
+        let is_filled = *count == self.enough;
+        if is_filled {
+            self.unfilled -= 1;
+            self.seen.remove(&cell);
+        }
+        Ok(is_filled)
+    }
+
+    /// Takes in rows of `L` and `R`, the first of which is at position `first`. With no `R`, it is a column of ones.
+    pub fn add(&mut self, first: usize, left: &Matrix, right: Option<&Matrix>) -> Result<()> {
+        let rows = left.shape().rows;
+        let ones = right.is_none().then(|| Dense::filled(Shape::new(rows, 1), 1.0).map(Matrix::from)).transpose()?;
+        match (left, right.or(ones.as_ref()).expect("one of them is there")) {
+            (Matrix::Dense(left), Matrix::Dense(right)) => {
+                for start in (0..rows).step_by(WORD_ROWS) {
+                    if self.is_full() {
+                        break;
+                    }
+                    let word = start..rows.min(start + WORD_ROWS);
+                    self.add_word(first + start, &left.slice_rows(word.clone()), &right.slice_rows(word))?;
+                }
+                Ok(())
+            }
+            // The sparse kernel visits these same terms.
+            (left, right) => (0..rows).try_for_each(|row| {
+                left.try_for_non_zeros(row, |i, _| {
+                    right.try_for_non_zeros(row, |j, _| self.credit(i * self.shape.cols + j, first + row).map(drop))
+                })
+            }),
+        }
+    }
+
+    /// Only the columns of cells that are still short are read. A column that is all zeros keeps its cells short to
+    /// the end, so such a column is read first, which spares reading its partners.
+    fn add_word(&mut self, first: usize, left: &Dense, right: &Dense) -> Result<()> {
+        let Shape { rows, cols } = self.shape;
+        let (mut open, mut is_used) = match self.open.take() {
+            Some(open) => open,
+            None => (Buffer::collect(0..self.shape.cells())?, Buffer::filled(cols, false)?),
+        };
+        let (mut left_bits, mut right_bits) = (Buffer::filled(rows, None)?, Buffer::filled(cols, None)?);
+        let mut still_open = 0;
+        for at in 0..open.len() {
+            let (cell, i, j) = (open[at], open[at] / cols, open[at] % cols);
+            let mut of_left = || *left_bits[i].get_or_insert_with(|| non_zero_bits(left, i));
+            let mut of_right = || *right_bits[j].get_or_insert_with(|| non_zero_bits(right, j));
+            let is_empty = if is_used[j] { of_left() == 0 } else { of_right() == 0 };
+            is_used[j] |= !is_empty;
+            let (mut terms, mut is_filled) = (if is_empty { 0 } else { of_left() & of_right() }, false);
+            while terms != 0 && !is_filled {
+                is_filled = self.credit(cell, first + terms.trailing_zeros() as usize)?;
+                terms &= terms - 1;
+            }
+            open[still_open] = cell;
+            still_open += usize::from(!is_filled);
+        }
+        open.truncate(still_open);
+        self.open = Some((open, is_used));
+        Ok(())
+    }
+}
+
+fn non_zero_bits(block: &Dense, col: usize) -> u64 {
+    let column = block.cells()[col..].iter().step_by(block.shape().cols);
+    column.enumerate().fold(0, |bits, (row, &cell)| bits | u64::from(cell != 0.0) << row)
+}
