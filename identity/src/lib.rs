@@ -1,0 +1,1 @@
+//! Certificates and mutual TLS. Internal to fedra: no stable interface.
