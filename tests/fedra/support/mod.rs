@@ -1,5 +1,6 @@
 //! What the tests share: a folder to work in, workers, and runs of the command.
 
+mod raw;
 mod relay;
 mod worker;
 
@@ -9,6 +10,7 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
+pub use self::raw::{Raw, Udf};
 pub use self::relay::Relay;
 pub use self::worker::Worker;
 
