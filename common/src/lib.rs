@@ -6,6 +6,7 @@ mod error;
 pub mod format;
 pub mod frame;
 pub mod kernel;
+pub mod levels;
 pub mod matrix;
 pub mod memory;
 pub mod op;

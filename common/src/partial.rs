@@ -97,6 +97,9 @@ impl Partial {
 
     /// The result of `op` from the states of all its ranges, in range order.
     pub fn combine<'a>(op: &Op, result: Shape, states: impl IntoIterator<Item = &'a Matrix>) -> Result<Matrix> {
+        if *op == Op::Distinct {
+            return crate::levels::merge(states);
+        }
         let mut partial = Self::new(op, result)?;
         states.into_iter().try_for_each(|state| partial.merge(state))?;
         partial.finish()

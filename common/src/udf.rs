@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use crate::disclosure::Policy;
+use crate::frame::{ColumnType, TextList};
 use crate::op::Op;
 use crate::pipeline::{Pipeline, Slot, Watcher};
 use crate::{Error, Matrix, Result, Shape, bail, ensure};
@@ -23,12 +24,15 @@ pub struct Request {
     pub keep: Vec<ValueId>,
     pub fetch: Vec<ValueId>,
     pub withhold: Vec<ValueId>,
+    pub tell: Option<ValueId>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Open {
     pub id: ValueId,
     pub source: Source,
+    /// For a frame, the ids of its codes and checks.
+    pub texts: Option<[ValueId; 2]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -52,6 +56,7 @@ pub struct Step {
 pub struct Reply {
     pub opened: Vec<Opened>,
     pub values: Vec<(ValueId, Matrix)>,
+    pub texts: TextList,
     pub faults: Vec<(ValueId, Error)>,
     pub busy: Duration,
     pub step_times: Vec<Duration>,
@@ -63,6 +68,7 @@ pub struct Opened {
     pub shape: Shape,
     pub density: f64,
     pub column_names: Vec<String>,
+    pub column_types: Vec<ColumnType>,
     pub policy: Policy,
 }
 

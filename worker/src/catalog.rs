@@ -11,6 +11,7 @@ use fedra_common::udf::Source;
 use fedra_common::{Error, ErrorKind, Matrix, Result, bail, ensure, memory};
 
 use crate::secret::Secret;
+use crate::texts::Texts;
 
 /// A file with one of these endings is a data set, named by its stem.
 const DATA_SET_ENDINGS: [&str; 5] = ["csv", "tsv", "parquet", "mtx", "libsvm"];
@@ -24,8 +25,8 @@ pub struct Catalog {
     secret: Secret,
 }
 
-/// A file, and for a data set the columns asked for.
-type Key = (PathBuf, Option<Vec<String>>);
+/// A file, for a data set the columns asked for, and whether it is read as a frame.
+type Key = (PathBuf, Option<Vec<String>>, bool);
 
 /// Locked while its file loads, so that jobs which ask at once share one load.
 type Entry = Mutex<Option<(Version, Arc<Loaded>)>>;
@@ -36,6 +37,8 @@ type Version = [Option<[i64; 6]>; 2];
 pub struct Loaded {
     pub cells: Matrix,
     pub column_names: Vec<String>,
+    /// Of a frame.
+    pub texts: Option<Arc<Texts>>,
 }
 
 impl Catalog {
@@ -74,10 +77,12 @@ impl Catalog {
         })
     }
 
-    pub fn load(&self, source: &Source) -> Result<Arc<Loaded>> {
+    pub fn load(&self, source: &Source, as_frame: bool) -> Result<Arc<Loaded>> {
         let (key, label) = match source {
-            Source::DataSet { name, columns } => (self.find(name).map(|file| (file, Some(columns.clone()))), name),
-            Source::Path(path) => (Ok((self.relative(Path::new(path)), None)), path),
+            Source::DataSet { name, columns } => {
+                (self.find(name).map(|file| (file, Some(columns.clone()), as_frame)), name)
+            }
+            Source::Path(path) => (Ok((self.relative(Path::new(path)), None, as_frame)), path),
         };
         key.and_then(|key| self.cached(key)).map_err(|error| error.within(format_args!("{label:?}")))
     }
@@ -136,22 +141,31 @@ impl Catalog {
         Ok(version)
     }
 
-    fn read(&self, (file, columns): &Key, has_mtd: bool) -> Result<Loaded> {
+    fn read(&self, (file, columns, as_frame): &Key, has_mtd: bool) -> Result<Loaded> {
         let open = |path: &Path| self.folder.open(path).map(cap_std::fs::File::into_std).map_err(unreadable);
         let mtd = has_mtd.then(|| format::read_mtd(open(&file.with_added_extension("mtd"))?)).transpose()?;
         let name = file.to_string_lossy();
+        let options = as_frame.then(|| ("data_type".into(), "frame".into())).into_iter().collect();
         let contents = match columns.as_deref() {
-            None => format::read(open(file)?, &name, mtd.as_deref(), &format::Options::new())?,
+            None => format::read(open(file)?, &name, mtd.as_deref(), &options)?,
             Some(columns) => format::read_data_set(
                 open(file)?,
                 &name,
                 mtd.as_deref(),
-                false,
+                *as_frame,
                 Some(columns).filter(|named| !named.is_empty()),
             )?,
         };
-        let Contents::Matrix { cells, names } = contents else { bail!("it does not hold a matrix") };
-        Ok(Loaded { cells, column_names: names.unwrap_or_default() })
+        let (cells, column_names, texts) = match contents {
+            Contents::Matrix { cells, names } => (cells, names.unwrap_or_default(), None),
+            Contents::Frame(frame) if *as_frame => {
+                let names = frame.columns.iter().map(|column| column.name.clone()).collect();
+                (frame.numbers.clone(), names, Some(Texts::of(&frame)?))
+            }
+            Contents::Frame(_) => bail!("it holds a frame, so it needs `type=\"frame\"`"),
+            Contents::Scalar { .. } => bail!("it holds a scalar"),
+        };
+        Ok(Loaded { cells, column_names, texts })
     }
 }
 
@@ -192,10 +206,10 @@ mod tests {
         let catalog = Catalog::open(folder.path()).unwrap();
         assert_eq!(catalog.data_sets(), ["visits"]);
 
-        let first = catalog.load(&by_name("visits")).unwrap();
-        assert!(Arc::ptr_eq(&first, &catalog.load(&by_name("visits")).unwrap()));
+        let first = catalog.load(&by_name("visits"), false).unwrap();
+        assert!(Arc::ptr_eq(&first, &catalog.load(&by_name("visits"), false).unwrap()));
         fs::write(folder.path().join("visits.csv"), "age,bmi\n41,22\n50,30\n").unwrap();
-        assert_eq!(catalog.load(&by_name("visits")).unwrap().cells.stored(), [41.0, 22.0, 50.0, 30.0]);
+        assert_eq!(catalog.load(&by_name("visits"), false).unwrap().cells.stored(), [41.0, 22.0, 50.0, 30.0]);
         assert_eq!(first.cells.stored(), [40.0, 22.0], "a running job keeps the version that it opened");
     }
 
@@ -219,8 +233,12 @@ mod tests {
             secret.display().to_string(),
         ];
         for source in paths.into_iter().map(Source::Path).chain([by_name("link")]) {
-            assert_eq!(catalog.load(&source).err().map(|error| error.kind), Some(ErrorKind::Refused), "{source:?}");
+            assert_eq!(
+                catalog.load(&source, false).err().map(|error| error.kind),
+                Some(ErrorKind::Refused),
+                "{source:?}"
+            );
         }
-        assert_eq!(catalog.load(&Source::Path(inside("own.csv"))).unwrap().cells.stored(), [3.0, 4.0]);
+        assert_eq!(catalog.load(&Source::Path(inside("own.csv")), false).unwrap().cells.stored(), [3.0, 4.0]);
     }
 }

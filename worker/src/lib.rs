@@ -9,5 +9,6 @@ mod secret;
 mod server;
 mod session;
 mod stream;
+mod texts;
 
 pub use server::Worker;

@@ -12,6 +12,7 @@ use fedra_common::{Error, ErrorKind, Result, bail, ensure};
 use crate::catalog::Catalog;
 use crate::guard::{Admitted, Standing};
 use crate::held::{Answer, Held};
+use crate::texts::Glossaries;
 
 /// The most steps in one request.
 pub const MAX_STEPS: usize = 1 << 16;
@@ -22,6 +23,7 @@ const MAX_VALUES: usize = 1 << 18;
 pub struct Session {
     release: Release,
     values: HashMap<ValueId, Held>,
+    glossaries: Glossaries,
 }
 
 /// A request that has passed its checks.
@@ -33,39 +35,51 @@ pub struct Work {
     standings: HashMap<ValueId, Standing>,
     keep: Vec<ValueId>,
     fetch: Vec<ValueId>,
+    /// The steps that give distinct values.
+    distinct: Vec<ValueId>,
+    tell: Option<(ValueId, Held)>,
     answer: Answer,
 }
 
 impl Work {
     /// Roughly how many cells it touches.
     pub fn size(&self) -> usize {
-        self.evaluation.work()
+        const WORK_PER_TEXT: usize = 100;
+        let texts = self.tell.as_ref().map_or(0, |(_, codes)| codes.matrix.stored().len());
+        self.evaluation.work().saturating_add(texts * WORK_PER_TEXT)
     }
 }
 
 impl Session {
     pub fn new(release: Release) -> Self {
-        Self { release, values: HashMap::new() }
+        Self { release, values: HashMap::new(), glossaries: Glossaries::default() }
     }
 
     /// Frees, opens and stores what the request names, and checks its graph. Only opening can take long.
     pub fn prepare(&mut self, request: Request, catalog: &Catalog) -> Result<Work> {
         let started = Instant::now();
-        let Request { free, opens, operands, mut steps, keep, fetch, withhold } = request;
+        let Request { free, opens, operands, mut steps, keep, fetch, withhold, tell } = request;
         free.iter().for_each(|id| drop(self.values.remove(id)));
-        let stored = self.values.len() + opens.len() + operands.len() + keep.len();
+        let stored = self.values.len() + 3 * opens.len() + operands.len() + keep.len();
         if steps.len().max(fetch.len()) > MAX_STEPS || stored > MAX_VALUES {
             let message = format!("a request may have {MAX_STEPS} steps, and a job may keep {MAX_VALUES} values");
             return Err(Error::new(ErrorKind::TooLarge, message));
         }
 
         let mut answer = Answer::default();
-        for Open { id, source } in opens {
-            let Some(file) = answer.report(id, catalog.load(&source)) else { continue };
+        for Open { id, source, texts } in opens {
+            let Some(file) = answer.report(id, catalog.load(&source, texts.is_some())) else { continue };
             let policy = Policy::default_for(self.release);
-            answer.describe(id, &file, policy);
-            let (matrix, standing) = (file.cells.clone(), Standing::of_rows(file.cells.shape(), policy));
-            self.values.insert(id, Held { matrix, standing, _file: Some(file) });
+            let mut layers = vec![(id, &file.cells)];
+            if let Some(([codes, checks], texts)) = texts.zip(file.texts.as_ref()) {
+                layers.extend([(codes, &texts.codes), (checks, &texts.checks)]);
+                self.glossaries.add(texts, policy);
+            }
+            for (id, cells) in layers {
+                answer.describe(id, cells, &file, policy);
+                let (matrix, standing) = (cells.clone(), Standing::of_rows(cells.shape(), policy));
+                self.values.insert(id, Held { matrix, standing, _file: Some(file.clone()) });
+            }
         }
         for (id, matrix) in operands {
             self.values.insert(id, Held { standing: Standing::of_operand(&matrix), matrix, _file: None });
@@ -87,6 +101,10 @@ impl Session {
             }
         }
         ensure!(!keep.iter().any(|id| partials.contains(id)), "a partial result cannot be kept");
+        let tell = tell.map(|id| match self.values.get(&id) {
+            Some(codes) => Ok::<_, Error>((id, codes.clone())),
+            None => bail!("there is no value {id}"),
+        });
         Ok(Work {
             started,
             evaluation,
@@ -94,6 +112,8 @@ impl Session {
             standings,
             keep,
             fetch,
+            distinct: steps.iter().filter(|step| step.op == Op::Distinct).map(|step| step.id).collect(),
+            tell: tell.transpose()?,
             answer,
         })
     }
@@ -124,7 +144,7 @@ impl Session {
     }
 
     pub fn run(&mut self, work: Work, cancelled: &AtomicBool) -> Reply {
-        let Work { started, mut evaluation, steps, standings, keep, fetch, mut answer } = work;
+        let Work { started, mut evaluation, steps, standings, keep, fetch, distinct, tell, mut answer } = work;
         evaluation.run(cancelled);
         let mut results = HashMap::new();
         for &id in &steps {
@@ -134,6 +154,8 @@ impl Session {
         for id in fetch {
             results.get(&id).or(self.values.get(&id)).into_iter().for_each(|value| answer.release(id, value));
         }
+        distinct.into_iter().for_each(|id| answer.unlock(id, &mut self.glossaries));
+        tell.into_iter().for_each(|(id, codes)| answer.tell(id, &codes, &self.glossaries));
         self.values.extend(keep.iter().filter_map(|id| results.remove_entry(id)));
         answer.finish(steps.iter().map(|&id| evaluation.time(id)).collect(), started.elapsed())
     }

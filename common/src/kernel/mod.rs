@@ -12,11 +12,13 @@ mod generate;
 mod labels;
 mod matvec;
 pub(crate) mod moments;
+mod numbers;
 mod pick;
 mod product;
 mod rank;
 mod reshape;
 mod scan;
+mod search;
 mod simd;
 mod sparse_zip;
 
@@ -24,7 +26,7 @@ pub use assign::assign;
 
 use crate::op::{Op, Over, Reduction};
 use crate::partial::Partial;
-use crate::{Matrix, Result, Shape};
+use crate::{Matrix, Result, Shape, levels};
 
 /// Runs `op`, whose [shape rule](Op::shape) gave `shape` for these inputs. A reducing op gives the state of its
 /// [`Partial`].
@@ -58,6 +60,9 @@ pub(crate) fn run(op: &Op, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
         Op::Reverse(axis) => pick::reverse(inputs[0], *axis),
         Op::Filter { axis, kept } => pick::filter(inputs[0], inputs[1], *axis, *kept),
         Op::Band { from, to } => pick::band(inputs[0], *from, *to),
+        Op::Distinct => levels::of(inputs[0]),
+        Op::Search { exact } => search::search(inputs[0], inputs[1], *exact),
+        Op::Numbers { columns, first } => numbers::numbers(inputs[0], inputs[1], *columns, *first),
         Op::Order { decreasing } => pick::order(inputs[0], *decreasing),
         Op::Histogram { byte } => rank::histogram(*byte, inputs, shape),
         Op::Narrow { byte } => rank::narrow(*byte, inputs[0], inputs[1], shape),

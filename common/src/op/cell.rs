@@ -1,5 +1,7 @@
 //! The functions of single cells. Scalars and matrices share these definitions, and so give the same bits.
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use crate::kernel::elementary;
 
 /// Declares an enum of functions from a table of `Variant "name" => formula`, and a trait for loops over them.
@@ -59,6 +61,8 @@ cell_functions! { Unary (x) (f64) UnaryLoop {
     Tanh "tanh" => x.tanh(),
     IsNan "is.nan" => truth(x.is_nan()),
     IsInfinite "is.infinite" => truth(x.is_infinite()),
+    // A whole number below 2^53.
+    Hash "hash" => if x.is_nan() { x } else { (xxh3_64(&(x + 0.0).to_le_bytes()) >> 11) as f64 },
 }}
 
 cell_functions! { Binary (a, b) (f64, f64) BinaryLoop {

@@ -26,13 +26,15 @@ impl Op {
             | Self::Bind(Axis::Cols)
             | Self::Diagonal { .. }
             | Self::Lookup
+            | Self::Search { .. }
+            | Self::Numbers { .. }
             | Self::Scan(_, Axis::Cols)
             | Self::Reverse(Axis::Cols)
             | Self::Filter { axis: Axis::Cols, .. }
             | Self::Band { .. }
             | Self::OneHot { .. } => Form::RowWise,
             Self::Reduce(_, Over::Rows | Over::All) | Self::Cross { .. } => Form::Reducing,
-            Self::Table(_) | Self::Histogram { .. } => Form::Reducing,
+            Self::Table(_) | Self::Histogram { .. } | Self::Distinct => Form::Reducing,
             Self::Transpose
             | Self::Scan(_, Axis::Rows)
             | Self::Reverse(Axis::Rows)
@@ -50,7 +52,8 @@ impl Op {
     /// Whether a site runs it block by block, fused with its neighbours. A few ops that divide over sites still
     /// take each range whole, since the form and size of their result depend on all its rows.
     pub fn is_blocked(&self) -> bool {
-        self.form() != Form::Whole && !matches!(self, Self::Lookup | Self::Table(_) | Self::Histogram { .. })
+        self.form() != Form::Whole
+            && !matches!(self, Self::Lookup | Self::Table(_) | Self::Histogram { .. } | Self::Distinct)
     }
 
     /// The number of rows that a row-wise or reducing op runs over.
@@ -62,7 +65,9 @@ impl Op {
     pub fn cuts(&self, position: usize, input: Shape, rows_spanned: usize) -> bool {
         match self.form() {
             Form::Whole => false,
-            _ if matches!(self, Self::Product | Self::Lookup | Self::Filter { .. }) => position == 0,
+            _ if matches!(self, Self::Product | Self::Lookup | Self::Filter { .. } | Self::Search { .. }) => {
+                position == 0
+            }
             _ if matches!(self, Self::Histogram { .. }) && position == 2 => false,
             _ => input.rows == rows_spanned,
         }
@@ -75,6 +80,9 @@ impl Op {
                 Self::Generate { generator, first_row: first_row + first, shape: shape.with_rows(rows) }
             }
             Self::Diagonal { first_col } => Self::Diagonal { first_col: first_col + first },
+            Self::Numbers { columns: Axis::Rows, first: before } => {
+                Self::Numbers { columns: Axis::Rows, first: before + first }
+            }
             Self::Band { from, to } => {
                 Self::Band { from: from.saturating_add(first as i64), to: to.saturating_add(first as i64) }
             }

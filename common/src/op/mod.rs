@@ -75,6 +75,19 @@ pub enum Op {
         from: i64,
         to: i64,
     },
+    /// The [distinct values](crate::levels), each with the number of rows that hold it.
+    Distinct,
+    /// Looks each cell up in the second input, a row of rising keys above a row of their values. It takes the equal
+    /// key or, unless `exact`, the next above it. Where there is none the result is NaN.
+    Search {
+        exact: bool,
+    },
+    /// A frame's numbers, unless its codes, the second input, show a text that is no number. The error names the
+    /// frame's column, and those run along this axis from `first` on.
+    Numbers {
+        columns: Axis,
+        first: usize,
+    },
     /// The row numbers, from 1, that sort the input. Only the coordinator runs it.
     Order {
         decreasing: bool,
@@ -264,6 +277,9 @@ impl fmt::Display for Op {
             Self::Reverse(axis) => write!(out, "reverse {}", axis.noun()),
             Self::Filter { axis, .. } => write!(out, "filter {}", axis.noun()),
             Self::Band { .. } => out.write_str("triangle"),
+            Self::Distinct => out.write_str("distinct values"),
+            Self::Search { .. } => out.write_str("search"),
+            Self::Numbers { .. } => out.write_str("as.matrix"),
             Self::Order { .. } => out.write_str("order"),
             Self::Histogram { .. } => out.write_str("rank counts"),
             Self::Narrow { .. } => out.write_str("narrow ranks"),

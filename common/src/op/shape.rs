@@ -87,6 +87,17 @@ impl Op {
                 ensure!(fits, "a {mask} selection does not fit the {} of a {x} matrix", axis.noun());
                 axis.resize(x, *kept)
             }
+            Self::Distinct => self.arity::<1>(inputs).map(|_| crate::levels::SHAPE)?,
+            Self::Search { .. } => {
+                let [x, table] = self.arity(inputs)?;
+                ensure!(table.rows == 2, "a search needs a row of keys and a row of values, not {table}");
+                x
+            }
+            Self::Numbers { first, .. } => {
+                let [numbers, codes] = self.arity(inputs)?;
+                ensure!(numbers == codes && *first <= MAX_DIMENSION, "these are not a frame's numbers and codes");
+                numbers
+            }
             Self::Order { .. } => Shape::new(self.arity::<1>(inputs)?[0].rows, 1),
             Self::Histogram { byte } => self.counted(*byte, inputs)?,
             Self::Narrow { byte } => {

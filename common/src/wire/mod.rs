@@ -3,6 +3,7 @@
 mod op;
 mod payload;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,49 +11,64 @@ use fedra_proto as proto;
 
 use self::payload::{Incoming, Outgoing};
 use crate::disclosure::{Policy, Release};
+use crate::frame::TextList;
+use crate::memory::Buffer;
 use crate::udf::{Open, Opened, Reply, Request, Source, Step, ValueId};
-use crate::{Error, ErrorKind, Matrix, Result, Shape};
+use crate::{Error, ErrorKind, Matrix, Result, Shape, ensure};
 
 /// A request or reply whose matrices may still be on their way.
 pub struct Arriving<T> {
     pub number: u64,
     head: Result<T>,
     payload: Incoming,
-    values: fn(&mut T) -> &mut Vec<(ValueId, Matrix)>,
+    /// The bytes of text after the matrices: those that have come, and how many have not.
+    texts: Result<Buffer<u8>>,
+    missing_text: u64,
+    complete: Complete<T>,
 }
+
+/// Puts the payload into the message.
+type Complete<T> = fn(&mut T, Vec<(ValueId, Matrix)>, TextList);
 
 impl<T> Arriving<T> {
     pub fn is_complete(&self) -> bool {
-        self.payload.is_complete()
+        self.payload.is_complete() && self.missing_text == 0
     }
 
     /// An error here leaves the stream out of step, and so must end it.
     pub fn feed(&mut self, chunk: &[u8]) -> Result<()> {
-        self.payload.feed(chunk)
+        let (cells, text) = chunk.split_at(chunk.len().min(self.payload.missing as usize));
+        ensure!(text.len() as u64 <= self.missing_text, "the payload is longer than its matrices and texts");
+        self.missing_text -= text.len() as u64;
+        self.texts.iter_mut().try_for_each(|texts| texts.extend_from_slice(text))?;
+        self.payload.feed(cells)
     }
 
     /// An error here concerns this message alone.
     pub fn finish(self) -> Result<T> {
         let mut head = self.head?;
-        *(self.values)(&mut head) = self.payload.finish()?;
+        (self.complete)(&mut head, self.payload.finish()?, TextList(Arc::new(self.texts?)));
         Ok(head)
     }
 }
 
 pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item = proto::ToSite> + Send> {
     use proto::to_site::Message;
-    let Request { free, opens, operands, steps, keep, fetch, withhold } = request;
+    let Request { free, opens, operands, steps, keep, fetch, withhold, tell } = request;
     let step = |step: Step| Ok(proto::Step { id: step.id, op: Some(op::encode(&step.op)?), inputs: step.inputs });
     let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
-    let opens = opens.into_iter().map(|Open { id, source }| match source {
-        Source::DataSet { name, columns } => {
-            proto::Open { id, source: Some(proto::open::Source::DataSet(name)), columns }
-        }
-        Source::Path(path) => proto::Open { id, source: Some(proto::open::Source::Path(path)), columns: Vec::new() },
+    let opens = opens.into_iter().map(|Open { id, source, texts }| {
+        let (source, columns) = match source {
+            Source::DataSet { name, columns } => (proto::open::Source::DataSet(name), columns),
+            Source::Path(path) => (proto::open::Source::Path(path), Vec::new()),
+        };
+        let texts = texts.map(|[codes, checks]| proto::TextIds { codes, checks });
+        proto::Open { id, source: Some(source), columns, texts }
     });
     let (operands, mut chunks) = Outgoing::new(operands);
     let payload = chunks.next().unwrap_or_default();
-    let head = proto::Request { number, free, opens: opens.collect(), operands, steps, keep, fetch, withhold, payload };
+    let head =
+        proto::Request { number, free, opens: opens.collect(), operands, steps, keep, fetch, withhold, tell, payload };
     Ok([Message::Request(head)]
         .into_iter()
         .chain(chunks.map(Message::Chunk))
@@ -60,36 +76,39 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
 }
 
 pub fn receive_request(request: proto::Request) -> Result<Arriving<Request>> {
-    let proto::Request { number, free, opens, operands, steps, keep, fetch, withhold, payload } = request;
+    let proto::Request { number, free, opens, operands, steps, keep, fetch, withhold, tell, payload } = request;
     let open = |open: proto::Open| {
         let source = match present(open.source, "source")? {
             proto::open::Source::DataSet(name) => Source::DataSet { name, columns: open.columns },
             proto::open::Source::Path(path) => Source::Path(path),
         };
-        Ok(Open { id: open.id, source })
+        Ok(Open { id: open.id, source, texts: open.texts.map(|ids| [ids.codes, ids.checks]) })
     };
     let step =
         |step: proto::Step| Ok(Step { id: step.id, op: op::decode(present(step.op, "op")?)?, inputs: step.inputs });
     let head = opens.into_iter().map(open).collect::<Result<_>>().and_then(|opens| {
         let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
-        Ok(Request { free, opens, operands: Vec::new(), steps, keep, fetch, withhold })
+        Ok(Request { free, opens, operands: Vec::new(), steps, keep, fetch, withhold, tell })
     });
-    arriving(number, head, &operands, &payload, |request| &mut request.operands)
+    arriving(number, head, &operands, 0, &payload, |request, operands, _| request.operands = operands)
 }
 
 pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = proto::FromSite> + Send {
     use proto::from_site::Message;
     let error = reply.as_ref().err().cloned().map(encode_error);
-    let Reply { opened, values, faults, busy, step_times } = reply.unwrap_or_default();
-    let opened = opened.into_iter().map(|Opened { id, shape, density, column_names, policy }| proto::Opened {
-        id,
-        rows: shape.rows as u64,
-        cols: shape.cols as u64,
-        density,
-        column_names,
-        policy: Some(policy.into()),
-    });
-    let (values, mut chunks) = Outgoing::new(values);
+    let Reply { opened, values, texts, faults, busy, step_times } = reply.unwrap_or_default();
+    let opened =
+        opened.into_iter().map(|Opened { id, shape, density, column_names, column_types, policy }| proto::Opened {
+            id,
+            rows: shape.rows as u64,
+            cols: shape.cols as u64,
+            density,
+            column_names,
+            column_types: column_types.iter().map(ToString::to_string).collect(),
+            policy: Some(policy.into()),
+        });
+    let (text_bytes, (values, chunks)) = (texts.0.len() as u64, Outgoing::new(values));
+    let mut chunks = chunks.followed_by(texts);
     let head = proto::Reply {
         number,
         error,
@@ -99,6 +118,7 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
         busy_nanos: busy.as_nanos() as u64,
         step_nanos: step_times.iter().map(|time| time.as_nanos() as u64).collect(),
         payload: chunks.next().unwrap_or_default(),
+        text_bytes,
     };
     [Message::Reply(head)]
         .into_iter()
@@ -107,9 +127,18 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
 }
 
 pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
-    let opened = reply.opened.into_iter().map(|proto::Opened { id, rows, cols, density, column_names, policy }| {
+    let opened = reply.opened.into_iter().map(|opened| {
+        let proto::Opened { id, rows, cols, density, column_names, column_types, policy } = opened;
+        let column_types = column_types.iter().map(|name| name.parse()).collect::<Result<_>>()?;
         let density = if density > 0.0 { density.min(1.0) } else { 1.0 };
-        Ok(Opened { id, shape: shape(rows, cols)?, density, column_names, policy: policy.unwrap_or_default().into() })
+        Ok(Opened {
+            id,
+            shape: shape(rows, cols)?,
+            density,
+            column_names,
+            column_types,
+            policy: policy.unwrap_or_default().into(),
+        })
     });
     let faults = reply.faults.into_iter().map(|fault| (fault.id, decode_error(fault.error.unwrap_or_default())));
     let head = match reply.error {
@@ -117,22 +146,27 @@ pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
         None => Ok(Reply {
             opened: opened.collect::<Result<_>>()?,
             values: Vec::new(),
+            texts: TextList::default(),
             faults: faults.collect(),
             busy: Duration::from_nanos(reply.busy_nanos),
             step_times: reply.step_nanos.into_iter().map(Duration::from_nanos).collect(),
         }),
     };
-    arriving(reply.number, head, &reply.values, &reply.payload, |reply| &mut reply.values)
+    arriving(reply.number, head, &reply.values, reply.text_bytes, &reply.payload, |reply, values, texts| {
+        (reply.values, reply.texts) = (values, texts)
+    })
 }
 
 fn arriving<T>(
     number: u64,
     head: Result<T>,
     headers: &[proto::Value],
+    text_bytes: u64,
     first_chunk: &Bytes,
-    values: fn(&mut T) -> &mut Vec<(ValueId, Matrix)>,
+    complete: Complete<T>,
 ) -> Result<Arriving<T>> {
-    let mut arriving = Arriving { number, head, payload: Incoming::new(headers)?, values };
+    let (payload, texts) = (Incoming::new(headers)?, Buffer::with_capacity(text_bytes as usize));
+    let mut arriving = Arriving { number, head, payload, texts, missing_text: text_bytes, complete };
     arriving.feed(first_chunk)?;
     Ok(arriving)
 }

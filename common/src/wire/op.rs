@@ -64,6 +64,11 @@ pub fn encode(op: &Op) -> Result<proto::Op> {
         Op::Scan(scan, axis) => Wire::Scan(proto::Scan { kind: scan.number(), axis: axis.number() }),
         Op::Reverse(axis) => Wire::Reverse(axis.number()),
         Op::Filter { axis, kept } => Wire::Filter(proto::Filter { axis: axis.number(), kept: kept as u64 }),
+        Op::Distinct => Wire::Distinct(Plain {}),
+        Op::Search { exact } => Wire::Search(proto::Search { exact }),
+        Op::Numbers { columns, first } => {
+            Wire::Numbers(proto::Numbers { columns: columns.number(), first: first as u64 })
+        }
         Op::Band { from, to } => Wire::Band(proto::Band { from, to }),
         Op::Histogram { byte } => Wire::Histogram(byte as u32),
         Op::Algebra(_) | Op::Order { .. } | Op::Narrow { .. } => bail!("only the coordinator runs `{op}`"),
@@ -96,6 +101,9 @@ pub fn decode(op: proto::Op) -> Result<Op> {
         Wire::Scan(scan) => Op::Scan(Scan::from_number(scan.kind)?, Axis::from_number(scan.axis)?),
         Wire::Reverse(axis) => Op::Reverse(Axis::from_number(axis)?),
         Wire::Filter(filter) => Op::Filter { axis: Axis::from_number(filter.axis)?, kept: filter.kept as usize },
+        Wire::Distinct(_) => Op::Distinct,
+        Wire::Search(proto::Search { exact }) => Op::Search { exact },
+        Wire::Numbers(it) => Op::Numbers { columns: Axis::from_number(it.columns)?, first: it.first as usize },
         Wire::Band(proto::Band { from, to }) => Op::Band { from, to },
         Wire::Histogram(byte) => Op::Histogram { byte: byte as usize },
         Wire::OneHot(cols) => Op::OneHot { cols: cols as usize },

@@ -6,6 +6,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use bytes::Bytes;
 use fedra_proto::{self as proto, CHUNK_BYTES};
 
+use crate::frame::TextList;
 use crate::memory::Buffer;
 use crate::udf::ValueId;
 use crate::{Dense, Matrix, Result, Shape, Sparse, ensure};
@@ -18,6 +19,7 @@ enum Array {
     Counts(Vec<u32>),
     Columns(Sparse),
     Values(Matrix),
+    Texts(TextList),
 }
 
 impl Array {
@@ -26,6 +28,7 @@ impl Array {
             Self::Counts(counts) => cast_slice(counts),
             Self::Columns(sparse) => cast_slice(sparse.columns()),
             Self::Values(matrix) => cast_slice(matrix.stored()),
+            Self::Texts(texts) => &texts.0,
         }
     }
 }
@@ -50,6 +53,11 @@ impl Outgoing {
             proto::Value { id, rows: rows as u64, cols: cols as u64, stored }
         });
         (headers.collect(), Self { arrays, sent_of_first: 0 })
+    }
+
+    pub fn followed_by(mut self, texts: TextList) -> Self {
+        self.arrays.push_back(Array::Texts(texts));
+        self
     }
 }
 
@@ -127,7 +135,7 @@ pub struct Incoming {
     rooms: Result<Vec<Room>>,
     current: usize,
     filled: usize,
-    missing: u64,
+    pub missing: u64,
 }
 
 impl Incoming {

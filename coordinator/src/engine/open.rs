@@ -159,7 +159,7 @@ impl Engine<'_> {
         let (mut requests, mut asked, shared) = (BTreeMap::<SiteId, Request>::new(), Vec::new(), self.graph.reserve());
         for (position, (site, source)) in files.into_iter().enumerate() {
             let id = if together { shared(position) } else { self.graph.reserve()(0) };
-            requests.entry(site).or_default().opens.push(Open { id, source });
+            requests.entry(site).or_default().opens.push(Open { id, source, texts: None });
             asked.push((site, id));
         }
         let exchanges = self.sites.exchange(&mut self.graph, requests)?;

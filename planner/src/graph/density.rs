@@ -1,5 +1,6 @@
 //! Estimates of how many cells a result stores, for the cost model.
 
+use fedra_common::levels;
 use fedra_common::op::{Binary, Generator, Op};
 
 use super::node::Recipe;
@@ -28,6 +29,9 @@ pub fn estimate(recipe: &Recipe) -> f64 {
         Op::Lookup => inputs[1].density,
         Op::Table(shape) => inputs[0].shape.rows as f64 / shape.cells().max(1) as f64,
         Op::OneHot { cols } => 1.0 / cols as f64,
+        Op::Numbers { .. } => inputs[0].density,
+        // A guess: the root of the number of cells.
+        Op::Distinct => inputs[0].shape.cells().isqrt() as f64 / levels::SHAPE.cols as f64,
         _ => 1.0,
     }
     .min(1.0)

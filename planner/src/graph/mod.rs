@@ -2,6 +2,7 @@
 
 mod density;
 mod divide;
+mod levels;
 pub(crate) mod lineage;
 mod node;
 mod ordered;

@@ -42,7 +42,10 @@ fn slowest(shares: impl Iterator<Item = (SiteId, f64)>) -> f64 {
 
 /// The size of one task's partial result.
 pub fn partial_bytes(node: &Node, recipe: &Recipe) -> f64 {
-    8.0 * Partial::state_shape(&recipe.op, node.shape).cells() as f64
+    match recipe.op {
+        Op::Distinct => node.bytes_of(0),
+        _ => 8.0 * Partial::state_shape(&recipe.op, node.shape).cells() as f64,
+    }
 }
 
 /// A node's costs, but for its inputs. `readers` are the sites whose tasks read it, if it is in one piece.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use fedra_common::op::{Axis, Binary, Form, Op, Over, Reduction, Scan};
 use fedra_common::pipeline::{Watcher, apply};
-use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
+use fedra_common::{Error, ErrorKind, Matrix, Result, Shape, levels};
 
 use super::origins::Origins;
 use super::suppress;
@@ -58,6 +58,7 @@ impl Census {
                 let left = apply(&Op::OneHot { cols: shape.rows }, &[a, weights])?;
                 return Ok(vec![Terms::Pairs(left, Some(apply(&Op::OneHot { cols: shape.cols }, &[b, &ones])?))]);
             }
+            (Op::Distinct, &[x]) => return Ok(vec![Terms::Pairs(levels::holders(&upright(x)?)?, None)]),
             (Op::Histogram { .. }, &[x, weights, ..]) => (vec![both(x, weights)?, weights.clone()], false),
             (Op::Scan(scan, _), &[x, ..]) => {
                 (vec![neutral_of_scan(*scan).map_or(Ok(x.clone()), |neutral| effective(x, neutral))?], false)
@@ -149,6 +150,14 @@ impl Census {
             return Err(
                 Error::new(ErrorKind::Refused, message).with_help("stack, reshape and shift the rows fewer times")
             );
+        }
+        if self.op == Op::Distinct {
+            let message = format!(
+                "it tells a category or distinct value only if at least {min_rows} of its rows hold it (`min_rows`)"
+            );
+            return Err(Error::new(ErrorKind::Refused, message).with_help(
+                "merge rare values with `replace`, use `hash` or `bin`, or give `transformapply` your own categories",
+            ));
         }
         let message = format!(
             "it releases only values that no row or at least {min_rows} rows contribute to (`min_rows`), and this has a cell with fewer"

@@ -41,7 +41,12 @@ pub fn follow(op: &Op, inputs: &[&Standing], shape: Shape) -> Result<Course> {
         |axis: Axis, origins: Option<Origins>| course.collapsed.extend(origins.map(|origins| (axis, origins)));
 
     course.origins = match op {
-        Op::Map(_) | Op::Zip(_) | Op::Select | Op::Band { .. } => cellwise(shape),
+        Op::Map(_) | Op::Zip(_) | Op::Select | Op::Band { .. } | Op::Numbers { .. } => cellwise(shape),
+        Op::Search { .. } => first.origins.clone(),
+        Op::Distinct => {
+            AXES.into_iter().for_each(|axis| collapse(axis, first.origins(axis).cloned()));
+            [None, None]
+        }
         Op::Transpose => [first.origins[1].clone(), first.origins[0].clone()],
         Op::Slice(axis, range) => along(*axis, first.origins.clone(), &|origins| origins.from(range.start)),
         Op::Reverse(axis) => along(*axis, first.origins.clone(), &|origins| origins.reversed(axis.length(shape))),

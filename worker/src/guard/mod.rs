@@ -131,6 +131,10 @@ fn forbids(policy: Policy, op: &Op, inputs: &[&Standing], collapses_rows: bool) 
                 "use means and moments, or count rows above fixed thresholds; give `table` and `aggregate` their sizes",
             )
         }
+        Op::Distinct if collapses_rows && !policy.single_values => (
+            "it lets no single row's value leave (`single_values`), and categories are such values".into(),
+            "use `hash`, or give `transformapply` your own categories",
+        ),
         Op::Filter { axis, kept }
             if (1..min_rows as usize).contains(&kept) && inputs.iter().any(|input| input.origins(axis).is_some()) =>
         {

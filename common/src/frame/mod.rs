@@ -1,5 +1,8 @@
 //! Tables with named, typed columns. The engine computes on matrices only, so a frame is two matrices of one shape.
 
+mod cell;
+mod list;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
@@ -7,8 +10,10 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+pub use self::cell::{Cell, spelling};
+pub use self::list::TextList;
 use crate::memory::Reservation;
-use crate::{Error, Matrix, Result};
+use crate::{Error, Matrix, Result, bail};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ColumnType {
@@ -33,6 +38,19 @@ impl ColumnType {
             Self::Boolean => number == 0.0 || number == 1.0,
         };
         (fits || number.is_nan()).then_some(number)
+    }
+
+    /// The narrowest type that holds the cells of both.
+    pub fn widened(self, other: Self) -> Result<Self> {
+        use ColumnType::*;
+        Ok(match (self, other) {
+            _ if self == other => self,
+            // TRUE would become the number 1, which is not the text "TRUE".
+            (String, Boolean) | (Boolean, String) => bail!("a column cannot be BOOLEAN in part and STRING in part"),
+            (String, _) | (_, String) => String,
+            (Fp64 | Fp32, _) | (_, Fp64 | Fp32) => Fp64,
+            _ => Int64,
+        })
     }
 }
 

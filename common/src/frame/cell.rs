@@ -1,0 +1,116 @@
+//! One cell of a frame, as the three numbers that ops compute with.
+
+use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{Frame, text_code};
+use crate::memory::Buffer;
+use crate::{Dense, Matrix, Result};
+
+/// A cell is a word, a number or missing. A text that only spells a number, as `1` and `1.0` do, is that number.
+#[derive(Clone, Copy, Debug)]
+pub struct Cell {
+    /// NaN if it is missing or does not parse.
+    pub number: f64,
+    /// The [`text_code`], or 0 if it has no text.
+    pub code: f64,
+    /// A second hash, which tells texts with one code apart. Positive for a word, negative for the spelling of a
+    /// number, and 0 if it has no text.
+    pub check: f64,
+}
+
+impl Cell {
+    pub const MISSING: Self = Self::of_number(f64::NAN);
+
+    pub const fn of_number(number: f64) -> Self {
+        Self { number, code: 0.0, check: 0.0 }
+    }
+
+    /// An empty text is missing.
+    pub fn of_text(text: &str) -> Self {
+        if text.is_empty() {
+            return Self::MISSING;
+        }
+        let number = text.trim_ascii().parse().unwrap_or(f64::NAN) + 0.0;
+        Self { number, code: text_code(text), check: check(text, number) }
+    }
+
+    pub fn is_word(self) -> bool {
+        self.check > 0.0
+    }
+
+    pub fn is_missing(self) -> bool {
+        self.code == 0.0 && self.number.is_nan()
+    }
+
+    /// Whether this is the cell's text, and not another with its code.
+    pub fn has_text(self, text: &str) -> bool {
+        self.check.abs() == second_hash(text)
+    }
+
+    pub fn layers(self) -> [f64; 3] {
+        [self.number, self.code, self.check]
+    }
+}
+
+/// The plainest text that is this number.
+pub fn spelling(number: f64) -> String {
+    if number.is_finite() { (number + 0.0).to_string() } else { crate::text::double(number) }
+}
+
+fn second_hash(text: &str) -> f64 {
+    ((xxh3_128(text.as_bytes()) >> 75) + 1) as f64
+}
+
+fn check(text: &str, number: f64) -> f64 {
+    if spells(text, number) { -second_hash(text) } else { second_hash(text) }
+}
+
+/// Identifiers such as `007`, `2E10` and twenty digits parse too, but two of them may give one number.
+fn spells(text: &str, number: f64) -> bool {
+    if number.is_nan() {
+        return false;
+    }
+    if let Some((digits, exponent)) = text.split_once(['e', 'E']) {
+        return digits.contains(['.', ',']) || exponent.starts_with(['+', '-']);
+    }
+    let (plain, text) = (spelling(number), text.replace(',', "."));
+    let is_padding = |rest: &str| {
+        let zeros = if plain.contains('.') { Some(rest) } else { rest.strip_prefix('.') };
+        rest.is_empty() || zeros.is_some_and(|zeros| zeros.bytes().all(|digit| digit == b'0'))
+    };
+    text.strip_prefix(&plain).is_some_and(is_padding)
+}
+
+impl Frame {
+    /// Each cell's [check](Cell::check).
+    pub fn checks(&self) -> Result<Matrix> {
+        let shape = self.texts.shape();
+        if self.texts.non_zeros() == 0 {
+            return Matrix::zeros(shape);
+        }
+        let mut checks = Buffer::filled(shape.cells(), 0.0)?;
+        checks.par_chunks_mut(shape.cols).with_min_len(1024).enumerate().for_each(|(row, out)| {
+            self.texts.for_non_zeros(row, |col, code| {
+                out[col] = self.dictionary.get(code).map_or(0.0, |text| check(text, self.numbers.get(row, col)));
+            });
+        });
+        Matrix::from(Dense::new(shape, checks)).by_density()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_plain_spellings_are_numbers() {
+        for number in ["1", "1.0", "-2.50", "0", "0.00", "100", "1.0E7", "1e+05", "-Infinity"] {
+            assert!(!Cell::of_text(number).is_word(), "{number}");
+        }
+        for word in ["007", "2E10", "12345678901234567890", "inf", "NaN", "2,5", "1.2.3", "north"] {
+            assert!(Cell::of_text(word).is_word(), "{word}");
+        }
+        assert!(spells("2,50", 2.5), "in a file with decimal commas");
+    }
+}

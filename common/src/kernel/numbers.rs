@@ -1,0 +1,20 @@
+//! A frame's cells as a matrix.
+
+use crate::frame::text_code;
+use crate::op::Axis;
+use crate::{Error, Matrix, Result};
+
+pub fn numbers(numbers: &Matrix, codes: &Matrix, columns: Axis, first: usize) -> Result<Matrix> {
+    let not_a_number = ["NaN", "nan"].map(text_code);
+    for row in 0..codes.shape().rows {
+        codes.try_for_non_zeros(row, |col, code| {
+            if !numbers.get(row, col).is_nan() || not_a_number.contains(&code) {
+                return Ok(());
+            }
+            let column = first + if columns == Axis::Cols { col } else { row } + 1;
+            Err(Error::invalid(format!("column {column} of the frame holds text that is not a number"))
+                .with_help("encode it with `recode`, `dummycode` or `hash`, or leave it out"))
+        })?;
+    }
+    Ok(numbers.clone())
+}

@@ -1,0 +1,28 @@
+//! Ops on categories and texts. None needs the cells in any order, so all run on a matrix as it is stored.
+
+use std::rc::Rc;
+
+use fedra_common::op::{Axis, Op};
+use fedra_common::{Matrix, Result};
+
+use super::{Graph, Node, Tensor};
+
+impl Graph {
+    /// The node of a matrix's [distinct values](fedra_common::levels). For a column, their counts are of its rows.
+    pub fn distinct(&mut self, x: &Tensor) -> Result<Rc<Node>> {
+        let stored = self.oriented(x, x.transposed && x.shape().cols != 1)?;
+        self.node(Op::Distinct, vec![stored])
+    }
+
+    /// See [`Op::Search`].
+    pub fn search(&mut self, x: &Tensor, table: Matrix, exact: bool) -> Result<Tensor> {
+        let inputs = vec![x.node.clone(), self.at_hand(table)];
+        Ok(Tensor { node: self.node(Op::Search { exact }, inputs)?, transposed: x.transposed })
+    }
+
+    /// See [`Op::Numbers`].
+    pub fn numbers(&mut self, numbers: Tensor, codes: Tensor, first: usize) -> Result<Tensor> {
+        let [op, mirrored] = [Axis::Cols, Axis::Rows].map(|columns| Op::Numbers { columns, first });
+        self.apply_either(op, mirrored, &[numbers, codes])
+    }
+}
