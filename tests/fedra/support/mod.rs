@@ -1,5 +1,6 @@
 //! What the tests share: a folder to work in, workers, and runs of the command.
 
+mod compare;
 mod raw;
 mod relay;
 mod worker;
@@ -10,6 +11,7 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
+pub use self::compare::{assert_close, difference};
 pub use self::raw::{Raw, Udf};
 pub use self::relay::Relay;
 pub use self::worker::Worker;
