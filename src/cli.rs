@@ -11,7 +11,7 @@ const EXIT_STATUSES: &str = "\
 SystemDS's spelling works too: fedra -f SCRIPT [-nvargs ...] [-args ...] [-stats] [-explain] [-exec MODE]
 
 Exit status: 0 done, 1 an error in the script or its data, 2 a wrong call or configuration,
-3 a site refused, 4 a site is unreachable or failed.";
+3 a site refused, 4 a site is unreachable, failed or not trusted.";
 
 /// Runs a DML script over data that stays at its sites, and prints what it would print on the pooled data.
 #[derive(Parser)]
@@ -49,7 +49,7 @@ pub struct RunArguments {
     /// What the simulated sites let leave [default: aggregates]
     #[arg(long, value_enum, requires = "simulate")]
     pub release: Option<ReleaseName>,
-    /// The sites, in TOML
+    /// The sites and this side's certificates, in TOML
     #[arg(long, value_name = "FILE")]
     pub federation: Option<PathBuf>,
     /// Connect in plain text, for trials

@@ -7,6 +7,7 @@ use std::path::Path;
 use fedra_common::{ErrorKind, Result};
 use fedra_coordinator::{Failed, Federation, Job, Security};
 use fedra_dml::Sources;
+use fedra_identity::Role;
 
 use crate::cli::{ReleaseName, RunArguments};
 use crate::simulate::Simulation;
@@ -28,10 +29,7 @@ pub fn run(arguments: RunArguments) -> Result<(), Failed> {
         arguments.simulate.map(|folder| Simulation::start(&folder, release, arguments.insecure)).transpose()?;
     let federation = match &simulation {
         Some(simulation) => simulation.federation.clone(),
-        None => Federation {
-            members: arguments.federation.as_deref().map(Federation::read_members).transpose()?.unwrap_or_default(),
-            security: if arguments.insecure { Security::PlainText } else { Security::Unset },
-        },
+        None => federation(arguments.federation.as_deref(), arguments.insecure)?,
     };
     let positional = (1..).map(|position: usize| position.to_string()).zip(arguments.args);
     let job = Job {
@@ -50,6 +48,22 @@ pub fn run(arguments: RunArguments) -> Result<(), Failed> {
         serde_json::to_writer_pretty(file, &stats).map_err(|cause| unwritable(path, &cause))?;
     }
     Ok(())
+}
+
+/// The real sites, with a warning if the way to them is unsafe or about to close.
+pub fn federation(file: Option<&Path>, insecure: bool) -> Result<Federation> {
+    let federation = match file {
+        Some(file) => Federation::read(file, insecure)?,
+        None if insecure => Federation { security: Security::PlainText, ..Federation::default() },
+        None => Federation::default(),
+    };
+    let warning = match &federation.security {
+        Security::Unset => None,
+        Security::PlainText => Some("plain text: anyone on the network can read the answers, or pose as a site".into()),
+        Security::Tls(credentials) => credentials.warning(Role::Coordinator),
+    };
+    warning.into_iter().for_each(|warning| drop(writeln!(stderr(), "warning: {warning}")));
+    Ok(federation)
 }
 
 pub fn check(script: &Path) -> Result<(), Failed> {

@@ -3,17 +3,19 @@
 
 use std::path::{Path, PathBuf};
 
+use fedra_common::Result;
 use fedra_common::disclosure::Release;
-use fedra_common::{Error, ErrorKind, Result};
 use fedra_coordinator::{Federation, Member, Security};
+use fedra_identity::{Authority, Grant, Role};
 use fedra_worker::Worker;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tokio::runtime::Runtime;
-use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
 
 use crate::{serve, usage};
 
 const LOOPBACK: &str = "127.0.0.1";
+
+/// Longer than any run. The keys end with the process.
+const DAYS: u16 = 365;
 
 /// The workers run until this is dropped.
 pub struct Simulation {
@@ -23,17 +25,18 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn start(folder: &Path, release: Release, insecure: bool) -> Result<Self> {
-        let tls = (!insecure).then(throwaway_tls).transpose();
-        let (server, client) = tls
-            .map_err(|cause| Error::new(ErrorKind::Unavailable, format!("cannot make certificates: {cause}")))?
-            .unzip();
-        let security = client.map_or(Security::PlainText, |client| Security::Tls(Box::new(client)));
+        let authority = (!insecure).then(|| Authority::new("simulation", DAYS)).transpose()?;
+        let credentials = |role, name: &str| {
+            authority.as_ref().map(|(authority, _)| authority.credentials(&Grant::new(role, name, DAYS))).transpose()
+        };
+        let security = credentials(Role::Coordinator, "simulation")?.map_or(Security::PlainText, Security::Tls);
         let (mut federation, runtime) = (Federation { security, ..Federation::default() }, serve::runtime()?);
         for (name, data) in site_folders(folder)? {
             let worker = Worker::new(&data, release, Worker::DEFAULT_LEASE)?;
             let (listener, address) = runtime.block_on(serve::listen(&format!("{LOOPBACK}:0")))?;
-            runtime.spawn(worker.serve(listener, server.clone()));
-            federation.members.insert(name, Member { address: address.to_string(), bandwidth: None });
+            runtime.spawn(worker.serve(listener, credentials(Role::Site, &name)?));
+            let member = Member { address: address.to_string(), bandwidth: None, certified_name: Some(name.clone()) };
+            federation.members.insert(name, member);
         }
         Ok(Self { federation, _workers: runtime })
     }
@@ -49,19 +52,4 @@ fn site_folders(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
             .with_help("`--simulate` takes a folder with one folder of data for each site"));
     }
     Ok(sites)
-}
-
-fn throwaway_tls() -> Result<(ServerTlsConfig, ClientTlsConfig), rcgen::Error> {
-    let mut authority = CertificateParams::default();
-    authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-    authority.distinguished_name.push(DnType::CommonName, "fedra simulation");
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-    let identity = || {
-        let key = KeyPair::generate()?;
-        let certificate = CertificateParams::new([LOOPBACK.into()])?.signed_by(&key, &authority)?;
-        Ok::<_, rcgen::Error>(Identity::from_pem(certificate.pem(), key.serialize_pem()))
-    };
-    let trusted = Certificate::from_pem(authority.pem());
-    let server = ServerTlsConfig::new().identity(identity()?).client_ca_root(trusted.clone());
-    Ok((server, ClientTlsConfig::new().identity(identity()?).ca_certificate(trusted)))
 }

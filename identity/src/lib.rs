@@ -1,1 +1,29 @@
 //! Certificates and mutual TLS. Internal to fedra: no stable interface.
+//!
+//! Nothing here knows which role listens. Any member can [`dial`] or [`accept`] over any byte stream, says whom it
+//! [`Expected`], and gets a [`Connection`] with the verified [`Peer`] or an error with the cause and the remedy.
+
+mod authority;
+mod certificate;
+mod connection;
+mod credentials;
+mod explain;
+mod handshake;
+mod listen;
+mod pem;
+mod verify;
+
+use fedra_common::{Error, ErrorKind};
+
+pub use authority::{Authority, Grant, new_key};
+pub use certificate::{Certificate, Peer, Role, date};
+pub use connection::{Connection, Fault};
+pub use credentials::{Credentials, Files};
+pub use handshake::{accept, dial};
+pub use listen::incoming;
+pub use verify::{Expected, Named};
+
+/// A wrong call or configuration.
+fn usage(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Usage, message)
+}

@@ -8,6 +8,7 @@ use std::time::Duration;
 use fedra_common::Result;
 use fedra_common::disclosure::Release;
 use fedra_common::udf::Reply;
+use fedra_identity::Peer;
 use tokio::sync::watch;
 use tonic::Status;
 
@@ -21,8 +22,10 @@ pub struct Leases {
 }
 
 pub struct Lease {
-    /// Unguessable, since it is all that another stream needs to take the session over.
+    /// Unguessable, since in plain text it is all that another stream needs to take the session over.
     pub id: String,
+    /// Who began the session, and alone may resume it.
+    pub peer: Option<Peer>,
     pub cancelled: AtomicBool,
     /// Counts the streams that have held the session. Only the latest still does.
     pub holder: watch::Sender<u64>,
@@ -42,10 +45,11 @@ impl Leases {
     }
 
     /// Starts a session, or resumes the one with this id. Also returns the caller's number as its holder.
-    pub fn take(&self, id: &str, release: Release) -> Result<(Arc<Lease>, u64), Status> {
+    pub fn take(&self, id: &str, peer: Option<&Peer>, release: Release) -> Result<(Arc<Lease>, u64), Status> {
         let mut sessions = self.sessions.lock().expect("never poisoned");
         let lease = if !id.is_empty() {
-            sessions.get(id).cloned().ok_or_else(|| Status::not_found("the session has ended, or its lease ran out"))?
+            let own = sessions.get(id).filter(|lease| lease.peer.as_ref().map(Peer::member) == peer.map(Peer::member));
+            own.cloned().ok_or_else(|| Status::not_found("the session has ended, or its lease ran out"))?
         } else if sessions.len() >= MAX_SESSIONS {
             return Err(Status::resource_exhausted(format!("it already runs {MAX_SESSIONS} jobs, which is its limit")));
         } else {
@@ -53,6 +57,7 @@ impl Leases {
                 Progress { session: Session::new(release), acknowledged: 0, last_reply: Ok(Reply::default()) };
             let lease = Arc::new(Lease {
                 id: format!("{:032x}", rand::random::<u128>()),
+                peer: peer.cloned(),
                 cancelled: AtomicBool::new(false),
                 holder: watch::Sender::new(0),
                 progress: Arc::new(progress.into()),

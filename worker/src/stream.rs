@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fedra_common::udf::{Reply, Request};
 use fedra_common::{Error, ErrorKind, Result, memory, wire};
+use fedra_identity::Peer;
 use fedra_proto::{FromSite, GREETING_TIMEOUT, PROTOCOL_VERSION, ToSite, Welcome, from_site, to_site};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
@@ -21,8 +22,9 @@ const QUEUED_REQUESTS: usize = 64;
 
 type Outbox = mpsc::Sender<Result<FromSite, Status>>;
 
-pub async fn converse(site: Arc<Site>, mut inbox: Streaming<ToSite>, outbox: Outbox) {
-    let (lease, holder, span) = match greet(&site, &mut inbox, &outbox).await {
+/// `peer` is the coordinator that its certificate names. In plain text there is none.
+pub async fn converse(site: Arc<Site>, peer: Option<Peer>, mut inbox: Streaming<ToSite>, outbox: Outbox) {
+    let (lease, holder, span) = match greet(&site, peer.as_ref(), &mut inbox, &outbox).await {
         Ok(greeted) => greeted,
         Err(status) => return fail(&outbox, status).await,
     };
@@ -58,6 +60,7 @@ async fn fail(outbox: &Outbox, status: Status) {
 
 async fn greet(
     site: &Site,
+    peer: Option<&Peer>,
     inbox: &mut Streaming<ToSite>,
     outbox: &Outbox,
 ) -> Result<(Arc<Lease>, u64, tracing::Span), Status> {
@@ -67,10 +70,14 @@ async fn greet(
     };
     if hello.protocol_version != PROTOCOL_VERSION {
         let theirs = hello.protocol_version;
-        let message = format!("it speaks protocol version {PROTOCOL_VERSION}, not {theirs}; upgrade the older side");
+        let older = if theirs < PROTOCOL_VERSION { "coordinator" } else { "site" };
+        let message = format!(
+            "the site speaks protocol version {PROTOCOL_VERSION} and the coordinator version {theirs}; \
+             upgrade fedra at the {older}"
+        );
         return Err(Status::failed_precondition(message));
     }
-    let (lease, holder) = site.leases.take(&hello.session, site.release)?;
+    let (lease, holder) = site.leases.take(&hello.session, peer, site.release)?;
     let welcome = Welcome {
         session: lease.id.clone(),
         lease_millis: site.leases.length.as_millis() as u64,
@@ -79,11 +86,12 @@ async fn greet(
         release: fedra_proto::Release::from(site.release).into(),
         memory_budget_bytes: memory::budget() as u64,
         max_steps: MAX_STEPS as u32,
+        software_version: env!("CARGO_PKG_VERSION").into(),
     };
     // If the peer is gone already, the next read finds out.
     drop(outbox.send(Ok(FromSite { message: Some(from_site::Message::Welcome(welcome)) })).await);
     let [job, analyst] = [hello.job, hello.analyst].map(|text| text.chars().take(64).collect::<String>());
-    Ok((lease, holder, tracing::info_span!("job", id = ?job, ?analyst)))
+    Ok((lease, holder, tracing::info_span!("job", id = ?job, ?analyst, coordinator = peer.map(|peer| &peer.name))))
 }
 
 /// Queues requests as they become complete. Returns whether the stream ended with Close.

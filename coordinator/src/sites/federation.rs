@@ -5,8 +5,9 @@ use std::path::Path;
 
 use bytesize::ByteSize;
 use fedra_common::{Error, ErrorKind, Result};
+use fedra_identity::{Credentials, Files};
 use serde::Deserialize;
-use tonic::transport::ClientTlsConfig;
+use tonic::codegen::http::uri::Authority;
 
 #[derive(Clone, Default)]
 pub struct Federation {
@@ -21,6 +22,8 @@ pub struct Member {
     pub address: String,
     /// In bytes a second. If not given, it is learned from transfers.
     pub bandwidth: Option<f64>,
+    /// The name in its certificate. Without one, the certificate must cover the address's host.
+    pub certified_name: Option<String>,
 }
 
 #[derive(Clone, Default)]
@@ -29,12 +32,14 @@ pub enum Security {
     #[default]
     Unset,
     PlainText,
-    Tls(Box<ClientTlsConfig>),
+    Tls(Credentials),
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
+    tls: Option<Files>,
+    #[serde(default)]
     sites: BTreeMap<String, Entry>,
 }
 
@@ -43,23 +48,28 @@ struct File {
 struct Entry {
     address: String,
     bandwidth: Option<String>,
+    certified_name: Option<String>,
 }
 
 impl Federation {
-    /// The members that a federation file lists.
-    pub fn read_members(path: &Path) -> Result<BTreeMap<String, Member>> {
-        let read = || -> Result<_, String> {
-            let text = fedra_common::format::read_text(path).map_err(|error| error.to_string())?;
-            let file: File = toml::from_str(&text).map_err(|error| error.to_string())?;
-            let members = file.sites.into_iter().map(|(name, Entry { address, bandwidth })| {
-                let bandwidth = bandwidth.map(|rate| {
-                    parse_rate(&rate).ok_or(format!("site {name}: {rate:?} is not a bandwidth such as \"5 MB/s\""))
-                });
-                Ok((name, Member { address, bandwidth: bandwidth.transpose()? }))
-            });
-            members.collect()
+    /// A federation file. With `insecure`, its certificates are left unread.
+    pub fn read(path: &Path, insecure: bool) -> Result<Self> {
+        let read = || {
+            let text = fedra_common::format::read_text(path).map_err(|error| usage(error.to_string()))?;
+            let file: File = toml::from_str(&text).map_err(|error| usage(error.to_string().trim_end()))?;
+            let mut members = BTreeMap::new();
+            for (name, entry) in file.sites {
+                let member = entry.member(&name, &members).map_err(|error| error.within(format!("site {name:?}")))?;
+                members.insert(name, member);
+            }
+            let security = match file.tls {
+                _ if insecure => Security::PlainText,
+                Some(files) => Security::Tls(files.load(path)?),
+                None => Security::Unset,
+            };
+            Ok(Self { members, security })
         };
-        read().map_err(|cause| Error::new(ErrorKind::Usage, cause.trim_end()).within(path.display()))
+        read().map_err(|error: Error| error.within(path.display()))
     }
 
     /// The member with this name or address, or else a site that is known by its address alone.
@@ -67,9 +77,42 @@ impl Federation {
         let by_address = || self.members.iter().find(|(_, member)| member.address == name_or_address);
         match self.members.get_key_value(name_or_address).or_else(by_address) {
             Some((name, member)) => (name.clone(), member.clone()),
-            None => (name_or_address.into(), Member { address: name_or_address.into(), bandwidth: None }),
+            None => {
+                let stranger = Member { address: name_or_address.into(), bandwidth: None, certified_name: None };
+                (name_or_address.into(), stranger)
+            }
         }
     }
+}
+
+impl Entry {
+    fn member(self, name: &str, others: &BTreeMap<String, Member>) -> Result<Member> {
+        let Self { address, bandwidth, certified_name } = self;
+        if host(&address).is_none() {
+            return Err(usage(format!("the address {address:?} is not HOST:PORT")));
+        }
+        let certified_name = Some(certified_name.unwrap_or_else(|| name.into()));
+        let is_same = |other: &Member| other.address == address || other.certified_name == certified_name;
+        if let Some((other, _)) = others.iter().find(|(_, other)| is_same(other)) {
+            let cause = format!("it has the same address or certified name as site {other:?}");
+            return Err(usage(cause).with_help("list each site once, or its rows would count twice"));
+        }
+        let rate = |rate: String| {
+            parse_rate(&rate).ok_or_else(|| usage(format!("{rate:?} is not a bandwidth such as \"5 MB/s\"")))
+        };
+        Ok(Member { address, bandwidth: bandwidth.map(rate).transpose()?, certified_name })
+    }
+}
+
+/// Of `HOST:PORT` or `[IPV6]:PORT`.
+pub fn host(address: &str) -> Option<&str> {
+    let (host, port) = address.rsplit_once(':')?;
+    let is_valid = !host.is_empty() && !host.contains('@') && port.parse::<u16>().is_ok();
+    (is_valid && address.parse::<Authority>().is_ok()).then(|| host.trim_matches(['[', ']']))
+}
+
+fn usage(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Usage, message)
 }
 
 /// The `B` must be a capital, since `Mb/s` would mean bits.

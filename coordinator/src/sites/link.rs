@@ -4,26 +4,31 @@ use std::time::{Duration, Instant};
 
 use fedra_common::udf::{Reply, Request};
 use fedra_common::{Error, ErrorKind, Result, wire};
+use fedra_identity::{Fault, Peer};
 use fedra_proto::site_client::SiteClient;
 use fedra_proto::{self as proto, FromSite, Hello, ToSite, Welcome, from_site, to_site};
 use prost::Message;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
-use tonic::transport::Endpoint;
 
-use super::Security;
+use super::dial::{Dialled, dial};
+use super::{Member, Security};
 
 /// How long the end of a job waits for a site to take in its Close. If that is lost, the lease runs out.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub struct Link {
     pub welcome: Welcome,
+    /// None in plain text.
+    #[allow(dead_code)]
+    pub peer: Option<Peer>,
     /// How long the greeting took: a first measure of the round trip.
     pub greeting: Duration,
     outbox: mpsc::Sender<ToSite>,
     inbox: Streaming<FromSite>,
     requests: u64,
+    fault: Fault,
 }
 
 /// What came of one request.
@@ -36,18 +41,21 @@ pub struct Exchange {
 }
 
 impl Link {
-    pub async fn connect(address: &str, security: &Security, hello: Hello) -> Result<Self> {
-        let connecting =
-            tokio::time::timeout(proto::GREETING_TIMEOUT, Self::greet(endpoint(address, security)?, hello));
+    pub async fn connect(member: &Member, security: &Security, hello: Hello) -> Result<Self> {
+        let connect = async {
+            let dialled = dial(member, security).await?;
+            let fault = dialled.fault.clone();
+            Self::greet(dialled, hello).await.map_err(|error| fault.get().cloned().unwrap_or(error))
+        };
         let silent = || unavailable(format!("no answer within {} seconds", proto::GREETING_TIMEOUT.as_secs()));
-        connecting.await.unwrap_or_else(|_| Err(silent())).map_err(|error| {
-            let help = format!("check that `fedra worker` runs at {address}, and that this machine can reach it");
-            if error.kind == ErrorKind::Refused { error } else { error.within("cannot connect").with_help(help) }
+        let outcome = tokio::time::timeout(proto::GREETING_TIMEOUT, connect).await;
+        outcome.unwrap_or_else(|_| Err(member.unreachable(silent()))).map_err(|error| match error.kind {
+            ErrorKind::Unavailable => error.within("cannot connect"),
+            _ => error,
         })
     }
 
-    async fn greet(endpoint: Endpoint, hello: Hello) -> Result<Self> {
-        let channel = endpoint.connect().await.map_err(|cause| unavailable(root_cause(&cause)))?;
+    async fn greet(Dialled { channel, peer, fault }: Dialled, hello: Hello) -> Result<Self> {
         let (outbox, queued) = mpsc::channel(4);
         outbox.try_send(ToSite { message: Some(to_site::Message::Hello(hello)) }).expect("the queue is empty");
         let started = Instant::now();
@@ -55,7 +63,7 @@ impl Link {
         let mut inbox = client.session(ReceiverStream::new(queued)).await.map_err(from_status)?.into_inner();
         match inbox.message().await.map_err(from_status)? {
             Some(FromSite { message: Some(from_site::Message::Welcome(welcome)) }) => {
-                Ok(Self { welcome, greeting: started.elapsed(), outbox, inbox, requests: 0 })
+                Ok(Self { welcome, peer, greeting: started.elapsed(), outbox, inbox, requests: 0, fault })
             }
             _ => Err(unavailable("it does not answer as a fedra worker")),
         }
@@ -74,8 +82,9 @@ impl Link {
         }
         let mut arriving: Option<wire::Arriving<Reply>> = None;
         let reply = loop {
-            let message =
-                self.inbox.message().await.map_err(|status| from_status(status).within("the connection was lost"))?;
+            let message = self.inbox.message().await.map_err(|status| {
+                self.fault.get().cloned().unwrap_or_else(|| from_status(status)).within("the connection was lost")
+            })?;
             let message = message.ok_or_else(|| unavailable("it closed the connection"))?;
             bytes_received += message.encoded_len();
             match (message.message, &mut arriving) {
@@ -101,29 +110,7 @@ impl Link {
     }
 }
 
-fn endpoint(address: &str, security: &Security) -> Result<Endpoint> {
-    let scheme = if matches!(security, Security::Tls(_)) { "https" } else { "http" };
-    let endpoint =
-        Endpoint::from_shared(format!("{scheme}://{address}")).ok().filter(|endpoint| endpoint.uri().port().is_some());
-    let endpoint = endpoint
-        .ok_or_else(|| Error::invalid("this is neither HOST:PORT nor the name of a site in the federation"))?
-        .initial_stream_window_size(proto::STREAM_WINDOW_BYTES)
-        .initial_connection_window_size(proto::CONNECTION_WINDOW_BYTES)
-        .max_frame_size(proto::MAX_FRAME_BYTES)
-        .http2_keep_alive_interval(proto::PING_INTERVAL)
-        .keep_alive_timeout(proto::PING_TIMEOUT)
-        .keep_alive_while_idle(true);
-    match security {
-        Security::Unset => Err(Error::new(ErrorKind::Usage, "this run has no certificates, so it connects to nothing")
-            .with_help("for a trial in plain text, add `--insecure`")),
-        Security::PlainText => Ok(endpoint),
-        Security::Tls(tls) => {
-            endpoint.tls_config((**tls).clone()).map_err(|cause| Error::new(ErrorKind::Usage, root_cause(&cause)))
-        }
-    }
-}
-
-fn unavailable(message: impl Into<String>) -> Error {
+pub fn unavailable(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Unavailable, message)
 }
 
@@ -133,12 +120,15 @@ pub fn breach(error: Error) -> Error {
 }
 
 fn from_status(status: tonic::Status) -> Error {
-    let kind =
-        if status.code() == tonic::Code::ResourceExhausted { ErrorKind::Refused } else { ErrorKind::Unavailable };
+    let kind = match status.code() {
+        tonic::Code::ResourceExhausted | tonic::Code::PermissionDenied => ErrorKind::Refused,
+        tonic::Code::Unimplemented => return unavailable("it does not answer as a fedra worker"),
+        _ => ErrorKind::Unavailable,
+    };
     Error::new(kind, std::error::Error::source(&status).map_or_else(|| status.message().into(), root_cause))
 }
 
 /// The outer layers only say "transport error".
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }

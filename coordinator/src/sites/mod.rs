@@ -1,5 +1,6 @@
 //! A job's sessions with its sites. Everything async ends here: callers see blocking rounds.
 
+mod dial;
 mod federation;
 mod link;
 mod measure;
@@ -47,12 +48,9 @@ impl<'a> Sites<'a> {
             Some(reactor) => reactor,
             unstarted => unstarted.insert(Reactor::start()?),
         };
-        let dial = |member: &&'_ Member| {
-            let (address, security, hello) = (member.address.clone(), &self.federation.security, self.hello.clone());
-            async move { Link::connect(&address, security, hello).await }
-        };
+        let dial = |member| Link::connect(member, &self.federation.security, self.hello.clone());
         let mut failures = Vec::new();
-        for ((name, member), link) in new.iter().zip(reactor.block_on(join_all(new.values().map(dial)))) {
+        for ((name, member), link) in new.iter().zip(reactor.block_on(join_all(new.values().copied().map(dial)))) {
             let mut profile = SiteProfile { name: name.to_string(), ..graph.sites[fedra_planner::HERE].clone() };
             match link {
                 Ok(link) => {

@@ -1,0 +1,94 @@
+//! A federation's authority: the key that signs its members' certificates.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use fedra_common::{Error, Result};
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose, PublicKeyData, SerialNumber,
+};
+use time::{Duration, OffsetDateTime};
+use tokio_rustls::rustls::pki_types::CertificateDer;
+
+use crate::credentials::Loaded;
+use crate::{Credentials, Role, usage};
+
+/// Certificates start this long before they are made, since clocks differ.
+const CLOCK_SKEW: Duration = Duration::hours(1);
+
+pub struct Authority {
+    pub(crate) issuer: Issuer<'static, KeyPair>,
+    pub(crate) certificate: CertificateDer<'static>,
+}
+
+/// What a member's certificate is to say.
+pub struct Grant {
+    pub role: Role,
+    pub name: String,
+    /// Host names and IP addresses, for peers that know the member only by those.
+    pub hosts: Vec<String>,
+    pub valid: Range<OffsetDateTime>,
+}
+
+impl Grant {
+    pub fn new(role: Role, name: &str, days: u16) -> Self {
+        Self { role, name: name.into(), hosts: Vec::new(), valid: from_now(days) }
+    }
+}
+
+impl Authority {
+    /// Also returns its certificate, for members to trust.
+    pub fn new(name: &str, days: u16) -> Result<(Self, rcgen::Certificate)> {
+        // No two share a name, so that messages can tell them apart.
+        let mut params = params(&format!("{name} {:08x}", rand::random::<u32>()), from_now(days));
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        let key = new_key()?;
+        let certificate = params.self_signed(&key).map_err(unmade)?;
+        Ok((Self { issuer: Issuer::new(params, key), certificate: certificate.der().clone() }, certificate))
+    }
+
+    pub fn certify(&self, grant: &Grant, key: &impl PublicKeyData) -> Result<rcgen::Certificate> {
+        let mut params = params(&grant.name, grant.valid.clone());
+        params.distinguished_name.push(DnType::OrganizationalUnitName, grant.role.unit());
+        params.subject_alt_names = CertificateParams::new(grant.hosts.clone()).map_err(unmade)?.subject_alt_names;
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        // Any member may listen or dial.
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        params.use_authority_key_identifier_extension = true;
+        params.signed_by(key, &self.issuer).map_err(unmade)
+    }
+
+    /// With a new key that is never written down.
+    pub fn credentials(&self, grant: &Grant) -> Result<Credentials> {
+        let key = new_key()?;
+        let (authorities, chain) = (vec![self.certificate.clone()], vec![self.certify(grant, &key)?.into()]);
+        Loaded::new(authorities, chain, key.into(), Vec::new(), BTreeMap::new()).map(Credentials::fixed)
+    }
+}
+
+/// ECDSA on P-256.
+pub fn new_key() -> Result<KeyPair> {
+    KeyPair::generate().map_err(unmade)
+}
+
+pub(crate) fn params(name: &str, valid: Range<OffsetDateTime>) -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    (params.not_before, params.not_after) = (valid.start, valid.end);
+    // The default depends on the key alone, which a renewed certificate shares with the old one.
+    params.serial_number = Some(SerialNumber::from_slice(&rand::random_range(1u128 << 126..1 << 127).to_be_bytes()));
+    params
+}
+
+pub(crate) fn from_now(days: u16) -> Range<OffsetDateTime> {
+    let now = OffsetDateTime::now_utc();
+    now - CLOCK_SKEW..now + Duration::days(days.into())
+}
+
+pub(crate) fn unmade(cause: rcgen::Error) -> Error {
+    usage(format!("cannot make the certificate: {cause}"))
+}

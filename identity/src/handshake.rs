@@ -1,0 +1,126 @@
+//! Begins a connection from either end. Without credentials it is plain text, and has no peer.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use fedra_common::{Error, Result};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::time::timeout;
+use tokio_rustls::rustls::sign::SingleCertAndKey;
+use tokio_rustls::rustls::version::TLS13;
+use tokio_rustls::rustls::{ClientConfig, CommonState, ServerConfig};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use crate::connection::{Connection, Io, Standing, is_tls};
+use crate::verify::{PROVIDER, Side, Verifier, no_host};
+use crate::{Credentials, Expected, Peer, explain};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How long a refused peer has to read why.
+const LINGER: Duration = Duration::from_secs(1);
+
+const HTTP2: &[u8] = b"h2";
+
+/// What an HTTP/2 server says first, and TLS never does.
+const EMPTY_SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
+
+/// Returns once the other end has sent its first byte, as either end of HTTP/2 does unasked. Until then a TLS 1.3
+/// client cannot know that its certificate was accepted.
+pub async fn dial(io: impl Io, credentials: Option<&Credentials>, expected: &Expected) -> Result<Connection> {
+    let Some(credentials) = credentials else { return Ok(Connection::plain(io)) };
+    let handshake = Handshake::new(credentials, Side::Accepted, expected);
+    let mut config = ClientConfig::builder_with_provider(PROVIDER.clone())
+        .with_protocol_versions(&[&TLS13])
+        .expect("the provider has TLS 1.3")
+        .dangerous()
+        .with_custom_certificate_verifier(handshake.verifier.clone())
+        .with_client_cert_resolver(handshake.own());
+    config.alpn_protocols = vec![HTTP2.into()];
+    in_time(async {
+        let mut tls = match TlsConnector::from(Arc::new(config)).connect(no_host(), io).into_fallible().await {
+            Ok(tls) => tls,
+            Err((cause, io)) => return hang_up(io, &[], handshake.explain(&cause)).await,
+        };
+        tls.fill_buf().await.map_err(|cause| handshake.explain(&cause))?;
+        let (peer, standing) = handshake.finish(tls.get_ref().1)?;
+        Ok(Connection::secure(tls, peer, standing))
+    })
+    .await
+}
+
+pub async fn accept(io: impl Io, credentials: Option<&Credentials>, expected: &Expected) -> Result<Connection> {
+    let Some(credentials) = credentials else { return in_time(accept_plain(io)).await };
+    let handshake = Handshake::new(credentials, Side::Dialled, expected);
+    // Each connection has a configuration of its own, so none resumes a session and skips the checks.
+    let mut config = ServerConfig::builder_with_provider(PROVIDER.clone())
+        .with_protocol_versions(&[&TLS13])
+        .expect("the provider has TLS 1.3")
+        .with_client_cert_verifier(handshake.verifier.clone())
+        .with_cert_resolver(handshake.own());
+    (config.alpn_protocols, config.send_tls13_tickets) = (vec![HTTP2.into()], 0);
+    in_time(async {
+        match TlsAcceptor::from(Arc::new(config)).accept(io).into_fallible().await {
+            Ok(tls) => {
+                let (peer, standing) = handshake.finish(tls.get_ref().1)?;
+                Ok(Connection::secure(tls, peer, standing))
+            }
+            Err((cause, io)) => hang_up(io, &[], handshake.explain(&cause)).await,
+        }
+    })
+    .await
+}
+
+async fn accept_plain(io: impl Io) -> Result<Connection> {
+    let mut io = BufReader::with_capacity(1, io);
+    if is_tls(io.fill_buf().await.map_err(|cause| explain::hung_up(&cause))?) {
+        return hang_up(io, &EMPTY_SETTINGS, explain::speaks_tls()).await;
+    }
+    Ok(Connection::plain(io))
+}
+
+struct Handshake<'a> {
+    credentials: &'a Credentials,
+    verifier: Arc<Verifier>,
+}
+
+impl<'a> Handshake<'a> {
+    fn new(credentials: &'a Credentials, side: Side, expected: &Expected) -> Self {
+        let (loaded, expected) = (credentials.current(), expected.clone());
+        Self { credentials, verifier: Arc::new(Verifier { loaded, side, expected, verdict: OnceLock::new() }) }
+    }
+
+    fn own(&self) -> Arc<SingleCertAndKey> {
+        Arc::new(self.verifier.loaded.key.clone().into())
+    }
+
+    fn explain(&self, cause: &std::io::Error) -> Error {
+        match self.verifier.verdict.get() {
+            Some(Err(refusal)) => refusal.clone(),
+            _ => explain::broken(cause, &self.verifier.loaded.own),
+        }
+    }
+
+    fn finish(&self, tls: &CommonState) -> Result<(Peer, Standing)> {
+        let (peer, chain) = self.verifier.verdict.get().zip(tls.peer_certificates()).ok_or_else(explain::malformed)?;
+        Ok((peer.clone()?, Standing::new(self.credentials.clone(), &self.verifier, chain.to_vec())))
+    }
+}
+
+async fn in_time(handshake: impl Future<Output = Result<Connection>>) -> Result<Connection> {
+    timeout(HANDSHAKE_TIMEOUT, handshake).await.unwrap_or_else(|_| {
+        let cause = format!("it did not finish the handshake within {} seconds", HANDSHAKE_TIMEOUT.as_secs());
+        Err(explain::untrusted(cause, "check that the other end is fedra, and that no firewall holds its traffic"))
+    })
+}
+
+/// Closing a socket that has unread bytes resets it, and the reset can overtake the alert that says why.
+async fn hang_up(mut io: impl Io, last_words: &[u8], error: Error) -> Result<Connection> {
+    let drain = async {
+        io.write_all(last_words).await?;
+        io.shutdown().await?;
+        tokio::io::copy(&mut io, &mut tokio::io::sink()).await
+    };
+    drop(timeout(LINGER, drain).await);
+    Err(error)
+}

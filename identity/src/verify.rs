@@ -1,0 +1,217 @@
+//! Decides whether a certificate is the expected peer's. rustls checks the chain, dates and revocation; the role and
+//! name are checked here, within the handshake, so that a refused peer gets an alert that tells it why.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use fedra_common::{Error, Result};
+use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use tokio_rustls::rustls::client::{WebPkiServerVerifier, verify_server_name};
+use tokio_rustls::rustls::crypto::{CryptoProvider, aws_lc_rs};
+use tokio_rustls::rustls::pki_types::{CertificateDer, CertificateRevocationListDer, ServerName, UnixTime};
+use tokio_rustls::rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use tokio_rustls::rustls::server::{ParsedCertificate, WebPkiClientVerifier};
+use tokio_rustls::rustls::{
+    self, CertificateError, DigitallySignedStruct, DistinguishedName, RootCertStore, SignatureScheme,
+};
+
+use crate::credentials::Loaded;
+use crate::{Certificate, Peer, Role, explain, usage};
+
+pub static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(aws_lc_rs::default_provider()));
+
+/// rustls asks for a host name, but a member is known by its own name wherever it runs. This one is never sent.
+pub fn no_host() -> ServerName<'static> {
+    std::net::Ipv4Addr::UNSPECIFIED.into()
+}
+
+/// Who may be at the other end.
+#[derive(Clone, Debug)]
+pub struct Expected {
+    pub roles: &'static [Role],
+    pub named: Named,
+}
+
+#[derive(Clone, Debug)]
+pub enum Named {
+    Anyone,
+    Member(String),
+    /// Any member whose certificate covers this host name or IP address.
+    Host(String),
+}
+
+/// What the other end did to begin the connection.
+#[derive(Clone, Copy, Debug)]
+pub enum Side {
+    Dialled,
+    Accepted,
+}
+
+#[derive(Debug)]
+pub struct Trust {
+    of_diallers: Arc<dyn ClientCertVerifier>,
+    of_acceptors: Arc<WebPkiServerVerifier>,
+    roles: BTreeMap<String, Role>,
+}
+
+impl Trust {
+    pub fn new(
+        authorities: Vec<CertificateDer<'static>>,
+        intermediates: &[CertificateDer<'static>],
+        revoked: Vec<CertificateRevocationListDer<'static>>,
+        roles: BTreeMap<String, Role>,
+    ) -> Result<Self> {
+        check_issuers(&revoked, authorities.iter().chain(intermediates))?;
+        let mut roots = RootCertStore::empty();
+        for authority in authorities {
+            roots.add(authority).map_err(|cause| usage(format!("`authority` cannot be used: {cause}")))?;
+        }
+        let roots = Arc::new(roots);
+        let unusable = |cause| usage(format!("`revoked` cannot be used: {cause}"));
+        // An authority that has no list has revoked nothing.
+        let of_diallers = WebPkiClientVerifier::builder_with_provider(roots.clone(), PROVIDER.clone());
+        let of_diallers = of_diallers.with_crls(revoked.clone()).allow_unknown_revocation_status().build();
+        let of_acceptors = WebPkiServerVerifier::builder_with_provider(roots, PROVIDER.clone());
+        let of_acceptors = of_acceptors.with_crls(revoked).allow_unknown_revocation_status().build();
+        Ok(Self { of_diallers: of_diallers.map_err(unusable)?, of_acceptors: of_acceptors.map_err(unusable)?, roles })
+    }
+
+    /// On refusal, the error for rustls to make an alert from, and the one for this end's user.
+    pub fn check(
+        &self,
+        side: Side,
+        expected: &Expected,
+        own: &CertificateDer,
+        intermediates: &[CertificateDer],
+    ) -> Result<Peer, Box<(rustls::Error, Error)>> {
+        let refuse = |alert: CertificateError, error| Box::new((alert.into(), error));
+        let claims =
+            Certificate::parse(own).map_err(|_| refuse(CertificateError::BadEncoding, explain::malformed()))?;
+        let now = UnixTime::now();
+        let vouched = match side {
+            Side::Dialled => self.of_diallers.verify_client_cert(own, intermediates, now).map(drop),
+            Side::Accepted => match self.of_acceptors.verify_server_cert(own, intermediates, &no_host(), &[], now) {
+                // The host is the last thing that rustls checks.
+                Err(rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. })) => Ok(()),
+                outcome => outcome.map(drop),
+            },
+        };
+        vouched.map_err(|cause| Box::new((cause.clone(), explain::not_vouched_for(&claims, cause))))?;
+
+        let role = claims.role.or(self.roles.get(&claims.name).copied());
+        let Some(role) = role.filter(|role| expected.roles.contains(role)) else {
+            let error = explain::wrong_role(&claims, role, expected.roles);
+            return Err(refuse(CertificateError::ApplicationVerificationFailure, error));
+        };
+        let is_named = match &expected.named {
+            Named::Anyone => !claims.name.is_empty(),
+            Named::Member(name) => claims.name == *name,
+            Named::Host(host) => covers(own, host),
+        };
+        if !is_named {
+            return Err(refuse(CertificateError::NotValidForName, explain::wrong_name(&claims, &expected.named)));
+        }
+        Ok(Peer { name: claims.name, role, expires: claims.expires })
+    }
+}
+
+fn covers(certificate: &CertificateDer, host: &str) -> bool {
+    let parsed = ParsedCertificate::try_from(certificate).ok().zip(ServerName::try_from(host).ok());
+    parsed.is_some_and(|(certificate, host)| verify_server_name(&certificate, &host).is_ok())
+}
+
+/// rustls would pass over a stranger's list, and an authority's second one, without a word.
+fn check_issuers<'a>(
+    lists: &[CertificateRevocationListDer],
+    known: impl Iterator<Item = &'a CertificateDer<'static>>,
+) -> Result<()> {
+    let mut without_list: HashSet<_> = known.filter_map(|der| Some(Certificate::parse(der).ok()?.subject)).collect();
+    for list in lists {
+        let (_, list) = x509_parser::parse_x509_crl(list).map_err(|_| usage("`revoked` is malformed"))?;
+        if !without_list.remove(list.issuer().as_raw()) {
+            let issuer = list.issuer().to_string();
+            return Err(usage(format!("`revoked` has a list from {issuer:?} that would have no effect"))
+                .with_help("it may hold one list, the latest, from each authority in `authority` or `certificate`"));
+        }
+    }
+    Ok(())
+}
+
+/// Serves one handshake, and keeps its verdict.
+#[derive(Debug)]
+pub struct Verifier {
+    pub loaded: Arc<Loaded>,
+    pub side: Side,
+    pub expected: Expected,
+    pub verdict: OnceLock<Result<Peer>>,
+}
+
+type Verified<T> = Result<T, rustls::Error>;
+
+impl Verifier {
+    fn verify(&self, own: &CertificateDer, intermediates: &[CertificateDer]) -> Verified<()> {
+        let verdict = self.loaded.trust.check(self.side, &self.expected, own, intermediates);
+        self.verdict.get_or_init(|| verdict.clone().map_err(|refusal| refusal.1));
+        verdict.map(drop).map_err(|refusal| refusal.0)
+    }
+}
+
+/// The half of rustls's two traits that is the same in both.
+macro_rules! signatures {
+    () => {
+        fn verify_tls12_signature(
+            &self,
+            _: &[u8],
+            _: &CertificateDer<'_>,
+            _: &DigitallySignedStruct,
+        ) -> Verified<HandshakeSignatureValid> {
+            Err(rustls::PeerIncompatible::Tls12NotOffered.into())
+        }
+
+        fn verify_tls13_signature(
+            &self,
+            message: &[u8],
+            own: &CertificateDer<'_>,
+            signature: &DigitallySignedStruct,
+        ) -> Verified<HandshakeSignatureValid> {
+            rustls::crypto::verify_tls13_signature(message, own, signature, &PROVIDER.signature_verification_algorithms)
+        }
+
+        fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+            PROVIDER.signature_verification_algorithms.supported_schemes()
+        }
+    };
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Verified<ServerCertVerified> {
+        self.verify(own, intermediates).map(|()| ServerCertVerified::assertion())
+    }
+
+    signatures!();
+}
+
+impl ClientCertVerifier for Verifier {
+    /// None, so that a peer from another authority shows its certificate and can be told what is wrong with it.
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Verified<ClientCertVerified> {
+        self.verify(own, intermediates).map(|()| ClientCertVerified::assertion())
+    }
+
+    signatures!();
+}
