@@ -1,7 +1,7 @@
 //! What a value would tell of a site's records. A worker applies these rules to the ops that it ran itself; the
 //! planner applies them only to avoid asking for what would be refused.
 
-use crate::op::{Axis, Generator, Op, Over};
+use crate::op::{Axis, Generator, Op, Over, Sweep};
 use crate::{Error, ErrorKind, Matrix, Result, Shape};
 
 /// What may leave a site.
@@ -138,7 +138,7 @@ impl Exposure {
             Op::Generate { generator: Generator::Random { .. }, .. } => Self::RECORDS,
             Op::Generate { .. } => Self::of_shape(shape),
             Op::Map(_) | Op::Slice(..) | Op::Reverse(_) => inputs[0],
-            Op::Zip(_) | Op::Select | Op::Filter { .. } | Op::Numbers { .. } => cellwise()?,
+            Op::Zip(_) | Op::Select | Op::Probability(_) | Op::Filter { .. } | Op::Numbers { .. } => cellwise()?,
             Op::Search { .. } => inputs[1].may_leave().map(|()| inputs[0])?,
             Op::Reduce(_, Over::Rows) => Self { rows: Role::Uniform, ..cellwise()? },
             Op::Reduce(_, Over::Cols) => Self { cols: Role::Uniform, ..cellwise()? },
@@ -170,6 +170,14 @@ impl Exposure {
                 inputs[2..].iter().try_for_each(|searches| searches.may_leave())?;
                 Self { rows: joined(cols), cols: Role::Chosen }
             }
+            Op::Sweep(sweep, _) if sweep.takes_filters() => {
+                inputs[1].may_leave()?;
+                Self { rows: inputs[0].rows, cols: joined(cols) }
+            }
+            Op::Sweep(Sweep::FilterGradient, _) => {
+                aligned(rows).map(|_| Self { rows: joined(cols), cols: Role::Chosen })?
+            }
+            Op::Sweep(..) => Self { rows: aligned(rows)?, cols: joined(cols) },
             Op::Algebra(_) | Op::Order { .. } | Op::Narrow { .. } => {
                 inputs.iter().try_for_each(|input| input.may_leave())?;
                 Self::of_shape(shape)

@@ -1,8 +1,8 @@
 //! Partial results of reducing ops. Blocks, threads and sites all merge through this one type, and its state, a
 //! small matrix, is exactly what leaves a site.
 
-use crate::kernel::{cross, fold, moments};
-use crate::op::{Op, Over, Reduction};
+use crate::kernel::{cross, fold, moments, window};
+use crate::op::{Op, Over, Reduction, Sweep, Window};
 use crate::{Dense, Matrix, Result, Shape, bail, ensure};
 
 #[derive(Clone, Copy, Debug)]
@@ -12,6 +12,7 @@ enum Kind {
     Cross {
         symmetric: bool,
     },
+    FilterGradient(Window),
     /// A matrix that its kernel makes from a whole range, and that adds up.
     Counts,
 }
@@ -24,6 +25,7 @@ impl Kind {
             Op::Reduce(reduction @ (Mean | Variance | Moments | Covariance), over) => Self::Moments(reduction, over),
             Op::Cross { symmetric } => Self::Cross { symmetric },
             Op::Table(_) | Op::Histogram { .. } => Self::Counts,
+            Op::Sweep(Sweep::FilterGradient, window) => Self::FilterGradient(window),
             _ => bail!("`{op}` has no partial result"),
         })
     }
@@ -43,7 +45,7 @@ impl Partial {
         let state = match kind {
             Kind::Fold(reduction, _) => fold::empty(reduction, result.cols)?.into(),
             Kind::Moments(..) => Dense::filled(Self::state_shape(op, result), 0.0)?.into(),
-            Kind::Cross { .. } => cross::empty(result)?,
+            Kind::Cross { .. } | Kind::FilterGradient(_) => cross::empty(result)?,
             Kind::Counts => Matrix::zeros(result)?,
         };
         Ok(Self { kind, result, state })
@@ -54,7 +56,7 @@ impl Partial {
         match Kind::of(op) {
             Ok(Kind::Fold(..)) => result.with_rows(2),
             Ok(Kind::Moments(reduction, _)) => result.with_rows(moments::fields(reduction)),
-            Ok(Kind::Cross { .. } | Kind::Counts) | Err(_) => result,
+            Ok(Kind::Cross { .. } | Kind::FilterGradient(_) | Kind::Counts) | Err(_) => result,
         }
     }
 
@@ -64,6 +66,7 @@ impl Partial {
             Kind::Fold(reduction, over) => fold::update(reduction, over, self.state.cells_mut()?, inputs[0]),
             Kind::Moments(reduction, over) => moments::update(reduction, over, self.state.cells_mut()?, inputs),
             Kind::Cross { symmetric } => cross::update(&mut self.state, inputs[0], inputs[1], symmetric),
+            Kind::FilterGradient(of) => window::add_filter_gradient(&mut self.state, of, inputs[0], inputs[1]),
             Kind::Counts => unreachable!("counts are not made in blocks"),
         }
     }
@@ -75,7 +78,7 @@ impl Partial {
         match self.kind {
             Kind::Fold(reduction, _) => fold::merge(reduction, self.state.cells_mut()?, next.to_dense()?.cells()),
             Kind::Moments(reduction, _) => moments::merge(reduction, self.state.cells_mut()?, next.to_dense()?.cells()),
-            Kind::Cross { .. } | Kind::Counts => cross::merge(&mut self.state, next)?,
+            Kind::Cross { .. } | Kind::FilterGradient(_) | Kind::Counts => cross::merge(&mut self.state, next)?,
         }
         Ok(())
     }
@@ -91,7 +94,7 @@ impl Partial {
                 Ok(moments::finish(reduction, &*self.state.to_dense()?, self.result)?.into())
             }
             Kind::Cross { symmetric: true } => cross::mirror(self.state),
-            Kind::Cross { symmetric: false } | Kind::Counts => Ok(self.state),
+            Kind::Cross { symmetric: false } | Kind::FilterGradient(_) | Kind::Counts => Ok(self.state),
         }
     }
 

@@ -128,4 +128,33 @@ builtins! {
     Solve "solve" "A, b" 1
     Inverse "inv | inverse" "A" 1
     Cholesky "cholesky" "A" 1
+    Det "det" "A" 1
+    SqrtMatrix "sqrtMatrixJava" "A" 1
+    Eigen "eigen" "A" 2
+    Svd "svd" "A" 3
+    Qr "qr" "A" 2
+    Lu "lu" "A" 3
+
+    Cdf "cdf" "target, dist, mean?, sd?, df?, df1?, df2?, rate?, lower.tail?" 1
+    Icdf "icdf" "target, dist, mean?, sd?, df?, df1?, df2?, rate?, lower.tail?" 1
+    Pnorm "pnorm" "target, mean?, sd?, lower.tail?" 1
+    Qnorm "qnorm" "target, mean?, sd?, lower.tail?" 1
+    Pt "pt" "target, df, lower.tail?" 1
+    Qt "qt" "target, df, lower.tail?" 1
+    Pchisq "pchisq" "target, df, lower.tail?" 1
+    Qchisq "qchisq" "target, df, lower.tail?" 1
+    Pf "pf" "target, df1, df2, lower.tail?" 1
+    Qf "qf" "target, df1, df2, lower.tail?" 1
+    Pexp "pexp" "target, rate?, lower.tail?" 1
+    Qexp "qexp" "target, rate?, lower.tail?" 1
+
+    Conv2d "conv2d" "input, filter, input_shape, filter_shape, stride?, padding?" 1
+    Conv2dBackwardFilter "conv2d_backward_filter" "input, dout, input_shape, filter_shape, stride?, padding?" 1
+    Conv2dBackwardData "conv2d_backward_data" "filter, dout, input_shape, filter_shape, stride?, padding?" 1
+    MaxPool "max_pool" "input, input_shape, pool_size, stride?, padding?" 1
+    AvgPool "avg_pool" "input, input_shape, pool_size, stride?, padding?" 1
+    MaxPoolBackward "max_pool_backward" "input, dout, input_shape, pool_size, stride?, padding?" 1
+    AvgPoolBackward "avg_pool_backward" "input, dout, input_shape, pool_size, stride?, padding?" 1
+    BiasAdd "bias_add" "input, bias" 1
+    BiasMultiply "bias_multiply" "input, bias" 1
 }

@@ -14,6 +14,7 @@ mod matvec;
 pub(crate) mod moments;
 mod numbers;
 mod pick;
+mod probability;
 mod product;
 mod rank;
 mod reshape;
@@ -21,10 +22,12 @@ mod scan;
 mod search;
 mod simd;
 mod sparse_zip;
+mod tails;
+pub(crate) mod window;
 
 pub use assign::assign;
 
-use crate::op::{Op, Over, Reduction};
+use crate::op::{Op, Over, Reduction, Sweep};
 use crate::partial::Partial;
 use crate::{Matrix, Result, Shape, levels};
 
@@ -41,7 +44,7 @@ pub(crate) fn run(op: &Op, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
         Op::Select => cellwise::select(inputs[0], inputs[1], inputs[2], shape),
         Op::Reduce(Reduction::Variance, Over::Cols) => moments::row_variances(inputs[0]),
         Op::Reduce(reduction, Over::Cols) => fold::rows(*reduction, inputs[0]),
-        Op::Reduce(_, Over::Rows | Over::All) | Op::Cross { .. } => {
+        Op::Reduce(_, Over::Rows | Over::All) | Op::Cross { .. } | Op::Sweep(Sweep::FilterGradient, _) => {
             let mut partial = Partial::new(op, shape)?;
             partial.update(inputs)?;
             Ok(partial.into_state())
@@ -66,6 +69,8 @@ pub(crate) fn run(op: &Op, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
         Op::Order { decreasing } => pick::order(inputs[0], *decreasing),
         Op::Histogram { byte } => rank::histogram(*byte, inputs, shape),
         Op::Narrow { byte } => rank::narrow(*byte, inputs[0], inputs[1], shape),
-        Op::Algebra(algebra) => algebra::run(*algebra, inputs),
+        Op::Algebra(algebra) => algebra::run(*algebra, inputs, shape),
+        Op::Probability(function) => probability::probability(*function, inputs, shape),
+        Op::Sweep(sweep, window) => window::sweep(*sweep, *window, inputs, shape),
     }
 }

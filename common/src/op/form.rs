@@ -20,6 +20,7 @@ impl Op {
             | Self::Map(_)
             | Self::Zip(_)
             | Self::Select
+            | Self::Probability(_)
             | Self::Reduce(_, Over::Cols)
             | Self::Product
             | Self::Slice(Axis::Cols, _)
@@ -35,6 +36,7 @@ impl Op {
             | Self::OneHot { .. } => Form::RowWise,
             Self::Reduce(_, Over::Rows | Over::All) | Self::Cross { .. } => Form::Reducing,
             Self::Table(_) | Self::Histogram { .. } | Self::Distinct => Form::Reducing,
+            Self::Sweep(sweep, _) => sweep.form(),
             Self::Transpose
             | Self::Scan(_, Axis::Rows)
             | Self::Reverse(Axis::Rows)
@@ -69,6 +71,7 @@ impl Op {
                 position == 0
             }
             _ if matches!(self, Self::Histogram { .. }) && position == 2 => false,
+            _ if matches!(self, Self::Sweep(sweep, _) if sweep.takes_filters()) => position == 0,
             _ => input.rows == rows_spanned,
         }
     }

@@ -3,17 +3,23 @@
 //! An op has four rules, each an exhaustive `match`: its [shape](Op::shape), how it divides over ranges of rows
 //! ([form](Op::form)), what it [discloses](crate::disclosure) and its [kernel](crate::kernel).
 
+mod algebra;
 mod cell;
 mod form;
+mod probability;
 mod shape;
+mod window;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
+pub use algebra::Algebra;
 pub use cell::{Binary, Unary};
 pub(crate) use cell::{BinaryLoop, UnaryLoop, max, min};
 pub use form::Form;
+pub use probability::{Law, Probability};
+pub use window::{Sweep, Window};
 
 use crate::Shape;
 
@@ -101,6 +107,10 @@ pub enum Op {
         byte: usize,
     },
     Algebra(Algebra),
+    /// The inputs are values or probabilities, then the law's parameters; stretched as for `Zip`.
+    Probability(Probability),
+    /// Convolution, pooling or one of their gradients.
+    Sweep(Sweep, Window),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -148,14 +158,6 @@ pub const KEY_BYTES: usize = 8;
 
 /// The width of the state of such a search.
 pub(crate) const SEARCH_FIELDS: usize = 4;
-
-/// Linear algebra on whole matrices, which only the coordinator runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Algebra {
-    Solve,
-    Inverse,
-    Cholesky,
-}
 
 /// A rule that gives each cell from its position alone, so that any site can make any range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -283,7 +285,11 @@ impl fmt::Display for Op {
             Self::Order { .. } => out.write_str("order"),
             Self::Histogram { .. } => out.write_str("rank counts"),
             Self::Narrow { .. } => out.write_str("narrow ranks"),
-            Self::Algebra(algebra) => out.write_str(&lower(algebra)),
+            Self::Algebra(algebra) => out.write_str(algebra.name()),
+            Self::Probability(Probability { law, inverse, .. }) => {
+                write!(out, "{} {}", law.name(), if *inverse { "icdf" } else { "cdf" })
+            }
+            Self::Sweep(sweep, _) => out.write_str(sweep.name()),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The shape of each op's result. Kernels rely on these checks, which a site repeats for every request.
 
-use super::{Algebra, Axis, Distribution, Generator, KEY_BYTES, Op, Over, Reduction, SEARCH_FIELDS, Scan};
+use super::{Axis, Distribution, Generator, KEY_BYTES, Op, Over, Reduction, SEARCH_FIELDS, Scan};
 use crate::matrix::MAX_DIMENSION;
 use crate::{Error, Result, Shape, bail, ensure};
 
@@ -105,7 +105,13 @@ impl Op {
                 let searches = if *byte == 0 { from.cells().saturating_mul(counts.rows) } else { counts.rows };
                 Shape::new(searches, if byte + 1 == KEY_BYTES { 1 } else { SEARCH_FIELDS })
             }
-            Self::Algebra(algebra) => self.solved(*algebra, inputs)?,
+            Self::Algebra(algebra) => algebra.shape(inputs)?,
+            Self::Probability(function) => {
+                let count = 1 + function.law.parameters().len();
+                ensure!(inputs.len() == count, "`{self}` takes {count} inputs, not {}", inputs.len());
+                self.stretched(inputs)?
+            }
+            Self::Sweep(sweep, window) => sweep.shape(*window, inputs)?,
         }
         .checked()
     }
@@ -170,22 +176,6 @@ impl Op {
             bail!("`{self}` cannot join a {first} matrix and a {other} matrix: their {} differ", across.noun());
         }
         Ok(axis.resize(first, inputs.iter().map(|&input| axis.length(input)).sum()))
-    }
-
-    fn solved(&self, algebra: Algebra, inputs: &[Shape]) -> Result<Shape> {
-        match algebra {
-            Algebra::Solve => {
-                let [a, b] = self.arity(inputs)?;
-                ensure!(a.rows == b.rows, "`solve` needs as many rows on the right as on the left, not {a} and {b}");
-                ensure!(a.rows >= a.cols, "a {a} system has more unknowns than equations");
-                Ok(Shape::new(a.cols, b.cols))
-            }
-            Algebra::Inverse | Algebra::Cholesky => {
-                let [a] = self.arity(inputs)?;
-                ensure!(a.rows == a.cols, "`{self}` needs a square matrix, not {a}");
-                Ok(a)
-            }
-        }
     }
 }
 

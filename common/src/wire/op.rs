@@ -5,7 +5,9 @@ use fedra_proto::op::Op as Wire;
 use fedra_proto::{self as proto, Plain};
 
 use super::present;
-use crate::op::{Axis, Binary, Distribution, Generator, Number, Op, Over, Reduction, Scan, Unary};
+use crate::op::{
+    Axis, Binary, Distribution, Generator, Law, Number, Op, Over, Probability, Reduction, Scan, Sweep, Unary, Window,
+};
 use crate::{Error, Result, Shape, bail};
 
 /// An enum that travels as the number of the protocol's variant of the same name.
@@ -31,6 +33,9 @@ macro_rules! mirror {
 
 mirror!(Axis, proto::Axis: Rows Cols);
 mirror!(Scan, proto::scan::Kind: Sum Product Min Max Recurrence);
+mirror!(Law, proto::probability::Law: Normal Student ChiSquared Fisher Exponential);
+mirror!(Sweep, proto::sweep::Kind:
+    Convolve FilterGradient DataGradient MaxPool MeanPool MaxPoolGradient MeanPoolGradient);
 mirror!(Over, proto::reduce::Over: Rows Cols All);
 mirror!(Reduction, proto::reduce::Reduction: Sum Product Min Max IndexMin IndexMax Mean Variance Moments Covariance);
 
@@ -71,6 +76,14 @@ pub fn encode(op: &Op) -> Result<proto::Op> {
         }
         Op::Band { from, to } => Wire::Band(proto::Band { from, to }),
         Op::Histogram { byte } => Wire::Histogram(byte as u32),
+        Op::Probability(Probability { law, inverse, upper }) => {
+            Wire::Probability(proto::Probability { law: law.number(), inverse, upper })
+        }
+        Op::Sweep(sweep, Window { channels, image, size, stride, padding }) => {
+            let [image, window, stride, padding] =
+                [image, size, stride, padding].map(|[height, width]| Some(proto::sweep::Extent { height, width }));
+            Wire::Sweep(proto::Sweep { kind: sweep.number(), channels, image, window, stride, padding })
+        }
         Op::Algebra(_) | Op::Order { .. } | Op::Narrow { .. } => bail!("only the coordinator runs `{op}`"),
     };
     Ok(proto::Op { op: Some(wire) })
@@ -105,6 +118,14 @@ pub fn decode(op: proto::Op) -> Result<Op> {
         Wire::Search(proto::Search { exact }) => Op::Search { exact },
         Wire::Numbers(it) => Op::Numbers { columns: Axis::from_number(it.columns)?, first: it.first as usize },
         Wire::Band(proto::Band { from, to }) => Op::Band { from, to },
+        Wire::Probability(proto::Probability { law, inverse, upper }) => {
+            Op::Probability(Probability { law: Law::from_number(law)?, inverse, upper })
+        }
+        Wire::Sweep(proto::Sweep { kind, channels, image, window, stride, padding }) => {
+            let [image, size, stride, padding] =
+                [image, window, stride, padding].map(Option::unwrap_or_default).map(|it| [it.height, it.width]);
+            Op::Sweep(Sweep::from_number(kind)?, Window { channels, image, size, stride, padding })
+        }
         Wire::Histogram(byte) => Op::Histogram { byte: byte as usize },
         Wire::OneHot(cols) => Op::OneHot { cols: cols as usize },
     })

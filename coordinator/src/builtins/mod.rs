@@ -1,12 +1,15 @@
 //! DML's built-in functions, each lowered to the engine's few ops.
 
+mod algebra;
 mod arrange;
 mod casts;
 mod cells;
+mod distributions;
 mod files;
 mod format;
 mod generate;
 mod groups;
+mod images;
 mod invocation;
 mod lists;
 mod output;
@@ -14,7 +17,7 @@ mod quantiles;
 mod rows;
 mod statistics;
 
-use fedra_common::op::{Algebra, Axis, Binary, Op, Over, Reduction, Scan, Unary};
+use fedra_common::op::{Algebra, Axis, Binary, Law, Op, Over, Reduction, Scan, Sweep, Unary};
 use fedra_dml::builtins::Builtin;
 
 pub use self::generate::{filled, sequence_length};
@@ -142,6 +145,35 @@ impl Invocation<'_, '_> {
             B::Solve => self.apply(Op::Algebra(Algebra::Solve)),
             B::Inverse => self.apply(Op::Algebra(Algebra::Inverse)),
             B::Cholesky => self.apply(Op::Algebra(Algebra::Cholesky)),
+            B::Det => self.determinant(),
+            B::SqrtMatrix => self.apply(Op::Algebra(Algebra::SquareRoot)),
+            B::Eigen => return self.decompose(Algebra::Eigen),
+            B::Svd => return self.decompose(Algebra::Svd),
+            B::Qr => return self.decompose(Algebra::Qr),
+            B::Lu => return self.decompose(Algebra::Lu),
+
+            B::Cdf => self.cdf(None),
+            B::Icdf => self.icdf(None),
+            B::Pnorm => self.cdf(Some(Law::Normal)),
+            B::Qnorm => self.icdf(Some(Law::Normal)),
+            B::Pt => self.cdf(Some(Law::Student)),
+            B::Qt => self.icdf(Some(Law::Student)),
+            B::Pchisq => self.cdf(Some(Law::ChiSquared)),
+            B::Qchisq => self.icdf(Some(Law::ChiSquared)),
+            B::Pf => self.cdf(Some(Law::Fisher)),
+            B::Qf => self.icdf(Some(Law::Fisher)),
+            B::Pexp => self.cdf(Some(Law::Exponential)),
+            B::Qexp => self.icdf(Some(Law::Exponential)),
+
+            B::Conv2d => self.sweep(Sweep::Convolve),
+            B::Conv2dBackwardFilter => self.sweep(Sweep::FilterGradient),
+            B::Conv2dBackwardData => self.sweep(Sweep::DataGradient),
+            B::MaxPool => self.sweep(Sweep::MaxPool),
+            B::AvgPool => self.sweep(Sweep::MeanPool),
+            B::MaxPoolBackward => self.sweep(Sweep::MaxPoolGradient),
+            B::AvgPoolBackward => self.sweep(Sweep::MeanPoolGradient),
+            B::BiasAdd => self.bias(Binary::Add),
+            B::BiasMultiply => self.bias(Binary::Multiply),
         };
         Ok(vec![result?])
     }

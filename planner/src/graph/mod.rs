@@ -329,7 +329,7 @@ fn lineage_of(recipe: &Recipe, map: &Option<FederationMap>) -> Lineage {
 
 /// The number of ops that make a value from generators and scalars alone, if they are few.
 fn symbolic_size(op: &Op, inputs: &[Rc<Node>], shape: Shape) -> Option<usize> {
-    let is_cheap = op.form() == Form::RowWise && *op != Op::Product;
+    let is_cheap = op.form() == Form::RowWise && !matches!(op, Op::Product | Op::Probability(_) | Op::Sweep(..));
     if !is_cheap
         || shape == Shape::SCALAR
         || !(inputs.is_empty() || inputs.iter().any(|input| input.symbolic().is_some()))

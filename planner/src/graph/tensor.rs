@@ -98,7 +98,7 @@ impl Graph {
     }
 
     /// `op` on the inputs, or else `mirrored` on their transposes, which gives the transpose of that.
-    pub(super) fn apply_either(&mut self, op: Op, mirrored: Op, inputs: &[Tensor]) -> Result<Tensor> {
+    pub fn apply_either(&mut self, op: Op, mirrored: Op, inputs: &[Tensor]) -> Result<Tensor> {
         if !orientation(inputs) {
             return self.apply(op, inputs);
         }

@@ -25,6 +25,11 @@ fn task_seconds(node: &Node, recipe: &Recipe, range: usize, task: &Task) -> f64 
         }
         Op::Cross { symmetric: true } => (read + written, stored(input(0)) * node.shape.cols as f64),
         Op::Algebra(_) => (read + written, 2.0 * stored(input(0)) * node.shape.rows as f64),
+        Op::Sweep(sweep, window) if !sweep.pools() => {
+            let filters = if sweep.takes_filters() { input(1).0.shape } else { node.shape };
+            let images = input(0).0.shape_of(input(0).1).rows;
+            (read + written, 2.0 * images as f64 * filters.cells() as f64 * window.positions() as f64)
+        }
         Op::Slice(Axis::Cols, _) => (written, 0.0),
         Op::Slice(Axis::Rows, _) | Op::Reshape(_) => (0.0, 0.0),
         Op::Bind(_) if task.inputs.len() == 1 => (0.0, 0.0),

@@ -41,7 +41,9 @@ pub fn follow(op: &Op, inputs: &[&Standing], shape: Shape) -> Result<Course> {
         |axis: Axis, origins: Option<Origins>| course.collapsed.extend(origins.map(|origins| (axis, origins)));
 
     course.origins = match op {
-        Op::Map(_) | Op::Zip(_) | Op::Select | Op::Band { .. } | Op::Numbers { .. } => cellwise(shape),
+        Op::Map(_) | Op::Zip(_) | Op::Select | Op::Probability(_) | Op::Band { .. } | Op::Numbers { .. } => {
+            cellwise(shape)
+        }
         Op::Search { .. } => first.origins.clone(),
         Op::Distinct => {
             AXES.into_iter().for_each(|axis| collapse(axis, first.origins(axis).cloned()));

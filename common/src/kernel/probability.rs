@@ -1,0 +1,90 @@
+//! Distribution functions and quantiles, cell by cell. A parameter or probability that is out of range gives NaN.
+
+use std::f64::consts::SQRT_2;
+
+use statrs::function::erf::erfc_inv;
+
+use super::tails::{self, Tails};
+use crate::op::{Law, Probability};
+use crate::{Dense, Matrix, Result, Shape};
+
+/// More degrees of freedom change no digit, so infinitely many are this many.
+const MAX_FREEDOM: f64 = 1e25;
+
+pub fn probability(function: Probability, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
+    let cells = Dense::from_fn(shape, |row, col| {
+        let [x, a, b] = [0, 1, 2].map(|position| {
+            inputs.get(position).map_or(1.0, |input| input.get(row % input.shape().rows, col % input.shape().cols))
+        });
+        of(function, x, a, b) + 0.0
+    });
+    Ok(cells?.into())
+}
+
+fn of(Probability { law, inverse, upper }: Probability, x: f64, a: f64, b: f64) -> f64 {
+    let is_valid = (a > 0.0 || law == Law::Normal) && b > 0.0 && !x.is_nan();
+    if !is_valid || (inverse && !(0.0..=1.0).contains(&x)) {
+        return f64::NAN;
+    }
+    let facing = |tails: Tails| if upper { tails.mirrored() } else { tails };
+    if inverse { quantile(law, facing(Tails::from_lower(x)), a, b) } else { facing(tails_at(law, x, a, b)).lower }
+}
+
+fn tails_at(law: Law, x: f64, a: f64, b: f64) -> Tails {
+    match law {
+        Law::Normal => tails::normal((x - a) / b),
+        Law::Student => {
+            let below = Tails::from_lower(absolute_student(x.abs(), a).upper / 2.0);
+            if x < 0.0 { below } else { below.mirrored() }
+        }
+        _ if x <= 0.0 => Tails::from_lower(0.0),
+        Law::ChiSquared => tails::gamma(a.min(MAX_FREEDOM) / 2.0, x / 2.0),
+        Law::Fisher => {
+            let (a, b) = (a.min(MAX_FREEDOM), b.min(MAX_FREEDOM));
+            tails::beta(a / 2.0, b / 2.0, a / b * x)
+        }
+        Law::Exponential => Tails { lower: -(-a * x).exp_m1(), upper: (-a * x).exp() },
+    }
+}
+
+/// The tails of the absolute value of a t variable.
+fn absolute_student(t: f64, freedom: f64) -> Tails {
+    // Past this the square may overflow, and the tail is a plain power.
+    const FAR: f64 = 1e100;
+    let freedom = freedom.min(MAX_FREEDOM);
+    if t > FAR {
+        return Tails::from_lower(absolute_student(FAR, freedom).upper * (FAR / t).powf(freedom)).mirrored();
+    }
+    tails::beta(0.5, freedom / 2.0, t * t / freedom)
+}
+
+fn quantile(law: Law, wanted: Tails, a: f64, b: f64) -> f64 {
+    let both_ends = 2.0 * wanted.lower.min(wanted.upper);
+    let signed = |distance: f64| distance.copysign(wanted.lower - wanted.upper);
+    match law {
+        Law::Normal => a + b * signed(SQRT_2 * erfc_inv(both_ends)),
+        Law::Student => signed(search(Tails::from_lower(both_ends).mirrored(), |t| absolute_student(t, a))),
+        Law::ChiSquared | Law::Fisher => search(wanted, |x| tails_at(law, x, a, b)),
+        Law::Exponential if wanted.lower < 0.5 => -(-wanted.lower).ln_1p() / a,
+        Law::Exponential => -wanted.upper.ln() / a,
+    }
+}
+
+/// The least value from zero up that has these tails. Doubles are ordered as their bits are, so halving the range
+/// of bits ends after 63 steps for any law.
+fn search(wanted: Tails, tails_at: impl Fn(f64) -> Tails) -> f64 {
+    if wanted.lower == 0.0 || wanted.upper == 0.0 {
+        return if wanted.lower == 0.0 { 0.0 } else { f64::INFINITY };
+    }
+    let (mut below, mut reached) = (0, f64::INFINITY.to_bits());
+    while reached - below > 1 {
+        let middle = u64::midpoint(below, reached);
+        let found = tails_at(f64::from_bits(middle));
+        let excess = if wanted.lower < 0.5 { found.lower - wanted.lower } else { wanted.upper - found.upper };
+        if excess.is_nan() {
+            return f64::NAN;
+        }
+        *(if excess >= 0.0 { &mut reached } else { &mut below }) = middle;
+    }
+    f64::from_bits(reached)
+}

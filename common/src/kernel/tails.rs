@@ -1,0 +1,141 @@
+//! Both tails of the normal, gamma and beta laws. The small one is computed directly, so it keeps its digits down
+//! to the least double, whatever the degrees of freedom.
+
+use std::f64::consts::{SQRT_2, TAU};
+
+/// Only an F law with both degrees of freedom beyond 1e10 can need more terms. It then gives NaN.
+const MAX_TERMS: u32 = 20_000;
+
+/// From this shape on, two terms of the gamma law's expansion around the normal are exact.
+const LARGE_SHAPE: f64 = 1e5;
+
+/// The probabilities of smaller and of larger values.
+#[derive(Clone, Copy)]
+pub struct Tails {
+    pub lower: f64,
+    pub upper: f64,
+}
+
+impl Tails {
+    pub fn from_lower(lower: f64) -> Self {
+        Self { lower, upper: 1.0 - lower }
+    }
+
+    pub fn mirrored(self) -> Self {
+        Self { lower: self.upper, upper: self.lower }
+    }
+}
+
+pub fn normal(z: f64) -> Tails {
+    Tails { lower: libm::erfc(-z / SQRT_2) / 2.0, upper: libm::erfc(z / SQRT_2) / 2.0 }
+}
+
+pub fn gamma(shape: f64, x: f64) -> Tails {
+    // x^shape e^-x / Γ(shape + 1)
+    let distance = deviance(shape, x);
+    let front = (-stirling_error(shape) - distance).exp() / (TAU * shape).sqrt();
+    if front == 0.0 || x == f64::INFINITY {
+        return Tails::from_lower(if x < shape { 0.0 } else { 1.0 });
+    }
+    if shape >= LARGE_SHAPE {
+        return gamma_near_normal(shape, (2.0 * distance).sqrt().copysign(x - shape));
+    }
+    if x < shape + 1.0 {
+        let terms = (1..MAX_TERMS).scan(1.0, |term, k| {
+            *term *= x / (shape + f64::from(k));
+            (*term > 1e-18).then_some(*term)
+        });
+        return Tails::from_lower((front * (1.0 + terms.sum::<f64>())).min(1.0));
+    }
+    let fraction = continued_fraction(x - shape + 1.0, |k| (k * (shape - k), x - shape + 1.0 + 2.0 * k));
+    Tails::from_lower(shape * front / fraction).mirrored()
+}
+
+/// Temme's uniform expansion (DLMF 8.12), where `z` is the signed root of twice the deviance.
+fn gamma_near_normal(shape: f64, z: f64) -> Tails {
+    const FIRST: [f64; 8] = [
+        -1.0 / 3.0,
+        1.0 / 12.0,
+        -2.0 / 135.0,
+        1.0 / 864.0,
+        1.0 / 2835.0,
+        -139.0 / 777_600.0,
+        1.0 / 25515.0,
+        -571.0 / 261_273_600.0,
+    ];
+    const SECOND: [f64; 4] = [-1.0 / 540.0, -1.0 / 288.0, 1.0 / 378.0, -77.0 / 77760.0];
+    let eta = z / shape.sqrt();
+    let series = polynomial(&FIRST, eta) + polynomial(&SECOND, eta) / shape;
+    let (shift, normal) = ((-z * z / 2.0).exp() / (TAU * shape).sqrt() * series, normal(z));
+    Tails { lower: normal.lower - shift, upper: normal.upper + shift }
+}
+
+/// At `x = odds / (1 + odds)`. The odds give both `x` and `1 - x` without cancellation.
+pub fn beta(a: f64, b: f64, odds: f64) -> Tails {
+    let (x, y) = if odds == f64::INFINITY { (1.0, 0.0) } else { (odds / (1.0 + odds), 1.0 / (1.0 + odds)) };
+    if x * (b + 1.0) < y * (a + 1.0) {
+        Tails::from_lower(beta_below_mean(a, b, x, y))
+    } else {
+        Tails::from_lower(beta_below_mean(b, a, y, x)).mirrored()
+    }
+}
+
+/// DiDonato and Morris's continued fraction (ACM algorithm 708), which stays exact when one shape is huge.
+fn beta_below_mean(a: f64, b: f64, x: f64, y: f64) -> f64 {
+    // x^a y^b / B(a, b)
+    let (total, gap) = (a + b, a * y - b * x);
+    let distance = deviance_with_gap(a, total * x, gap) + deviance_with_gap(b, total * y, -gap);
+    let corrections = stirling_error(total) - stirling_error(a) - stirling_error(b);
+    let front = (a * b / (TAU * total)).sqrt() * (corrections - distance).exp();
+    if front == 0.0 {
+        return 0.0;
+    }
+    let fraction = continued_fraction(a * (gap + 1.0) / (a + 1.0), |k| {
+        let step = k * (b - k) * x / (a + 2.0 * k - 1.0);
+        let above = (a + k - 1.0) * (total + k - 1.0) * step * x / (a + 2.0 * k - 1.0);
+        (above, k + step + (a + k) * (gap + 1.0 + k * (1.0 + y)) / (a + 2.0 * k + 1.0))
+    });
+    (front / fraction).clamp(0.0, 1.0)
+}
+
+/// `first + a1 / (b1 + a2 / (b2 + ...))`, by Lentz's method.
+fn continued_fraction(first: f64, term: impl Fn(f64) -> (f64, f64)) -> f64 {
+    let (mut value, mut c, mut d) = (first, first, 0.0);
+    for k in 1..MAX_TERMS {
+        let (a, b) = term(f64::from(k));
+        (c, d) = (b + a / c, 1.0 / (b + a * d));
+        value *= c * d;
+        if (c * d - 1.0).abs() <= 2.0 * f64::EPSILON {
+            return value;
+        }
+    }
+    f64::NAN
+}
+
+/// `ln Γ(a + 1)` less Stirling's formula. With the deviance it gives densities without subtracting large
+/// logarithms (Loader, 2000).
+fn stirling_error(a: f64) -> f64 {
+    if a < 15.0 {
+        return libm::lgamma(a + 1.0) - (a + 0.5) * a.ln() + a - TAU.ln() / 2.0;
+    }
+    polynomial(&[1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0, 1.0 / 1188.0], 1.0 / (a * a)) / a
+}
+
+/// `a ln(a / mean) + mean - a`
+fn deviance(a: f64, mean: f64) -> f64 {
+    deviance_with_gap(a, mean, a - mean)
+}
+
+/// For a caller that knows `a - mean` better than a subtraction would.
+fn deviance_with_gap(a: f64, mean: f64, gap: f64) -> f64 {
+    let v = gap / (a + mean);
+    if v.abs() < 0.25 {
+        let odd_powers = (1..16).rev().fold(0.0, |sum, k| (sum + 1.0 / f64::from(2 * k + 1)) * v * v);
+        return gap * v + 2.0 * a * v * odd_powers;
+    }
+    a * if (a / mean).is_normal() { (a / mean).ln() } else { a.ln() - mean.ln() } - gap
+}
+
+fn polynomial(rising: &[f64], x: f64) -> f64 {
+    rising.iter().rev().fold(0.0, |sum, coefficient| sum * x + coefficient)
+}

@@ -1,0 +1,43 @@
+//! Distribution functions and their inverses.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Probability {
+    pub law: Law,
+    /// From a probability to its quantile.
+    pub inverse: bool,
+    /// Probabilities are those of larger values.
+    pub upper: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Law {
+    Normal,
+    Student,
+    ChiSquared,
+    Fisher,
+    Exponential,
+}
+
+impl Law {
+    pub const ALL: [Self; 5] = [Self::Normal, Self::Student, Self::ChiSquared, Self::Fisher, Self::Exponential];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Normal => "normal",
+            Self::Student => "t",
+            Self::ChiSquared => "chisq",
+            Self::Fisher => "f",
+            Self::Exponential => "exp",
+        }
+    }
+
+    /// Names and defaults, in the order of the op's inputs after the first. All but a mean must be above zero.
+    pub fn parameters(self) -> &'static [(&'static str, Option<f64>)] {
+        match self {
+            Self::Normal => &[("mean", Some(0.0)), ("sd", Some(1.0))],
+            Self::Student | Self::ChiSquared => &[("df", None)],
+            Self::Fisher => &[("df1", None), ("df2", None)],
+            Self::Exponential => &[("rate", Some(1.0))],
+        }
+    }
+}
