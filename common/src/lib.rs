@@ -1,6 +1,7 @@
 //! What the coordinator and the sites both compute with: matrices, the ops and their kernels, the rules of
 //! disclosure, file formats and the wire. It opens no socket.
 
+pub mod compressed;
 pub mod disclosure;
 mod error;
 pub mod format;

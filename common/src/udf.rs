@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use crate::compressed::Stored;
 use crate::disclosure::Policy;
 use crate::frame::{ColumnType, TextList};
 use crate::op::Op;
@@ -81,7 +82,7 @@ pub struct Evaluation {
 
 impl Evaluation {
     /// Adds a step, and returns the shape of its result. `stored` gives the inputs that are not earlier steps.
-    pub fn add(&mut self, step: &Step, stored: impl Fn(ValueId) -> Option<Matrix>) -> Result<Shape> {
+    pub fn add<T: Into<Stored>>(&mut self, step: &Step, stored: impl Fn(ValueId) -> Option<T>) -> Result<Shape> {
         let inputs = step.inputs.iter().map(|&id| {
             if let Some(&slot) = self.slots.get(&id) {
                 return Ok(slot);
@@ -117,7 +118,7 @@ impl Evaluation {
     }
 
     /// The value of a wanted step, or the error of any step that failed.
-    pub fn outcome(&self, step: ValueId) -> Option<&Result<Matrix>> {
+    pub fn outcome(&self, step: ValueId) -> Option<&Result<Stored>> {
         self.pipeline.outcome(self.slots[&step])
     }
 

@@ -148,7 +148,9 @@ impl Session {
         evaluation.run(cancelled);
         let mut results = HashMap::new();
         for &id in &steps {
-            let matrix = evaluation.outcome(id).and_then(|outcome| answer.report(id, outcome.clone()));
+            let matrix = evaluation
+                .outcome(id)
+                .and_then(|outcome| answer.report(id, outcome.clone().and_then(|value| value.whole())));
             results.extend(matrix.map(|matrix| (id, Held { matrix, standing: standings[&id].clone(), _file: None })));
         }
         for id in fetch {

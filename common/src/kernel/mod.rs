@@ -20,7 +20,7 @@ mod rank;
 mod reshape;
 mod scan;
 mod search;
-mod simd;
+pub(crate) mod simd;
 mod sparse_zip;
 mod tails;
 pub(crate) mod window;

@@ -65,7 +65,7 @@ pub fn sum_terms<const N: usize, const K: usize>(
 }
 
 #[inline(always)]
-fn plus<const K: usize>(mut a: [f64; K], b: [f64; K]) -> [f64; K] {
+pub fn plus<const K: usize>(mut a: [f64; K], b: [f64; K]) -> [f64; K] {
     for k in 0..K {
         a[k] += b[k];
     }

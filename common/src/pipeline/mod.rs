@@ -10,9 +10,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use self::pass::Pass;
+use self::pass::{Outputs, Pass};
+use crate::compressed::Stored;
+use crate::compressed::direct::{self, Coding, Gives};
 use crate::op::{Form, Op};
 use crate::partial::Partial;
 use crate::{Error, ErrorKind, Matrix, Result, Shape, ensure, kernel};
@@ -30,12 +32,28 @@ pub trait Watcher: Send + Sync {
     fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()>;
 
     fn forget(&self) {}
+
+    /// Once it has, a compressed input is no longer unpacked for its sake.
+    fn has_seen_enough(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Method {
+    /// Block by block, in a pass with other steps.
+    Fused,
+    /// In a pass of its own, as one block.
+    Whole,
+    /// On the compressed form.
+    Direct,
 }
 
 struct Step {
     watchers: Vec<Arc<dyn Watcher>>,
     op: Op,
     inputs: Vec<Slot>,
+    method: Method,
     /// For each input, whether it is cut into blocks.
     cut: Vec<bool>,
     rows: usize,
@@ -45,9 +63,11 @@ struct Step {
 
 struct Entry {
     shape: Shape,
+    /// Set if the value is compressed.
+    coding: Option<Coding>,
     step: Option<Step>,
     wanted: bool,
-    value: Option<Result<Matrix>>,
+    value: Option<Result<Stored>>,
     time: Duration,
 }
 
@@ -57,8 +77,9 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn input(&mut self, matrix: Matrix) -> Slot {
-        self.push(matrix.shape(), None, Some(Ok(matrix)))
+    pub fn input(&mut self, value: impl Into<Stored>) -> Slot {
+        let value = value.into();
+        self.push(value.shape(), Coding::of(&value), None, Some(Ok(value)))
     }
 
     /// Adds an op on earlier slots. The value of a reducing op is the state of its [`Partial`].
@@ -66,22 +87,34 @@ impl Pipeline {
         let shapes: Vec<Shape> = inputs.iter().map(|&input| self.entries[input].shape).collect();
         let shape = op.shape(&shapes)?;
         let rows = op.rows_spanned(&shapes, shape);
+        let codings = inputs.iter().map(|&input| (self.entries[input].shape, self.entries[input].coding));
+        let (method, coding) = match direct::gives(&op, &codings.collect::<Vec<_>>()) {
+            Some(Gives::Compressed(coding)) => (Method::Direct, Some(coding)),
+            Some(Gives::Plain) => (Method::Direct, None),
+            None => (if op.is_blocked() { Method::Fused } else { Method::Whole }, None),
+        };
         let cut: Vec<bool> = shapes
             .iter()
             .enumerate()
-            .map(|(position, &input)| op.is_blocked() && op.cuts(position, input, rows))
+            .map(|(position, &input)| method == Method::Fused && op.cuts(position, input, rows))
             .collect();
         let mut level = 0;
         for (&input, &cut) in inputs.iter().zip(&cut) {
             let Some(source) = &self.entries[input].step else { continue };
             ensure!(source.op.form() != Form::Reducing, "a partial result cannot be an input");
-            level = level.max(source.level + usize::from(!cut || !source.op.is_blocked()));
+            level = level.max(source.level + usize::from(!cut || source.method != Method::Fused));
         }
-        Ok(self.push(shape, Some(Step { watchers: Vec::new(), op, inputs, cut, rows, level }), None))
+        Ok(self.push(shape, coding, Some(Step { watchers: Vec::new(), op, inputs, method, cut, rows, level }), None))
     }
 
-    fn push(&mut self, shape: Shape, step: Option<Step>, value: Option<Result<Matrix>>) -> Slot {
-        self.entries.push(Entry { shape, step, wanted: false, value, time: Duration::ZERO });
+    fn push(
+        &mut self,
+        shape: Shape,
+        coding: Option<Coding>,
+        step: Option<Step>,
+        value: Option<Result<Stored>>,
+    ) -> Slot {
+        self.entries.push(Entry { shape, coding, step, wanted: false, value, time: Duration::ZERO });
         self.entries.len() - 1
     }
 
@@ -121,7 +154,7 @@ impl Pipeline {
 
     /// The value of a wanted slot after [`run`](Self::run), or the error of any slot that failed. A step fails with
     /// its inputs, and takes no other step with it.
-    pub fn outcome(&self, slot: Slot) -> Option<&Result<Matrix>> {
+    pub fn outcome(&self, slot: Slot) -> Option<&Result<Stored>> {
         self.entries[slot].value.as_ref()
     }
 
@@ -136,12 +169,11 @@ impl Pipeline {
 
     /// Stops early once `cancelled` is set.
     pub fn run(&mut self, cancelled: &AtomicBool) {
-        // An op that is not blocked is a pass of its own.
         let mut passes: BTreeMap<(usize, Option<Slot>, usize), Vec<Slot>> = BTreeMap::new();
         let mut readers = vec![0; self.entries.len()];
         for (slot, entry) in self.entries.iter().enumerate() {
             let Some(step) = &entry.step else { continue };
-            let alone = (!step.op.is_blocked()).then_some(slot);
+            let alone = (step.method != Method::Fused).then_some(slot);
             passes.entry((step.level, alone, step.rows)).or_default().push(slot);
             step.inputs.iter().for_each(|&input| readers[input] += 1);
         }
@@ -170,7 +202,11 @@ impl Pipeline {
                 return;
             }
             let stored = |slot: Slot| self.entries[slot].wanted || later_readers[slot] > 0;
-            match Pass::new(self, &slots, stored, cancelled).run() {
+            let outputs = match self.step_at(slots[0]).method {
+                Method::Direct => self.run_direct(slots[0], cancelled).map_err(|error| (slots[0], error)),
+                Method::Fused | Method::Whole => Pass::new(self, &slots, stored, cancelled).and_then(|pass| pass.run()),
+            };
+            match outputs {
                 Ok(outputs) => {
                     for (slot, (value, time)) in slots.into_iter().zip(outputs) {
                         (self.entries[slot].value, self.entries[slot].time) = (value.map(Ok), time);
@@ -182,9 +218,32 @@ impl Pipeline {
             slots.iter().flat_map(|&slot| &self.step_at(slot).watchers).for_each(|watcher| watcher.forget());
         }
     }
+
+    fn run_direct(&self, slot: Slot, cancelled: &AtomicBool) -> Result<Outputs> {
+        let (Step { op, watchers, rows, inputs, .. }, started) = (self.step_at(slot), Instant::now());
+        let inputs: Vec<&Stored> = inputs.iter().map(|&input| self.stored(input)).collect();
+        // Watchers are shown the same blocks as if the inputs were plain.
+        let block_rows = if op.is_blocked() { BLOCK_ROWS } else { *rows }.max(1);
+        for first in (0..*rows).step_by(block_rows) {
+            if watchers.iter().all(|watcher| watcher.has_seen_enough()) {
+                break;
+            }
+            let block = first..(*rows).min(first + block_rows);
+            let unpacked = inputs.iter().enumerate().map(|(position, input)| {
+                if op.cuts(position, input.shape(), *rows) { input.rows(block.clone()) } else { input.whole() }
+            });
+            let unpacked = unpacked.collect::<Result<Vec<_>>>()?;
+            watchers.iter().try_for_each(|watcher| watcher.see(block.clone(), &Vec::from_iter(&unpacked)))?;
+        }
+        Ok(vec![(Some(direct::run(op, &inputs, self.shape(slot), cancelled)?), started.elapsed())])
+    }
+
+    fn stored(&self, input: Slot) -> &Stored {
+        self.outcome(input).and_then(|value| value.as_ref().ok()).expect("an earlier pass stored it")
+    }
 }
 
-fn check(cancelled: &AtomicBool) -> Result<()> {
+pub(crate) fn check(cancelled: &AtomicBool) -> Result<()> {
     if cancelled.load(Ordering::Relaxed) {
         Err(Error::new(ErrorKind::Unavailable, "the job was cancelled"))
     } else {
@@ -204,7 +263,7 @@ pub fn apply(op: &Op, inputs: &[&Matrix]) -> Result<Matrix> {
         let slot = pipeline.step(op.clone(), inputs)?;
         pipeline.want(slot);
         pipeline.run(&AtomicBool::new(false));
-        pipeline.entries[slot].value.take().expect("a wanted slot has an outcome")?
+        pipeline.entries[slot].value.take().expect("a wanted slot has an outcome")?.whole()?
     };
     if op.form() == Form::Reducing { Partial::combine(op, shape, [&value]) } else { Ok(value) }
 }

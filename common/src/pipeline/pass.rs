@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
 use super::{BLOCK_ROWS, Pipeline, Slot, Watcher, check};
+use crate::compressed::Stored;
 use crate::memory::{Buffer, Reservation};
 use crate::op::{Axis, Form, Op};
 use crate::partial::Partial;
@@ -27,12 +28,12 @@ const TIMED_BLOCKS: usize = 16;
 type Outcome<T> = Result<T, (Slot, Error)>;
 
 /// For each step, its value if that is stored, and its time.
-type Outputs = Vec<(Option<Matrix>, Duration)>;
+pub type Outputs = Vec<(Option<Stored>, Duration)>;
 
-enum Source<'a> {
+enum Source {
     /// The current block of a value that is cut, by its place among a block's values.
     Block(usize),
-    Whole(&'a Matrix),
+    Whole(Matrix),
 }
 
 struct Stage<'a> {
@@ -40,7 +41,7 @@ struct Stage<'a> {
     op: &'a Op,
     watchers: &'a [Arc<dyn Watcher>],
     shape: Shape,
-    sources: Vec<Source<'a>>,
+    sources: Vec<Source>,
     stored: bool,
     /// The blocks that no later stage reads. Dropping them early lets the allocator reuse memory that is in cache.
     last_reads: Vec<usize>,
@@ -49,8 +50,8 @@ struct Stage<'a> {
 pub struct Pass<'a> {
     rows: usize,
     stages: Vec<Stage<'a>>,
-    /// The values from outside that are cut. A block's values are the stages', then these.
-    cut_inputs: Vec<&'a Matrix>,
+    /// The values from outside that are cut. A block's values are the stages', then these, unpacked if need be.
+    cut_inputs: Vec<&'a Stored>,
     parallel: bool,
     cancelled: &'a AtomicBool,
 }
@@ -76,28 +77,25 @@ impl<'a> Pass<'a> {
         slots: &[Slot],
         stored: impl Fn(Slot) -> bool,
         cancelled: &'a AtomicBool,
-    ) -> Self {
+    ) -> Outcome<Self> {
         let mut places: HashMap<Slot, usize> = slots.iter().copied().zip(0..).collect();
         let (mut stages, mut cut_inputs) = (Vec::with_capacity(slots.len()), Vec::new());
         let mut last_readers: Vec<usize> = (0..slots.len()).collect();
         for (position, &slot) in slots.iter().enumerate() {
             let step = pipeline.step_at(slot);
             let sources = step.inputs.iter().zip(&step.cut).map(|(&input, &cut)| {
-                let whole = || {
-                    pipeline.outcome(input).and_then(|value| value.as_ref().ok()).expect("an earlier pass stored it")
-                };
                 if !cut {
-                    return Source::Whole(whole());
+                    return pipeline.stored(input).whole().map(Source::Whole).map_err(|error| (slot, error));
                 }
                 let place = *places.entry(input).or_insert_with(|| {
-                    cut_inputs.push(whole());
+                    cut_inputs.push(pipeline.stored(input));
                     last_readers.push(position);
                     last_readers.len() - 1
                 });
                 last_readers[place] = position;
-                Source::Block(place)
+                Ok(Source::Block(place))
             });
-            let (sources, shape) = (sources.collect(), pipeline.shape(slot));
+            let (sources, shape) = (sources.collect::<Outcome<_>>()?, pipeline.shape(slot));
             stages.push(Stage {
                 slot,
                 op: &step.op,
@@ -110,7 +108,8 @@ impl<'a> Pass<'a> {
         }
         last_readers.into_iter().enumerate().for_each(|(place, reader)| stages[reader].last_reads.push(place));
         let work = slots.iter().map(|&slot| pipeline.work_of(slot)).fold(0, usize::saturating_add);
-        Self { rows: pipeline.step_at(slots[0]).rows, stages, cut_inputs, parallel: work >= PARALLEL_WORK, cancelled }
+        let rows = pipeline.step_at(slots[0]).rows;
+        Ok(Self { rows, stages, cut_inputs, parallel: work >= PARALLEL_WORK, cancelled })
     }
 
     pub fn run(&self) -> Outcome<Outputs> {
@@ -154,7 +153,7 @@ impl<'a> Pass<'a> {
             .into_iter()
             .zip(&self.stages)
             .map(|(cells, stage)| Some(Dense::new(stage.shape, cells?).into()));
-        Ok(values.into_iter().zip(dense).map(|(value, dense)| value.or(dense)).zip(times).collect())
+        Ok(values.into_iter().zip(dense).map(|(value, dense)| value.or(dense).map(Stored::from)).zip(times).collect())
     }
 
     fn run_as_one_block(&self) -> Outcome<Outputs> {
@@ -163,7 +162,7 @@ impl<'a> Pass<'a> {
             let started = Instant::now();
             stage.show(0..self.rows, inputs)?;
             let value = kernel::run(stage.op, inputs, stage.shape)?;
-            outputs.push((stage.stored.then(|| value.clone()), started.elapsed()));
+            outputs.push((stage.stored.then(|| value.clone().into()), started.elapsed()));
             Ok(Some(value))
         })?;
         Ok(outputs)
@@ -219,10 +218,12 @@ impl<'a> Pass<'a> {
         mut run: impl FnMut(usize, &Stage<'_>, &[&Matrix]) -> Result<Option<Matrix>>,
     ) -> Outcome<()> {
         let mut blocks = vec![None; self.stages.len()];
-        blocks.extend(self.cut_inputs.iter().map(|input| Some(input.slice_rows(rows.clone()))));
+        for input in &self.cut_inputs {
+            blocks.push(Some(input.rows(rows.clone()).map_err(|error| (self.stages[0].slot, error))?));
+        }
         for (position, stage) in self.stages.iter().enumerate() {
-            let inputs = stage.sources.iter().map(|source| match *source {
-                Source::Block(place) => blocks[place].as_ref().expect("an earlier stage made it"),
+            let inputs = stage.sources.iter().map(|source| match source {
+                Source::Block(place) => blocks[*place].as_ref().expect("an earlier stage made it"),
                 Source::Whole(matrix) => matrix,
             });
             let block = check(self.cancelled).and_then(|()| run(position, stage, &inputs.collect::<Vec<_>>()));

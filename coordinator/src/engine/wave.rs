@@ -249,7 +249,7 @@ fn run_here(request: Request) -> Result<Reply> {
     evaluation.run(&AtomicBool::new(false));
     let mut reply = Reply::default();
     for step in &request.steps {
-        match evaluation.outcome(step.id).cloned() {
+        match evaluation.outcome(step.id).map(|outcome| outcome.clone()?.whole()) {
             Some(Ok(matrix)) => reply.values.push((step.id, matrix)),
             Some(Err(error)) => reply.faults.push((step.id, error)),
             None => {}

@@ -181,7 +181,7 @@ impl Census {
 
 impl Watcher for Census {
     fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
-        if self.is_full.load(Ordering::Relaxed) {
+        if self.has_seen_enough() {
             return Ok(());
         }
         // The terms are made before the lock is taken, since making them may wait for other threads.
@@ -194,6 +194,10 @@ impl Watcher for Census {
         self.count(&mut tallies, first, &terms)?;
         self.is_full.store(tallies.iter().all(Tally::is_full), Ordering::Relaxed);
         Ok(())
+    }
+
+    fn has_seen_enough(&self) -> bool {
+        self.is_full.load(Ordering::Relaxed)
     }
 
     fn forget(&self) {
