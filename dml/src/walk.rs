@@ -3,7 +3,7 @@
 use crate::ast::{Block, Expr, ExprKind, Index, Slot, Statement, StatementKind};
 
 impl Index {
-    pub(crate) fn bounds(&self) -> impl Iterator<Item = &Expr> {
+    pub fn bounds(&self) -> impl Iterator<Item = &Expr> {
         self.rows.iter().chain(&self.cols).flat_map(|range| [&range.from].into_iter().chain(&range.to))
     }
 

@@ -3,6 +3,7 @@
 //! [`graph`] decides *how* an op divides over ranges of rows, from the structure alone. [`plan`] decides *where*
 //! those ranges run, from costs. So a plan can change the time of a script, but not a bit of its results.
 
+pub mod compression;
 pub mod graph;
 pub mod plan;
 mod site;
