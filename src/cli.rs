@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use fedra_common::disclosure::Release;
+use fedra_common::disclosure::{Policy, Release};
 use fedra_coordinator::Strategy;
 
 const EXIT_STATUSES: &str = "\
@@ -28,8 +28,10 @@ pub enum Command {
     Run(RunArguments),
     /// Find the errors in a script that can be found without its data
     Check { script: PathBuf },
-    /// Serve the files of one folder to coordinators
+    /// Serve a site's data to coordinators
     Worker(WorkerArguments),
+    /// Summarise and verify a site's audit log
+    Audit(crate::audit::Arguments),
 }
 
 #[derive(Args)]
@@ -46,9 +48,12 @@ pub struct RunArguments {
     /// Start a worker on loopback for each folder in DIR, and federate over them
     #[arg(long, value_name = "DIR", conflicts_with = "federation")]
     pub simulate: Option<PathBuf>,
-    /// What the simulated sites let leave [default: aggregates]
+    /// What simulated sites with no site.toml let leave [default: aggregates]
     #[arg(long, value_enum, requires = "simulate")]
     pub release: Option<ReleaseName>,
+    /// Whether they let models that were trained on their rows leave [default: on]
+    #[arg(long, value_enum, requires = "simulate")]
+    pub model_updates: Option<Switch>,
     /// The sites and this side's certificates, in TOML
     #[arg(long, value_name = "FILE")]
     pub federation: Option<PathBuf>,
@@ -77,14 +82,26 @@ pub struct RunArguments {
 
 #[derive(Args)]
 pub struct WorkerArguments {
-    #[arg(long, value_name = "HOST:PORT")]
-    pub listen: String,
-    /// The only folder that the worker opens
-    #[arg(long, value_name = "DIR")]
-    pub data: PathBuf,
-    /// What may leave the site
-    #[arg(long, value_enum, default_value = "aggregates")]
-    pub release: ReleaseName,
+    /// The site's data sets, policy and certificates, in TOML. SIGHUP reads it again
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["data", "release", "model_updates", "audit"])]
+    pub config: Option<PathBuf>,
+    /// Read each data set, say what it holds, and stop
+    #[arg(long)]
+    pub check: bool,
+    #[arg(long, value_name = "HOST:PORT", required_unless_present_any = ["config", "check"])]
+    pub listen: Option<String>,
+    /// Without a configuration: serve every file of this folder
+    #[arg(long, value_name = "DIR", required_unless_present = "config")]
+    pub data: Option<PathBuf>,
+    /// What may leave that folder [default: aggregates]
+    #[arg(long, value_enum)]
+    pub release: Option<ReleaseName>,
+    /// Whether models trained on that folder's rows may leave [default: on]
+    #[arg(long, value_enum)]
+    pub model_updates: Option<Switch>,
+    /// Record who asked for what, and what left that folder
+    #[arg(long, value_name = "FILE")]
+    pub audit: Option<PathBuf>,
     /// Serve in plain text to anyone who can connect, for trials
     #[arg(long)]
     pub insecure: bool,
@@ -96,7 +113,7 @@ pub struct WorkerArguments {
 pub struct Budget {
     /// The most memory for matrices, such as 8GB [default: 80% of the machine or container]
     #[arg(long, value_name = "SIZE")]
-    memory: Option<ByteSize>,
+    pub memory: Option<ByteSize>,
 }
 
 impl Budget {
@@ -120,6 +137,22 @@ impl From<ReleaseName> for Release {
             ReleaseName::Rows => Self::Rows,
         }
     }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Switch {
+    On,
+    Off,
+}
+
+/// The policy of a folder that has no configuration. That is a trial, in which every example should run.
+pub fn folder_policy(release: Option<ReleaseName>, model_updates: Option<Switch>) -> fedra_common::Result<Policy> {
+    let (release, model_updates) =
+        (release.map_or(Release::Aggregates, Release::from), model_updates != Some(Switch::Off));
+    if release == Release::Rows && !model_updates {
+        return Err(crate::usage("`--release rows` lets anything leave, so `--model-updates off` cannot hold"));
+    }
+    Ok(Policy { model_updates, ..Policy::default_for(release) })
 }
 
 #[derive(Clone, Copy, ValueEnum)]

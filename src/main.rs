@@ -1,5 +1,6 @@
 //! The `fedra` command: parses the command line, and maps each kind of error to its exit status.
 
+mod audit;
 mod cli;
 mod run;
 mod serve;
@@ -22,6 +23,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse_from(spelling::translate(std::env::args_os())).command {
         Command::Run(arguments) => run::run(arguments),
         Command::Check { script } => run::check(&script),
+        Command::Audit(arguments) => audit::review(&arguments).map_err(Failed::from),
         Command::Worker(arguments) => serve::serve(arguments).map_err(Failed::from),
     };
     let Err(Failed { kind, report }) = outcome else { return ExitCode::SUCCESS };

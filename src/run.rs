@@ -9,7 +9,7 @@ use fedra_coordinator::{Failed, Federation, Job, Security};
 use fedra_dml::Sources;
 use fedra_identity::Role;
 
-use crate::cli::{ReleaseName, RunArguments};
+use crate::cli::{RunArguments, folder_policy};
 use crate::simulate::Simulation;
 use crate::usage;
 
@@ -24,9 +24,9 @@ pub fn run(arguments: RunArguments) -> Result<(), Failed> {
         .map(|path| Ok::<_, Failed>((path, File::create(path).map_err(|cause| unwritable(path, &cause))?)))
         .transpose()?;
 
-    let release = arguments.release.unwrap_or(ReleaseName::Aggregates).into();
+    let policy = folder_policy(arguments.release, arguments.model_updates)?;
     let simulation =
-        arguments.simulate.map(|folder| Simulation::start(&folder, release, arguments.insecure)).transpose()?;
+        arguments.simulate.map(|folder| Simulation::start(&folder, policy, arguments.insecure)).transpose()?;
     let federation = match &simulation {
         Some(simulation) => simulation.federation.clone(),
         None => federation(arguments.federation.as_deref(), arguments.insecure)?,

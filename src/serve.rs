@@ -1,21 +1,151 @@
 //! `fedra worker`.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use fedra_common::{Error, ErrorKind, Result};
-use fedra_worker::Worker;
+use bytesize::ByteSize;
+use fedra_common::{Error, ErrorKind, Result, memory};
+use fedra_identity::{Credentials, Role};
+use fedra_worker::config::Config;
+use fedra_worker::{Custodian, Finding, Severity, Worker};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use crate::cli::WorkerArguments;
+use crate::cli::{WorkerArguments, folder_policy};
 use crate::usage;
 
+/// How much of a folder is checked at start-up. Nobody has chosen its files, and a job may use few of them.
+const FOLDER_CHECK_BYTES: u64 = 16 << 20;
+
 pub fn serve(arguments: WorkerArguments) -> Result<()> {
-    if !arguments.insecure {
-        return Err(usage("a worker with no certificates does not listen")
-            .with_help("for a trial in plain text, add `--insecure`"));
+    let config = match (&arguments.config, &arguments.data) {
+        (Some(file), _) => read_config(file)?,
+        (None, folder) => {
+            let policy = folder_policy(arguments.release, arguments.model_updates)?;
+            let folder = folder.as_deref().expect("the parser asks for one of the two");
+            Config { audit: arguments.audit.clone(), ..Config::of_folder(folder, policy) }
+        }
+    };
+    let budget = Budget { flag: arguments.budget.memory, default: memory::budget() };
+    budget.apply(&config);
+    if arguments.check {
+        return check(&config, arguments.insecure);
     }
+
+    let tls = credentials(&config, arguments.insecure)?;
+    let address = arguments.listen.or(config.listen.clone()).ok_or_else(|| {
+        usage("the worker has no address to listen on")
+            .with_help("put `listen = \"0.0.0.0:8001\"` at the top of the file")
+    })?;
+    start_logging();
+    runtime()?.block_on(async {
+        // From here on a hangup does not end the process.
+        let hangups = arguments.config.map(|file| Ok((signal(SignalKind::hangup())?, file))).transpose();
+        let hangups = hangups.map_err(|cause: std::io::Error| usage(format!("cannot wait for SIGHUP: {cause}")))?;
+        let custodian = Custodian::new(config)?;
+        log_findings(&custodian.config());
+        let (listener, address) = listen(&address).await?;
+        if let Some((hangups, file)) = hangups {
+            tokio::spawn(reload_on(hangups, file, custodian.clone(), budget));
+        }
+        if tls.is_none() {
+            tracing::warn!(
+                "plain text: anyone who can connect can ask, and anyone on the network can read the answers"
+            );
+        }
+        tracing::info!("listening on {address}");
+        Worker::new(custodian, Worker::DEFAULT_LEASE).serve(listener, tls).await
+    })
+}
+
+/// A real site always keeps an audit log.
+fn read_config(file: &Path) -> Result<Config> {
+    let config = Config::read(file)?;
+    Ok(Config { audit: config.audit.clone().or_else(|| Some(file.with_file_name("audit.jsonl"))), ..config })
+}
+
+fn credentials(config: &Config, insecure: bool) -> Result<Option<Credentials>> {
+    match (config.tls.as_ref().zip(config.origin.as_ref()), insecure) {
+        (_, true) if config.names_callers() => {
+            Err(usage("`allow` names certificates, and with `--insecure` nobody has one")
+                .with_help("leave out `--insecure`, or for a trial the `allow` lists"))
+        }
+        (_, true) => Ok(None),
+        (Some((files, (path, _))), false) => files.load(path).map(Some),
+        (None, false) => Err(usage("a worker with no certificates does not listen")
+            .with_help("give `--config` a file with a `[tls]` table, or for a trial in plain text add `--insecure`")),
+    }
+}
+
+/// Leaves the address and the audit log alone, so it can run beside the worker itself.
+fn check(config: &Config, insecure: bool) -> Result<()> {
+    let mut out = std::io::stdout();
+    let findings = config.inspect(u64::MAX)?;
+    for Finding { data_set, severity, text } in &findings {
+        let mark = if *severity == Severity::Fact { "" } else { "warning: " };
+        drop(writeln!(out, "{mark}{}: {text}", data_set.escape_debug()));
+    }
+    if config.origin.is_some() {
+        let warning = credentials(config, insecure)?.and_then(|credentials| credentials.warning(Role::Site));
+        warning.into_iter().for_each(|warning| drop(writeln!(out, "warning: {warning}")));
+    }
+    match findings.iter().filter(|finding| finding.severity == Severity::Fault).count() {
+        0 if findings.is_empty() => Err(usage("the site has no data sets")),
+        0 => Ok(()),
+        faults => Err(usage(format!("{faults} of the data sets cannot be read"))),
+    }
+}
+
+/// A file that cannot be read is no reason to keep the other data sets from their users.
+fn log_findings(config: &Config) {
+    let max_bytes = if config.origin.is_some() { u64::MAX } else { FOLDER_CHECK_BYTES };
+    let findings = config.inspect(max_bytes).inspect_err(|error| tracing::error!("{error}"));
+    for Finding { data_set, severity, text } in findings.unwrap_or_default() {
+        match severity {
+            Severity::Fact => tracing::info!("{}: {text}", data_set.escape_debug()),
+            Severity::Warning | Severity::Fault => tracing::warn!("{}: {text}", data_set.escape_debug()),
+        }
+    }
+}
+
+async fn reload_on(mut hangups: Signal, file: PathBuf, custodian: Arc<Custodian>, budget: Budget) {
+    let first = custodian.config();
+    while hangups.recv().await.is_some() {
+        let config = match read_config(&file) {
+            Ok(config) => Config { home: first.home.clone(), ..config },
+            Err(error) => {
+                tracing::error!(help = error.help, "not reloaded, so the old rules stay in force: {error}");
+                continue;
+            }
+        };
+        if (&config.listen, &config.tls, &config.audit) != (&first.listen, &first.tls, &first.audit) {
+            tracing::warn!("a change to `listen`, `audit` or `[tls]` takes effect when the worker is restarted");
+        }
+        budget.apply(&config);
+        custodian.replace(config);
+        tracing::info!("reloaded {}", file.display());
+        let config = custodian.config();
+        tokio::task::spawn_blocking(move || log_findings(&config));
+    }
+}
+
+/// Where the memory budget comes from, apart from the configuration.
+#[derive(Clone, Copy)]
+struct Budget {
+    flag: Option<ByteSize>,
+    default: usize,
+}
+
+impl Budget {
+    fn apply(self, config: &Config) {
+        memory::set_budget(self.flag.or(config.memory).map_or(self.default, |size| size.0 as usize));
+    }
+}
+
+fn start_logging() {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
     tracing_subscriber::fmt()
         .with_env_filter(filter)
@@ -23,15 +153,6 @@ pub fn serve(arguments: WorkerArguments) -> Result<()> {
         .with_ansi(std::io::stderr().is_terminal())
         .with_target(false)
         .init();
-    arguments.budget.apply();
-
-    let worker = Worker::new(&arguments.data, arguments.release.into(), Worker::DEFAULT_LEASE)?;
-    runtime()?.block_on(async {
-        let (listener, address) = listen(&arguments.listen).await?;
-        tracing::warn!("plain text: anyone who can connect can ask, and anyone on the network can read the answers");
-        tracing::info!(data = ?arguments.data, "listening on {address}");
-        worker.serve(listener, None).await
-    })
 }
 
 /// Kernels have threads of their own, so a few are enough for the sockets.

@@ -4,10 +4,11 @@
 use std::path::{Path, PathBuf};
 
 use fedra_common::Result;
-use fedra_common::disclosure::Release;
+use fedra_common::disclosure::Policy;
 use fedra_coordinator::{Federation, Member, Security};
 use fedra_identity::{Authority, Grant, Role};
-use fedra_worker::Worker;
+use fedra_worker::config::Config;
+use fedra_worker::{Custodian, Worker};
 use tokio::runtime::Runtime;
 
 use crate::{serve, usage};
@@ -24,7 +25,7 @@ pub struct Simulation {
 }
 
 impl Simulation {
-    pub fn start(folder: &Path, release: Release, insecure: bool) -> Result<Self> {
+    pub fn start(folder: &Path, policy: Policy, insecure: bool) -> Result<Self> {
         let authority = (!insecure).then(|| Authority::new("simulation", DAYS)).transpose()?;
         let credentials = |role, name: &str| {
             authority.as_ref().map(|(authority, _)| authority.credentials(&Grant::new(role, name, DAYS))).transpose()
@@ -32,13 +33,23 @@ impl Simulation {
         let security = credentials(Role::Coordinator, "simulation")?.map_or(Security::PlainText, Security::Tls);
         let (mut federation, runtime) = (Federation { security, ..Federation::default() }, serve::runtime()?);
         for (name, data) in site_folders(folder)? {
-            let worker = Worker::new(&data, release, Worker::DEFAULT_LEASE)?;
+            let worker = Worker::new(Custodian::new(site_config(&data, policy)?)?, Worker::DEFAULT_LEASE);
             let (listener, address) = runtime.block_on(serve::listen(&format!("{LOOPBACK}:0")))?;
             runtime.spawn(worker.serve(listener, credentials(Role::Site, &name)?));
             let member = Member { address: address.to_string(), bandwidth: None, certified_name: Some(name.clone()) };
             federation.members.insert(name, member);
         }
         Ok(Self { federation, _workers: runtime })
+    }
+}
+
+/// A folder's `site.toml` lets an analyst rehearse that site's rules. Those on callers name real certificates.
+fn site_config(folder: &Path, policy: Policy) -> Result<Config> {
+    let file = folder.join("site.toml");
+    if file.symlink_metadata().is_ok() {
+        Ok(Config::read(&file)?.open_to_all())
+    } else {
+        Ok(Config::of_folder(folder, policy))
     }
 }
 

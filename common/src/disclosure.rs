@@ -12,7 +12,7 @@ pub enum Release {
     Aggregates,
 }
 
-/// A data set's rules. Under [`Release::Rows`] the other two do not apply.
+/// A data set's rules. Under [`Release::Rows`] the others do not apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Policy {
     pub release: Release,
@@ -20,14 +20,16 @@ pub struct Policy {
     pub min_rows: u32,
     /// Whether extremes, quantiles and category names may leave.
     pub single_values: bool,
+    /// Whether a model that was trained on its rows may leave.
+    pub model_updates: bool,
 }
 
 impl Policy {
     /// Of what the coordinator has sent.
-    pub const OPEN: Self = Self { release: Release::Rows, min_rows: 1, single_values: true };
+    pub const OPEN: Self = Self { release: Release::Rows, min_rows: 1, single_values: true, model_updates: true };
 
     pub fn default_for(release: Release) -> Self {
-        Self { release, min_rows: 5, single_values: true }
+        Self { release, min_rows: 5, single_values: true, model_updates: release == Release::Rows }
     }
 
     /// The policy of a value that comes from two data sets.
@@ -38,6 +40,7 @@ impl Policy {
             _ => Self {
                 min_rows: self.min_rows.max(other.min_rows),
                 single_values: self.single_values && other.single_values,
+                model_updates: self.model_updates && other.model_updates,
                 ..self
             },
         }

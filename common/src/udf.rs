@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::compressed::Stored;
 use crate::disclosure::Policy;
+use crate::format::Options;
 use crate::frame::{ColumnType, TextList};
 use crate::op::Op;
 use crate::pipeline::{Pipeline, Slot, Watcher};
@@ -26,6 +27,15 @@ pub struct Request {
     pub fetch: Vec<ValueId>,
     pub withhold: Vec<ValueId>,
     pub tell: Option<ValueId>,
+    pub stores: Vec<Store>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    pub ids: Vec<ValueId>,
+    pub transposed: bool,
+    pub name: String,
+    pub options: Options,
 }
 
 #[derive(Clone, Debug)]
@@ -61,6 +71,7 @@ pub struct Reply {
     pub faults: Vec<(ValueId, Error)>,
     pub busy: Duration,
     pub step_times: Vec<Duration>,
+    pub stored: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +82,7 @@ pub struct Opened {
     pub column_names: Vec<String>,
     pub column_types: Vec<ColumnType>,
     pub policy: Policy,
+    pub has_output: bool,
 }
 
 /// A [`Pipeline`] whose values go by their ids.

@@ -1,12 +1,13 @@
 //! One run of one script.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::path::Path;
 
 use fedra_common::{Error, ErrorKind};
 use fedra_dml::{Diagnostic, Sources};
 use fedra_planner::plan::Strategy;
+use sha2::{Digest, Sha256};
 
 use crate::engine::{Engine, Stats};
 use crate::interpreter::{Interpreter, STACK_BYTES};
@@ -60,6 +61,17 @@ impl Job {
                 .map_err(|cause| Error::new(ErrorKind::TooLarge, format!("cannot start the interpreter: {cause}")))?;
             running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
+    }
+
+    /// What sites know the script by. File names are left out, so it is the same on any machine. `docs/audit.md`
+    /// states the layout.
+    pub(crate) fn script_hash(&self, sources: &Sources) -> String {
+        let arguments = BTreeMap::from_iter(&self.arguments).into_iter().flat_map(|(name, value)| [name, value]);
+        let mut hash = Sha256::new_with_prefix(format!("{}\n", sources.texts().len()));
+        for text in sources.texts().chain(arguments.map(String::as_str)) {
+            hash.update(format!("{}\n{text}", text.len()));
+        }
+        format!("{:x}", hash.finalize())
     }
 
     fn interpret(&self, script: &Path, output: &mut dyn Write, log: &mut dyn Write) -> Result<Stats, Failed> {

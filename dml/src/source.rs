@@ -62,6 +62,11 @@ impl Sources {
         (number as u32, &self.files[number].text)
     }
 
+    /// Of each file, in the order of loading.
+    pub fn texts(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.files.iter().map(|file| file.text.as_str())
+    }
+
     pub fn location(&self, span: Span) -> Location<'_> {
         let line = self.line(span);
         Location { file: &self.file(span).name, line: line.number, column: line.before.chars().count() + 1 }

@@ -1,15 +1,16 @@
-//! The files of the data folder, each loaded once until it changes.
+//! The files of the data folder, or those that the steward names, each loaded once until it changes.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use cap_std::fs::{Dir, MetadataExt};
-use fedra_common::format::{self, Contents};
+use cap_std::fs::{Dir, Metadata, MetadataExt};
+use fedra_common::format::{self, Contents, Reading};
 use fedra_common::udf::Source;
 use fedra_common::{Error, ErrorKind, Matrix, Result, bail, ensure, memory};
 
+use crate::config::DataSet;
 use crate::secret::Secret;
 use crate::texts::Texts;
 
@@ -17,7 +18,7 @@ use crate::texts::Texts;
 const DATA_SET_ENDINGS: [&str; 5] = ["csv", "tsv", "parquet", "mtx", "libsvm"];
 
 pub struct Catalog {
-    /// Every file is opened through this handle, which the kernel keeps from leaving the folder.
+    /// Every file that a script names is opened through this handle, which the kernel keeps from leaving the folder.
     folder: Dir,
     /// The folder's absolute path, as given and with links resolved.
     roots: [PathBuf; 2],
@@ -25,8 +26,34 @@ pub struct Catalog {
     secret: Secret,
 }
 
-/// A file, for a data set the columns asked for, and whether it is read as a frame.
-type Key = (PathBuf, Option<Vec<String>>, bool);
+/// All that decides what a load gives.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key {
+    file: PathBuf,
+    /// Whether the path is the steward's, and so may lead anywhere.
+    is_trusted: bool,
+    /// For a data set, how it is read and the columns asked for.
+    data_set: Option<(Reading, Vec<String>)>,
+    /// Columns that the file must have, asked for or not.
+    required: Vec<String>,
+    as_frame: bool,
+}
+
+impl Key {
+    /// With no `columns`, all that are visible.
+    pub fn of(data_set: &DataSet, columns: &[String], as_frame: bool) -> Self {
+        let DataSet { path, reading, visible, .. } = data_set;
+        let columns = if columns.is_empty() { visible.as_deref().unwrap_or_default() } else { columns };
+        // Codes under a wrong name would pass for data. A list of visible columns has been checked against them.
+        let required = reading.coded_columns().filter(|_| visible.is_none()).cloned().collect();
+        let data_set = Some((reading.clone(), columns.to_vec()));
+        Self { file: path.clone(), is_trusted: true, data_set, required, as_frame }
+    }
+
+    pub fn for_frame(&self) -> Self {
+        Self { as_frame: true, ..self.clone() }
+    }
+}
 
 /// Locked while its file loads, so that jobs which ask at once share one load.
 type Entry = Mutex<Option<(Version, Arc<Loaded>)>>;
@@ -77,14 +104,20 @@ impl Catalog {
         })
     }
 
-    pub fn load(&self, source: &Source, as_frame: bool) -> Result<Arc<Loaded>> {
-        let (key, label) = match source {
-            Source::DataSet { name, columns } => {
-                (self.find(name).map(|file| (file, Some(columns.clone()), as_frame)), name)
-            }
-            Source::Path(path) => (Ok((self.relative(Path::new(path)), None, as_frame)), path),
+    /// What a script asks of the data folder.
+    pub fn key(&self, source: &Source, as_frame: bool) -> Result<Key> {
+        let (file, data_set) = match source {
+            Source::DataSet { name, columns } => (self.find(name)?, Some((Reading::default(), columns.clone()))),
+            Source::Path(path) => (self.relative(Path::new(path)), None),
         };
-        key.and_then(|key| self.cached(key)).map_err(|error| error.within(format_args!("{label:?}")))
+        let key = Key { file, is_trusted: false, data_set, required: Vec::new(), as_frame };
+        let is_hidden = |part| matches!(part, Component::Normal(name) if name.as_encoded_bytes().starts_with(b"."));
+        self.version(&key)?;
+        if key.file.components().any(is_hidden) {
+            let message = "files and folders whose names start with a dot are not served";
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
+        Ok(key)
     }
 
     fn find(&self, name: &str) -> Result<PathBuf> {
@@ -99,15 +132,8 @@ impl Catalog {
         self.roots.iter().find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path).to_owned()
     }
 
-    fn cached(&self, key: Key) -> Result<Arc<Loaded>> {
-        let version = self.version(&key.0)?;
-        let is_hidden = |part| matches!(part, Component::Normal(name) if name.as_encoded_bytes().starts_with(b"."));
-        if key.0.components().any(is_hidden) {
-            return Err(Error::new(
-                ErrorKind::Refused,
-                "files and folders whose names start with a dot are not served",
-            ));
-        }
+    pub fn load(&self, key: &Key) -> Result<Arc<Loaded>> {
+        let version = self.version(key)?;
         let entry = {
             let mut cache = self.cache.lock().expect("never poisoned");
             // Failed loads leave empty entries, which must not pile up.
@@ -120,15 +146,15 @@ impl Catalog {
             return Ok(loaded.clone());
         }
         *entry = None;
-        let loaded = Arc::new(self.read(&key, version[1].is_some())?);
-        ensure!(self.version(&key.0)? == version, "the file changed while it was read; run the job again");
-        tracing::info!(file = ?key.0, shape = %loaded.cells.shape(), "loaded");
+        let loaded = Arc::new(self.read(key)?);
+        ensure!(self.version(key)? == version, "the file changed while it was read; run the job again");
+        tracing::info!(file = ?key.file, shape = %loaded.cells.shape(), "loaded");
         *entry = Some((version, loaded.clone()));
         Ok(loaded)
     }
 
-    fn version(&self, file: &Path) -> Result<Version> {
-        let stamp = |path: &Path| match self.folder.metadata(path) {
+    fn version(&self, key: &Key) -> Result<Version> {
+        let stamp = |path: &Path| match self.metadata(key, path) {
             Ok(it) if it.is_file() => {
                 Ok(Some([it.ino() as i64, it.size() as i64, it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()]))
             }
@@ -136,36 +162,55 @@ impl Catalog {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(cause) => Err(unreadable(cause)),
         };
-        let version = [stamp(file)?, stamp(&file.with_added_extension("mtd"))?];
-        ensure!(version[0].is_some(), "there is no such file in the data folder");
-        Ok(version)
+        let version = [stamp(&key.file)?, stamp(&key.file.with_added_extension("mtd"))?];
+        match version {
+            [None, _] if key.is_trusted => {
+                Err(Error::invalid("its file is missing").with_private(key.file.display().to_string()))
+            }
+            [None, _] => bail!("there is no such file in the data folder"),
+            _ => Ok(version),
+        }
     }
 
-    fn read(&self, (file, columns, as_frame): &Key, has_mtd: bool) -> Result<Loaded> {
-        let open = |path: &Path| self.folder.open(path).map(cap_std::fs::File::into_std).map_err(unreadable);
-        let mtd = has_mtd.then(|| format::read_mtd(open(&file.with_added_extension("mtd"))?)).transpose()?;
-        let name = file.to_string_lossy();
-        let options = as_frame.then(|| ("data_type".into(), "frame".into())).into_iter().collect();
-        let contents = match columns.as_deref() {
-            None => format::read(open(file)?, &name, mtd.as_deref(), &options)?,
-            Some(columns) => format::read_data_set(
-                open(file)?,
-                &name,
-                mtd.as_deref(),
-                *as_frame,
-                Some(columns).filter(|named| !named.is_empty()),
-            )?,
+    /// Goes past the cache.
+    pub fn read(&self, key: &Key) -> Result<Loaded> {
+        let open = |path: &Path| match key.is_trusted {
+            true => std::fs::File::open(path).map_err(unreadable),
+            false => self.folder.open(path).map(cap_std::fs::File::into_std).map_err(unreadable),
+        };
+        let [_, mtd] = self.version(key)?;
+        let mtd = mtd.map(|_| format::read_mtd(open(&key.file.with_added_extension("mtd"))?)).transpose()?;
+        let (file, name) = (open(&key.file)?, key.file.to_string_lossy());
+        let options = key.as_frame.then(|| ("data_type".into(), "frame".into())).into_iter().collect();
+        let contents = match &key.data_set {
+            None => format::read(file, &name, mtd.as_deref(), &options)?,
+            Some((reading, columns)) => reading.read(file, &name, mtd.as_deref(), key.as_frame, columns)?,
         };
         let (cells, column_names, texts) = match contents {
             Contents::Matrix { cells, names } => (cells, names.unwrap_or_default(), None),
-            Contents::Frame(frame) if *as_frame => {
+            Contents::Frame(frame) if key.as_frame => {
                 let names = frame.columns.iter().map(|column| column.name.clone()).collect();
                 (frame.numbers.clone(), names, Some(Texts::of(&frame)?))
             }
             Contents::Frame(_) => bail!("it holds a frame, so it needs `type=\"frame\"`"),
             Contents::Scalar { .. } => bail!("it holds a scalar"),
         };
+        let seen: BTreeSet<String> = column_names.iter().map(|name| format::folded(name)).collect();
+        let unseen: Vec<String> = key.required.iter().filter(|name| !seen.contains(*name)).cloned().collect();
+        if let Some((reading, _)) = key.data_set.as_ref().filter(|_| !unseen.is_empty()) {
+            let probe = reading.read(open(&key.file)?, &name, mtd.as_deref(), true, &unseen);
+            probe.map_err(|error| error.within("the site's `missing` does not fit its file"))?;
+        }
         Ok(Loaded { cells, column_names, texts })
+    }
+
+    /// In bytes, or 0 if the file cannot be found.
+    pub fn size(&self, key: &Key) -> u64 {
+        self.metadata(key, &key.file).map_or(0, |file| file.size())
+    }
+
+    fn metadata(&self, key: &Key, path: &Path) -> io::Result<Metadata> {
+        if key.is_trusted { path.metadata().map(Metadata::from_just_metadata) } else { self.folder.metadata(path) }
     }
 }
 
@@ -195,6 +240,10 @@ mod tests {
 
     use super::*;
 
+    fn load(catalog: &Catalog, source: &Source) -> Result<Arc<Loaded>> {
+        catalog.load(&catalog.key(source, false)?)
+    }
+
     fn by_name(name: &str) -> Source {
         Source::DataSet { name: name.into(), columns: Vec::new() }
     }
@@ -206,10 +255,10 @@ mod tests {
         let catalog = Catalog::open(folder.path()).unwrap();
         assert_eq!(catalog.data_sets(), ["visits"]);
 
-        let first = catalog.load(&by_name("visits"), false).unwrap();
-        assert!(Arc::ptr_eq(&first, &catalog.load(&by_name("visits"), false).unwrap()));
+        let first = load(&catalog, &by_name("visits")).unwrap();
+        assert!(Arc::ptr_eq(&first, &load(&catalog, &by_name("visits")).unwrap()));
         fs::write(folder.path().join("visits.csv"), "age,bmi\n41,22\n50,30\n").unwrap();
-        assert_eq!(catalog.load(&by_name("visits"), false).unwrap().cells.stored(), [41.0, 22.0, 50.0, 30.0]);
+        assert_eq!(load(&catalog, &by_name("visits")).unwrap().cells.stored(), [41.0, 22.0, 50.0, 30.0]);
         assert_eq!(first.cells.stored(), [40.0, 22.0], "a running job keeps the version that it opened");
     }
 
@@ -233,12 +282,8 @@ mod tests {
             secret.display().to_string(),
         ];
         for source in paths.into_iter().map(Source::Path).chain([by_name("link")]) {
-            assert_eq!(
-                catalog.load(&source, false).err().map(|error| error.kind),
-                Some(ErrorKind::Refused),
-                "{source:?}"
-            );
+            assert_eq!(load(&catalog, &source).err().map(|error| error.kind), Some(ErrorKind::Refused), "{source:?}");
         }
-        assert_eq!(catalog.load(&Source::Path(inside("own.csv")), false).unwrap().cells.stored(), [3.0, 4.0]);
+        assert_eq!(load(&catalog, &Source::Path(inside("own.csv"))).unwrap().cells.stored(), [3.0, 4.0]);
     }
 }

@@ -6,15 +6,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fedra_common::Result;
-use fedra_common::disclosure::Release;
 use fedra_common::udf::Reply;
 use fedra_identity::Peer;
 use tokio::sync::watch;
 use tonic::Status;
 
 use crate::session::Session;
-
-const MAX_SESSIONS: usize = 256;
 
 pub struct Leases {
     pub length: Duration,
@@ -45,16 +42,18 @@ impl Leases {
     }
 
     /// Starts a session, or resumes the one with this id. Also returns the caller's number as its holder.
-    pub fn take(&self, id: &str, peer: Option<&Peer>, release: Release) -> Result<(Arc<Lease>, u64), Status> {
+    pub fn take(
+        &self,
+        id: &str,
+        peer: Option<&Peer>,
+        start: impl FnOnce() -> Result<Session, Status>,
+    ) -> Result<(Arc<Lease>, u64), Status> {
         let mut sessions = self.sessions.lock().expect("never poisoned");
         let lease = if !id.is_empty() {
             let own = sessions.get(id).filter(|lease| lease.peer.as_ref().map(Peer::member) == peer.map(Peer::member));
             own.cloned().ok_or_else(|| Status::not_found("the session has ended, or its lease ran out"))?
-        } else if sessions.len() >= MAX_SESSIONS {
-            return Err(Status::resource_exhausted(format!("it already runs {MAX_SESSIONS} jobs, which is its limit")));
         } else {
-            let progress =
-                Progress { session: Session::new(release), acknowledged: 0, last_reply: Ok(Reply::default()) };
+            let progress = Progress { session: start()?, acknowledged: 0, last_reply: Ok(Reply::default()) };
             let lease = Arc::new(Lease {
                 id: format!("{:032x}", rand::random::<u128>()),
                 peer: peer.cloned(),

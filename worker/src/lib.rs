@@ -1,14 +1,22 @@
-//! The daemon beside a site's data. It owns the files of one folder, runs UDFs on them for many jobs at once, and
+//! The daemon beside a site's data. It opens the files that its steward names, runs UDFs on them for many jobs at once, and
 //! decides what leaves. It never sees script text, and trusts nothing that a coordinator says about a value.
 
+mod access;
+pub mod audit;
 mod catalog;
+pub mod config;
+mod custodian;
 mod guard;
 mod held;
+mod inspect;
 mod leases;
+mod output;
 mod secret;
 mod server;
 mod session;
 mod stream;
 mod texts;
 
+pub use custodian::Custodian;
+pub use inspect::{Finding, Severity};
 pub use server::Worker;

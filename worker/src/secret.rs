@@ -9,7 +9,7 @@ use fedra_common::{Error, ErrorKind, Result};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 
-/// In the data folder, where its leading dot keeps it from being served.
+/// Beside the audit log, or else in the data folder, where its leading dot keeps it from being served.
 const FILE: &str = ".fedra-secret";
 
 #[derive(Default)]
@@ -22,11 +22,8 @@ impl Secret {
         let secret = match *known {
             Some(secret) => secret,
             None => *known.insert(read_or_create(folder).map_err(|cause| {
-                Error::new(
-                    ErrorKind::Refused,
-                    format!("random numbers for its rows need the file `{FILE}` in its data folder: {cause}"),
-                )
-                .with_help(format!("the site's steward can make it with `head -c 32 /dev/urandom > {FILE}`"))
+                Error::new(ErrorKind::Refused, format!("random numbers for its rows need its file `{FILE}`: {cause}"))
+                    .with_help(format!("the site's steward can make it with `head -c 32 /dev/urandom > {FILE}`"))
             })?),
         };
         let mut cipher = ChaCha20Rng::from_seed(secret);

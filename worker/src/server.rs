@@ -1,10 +1,8 @@
 //! The gRPC service.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fedra_common::disclosure::Release;
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::{Credentials, Expected, Named, Peer, Role};
 use fedra_proto::site_server::{self, SiteServer};
@@ -14,7 +12,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::transport::Server;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::catalog::Catalog;
+use crate::custodian::Custodian;
 use crate::leases::Leases;
 
 /// tonic sets no limit of its own.
@@ -22,8 +20,7 @@ const MAX_STREAMS_PER_CONNECTION: u32 = 256;
 
 /// What all of a worker's streams share.
 pub struct Site {
-    pub catalog: Arc<Catalog>,
-    pub release: Release,
+    pub custodian: Arc<Custodian>,
     pub leases: Leases,
 }
 
@@ -33,8 +30,8 @@ impl Worker {
     /// How long a session outlives its stream, unless a worker is told otherwise.
     pub const DEFAULT_LEASE: Duration = Duration::from_secs(10);
 
-    pub fn new(data_folder: &Path, release: Release, lease: Duration) -> Result<Self> {
-        Ok(Self(Arc::new(Site { catalog: Catalog::open(data_folder)?, release, leases: Leases::new(lease) })))
+    pub fn new(custodian: Arc<Custodian>, lease: Duration) -> Self {
+        Self(Arc::new(Site { custodian, leases: Leases::new(lease) }))
     }
 
     /// Serves until the future is dropped. Without `tls`, in plain text and to anyone.

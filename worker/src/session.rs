@@ -1,29 +1,31 @@
 //! One job's values, and the running of its requests.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use fedra_common::disclosure::{Policy, Release};
-use fedra_common::op::{Form, Generator, Op};
-use fedra_common::udf::{Evaluation, Open, Reply, Request, Step, ValueId};
+use fedra_common::disclosure::Release;
+use fedra_common::op::{Axis, Form, Generator, Op};
+use fedra_common::udf::{Evaluation, Open, Reply, Request, Step, Store, ValueId};
 use fedra_common::{Error, ErrorKind, Result, bail, ensure};
 
-use crate::catalog::Catalog;
+use crate::access::Access;
+use crate::audit::Caller;
+use crate::custodian::Custodian;
 use crate::guard::{Admitted, Standing};
-use crate::held::{Answer, Held};
+use crate::held::{Answer, Held, Provenance};
+use crate::output::Output;
 use crate::texts::Glossaries;
 
-/// The most steps in one request.
-pub const MAX_STEPS: usize = 1 << 16;
-
-/// The most values that one job keeps at a site.
-const MAX_VALUES: usize = 1 << 18;
-
 pub struct Session {
-    release: Release,
+    custodian: Arc<Custodian>,
+    access: Access,
     values: HashMap<ValueId, Held>,
     glossaries: Glossaries,
+    output: Output,
+    /// Counts the job against the site's limit.
+    _seat: Arc<()>,
 }
 
 /// A request that has passed its checks.
@@ -32,133 +34,189 @@ pub struct Work {
     evaluation: Evaluation,
     /// In the order of the request.
     steps: Vec<ValueId>,
-    standings: HashMap<ValueId, Standing>,
+    known: HashMap<ValueId, (Standing, Provenance)>,
     keep: Vec<ValueId>,
     fetch: Vec<ValueId>,
     /// The steps that give distinct values.
     distinct: Vec<ValueId>,
     tell: Option<(ValueId, Held)>,
+    stores: Vec<Store>,
     answer: Answer,
 }
 
 impl Work {
-    /// Roughly how many cells it touches.
+    /// Roughly how many cells it touches. A file can take any time to write.
     pub fn size(&self) -> usize {
         const WORK_PER_TEXT: usize = 100;
         let texts = self.tell.as_ref().map_or(0, |(_, codes)| codes.matrix.stored().len());
-        self.evaluation.work().saturating_add(texts * WORK_PER_TEXT)
+        if self.stores.is_empty() { self.evaluation.work().saturating_add(texts * WORK_PER_TEXT) } else { usize::MAX }
     }
 }
 
 impl Session {
-    pub fn new(release: Release) -> Self {
-        Self { release, values: HashMap::new(), glossaries: Glossaries::default() }
+    pub fn new(custodian: Arc<Custodian>, caller: Caller, seat: Arc<()>) -> Self {
+        let access = Access::new(caller, custodian.config());
+        Self {
+            custodian,
+            access,
+            values: HashMap::new(),
+            glossaries: Glossaries::default(),
+            output: Output::default(),
+            _seat: seat,
+        }
     }
 
     /// Frees, opens and stores what the request names, and checks its graph. Only opening can take long.
-    pub fn prepare(&mut self, request: Request, catalog: &Catalog) -> Result<Work> {
+    pub fn prepare(&mut self, request: Request) -> Result<Work> {
         let started = Instant::now();
-        let Request { free, opens, operands, mut steps, keep, fetch, withhold, tell } = request;
-        free.iter().for_each(|id| drop(self.values.remove(id)));
-        let stored = self.values.len() + 3 * opens.len() + operands.len() + keep.len();
-        if steps.len().max(fetch.len()) > MAX_STEPS || stored > MAX_VALUES {
-            let message = format!("a request may have {MAX_STEPS} steps, and a job may keep {MAX_VALUES} values");
-            return Err(Error::new(ErrorKind::TooLarge, message));
-        }
+        self.access.renew(self.custodian.config())?;
+        request.free.iter().for_each(|id| drop(self.values.remove(id)));
+        self.check_limits(&request)?;
+        let Request { free: _, opens, operands, mut steps, keep, fetch, withhold, tell, stores } = request;
 
         let mut answer = Answer::default();
-        for Open { id, source, texts } in opens {
-            let Some(file) = answer.report(id, catalog.load(&source, texts.is_some())) else { continue };
-            let policy = Policy::default_for(self.release);
-            let mut layers = vec![(id, &file.cells)];
-            if let Some(([codes, checks], texts)) = texts.zip(file.texts.as_ref()) {
-                layers.extend([(codes, &texts.codes), (checks, &texts.checks)]);
-                self.glossaries.add(texts, policy);
-            }
-            for (id, cells) in layers {
-                answer.describe(id, cells, &file, policy);
-                let (matrix, standing) = (cells.clone(), Standing::of_rows(cells.shape(), policy));
-                self.values.insert(id, Held { matrix, standing, _file: Some(file.clone()) });
-            }
-        }
+        opens.into_iter().for_each(|open| self.open(open, &mut answer));
         for (id, matrix) in operands {
-            self.values.insert(id, Held { standing: Standing::of_operand(&matrix), matrix, _file: None });
+            let (standing, provenance) = (Standing::of_operand(&matrix), Provenance::default());
+            self.values.insert(id, Held { matrix, standing, provenance, _file: None });
         }
 
-        let (mut evaluation, mut standings) = (Evaluation::default(), HashMap::new());
+        let (mut evaluation, mut known) = (Evaluation::default(), HashMap::new());
         let (mut partials, withhold) = (HashSet::new(), HashSet::<ValueId>::from_iter(withhold));
         for step in &mut steps {
             ensure!(!self.values.contains_key(&step.id), "value {} is defined twice", step.id);
-            let standing = self.admit(step, withhold.contains(&step.id), &standings, &mut evaluation, catalog)?;
-            standings.insert(step.id, standing);
+            let admitted = self.admit(step, withhold.contains(&step.id), &known, &mut evaluation)?;
+            known.insert(step.id, admitted);
             partials.extend((step.op.form() == Form::Reducing).then_some(step.id));
         }
         for id in keep.iter().chain(&fetch) {
-            match (standings.contains_key(id), self.values.contains_key(id)) {
+            match (known.contains_key(id), self.values.contains_key(id)) {
                 (true, _) => evaluation.want(*id),
                 (false, true) => {}
                 (false, false) => bail!("there is no value {id}"),
             }
         }
         ensure!(!keep.iter().any(|id| partials.contains(id)), "a partial result cannot be kept");
+        ensure!(stores.iter().all(|store| !store.ids.is_empty()), "a file must have at least one part");
         let tell = tell.map(|id| match self.values.get(&id) {
             Some(codes) => Ok::<_, Error>((id, codes.clone())),
             None => bail!("there is no value {id}"),
         });
-        Ok(Work {
-            started,
-            evaluation,
-            steps: steps.iter().map(|step| step.id).collect(),
-            standings,
-            keep,
-            fetch,
-            distinct: steps.iter().filter(|step| step.op == Op::Distinct).map(|step| step.id).collect(),
-            tell: tell.transpose()?,
-            answer,
-        })
+        let distinct = steps.iter().filter(|step| step.op == Op::Distinct).map(|step| step.id).collect();
+        let steps = steps.iter().map(|step| step.id).collect();
+        Ok(Work { started, evaluation, steps, known, keep, fetch, distinct, tell: tell.transpose()?, stores, answer })
+    }
+
+    fn open(&mut self, Open { id, source, texts }: Open, answer: &mut Answer) {
+        let grant = self.access.open(&source, texts.is_some(), &self.custodian.catalog);
+        let Some(grant) = answer.report(id, grant) else { return };
+        let mut layers = vec![(id, &grant.file.cells)];
+        if let Some(([codes, checks], texts)) = texts.zip(grant.file.texts.as_ref()) {
+            layers.extend([(codes, &texts.codes), (checks, &texts.checks)]);
+            self.glossaries.add(texts, grant.policy);
+        }
+        answer.describe(&layers, &grant);
+        for (id, cells) in layers {
+            let (matrix, standing) = (cells.clone(), Standing::of_rows(cells.shape(), grant.policy));
+            let provenance = Provenance::of_data_set(&grant.data_set);
+            self.values.insert(id, Held { matrix, standing, provenance, _file: Some(grant.file.clone()) });
+        }
+    }
+
+    fn check_limits(&self, request: &Request) -> Result<()> {
+        let (limits, Request { opens, operands, steps, keep, fetch, stores, .. }) =
+            (self.access.config.limits, request);
+        let parts = stores.iter().map(|store| store.ids.len()).sum();
+        let message = if steps.len().max(fetch.len()).max(opens.len()).max(parts) > limits.steps {
+            format!("a request may have {} steps (`limits.steps`)", limits.steps)
+        } else if self.values.len() + 3 * opens.len() + operands.len() + keep.len() > limits.values {
+            format!("a job may keep {} values (`limits.values`)", limits.values)
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::TooLarge, message)
+            .with_help("work on whole matrices rather than piece by piece, or ask its steward to raise the limit"))
     }
 
     /// Adds a step to the evaluation, under the rules of the data that it reads.
     fn admit(
-        &self,
+        &mut self,
         step: &mut Step,
         withholds: bool,
-        earlier: &HashMap<ValueId, Standing>,
+        earlier: &HashMap<ValueId, (Standing, Provenance)>,
         evaluation: &mut Evaluation,
-        catalog: &Catalog,
-    ) -> Result<Standing> {
+    ) -> Result<(Standing, Provenance)> {
         let stored = |id| self.values.get(&id).map(|held| held.matrix.clone());
         if let Op::Generate { generator: Generator::Random { seed, .. }, .. } = &mut step.op {
-            if self.release == Release::Aggregates {
-                *seed = catalog.secret_seed(*seed)?;
+            let policy = self.access.draw();
+            if policy.release == Release::Aggregates {
+                *seed = self.custodian.catalog.secret_seed(*seed)?;
             }
-            return Ok(Standing::of_rows(evaluation.add(step, stored)?, Policy::default_for(self.release)));
+            let standing = Standing::of_rows(evaluation.add(step, stored)?, policy);
+            return Ok((standing, Provenance::after(&step.op, std::iter::empty())));
         }
         let shape = evaluation.add(step, stored)?;
-        let inputs: Vec<&Standing> =
-            step.inputs.iter().map(|id| earlier.get(id).unwrap_or_else(|| &self.values[id].standing)).collect();
+        let known = |id| match earlier.get(id) {
+            Some((standing, provenance)) => (standing, provenance),
+            None => (&self.values[id].standing, &self.values[id].provenance),
+        };
+        let inputs: Vec<&Standing> = step.inputs.iter().map(|id| known(id).0).collect();
         let (Admitted { standing, watchers }, refusal) = Standing::after(&step.op, &inputs, shape, withholds);
         evaluation.watch(step.id, watchers);
         refusal.into_iter().for_each(|refusal| evaluation.forbid(step.id, refusal));
-        Ok(standing)
+        Ok((standing, Provenance::after(&step.op, step.inputs.iter().map(|id| known(id).1))))
     }
 
-    pub fn run(&mut self, work: Work, cancelled: &AtomicBool) -> Reply {
-        let Work { started, mut evaluation, steps, standings, keep, fetch, distinct, tell, mut answer } = work;
+    /// The reply to a request, or to one that did not pass its checks. Either is in the audit log by then.
+    pub fn reply(&mut self, work: Result<Work>, cancelled: &AtomicBool) -> Result<Reply> {
+        let (mut answer, outcome) = match work {
+            // The rules may have changed while it ran.
+            Ok(work) => (self.run(work, cancelled), self.access.renew(self.custodian.config())),
+            Err(error) if error.kind == ErrorKind::Invalid => {
+                (Answer::default(), Err(error.within("malformed request")))
+            }
+            Err(error) => (Answer::default(), Err(error)),
+        };
+        outcome.as_ref().err().into_iter().for_each(|error| answer.retract(error));
+        let reply = answer.finish(&self.custodian, &self.access.caller)?;
+        outcome.map(|()| reply)
+    }
+
+    fn run(&mut self, work: Work, cancelled: &AtomicBool) -> Answer {
+        let Work { started, mut evaluation, steps, mut known, keep, fetch, distinct, tell, stores, mut answer } = work;
         evaluation.run(cancelled);
         let mut results = HashMap::new();
         for &id in &steps {
             let matrix = evaluation
                 .outcome(id)
                 .and_then(|outcome| answer.report(id, outcome.clone().and_then(|value| value.whole())));
-            results.extend(matrix.map(|matrix| (id, Held { matrix, standing: standings[&id].clone(), _file: None })));
+            if let Some((matrix, (standing, provenance))) = matrix.zip(known.remove(&id)) {
+                results.insert(id, Held { matrix, standing, provenance, _file: None });
+            }
         }
         for id in fetch {
             results.get(&id).or(self.values.get(&id)).into_iter().for_each(|value| answer.release(id, value));
         }
         distinct.into_iter().for_each(|id| answer.unlock(id, &mut self.glossaries));
-        tell.into_iter().for_each(|(id, codes)| answer.tell(id, &codes, &self.glossaries));
+        if let Some((id, codes)) = tell {
+            answer.tell(id, &codes, &self.glossaries, self.access.data_sets().cloned().collect());
+        }
         self.values.extend(keep.iter().filter_map(|id| results.remove_entry(id)));
-        answer.finish(steps.iter().map(|&id| evaluation.time(id)).collect(), started.elapsed())
+        for store in stores {
+            let stored = self.store(&store, &mut answer);
+            answer.report(store.ids[0], stored);
+        }
+        answer.timed(steps.iter().map(|&id| evaluation.time(id)).collect(), started.elapsed());
+        answer
+    }
+
+    fn store(&mut self, store: &Store, answer: &mut Answer) -> Result<()> {
+        let Some(parts) = store.ids.iter().map(|id| self.values.get(id)).collect::<Option<Vec<_>>>() else {
+            bail!("a value to store is not there");
+        };
+        let data_sets = Provenance::after(&Op::Bind(Axis::Rows), parts.iter().map(|part| &part.provenance)).data_sets;
+        let cells: Vec<_> = parts.iter().map(|part| &part.matrix).collect();
+        answer.stored(&self.output.store(store, &cells, &data_sets, &self.access)?, &data_sets);
+        Ok(())
     }
 }

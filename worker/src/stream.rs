@@ -10,9 +10,9 @@ use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 use tracing::Instrument;
 
+use crate::audit::Caller;
 use crate::leases::{Lease, Progress};
 use crate::server::Site;
-use crate::session::MAX_STEPS;
 
 /// Work on fewer cells than this takes less time than handing it to another thread would.
 const INLINE_WORK: usize = 1 << 17;
@@ -34,8 +34,8 @@ pub async fn converse(site: Arc<Site>, peer: Option<Peer>, mut inbox: Streaming<
         let mut holders = lease.holder.subscribe();
         // Reading goes on while a kernel runs, so that a Close stops it.
         let is_closed = tokio::select! {
-            closed = read(&mut inbox, queue) => closed,
-            broken = serve(&site, &lease, requests, &outbox) => broken.map(|()| false),
+            closed = read(&site, &mut inbox, queue) => closed,
+            broken = serve(&lease, requests, &outbox) => broken.map(|()| false),
             _ = async { holders.wait_for(|&latest| latest != holder).await.is_ok() } => Ok(false),
         };
         match is_closed {
@@ -77,15 +77,17 @@ async fn greet(
         );
         return Err(Status::failed_precondition(message));
     }
-    let (lease, holder) = site.leases.take(&hello.session, peer, site.release)?;
+    let start = || site.custodian.admit(Caller::new(peer.map(|peer| peer.name.clone()), &hello)).map_err(turned_away);
+    let (lease, holder) = site.leases.take(&hello.session, peer, start)?;
+    let config = site.custodian.config();
     let welcome = Welcome {
         session: lease.id.clone(),
         lease_millis: site.leases.length.as_millis() as u64,
         acknowledged: lease.progress.lock().await.acknowledged,
-        data_sets: site.catalog.data_sets(),
-        release: fedra_proto::Release::from(site.release).into(),
+        data_sets: site.custodian.data_sets(),
+        release: fedra_proto::Release::from(config.strictest().release).into(),
         memory_budget_bytes: memory::budget() as u64,
-        max_steps: MAX_STEPS as u32,
+        max_steps: config.limits.steps.try_into().unwrap_or(u32::MAX),
         software_version: env!("CARGO_PKG_VERSION").into(),
     };
     // If the peer is gone already, the next read finds out.
@@ -94,8 +96,17 @@ async fn greet(
     Ok((lease, holder, tracing::info_span!("job", id = ?job, ?analyst, coordinator = peer.map(|peer| &peer.name))))
 }
 
+/// A status has no place of its own for the remedy.
+fn turned_away(Error { message, help, .. }: Error) -> Status {
+    Status::permission_denied([message].into_iter().chain(help).collect::<Vec<_>>().join("; "))
+}
+
 /// Queues requests as they become complete. Returns whether the stream ended with Close.
-async fn read(inbox: &mut Streaming<ToSite>, queue: mpsc::Sender<(u64, Result<Request>)>) -> Result<bool, Status> {
+async fn read(
+    site: &Site,
+    inbox: &mut Streaming<ToSite>,
+    queue: mpsc::Sender<(u64, Result<Request>)>,
+) -> Result<bool, Status> {
     let malformed = |error: Error| Status::invalid_argument(format!("malformed request: {}", error.message));
     let mut arriving: Option<wire::Arriving<Request>> = None;
     loop {
@@ -113,7 +124,8 @@ async fn read(inbox: &mut Streaming<ToSite>, queue: mpsc::Sender<(u64, Result<Re
         match (message, &mut arriving) {
             (Some(to_site::Message::Close(_)), _) => return Ok(true),
             (Some(to_site::Message::Request(request)), None) => {
-                arriving = Some(wire::receive_request(request).map_err(malformed)?)
+                let max_bytes = site.custodian.config().limits.request.map_or(u64::MAX, |size| size.0);
+                arriving = Some(wire::receive_request_within(request, max_bytes).map_err(malformed)?)
             }
             (Some(to_site::Message::Chunk(chunk)), Some(request)) => request.feed(&chunk).map_err(malformed)?,
             _ => return Err(malformed(Error::invalid("a message is unknown or out of turn"))),
@@ -126,13 +138,12 @@ async fn read(inbox: &mut Streaming<ToSite>, queue: mpsc::Sender<(u64, Result<Re
 
 /// Answers requests in order. Returns when the peer no longer listens.
 async fn serve(
-    site: &Arc<Site>,
     lease: &Arc<Lease>,
     mut requests: mpsc::Receiver<(u64, Result<Request>)>,
     outbox: &Outbox,
 ) -> Result<(), Status> {
     while let Some((number, request)) = requests.recv().await {
-        for message in wire::send_reply(number, answer(site, lease, number, request).await?) {
+        for message in wire::send_reply(number, answer(lease, number, request).await?) {
             if outbox.send(Ok(message)).await.is_err() {
                 return Ok(());
             }
@@ -141,12 +152,7 @@ async fn serve(
     Ok(())
 }
 
-async fn answer(
-    site: &Arc<Site>,
-    lease: &Arc<Lease>,
-    number: u64,
-    request: Result<Request>,
-) -> Result<Result<Reply>, Status> {
+async fn answer(lease: &Arc<Lease>, number: u64, request: Result<Request>) -> Result<Result<Reply>, Status> {
     let mut progress = lease.progress.clone().lock_owned().await;
     if number == progress.acknowledged && number > 0 {
         return Ok(progress.last_reply.clone());
@@ -160,15 +166,11 @@ async fn answer(
     (progress.acknowledged, progress.last_reply) =
         (number, Err(Error::new(ErrorKind::Unavailable, "the request was lost")));
 
-    let (site, lease) = (site.clone(), lease.clone());
+    let lease = lease.clone();
     let opens_files = request.as_ref().is_ok_and(|request| !request.opens.is_empty());
-    let prepare =
-        move |progress: &mut Progress| request.and_then(|request| progress.session.prepare(request, &site.catalog));
+    let prepare = move |progress: &mut Progress| request.and_then(|request| progress.session.prepare(request));
     let finish = move |progress: &mut Progress, work: Result<_>| {
-        let work = work
-            .map_err(|error| if error.kind == ErrorKind::Invalid { error.within("malformed request") } else { error });
-        let work = work.inspect_err(|error| tracing::warn!(number, reason = ?error.to_string(), "request rejected"));
-        progress.last_reply = work.map(|work| progress.session.run(work, &lease.cancelled));
+        progress.last_reply = progress.session.reply(work, &lease.cancelled);
         progress.last_reply.clone()
     };
     if opens_files {

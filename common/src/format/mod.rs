@@ -12,6 +12,7 @@ mod input;
 mod libsvm;
 mod output;
 mod parquet;
+mod reading;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -20,8 +21,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+pub use columns::folded;
 pub use federated::{FederatedPart, is_federated, read_federated};
 pub use output::write;
+pub use reading::Reading;
 use settings::{DataType, Format, Settings};
 
 use crate::frame::Frame;

@@ -1,5 +1,6 @@
 //! The options of a read or a write, from the `.mtd` file and the arguments.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::Value;
@@ -79,6 +80,8 @@ pub struct Settings {
     pub fill: Option<bool>,
     pub default: Option<f64>,
     pub missing_marks: Vec<String>,
+    /// More of them, by the folded name of a column.
+    pub column_marks: BTreeMap<String, Vec<String>>,
     pub sparse: bool,
     pub is_data_set: bool,
 }

@@ -13,7 +13,7 @@ use self::payload::{Incoming, Outgoing};
 use crate::disclosure::{Policy, Release};
 use crate::frame::TextList;
 use crate::memory::Buffer;
-use crate::udf::{Open, Opened, Reply, Request, Source, Step, ValueId};
+use crate::udf::{Open, Opened, Reply, Request, Source, Step, Store, ValueId};
 use crate::{Error, ErrorKind, Matrix, Result, Shape, ensure};
 
 /// A request or reply whose matrices may still be on their way.
@@ -54,7 +54,8 @@ impl<T> Arriving<T> {
 
 pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item = proto::ToSite> + Send> {
     use proto::to_site::Message;
-    let Request { free, opens, operands, steps, keep, fetch, withhold, tell } = request;
+    let Request { free, opens, operands, steps, keep, fetch, withhold, tell, stores } = request;
+    let stores = stores.into_iter().map(proto::Store::from).collect();
     let step = |step: Step| Ok(proto::Step { id: step.id, op: Some(op::encode(&step.op)?), inputs: step.inputs });
     let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
     let opens = opens.into_iter().map(|Open { id, source, texts }| {
@@ -67,8 +68,19 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
     });
     let (operands, mut chunks) = Outgoing::new(operands);
     let payload = chunks.next().unwrap_or_default();
-    let head =
-        proto::Request { number, free, opens: opens.collect(), operands, steps, keep, fetch, withhold, tell, payload };
+    let head = proto::Request {
+        number,
+        free,
+        opens: opens.collect(),
+        operands,
+        steps,
+        keep,
+        fetch,
+        withhold,
+        tell,
+        stores,
+        payload,
+    };
     Ok([Message::Request(head)]
         .into_iter()
         .chain(chunks.map(Message::Chunk))
@@ -76,7 +88,12 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
 }
 
 pub fn receive_request(request: proto::Request) -> Result<Arriving<Request>> {
-    let proto::Request { number, free, opens, operands, steps, keep, fetch, withhold, tell, payload } = request;
+    receive_request_within(request, u64::MAX)
+}
+
+/// A request whose operands take more than `max_bytes` fails, and nothing is allocated for them.
+pub fn receive_request_within(request: proto::Request, max_bytes: u64) -> Result<Arriving<Request>> {
+    let proto::Request { number, free, opens, operands, steps, keep, fetch, withhold, tell, stores, payload } = request;
     let open = |open: proto::Open| {
         let source = match present(open.source, "source")? {
             proto::open::Source::DataSet(name) => Source::DataSet { name, columns: open.columns },
@@ -88,24 +105,29 @@ pub fn receive_request(request: proto::Request) -> Result<Arriving<Request>> {
         |step: proto::Step| Ok(Step { id: step.id, op: op::decode(present(step.op, "op")?)?, inputs: step.inputs });
     let head = opens.into_iter().map(open).collect::<Result<_>>().and_then(|opens| {
         let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
-        Ok(Request { free, opens, operands: Vec::new(), steps, keep, fetch, withhold, tell })
+        let stores = stores.into_iter().map(Store::try_from).collect::<Result<_>>()?;
+        Ok(Request { free, opens, operands: Vec::new(), steps, keep, fetch, withhold, tell, stores })
     });
-    arriving(number, head, &operands, 0, &payload, |request, operands, _| request.operands = operands)
+    let operands = Incoming::new(&operands, max_bytes)?;
+    arriving(number, head, operands, 0, &payload, |request, operands, _| request.operands = operands)
 }
 
 pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = proto::FromSite> + Send {
     use proto::from_site::Message;
     let error = reply.as_ref().err().cloned().map(encode_error);
-    let Reply { opened, values, texts, faults, busy, step_times } = reply.unwrap_or_default();
+    let Reply { opened, values, texts, faults, busy, step_times, stored } = reply.unwrap_or_default();
     let opened =
-        opened.into_iter().map(|Opened { id, shape, density, column_names, column_types, policy }| proto::Opened {
-            id,
-            rows: shape.rows as u64,
-            cols: shape.cols as u64,
-            density,
-            column_names,
-            column_types: column_types.iter().map(ToString::to_string).collect(),
-            policy: Some(policy.into()),
+        opened.into_iter().map(|Opened { id, shape, density, column_names, column_types, policy, has_output }| {
+            proto::Opened {
+                id,
+                rows: shape.rows as u64,
+                cols: shape.cols as u64,
+                density,
+                column_names,
+                column_types: column_types.iter().map(ToString::to_string).collect(),
+                policy: Some(policy.into()),
+                has_output,
+            }
         });
     let (text_bytes, (values, chunks)) = (texts.0.len() as u64, Outgoing::new(values));
     let mut chunks = chunks.followed_by(texts);
@@ -119,6 +141,7 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
         step_nanos: step_times.iter().map(|time| time.as_nanos() as u64).collect(),
         payload: chunks.next().unwrap_or_default(),
         text_bytes,
+        stored,
     };
     [Message::Reply(head)]
         .into_iter()
@@ -128,7 +151,7 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
 
 pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
     let opened = reply.opened.into_iter().map(|opened| {
-        let proto::Opened { id, rows, cols, density, column_names, column_types, policy } = opened;
+        let proto::Opened { id, rows, cols, density, column_names, column_types, policy, has_output } = opened;
         let column_types = column_types.iter().map(|name| name.parse()).collect::<Result<_>>()?;
         let density = if density > 0.0 { density.min(1.0) } else { 1.0 };
         Ok(Opened {
@@ -138,6 +161,7 @@ pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
             column_names,
             column_types,
             policy: policy.unwrap_or_default().into(),
+            has_output,
         })
     });
     let faults = reply.faults.into_iter().map(|fault| (fault.id, decode_error(fault.error.unwrap_or_default())));
@@ -150,9 +174,11 @@ pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
             faults: faults.collect(),
             busy: Duration::from_nanos(reply.busy_nanos),
             step_times: reply.step_nanos.into_iter().map(Duration::from_nanos).collect(),
+            stored: reply.stored,
         }),
     };
-    arriving(reply.number, head, &reply.values, reply.text_bytes, &reply.payload, |reply, values, texts| {
+    let values = Incoming::new(&reply.values, u64::MAX)?;
+    arriving(reply.number, head, values, reply.text_bytes, &reply.payload, |reply, values, texts| {
         (reply.values, reply.texts) = (values, texts)
     })
 }
@@ -160,12 +186,12 @@ pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
 fn arriving<T>(
     number: u64,
     head: Result<T>,
-    headers: &[proto::Value],
+    payload: Incoming,
     text_bytes: u64,
     first_chunk: &Bytes,
     complete: Complete<T>,
 ) -> Result<Arriving<T>> {
-    let (payload, texts) = (Incoming::new(headers)?, Buffer::with_capacity(text_bytes as usize));
+    let texts = Buffer::with_capacity(text_bytes as usize);
     let mut arriving = Arriving { number, head, payload, texts, missing_text: text_bytes, complete };
     arriving.feed(first_chunk)?;
     Ok(arriving)
@@ -213,14 +239,30 @@ impl From<proto::Release> for Release {
 }
 
 impl From<Policy> for proto::Policy {
-    fn from(Policy { release, min_rows, single_values }: Policy) -> Self {
-        Self { release: proto::Release::from(release).into(), min_rows, single_values }
+    fn from(Policy { release, min_rows, single_values, model_updates }: Policy) -> Self {
+        Self { release: proto::Release::from(release).into(), min_rows, single_values, model_updates }
     }
 }
 
 impl From<proto::Policy> for Policy {
     fn from(policy: proto::Policy) -> Self {
-        Self { release: policy.release().into(), min_rows: policy.min_rows, single_values: policy.single_values }
+        let proto::Policy { min_rows, single_values, model_updates, .. } = policy;
+        Self { release: policy.release().into(), min_rows, single_values, model_updates }
+    }
+}
+
+impl From<Store> for proto::Store {
+    fn from(Store { ids, transposed, name, options }: Store) -> Self {
+        Self { ids, transposed, name, options: serde_json::Value::from(options).to_string() }
+    }
+}
+
+impl TryFrom<proto::Store> for Store {
+    type Error = Error;
+
+    fn try_from(proto::Store { ids, transposed, name, options }: proto::Store) -> Result<Self> {
+        let options = serde_json::from_str(&options).map_err(|_| Error::invalid("`options` is not a JSON object"))?;
+        Ok(Self { ids, transposed, name, options })
     }
 }
 

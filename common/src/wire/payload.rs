@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use bytes::Bytes;
+use bytesize::ByteSize;
 use fedra_proto::{self as proto, CHUNK_BYTES};
 
 use crate::frame::TextList;
 use crate::memory::Buffer;
 use crate::udf::ValueId;
-use crate::{Dense, Matrix, Result, Shape, Sparse, ensure};
+use crate::{Dense, Error, ErrorKind, Matrix, Result, Shape, Sparse, ensure};
 
 const _: () =
     assert!(cfg!(all(target_endian = "little", target_pointer_width = "64")), "cells are sent as they lie in memory");
@@ -94,7 +95,7 @@ impl Room {
         let shape = super::shape(header.rows, header.cols)?;
         let stored = header.stored.map(|stored| stored as usize);
         let positions =
-            stored.map(|stored| Ok::<_, crate::Error>([Buffer::filled(shape.rows, 0)?, Buffer::filled(stored, 0)?]));
+            stored.map(|stored| Ok::<_, Error>([Buffer::filled(shape.rows, 0)?, Buffer::filled(stored, 0)?]));
         Ok(Self {
             id: header.id,
             shape,
@@ -130,7 +131,7 @@ impl Room {
     }
 }
 
-/// Where the matrices do not fit the memory budget, their bytes are counted and dropped, so the stream stays usable.
+/// Where the matrices are over a limit, their bytes are counted and dropped, so the stream stays usable.
 pub struct Incoming {
     rooms: Result<Vec<Room>>,
     current: usize,
@@ -139,14 +140,21 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    pub fn new(headers: &[proto::Value]) -> Result<Self> {
+    pub fn new(headers: &[proto::Value], max_bytes: u64) -> Result<Self> {
         let bytes = |header: &proto::Value| match header.stored {
             Some(stored) => stored.checked_mul(12)?.checked_add(header.rows.checked_mul(4)?),
             None => header.rows.checked_mul(header.cols)?.checked_mul(8),
         };
         let missing = headers.iter().try_fold(0u64, |total, header| total.checked_add(bytes(header)?));
-        let missing = missing.ok_or_else(|| crate::Error::invalid("the matrices are larger than any stream"))?;
-        Ok(Self { rooms: headers.iter().map(Room::new).collect(), current: 0, filled: 0, missing })
+        let missing = missing.ok_or_else(|| Error::invalid("the matrices are larger than any stream"))?;
+        let rooms = if missing <= max_bytes {
+            headers.iter().map(Room::new).collect()
+        } else {
+            let [size, limit] = [missing, max_bytes].map(|bytes| ByteSize(bytes).display().si());
+            let message = format!("a request may bring {limit} of operands (`limits.request`), and this brings {size}");
+            Err(Error::new(ErrorKind::TooLarge, message).with_help("send less, or ask its steward to raise the limit"))
+        };
+        Ok(Self { rooms, current: 0, filled: 0, missing })
     }
 
     pub fn is_complete(&self) -> bool {
@@ -184,7 +192,7 @@ mod tests {
         let sent = vec![(1, empty.clone()), (2, sparse), (3, dense), (4, empty)];
         for cut in [1021, CHUNK_BYTES] {
             let (headers, chunks) = Outgoing::new(sent.clone());
-            let mut incoming = Incoming::new(&headers).unwrap();
+            let mut incoming = Incoming::new(&headers, u64::MAX).unwrap();
             chunks.for_each(|chunk| chunk.chunks(cut).for_each(|piece| incoming.feed(piece).unwrap()));
             assert!(incoming.is_complete());
             assert!(incoming.feed(&[0]).is_err());

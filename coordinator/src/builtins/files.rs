@@ -39,6 +39,7 @@ impl Invocation<'_, '_> {
         let (value, path, options): (Value, _, _) =
             (self.get("x")?, PathBuf::from(self.get::<String>("path")?), self.options()?);
         let (needs, contents): (_, Box<MakeContents>) = match value {
+            Value::Matrix(matrix) if self.engine.store_at_sites(&matrix, &path, &options)? => return Ok(()),
             Value::Matrix(matrix) => (
                 vec![self.engine.graph.local(&matrix)?.0],
                 Box::new(|cells| Ok(Contents::Matrix { cells: cells[0].clone(), names: None })),

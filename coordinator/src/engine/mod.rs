@@ -5,6 +5,7 @@ mod effects;
 mod open;
 mod pace;
 mod stats;
+mod store;
 mod tiling;
 mod wave;
 
@@ -24,6 +25,7 @@ use rand_chacha::ChaCha8Rng;
 use self::effects::Effects;
 use self::pace::Pace;
 pub use self::stats::Stats;
+use self::store::Outputs;
 pub use self::tiling::Tile;
 use crate::Job;
 use crate::sites::Sites;
@@ -33,6 +35,7 @@ pub struct Engine<'a> {
     pub graph: Graph,
     planner: Planner,
     sites: Sites<'a>,
+    outputs: Outputs,
     effects: Effects<'a>,
     pace: Pace,
     stats: Stats,
@@ -49,7 +52,8 @@ impl<'a> Engine<'a> {
         Self {
             graph: Graph::default(),
             planner: Planner::new(job.strategy),
-            sites: Sites::new(&job.federation),
+            sites: Sites::new(&job.federation).for_script(job.script_hash(sources)),
+            outputs: Outputs::default(),
             effects: Effects::new(output),
             pace: Pace::default(),
             stats: Stats::default(),

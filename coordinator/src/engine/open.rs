@@ -178,6 +178,7 @@ impl Engine<'_> {
                     .map(|file| ((site, file.id), file)),
             );
         }
+        self.outputs.sites.extend(opened.iter().filter(|(_, file)| file.has_output).map(|((site, _), _)| *site));
         let part = |(site, id): (SiteId, _)| match opened.remove(&(site, id)) {
             Some(file) => Ok(Part { site, file }),
             None => Err(self.graph.sites[site].attribute(breach(Error::invalid("a file was not opened")))),

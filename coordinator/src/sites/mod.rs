@@ -34,8 +34,13 @@ pub struct Sites<'a> {
 impl<'a> Sites<'a> {
     pub fn new(federation: &'a Federation) -> Self {
         let (job, analyst) = (format!("{:016x}", rand::random::<u64>()), std::env::var("USER").unwrap_or_default());
-        let hello = Hello { protocol_version: PROTOCOL_VERSION, job, analyst, session: String::new() };
+        let hello = Hello { protocol_version: PROTOCOL_VERSION, job, analyst, ..Hello::default() };
         Self { federation, hello, sessions: BTreeMap::new(), reactor: None, lost: None }
+    }
+
+    pub fn for_script(mut self, hash: String) -> Self {
+        self.hello.script_hash = hash;
+        self
     }
 
     /// The sites with these names or addresses. Those that are new are dialled together and added to the graph.

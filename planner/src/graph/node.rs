@@ -29,7 +29,7 @@ pub struct Node {
     pub map: Option<FederationMap>,
     pub span: Span,
     /// A site that will not let this value go.
-    pub(crate) kept_by: Option<SiteId>,
+    pub kept_by: Option<SiteId>,
     pub(super) origin: Origin,
     pub(super) selection: OnceCell<Selection>,
     pub(super) drawn: OnceCell<Drawn>,

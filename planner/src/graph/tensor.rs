@@ -87,6 +87,11 @@ impl Graph {
         Ok((node, cells))
     }
 
+    /// The node that holds a tensor's cells, or those of its transpose, where they are.
+    pub fn in_place(&mut self, tensor: &Tensor) -> Result<Rc<Node>> {
+        self.as_drawn(&tensor.node)
+    }
+
     /// An op that needs its inputs the way the script sees them.
     pub fn apply(&mut self, op: Op, inputs: &[Tensor]) -> Result<Tensor> {
         self.apply_oriented(op, inputs, false)

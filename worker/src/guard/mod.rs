@@ -74,6 +74,11 @@ impl Standing {
         Self::new(operand.shape(), Policy::OPEN, Exposure::of_operand(operand), [None, None])
     }
 
+    /// Whether the value has a cell for each row of a data set, or for some.
+    pub fn holds_records(&self) -> bool {
+        self.exposure.holds_records()
+    }
+
     fn origins(&self, axis: Axis) -> Option<&Origins> {
         self.origins[axis as usize].as_ref()
     }

@@ -41,7 +41,11 @@ pub fn read(file: &File, name: &str, settings: &Settings, wanted: Option<&[Strin
         targets[pick] = kinds.as_ref().map_or(Target::Matrix(col), |kinds| Target::Frame(col, kinds[pick]));
     }
     let notation = layout.notation(&picks, settings)?;
-    let parser = RowParser { settings, separator: layout.separator, notation, targets, cols: picks.len() };
+    let mut marks = vec![&[][..]; width];
+    for (name, &pick) in names.iter().zip(&picks) {
+        marks[pick] = settings.column_marks.get(&columns::folded(name)).map_or(&[], Vec::as_slice);
+    }
+    let parser = RowParser { settings, marks, separator: layout.separator, notation, targets, cols: picks.len() };
     let table = table::read(file, layout.start, &parser, kinds.is_some())?;
     ensure!(layout.width > 0 || table.rows == 0, "there is no whole row near the top of the file");
 

@@ -28,6 +28,8 @@ pub struct Cells<'a> {
 
 pub struct RowParser<'a> {
     pub settings: &'a Settings,
+    /// For each column of the file, the texts that mean missing there alone.
+    pub marks: Vec<&'a [String]>,
     pub separator: u8,
     pub notation: Notation,
     pub targets: Vec<Target>,
@@ -88,7 +90,7 @@ impl RowParser<'_> {
                 cells.numbers[first + col] = number;
             } else {
                 let field = fields.field()?;
-                self.store(field, target, cells, first).map_err(|error| {
+                self.store(field, target, self.marks[index], cells, first).map_err(|error| {
                     error
                         .within(format_args!("column {}", index + 1))
                         .with_private(String::from_utf8_lossy(field.bytes))
@@ -105,9 +107,9 @@ impl RowParser<'_> {
     }
 
     #[inline]
-    fn store(&self, field: Field, target: Target, cells: &mut Cells, first: usize) -> Result<()> {
+    fn store(&self, field: Field, target: Target, marks: &[String], cells: &mut Cells, first: usize) -> Result<()> {
         let text = field.trimmed();
-        let is_marked = || self.settings.is_missing_mark(text);
+        let is_marked = || self.settings.is_missing_mark(text) || marks.iter().any(|mark| mark.as_bytes() == text);
         match target {
             Target::Ignored => {}
             Target::Margin if text.is_empty() => {}

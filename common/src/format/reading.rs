@@ -1,0 +1,102 @@
+//! What a site's steward has said about how one data set is to be read.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+
+use super::columns::{default_names, folded};
+use super::settings::Settings;
+use super::{Contents, Options, read_with};
+use crate::{Error, Matrix, Result};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Reading {
+    options: Options,
+    /// By the folded name of a column, the codes that mean missing there. A code that is a number matches by value.
+    missing: BTreeMap<String, Vec<String>>,
+}
+
+impl Reading {
+    pub fn new(options: Options, missing: impl IntoIterator<Item = (String, Vec<String>)>) -> Result<Self> {
+        Settings::new(None, &options)?;
+        let mut reading = Self { options, missing: BTreeMap::new() };
+        for (column, codes) in missing {
+            reading.missing.entry(folded(&column)).or_default().extend(codes.iter().map(|code| code.trim().into()));
+        }
+        Ok(reading)
+    }
+
+    /// As [`read_data_set`](super::read_data_set). With no `columns`, all of them.
+    pub fn read(
+        &self,
+        file: File,
+        name: &str,
+        mtd: Option<&str>,
+        as_frame: bool,
+        columns: &[String],
+    ) -> Result<Contents> {
+        let settings = Settings { column_marks: self.missing.clone(), ..Settings::new(mtd, &self.options)? };
+        let wanted = (!columns.is_empty()).then_some(columns);
+        let mut contents = read_with(file, name, &settings.for_data_set(as_frame), wanted)?;
+        self.blank(&mut contents)?;
+        Ok(contents)
+    }
+
+    /// The columns that have codes of their own.
+    pub fn coded_columns(&self) -> impl Iterator<Item = &String> {
+        self.missing.keys()
+    }
+
+    fn blank(&self, contents: &mut Contents) -> Result<()> {
+        if self.missing.is_empty() {
+            return Ok(());
+        }
+        match contents {
+            Contents::Matrix { cells, names } => {
+                let names = names.clone().map_or_else(|| default_names(cells.shape().cols), Ok)?;
+                for (col, codes) in self.coded(names.iter()) {
+                    let numbers = numbers(codes);
+                    let rows = rows_where(cells, |row| numbers.contains(&cells.get(row, col)));
+                    fill(cells, &rows, col, f64::NAN)?;
+                }
+            }
+            Contents::Frame(frame) => {
+                for (col, codes) in self.coded(frame.columns.iter().map(|column| &column.name)) {
+                    let (numbers, texts) =
+                        (numbers(codes), HashSet::<&str>::from_iter(codes.iter().map(AsRef::as_ref)));
+                    let rows = rows_where(&frame.numbers, |row| {
+                        numbers.contains(&frame.numbers.get(row, col))
+                            || frame.text(row, col).is_some_and(|text| texts.contains(text.trim()))
+                    });
+                    fill(&mut frame.numbers, &rows, col, f64::NAN)?;
+                    if rows.iter().any(|&row| frame.text(row, col).is_some()) {
+                        fill(&mut frame.texts, &rows, col, 0.0)?;
+                    }
+                }
+            }
+            Contents::Scalar { .. } => return Err(Error::invalid("it does not hold a table")),
+        }
+        Ok(())
+    }
+
+    /// The position and the codes of each of these columns that has some.
+    fn coded<'a>(&self, names: impl Iterator<Item = &'a String>) -> Vec<(usize, &[String])> {
+        names.enumerate().filter_map(|(col, name)| Some((col, &self.missing.get(&folded(name))?[..]))).collect()
+    }
+}
+
+fn numbers(codes: &[String]) -> Vec<f64> {
+    codes.iter().filter_map(|code| code.parse().ok()).collect()
+}
+
+fn rows_where(cells: &Matrix, test: impl Fn(usize) -> bool) -> Vec<usize> {
+    (0..cells.shape().rows).filter(|&row| test(row)).collect()
+}
+
+fn fill(cells: &mut Matrix, rows: &[usize], col: usize, value: f64) -> Result<()> {
+    let cols = cells.shape().cols;
+    if !rows.is_empty() {
+        let dense = cells.cells_mut()?;
+        rows.iter().for_each(|row| dense[row * cols + col] = value);
+    }
+    Ok(())
+}

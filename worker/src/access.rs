@@ -1,0 +1,134 @@
+//! What one job may open, and whether it may go on once the rules have changed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use fedra_common::disclosure::Policy;
+use fedra_common::udf::Source;
+use fedra_common::{Error, ErrorKind, Result};
+
+use crate::audit::Caller;
+use crate::catalog::{Catalog, Key, Loaded};
+use crate::config::{Config, Data, DataSet};
+
+pub struct Access {
+    pub caller: Caller,
+    /// The latest rules that the job is known to keep.
+    pub config: Arc<Config>,
+    /// By data set, the columns that it has opened.
+    opened: BTreeMap<String, BTreeSet<String>>,
+    has_drawn: bool,
+}
+
+/// A file that a job may have.
+pub struct Grant {
+    pub data_set: String,
+    pub file: Arc<Loaded>,
+    pub policy: Policy,
+    pub has_output: bool,
+}
+
+impl Access {
+    pub fn new(caller: Caller, config: Arc<Config>) -> Self {
+        Self { caller, config, opened: BTreeMap::new(), has_drawn: false }
+    }
+
+    pub fn open(&mut self, source: &Source, as_frame: bool, catalog: &Catalog) -> Result<Grant> {
+        let (Source::DataSet { name: label, .. } | Source::Path(label)) = source;
+        let grant = match self.config.data {
+            Data::Folder(policy) => (catalog.key(source, as_frame).and_then(|key| catalog.load(&key)))
+                .map(|file| Grant { data_set: label.clone(), file, policy, has_output: false }),
+            Data::Named(_) => self.open_named(source, as_frame, catalog),
+        };
+        let grant = grant.map_err(|error| error.within(format_args!("{label:?}")))?;
+        let columns = self.opened.entry(grant.data_set.clone()).or_default();
+        columns.extend(grant.file.column_names.iter().cloned());
+        // Columns with no names are in no list of visible ones.
+        columns.extend(grant.file.column_names.is_empty().then(String::new));
+        Ok(grant)
+    }
+
+    fn open_named(&self, source: &Source, as_frame: bool, catalog: &Catalog) -> Result<Grant> {
+        let ((name, data_set), asked) = match source {
+            Source::DataSet { name, columns } => (self.find(name, false)?, &columns[..]),
+            Source::Path(path) => (self.find(path, true)?, &[][..]),
+        };
+        if !data_set.allow.admits(self.caller.peer.as_deref()) {
+            return Err(refusal(format!("it does not let {} use this data set (`allow`)", self.caller.certified()))
+                .with_help("ask its steward for access, or leave the site out with `sites=list(...)`"));
+        }
+        // Decided without the file, so a hidden column and one that does not exist look the same.
+        if let Some(hidden) = data_set.first_hidden(asked) {
+            let visible = data_set.visible.as_deref().unwrap_or_default();
+            return Err(Error::invalid(format!("there is no column `{hidden}`"))
+                .with_help(format!("the columns that it offers are {visible:?}")));
+        }
+        let file = catalog.load(&Key::of(data_set, asked, as_frame))?;
+        Ok(Grant { data_set: name.clone(), file, policy: data_set.policy, has_output: data_set.output.is_some() })
+    }
+
+    /// The data set of this name or, `by_file`, the only one whose file's path ends so.
+    fn find(&self, label: &str, by_file: bool) -> Result<(&String, &DataSet)> {
+        let has_file = |data_set: &DataSet| {
+            by_file
+                && !label.is_empty()
+                && std::path::absolute(&data_set.path).is_ok_and(|path| path.ends_with(Path::new(label)))
+        };
+        let by_name = self.config.data_sets().find(|(name, _)| *name == label);
+        let found: Vec<_> = self.config.data_sets().filter(|(_, data_set)| has_file(data_set)).collect();
+        match (by_name, &found[..]) {
+            (Some(only), _) | (None, &[only]) => Ok(only),
+            _ => {
+                let names: Vec<_> = self.config.data_sets().map(|(name, _)| name).collect();
+                Err(refusal("it serves only its named data sets (`data_sets`), and this does not name one of them")
+                    .with_help(format!("its data sets are {names:?}")))
+            }
+        }
+    }
+
+    /// The policy of random numbers that the site draws for this job.
+    pub fn draw(&mut self) -> Policy {
+        self.has_drawn = true;
+        self.config.strictest()
+    }
+
+    /// The data sets that the job has opened.
+    pub fn data_sets(&self) -> impl Iterator<Item = &String> {
+        self.opened.keys()
+    }
+
+    /// Moves the job to the rules in force. Its values were made and counted under the old ones, so it cannot go on
+    /// if those that it has relied on are tighter now.
+    pub fn renew(&mut self, current: Arc<Config>) -> Result<()> {
+        if Arc::ptr_eq(&self.config, &current) {
+            return Ok(());
+        }
+        let (peer, who) = (self.caller.peer.as_deref(), self.caller.certified());
+        let is_tighter = |old: Policy, new: Policy| old.stricter(new) != old;
+        let changed = |change: String| {
+            Err(refusal(format!("while this job ran, {change}")).with_help("run the job again, under the new rules"))
+        };
+        if !current.allow.admits(peer) {
+            return changed(format!("it withdrew the access of {who} (`allow`)"));
+        }
+        for (name, columns) in &self.opened {
+            let Some(old) = self.config.data_set(name) else { continue };
+            let Some(new) = current.data_set(name).filter(|new| new.allow.admits(peer)) else {
+                return changed(format!("it withdrew the data set {name:?} from {who}"));
+            };
+            if is_tighter(old.policy, new.policy) || new.first_hidden(columns).is_some() {
+                return changed(format!("it tightened the policy of the data set {name:?}"));
+            }
+        }
+        if self.has_drawn && is_tighter(self.config.strictest(), current.strictest()) {
+            return changed("it tightened the policy of its random numbers".into());
+        }
+        self.config = current;
+        Ok(())
+    }
+}
+
+fn refusal(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Refused, message)
+}

@@ -1,0 +1,139 @@
+//! Reads a log back, and follows its chain.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use fedra_common::{Error, ErrorKind, Result};
+use sha2::{Digest, Sha256};
+
+use super::entry::{Entry, Event, Link, VERSION};
+use super::summary::Summary;
+
+const MAX_LINE_BYTES: u64 = 1 << 28;
+
+/// A file that is no log at all would otherwise have a remark for each line.
+const MAX_REMARKS: usize = 20;
+
+#[derive(Default)]
+pub struct Review {
+    pub summary: Summary,
+    /// Signs that the log is not as it was written.
+    pub breaks: Vec<String>,
+    /// What is in order, and yet limits what the chain shows.
+    pub notes: Vec<String>,
+    last: Option<Link>,
+    /// A hash that has yet to turn up.
+    awaited: Option<String>,
+}
+
+impl Review {
+    /// The files of one log, in any order. `expected` is the hash of an entry that must be among them.
+    pub fn of(paths: &[PathBuf], expected: Option<&str>) -> Result<Self> {
+        let unreadable = |path: &Path, cause: io::Error| {
+            Error::new(ErrorKind::Usage, format!("cannot read the audit log {}: {cause}", path.display()))
+        };
+        let starts = paths.iter().map(|path| Ok((start_of(path).map_err(|cause| unreadable(path, cause))?, path)));
+        let mut files = starts.collect::<Result<Vec<_>>>()?;
+        files.sort();
+        let mut review = Self { awaited: expected.map(str::to_lowercase), ..Self::default() };
+        for (_, path) in files {
+            review.read(path).map_err(|cause| unreadable(path, cause))?;
+        }
+        review.breaks.extend(review.awaited.take().map(|hash| format!("no entry has the hash {hash:?}")));
+        Ok(review)
+    }
+
+    /// The number and the hash of the last entry.
+    pub fn head(&self) -> Option<(u64, &str)> {
+        self.last.as_ref().map(|last| (last.seq, last.hash.as_str()))
+    }
+
+    fn read(&mut self, path: &Path) -> io::Result<()> {
+        let place = |number: usize| format!("{}:{number}", path.display());
+        // The lines since the last entry that are none: the number of the first, and their hash.
+        let mut debris: Option<(usize, Sha256)> = None;
+        let (mut is_first, mut is_finished) = (true, true);
+        for (number, line) in (1..).zip(lines(path)?) {
+            let line = line?;
+            is_finished = line.ends_with(b"\n");
+            let Some(link) = Link::of(&line) else {
+                debris.get_or_insert((number, Sha256::new())).1.update(&line);
+                continue;
+            };
+            let is_sealed = link.seals(&line);
+            if is_sealed && link.v != VERSION {
+                return Err(io::Error::other(format!("it is of version {}, and this fedra reads {VERSION}", link.v)));
+            }
+            let entry = serde_json::from_slice::<Entry>(&line).ok();
+            match (debris.take(), entry.as_ref().and_then(|entry| entry.torn.as_ref())) {
+                (None, None) => {}
+                (Some((first, bytes)), Some(torn)) if format!("{:x}", bytes.clone().finalize()) == *torn => {
+                    remark(&mut self.notes, place(first), "a write was cut short, and the worker noted that");
+                }
+                (Some((first, _)), _) => remark(&mut self.breaks, place(first), "this is not an entry"),
+                (None, Some(_)) => remark(&mut self.breaks, place(number), "a torn line before this was removed"),
+            }
+            match &entry {
+                Some(entry) if is_sealed => self.follow(entry, is_first, place(number)),
+                _ => remark(&mut self.breaks, place(number), "this entry was edited"),
+            }
+            entry.into_iter().for_each(|entry| self.summary.add(entry));
+            self.awaited.take_if(|hash| is_sealed && *hash == link.hash);
+            (self.last, is_first) = (Some(link), false);
+        }
+        match debris {
+            Some((first, _)) if is_finished || is_first => {
+                remark(&mut self.breaks, place(first), "this is not an entry")
+            }
+            Some((first, _)) => remark(&mut self.notes, place(first), "the last write was cut short"),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self, entry: &Entry, starts_file: bool, place: String) {
+        let (seq, starts_chain) = (entry.seq, entry.seq == 1 && entry.prev.is_empty());
+        let (remarks, text) = match &self.last {
+            Some(last) if entry.prev == last.hash && Some(seq) == last.seq.checked_add(1) => return,
+            None if starts_chain => return,
+            Some(_) if starts_chain && starts_file => {
+                (&mut self.notes, "a new chain starts, which does not vouch for the end of the file before".into())
+            }
+            None if matches!(entry.event, Event::Reopen) => {
+                (&mut self.notes, format!("the entries before {seq} are in a file that was not given"))
+            }
+            None => (&mut self.breaks, format!("the entries before {seq} were removed or moved")),
+            Some(last) if Some(seq) == last.seq.checked_add(1) => {
+                (&mut self.breaks, "the entry before this one was replaced".into())
+            }
+            Some(last) => {
+                (&mut self.breaks, format!("entry {seq} follows entry {}: some were removed or moved", last.seq))
+            }
+        };
+        remark(remarks, place, &text);
+    }
+}
+
+fn remark(remarks: &mut Vec<String>, place: String, text: &str) {
+    remarks.extend((remarks.len() < MAX_REMARKS).then(|| format!("{place}: {text}")));
+}
+
+/// The time and number of a file's first entry.
+fn start_of(path: &Path) -> io::Result<Option<(String, u64)>> {
+    let mut entries = lines(path)?.map_while(Result::ok).filter_map(|line| serde_json::from_slice::<Entry>(&line).ok());
+    Ok(entries.next().map(|first| (first.time, first.seq)))
+}
+
+/// With their line breaks.
+fn lines(path: &Path) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>>> {
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let mut reader = BufReader::new(File::open(path)?);
+    Ok(std::iter::from_fn(move || {
+        let mut line = Vec::new();
+        let read = reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line);
+        read.map(|count| (count > 0).then_some(line)).transpose()
+    }))
+}

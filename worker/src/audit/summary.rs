@@ -1,0 +1,103 @@
+//! What a log says, in tables. Callers chose some of its texts, so all are escaped before a terminal sees them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fedra_common::table::Table;
+
+use super::entry::{Caller, Entry, Event, Traffic};
+
+const COUNTS: [&str; 6] = ["values released", "cells", "row-level cells", "files stored", "refusals", "data sets"];
+
+#[derive(Default)]
+pub struct Summary {
+    entries: u64,
+    period: Option<(String, String)>,
+    /// By peer, analyst, job and script.
+    jobs: BTreeMap<[String; 4], Job>,
+    refusals: BTreeMap<String, u64>,
+}
+
+#[derive(Default)]
+struct Job {
+    started: String,
+    counts: [usize; 5],
+    data_sets: BTreeSet<String>,
+}
+
+impl Summary {
+    pub(super) fn add(&mut self, Entry { time, event, .. }: Entry) {
+        self.entries += 1;
+        self.period.get_or_insert_with(|| (time.clone(), String::new())).1.clone_from(&time);
+        let (Caller { peer, analyst, job, script }, traffic) = match event {
+            Event::Start { .. } | Event::Reload { .. } | Event::Reopen => return,
+            Event::Job(caller) => (caller, Traffic::default()),
+            Event::Denied { caller, reason } => (caller, Traffic { refused: [reason].into(), ..Traffic::default() }),
+            Event::Request { caller, traffic } => (caller, traffic),
+        };
+        let key = [peer.unwrap_or_else(|| "(no certificate)".into()), analyst, job, script];
+        let job = self.jobs.entry(key).or_insert_with(|| Job { started: time, ..Job::default() });
+        for value in &traffic.released {
+            let cells = value.rows.saturating_mul(value.cols);
+            job.count([1, cells, if value.row_level { cells } else { 0 }, 0, 0]);
+        }
+        job.count([0, 0, 0, traffic.stored.len(), traffic.refused.len()]);
+        job.data_sets.extend(traffic.opened.into_iter().map(|opened| opened.data_set));
+        job.data_sets.extend(traffic.released.into_iter().flat_map(|value| value.data_sets));
+        traffic.refused.into_iter().for_each(|reason| *self.refusals.entry(reason).or_default() += 1);
+    }
+
+    /// With a row for each caller, or else for each job.
+    pub fn render(&self, by_job: bool) -> String {
+        let Some((first, last)) = &self.period else { return "no entries\n".into() };
+        let mut text = format!("{} entries, from {} to {}\n", self.entries, shown(first), shown(last));
+        if !self.jobs.is_empty() {
+            text += &format!("\n{}", if by_job { self.by_job() } else { self.by_caller() });
+        }
+        if !self.refusals.is_empty() {
+            let mut table = Table::new(["times", "refusal"]);
+            self.refusals.iter().for_each(|(reason, times)| table.push([times.to_string(), shown(reason)]));
+            text += &format!("\n{table}");
+        }
+        text
+    }
+
+    fn by_job(&self) -> Table {
+        let mut jobs: Vec<_> = self.jobs.iter().collect();
+        jobs.sort_by_key(|(_, job)| &job.started);
+        let mut table = Table::new(["started", "certificate", "analyst", "job", "script"].into_iter().chain(COUNTS));
+        for (key, job) in jobs {
+            table.push([&job.started].into_iter().chain(key).map(|text| shown(text)).chain(job.cells()));
+        }
+        table
+    }
+
+    fn by_caller(&self) -> Table {
+        let mut callers = BTreeMap::<_, (usize, Job)>::new();
+        for ([peer, analyst, ..], job) in &self.jobs {
+            let (jobs, total) = callers.entry([peer, analyst]).or_default();
+            *jobs += 1;
+            total.count(job.counts);
+            total.data_sets.extend(job.data_sets.iter().cloned());
+        }
+        let mut table = Table::new(["certificate", "analyst", "jobs"].into_iter().chain(COUNTS));
+        for ([peer, analyst], (jobs, total)) in callers {
+            table.push([shown(peer), shown(analyst), jobs.to_string()].into_iter().chain(total.cells()));
+        }
+        table
+    }
+}
+
+impl Job {
+    fn count(&mut self, more: [usize; 5]) {
+        self.counts.iter_mut().zip(more).for_each(|(count, more)| *count = count.saturating_add(more));
+    }
+
+    fn cells(&self) -> impl Iterator<Item = String> {
+        let data_sets = self.data_sets.iter().map(|name| shown(name)).collect::<Vec<_>>().join(", ");
+        self.counts.iter().map(usize::to_string).chain([data_sets])
+    }
+}
+
+fn shown(text: &str) -> String {
+    text.escape_debug().to_string().replace("\\\"", "\"").replace("\\'", "'")
+}

@@ -1,0 +1,179 @@
+//! Reads and checks `site.toml`.
+
+use std::collections::{BTreeMap, HashSet};
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+use fedra_common::disclosure::{Policy, Release};
+use fedra_common::format::{self, Options, Reading, folded};
+use fedra_common::{Error, ErrorKind, Result, bail, ensure};
+use fedra_identity::Files;
+use serde::{Deserialize, Deserializer};
+
+use super::{Allowed, Config, Data, DataSet, Limits};
+use crate::audit::sha256;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SiteTable {
+    listen: Option<String>,
+    tls: Option<Files>,
+    #[serde(default)]
+    allow: Allowed,
+    #[serde(default, deserialize_with = "size")]
+    memory: Option<ByteSize>,
+    audit: Option<PathBuf>,
+    #[serde(default)]
+    limits: Limits,
+    #[serde(default)]
+    data_sets: BTreeMap<String, DataSetTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DataSetTable {
+    file: PathBuf,
+    #[serde(default)]
+    read: ReadTable,
+    #[serde(default)]
+    missing: BTreeMap<String, toml::Value>,
+    columns: Option<Vec<String>>,
+    #[serde(default)]
+    allow: Allowed,
+    release: Option<ReleaseName>,
+    min_rows: Option<NonZeroU32>,
+    single_values: Option<bool>,
+    model_updates: Option<bool>,
+    output: Option<PathBuf>,
+}
+
+/// The options of `read` that bear on a data set, which checks their values.
+type ReadTable = BTreeMap<ReadKey, serde_json::Value>;
+
+#[derive(Deserialize, serde::Serialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(rename_all = "camelCase")]
+enum ReadKey {
+    Format,
+    Header,
+    Sep,
+    Dec,
+    Skip,
+    Footer,
+    NaStrings,
+    Fill,
+    Default,
+    Schema,
+    Rows,
+    Cols,
+    IndSep,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum ReleaseName {
+    Aggregates,
+    Rows,
+}
+
+pub(super) fn size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<ByteSize>, D::Error> {
+    let stated = toml::Value::deserialize(input)?;
+    let size = stated.as_str().filter(|text| text.ends_with(char::is_alphabetic)).and_then(|text| text.parse().ok());
+    size.map(Some).ok_or_else(|| serde::de::Error::custom("expected a size with its unit, such as \"8 GB\""))
+}
+
+impl Config {
+    /// The paths in the file are relative to it.
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            let text = format::read_text(path)?;
+            let table: SiteTable = toml::from_str(&text).map_err(|cause| misspelt(&cause))?;
+            let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+            table.resolve(folder, (path.into(), sha256(text.as_bytes())))
+        };
+        read().map_err(|error| Error { kind: ErrorKind::Usage, ..error.within(path.display()) })
+    }
+}
+
+impl SiteTable {
+    fn resolve(self, folder: &Path, origin: (PathBuf, String)) -> Result<Config> {
+        let Self { listen, tls, allow, memory, audit, limits, data_sets } = self;
+        let data_sets = data_sets.into_iter().map(|(name, table)| {
+            let data_set = table.resolve(folder).map_err(|error| error.within(format_args!("data set {name:?}")))?;
+            Ok((name, data_set))
+        });
+        let data = Data::Named(data_sets.collect::<Result<_>>()?);
+        let audit = audit.map(|audit| folder.join(audit));
+        let home = audit.as_deref().and_then(Path::parent).unwrap_or(folder).into();
+        Ok(Config { origin: Some(origin), listen, tls, allow, memory, audit, limits, data, home })
+    }
+}
+
+impl DataSetTable {
+    fn resolve(self, folder: &Path) -> Result<DataSet> {
+        let policy = self.policy()?;
+        if let Some(columns) = &self.columns {
+            ensure!(!columns.is_empty(), "`columns` must name at least one column");
+            let mut seen = HashSet::new();
+            if let Some(repeated) = columns.iter().find(|name| !seen.insert(folded(name))) {
+                bail!("`columns` has {repeated:?} twice");
+            }
+            if let Some(unknown) = self.missing.keys().find(|name| !seen.contains(&folded(name))) {
+                let error = Error::invalid(format!("`missing` has codes for {unknown:?}, which is not in `columns`"));
+                return Err(Error { help: suggest(unknown, columns.iter().map(String::as_str)), ..error });
+            }
+        }
+        let missing = self.missing.into_iter().map(|(column, stated)| Ok((column, codes(stated)?)));
+        let options: Options = serde_json::to_value(self.read).and_then(serde_json::from_value).expect("keys are text");
+        Ok(DataSet {
+            path: folder.join(self.file),
+            reading: Reading::new(options, missing.collect::<Result<Vec<_>>>()?)?,
+            visible: self.columns,
+            allow: self.allow,
+            policy,
+            output: self.output.map(|output| folder.join(output)),
+        })
+    }
+
+    fn policy(&self) -> Result<Policy> {
+        if let Some(ReleaseName::Rows) = self.release {
+            // A steward who states one of these believes that it protects something.
+            ensure!(
+                self.min_rows.is_none() && self.single_values != Some(false) && self.model_updates != Some(false),
+                "`release = \"rows\"` lets anything leave, so `min_rows`, `single_values` and `model_updates` cannot hold"
+            );
+            return Ok(Policy::default_for(Release::Rows));
+        }
+        let default = Policy::default_for(Release::Aggregates);
+        Ok(Policy {
+            min_rows: self.min_rows.map_or(default.min_rows, NonZeroU32::get),
+            single_values: self.single_values.unwrap_or(default.single_values),
+            model_updates: self.model_updates.unwrap_or(default.model_updates),
+            ..default
+        })
+    }
+}
+
+/// One code, or a list of them.
+fn codes(stated: toml::Value) -> Result<Vec<String>> {
+    let code = |code: &toml::Value| match code {
+        toml::Value::String(text) => Ok(text.clone()),
+        toml::Value::Integer(number) => Ok(number.to_string()),
+        toml::Value::Float(number) => Ok(number.to_string()),
+        _ => bail!("a code in `missing` is a number or a string, as in `missing = {{ chol = [0, \"n/a\"] }}`"),
+    };
+    stated.as_array().map_or(std::slice::from_ref(&stated), Vec::as_slice).iter().map(code).collect()
+}
+
+/// serde says "unknown field `a`, expected one of `b`, `c`".
+fn misspelt(cause: &toml::de::Error) -> Error {
+    let mut quoted = cause.message().split('`').skip(1).step_by(2);
+    let unknown = quoted.next().filter(|_| cause.message().starts_with("unknown "));
+    Error { help: unknown.and_then(|word| suggest(word, quoted)), ..Error::invalid(cause.to_string().trim_end()) }
+}
+
+fn suggest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
+    let scored = known.map(|known| (strsim::jaro_winkler(&folded(word), &folded(known)), known));
+    let (_, likely) = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    Some(format!("did you mean `{likely}`?"))
+}

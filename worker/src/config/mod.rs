@@ -1,0 +1,141 @@
+//! What a site's steward has decided. `docs/site-config.md` describes the file that it comes from.
+
+mod file;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+use fedra_common::disclosure::Policy;
+use fedra_common::format::{Reading, folded};
+use fedra_identity::Files;
+use serde::Deserialize;
+
+pub struct Config {
+    /// The file that it was read from, and the SHA-256 of its text.
+    pub origin: Option<(PathBuf, String)>,
+    pub listen: Option<String>,
+    pub tls: Option<Files>,
+    pub allow: Allowed,
+    pub memory: Option<ByteSize>,
+    pub audit: Option<PathBuf>,
+    pub limits: Limits,
+    pub data: Data,
+    /// Where the site keeps its secret. For [`Data::Folder`], that folder.
+    pub home: PathBuf,
+}
+
+pub enum Data {
+    /// Every file of one folder, under one policy.
+    Folder(Policy),
+    Named(BTreeMap<String, DataSet>),
+}
+
+pub struct DataSet {
+    pub path: PathBuf,
+    pub reading: Reading,
+    /// The only columns that a script can reach, if any are hidden.
+    pub visible: Option<Vec<String>>,
+    pub allow: Allowed,
+    pub policy: Policy,
+    pub output: Option<PathBuf>,
+}
+
+/// The names in the certificates that are let in. With no list, all are.
+#[derive(Default, Deserialize)]
+pub struct Allowed(Option<Vec<String>>);
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// At one time.
+    pub jobs: usize,
+    /// In one request.
+    pub steps: usize,
+    /// That one job keeps.
+    pub values: usize,
+    /// Of the operands of one request. The memory budget bounds them as well.
+    #[serde(deserialize_with = "file::size")]
+    pub request: Option<ByteSize>,
+    /// That one job writes to output folders.
+    pub output_cells: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { jobs: 256, steps: 1 << 16, values: 1 << 18, request: None, output_cells: 1_000_000_000 }
+    }
+}
+
+impl Config {
+    /// Serves all of one folder to anyone who can connect.
+    pub fn of_folder(folder: &Path, policy: Policy) -> Self {
+        Self {
+            origin: None,
+            listen: None,
+            tls: None,
+            allow: Allowed::default(),
+            memory: None,
+            audit: None,
+            limits: Limits::default(),
+            data: Data::Folder(policy),
+            home: folder.into(),
+        }
+    }
+
+    /// The same rules for a caller whose certificate is not the one that the real site would see.
+    pub fn open_to_all(mut self) -> Self {
+        self.allow = Allowed::default();
+        if let Data::Named(data_sets) = &mut self.data {
+            data_sets.values_mut().for_each(|data_set| data_set.allow = Allowed::default());
+        }
+        self
+    }
+
+    /// Whether it matters who calls.
+    pub fn names_callers(&self) -> bool {
+        self.allow.0.is_some() || self.data_sets().any(|(_, data_set)| data_set.allow.0.is_some())
+    }
+
+    pub fn data_sets(&self) -> impl Iterator<Item = (&String, &DataSet)> {
+        self.named().into_iter().flatten()
+    }
+
+    pub fn data_set(&self, name: &str) -> Option<&DataSet> {
+        self.named()?.get(name)
+    }
+
+    fn named(&self) -> Option<&BTreeMap<String, DataSet>> {
+        match &self.data {
+            Data::Folder(_) => None,
+            Data::Named(data_sets) => Some(data_sets),
+        }
+    }
+
+    /// The policy of the site's random numbers. Those that one job has seen could single out the rows of any data
+    /// set in the next.
+    pub fn strictest(&self) -> Policy {
+        match self.data {
+            Data::Folder(policy) => policy,
+            Data::Named(_) => {
+                self.data_sets().map(|(_, data_set)| data_set.policy).fold(Policy::OPEN, Policy::stricter)
+            }
+        }
+    }
+}
+
+impl DataSet {
+    /// The first of these columns that a script cannot reach.
+    pub fn first_hidden<'a>(&self, columns: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
+        let visible: std::collections::HashSet<String> =
+            self.visible.as_ref()?.iter().map(|name| folded(name)).collect();
+        columns.into_iter().find(|name| !visible.contains(&folded(name)))
+    }
+}
+
+impl Allowed {
+    /// A list admits nobody who has no certificate.
+    pub fn admits(&self, peer: Option<&str>) -> bool {
+        self.0.as_ref().is_none_or(|names| names.iter().any(|name| Some(name.as_str()) == peer))
+    }
+}
