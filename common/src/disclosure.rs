@@ -119,6 +119,11 @@ impl Exposure {
         self.rows == Role::Records || self.cols == Role::Records
     }
 
+    /// Whether the records run along the value's columns, as in the transpose of a data set.
+    pub fn has_records_across(self) -> bool {
+        self.cols == Role::Records
+    }
+
     /// Whether a site that releases only aggregates lets the value go.
     pub fn may_leave(self) -> Result<()> {
         if !self.holds_records() {

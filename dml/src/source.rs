@@ -76,6 +76,12 @@ impl Sources {
         self.file(span).text.get(span.start as usize..span.end as usize).unwrap_or_default()
     }
 
+    /// The whole line on which a span starts.
+    pub fn line_text(&self, span: Span) -> String {
+        let Line { before, rest, .. } = self.line(span);
+        [before, rest].concat()
+    }
+
     pub(crate) fn line(&self, span: Span) -> Line<'_> {
         let File { text, line_breaks, .. } = self.file(span);
         let offset = text.floor_char_boundary(span.start as usize);

@@ -17,8 +17,8 @@ use std::time::Instant;
 use fedra_common::Matrix;
 use fedra_dml::Sources;
 use fedra_planner::graph::{Graph, Node, Tensor};
-use fedra_planner::plan::Planner;
 use fedra_planner::plan::batch::{self, Riders};
+use fedra_planner::plan::{LEGEND, Planner};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -110,9 +110,14 @@ impl<'a> Engine<'a> {
     fn force(&mut self, needed: Vec<Rc<Node>>, riders: Riders) -> Outcome<()> {
         let batch = batch::select(&self.graph.pending(), &needed, riders);
         if !batch.is_empty() {
+            let started = Instant::now();
             let planned = self.planner.plan(&batch, &self.graph.sites);
+            let planning = started.elapsed();
             if self.explained.as_mut().is_some_and(|shown| shown.insert(planned.signature(&batch))) {
                 let number = self.explained.as_ref().map_or(0, HashSet::len);
+                if number == 1 {
+                    self.note(format_args!("\n{LEGEND}"));
+                }
                 self.note(format_args!("plan {number}: {}", planned.explain(&batch, &self.graph.sites, self.sources)));
             }
             let waves = wave::prepare(&planned, batch);
@@ -124,7 +129,7 @@ impl<'a> Engine<'a> {
                     self.emit(&needed, false)?;
                 }
             }
-            self.stats.planned(planned.problem.total(planned.cost()), started.elapsed());
+            self.stats.planned(planning, planned.seconds(), started.elapsed());
         }
         self.pace.forced(self.graph.trace_count(), riders);
         self.emit(&needed, riders == Riders::None)
@@ -136,7 +141,7 @@ impl<'a> Engine<'a> {
     }
 
     pub fn finish(mut self) -> Stats {
-        self.stats.finish(&self.graph, &self.planner, self.started.elapsed());
+        self.stats.finish(&self.graph, &self.planner, self.sources, self.started.elapsed());
         self.stats
     }
 }

@@ -8,19 +8,26 @@ use fedra_planner::plan::batch::{self, Riders};
 use super::Engine;
 use crate::stop::Outcome;
 
-/// Past this many new nodes and effects the graph is forced between two iterations, where the least is live, and
-/// past twice as many, anywhere.
-const MAX_BACKLOG: u64 = 2048;
+/// Past this many pending steps and effects for each round that they take, the graph is forced between two
+/// iterations, where the least is live. Past twice as many it is forced anywhere.
+const BACKLOG_PER_ROUND: u64 = 3072;
 
-/// How long the interpreter may work on its own while something is waiting.
+/// Deeper graphs get no more room, which keeps a request within the 65,536 steps that a site takes.
+const MAX_BACKLOG_ROUNDS: u32 = 8;
+
+/// How long the interpreter may work on its own while something is waiting. Tracing is not such work, and is allowed
+/// for by the step.
 const MAX_AGE: Duration = Duration::from_millis(200);
+const AGE_PER_STEP: Duration = Duration::from_micros(250);
 
 #[derive(Default)]
 pub struct Pace {
-    /// The graph's trace count: when last forced, when last forced whole, and at the last end of an iteration.
+    /// The graph's trace count when it was last forced.
     forced_at: u64,
+    /// Less than that by what was still pending when the backlog was last counted.
     emptied_at: u64,
-    iteration_ended_at: u64,
+    /// The room for the rounds after the first, as of that count.
+    extra_room: u64,
     waiting_since: Option<Instant>,
 }
 
@@ -31,7 +38,7 @@ impl Pace {
     }
 
     pub fn forced(&mut self, trace_count: u64, riders: Riders) {
-        (self.forced_at, self.waiting_since) = (trace_count, None);
+        (self.forced_at, self.waiting_since, self.extra_room) = (trace_count, None, 0);
         if riders == Riders::All {
             self.emptied_at = trace_count;
         }
@@ -42,47 +49,53 @@ impl Engine<'_> {
     /// Called between any two steps of the interpreter.
     #[inline]
     pub fn keep_up(&mut self) -> Outcome<()> {
-        if self.graph.trace_count() == self.pace.forced_at && self.effects.is_empty() {
+        let new_steps = self.graph.trace_count() - self.pace.forced_at;
+        if new_steps == 0 && self.effects.is_empty() {
             return Ok(());
         }
-        self.limit_backlog(2 * MAX_BACKLOG)?;
-        if self.pace.waiting_since.get_or_insert_with(Instant::now).elapsed() > MAX_AGE {
-            self.force(self.effects.needs(), Riders::Within(u32::MAX))?;
+        self.limit_backlog(2)?;
+        let waited = self.pace.waiting_since.get_or_insert_with(Instant::now).elapsed();
+        let backlog = new_steps.min(self.graph.trace_count() - self.pace.emptied_at);
+        if waited <= MAX_AGE + AGE_PER_STEP * backlog as u32 {
+            return Ok(());
         }
-        Ok(())
+        // While the script is still tracing, what it traces next can share the rounds after the first.
+        match new_steps {
+            0 => self.force(self.effects.needs(), Riders::Within(u32::MAX)),
+            _ => self.force(Vec::new(), Riders::Within(1)),
+        }
     }
 
-    fn limit_backlog(&mut self, limit: u64) -> Outcome<()> {
+    fn limit_backlog(&mut self, leeway: u64) -> Outcome<()> {
         let (traced, queued) = (self.graph.trace_count(), self.effects.len() as u64);
-        if traced - self.pace.emptied_at + queued <= limit {
+        if traced - self.pace.emptied_at + queued <= leeway * (BACKLOG_PER_ROUND + self.pace.extra_room) {
             return Ok(());
         }
-        // Most of those nodes may be done by now.
-        let backlog = self.graph.pending().len() as u64;
-        self.pace.emptied_at = traced.saturating_sub(backlog);
-        if backlog + queued > limit / 2 { self.force(self.effects.needs(), Riders::All) } else { Ok(()) }
+        // Most of those steps may be done by now.
+        let pending = self.graph.pending();
+        let backlog: u64 = pending.iter().filter_map(|node| Some(node.recipe()?.steps())).sum();
+        let rounds = batch::depths(&pending).into_iter().fold(1, u32::max).min(MAX_BACKLOG_ROUNDS);
+        drop(pending);
+        let room = BACKLOG_PER_ROUND * u64::from(rounds);
+        (self.pace.emptied_at, self.pace.extra_room) = (traced.saturating_sub(backlog), room - BACKLOG_PER_ROUND);
+        // Forcing well before the limit keeps these counts rare.
+        if 4 * (backlog + queued) > 3 * leeway * room { self.force(self.effects.needs(), Riders::All) } else { Ok(()) }
     }
 
     pub fn enter_loop(&mut self, iterations: Option<u64>) {
-        self.planner.loops.enter(self.graph.now(), iterations);
+        self.planner.loops.enter(&self.graph, iterations);
     }
 
     pub fn leave_loop(&mut self) {
         self.planner.loops.leave();
     }
 
-    /// Where an iteration has made the graph deeper, it depends on the one before, and no later one can join its
-    /// early rounds. Those run now. The last round waits, since the next iteration's first may share it.
     pub fn end_iteration(&mut self) -> Outcome<()> {
-        self.planner.loops.end_iteration();
-        if std::mem::replace(&mut self.pace.iteration_ended_at, self.graph.trace_count()) != self.graph.trace_count() {
-            let depth = batch::depths(&self.graph.pending()).into_iter().max().unwrap_or(0);
-            if self.planner.loops.note_depth(depth).is_some_and(|before| depth > before.max(1)) {
-                self.force(Vec::new(), Riders::Within(depth - 1))?;
-                self.planner.loops.note_depth(1);
-            }
-            self.limit_backlog(MAX_BACKLOG)?;
+        if let Some(rounds) = self.planner.loops.rounds_due(&mut self.graph) {
+            self.force(Vec::new(), Riders::Within(rounds))?;
         }
+        self.planner.loops.end_iteration();
+        self.limit_backlog(1)?;
         self.keep_up()
     }
 }

@@ -8,8 +8,8 @@ use std::time::Instant;
 use fedra_common::partial::Partial;
 use fedra_common::udf::{Evaluation, Reply, Request, Step, ValueId};
 use fedra_common::{Error, Matrix, Result};
-use fedra_planner::graph::{self, Kind, Node};
-use fedra_planner::plan::Planned;
+use fedra_planner::graph::{self, Kind, Node, Task};
+use fedra_planner::plan::{Planned, slowest};
 use fedra_planner::{HERE, SiteId};
 
 use super::Engine;
@@ -20,17 +20,20 @@ use crate::sites::breach;
 pub struct Wave {
     pub at_sites: bool,
     ranged: bool,
-    /// Each with its estimated seconds.
+    /// Each with its estimated seconds of computing.
     nodes: Vec<(Rc<Node>, f64)>,
     fetches: Vec<Rc<Node>>,
 }
 
 pub fn prepare(planned: &Planned, batch: Vec<Rc<Node>>) -> Vec<Wave> {
-    let estimate = |node: usize| planned.problem.items[node].run(planned.plan.places[node]).unwrap_or(0.0);
+    let estimate = |node: usize, at_sites: bool| {
+        let item = &planned.problem.items[node];
+        if at_sites { item.run_at_sites } else { item.run_here }.unwrap_or(0.0)
+    };
     let waves = planned.plan.waves.iter().map(|wave| Wave {
         at_sites: wave.at_sites,
         ranged: wave.ranged,
-        nodes: wave.nodes.iter().map(|&node| (batch[node].clone(), estimate(node))).collect(),
+        nodes: wave.nodes.iter().map(|&node| (batch[node].clone(), estimate(node, wave.at_sites))).collect(),
         fetches: wave.fetches.iter().map(|&node| batch[node].clone()).collect(),
     });
     waves.collect()
@@ -149,10 +152,16 @@ impl Engine<'_> {
     fn settle(&mut self, node: &Rc<Node>, estimate: f64, at_sites: bool, results: &mut Results) -> Result<()> {
         let recipe = node.recipe().expect("the node is pending");
         let ids = || (0..recipe.tasks.len()).map(|range| node.id(range));
-        self.stats.ran(node, estimate, ids().filter_map(|id| results.seconds.get(&id)).sum());
+        let site = |task: &Task| if at_sites { task.site } else { HERE };
+        let times =
+            recipe.tasks.iter().zip(ids()).filter_map(|(task, id)| Some((site(task), *results.seconds.get(&id)?)));
+        self.stats.ran(node, estimate, slowest(times));
         let mut error = ids().find_map(|id| results.faults.get(&id).cloned());
         if recipe.kind == Kind::Merge && error.is_none() {
             let expected = Partial::state_shape(&recipe.op, node.shape);
+            if at_sites && node.holds_records() {
+                recipe.tasks.iter().for_each(|task| self.stats.fetched(task.site, node.shape.cells(), node.span));
+            }
             let states = recipe
                 .tasks
                 .iter()
@@ -188,7 +197,9 @@ impl Engine<'_> {
             }
             let (site, shape) = (node.home(range), node.shape_of(range));
             node.hold(range, self.delivered(site, results.values.remove(&node.id(range)), shape)?);
-            self.stats.fetched(site, if node.holds_records() { shape.cells() } else { 0 });
+            if node.holds_records() {
+                self.stats.fetched(site, shape.cells(), node.span);
+            }
         }
         Ok(())
     }

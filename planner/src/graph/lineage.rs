@@ -5,16 +5,20 @@ use std::collections::{HashMap, VecDeque};
 use std::hash::{Hash, Hasher};
 use std::rc::{Rc, Weak};
 
-use fedra_common::Matrix;
+use fedra_common::op::Op;
+use fedra_common::{Matrix, Result, Shape};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::node::Node;
+use super::{Graph, Node, Rewrite, compute};
 
 pub type Lineage = u128;
 
 /// How much is held only in case a loop asks for it again.
 const RECENT_VALUES: usize = 256;
 const RECENT_BYTES: f64 = 256e6;
+
+/// An op at the coordinator is looked up only if it has this many multiplications for each cell that must be hashed.
+const WORK_PER_HASHED_CELL: f64 = 16.0;
 
 pub fn of(structure: &impl Hash) -> Lineage {
     struct Bytes(Vec<u8>);
@@ -46,6 +50,38 @@ pub fn of_cells(matrix: &Matrix) -> Lineage {
     of(&(matrix.shape(), positions, xxh3_128(bytemuck::cast_slice(matrix.stored()))))
 }
 
+impl Graph {
+    /// Runs an op on values that are at hand, unless it is dear and has lately run on the same cells.
+    pub(super) fn compute_or_recall(
+        &mut self,
+        op: &Op,
+        inputs: &[Rc<Node>],
+        cells: &[Matrix],
+        shape: Shape,
+    ) -> Result<Rc<Node>> {
+        let work = match op {
+            Op::Product | Op::Cross { .. } => cells[0].stored().len() as f64 * shape.cols as f64,
+            Op::Algebra(_) => cells[0].shape().cells() as f64 * cells[0].shape().cols as f64,
+            _ => 0.0,
+        };
+        if work <= WORK_PER_HASHED_CELL * cells.iter().map(|input| input.stored().len() as f64).sum::<f64>() {
+            return Ok(self.at_hand(compute(op, cells)?));
+        }
+        let lineage = of(&(op, inputs.iter().map(|input| input.lineage()).collect::<Vec<_>>()));
+        if let Some(equal) = self.known.get(lineage) {
+            self.fired(Rewrite::ReusedValue);
+            return Ok(equal);
+        }
+        let node = self.at_hand(compute(op, cells)?);
+        self.known.insert(lineage, &node);
+        // Most such results are never asked for again, so one is held only once its lineage has recurred.
+        if !self.known.is_first_sight(lineage) {
+            self.known.remember(&node);
+        }
+        Ok(node)
+    }
+}
+
 /// The living nodes, by lineage.
 #[derive(Default)]
 pub struct Known {
@@ -54,6 +90,8 @@ pub struct Known {
     /// From the least recently used.
     recent: VecDeque<Rc<Node>>,
     recent_bytes: f64,
+    /// The latest dear ops at the coordinator.
+    sighted: VecDeque<Lineage>,
 }
 
 impl Known {
@@ -74,9 +112,19 @@ impl Known {
         self.nodes.insert(lineage, Rc::downgrade(node));
     }
 
+    fn is_first_sight(&mut self, lineage: Lineage) -> bool {
+        let is_first = !self.sighted.contains(&lineage);
+        self.sighted.truncate(RECENT_VALUES);
+        self.sighted.push_front(lineage);
+        is_first
+    }
+
     /// Keeps a value that was dear to get alive for a while.
     pub fn remember(&mut self, node: &Rc<Node>) {
         let limit = RECENT_BYTES.min(fedra_common::memory::budget() as f64 / 16.0);
+        if node.bytes_of(0) > limit {
+            return;
+        }
         self.recent_bytes += node.bytes_of(0);
         self.recent.push_back(node.clone());
         while self.recent.len() > RECENT_VALUES || self.recent_bytes > limit {

@@ -12,6 +12,7 @@ mod rewrite;
 mod selection;
 mod tensor;
 mod withhold;
+mod written;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -49,7 +50,7 @@ pub struct Graph {
     known: Known,
     /// In the order of tracing. Some have been computed or dropped since.
     traced: Vec<Weak<Node>>,
-    /// How many nodes that are not symbolic have been traced.
+    /// The [steps](Recipe::steps) of all nodes traced that are not symbolic.
     trace_count: u64,
 }
 
@@ -128,6 +129,7 @@ impl Graph {
             span: self.span,
             kept_by: None,
             origin: Origin::Other,
+            mirrored: Cell::new(false),
             selection: OnceCell::new(),
             drawn: OnceCell::new(),
             exposure: Cell::new(None),
@@ -159,7 +161,7 @@ impl Graph {
             && let Some(matrices) =
                 inputs.iter().map(|input| self.settle(input).transpose()).collect::<Option<Result<Vec<_>>>>()
         {
-            return Ok(self.at_hand(compute(&op, &matrices?)?));
+            return self.compute_or_recall(&op, &inputs, &matrices?, shape);
         }
         let task = Task { site: HERE, op: op.clone(), inputs: (0..inputs.len()).map(|input| (input, 0)).collect() };
         self.trace(Recipe { op, inputs, kind: Kind::Whole, tasks: vec![task], symbolic, withholds: false }, shape, None)
@@ -216,10 +218,11 @@ impl Graph {
 
         let mut node = Node { map, origin: rewrite::origin(&recipe), ..self.blank(shape, density::estimate(&recipe)) };
         node.lineage.set(Some(lineage));
+        node.mirrored.set(written::inherits_mirror(&recipe));
         if let Err((site, reason)) = self.apply_policy(&mut node, &recipe) {
             return Ok(self.refused(shape, node.map, site, reason));
         }
-        self.trace_count += u64::from(recipe.symbolic.is_none());
+        self.trace_count += if recipe.symbolic.is_none() { recipe.steps() } else { 0 };
         let node = Rc::new(Node { recipe: RefCell::new(Some(recipe)), ..node });
         self.known.insert(lineage, &node);
         if self.traced.len() == self.traced.capacity() {

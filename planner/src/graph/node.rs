@@ -31,6 +31,8 @@ pub struct Node {
     /// A site that will not let this value go.
     pub kept_by: Option<SiteId>,
     pub(super) origin: Origin,
+    /// Whether the script sees its transpose, as it does where a matrix is split by columns.
+    pub(super) mirrored: Cell<bool>,
     pub(super) selection: OnceCell<Selection>,
     pub(super) drawn: OnceCell<Drawn>,
     pub(super) exposure: Cell<Option<Exposure>>,
@@ -67,6 +69,13 @@ pub struct Recipe {
     pub withholds: bool,
     /// The number of ops in it, if it is made from generators alone, so that a site can make its own range.
     pub(super) symbolic: Option<usize>,
+}
+
+impl Recipe {
+    /// At least the number of its tasks that fall to any one site, and in the usual order of sites exactly that.
+    pub fn steps(&self) -> u64 {
+        1 + self.tasks.windows(2).filter(|pair| pair[1].site <= pair[0].site).count() as u64
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -195,18 +204,16 @@ impl Node {
         self.map.is_none() && self.recipe().is_some_and(|recipe| recipe.symbolic.is_none())
     }
 
-    /// What plans and statistics call a pending node.
-    pub fn op_name(&self) -> Option<String> {
-        self.recipe().map(|recipe| match recipe.kind {
-            Kind::Gather => "gather".into(),
-            Kind::Scatter => "scatter".into(),
-            Kind::Whole | Kind::Ranges | Kind::Merge => recipe.op.to_string(),
-        })
-    }
-
-    /// Whether it has values for single rows of the sites' data.
+    /// Whether it has values for single rows of the sites' data: in its ranges or, if it is yet to be merged, in its
+    /// partial results.
     pub fn holds_records(&self) -> bool {
-        self.map.is_some() && self.exposure().holds_records()
+        let Some(recipe) = self.recipe().filter(|recipe| recipe.kind == Kind::Merge) else {
+            return self.map.is_some() && self.exposure().holds_records();
+        };
+        let inputs: Vec<Exposure> = recipe.inputs.iter().map(|input| input.exposure()).collect();
+        // A reduction over the rows keeps only what runs along its inputs' columns.
+        inputs.iter().any(|input| input.has_records_across())
+            && Exposure::after(&recipe.op, &inputs, self.shape).ok().is_none_or(Exposure::holds_records)
     }
 
     pub(super) fn lineage(&self) -> Lineage {

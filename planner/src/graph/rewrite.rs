@@ -59,11 +59,41 @@ fn is_gram(a: &Node, b: &Node) -> bool {
     a.shape == b.shape && a.shape.cols > 1 && (base(a) == base(b) || base(a) == b.serial || a.serial == base(b))
 }
 
+/// How a product is computed.
+#[derive(Clone, Copy)]
+struct ProductForm {
+    /// As `t(t(B) %*% t(A))`.
+    mirrored: bool,
+    /// By the op that reads its left side transposed.
+    cross: bool,
+}
+
+impl ProductForm {
+    fn of(a: &Tensor, b: &Tensor) -> Self {
+        let mirrored = || Self { mirrored: true, ..Self::of(&b.t(), &a.t()) };
+        let cross = match (a.split(), b.split()) {
+            (None | Some(Axis::Cols), Some(Axis::Cols)) => return mirrored(),
+            (None | Some(Axis::Cols), Some(Axis::Rows)) | (Some(Axis::Cols), None) => true,
+            (Some(Axis::Rows), _) => false,
+            (None, None) if a.transposed && b.transposed => return mirrored(),
+            // A cross product divides over the inner axis, which must be long enough to share out.
+            (None, None) => a.transposed && (a.shape().cols >= a.shape().rows || Rc::ptr_eq(&a.node, &b.node)),
+        };
+        Self { mirrored: false, cross }
+    }
+}
+
 impl Graph {
-    /// `(A + B) + C` is one op, unless something else needs `A + B`. The order of the additions stays.
+    /// `(A + B) + C` is one op, unless something else needs `A + B`, or that is smaller than the result or is made at
+    /// the coordinator for the sites. The order of the additions stays.
     pub(super) fn fold_nary(&mut self, function: Binary, mut inputs: Vec<Tensor>) -> Vec<Tensor> {
         let Tensor { node: first, transposed } = &inputs[0];
-        let foldable = matches!(function, Binary::Add | Binary::Min | Binary::Max) && Rc::strong_count(first) == 1;
+        let outgrows = |other: &Tensor| {
+            other.node.shape.cells() > first.shape.cells() || (other.node.map.is_some() && first.map.is_none())
+        };
+        let foldable = matches!(function, Binary::Add | Binary::Min | Binary::Max)
+            && Rc::strong_count(first) == 1
+            && !inputs.iter().any(outgrows);
         let inner = first
             .recipe()
             .filter(|inner| foldable && inner.op == Op::Zip(function) && inner.inputs.len() < MAX_FOLDED_INPUTS);
@@ -80,29 +110,30 @@ impl Graph {
     /// `A %*% B`, in the form that leaves a federated side in place and transposes no large matrix.
     pub fn product(&mut self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
         Op::Product.shape(&[a.shape(), b.shape()])?;
-        let is_cross = match (a.split(), b.split()) {
-            (None | Some(Axis::Cols), Some(Axis::Cols)) => return self.transposed_product(a, b),
-            (None | Some(Axis::Cols), Some(Axis::Rows)) | (Some(Axis::Cols), None) => true,
-            (Some(Axis::Rows), _) => false,
-            (None, None) if a.transposed && b.transposed => return self.transposed_product(a, b),
-            // A cross product divides over the inner axis, which must be long enough to share out.
-            (None, None) => a.transposed && (a.shape().cols >= a.shape().rows || Rc::ptr_eq(&a.node, &b.node)),
-        };
-        if !is_cross {
-            return self.apply(Op::Product, &[a.clone(), b.clone()]);
+        let form = ProductForm::of(a, b);
+        let read_transposed = if form.mirrored { [true, !form.cross] } else { [form.cross, false] };
+        if [a, b]
+            .into_iter()
+            .zip(read_transposed)
+            .any(|(side, read)| side.is_written_transposed() && side.transposed == read)
+        {
+            self.fired(Rewrite::PushedTranspose);
         }
-        let (a, b) = (self.oriented(a, true)?, self.oriented(b, false)?);
-        let symmetric = is_gram(&a, &b);
+        let since = self.now();
+        let product = match form {
+            ProductForm { mirrored: false, cross } => self.multiply(a, b, cross)?,
+            ProductForm { mirrored: true, cross } => self.multiply(&b.t(), &a.t(), cross)?.t(),
+        };
+        Ok(product.written_since(since))
+    }
+
+    fn multiply(&mut self, a: &Tensor, b: &Tensor, cross: bool) -> Result<Tensor> {
+        let (a, b) = (self.oriented(a, cross)?, self.oriented(b, false)?);
+        let symmetric = cross && is_gram(&a, &b);
         if symmetric {
             self.fired(Rewrite::Gram);
         }
-        Ok(self.node(Op::Cross { symmetric }, vec![a, b])?.into())
-    }
-
-    /// `A %*% B` as `t(t(B) %*% t(A))`.
-    fn transposed_product(&mut self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
-        self.fired(Rewrite::PushedTranspose);
-        Ok(self.product(&b.t(), &a.t())?.t())
+        Ok(self.node(if cross { Op::Cross { symmetric } } else { Op::Product }, vec![a, b])?.into())
     }
 
     /// The product of factors whose shapes fit, in the cheapest order if that halves the cost of the written one.

@@ -99,7 +99,8 @@ impl Graph {
 
     fn apply_oriented(&mut self, op: Op, inputs: &[Tensor], transposed: bool) -> Result<Tensor> {
         let inputs = inputs.iter().map(|input| self.oriented(input, transposed)).collect::<Result<_>>()?;
-        Ok(Tensor { node: self.node(op, inputs)?, transposed })
+        let since = self.now();
+        Ok(Tensor { node: self.node(op, inputs)?, transposed }.written_since(since))
     }
 
     /// `op` on the inputs, or else `mirrored` on their transposes, which gives the transpose of that.

@@ -13,6 +13,14 @@ const BYTES_PER_SECOND: f64 = 2e10;
 const FLOPS: f64 = 4e10;
 const SECONDS_PER_TASK: f64 = 1e-6;
 
+/// The price of a fetch that would crowd the coordinator's memory, so that it is made only if nothing else will do.
+pub const NO_ROOM: f64 = 1e6;
+
+/// The time that a price stands for.
+pub fn without_penalties(price: f64) -> f64 {
+    price % NO_ROOM
+}
+
 /// The memory traffic and arithmetic of one task.
 fn task_seconds(node: &Node, recipe: &Recipe, range: usize, task: &Task) -> f64 {
     let input = |position: usize| (&recipe.inputs[task.inputs[position].0], task.inputs[position].1);
@@ -39,7 +47,7 @@ fn task_seconds(node: &Node, recipe: &Recipe, range: usize, task: &Task) -> f64 
 }
 
 /// Sites work at the same time, so the one with the largest sum decides.
-fn slowest(shares: impl Iterator<Item = (SiteId, f64)>) -> f64 {
+pub fn slowest(shares: impl Iterator<Item = (SiteId, f64)>) -> f64 {
     let mut shares: Vec<_> = shares.collect();
     shares.sort_by_key(|&(site, _)| site);
     shares.chunk_by(|a, b| a.0 == b.0).map(|site| site.iter().map(|(_, share)| share).sum()).fold(0.0, f64::max)
@@ -69,9 +77,8 @@ pub fn item(node: &Node, readers: &[SiteId], sites: &[SiteProfile]) -> Item {
     };
     let fetch = node.kept_by.is_none().then(|| {
         let seconds = slowest(ranges().map(|(site, range)| over_link(site, node.bytes_of(range))));
-        // What would crowd the coordinator's memory comes only if nothing else will do.
         let crowds = ranges().map(|(_, range)| node.bytes_of(range)).sum::<f64>() > memory::budget() as f64 / 4.0;
-        if crowds { 1e6 + seconds } else { seconds }
+        if crowds { NO_ROOM + seconds } else { seconds }
     });
 
     let Some(recipe) = node.recipe() else {
@@ -95,11 +102,13 @@ pub fn item(node: &Node, readers: &[SiteId], sites: &[SiteProfile]) -> Item {
     let can_leave_here = matches!(recipe.kind, Kind::Ranges | Kind::Merge);
     Item {
         inputs: Vec::new(),
-        run_at_sites: can_leave_here.then(|| slowest(tasks()) + partials),
+        run_at_sites: can_leave_here.then(|| slowest(tasks())),
         // What a site keeps to itself, such as its random numbers, cannot be made here either.
         run_here: node.kept_by.is_none().then(|| tasks().map(|(_, seconds)| seconds).sum()),
         merges,
+        partials,
         fetch,
         send,
+        once: false,
     }
 }

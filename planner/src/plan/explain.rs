@@ -1,165 +1,195 @@
 //! A plan as a table for analysts.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use fedra_common::table::{Table, bytes, seconds};
-use fedra_dml::Sources;
+use fedra_dml::{Sources, Span};
 
+use super::line::Line;
 use super::problem::At;
-use super::{Planned, cost, search};
+use super::{Planned, Strategy, cost, search};
+use crate::graph::Node;
 use crate::graph::lineage::{self, Lineage};
-use crate::graph::{Kind, Node};
-use crate::{HERE, SiteId, SiteProfile};
+use crate::{SiteId, SiteProfile};
 
-/// One line of the table. Nodes that differ in nothing that it shows are counted on one line.
-struct Line {
-    first: usize,
-    count: usize,
-    seconds: f64,
-    /// By site, the bytes to it and from it.
-    traffic: BTreeMap<SiteId, [f64; 2]>,
-}
+/// Goes before the first plan.
+pub const LEGEND: &str = "\
+FOUT: the result stays at the sites. LOUT: it is at the coordinator, here. All costs are estimates.
+`otherwise` is the cost of the best whole plan that runs those ops in the other place.
+";
+
+/// Longer lines of the script are cut.
+const MAX_QUOTED_CHARS: usize = 100;
 
 impl Planned {
-    /// Equal for plans whose tables would differ only in their figures.
+    /// Equal for plans that run the same ops of the script in the same places, however often, on matrices of the same
+    /// order of magnitude.
     pub fn signature(&self, batch: &[Rc<Node>]) -> Lineage {
-        lineage::of(&self.shown(batch).map(|node| self.identity(batch, node)).collect::<Vec<_>>())
-    }
-
-    /// Values that exist already are shown only if they are federated and move.
-    fn shown(&self, batch: &[Rc<Node>]) -> impl Iterator<Item = usize> {
-        (0..batch.len()).filter(move |&node| {
-            batch[node].is_pending() || (self.plan.places[node] == At::Sites && self.plan.timings[node].moved)
-        })
-    }
-
-    fn identity(&self, batch: &[Rc<Node>], node: usize) -> impl std::hash::Hash + Eq + use<> {
-        (batch[node].span, name(&batch[node]), batch[node].shape, self.plan.places[node], self.output(batch, node))
-    }
-
-    /// Where the result goes, and in which placement.
-    fn output(&self, batch: &[Rc<Node>], node: usize) -> &'static str {
-        let is_split = batch[node].map.is_some();
-        match (self.plan.places[node], self.plan.timings[node].moved) {
-            (At::Sites, moved) if self.problem.items[node].merges => {
-                ["LOUT partial", "LOUT partial, replicated"][usize::from(moved)]
-            }
-            (At::Sites, false) => "FOUT rows",
-            (At::Sites, true) => "LOUT rows fetched",
-            (At::Coordinator, true) if is_split => "FOUT rows sent",
-            (At::Coordinator, true) => "FOUT replicated",
-            (At::Coordinator, false) => "LOUT local",
-        }
-    }
-
-    /// The bytes that one node sends to and gets from each site, with those of the operands that it is first to need.
-    fn traffic(
-        &self,
-        batch: &[Rc<Node>],
-        at: usize,
-        sent: &mut Vec<(u64, SiteId)>,
-        traffic: &mut BTreeMap<SiteId, [f64; 2]>,
-    ) {
-        let node = &batch[at];
-        if self.plan.places[at] == At::Coordinator {
-            return;
-        }
-        if node.map.is_some() && self.plan.timings[at].moved {
-            (0..node.range_count())
-                .for_each(|range| traffic.entry(node.home(range)).or_default()[1] += node.bytes_of(range));
-        }
-        let Some(recipe) = node.recipe() else { return };
-        for task in &recipe.tasks {
-            let [to, from] = traffic.entry(task.site).or_default();
-            *from += if recipe.kind == Kind::Merge { cost::partial_bytes(node, &recipe) } else { 0.0 };
-            for &(input, range) in &task.inputs {
-                let input = &recipe.inputs[input];
-                let place = super::batch::position(batch, input).expect("inputs are in the batch");
-                let comes_from_here = self.problem.items[place].home(self.plan.places[place]) == At::Coordinator;
-                if comes_from_here && !input.is_at(task.site, range) && !sent.contains(&(input.id(range), task.site)) {
-                    sent.push((input.id(range), task.site));
-                    *to += input.bytes_of(range);
-                }
-            }
-        }
-    }
-
-    /// The cost of the best plan that runs this node in the other place.
-    fn otherwise(&self, node: usize) -> String {
-        let mut problem = self.spread.clone();
-        let item = &mut problem.items[node];
-        let (taken, other) = match self.plan.places[node] {
-            At::Sites => (&mut item.run_at_sites, item.run_here),
-            At::Coordinator => (&mut item.run_here, item.run_at_sites),
+        let identity = |at: usize| {
+            let node = &batch[at];
+            (node.span, node.written_name(), node.shape.cells().checked_ilog10(), self.output(batch, at))
         };
-        *taken = None;
-        other.map_or("-".into(), |_| search::cheapest(&problem).map_or("refused".into(), |(_, total)| seconds(total)))
+        lineage::of(&self.shown(batch).map(identity).collect::<BTreeSet<_>>())
     }
 
+    /// A summary, then each line of the script with its ops below it.
     pub fn explain(&self, batch: &[Rc<Node>], sites: &[SiteProfile], sources: &Sources) -> String {
-        let (mut lines, mut line_of, mut sent) = (Vec::<Line>::new(), HashMap::new(), Vec::new());
-        for node in self.shown(batch) {
-            let at = *line_of.entry(self.identity(batch, node)).or_insert(lines.len());
-            if at == lines.len() {
-                lines.push(Line { first: node, count: 0, seconds: 0.0, traffic: BTreeMap::new() });
-            }
-            let (item, place) = (&self.problem.items[node], self.plan.places[node]);
-            let transfer = item.transfer(place, item.home(place).other()).filter(|_| self.plan.timings[node].moved);
-            lines[at].count += 1;
-            lines[at].seconds += item.run(place).unwrap_or(0.0) + transfer.map_or(0.0, |(seconds, _)| seconds);
-            self.traffic(batch, node, &mut sent, &mut lines[at].traffic);
+        let lines = self.lines(batch, sources);
+        let traffic = traffic_columns(&lines, sites);
+        let headings = ["line", "op", "shape", "runs", "output", "cost", "otherwise"].map(String::from);
+        let mut table = Table::new(headings.into_iter().chain(traffic.iter().map(|(heading, _)| heading.clone())));
+        for (row, line) in lines.iter().enumerate() {
+            let first = line.nodes[0];
+            let cells = [
+                line_number(batch[first].span, sources),
+                names(line, batch),
+                batch[first].written_shape().to_string(),
+                self.runs(line),
+                self.output(batch, first).into(),
+                seconds(line.seconds),
+                self.otherwise(line, batch),
+            ];
+            table.push(cells.into_iter().chain(traffic.iter().map(|(_, cells)| cells[row].clone())));
         }
 
-        let mut involved: Vec<SiteId> =
-            lines.iter().flat_map(|line| line.traffic.keys().copied()).filter(|&site| site != HERE).collect();
-        involved.sort_unstable();
-        involved.dedup();
-        let headings = ["line", "op", "shape", "runs", "output", "cost", "otherwise"].map(String::from);
-        let mut table = Table::new(
-            headings.into_iter().chain(involved.iter().map(|&site| format!("to/from {}", sites[site].name))),
-        );
-        for line in &lines {
-            let (node, round) = (&batch[line.first], self.plan.timings[line.first].round);
-            let location = sources.location(node.span);
-            let cells = [
-                if node.span.file == 0 {
-                    location.line.to_string()
-                } else {
-                    format!("{}:{}", location.file, location.line)
-                },
-                if line.count == 1 { name(node) } else { format!("{} ({} times)", name(node), line.count) },
-                node.shape.to_string(),
-                if self.plan.places[line.first] == At::Sites { format!("round {round}") } else { "here".into() },
-                self.output(batch, line.first).into(),
-                seconds(line.seconds),
-                self.otherwise(line.first),
-            ];
-            let traffic = involved.iter().map(|site| match line.traffic.get(site) {
-                Some(&[to, from]) if to + from > 0.0 => format!("{} / {}", bytes(to), bytes(from)),
-                _ => String::new(),
-            });
-            table.push(cells.into_iter().chain(traffic));
+        let table = table.to_string();
+        let (heading, rows) = table.split_once('\n').expect("a table has a heading");
+        let (mut text, mut quoted) = (format!("{}\n{heading}\n", self.summary(batch, sources)), String::new());
+        for (line, row) in lines.iter().zip(rows.lines()) {
+            let span = batch[line.nodes[0]].span;
+            if std::mem::replace(&mut quoted, line_number(span, sources)) != quoted {
+                text += &format!("  # {}\n", quote(span, sources));
+            }
+            text += &format!("{row}\n");
         }
-        format!("{}\n{table}", self.summary(batch))
+        text
     }
 
-    fn summary(&self, batch: &[Rc<Node>]) -> String {
-        let cost = self.cost();
-        let total = self.problem.total(cost);
-        let mut summary =
-            format!("{} round trip{}, about {}", cost.rounds, if cost.rounds == 1 { "" } else { "s" }, seconds(total));
+    fn runs(&self, line: &Line) -> String {
+        let rounds = || line.nodes.iter().map(|&node| self.plan.timings[node].round);
+        match (self.plan.places[line.nodes[0]], rounds().min().unwrap_or(0), rounds().max().unwrap_or(0)) {
+            (At::Coordinator, ..) => "here".into(),
+            (At::Sites, first, last) if first == last => format!("round {first}"),
+            (At::Sites, first, last) => format!("rounds {first}-{last}"),
+        }
+    }
+
+    /// The best plan that runs a line's ops in the other place, or leaves its data where it is.
+    fn otherwise(&self, line: &Line, batch: &[Rc<Node>]) -> String {
+        let (mut problem, place) = (self.spread.clone(), self.plan.places[line.nodes[0]]);
+        let mut has_choice = false;
+        for &node in &line.nodes {
+            let item = &mut problem.items[node];
+            match place {
+                At::Sites if !batch[node].is_pending() => item.fetch = None,
+                At::Sites => item.run_at_sites = None,
+                At::Coordinator if item.run_at_sites.is_some() => item.run_here = None,
+                At::Coordinator => continue,
+            }
+            has_choice = true;
+        }
+        let is_kept = !batch[line.nodes[0]].is_pending();
+        match has_choice.then(|| search::cheapest(&problem)) {
+            None => "-".into(),
+            Some(None) if is_kept => "-".into(),
+            Some(None) => "refused".into(),
+            Some(Some((_, cost::NO_ROOM..))) => "no room here".into(),
+            Some(Some((_, total))) if place == At::Sites && !is_kept => format!("{} here", seconds(total)),
+            Some(Some((_, total))) => format!("{} at the sites", seconds(total)),
+        }
+    }
+
+    fn summary(&self, batch: &[Rc<Node>], sources: &Sources) -> String {
+        let total = self.seconds();
+        let mut summary = match self.cost().rounds {
+            0 => "no round trip".into(),
+            1 => "1 round trip".into(),
+            rounds => format!("{rounds} round trips"),
+        };
+        summary += &format!(", about {}", seconds(total));
         let spread = self.spread.evaluate(&self.plan.places, &mut Vec::new()).map(|cost| self.spread.total(cost));
         if let Some(spread) = spread.filter(|&spread| spread < 0.9 * total) {
-            summary += &format!(" ({} with one-time costs spread over the loop)", seconds(spread));
+            summary += &format!(", or {} with one-time costs spread over the loop", seconds(spread));
         }
-        if self.plan.waves.iter().flat_map(|wave| &wave.fetches).any(|&node| batch[node].holds_records()) {
-            summary += "; rows come to the coordinator, which their sites allow";
-        }
-        summary
+        summary + &self.rows_fetched(batch, sources)
+    }
+
+    /// Says which values for single rows come to the coordinator, and why.
+    fn rows_fetched(&self, batch: &[Rc<Node>], sources: &Sources) -> String {
+        let mut if_kept = Vec::new();
+        self.problem.evaluate(&self.problem.always(At::Sites), &mut if_kept);
+        let comes = |&node: &usize| {
+            let arrives = self.plan.timings[node].moved || self.problem.items[node].merges;
+            self.plan.places[node] == At::Sites && arrives && batch[node].holds_records()
+        };
+        let notes = (0..batch.len()).filter(comes).map(|node| {
+            let is_needed = self.problem.items[node].merges || if_kept.get(node).is_some_and(|timing| timing.moved);
+            let reason = match self.strategy {
+                _ if is_needed => "an op needs them here",
+                Strategy::Local => "`--planner local` asks for it",
+                Strategy::Cost | Strategy::Federated => "that is cheaper",
+            };
+            (batch[node].span, reason)
+        });
+        let notes = notes.collect::<BTreeSet<_>>().into_iter().map(|(span, reason)| {
+            let line = line_number(span, sources);
+            format!("\n  rows of line {line} come to the coordinator: their sites allow it, and {reason}")
+        });
+        let mut notes: Vec<String> = notes.collect();
+        notes.dedup();
+        if notes.is_empty() { "; no rows are fetched".into() } else { notes.concat() }
     }
 }
 
-fn name(node: &Node) -> String {
-    node.op_name().unwrap_or_else(|| "data".into())
+/// A heading and a cell for each line. Sites with the same traffic share a column.
+fn traffic_columns(lines: &[Line], sites: &[SiteProfile]) -> Vec<(String, Vec<String>)> {
+    let involved: BTreeSet<SiteId> = lines.iter().flat_map(|line| line.traffic.keys().copied()).collect();
+    let mut columns: Vec<(Vec<&str>, Vec<String>)> = Vec::new();
+    for site in involved {
+        let cell = |line: &Line| match line.traffic.get(&site) {
+            Some(&[to, from]) if to + from > 0.0 => format!("{} / {}", bytes(to), bytes(from)),
+            _ => String::new(),
+        };
+        let cells: Vec<String> = lines.iter().map(cell).collect();
+        match columns.iter_mut().find(|(_, theirs)| *theirs == cells) {
+            Some((names, _)) => names.push(&sites[site].name),
+            None => columns.push((vec![&sites[site].name], cells)),
+        }
+    }
+    let heading = |names: Vec<&str>| match names[..] {
+        [only] => format!("to / from {only}"),
+        _ => format!("to / from each of {}", names.join(", ")),
+    };
+    columns.into_iter().map(|(names, cells)| (heading(names), cells)).collect()
+}
+
+/// Each op once, then how often the most frequent runs.
+fn names(line: &Line, batch: &[Rc<Node>]) -> String {
+    let (mut names, mut runs) = (Vec::new(), HashMap::new());
+    for node in line.nodes.iter().map(|&node| &batch[node]) {
+        let name = node.written_name().unwrap_or_else(|| "data".into());
+        *runs.entry((node.span, name.clone())).or_insert(0) += 1;
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    match runs.into_values().max() {
+        Some(times @ 2..) => format!("{} ({times} times)", names.join(", ")),
+        _ => names.join(", "),
+    }
+}
+
+/// With its file, unless that is the script itself.
+fn line_number(span: Span, sources: &Sources) -> String {
+    let location = sources.location(span);
+    if span.file == 0 { location.line.to_string() } else { format!("{}:{}", location.file, location.line) }
+}
+
+/// A line of the script, safe to put on a terminal.
+fn quote(span: Span, sources: &Sources) -> String {
+    let line = sources.line_text(span);
+    let mut chars = line.trim().chars().map(|char| if char.is_control() { ' ' } else { char });
+    let quoted: String = chars.by_ref().take(MAX_QUOTED_CHARS).collect();
+    if chars.next().is_some() { quoted + "..." } else { quoted }
 }

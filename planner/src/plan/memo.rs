@@ -1,5 +1,8 @@
 //! The memo table: for each node and each place that its result may be wanted, the alternatives that no other
 //! beats on both rounds and seconds. It is built bottom-up and read top-down.
+//!
+//! A node and a place fix the placement. At the sites a split node is in rows or columns, and one in one piece is
+//! replicated. At the coordinator it is local, or comes from partial results if its op merges.
 
 use super::problem::{At, Cost, Problem};
 
@@ -89,9 +92,12 @@ impl<'a> Memo<'a> {
         let Some(own) = item.run(at) else { return Entry::default() };
         let entries =
             || item.inputs.iter().map(|&input| (&self.rows[input].wanted[at], f64::from(self.consumers[input])));
-        let earliest = u32::from(at == At::Sites);
-        let mut bounds: Vec<u32> =
-            entries().flat_map(|(entry, _)| &entry.0).map(|way| way.cost.rounds).chain([earliest]).collect();
+        let earliest = item.first_round(at);
+        let mut bounds: Vec<u32> = entries()
+            .flat_map(|(entry, _)| &entry.0)
+            .map(|way| way.cost.rounds.max(earliest))
+            .chain([earliest])
+            .collect();
         bounds.sort_unstable();
         bounds.dedup();
         let alternatives = bounds.into_iter().filter_map(|rounds| {

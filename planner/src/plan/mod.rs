@@ -3,14 +3,18 @@
 pub mod batch;
 mod cost;
 mod explain;
+mod line;
 mod loops;
 mod memo;
 pub mod problem;
 pub mod search;
+mod spread;
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
+pub use self::cost::slowest;
+pub use self::explain::LEGEND;
 pub use self::loops::Loops;
 use self::problem::{At, Cost, Problem, Timing};
 use crate::graph::lineage::{self, Lineage};
@@ -56,6 +60,7 @@ pub struct Planned {
     pub problem: Problem,
     /// What the plan minimises: one-time costs are spread over the iterations that gain from them.
     spread: Problem,
+    strategy: Strategy,
 }
 
 #[derive(Default)]
@@ -75,7 +80,7 @@ impl Planner {
 
     pub fn plan(&mut self, batch: &[Rc<Node>], sites: &[SiteProfile]) -> Planned {
         let problem = problem(batch, sites);
-        let spread = self.spread(&problem, batch);
+        let spread = spread::spread(&problem, batch, &self.loops);
         self.loops.planned();
 
         let kinds: Vec<Option<Kind>> = batch.iter().map(|node| Some(node.recipe()?.kind)).collect();
@@ -88,11 +93,11 @@ impl Planner {
                 self.cache.clear();
             }
             self.made += 1;
-            let plan = Rc::new(Plan::new(&spread, self.places(&spread), &kinds));
+            let plan = Rc::new(Plan::new(&problem, self.places(&spread), &kinds));
             self.cache.entry(key).or_insert(plan).clone()
         };
-        let planned = Planned { plan, problem, spread };
-        planned.charge_rent(batch);
+        let planned = Planned { plan, problem, spread, strategy: self.strategy };
+        spread::charge_rent(&planned, batch);
         planned
     }
 
@@ -102,19 +107,6 @@ impl Planner {
             Strategy::Federated => problem.always(At::Sites),
             Strategy::Local => problem.always(At::Coordinator),
         }
-    }
-
-    /// Where a loop's length is known, a value from before it bears one iteration's share of its costs. Where it
-    /// is not, a fetch is free once its price has been paid in round trips, which at worst doubles the cost.
-    fn spread(&self, problem: &Problem, batch: &[Rc<Node>]) -> Problem {
-        let mut spread = problem.clone();
-        for (item, node) in spread.items.iter_mut().zip(batch) {
-            item.fetch = item.fetch.map(|fetch| if node.rent_paid.get() > fetch { 0.0 } else { fetch });
-            let uses = self.loops.uses(node.serial);
-            let costs = [item.run_at_sites.as_mut(), item.run_here.as_mut(), item.fetch.as_mut(), Some(&mut item.send)];
-            costs.into_iter().flatten().for_each(|cost| *cost /= uses);
-        }
-        spread
     }
 }
 
@@ -179,17 +171,8 @@ impl Planned {
         self.problem.evaluate(&self.plan.places, &mut Vec::new()).expect("the places are valid")
     }
 
-    /// Shares the plan's waiting among the values that it leaves at the sites, by the price of fetching each.
-    fn charge_rent(&self, batch: &[Rc<Node>]) {
-        let staying = || {
-            let all = batch.iter().zip(&self.problem.items).zip(&self.plan.places);
-            all.filter(|((node, _), at)| **at == At::Sites && !node.is_pending())
-                .filter_map(|((node, item), _)| Some((node, item.fetch?)))
-        };
-        let prices: f64 = staying().map(|(_, price)| price).sum();
-        let waiting = self.plan.waves.iter().filter(|wave| wave.at_sites).count() as f64 * self.problem.latency;
-        staying().for_each(|(node, price)| {
-            node.rent_paid.update(|paid| paid + waiting * price / prices.max(f64::MIN_POSITIVE))
-        });
+    /// That estimate with the waiting for its rounds.
+    pub fn seconds(&self) -> f64 {
+        cost::without_penalties(self.problem.total(self.cost()))
     }
 }

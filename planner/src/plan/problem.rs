@@ -26,21 +26,29 @@ impl At {
 pub struct Item {
     /// Earlier items, each once.
     pub inputs: Vec<usize>,
-    /// For an op that merges, this includes bringing the partial results.
     pub run_at_sites: Option<f64>,
     pub run_here: Option<f64>,
     /// Whether the result is at the coordinator wherever the op runs.
     pub merges: bool,
+    /// Bringing the partial results of an op that merges, if it runs at the sites.
+    pub partials: f64,
     pub fetch: Option<f64>,
     pub send: f64,
+    /// Whether later plans will find it done, so that a round trip for its sake alone does not recur.
+    pub once: bool,
 }
 
 impl Item {
     pub fn run(&self, at: At) -> Option<f64> {
         match at {
-            At::Sites => self.run_at_sites,
+            At::Sites => Some(self.run_at_sites? + self.partials),
             At::Coordinator => self.run_here,
         }
+    }
+
+    /// The earliest round in which the op runs at `at`, or after which it does.
+    pub fn first_round(&self, at: At) -> u32 {
+        u32::from(at == At::Sites && !self.once)
     }
 
     /// Where the result appears if the op runs at `at`.
@@ -93,7 +101,7 @@ impl Problem {
         let mut cost = Cost::default();
         timings.clear();
         for (item, &at) in self.items.iter().zip(places) {
-            let mut round = u32::from(at == At::Sites);
+            let mut round = item.first_round(at);
             for &input in &item.inputs {
                 let source = &self.items[input];
                 let (seconds, wait) = source.transfer(places[input], at)?;
@@ -124,8 +132,8 @@ impl Hash for Problem {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.latency.to_bits().hash(state);
         for item in &self.items {
-            let costs = [item.run_at_sites, item.run_here, item.fetch, Some(item.send)];
-            (&item.inputs, item.merges, costs.map(|cost| cost.unwrap_or(-1.0).to_bits())).hash(state);
+            let costs = [item.run_at_sites, item.run_here, item.fetch, Some(item.partials), Some(item.send)];
+            (&item.inputs, item.merges, item.once, costs.map(|cost| cost.unwrap_or(-1.0).to_bits())).hash(state);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What the tests share: a folder to work in, workers, and runs of the command.
 
 mod compare;
+mod distant;
 mod raw;
 mod relay;
 mod worker;
@@ -12,6 +13,7 @@ use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
 pub use self::compare::{assert_close, difference};
+pub use self::distant::Distant;
 pub use self::raw::{Raw, Udf};
 pub use self::relay::Relay;
 pub use self::worker::Worker;

@@ -1,0 +1,114 @@
+//! What a job cost, as measured, beside what the planner expected.
+
+mod report;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use fedra_dml::{Sources, Span};
+use fedra_planner::graph::{Graph, Node};
+use fedra_planner::plan::Planner;
+use fedra_planner::{HERE, SiteId};
+use serde::Serialize;
+
+use crate::sites::Exchange;
+
+/// `docs/planner.md` describes the fields, which `--stats-json` writes.
+#[derive(Debug, Default, Serialize)]
+pub struct Stats {
+    seconds: f64,
+    rounds: u64,
+    opening_rounds: u64,
+    plans: PlanStats,
+    sites: Vec<SiteStats>,
+    ops: BTreeMap<String, OpStats>,
+    rewrites: BTreeMap<String, u64>,
+    rows_fetched_at: Vec<String>,
+    #[serde(skip)]
+    fetched_spans: BTreeSet<Span>,
+}
+
+#[derive(Debug, Default, Serialize)]
+struct PlanStats {
+    made: u64,
+    reused: u64,
+    planning_seconds: f64,
+    estimated_seconds: f64,
+    seconds: f64,
+}
+
+#[derive(Debug, Default, Serialize)]
+struct SiteStats {
+    name: String,
+    requests: u64,
+    bytes_to: u64,
+    bytes_from: u64,
+    row_cells_fetched: u64,
+    busy_seconds: f64,
+    transit_seconds: f64,
+    latency_seconds: f64,
+    bytes_per_second: f64,
+}
+
+#[derive(Debug, Default, Serialize)]
+struct OpStats {
+    count: u64,
+    estimated_seconds: f64,
+    seconds: f64,
+}
+
+impl Stats {
+    /// The list leaves out the coordinator, which is site 0.
+    fn site(&mut self, site: SiteId) -> &mut SiteStats {
+        self.sites.resize_with(self.sites.len().max(site), SiteStats::default);
+        &mut self.sites[site - 1]
+    }
+
+    pub(super) fn round(&mut self, exchanges: &BTreeMap<SiteId, Exchange>, is_opening: bool) {
+        *(if is_opening { &mut self.opening_rounds } else { &mut self.rounds }) += u64::from(!exchanges.is_empty());
+        for (&site, exchange) in exchanges {
+            let site = self.site(site);
+            site.requests += 1;
+            site.bytes_to += exchange.bytes_sent as u64;
+            site.bytes_from += exchange.bytes_received as u64;
+            let busy = exchange.reply.as_ref().map_or(Duration::ZERO, |reply| reply.busy);
+            site.busy_seconds += busy.as_secs_f64();
+            site.transit_seconds += exchange.elapsed.saturating_sub(busy).as_secs_f64();
+        }
+    }
+
+    /// Counts cells that belong to single rows of a site's data.
+    pub(super) fn fetched(&mut self, site: SiteId, row_cells: usize, span: Span) {
+        if site != HERE {
+            self.site(site).row_cells_fetched += row_cells as u64;
+            self.fetched_spans.insert(span);
+        }
+    }
+
+    pub(super) fn ran(&mut self, pending: &Node, estimate: f64, measured: f64) {
+        let op = self.ops.entry(pending.written_name().unwrap_or_default()).or_default();
+        op.count += 1;
+        op.estimated_seconds += estimate;
+        op.seconds += measured;
+    }
+
+    pub(super) fn planned(&mut self, planning: Duration, estimate: f64, measured: Duration) {
+        self.plans.planning_seconds += planning.as_secs_f64();
+        self.plans.estimated_seconds += estimate;
+        self.plans.seconds += measured.as_secs_f64();
+    }
+
+    pub(super) fn finish(&mut self, graph: &Graph, planner: &Planner, sources: &Sources, elapsed: Duration) {
+        let locations = self.fetched_spans.iter().map(|&span| sources.location(span));
+        self.rows_fetched_at = locations.map(|at| format!("{}:{}", at.file, at.line)).collect();
+        self.rows_fetched_at.dedup();
+        self.seconds = elapsed.as_secs_f64();
+        (self.plans.made, self.plans.reused) = (planner.made, planner.reused);
+        self.rewrites = graph.rewrites.iter().map(|(rewrite, &count)| (rewrite.to_string(), count)).collect();
+        for (id, profile) in graph.sites.iter().enumerate().skip(1) {
+            let site = self.site(id);
+            (site.name, site.latency_seconds, site.bytes_per_second) =
+                (profile.name.clone(), profile.latency, profile.bandwidth);
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Traces graphs over sites that exist only as profiles, and looks at what is planned for them.
+
+mod choice;
+mod rewrite;
+mod search;
+
+use std::rc::Rc;
+
+use fedra_common::disclosure::Release;
+use fedra_common::{Matrix, Shape};
+use fedra_planner::graph::{Graph, Node, Tensor};
+use fedra_planner::plan::batch::{self, Riders};
+use fedra_planner::{Range, SiteProfile};
+
+/// Two sites, 50 ms away at 5 MB/s.
+fn hospitals(release: Release) -> Graph {
+    let mut graph = Graph::default();
+    let site = |name: &str| SiteProfile { name: name.into(), release, latency: 0.05, bandwidth: 5e6 };
+    graph.sites.extend(["north", "south"].map(site));
+    graph
+}
+
+/// A dense matrix with these rows at the two sites.
+fn table(graph: &mut Graph, rows: [usize; 2], cols: usize) -> Tensor {
+    let map = rows.into_iter().zip(1..).map(|(rows, site)| Range { site, rows }).collect();
+    let (id, keeper) = (graph.reserve()(0), (graph.sites[1].release == Release::Aggregates).then_some(1));
+    graph.source(id, map, cols, 1.0, keeper).unwrap()
+}
+
+/// A matrix at the coordinator, whose cells count up from `first`.
+fn local(graph: &mut Graph, rows: usize, cols: usize, first: f64) -> Tensor {
+    let cells: Vec<f64> = (0..rows * cols).map(|position| first + position as f64).collect();
+    graph.constant(Matrix::from_cells(Shape::new(rows, cols), &cells).unwrap())
+}
+
+/// The nodes that bring every live result to the coordinator.
+fn live_batch(graph: &mut Graph) -> Vec<Rc<Node>> {
+    batch::select(&graph.pending(), &[], Riders::Within(u32::MAX))
+}
