@@ -72,6 +72,8 @@ pub struct Statement {
     pub span: Span,
     /// Variables that may hold a value after this statement, which nothing will read.
     pub dead_after: Vec<Slot>,
+    /// Variables that this statement reads just once, and whose present values nothing reads later.
+    pub last_read: Vec<Slot>,
 }
 
 /// `x += e` is `x = x + (e)`, and `parfor` is `for`.

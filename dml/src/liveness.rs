@@ -105,16 +105,19 @@ impl Walk<'_> {
     }
 
     fn block(&mut self, block: &mut Block) -> Option<()> {
-        for Statement { kind, dead_after, .. } in block.statements.iter_mut().rev() {
+        for Statement { kind, dead_after, last_read, .. } in block.statements.iter_mut().rev() {
             match kind {
-                StatementKind::Assign { target, value } => self.simple(&[*target], &reads([&*value]), dead_after),
+                StatementKind::Assign { target, value } => {
+                    self.simple(&[*target], reads([&*value]), dead_after, last_read)
+                }
                 StatementKind::AssignIndex { target, index, value } => {
                     let mut reads = reads(index.bounds().chain([&*value]));
                     reads.push(*target);
-                    self.simple(&[], &reads, dead_after);
+                    self.simple(&[], reads, dead_after, last_read);
                 }
                 StatementKind::Call { targets, call, .. } => {
-                    self.simple(targets, &reads(call.arguments.iter().map(|argument| &argument.value)), dead_after);
+                    let reads = reads(call.arguments.iter().map(|argument| &argument.value));
+                    self.simple(targets, reads, dead_after, last_read);
                 }
                 StatementKind::If { branches, otherwise } => self.ladder(branches, otherwise)?,
                 StatementKind::While { condition, body } => {
@@ -129,10 +132,21 @@ impl Walk<'_> {
         Some(())
     }
 
-    fn simple(&mut self, targets: &[Slot], reads: &[Slot], dead_after: &mut Vec<Slot>) {
-        self.mark(dead_after, || self.live.dead_among(&[targets, reads].concat()));
+    fn simple(
+        &mut self,
+        targets: &[Slot],
+        mut reads: Vec<Slot>,
+        dead_after: &mut Vec<Slot>,
+        last_read: &mut Vec<Slot>,
+    ) {
+        self.mark(dead_after, || self.live.dead_among(&[targets, &reads].concat()));
         self.live.remove(targets);
-        self.live.insert(reads);
+        self.mark(last_read, || {
+            reads.sort_unstable();
+            let once: Vec<Slot> = reads.chunk_by(Slot::eq).filter(|run| run.len() == 1).map(|run| run[0]).collect();
+            self.live.dead_among(&once)
+        });
+        self.live.insert(&reads);
     }
 
     /// Walks a block that may or may not run, and leaves the live set as it was.

@@ -45,6 +45,10 @@ pub fn transpose(x: &Matrix) -> Result<Matrix> {
 pub fn slice(x: &Matrix, axis: Axis, range: Range<usize>) -> Result<Matrix> {
     let shape = axis.resize(x.shape(), range.len());
     match (axis, x) {
+        // A few rows are copied, or else they would keep the whole matrix alive, and from being changed in place.
+        (Axis::Rows, Matrix::Dense(dense)) if shape.cells() <= (x.shape().cells() / 64).min(1 << 16) => {
+            Ok(Dense::new(shape, Buffer::copied(dense.slice_rows(range).cells())?).into())
+        }
         (Axis::Rows, _) => Ok(x.slice_rows(range)),
         (Axis::Cols, Matrix::Dense(dense)) if shape.cols == 1 => {
             let column = dense.cells().chunks_exact(x.shape().cols).map(|row| row[range.start]);

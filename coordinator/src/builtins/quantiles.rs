@@ -1,7 +1,7 @@
 //! Exact pooled quantiles, by narrowing on counts. The eight steps are traced like any other ops, so all the
 //! quantiles that a script asks for together share the same eight round trips, and no column leaves its site.
 
-use fedra_common::op::{Axis, Binary, KEY_BYTES, Op, Over, Reduction};
+use fedra_common::op::{Axis, Binary, KEY_BYTES, Op, Over, Reduction, Unary};
 use fedra_common::{Matrix, Result, Shape, ensure};
 use fedra_planner::graph::{Graph, Tensor};
 
@@ -33,7 +33,7 @@ impl Invocation<'_, '_> {
     pub(super) fn interquartile_mean(&mut self) -> Outcome<Value> {
         let (x, weights): (Tensor, Option<Tensor>) = (self.get("x")?, self.optional("w")?);
         let graph = &mut self.engine.graph;
-        let [lower, upper] = two_quantiles(graph, &x, weights.as_ref(), [0.25, 0.75])?;
+        let [lower, upper] = two_quantiles(graph, &x, weights.as_ref(), [0.25 + f64::EPSILON, 0.75])?;
         let weights = weights.map_or_else(|| graph.filled(1.0, Shape::new(x.shape().rows, 1)), Ok)?;
         let raised = graph.zip(Binary::Max, vec![x, lower.clone()])?;
         let clamped = graph.zip(Binary::Min, vec![raised, upper.clone()])?;
@@ -45,7 +45,10 @@ impl Invocation<'_, '_> {
         let (twice_sum, edges) =
             (graph.zip(Binary::Multiply, vec![sum, two])?, graph.zip(Binary::Multiply, vec![edges, half])?);
         let twice_mean = graph.zip(Binary::Divide, vec![twice_sum, weight])?;
-        let inner = graph.zip(Binary::Subtract, vec![twice_mean, edges])?;
+        let inner = graph.zip(Binary::Subtract, vec![twice_mean, edges.clone()])?;
+        // An infinite quartile cannot be taken off, and is the answer.
+        let is_infinite = graph.map(Unary::IsInfinite, &edges)?;
+        let inner = graph.select(is_infinite, edges, inner)?;
         self.scalar_or_matrix(inner, true)
     }
 

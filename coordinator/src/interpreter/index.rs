@@ -96,7 +96,8 @@ impl Subscripts {
             Value::Matrix(matrix) => Ok(Value::Matrix(self.assign_matrix(engine, matrix, value)?)),
             Value::List(list) => {
                 let positions = self.of_list(&list)?;
-                if positions.len() == 1 {
+                // Indexing gives a list, so a list as long as the index stands for its entries.
+                if positions.len() == 1 && !matches!(&value, Value::List(new) if new.len() == 1) {
                     return Ok(list.with(value, |entries, value| entries[positions.start].1 = value)?);
                 }
                 let (new, mut entries) = (engine.get::<Vec<Value>>(value)?, list.entries().to_vec());

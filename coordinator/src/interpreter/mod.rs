@@ -27,6 +27,8 @@ enum Variable {
     #[default]
     Unset,
     Set(Value),
+    /// The next read is the last, and takes the value, which can then be changed in place.
+    Leaving(Value),
     /// It was assigned, but nothing will read it again, so its value is gone.
     Dead,
 }
@@ -46,25 +48,37 @@ impl<'a> Frame<'a> {
         self.variables[slot] = Variable::Set(value);
     }
 
-    fn get(&self, slot: Slot) -> Outcome<Value> {
-        let Variable::Set(value) = &self.variables[slot] else {
-            return Err(Error::invalid(format!("`{}` has no value yet", self.body.variables[slot]))
-                .with_help("the script assigns it only in a branch or loop that has not run")
-                .into());
-        };
-        Ok(value.clone())
+    fn get(&mut self, slot: Slot) -> Outcome<Value> {
+        match &self.variables[slot] {
+            Variable::Set(value) => Ok(value.clone()),
+            _ => self.take(slot),
+        }
     }
 
     fn take(&mut self, slot: Slot) -> Outcome<Value> {
-        let value = self.get(slot)?;
-        self.variables[slot] = Variable::Dead;
-        Ok(value)
+        match std::mem::replace(&mut self.variables[slot], Variable::Dead) {
+            Variable::Set(value) | Variable::Leaving(value) => Ok(value),
+            Variable::Unset | Variable::Dead => {
+                Err(Error::invalid(format!("`{}` has no value yet", self.body.variables[slot]))
+                    .with_help("the script assigns it only in a branch or loop that has not run")
+                    .into())
+            }
+        }
+    }
+
+    fn hand_over(&mut self, slots: &[Slot]) {
+        for &slot in slots {
+            self.variables[slot] = match std::mem::take(&mut self.variables[slot]) {
+                Variable::Set(value) => Variable::Leaving(value),
+                other => other,
+            };
+        }
     }
 
     /// Lets go of values at their last use, which tells the sites what they need not keep.
     fn retire(&mut self, slots: &[Slot]) {
         for &slot in slots {
-            if matches!(self.variables[slot], Variable::Set(_)) {
+            if !matches!(self.variables[slot], Variable::Unset) {
                 self.variables[slot] = Variable::Dead;
             }
         }
@@ -84,6 +98,7 @@ impl<'a, 'e> Interpreter<'a, 'e> {
     fn block(&mut self, block: &Block, frame: &mut Frame<'_>) -> Outcome<()> {
         frame.retire(&block.dead_on_entry);
         block.statements.iter().try_for_each(|statement| {
+            frame.hand_over(&statement.last_read);
             self.statement(statement, frame).map_err(|stop| stop.at(statement.span))?;
             frame.retire(&statement.dead_after);
             self.engine.keep_up().map_err(|stop| stop.at(statement.span))

@@ -4,10 +4,10 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use fedra_common::memory::Reservation;
-use fedra_common::{Matrix, Result, ensure};
+use fedra_common::{Matrix, Result, Shape, ensure};
 use fedra_planner::graph::Node;
 
-use super::Value;
+use super::{Numeric, Value};
 use crate::engine::Engine;
 use crate::stop::Outcome;
 
@@ -25,6 +25,13 @@ impl Text {
         Self::check_length(text.len())?;
         let room = Reservation::of::<u8>(text.capacity())?;
         Ok(Self(Rc::new((text, room))))
+    }
+
+    /// In place if nothing shares the string, so that a loop which builds one takes linear time.
+    fn followed_by(self, more: &str) -> Result<Self> {
+        Self::check_length(self.len() + more.len())?;
+        let text = Rc::try_unwrap(self.0).map_or_else(|shared| shared.0.clone(), |only| only.0);
+        Self::new(text + more)
     }
 
     pub fn check_length(bytes: usize) -> Result<()> {
@@ -112,6 +119,10 @@ impl Engine<'_> {
                     show(numeric.value(cells[0].get(0, 0))?)
                 })
             }
+            Value::Matrix(cell) if cell.shape() == Shape::SCALAR => {
+                let number = self.scalar(&cell, Numeric::Double)?;
+                self.text_as(number, show)?
+            }
             Value::PendingString(text) => {
                 PendingText::waiting(text.needs(), move |cells| show(Value::string(text.render(cells)?)?))
             }
@@ -124,6 +135,10 @@ impl Engine<'_> {
 
     /// `a + b`, where one is a string.
     pub fn concatenate(&mut self, a: Value, b: Value) -> Outcome<Value> {
+        let a = match (a, b.printed()) {
+            (Value::String(text), Some(more)) => return Ok(Value::String(text.followed_by(&more)?)),
+            (a, _) => a,
+        };
         let mut joined = PendingText::default();
         for value in [a, b] {
             joined.append(match value {

@@ -75,7 +75,7 @@ impl Parser<'_> {
     fn push(&self, block: &mut Block, start: Span, kind: StatementKind) {
         let last = self.tokens[..self.position].iter().rfind(|token| token.kind != Kind::Semicolon);
         let span = last.map_or(start, |last| start.to(last.span));
-        block.statements.push(Statement { kind, span, dead_after: Vec::new() });
+        block.statements.push(Statement { kind, span, dead_after: Vec::new(), last_read: Vec::new() });
     }
 
     fn not_a_statement(&mut self) -> Failed {
@@ -292,7 +292,7 @@ impl Parser<'_> {
                     let target = self.variables.slot(name);
                     let value = mem::replace(bound, Expr { kind: ExprKind::Variable(target), span });
                     let kind = StatementKind::Assign { target, value };
-                    block.statements.push(Statement { kind, span, dead_after: Vec::new() });
+                    block.statements.push(Statement { kind, span, dead_after: Vec::new(), last_read: Vec::new() });
                     ExprKind::Variable(target)
                 }
             };

@@ -168,8 +168,11 @@ impl Graph {
             return Ok(block.clone());
         }
         target.node = self.as_drawn(&target.node)?;
-        if !target.transposed
-            && target.node.map.is_none()
+        if target.transposed && target.node.map.is_none() {
+            target.transposed = false;
+            return Ok(self.assign(target, col, row, &block.t())?.t());
+        }
+        if target.node.map.is_none()
             && self.as_drawn(&block.node)?.map.is_none()
             && let (_, Some(block)) = self.local(block)?
             && let Some(cells) = self.settle(&target.node)?

@@ -1,0 +1,53 @@
+//! Habits of real scripts that the conformance cases do not show.
+
+use crate::support::Scratch;
+
+#[test]
+fn one_cell_stands_for_a_scalar_in_text() {
+    let script = "X = seq(1, 3)\nprint(\"second: \" + X[2])\nprint(\"%.2f\", X[3, 1])";
+    assert_eq!(Scratch::new().run(script, &[]).printed(), "second: 2.0\n3.00\n");
+    Scratch::new().run("print(\"all: \" + seq(1, 3))", &[]).assert_fails(1, &["toString"]);
+}
+
+#[test]
+fn an_entry_read_from_a_list_can_be_assigned_back() {
+    let script = "l = list(1, 2, 3); l[1] = l[3]; l[2] = list(4, 5); print(l)";
+    assert_eq!(Scratch::new().run(script, &[]).printed(), "[3, [4, 5], 3]\n");
+}
+
+/// The budget holds the 8 MB matrix once and not twice, so a loop that copied it would fail.
+#[test]
+fn loops_change_a_large_matrix_in_place() {
+    let loops = [
+        ("for (i in 1:50) X[i, ] = matrix(2, 1, 1000)", 1_050_000),
+        ("for (i in 2:50) { above = X[i - 1, ]; X[i, ] = above + 1; total = sum(above) }", 2_225_000),
+        ("X[1, 1] = 2; for (i in 2:50) X[i, ] = X[i - 1, ]", 1_000_050),
+        ("X = t(X); for (i in 1:50) X[, i] = X[, i] * 2", 1_050_000),
+        ("for (i in 1:50) X = raise(X, i)", 1_000_050),
+    ];
+    let raise = "raise = function(Matrix[Double] M, Integer i) return (Matrix[Double] M) { M[i, i] = M[i, i] + 1 }";
+    for (statements, total) in loops {
+        let script = format!("{raise}\nX = matrix(1, 1000, 1000); X[1, 1] = 1\n{statements}\nprint(sum(X))");
+        assert_eq!(
+            Scratch::new().run(&script, &["--memory", "14MB"]).printed(),
+            format!("{total}.0\n"),
+            "{statements}"
+        );
+    }
+    let copying = "X = matrix(1, 1000, 1000); X[1, 1] = 1; Y = X; X[1, 1] = 2; print(sum(X) - sum(Y))";
+    Scratch::new().run(copying, &["--memory", "14MB"]).assert_fails(1, &["not enough memory"]);
+}
+
+#[test]
+fn a_change_in_place_never_shows_in_a_copy() {
+    let script = r#"
+        l = list(1); s = "a"; X = seq(1, 2); history = list()
+        for (i in 1:2) {
+          history = append(history, l, s, as.scalar(X[1]))
+          old = X
+          l = append(l, i); s = s + i; X[1] = X[1] + 10
+          print(sum(X - old))
+        }
+        print(history)"#;
+    assert_eq!(Scratch::new().run(script, &[]).printed(), "10.0\n10.0\n[[1], a, 1.0, [1, 1], a1, 11.0]\n");
+}
