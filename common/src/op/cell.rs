@@ -69,6 +69,8 @@ cell_functions! { Binary (a, b) (f64, f64) BinaryLoop {
     Add "+" => a + b,
     Subtract "-" => a - b,
     Multiply "*" => a * b,
+    // As in a matrix product, where a factor of zero wins even over NaN.
+    Term "term" => if (a == 0.0) | (b == 0.0) { 0.0 } else { a * b },
     Divide "/" => a / b,
     Remainder "%%" => a % b,
     Quotient "%/%" => (a / b).trunc(),

@@ -43,7 +43,9 @@ impl fmt::Display for Rewrite {
 
 pub(super) fn origin(recipe: &Recipe) -> Origin {
     match (&recipe.op, &recipe.inputs[..]) {
-        (Op::Zip(Binary::Multiply), [x, weights] | [weights, x]) if weights.shape.cols == 1 && x.shape.cols > 1 => {
+        (Op::Zip(Binary::Multiply | Binary::Term), [x, weights] | [weights, x])
+            if weights.shape.cols == 1 && x.shape.cols > 1 =>
+        {
             Origin::ScaledRows(x.serial)
         }
         _ => Origin::Other,

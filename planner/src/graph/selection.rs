@@ -70,10 +70,10 @@ impl Graph {
             };
             *right = match (left.node.selection.get(), right.node.selection.get()) {
                 (Some(Selection::Diagonal { weights }), _) => {
-                    self.zip(Binary::Multiply, vec![right.clone(), weights.clone()])?
+                    self.zip(Binary::Term, vec![right.clone(), weights.clone()])?
                 }
                 (_, Some(Selection::Diagonal { weights })) => {
-                    self.zip(Binary::Multiply, vec![left.clone(), weights.t()])?
+                    self.zip(Binary::Term, vec![left.clone(), weights.t()])?
                 }
                 (Some(Selection::Rows { labels }), _) if !left.transposed && right.split() != Some(Axis::Rows) => {
                     self.apply(Op::Lookup, &[labels.clone(), right.clone()])?
