@@ -1,6 +1,7 @@
 //! `fedra run` and `fedra check`.
 
 use std::fs::File;
+use std::io::ErrorKind::IsADirectory;
 use std::io::{Write, stderr, stdout};
 use std::path::Path;
 
@@ -75,5 +76,6 @@ pub fn check(script: &Path) -> Result<(), Failed> {
 
 /// A script that is not there is a wrong call, and not an error in a script.
 fn ensure_exists(script: &Path) -> Result<()> {
-    script.metadata().map(drop).map_err(|cause| usage(format!("cannot read the script {script:?}: {cause}")))
+    let found = script.metadata().and_then(|it| if it.is_dir() { Err(IsADirectory.into()) } else { Ok(()) });
+    found.map_err(|cause| usage(format!("cannot read the script {script:?}: {cause}")))
 }

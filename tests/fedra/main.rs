@@ -1,5 +1,12 @@
 //! Tests that run `fedra` as its users do: real processes, talking gRPC on loopback.
 
+mod command_line;
 mod conformance;
+mod effects;
+mod example;
+mod failures;
 mod planner;
+mod repeatable;
+mod scripts;
+mod splits;
 mod support;
