@@ -3,6 +3,7 @@
 
 mod builtins;
 mod engine;
+mod frame;
 mod interpreter;
 mod job;
 mod sites;

@@ -32,6 +32,17 @@ builtins! {
     AsBoolean "as.logical | as.boolean" "x" 1
     AsList "as.list" "x" 1
 
+    Frame "frame" "data, rows, cols, schema?" 1
+    AsFrame "as.frame" "x, colnames?" 1
+    ColumnNames "colnames | getNames" "x" 1
+    SetNames "setNames" "x, names" 1
+    DetectSchema "detectSchema" "x" 1
+    TransformEncode "transformencode" "target, spec" 2
+    TransformApply "transformapply" "target, spec, meta" 1
+    TransformDecode "transformdecode" "target, spec, meta" 1
+    Unique "unique" "data, dir?" 1
+    CountDistinct "countDistinct" "data, dir?" 1
+
     List "list" "..." 1
     Append "append" "x, y, ..." 1
     Remove "remove" "list, position" 2

@@ -13,13 +13,6 @@ const NOT_YET: &[&str] = &[
     // The library.
     "library/",
     //
-    // Frames and `unique`.
-    "frames/",
-    "builtins/frame_",
-    "builtins/write_csv",
-    "builtins/unique",
-    "ops/unique",
-    //
     // Decompositions, distributions and convolution.
     "builtins/cholesky_det",
     "builtins/conv2d",

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Frame, text_code};
+use super::{ColumnType, Frame, text_code};
 use crate::memory::Buffer;
 use crate::{Dense, Matrix, Result};
 
@@ -33,6 +33,15 @@ impl Cell {
         }
         let number = text.trim_ascii().parse().unwrap_or(f64::NAN) + 0.0;
         Self { number, code: text_code(text), check: check(text, number) }
+    }
+
+    /// The name of a category, for a column of this type. `TRUE` is a word, but not in a column of booleans.
+    pub fn of_category(name: &str, kind: ColumnType) -> Self {
+        let cell = Self::of_text(name);
+        match kind.parse(name).and_then(|number| kind.fit(number)) {
+            Some(number) if kind == ColumnType::Boolean => Self { number, check: -cell.check.abs(), ..cell },
+            _ => cell,
+        }
     }
 
     pub fn is_word(self) -> bool {

@@ -1,4 +1,4 @@
-//! Tables with named, typed columns. The engine computes on matrices only, so a frame is two matrices of one shape.
+//! Tables with named, typed columns. The engine computes on matrices only, so a frame is matrices of one shape.
 
 mod cell;
 mod list;
@@ -38,6 +38,13 @@ impl ColumnType {
             Self::Boolean => number == 0.0 || number == 1.0,
         };
         (fits || number.is_nan()).then_some(number)
+    }
+
+    /// The number that a text stands for in a column of this type.
+    pub fn parse(self, text: &str) -> Option<f64> {
+        let text = text.trim_ascii();
+        let truth = ["false", "true"].iter().position(|word| self == Self::Boolean && text.eq_ignore_ascii_case(word));
+        truth.map(|truth| truth as f64).or_else(|| text.parse().ok())
     }
 
     /// The narrowest type that holds the cells of both.

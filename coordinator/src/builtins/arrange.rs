@@ -20,8 +20,12 @@ impl Invocation<'_, '_> {
 
     /// A list stands for its entries.
     pub(super) fn join(&mut self, axis: Axis, values: Vec<Value>) -> Outcome<Value> {
-        let groups = values.into_iter().map(|value| self.convert::<Vec<Tensor>>("x", value));
-        let inputs = groups.collect::<Outcome<Vec<_>>>()?.concat();
+        let groups = values.into_iter().map(|value| self.convert::<Vec<Value>>("x", value));
+        let values = groups.collect::<Outcome<Vec<_>>>()?.concat();
+        if values.iter().any(|value| matches!(value, Value::Frame(_))) {
+            return self.join_frames(axis, values);
+        }
+        let inputs = values.into_iter().map(|value| self.convert("x", value)).collect::<Outcome<Vec<Tensor>>>()?;
         Ok(Value::Matrix(self.engine.graph.bind(axis, &inputs)?))
     }
 

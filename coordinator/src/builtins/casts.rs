@@ -20,7 +20,10 @@ impl Invocation<'_, '_> {
     pub(super) fn as_scalar(&mut self) -> Outcome<Value> {
         match unwrapped(self.get("x")?) {
             Value::Matrix(cell) if cell.shape() == Shape::SCALAR => Ok(self.engine.scalar(&cell, Numeric::Double)?),
-            many @ (Value::Matrix(_) | Value::List(_)) => Err(many.is_not("one cell").within("`as.scalar`").into()),
+            Value::Frame(cell) if cell.shape() == Shape::SCALAR => Ok(self.engine.fetch(&cell)?.scalar(0, 0)?),
+            many @ (Value::Matrix(_) | Value::Frame(_) | Value::List(_)) => {
+                Err(many.is_not("one cell").within("`as.scalar`").into())
+            }
             scalar => Ok(scalar),
         }
     }
@@ -43,6 +46,9 @@ impl Invocation<'_, '_> {
     /// A list of several numbers becomes a column.
     pub(super) fn as_matrix(&mut self) -> Outcome<Value> {
         let value = unwrapped(self.get("x")?);
+        if let Value::Frame(frame) = value {
+            return Ok(Value::Matrix(frame.to_matrix(&mut self.engine.graph, 0)?));
+        }
         if !matches!(value, Value::List(_)) {
             return Ok(Value::Matrix(self.convert("x", value)?));
         }
@@ -68,6 +74,7 @@ impl Invocation<'_, '_> {
     pub(super) fn size(&mut self, of: fn(Shape) -> usize) -> Outcome<Value> {
         let shape = match self.get("x")? {
             Value::Matrix(matrix) => matrix.shape(),
+            Value::Frame(frame) => frame.shape(),
             Value::List(list) => Shape::new(list.len(), 1),
             scalar => return Err(scalar.is_not("a matrix or list").within(format_args!("`{}`", self.name)).into()),
         };

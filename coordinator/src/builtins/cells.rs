@@ -60,7 +60,10 @@ impl Invocation<'_, '_> {
     }
 
     pub(super) fn replace(&mut self) -> Outcome<Value> {
-        let (target, replacement): (Tensor, _) = (self.get("target")?, self.get("replacement")?);
+        let (target, replacement): (Tensor, _) = match self.get("target")? {
+            Value::Frame(frame) => return self.replace_in_frame(&frame),
+            target => (self.convert("target", target)?, self.get("replacement")?),
+        };
         let found = self.matches(target.clone())?;
         Ok(Value::Matrix(self.engine.graph.select(found, replacement, target)?))
     }

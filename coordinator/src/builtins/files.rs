@@ -21,16 +21,18 @@ impl Invocation<'_, '_> {
         let in_file = |error: Error| error.within(format_args!("cannot read {path:?}"));
         let (file, mtd) = format::open(&path).map_err(in_file)?;
         if format::is_federated(mtd.as_deref(), &options) {
-            let tiles = format::read_federated(file).map_err(in_file)?.into_iter().map(|part| Tile {
+            let parts = format::read_federated(file).map_err(in_file)?;
+            let as_frame = parts.iter().any(|part| part.is_frame);
+            let tiles = parts.into_iter().map(|part| Tile {
                 address: format!("{}/{}", part.address, part.filepath),
                 rows: part.begin[0]..part.end[0],
                 cols: part.begin[1]..part.end[1],
             });
-            return Ok(Value::Matrix(self.engine.open_tiles(tiles.collect())?));
+            return Ok(self.engine.open_tiles(tiles.collect(), as_frame)?);
         }
         match format::read(file, &path.to_string_lossy(), mtd.as_deref(), &options).map_err(in_file)? {
             Contents::Matrix { cells, .. } => Ok(Value::Matrix(self.engine.graph.constant(cells))),
-            Contents::Frame(_) => Err(in_file(Error::invalid("it holds a frame")).into()),
+            Contents::Frame(frame) => Ok(self.engine.adopt(frame).map_err(in_file)?.into()),
             Contents::Scalar { text, value_type } => Ok(scalar(text, &value_type).map_err(in_file)?),
         }
     }
@@ -44,6 +46,10 @@ impl Invocation<'_, '_> {
                 vec![self.engine.graph.local(&matrix)?.0],
                 Box::new(|cells| Ok(Contents::Matrix { cells: cells[0].clone(), names: None })),
             ),
+            Value::Frame(frame) => {
+                let frame = self.engine.fetch(&frame)?.for_file()?;
+                (Vec::new(), Box::new(|_| Ok(Contents::Frame(frame))))
+            }
             scalar => {
                 let value_type = scalar.numeric().map_or("string", |numeric| match numeric {
                     Numeric::Integer => "int",
@@ -85,28 +91,30 @@ impl Invocation<'_, '_> {
 
     pub(super) fn federated(&mut self) -> Outcome<Value> {
         let kind: String = self.get_or("type", "matrix".into())?;
-        ensure!(kind.eq_ignore_ascii_case("matrix"), "`type` is \"matrix\", not {kind:?}");
+        let as_frame = kind.eq_ignore_ascii_case("frame");
+        ensure!(as_frame || kind.eq_ignore_ascii_case("matrix"), "`type` is \"matrix\" or \"frame\", not {kind:?}");
         let (columns, sites) = (self.optional::<Vec<String>>("columns")?, self.optional("sites")?);
-        let tensor = match (
-            self.optional::<String>("name")?,
-            self.optional::<Vec<String>>("addresses")?,
-            self.optional::<Vec<Vec<usize>>>("ranges")?,
-        ) {
-            (Some(name), None, None) => {
-                ensure!(
-                    columns.as_ref().is_none_or(|columns| !columns.is_empty()),
-                    "`columns` must name at least one column"
-                );
-                self.engine.open_data_set(&name, columns.unwrap_or_default(), sites)?
-            }
-            (None, Some(addresses), Some(corners)) if columns.is_none() && sites.is_none() => {
-                self.engine.open_tiles(tiles(addresses, &corners)?)?
-            }
-            _ => bail!(
-                "`federated` takes a data set's name, perhaps with `columns` and `sites`, or else `addresses` and `ranges`"
-            ),
-        };
-        Ok(Value::Matrix(tensor))
+        Ok(
+            match (
+                self.optional::<String>("name")?,
+                self.optional::<Vec<String>>("addresses")?,
+                self.optional::<Vec<Vec<usize>>>("ranges")?,
+            ) {
+                (Some(name), None, None) => {
+                    ensure!(
+                        columns.as_ref().is_none_or(|columns| !columns.is_empty()),
+                        "`columns` must name at least one column"
+                    );
+                    self.engine.open_data_set(&name, columns.unwrap_or_default(), sites, as_frame)?
+                }
+                (None, Some(addresses), Some(corners)) if columns.is_none() && sites.is_none() => {
+                    self.engine.open_tiles(tiles(addresses, &corners)?, as_frame)?
+                }
+                _ => bail!(
+                    "`federated` takes a data set's name, perhaps with `columns` and `sites`, or else `addresses` and `ranges`"
+                ),
+            },
+        )
     }
 }
 

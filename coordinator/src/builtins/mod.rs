@@ -4,9 +4,11 @@ mod algebra;
 mod arrange;
 mod casts;
 mod cells;
+mod distinct;
 mod distributions;
 mod files;
 mod format;
+mod frames;
 mod generate;
 mod groups;
 mod images;
@@ -16,10 +18,12 @@ mod output;
 mod quantiles;
 mod rows;
 mod statistics;
+mod transform;
 
 use fedra_common::op::{Algebra, Axis, Binary, Law, Op, Over, Reduction, Scan, Sweep, Unary};
 use fedra_dml::builtins::Builtin;
 
+pub use self::frames::compare_frames;
 pub use self::generate::{filled, sequence_length};
 pub use self::invocation::Invocation;
 use crate::stop::Outcome;
@@ -48,6 +52,17 @@ impl Invocation<'_, '_> {
             B::AsInteger => self.as_number(Numeric::Integer),
             B::AsBoolean => self.as_number(Numeric::Boolean),
             B::AsList => self.as_list(),
+
+            B::Frame => self.frame(),
+            B::AsFrame => self.as_frame(),
+            B::ColumnNames => self.column_names(),
+            B::SetNames => self.set_names(),
+            B::DetectSchema => self.detect_schema(),
+            B::TransformEncode => return self.transform_encode(),
+            B::TransformApply => self.transform_apply(),
+            B::TransformDecode => self.transform_decode(),
+            B::Unique => self.unique(),
+            B::CountDistinct => self.count_distinct(),
 
             B::List => self.list(),
             B::Append => self.append(),

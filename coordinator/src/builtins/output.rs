@@ -8,6 +8,7 @@ use fedra_common::{Error, Matrix, Result, Shape, ensure};
 use fedra_planner::graph::Tensor;
 
 use super::{Invocation, format};
+use crate::frame::Frame;
 use crate::stop::Outcome;
 use crate::value::{Numeric, PendingText, Text, Value};
 
@@ -83,6 +84,7 @@ impl Invocation<'_, '_> {
     fn show(&mut self, value: Value, layout: &Layout, entries_shown: &mut usize) -> Outcome<PendingText> {
         match value {
             Value::Matrix(matrix) => Ok(self.show_matrix(&matrix, layout.clone())?),
+            Value::Frame(frame) => self.show_frame(&frame, layout),
             Value::List(list) => {
                 *entries_shown += list.len();
                 ensure!(
@@ -101,6 +103,34 @@ impl Invocation<'_, '_> {
             }
             scalar => self.engine.text_of(scalar),
         }
+    }
+
+    /// A missing text is shown as `null`.
+    fn show_frame(&mut self, frame: &Frame, layout: &Layout) -> Outcome<PendingText> {
+        let (Shape { rows, cols }, Layout { separator, line_end, limit, .. }) = (frame.shape(), layout);
+        let top = frame.slice(&mut self.engine.graph, Axis::Rows, 0..rows.min(limit.rows))?;
+        let shown = top.slice(&mut self.engine.graph, Axis::Cols, 0..cols.min(limit.cols))?;
+        let shown = self.engine.fetch(&shown)?;
+        let (names, kinds): (Vec<_>, Vec<_>) =
+            shown.columns.iter().map(|column| (column.name.clone(), column.kind.to_string())).unzip();
+        let mut text = format!("# FRAME: nrow = {rows}, ncol = {cols}{line_end}");
+        for heading in [names, kinds] {
+            text += &format!("#{separator}{}{line_end}", heading.join(separator));
+        }
+        for row in 0..shown.shape().rows {
+            for col in 0..shown.shape().cols {
+                let cell = match shown.scalar(row, col)? {
+                    Value::Double(number) => fixed(number, layout.decimals),
+                    _ if shown.cell(row, col).is_missing() => "null".into(),
+                    scalar => scalar.printed().unwrap_or_default(),
+                };
+                text.extend([if col > 0 { separator } else { "" }, &cell]);
+                Text::check_length(text.len())?;
+            }
+            text += line_end;
+            Text::check_length(text.len())?;
+        }
+        Ok(PendingText::ready(text)?)
     }
 
     /// Only the cells that are shown come to the coordinator.

@@ -22,7 +22,10 @@ impl Invocation<'_, '_> {
     }
 
     pub(super) fn remove_empty(&mut self) -> Outcome<Value> {
-        let (x, axis): (Tensor, _) = (self.get("target")?, self.margin()?);
+        let (x, axis): (Tensor, _) = match self.get("target")? {
+            Value::Frame(frame) => return self.remove_empty_in_frame(&frame),
+            target => (self.convert("target", target)?, self.margin()?),
+        };
         let mask = self.selection(&x, axis)?;
         let kept = keep(self.engine, &x, axis, &mask)?;
         if axis.length(kept.shape()) > 0 || !self.get_or("empty.return", true)? {

@@ -4,8 +4,10 @@
 mod effects;
 mod open;
 mod pace;
+mod parts;
 mod stats;
 mod store;
+mod texts;
 mod tiling;
 mod wave;
 
@@ -15,6 +17,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use fedra_common::Matrix;
+use fedra_common::frame::Dictionary;
 use fedra_dml::Sources;
 use fedra_planner::graph::{Graph, Node, Tensor};
 use fedra_planner::plan::batch::{self, Riders};
@@ -33,6 +36,7 @@ use crate::stop::Outcome;
 
 pub struct Engine<'a> {
     pub graph: Graph,
+    pub dictionary: Dictionary,
     planner: Planner,
     sites: Sites<'a>,
     outputs: Outputs,
@@ -51,6 +55,7 @@ impl<'a> Engine<'a> {
     pub fn new(job: &'a Job, sources: &'a Sources, output: &'a mut dyn Write, log: &'a mut dyn Write) -> Self {
         Self {
             graph: Graph::default(),
+            dictionary: Dictionary::default(),
             planner: Planner::new(job.strategy),
             sites: Sites::new(&job.federation).for_script(job.script_hash(sources)),
             outputs: Outputs::default(),

@@ -2,22 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use fedra_common::disclosure::Release;
-use fedra_common::op::{Axis, Op};
-use fedra_common::udf::{Open, Opened, Request, Source};
+use fedra_common::udf::{Open, Reply, Request, Source, ValueId};
 use fedra_common::{Error, ErrorKind, Result, ensure};
-use fedra_planner::graph::Tensor;
-use fedra_planner::{Range, SiteId};
+use fedra_planner::SiteId;
 
 use super::Engine;
+use super::parts::Part;
 use super::tiling::{self, Tile};
 use crate::sites::breach;
-
-/// A file that a site has opened.
-struct Part {
-    site: SiteId,
-    file: Opened,
-}
+use crate::value::Value;
 
 impl Engine<'_> {
     /// The data set of this name, from the chosen sites or else all that have it, in the order of their names.
@@ -26,23 +19,27 @@ impl Engine<'_> {
         name: &str,
         mut columns: Vec<String>,
         chosen: Option<Vec<String>>,
-    ) -> Result<Tensor> {
+        as_frame: bool,
+    ) -> Result<Value> {
         let mut holders = self.holders(name, chosen)?;
         let source = |columns: &[String]| Source::DataSet { name: name.into(), columns: columns.to_vec() };
-        let mut parts = self.open(holders.iter().map(|&site| (site, source(&columns))).collect(), true)?;
+        let mut parts = self.open(holders.iter().map(|&site| (site, source(&columns))).collect(), true, as_frame)?;
         let reorder = self.compare_columns(name, &parts)?;
         self.announce(name, &parts);
 
         // The ranges of one matrix have ids in a row, so leaving out an empty site also means opening again.
         let is_empty = |part: &Part| part.file.shape.rows == 0;
         if reorder || (parts.iter().any(is_empty) && !parts.iter().all(is_empty)) {
-            self.graph.unneeded.borrow_mut().extend(parts.iter().map(|part| (part.site, part.file.id)));
+            self.graph
+                .unneeded
+                .borrow_mut()
+                .extend(parts.iter().flat_map(|part| part.layers().map(|layer| (part.site, layer.id))));
             parts.retain(|part| !is_empty(part));
             holders = parts.iter().map(|part| part.site).collect();
             if reorder {
                 columns = parts[0].file.column_names.clone();
             }
-            parts = self.open(holders.iter().map(|&site| (site, source(&columns))).collect(), true)?;
+            parts = self.open(holders.iter().map(|&site| (site, source(&columns))).collect(), true, as_frame)?;
             self.compare_columns(name, &parts)?;
         }
         self.stack(&parts)
@@ -113,8 +110,8 @@ impl Engine<'_> {
         Ok(reorder)
     }
 
-    /// The matrix that these files tile.
-    pub fn open_tiles(&mut self, mut tiles: Vec<Tile>) -> Result<Tensor> {
+    /// The matrix or frame that these files tile.
+    pub fn open_tiles(&mut self, mut tiles: Vec<Tile>, as_frame: bool) -> Result<Value> {
         let shape = tiling::check(&tiles)?;
         tiles.sort_by_key(|tile| (tile.shape().cells() == 0, tile.rows.start, tile.cols.start));
         let filled = tiles.iter().filter(|tile| tile.shape().cells() > 0).count().max(1);
@@ -125,6 +122,7 @@ impl Engine<'_> {
         let mut parts = self.open(
             sites.into_iter().zip(places).map(|(site, (_, path))| (site, Source::Path(path.into()))).collect(),
             by_rows,
+            as_frame,
         )?;
         for (tile, part) in tiles.iter().zip(&mut parts) {
             let (stated, found) = (tile.shape(), part.file.shape);
@@ -135,67 +133,44 @@ impl Engine<'_> {
             );
             part.file.shape = stated;
         }
-        self.announce(&format!("a {shape} matrix"), &parts);
+        self.announce(&format!("a {shape} {}", if as_frame { "frame" } else { "matrix" }), &parts);
         if by_rows { self.stack(&parts[..filled]) } else { self.assemble(&tiles, &parts, (0..filled).collect()) }
     }
 
-    fn assemble(&mut self, tiles: &[Tile], parts: &[Part], positions: Vec<usize>) -> Result<Tensor> {
-        if let [only] = positions[..] {
-            return self.stack(&parts[only..=only]);
-        }
-        let (axis, bands) = tiling::bands(tiles, positions)?;
-        // Files side by side are transposed where they lie, which makes them ranges of rows of the transpose.
-        let is_split_by_columns = axis == Axis::Cols && bands.iter().all(|band| band.len() == 1);
-        let pieces = bands.into_iter().map(|band| {
-            let piece = self.assemble(tiles, parts, band)?;
-            if is_split_by_columns { Ok(self.graph.apply(Op::Transpose, &[piece])?.t()) } else { Ok(piece) }
-        });
-        let pieces = pieces.collect::<Result<Vec<_>>>()?;
-        self.graph.bind(axis, &pieces)
-    }
-
     /// One round. The files get the ids of one matrix's ranges if they go `together`, else each those of its own.
-    fn open(&mut self, files: Vec<(SiteId, Source)>, together: bool) -> Result<Vec<Part>> {
-        let (mut requests, mut asked, shared) = (BTreeMap::<SiteId, Request>::new(), Vec::new(), self.graph.reserve());
+    fn open(&mut self, files: Vec<(SiteId, Source)>, together: bool, as_frame: bool) -> Result<Vec<Part>> {
+        let (mut requests, mut asked) = (BTreeMap::<SiteId, Request>::new(), Vec::new());
+        let shared: Vec<_> = (0..if as_frame { 3 } else { 1 }).map(|_| self.graph.reserve()).collect();
         for (position, (site, source)) in files.into_iter().enumerate() {
-            let id = if together { shared(position) } else { self.graph.reserve()(0) };
-            requests.entry(site).or_default().opens.push(Open { id, source, texts: None });
-            asked.push((site, id));
+            let ids: Vec<ValueId> =
+                shared.iter().map(|shared| if together { shared(position) } else { self.graph.reserve()(0) }).collect();
+            requests.entry(site).or_default().opens.push(Open { id: ids[0], source, texts: ids[1..].try_into().ok() });
+            asked.push((site, ids));
         }
-        let exchanges = self.sites.exchange(&mut self.graph, requests)?;
-        self.stats.round(&exchanges, true);
-        self.pace.waited();
-
         let mut opened = HashMap::new();
-        for (site, exchange) in exchanges {
-            let reply = exchange
-                .reply
-                .and_then(|mut reply| reply.faults.drain(..).next().map_or(Ok(reply.opened), |(_, error)| Err(error)));
-            opened.extend(
-                reply
-                    .map_err(|error| self.graph.sites[site].attribute(error))?
-                    .into_iter()
-                    .map(|file| ((site, file.id), file)),
-            );
+        for (site, reply) in self.errand(requests, true)? {
+            opened.extend(reply.opened.into_iter().map(|file| ((site, file.id), file)));
         }
         self.outputs.sites.extend(opened.iter().filter(|(_, file)| file.has_output).map(|((site, _), _)| *site));
-        let part = |(site, id): (SiteId, _)| match opened.remove(&(site, id)) {
-            Some(file) => Ok(Part { site, file }),
-            None => Err(self.graph.sites[site].attribute(breach(Error::invalid("a file was not opened")))),
+        let part = |(site, ids): (SiteId, Vec<ValueId>)| {
+            let layers = ids.iter().map(|&id| opened.remove(&(site, id))).collect::<Option<Vec<_>>>();
+            let part = layers.and_then(|layers| Part::new(site, layers));
+            part.ok_or_else(|| self.graph.sites[site].attribute(breach(Error::invalid("a file was not opened"))))
         };
         asked.into_iter().map(part).collect()
     }
 
-    /// Parts that were opened together, one below the other.
-    fn stack(&mut self, parts: &[Part]) -> Result<Tensor> {
-        let map = parts.iter().map(|part| Range { site: part.site, rows: part.file.shape.rows }).collect();
-        let cols = parts.iter().map(|part| part.file.shape.cols).max().unwrap_or(0);
-        if parts.iter().all(|part| part.file.shape.rows == 0) {
-            return Ok(self.graph.constant(fedra_common::Matrix::zeros(fedra_common::Shape::new(0, cols))?));
-        }
-        let density = parts.iter().map(|part| part.file.density).fold(0.0, f64::max);
-        let keeper = parts.iter().find(|part| part.file.policy.release == Release::Aggregates);
-        self.graph.source(parts[0].file.id, map, cols, density, keeper.map(|part| part.site))
+    /// A round that is no part of a plan. Any fault in it is an error.
+    pub(super) fn errand(&mut self, requests: BTreeMap<SiteId, Request>, opens: bool) -> Result<Vec<(SiteId, Reply)>> {
+        let exchanges = self.sites.exchange(&mut self.graph, requests)?;
+        self.stats.round(&exchanges, opens);
+        self.pace.waited();
+        let faultless = |reply: Reply| reply.faults.first().cloned().map_or(Ok(reply), |(_, error)| Err(error));
+        let replies = exchanges.into_iter().map(|(site, exchange)| match exchange.reply.and_then(faultless) {
+            Ok(reply) => Ok((site, reply)),
+            Err(error) => Err(self.graph.sites[site].attribute(error)),
+        });
+        replies.collect()
     }
 
     fn announce(&mut self, what: &str, parts: &[Part]) {

@@ -1,6 +1,7 @@
-//! Reading and assigning parts of matrices and lists.
+//! Reading and assigning parts of matrices, frames and lists.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use fedra_common::op::Axis;
 use fedra_common::{Error, Result, Shape, bail, ensure};
@@ -9,6 +10,7 @@ use fedra_planner::graph::Tensor;
 
 use super::{Frame, Interpreter};
 use crate::engine::Engine;
+use crate::frame;
 use crate::stop::Outcome;
 use crate::value::{List, Text, Value};
 
@@ -67,6 +69,13 @@ impl Subscripts {
         Ok([self.rows.within(shape.rows, "rows")?, self.cols.within(shape.cols, "columns")?])
     }
 
+    /// A frame's column may also go by its name.
+    fn of_frame(&self, frame: &frame::Frame) -> Result<[Range<usize>; 2]> {
+        let Subscript::Name(name) = &self.cols else { return self.of_matrix(frame.shape()) };
+        let col = frame::columns::position(&frame.columns, name)?;
+        Ok([self.rows.within(frame.shape().rows, "rows")?, col..col + 1])
+    }
+
     fn of_list(&self, list: &List) -> Result<Range<usize>> {
         ensure!(matches!(self.cols, Subscript::All | Subscript::Between(1, 1)), "a list takes one index");
         match &self.rows {
@@ -78,6 +87,10 @@ impl Subscripts {
     pub fn read(&self, engine: &mut Engine<'_>, target: Value) -> Outcome<Value> {
         match target {
             Value::Matrix(matrix) => Ok(Value::Matrix(self.read_matrix(engine, &matrix)?)),
+            Value::Frame(frame) => {
+                let ([rows, cols], graph) = (self.of_frame(&frame)?, &mut engine.graph);
+                Ok(frame.slice(graph, Axis::Rows, rows)?.slice(graph, Axis::Cols, cols)?.into())
+            }
             Value::List(list) => Ok(List::value(list.entries()[self.of_list(&list)?].to_vec())?),
             other => Err(other.is_not("a matrix or list to index").into()),
         }
@@ -94,6 +107,7 @@ impl Subscripts {
     pub fn assign(&self, engine: &mut Engine<'_>, target: Value, value: Value) -> Outcome<Value> {
         match target {
             Value::Matrix(matrix) => Ok(Value::Matrix(self.assign_matrix(engine, matrix, value)?)),
+            Value::Frame(frame) => self.assign_frame(engine, Rc::unwrap_or_clone(frame), value),
             Value::List(list) => {
                 let positions = self.of_list(&list)?;
                 // Indexing gives a list, so a list as long as the index stands for its entries.
@@ -107,6 +121,19 @@ impl Subscripts {
             }
             other => Err(other.is_not("a matrix or list to index").into()),
         }
+    }
+
+    fn assign_frame(&self, engine: &mut Engine<'_>, target: frame::Frame, value: Value) -> Outcome<Value> {
+        let [rows, cols] = self.of_frame(&target)?;
+        let block = match value {
+            Value::Frame(_) | Value::Matrix(_) => engine.frame_of(value)?,
+            scalar => {
+                engine.scalar_row(scalar, &target.columns[cols.clone()])?.repeated(&mut engine.graph, rows.len())?
+            }
+        };
+        let shape = Shape::new(rows.len(), cols.len());
+        ensure!(block.shape() == shape, "cannot assign {} cells to an index of {shape}", block.shape());
+        Ok(target.assign(&mut engine.graph, rows.start, cols.start, &block)?.into())
     }
 
     fn assign_matrix(&self, engine: &mut Engine<'_>, matrix: Tensor, value: Value) -> Outcome<Tensor> {

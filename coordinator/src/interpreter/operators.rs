@@ -7,6 +7,7 @@ use fedra_common::{Error, Result, Shape, bail, ensure};
 use fedra_dml::ast::{Operator, UnaryOperator};
 use fedra_planner::graph::Tensor;
 
+use crate::builtins::compare_frames;
 use crate::engine::Engine;
 use crate::stop::Outcome;
 use crate::value::{Numeric, Value};
@@ -25,6 +26,7 @@ pub fn binary(engine: &mut Engine<'_>, operator: Operator, a: Value, b: Value) -
     let function = cell_function(operator)?;
     match of_scalars(function, &a, &b) {
         Some(value) => Ok(value?),
+        None if [&a, &b].iter().any(|side| matches!(side, Value::Frame(_))) => compare_frames(engine, function, a, b),
         None if a.is_string() || b.is_string() => of_strings(engine, function, a, b),
         None => zip(engine, function, vec![a, b]),
     }

@@ -9,6 +9,7 @@ use fedra_planner::graph::Tensor;
 
 use super::{List, Numeric, Text, Value, truncate};
 use crate::engine::Engine;
+use crate::frame::Frame;
 use crate::stop::Outcome;
 
 pub trait FromValue: Sized {
@@ -60,6 +61,7 @@ impl Engine<'_> {
                 Ok(self.text_of(value)?.into_value()?)
             }
             (Type::Any, _) | (Type::Matrix, Value::Matrix(_)) | (Type::List, Value::List(_)) => Ok(value),
+            (Type::Frame, Value::Frame(_)) => Ok(value),
             _ => Err(value.is_not(&format!("a {}", declared.to_string().to_lowercase())).into()),
         }
     }
@@ -123,6 +125,15 @@ impl FromValue for Tensor {
         match value {
             Value::Matrix(tensor) | Value::PendingNumber(tensor, _) => Ok(tensor),
             _ => Ok(engine.graph.scalar(value.as_cell().ok_or_else(|| value.is_not("a matrix or number"))?)?),
+        }
+    }
+}
+
+impl FromValue for Rc<Frame> {
+    fn from_value(value: Value, _: &mut Engine<'_>) -> Outcome<Self> {
+        match value {
+            Value::Frame(frame) => Ok(frame),
+            other => Err(other.is_not("a frame").with_help("use `as.frame`, or open the data as a frame").into()),
         }
     }
 }

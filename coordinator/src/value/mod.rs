@@ -14,6 +14,7 @@ pub use self::convert::FromValue;
 pub use self::list::List;
 pub use self::text::{PendingText, Text};
 use crate::engine::Engine;
+use crate::frame::Frame;
 
 /// Cloning is cheap, and nothing is changed in place while it is shared, so assignment is by value.
 #[derive(Clone)]
@@ -27,7 +28,14 @@ pub enum Value {
     /// A string with such scalars in it.
     PendingString(PendingText),
     Matrix(Tensor),
+    Frame(Rc<Frame>),
     List(Rc<List>),
+}
+
+impl From<Frame> for Value {
+    fn from(frame: Frame) -> Self {
+        Self::Frame(Rc::new(frame))
+    }
 }
 
 /// The type that a pending scalar will have.
@@ -115,6 +123,7 @@ impl Value {
     pub fn describe(&self) -> String {
         match (self, self.numeric()) {
             (Self::Matrix(matrix), _) => format!("a {} matrix", matrix.shape()),
+            (Self::Frame(frame), _) => format!("a {} frame", frame.shape()),
             (Self::List(list), _) => format!("a list of {}", list.len()),
             (_, Some(Numeric::Integer)) => "an integer".into(),
             (_, Some(Numeric::Double)) => "a double".into(),
@@ -130,6 +139,7 @@ impl Value {
             Self::List(list) if list.len() == 1 => {
                 error.with_help("`as.scalar`, `as.matrix` and `as.list` take an entry out of its list")
             }
+            Self::Frame(_) => error.with_help("`as.matrix` and `transformencode` make a matrix of a frame"),
             _ => error,
         }
     }

@@ -126,7 +126,7 @@ impl Engine<'_> {
             Value::PendingString(text) => {
                 PendingText::waiting(text.needs(), move |cells| show(Value::string(text.render(cells)?)?))
             }
-            Value::Matrix(_) | Value::List(_) => {
+            Value::Matrix(_) | Value::Frame(_) | Value::List(_) => {
                 return Err(value.is_not("a scalar").with_help("`toString` gives its text").into());
             }
             _ => PendingText::ready(show(value)?)?,

@@ -6,6 +6,19 @@ use fedra_common::op::{Axis, Op};
 use fedra_common::{Matrix, Result};
 
 use super::{Graph, Node, Tensor};
+use crate::{HERE, SiteId};
+
+impl Tensor {
+    /// The site of the cell in each row and column.
+    pub fn homes(&self) -> impl Fn(usize, usize) -> SiteId + use<> {
+        let (spans, transposed): (Vec<_>, _) =
+            (self.node.map.iter().flat_map(|map| map.spans()).collect(), self.transposed);
+        move |row, col| {
+            let stored_row = if transposed { col } else { row };
+            spans.get(spans.partition_point(|(_, rows)| rows.end <= stored_row)).map_or(HERE, |&(site, _)| site)
+        }
+    }
+}
 
 impl Graph {
     /// The node of a matrix's [distinct values](fedra_common::levels). For a column, their counts are of its rows.

@@ -1,0 +1,93 @@
+//! The names and types of a frame's columns. `C3` in third place is no name, and changes with its place.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use fedra_common::frame::{Column, ColumnType};
+use fedra_common::op::Axis;
+use fedra_common::{Error, ErrorKind, Result};
+
+/// Each column has a name, so this bounds the memory that they take.
+const MAX_COLUMNS: usize = 1 << 22;
+
+fn placeholder(position: usize) -> String {
+    format!("C{}", position + 1)
+}
+
+fn folded(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
+pub fn check_width(width: usize) -> Result<()> {
+    if width > MAX_COLUMNS {
+        return Err(Error::new(ErrorKind::TooLarge, format!("a frame may have at most {MAX_COLUMNS} columns")));
+    }
+    Ok(())
+}
+
+pub fn unnamed(width: usize, kind: impl Fn(usize) -> ColumnType) -> Result<Rc<[Column]>> {
+    check_width(width)?;
+    Ok((0..width).map(|at| Column { name: placeholder(at), kind: kind(at) }).collect())
+}
+
+/// Each run of columns comes with the position that its first has had.
+pub fn side_by_side<'a>(runs: impl IntoIterator<Item = (&'a [Column], usize)>) -> Rc<[Column]> {
+    let columns = runs.into_iter().flat_map(|(run, first)| run.iter().zip(first..));
+    let moved = |(now, (column, before)): (usize, (&Column, usize))| Column {
+        name: if column.name == placeholder(before) { placeholder(now) } else { column.name.clone() },
+        kind: column.kind,
+    };
+    columns.enumerate().map(moved).collect()
+}
+
+/// The columns of frames that are joined so that the axis grows. Stacked frames take the first one's names.
+pub fn bound<'a>(axis: Axis, mut all: impl Iterator<Item = &'a [Column]> + Clone) -> Result<Rc<[Column]>> {
+    if axis == Axis::Cols {
+        check_width(all.clone().map(<[_]>::len).sum())?;
+        return Ok(side_by_side(all.map(|run| (run, 0))));
+    }
+    let mut columns = all.next().unwrap_or_default().to_vec();
+    for below in all {
+        ensure_same_order(&columns, below)?;
+        for (column, other) in columns.iter_mut().zip(below) {
+            column.kind = column.kind.widened(other.kind).map_err(|error| error.within(&column.name))?;
+        }
+    }
+    Ok(columns.into())
+}
+
+/// Columns are matched by position, which is surely a mistake if one name has two positions.
+pub fn ensure_same_order(ours: &[Column], theirs: &[Column]) -> Result<()> {
+    let names = |columns: &[Column]| {
+        let named = columns.iter().enumerate().filter(|(at, column)| column.name != placeholder(*at));
+        named.map(|(at, column)| (folded(&column.name), at)).collect::<Vec<_>>()
+    };
+    let positions: HashMap<String, usize> = names(theirs).into_iter().collect();
+    for (name, at) in names(ours) {
+        let is_in_place = theirs.get(at).is_some_and(|column| folded(&column.name) == name);
+        if let Some(other) = positions.get(&name).filter(|_| !is_in_place) {
+            let message = format!("{name:?} is column {} of one frame and column {} of the other", at + 1, other + 1);
+            return Err(Error::invalid(message).with_help("put the columns in one order"));
+        }
+    }
+    Ok(())
+}
+
+/// Names match whatever their case and outer spaces, as they do in `federated`.
+pub fn position(columns: &[Column], name: &str) -> Result<usize> {
+    let wanted = folded(name);
+    let mut found = (0..columns.len()).filter(|&at| folded(&columns[at].name) == wanted);
+    match (found.next(), found.next()) {
+        (Some(at), None) => Ok(at),
+        (Some(_), Some(_)) => Err(Error::invalid(format!("more than one column is named {name:?}"))),
+        (None, _) => {
+            let names = || columns.iter().map(|column| column.name.as_str());
+            Err(Error::invalid(format!("the frame has no column {name:?}")).with_help(
+                match fedra_dml::closest(name, names()) {
+                    Some(likely) => format!("did you mean {likely:?}?"),
+                    None => format!("its columns are {:?}", names().take(20).collect::<Vec<_>>()),
+                },
+            ))
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Tests of a frame's cells. Each gives a matrix of ones and zeros.
+
+use fedra_common::Result;
+use fedra_common::op::{Binary, Unary};
+use fedra_planner::graph::{Graph, Tensor};
+
+use super::{Frame, layers};
+
+/// A function of each cell and one number.
+pub fn with(graph: &mut Graph, x: &Tensor, function: Binary, number: f64) -> Result<Tensor> {
+    let number = graph.scalar(number)?;
+    graph.zip(function, vec![x.clone(), number])
+}
+
+impl Frame {
+    pub fn is_word(&self, graph: &mut Graph) -> Result<Tensor> {
+        with(graph, &self.layers[2], Binary::Greater, 0.0)
+    }
+
+    pub fn is_missing(&self, graph: &mut Graph) -> Result<Tensor> {
+        let no_number = graph.map(Unary::IsNan, &self.layers[0])?;
+        let no_text = graph.map(Unary::Not, &self.layers[1])?;
+        graph.zip(Binary::And, vec![no_number, no_text])
+    }
+
+    /// What a cell is, however it is spelled: the code and check of a word, or else its number. The rest is NaN.
+    pub fn meaning(&self, graph: &mut Graph) -> Result<[Tensor; 3]> {
+        let (is_word, none) = (self.is_word(graph)?, graph.scalar(f64::NAN)?);
+        layers(|at| match at {
+            0 if !self.has_texts() => Ok(self.layers[0].clone()),
+            0 => graph.select(is_word.clone(), none.clone(), self.layers[0].clone()),
+            _ if !self.has_texts() => Ok(none.clone()),
+            _ => graph.select(is_word.clone(), self.layers[at].clone(), none.clone()),
+        })
+    }
+
+    /// A missing cell equals another. A single row or column of `other` is stretched.
+    pub fn equals(&self, graph: &mut Graph, other: &Self) -> Result<Tensor> {
+        let (ours, theirs) = (self.meaning(graph)?, other.meaning(graph)?);
+        let agree = layers(|at| graph.zip(Binary::Matches, vec![ours[at].clone(), theirs[at].clone()]))?;
+        graph.zip(Binary::And, agree.into())
+    }
+}
