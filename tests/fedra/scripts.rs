@@ -51,3 +51,20 @@ fn a_change_in_place_never_shows_in_a_copy() {
         print(history)"#;
     assert_eq!(Scratch::new().run(script, &[]).printed(), "10.0\n10.0\n[[1], a, 1.0, [1, 1], a1, 11.0]\n");
 }
+
+/// The first use cuts `w` along the sites' ranges at the coordinator, and the second must still find the pieces.
+#[test]
+fn weights_of_the_coordinator_can_be_used_in_several_rounds() {
+    let scratch = Scratch::new();
+    scratch.write("sites/a/x.csv", "1\n2\n");
+    scratch.write("sites/b/x.csv", "3\n");
+    let script = r#"
+        x = federated("x")
+        w = matrix("4 5 6", 3, 1)
+        if (sum(x) > 0) if (sum(x * w) > 0) print(sum(x + w))
+        print(sum(w))"#;
+    for planner in ["local", "cost", "federated"] {
+        let flags = ["--simulate", "sites", "--release", "rows", "--insecure", "--planner", planner];
+        assert_eq!(scratch.run(script, &flags).printed(), "21.0\n15.0\n");
+    }
+}

@@ -117,7 +117,8 @@ impl Engine<'_> {
         let (mut requests, mut sent) = (BTreeMap::<SiteId, Request>::new(), BTreeMap::new());
         for (node, _) in &wave.nodes {
             let recipe = node.recipe().expect("the node is pending");
-            let is_live = Rc::strong_count(node) > 1 + reads_within[&node.serial];
+            // A scattered value lives on with its source, so that it is moved only once.
+            let is_live = recipe.kind == Kind::Scatter || Rc::strong_count(node) > 1 + reads_within[&node.serial];
             for (range, task) in recipe.tasks.iter().enumerate() {
                 let site = if wave.at_sites { task.site } else { HERE };
                 let request = requests.entry(site).or_default();

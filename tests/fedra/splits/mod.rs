@@ -9,6 +9,7 @@ mod cellwise;
 mod operands;
 mod placement;
 mod products;
+mod programs;
 mod statistics;
 
 use std::ops::Range;
