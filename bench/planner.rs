@@ -90,11 +90,11 @@ fn keeps_up_with_the_baselines(steps: usize) -> bool {
         let [cost, federated, local] = race(rows, release, steps);
         let ratio = cost.0 / federated.0.min(local.0);
         keeps_up &= ratio <= MAX_RATIO;
-        let times = [cost, federated, local].map(|(time, rounds)| format!("{}, {rounds} rounds", seconds(time)));
+        let times = [cost, federated, local].map(|(time, rounds)| format!("{} ({rounds})", seconds(time)));
         let case = [bytes((8 * rows * COLUMNS) as f64), release.into()];
         table.push(case.into_iter().chain(times).chain([format!("{ratio:.2}")]));
     }
-    println!("{steps} gradient steps at two sites, 50 ms away at 5 MB/s; limit {MAX_RATIO}\n{table}");
+    println!("time (rounds) of {steps} steps at two sites, 50 ms away at 5 MB/s; limit {MAX_RATIO}\n{table}");
     keeps_up
 }
 
@@ -104,7 +104,7 @@ fn race(rows: usize, release: &str, steps: usize) -> [(f64, u64); 3] {
     for (site, seed) in [("north", 1), ("south", 2)] {
         std::fs::create_dir_all(scratch.path(&format!("sites/{site}"))).unwrap();
         let table = format!("rand(rows={rows}, cols={COLUMNS}, seed={seed})");
-        scratch.run(&format!("write({table}, \"sites/{site}/data.bin\", format=\"binary\")"), &[]).printed();
+        scratch.run(&format!("write({table}, \"sites/{site}/data.parquet\", format=\"parquet\")"), &[]).printed();
     }
     let _sites = Distant::start(&scratch, release, BYTES_PER_SECOND, "");
     // So that no planner pays for the sites' reading their files.
