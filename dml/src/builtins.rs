@@ -87,6 +87,7 @@ builtins! {
     Replace "replace" "target, pattern, replacement" 1
     Contains "contains" "target, pattern" 1
     Outer "outer" "x, y, op" 1
+    Ppred "ppred" "x, y, op" 1
 
     Sum "sum" "x" 1
     Prod "prod" "x" 1
@@ -115,16 +116,18 @@ builtins! {
     Quantile "quantile" "x, w?, p?" 1
     Median "median" "x, w?" 1
     InterQuartileMean "interQuartileMean" "x, w?" 1
-    Table "table" "A, B, weights?, odim1?, odim2?" 1
+    Table "table" "A, B, weights?, odim1?, odim2?, outputEmpty?, rows?, cols?" 1
     Aggregate "aggregate" "target, groups, fn, weights?, ngroups?, order?" 1
     Withheld "withheld" "x" 1
 
     CumSum "cumsum" "x" 1
+    RowCumSum "rowcumsum" "x" 1
     CumProd "cumprod" "x" 1
     CumMin "cummin" "x" 1
     CumMax "cummax" "x" 1
     CumSumProd "cumsumprod" "x" 1
     Rev "rev" "x" 1
+    Roll "roll" "x, shift" 1
     RemoveEmpty "removeEmpty" "target, margin, select?, empty.return?" 1
     Order "order" "target, by?, decreasing?, index.return?" 1
     LowerTri "lower.tri" "target, diag?, values?" 1

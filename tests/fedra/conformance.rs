@@ -12,16 +12,6 @@ use crate::support::{Ran, Scratch, Worker, difference, repository};
 const NOT_YET: &[&str] = &[
     // The library.
     "library/",
-    //
-    // Decompositions, distributions and convolution.
-    "builtins/cholesky_det",
-    "builtins/conv2d",
-    "builtins/distributions_",
-    "builtins/eigen",
-    "builtins/lu",
-    "builtins/pooling",
-    "builtins/qr",
-    "builtins/svd",
 ];
 
 macro_rules! groups {

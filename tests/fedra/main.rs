@@ -5,6 +5,7 @@ mod conformance;
 mod effects;
 mod example;
 mod failures;
+mod functions;
 mod planner;
 mod repeatable;
 mod scripts;

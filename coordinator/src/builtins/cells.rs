@@ -83,17 +83,26 @@ impl Invocation<'_, '_> {
     }
 
     pub(super) fn outer(&mut self) -> Outcome<Value> {
-        let (x, y, symbol): (Tensor, Tensor, Text) = (self.get("x")?, self.get("y")?, self.get("op")?);
+        let (x, y, function): (Tensor, Tensor, _) = (self.get("x")?, self.get("y")?, self.operator()?);
         ensure!(
             x.shape().cols == 1 && y.shape().rows == 1,
             "`outer` takes a column and a row, not {} and {}",
             x.shape(),
             y.shape()
         );
+        Ok(Value::Matrix(self.engine.graph.zip(function, vec![x, y])?))
+    }
+
+    pub(super) fn named_operator(&mut self) -> Outcome<Value> {
+        let function = self.operator()?;
+        self.zip(function)
+    }
+
+    fn operator(&mut self) -> Outcome<Binary> {
+        let symbol: Text = self.get("op")?;
         let named = Binary::ALL.iter().copied().find(|function| function.name() == &*symbol);
         let function =
             Operator::from_symbol(&symbol).and_then(|operator| operators::cell_function(operator).ok()).or(named);
-        let function = function.ok_or_else(|| Error::invalid(format!("{:?} is not an operator", &*symbol)))?;
-        Ok(Value::Matrix(self.engine.graph.zip(function, vec![x, y])?))
+        Ok(function.ok_or_else(|| Error::invalid(format!("{:?} is not an operator", &*symbol)))?)
     }
 }

@@ -9,16 +9,25 @@ use crate::stop::Outcome;
 use crate::value::{Numeric, Value};
 
 impl Invocation<'_, '_> {
-    /// `table(a, b [, weights] [, rows, cols])`
+    /// `table(a, b [, weights] [, rows, cols])`. `outputEmpty` tunes how SystemDS stores the result.
     pub(super) fn table(&mut self) -> Outcome<Value> {
-        let named_size = [self.optional("odim1")?, self.optional("odim2")?];
+        let [first, second, rows, cols] = ["odim1", "odim2", "rows", "cols"].map(|name| self.optional::<usize>(name));
+        let sizes = [first?, second?, rows?, cols?];
         let (a, b, weights): (Value, Value, Option<Value>) =
             (self.get("A")?, self.get("B")?, self.optional("weights")?);
-        let (weights, size) = match (weights, named_size) {
+        let (weights, size) = match (weights, sizes) {
             // With four arguments the third is a size, and not the weights.
-            (Some(rows), [Some(cols), None]) => (None, Some(Shape::new(self.convert("odim1", rows)?, cols))),
-            (weights, [Some(rows), Some(cols)]) => (weights, Some(Shape::new(rows, cols))),
-            (weights, [None, None]) => (weights, None),
+            (
+                Some(rows),
+                [Some(cols), None, None, None] | [None, Some(cols), None, None] | [None, None, None, Some(cols)],
+            ) => (None, Some(Shape::new(self.convert("rows", rows)?, cols))),
+            (
+                weights,
+                [Some(rows), Some(cols), None, None]
+                | [Some(rows), None, None, Some(cols)]
+                | [None, None, Some(rows), Some(cols)],
+            ) => (weights, Some(Shape::new(rows, cols))),
+            (weights, [None, None, None, None]) => (weights, None),
             _ => bail!("`table` takes both of its sizes or neither"),
         };
         let length = [&a, &b]

@@ -108,6 +108,7 @@ impl Invocation<'_, '_> {
             B::Replace => self.replace(),
             B::Contains => self.contains(),
             B::Outer => self.outer(),
+            B::Ppred => self.named_operator(),
 
             B::Sum => self.reduce(Reduction::Sum, Over::All),
             B::Prod => self.reduce(Reduction::Product, Over::All),
@@ -141,11 +142,13 @@ impl Invocation<'_, '_> {
             B::Withheld => self.withheld(),
 
             B::CumSum => self.scan(Scan::Sum),
+            B::RowCumSum => self.row_scan(Scan::Sum),
             B::CumProd => self.scan(Scan::Product),
             B::CumMin => self.scan(Scan::Min),
             B::CumMax => self.scan(Scan::Max),
             B::CumSumProd => self.scan(Scan::Recurrence),
             B::Rev => self.reverse(),
+            B::Roll => self.roll(),
             B::RemoveEmpty => self.remove_empty(),
             B::Order => self.order(),
             B::LowerTri => self.triangle(-1),

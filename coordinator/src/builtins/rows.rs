@@ -16,6 +16,20 @@ impl Invocation<'_, '_> {
         Ok(Value::Matrix(self.engine.graph.scan(scan, &x)?))
     }
 
+    pub(super) fn row_scan(&mut self, scan: Scan) -> Outcome<Value> {
+        let x: Tensor = self.get("x")?;
+        Ok(Value::Matrix(self.engine.graph.scan(scan, &x.t())?.t()))
+    }
+
+    /// Moves each row down, and the last ones round to the top. Only the map of ranges changes.
+    pub(super) fn roll(&mut self) -> Outcome<Value> {
+        let (x, shift): (Tensor, i64) = (self.get("x")?, self.get("shift")?);
+        let (rows, graph) = (x.shape().rows, &mut self.engine.graph);
+        let cut = rows - shift.rem_euclid(rows.max(1) as i64) as usize;
+        let parts = [graph.slice(&x, Axis::Rows, cut..rows)?, graph.slice(&x, Axis::Rows, 0..cut)?];
+        Ok(Value::Matrix(graph.bind(Axis::Rows, &parts)?))
+    }
+
     pub(super) fn reverse(&mut self) -> Outcome<Value> {
         let x = self.get("x")?;
         Ok(Value::Matrix(self.engine.graph.reverse(&x)?))

@@ -127,10 +127,13 @@ impl<'a> Resolver<'a> {
     }
 
     fn function(&mut self, function: &'a Function, defaults: &mut [Expr], block: &mut Block) {
-        self.in_default = true;
-        defaults.iter_mut().for_each(|default| self.expression(default));
-        self.in_default = false;
+        let mut defaults = defaults.iter_mut();
         for parameter in &function.parameters {
+            self.in_default = true;
+            if parameter.default.is_some() {
+                self.expression(defaults.next().expect("one for each such parameter"));
+            }
+            self.in_default = false;
             self.targets.insert(&parameter.name, parameter.slot);
             self.assign(parameter.slot);
         }
@@ -246,6 +249,7 @@ impl<'a> Resolver<'a> {
             unknown.with_help(help)
         } else if self.in_default {
             Diagnostic::new(format!("a default value cannot use the variable `{name}`"))
+                .with_help("it can use the parameters before its own")
         } else if self.globals.iter().any(|global| global == name) {
             unknown.with_help(format!(
                 "a function cannot see the variables of the main script: pass `{name}` as an argument"

@@ -55,15 +55,15 @@ fn unknown_variables() {
     assert_snapshot!(check("count = 4; a = cuont + cuont
         if (1) b = 1 else print(b)
         Z[1, 1] = NA + true + sum
-        f = function(Int n = count, Int m = n) return (Int total) { totl = a }"), @"
+        f = function(Int n = count, Int m = n + k, Int k = 1) return (Int total) { totl = a }"), @"
     1 `cuont`: unknown variable `cuont` [did you mean `count`?]
     2 `b`: `b` is read before it is assigned [no path to this point gives it a value]
     3 `Z`: unknown variable `Z`
     3 `NA`: unknown variable `NA` [a missing value is `NaN`, and `is.na` tests for it]
     3 `true`: unknown variable `true` [write `TRUE`]
     3 `sum`: unknown variable `sum` [`sum` is a function: call it as `sum(...)`]
-    4 `count`: a default value cannot use the variable `count`
-    4 `n`: a default value cannot use the variable `n`
+    4 `count`: a default value cannot use the variable `count` [it can use the parameters before its own]
+    4 `k`: a default value cannot use the variable `k` [it can use the parameters before its own]
     4 `total`: `f` never assigns its result `total` [did you mean `totl`?]
     4 `a`: unknown variable `a` [a function cannot see the variables of the main script: pass `a` as an argument]
     ");
