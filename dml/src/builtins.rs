@@ -25,7 +25,7 @@ builtins! {
     Write "write" "x, path, ..." 0
     Federated "federated" "name?, columns?, sites?, type?, addresses?, ranges?" 1
 
-    AsScalar "as.scalar" "x" 1
+    AsScalar "as.scalar | castAsScalar" "x" 1
     AsMatrix "as.matrix" "x" 1
     AsDouble "as.double" "x" 1
     AsInteger "as.integer" "x" 1
@@ -94,7 +94,7 @@ builtins! {
     Mean "mean | avg" "x, w?" 1
     Var "var" "x" 1
     Sd "sd" "x" 1
-    Moment "moment" "x, w?, k?" 1
+    Moment "moment | centralMoment" "x, w?, k?" 1
     Cov "cov" "x, y, w?" 1
     RowSums "rowSums" "x" 1
     RowProds "rowProds" "x" 1
@@ -116,8 +116,8 @@ builtins! {
     Quantile "quantile" "x, w?, p?" 1
     Median "median" "x, w?" 1
     InterQuartileMean "interQuartileMean" "x, w?" 1
-    Table "table" "A, B, weights?, odim1?, odim2?, outputEmpty?, rows?, cols?" 1
-    Aggregate "aggregate" "target, groups, fn, weights?, ngroups?, order?" 1
+    Table "table | ctable" "A, B, weights?, odim1?, odim2?, outputEmpty?, rows?, cols?" 1
+    Aggregate "aggregate | groupedAggregate" "target, groups, fn, weights?, ngroups?, order?" 1
     Withheld "withheld" "x" 1
 
     CumSum "cumsum" "x" 1

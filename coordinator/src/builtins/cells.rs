@@ -84,8 +84,11 @@ impl Invocation<'_, '_> {
 
     pub(super) fn outer(&mut self) -> Outcome<Value> {
         let (x, y, function): (Tensor, Tensor, _) = (self.get("x")?, self.get("y")?, self.operator()?);
+        // Existing scripts also give each row of `x` a row of its own.
         ensure!(
-            x.shape().cols == 1 && y.shape().rows == 1,
+            x.shape().cols == 1
+                && [1, x.shape().rows].contains(&y.shape().rows)
+                && (y.shape().rows == 1 || y.shape().cols > 1),
             "`outer` takes a column and a row, not {} and {}",
             x.shape(),
             y.shape()

@@ -26,6 +26,9 @@ impl Invocation<'_, '_> {
         let (x, shift): (Tensor, i64) = (self.get("x")?, self.get("shift")?);
         let (rows, graph) = (x.shape().rows, &mut self.engine.graph);
         let cut = rows - shift.rem_euclid(rows.max(1) as i64) as usize;
+        if cut == rows {
+            return Ok(Value::Matrix(x));
+        }
         let parts = [graph.slice(&x, Axis::Rows, cut..rows)?, graph.slice(&x, Axis::Rows, 0..cut)?];
         Ok(Value::Matrix(graph.bind(Axis::Rows, &parts)?))
     }

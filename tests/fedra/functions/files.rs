@@ -8,19 +8,27 @@ const FORMATS: [&str; 6] = ["csv", "text", "mm", "libsvm", "parquet", "binary"];
 #[test]
 fn every_format_keeps_every_bit_and_can_be_served() {
     let scratch = study();
-    std::fs::create_dir_all(scratch.path("served/a")).unwrap();
+    std::fs::create_dir_all(scratch.path("served")).unwrap();
     let opening = "X = read('x.csv', format='csv'); Sparse = rbind(X * (X > 0.99), matrix(0, 1, ncol(X)))\n";
     let round_trips = FORMATS.map(|format| {
         format!(
             "write(federated('x'), 'dense_{format}', format='{format}')
-             write(Sparse, 'served/a/in_{format}.{format}', format='{format}')
-             ?near(read('dense_{format}'), X, 0) & near(read('served/a/in_{format}.{format}'), Sparse, 0)\n"
+             write(Sparse, 'served/{format}', format='{format}')
+             ?near(read('dense_{format}'), X, 0) & near(read('served/{format}'), Sparse, 0)\n"
         )
     });
-    let flags = |folder| ["--simulate", folder, "--release", "rows"];
-    assert_holds_in(&scratch, &(opening.to_owned() + &round_trips.concat()), &flags("sites"));
-    let served = FORMATS.map(|format| format!("?near(federated('in_{format}'), Sparse, 0)\n"));
-    assert_holds_in(&scratch, &(opening.to_owned() + &served.concat()), &flags("served"));
+    assert_holds_in(
+        &scratch,
+        &(opening.to_owned() + &round_trips.concat()),
+        &["--simulate", "sites", "--release", "rows"],
+    );
+
+    let worker = Worker::start(&scratch.path("served"), &["--release", "rows"]);
+    let served = FORMATS.map(|format| {
+        let address = format!("{}/{format}", worker.address);
+        format!("?near(federated(addresses=list('{address}'), ranges=list(list(0, 0), list(301, 24))), Sparse, 0)\n")
+    });
+    assert_holds_in(&scratch, &(opening.to_owned() + &served.concat()), &["--insecure"]);
 }
 
 #[test]

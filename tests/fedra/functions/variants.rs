@@ -26,9 +26,10 @@ fn rolls_running_rows_and_named_operators() {
     assert_holds(
         "v = seq(1, 4); X = matrix(seq(1, 6), 2, 3)
          ?near(roll(v, 1), matrix('4 1 2 3', 4, 1)) & near(roll(v, -5), matrix('2 3 4 1', 4, 1)) & near(roll(v, 8), v)
-         ?near(rowcumsum(X), matrix('1 3 6  4 9 15', 2, 3)) & near(ppred(X, 2, '>'), X > 2)",
+         ?near(rowcumsum(X), matrix('1 3 6  4 9 15', 2, 3)) & near(ppred(X, 2, '>'), X > 2)
+         ?near(outer(v[1:2], X, '-'), v[1:2] - X)",
     );
-    assert_stays_at_sites("", &["colSums(roll(X, 100))", "colSums(rowcumsum(X))"]);
+    assert_stays_at_sites("", &["colSums(roll(X, 100))", "colSums(roll(X, n))", "colSums(rowcumsum(X))"]);
 }
 
 #[test]
@@ -37,5 +38,9 @@ fn a_sparse_matrix_of_billions_of_cells_is_reshaped_at_the_sites() {
          Joined = matrix(T, rows=100, cols=3e8); Cut = matrix(T, rows=600, cols=5e7)
          ?length(Joined) == 3e10 & sum(Joined) == 300 & sum(rowSums(Joined) == 3) == 100
          ?sum(Cut) == 300 & sum(matrix(Cut, rows=300, cols=1e8) * T) == 300";
-    assert_holds_in(&study(), script, &["--simulate", "sites", "--memory", "200MB"]);
+    assert_holds_in(
+        &study(),
+        script,
+        &["--simulate", "sites", "--release", "rows", "--planner", "federated", "--memory", "200MB"],
+    );
 }

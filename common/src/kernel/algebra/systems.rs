@@ -10,8 +10,9 @@ use crate::{Error, Result};
 /// A balanced matrix this near to a singular one has a solution with no reliable digit.
 const ROUNDING: f64 = 4.0 * f64::EPSILON;
 
-/// Most matrices take fewer than ten.
-const MAX_SWEEPS: usize = 100;
+/// Most matrices balance in fewer than ten sweeps, but a banded one in wild units takes hundreds. So the limit is on
+/// the cells that all sweeps read.
+const BALANCING_CELLS: usize = 1 << 28;
 
 /// Exact for a square system and least squares for a tall one.
 pub fn solve(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Result<Mat<f64>> {
@@ -70,7 +71,7 @@ pub fn determinant(a: MatRef<'_, f64>) -> f64 {
 /// (Knight, Ruiz and Uçar, 2014).
 fn balance(a: MatRef<'_, f64>) -> [Vec<f64>; 2] {
     let mut units = [vec![1.0; a.nrows()], vec![1.0; a.ncols()]];
-    for _ in 0..MAX_SWEEPS {
+    for _ in 0..(BALANCING_CELLS / a.nrows().pow(2)).clamp(100, 10_000) {
         let mut sums = [vec![0.0; a.nrows()], vec![0.0; a.ncols()]];
         for (row, cells) in a.row_iter().enumerate() {
             for (col, cell) in cells.iter().enumerate() {
