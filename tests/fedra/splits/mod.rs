@@ -6,6 +6,7 @@
 mod arrange;
 mod cells;
 mod cellwise;
+mod numeric;
 mod operands;
 mod placement;
 mod products;
@@ -175,6 +176,11 @@ fn quantiles_and_groups() {
 #[test]
 fn products() {
     check(products::cases);
+}
+
+#[test]
+fn distributions_decompositions_and_images() {
+    check(numeric::cases);
 }
 
 #[test]
