@@ -173,6 +173,7 @@ impl Exposure {
                 Self::after(&Op::Product, &[Self { cols: inputs[0].cols.indexed(), ..inputs[0] }, inputs[1]], shape)?
             }
             Op::Table(_) => cellwise().map(|_| Self { rows: joined(cols), cols: Role::Chosen })?,
+            Op::PartialLikelihood(_) => Self { rows: joined(cols), cols: joined(cols) },
             Op::Histogram { .. } => {
                 inputs[0].rows.aligned(inputs[1].rows)?;
                 inputs[2..].iter().try_for_each(|searches| searches.may_leave())?;

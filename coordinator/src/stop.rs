@@ -52,6 +52,17 @@ impl Stop {
         self
     }
 
+    /// On the way out of a call to the library, whose lines mean nothing to the script's author. An error that arose
+    /// there becomes one of the call, about `function`.
+    pub fn leaving(mut self: Box<Self>, function: &str, is_in_library: impl Fn(Span) -> bool) -> Box<Self> {
+        self.calls.iter_mut().for_each(|calls| calls.retain(|&call| !is_in_library(call)));
+        if self.span.take_if(|span| is_in_library(*span)).is_some() {
+            self.calls.iter_mut().for_each(Vec::clear);
+            return self.about(format_args!("`{function}`"));
+        }
+        self
+    }
+
     pub fn diagnostic(&self) -> Diagnostic {
         let notes = self.calls.iter().flatten().map(|&call| (call, "called from here".into())).collect();
         Diagnostic { message: self.error.to_string(), span: self.span, help: self.error.help.clone(), notes }

@@ -12,6 +12,14 @@ pub struct Program {
     pub functions: Vec<Function>,
     /// For each source file, the functions that it can name, as `f` or `namespace::f`. `eval` looks here.
     pub visible: Vec<HashMap<String, FunctionId>>,
+    /// The source files that belong to the [library](crate::library).
+    pub library_files: Vec<u32>,
+}
+
+impl Program {
+    pub fn is_in_library(&self, span: Span) -> bool {
+        self.library_files.contains(&span.file)
+    }
 }
 
 /// An index into [`Program::functions`].

@@ -15,7 +15,9 @@ macro_rules! builtins {
 builtins! {
     Print "print" "x, ..." 0
     Stop "stop" "message, ..." 0
-    Assert "assert" "condition" 0
+    Assert "assert" "condition, message?" 0
+    Warning "warning" "message" 0
+    ToTable "toTable" "x, rowNames?, missing?" 1
     ToString "toString" "target, rows?, cols?, decimal?, sep?, linesep?, sparse?" 1
     Time "time" "" 1
     Eval "eval" "name, ..." 1
@@ -119,6 +121,9 @@ builtins! {
     Table "table | ctable" "A, B, weights?, odim1?, odim2?, outputEmpty?, rows?, cols?" 1
     Aggregate "aggregate | groupedAggregate" "target, groups, fn, weights?, ngroups?, order?" 1
     Withheld "withheld" "x" 1
+    NameList "columnNames" "x" 1
+    SiteIndicator "siteIndicator" "x" 1
+    CoxLikelihood "coxLikelihood" "X, score, time, event, strata, ties?" 1
 
     CumSum "cumsum" "x" 1
     RowCumSum "rowcumsum" "x" 1

@@ -11,6 +11,7 @@ mod diagnostic;
 mod habits;
 mod infer;
 mod lexer;
+pub mod library;
 mod limits;
 mod liveness;
 mod loader;

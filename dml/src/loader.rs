@@ -1,6 +1,6 @@
 //! Reads and parses a script and the files that it sources, and works out which functions each file can name.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::ops::Range;
@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use encoding_rs_io::DecodeReaderBytes;
 
 use crate::ast::{Body, Function, FunctionId, Program};
+use crate::builtins::Builtin;
 use crate::diagnostic::{Diagnostic, Report};
-use crate::limits;
 use crate::parser::{Import, parse};
 use crate::source::Sources;
+use crate::{library, limits};
 
 pub enum Script<'a> {
     File(&'a Path),
@@ -26,6 +27,7 @@ pub fn load(script: Script, sources: &mut Sources) -> Result<(Program, u32), Vec
         report: Report::default(),
         units: Vec::new(),
         by_path: HashMap::new(),
+        library_units: HashMap::new(),
         functions: Vec::new(),
         main: None,
         bytes_left: limits::SOURCE_BYTES,
@@ -47,9 +49,18 @@ pub fn load(script: Script, sources: &mut Sources) -> Result<(Program, u32), Vec
             Err(limit) => return Err(vec![limit]),
         }
         unit += 1;
+        // `eval` can name any function. It looks among the script's own names last, so the library goes there.
+        if unit == loader.units.len() && loader.library_units.len() < library::FILES.len() && loader.calls_eval() {
+            let exports = loader.library_names(|_| true);
+            let names = &mut visible[loader.units[0].file as usize];
+            *names = exports.into_iter().chain(names.drain()).collect();
+        }
     }
     loader.report.finish()?;
-    Ok((Program { main: loader.main.unwrap_or_default(), functions: loader.functions, visible }, loader.units[0].file))
+    let library_files = loader.library_units.values().map(|&unit| loader.units[unit].file).collect();
+    let program =
+        Program { main: loader.main.unwrap_or_default(), functions: loader.functions, visible, library_files };
+    Ok((program, loader.units[0].file))
 }
 
 struct Loader<'a> {
@@ -58,6 +69,8 @@ struct Loader<'a> {
     units: Vec<Unit>,
     /// The unit of each canonical path.
     by_path: HashMap<PathBuf, usize>,
+    /// The unit of each library file that has been parsed.
+    library_units: HashMap<&'static str, usize>,
     functions: Vec<Function>,
     main: Option<Body>,
     bytes_left: usize,
@@ -70,6 +83,7 @@ struct Unit {
     folder: PathBuf,
     functions: Range<FunctionId>,
     imports: Vec<Import>,
+    called: HashSet<String>,
 }
 
 impl Loader<'_> {
@@ -99,6 +113,10 @@ impl Loader<'_> {
         self.bytes_left = self.bytes_left.checked_sub(text.len()).ok_or_else(|| {
             over_limit(format!("a script and its sourced files can hold at most {} MB", limits::SOURCE_BYTES >> 20))
         })?;
+        Ok(self.parse(path, text))
+    }
+
+    fn parse(&mut self, path: &Path, text: &str) -> usize {
         let (file, text) = self.sources.add(&path.to_string_lossy(), text);
         let module = parse(file, text, &mut self.report);
         // The first file is the script. The others only lend their functions.
@@ -106,13 +124,47 @@ impl Loader<'_> {
         let first = self.functions.len();
         self.functions.extend(module.functions);
         let folder = path.parent().map(Path::to_owned).unwrap_or_default();
-        self.units.push(Unit { file, folder, functions: first..self.functions.len(), imports: module.imports });
-        Ok(self.units.len() - 1)
+        self.units.push(Unit {
+            file,
+            folder,
+            functions: first..self.functions.len(),
+            imports: module.imports,
+            called: module.called,
+        });
+        self.units.len() - 1
+    }
+
+    fn library_unit(&mut self, file: &'static library::File) -> usize {
+        let parsed = self.library_units.get(file.name).copied();
+        let unit = parsed.unwrap_or_else(|| self.parse(&Path::new("<library>").join(file.name), file.text));
+        self.library_units.insert(file.name, unit);
+        unit
+    }
+
+    /// The library's exports that are wanted.
+    fn library_names(&mut self, is_wanted: impl Fn(&str) -> bool) -> Vec<(String, FunctionId)> {
+        let mut names = Vec::new();
+        for file in library::FILES {
+            for name in file.exports().filter(|name| is_wanted(name)) {
+                let unit = self.library_unit(file);
+                let id = self.units[unit].functions.clone().find(|&id| self.functions[id].name == name);
+                names.extend(id.map(|id| (name.to_owned(), id)));
+            }
+        }
+        names
+    }
+
+    fn calls_eval(&self) -> bool {
+        let names = || [Builtin::Eval, Builtin::EvalList].into_iter().flat_map(|builtin| builtin.names());
+        self.units.iter().any(|unit| names().any(|&name| unit.called.contains(name)))
     }
 
     /// The functions that a unit defines or imports. Fails on reaching a limit, and reports other errors.
     fn names_in(&mut self, unit: usize) -> Result<HashMap<String, FunctionId>, Diagnostic> {
         let mut names = self.own_names(unit);
+        let called = self.units[unit].called.clone();
+        let exports = self.library_names(|name| called.contains(name) && !names.contains_key(name));
+        names.extend(exports);
         let mut namespaces = HashMap::new();
         for import in std::mem::take(&mut self.units[unit].imports) {
             if self.report.is_full() {
@@ -159,6 +211,11 @@ impl Loader<'_> {
 
     /// Looks in the working folder, as SystemDS does, and then beside the importing file.
     fn source(&mut self, import: &Import, importer: usize) -> Result<Option<usize>, Diagnostic> {
+        if self.library_units.values().any(|&unit| unit == importer)
+            && let Some(file) = library::FILES.iter().find(|file| file.name == import.path)
+        {
+            return Ok(Some(self.library_unit(file)));
+        }
         let written = Path::new(&import.path);
         let beside = self.units[importer].folder.join(written);
         let path = if !written.exists() && beside.exists() { &beside } else { written };

@@ -22,6 +22,7 @@ mod scan;
 mod search;
 pub(crate) mod simd;
 mod sparse_zip;
+pub mod survival;
 mod tails;
 pub(crate) mod window;
 
@@ -67,6 +68,7 @@ pub(crate) fn run(op: &Op, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
         Op::Search { exact } => search::search(inputs[0], inputs[1], *exact),
         Op::Numbers { columns, first } => numbers::numbers(inputs[0], inputs[1], *columns, *first),
         Op::Order { decreasing } => pick::order(inputs[0], *decreasing),
+        Op::PartialLikelihood(ties) => survival::partial_likelihood(*ties, inputs[0], shape),
         Op::Histogram { byte } => rank::histogram(*byte, inputs, shape),
         Op::Narrow { byte } => rank::narrow(*byte, inputs[0], inputs[1], shape),
         Op::Algebra(algebra) => algebra::run(*algebra, inputs, shape),

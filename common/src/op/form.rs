@@ -35,7 +35,7 @@ impl Op {
             | Self::Band { .. }
             | Self::OneHot { .. } => Form::RowWise,
             Self::Reduce(_, Over::Rows | Over::All) | Self::Cross { .. } => Form::Reducing,
-            Self::Table(_) | Self::Histogram { .. } | Self::Distinct => Form::Reducing,
+            Self::Table(_) | Self::PartialLikelihood(_) | Self::Histogram { .. } | Self::Distinct => Form::Reducing,
             Self::Sweep(sweep, _) => sweep.form(),
             Self::Transpose
             | Self::Scan(_, Axis::Rows)
@@ -55,7 +55,10 @@ impl Op {
     /// take each range whole, since the form and size of their result depend on all its rows.
     pub fn is_blocked(&self) -> bool {
         self.form() != Form::Whole
-            && !matches!(self, Self::Lookup | Self::Table(_) | Self::Histogram { .. } | Self::Distinct)
+            && !matches!(
+                self,
+                Self::Lookup | Self::Table(_) | Self::PartialLikelihood(_) | Self::Histogram { .. } | Self::Distinct
+            )
     }
 
     /// The number of rows that a row-wise or reducing op runs over.

@@ -98,6 +98,9 @@ pub enum Op {
     Order {
         decreasing: bool,
     },
+    /// Cox's partial likelihood with its derivatives. The input's columns are stratum, time, event and score, and
+    /// then features. Each range is sorted and scanned on its own, so it is a stratum too.
+    PartialLikelihood(Ties),
     /// One step of the search for quantiles: the sites' counts by this byte of the values' keys, ...
     Histogram {
         byte: usize,
@@ -152,6 +155,16 @@ pub enum Scan {
     /// `z[i] = y[i] + w[i] * z[i - 1]`, from the two columns `y` and `w`.
     Recurrence,
 }
+
+/// How a partial likelihood treats events at the same time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ties {
+    Efron,
+    Breslow,
+}
+
+/// The columns before the features in the input of a partial likelihood.
+pub(crate) const COX_FIELDS: usize = 4;
 
 /// The number of steps in a search for quantiles.
 pub const KEY_BYTES: usize = 8;
@@ -283,6 +296,7 @@ impl fmt::Display for Op {
             Self::Search { .. } => out.write_str("search"),
             Self::Numbers { .. } => out.write_str("as.matrix"),
             Self::Order { .. } => out.write_str("order"),
+            Self::PartialLikelihood(_) => out.write_str("partial likelihood"),
             Self::Histogram { .. } => out.write_str("rank counts"),
             Self::Narrow { .. } => out.write_str("narrow ranks"),
             Self::Algebra(algebra) => out.write_str(algebra.name()),

@@ -1,6 +1,6 @@
 //! The shape of each op's result. Kernels rely on these checks, which a site repeats for every request.
 
-use super::{Axis, Distribution, Generator, KEY_BYTES, Op, Over, Reduction, SEARCH_FIELDS, Scan};
+use super::{Axis, COX_FIELDS, Distribution, Generator, KEY_BYTES, Op, Over, Reduction, SEARCH_FIELDS, Scan};
 use crate::matrix::MAX_DIMENSION;
 use crate::{Error, Result, Shape, bail, ensure};
 
@@ -99,6 +99,11 @@ impl Op {
                 numbers
             }
             Self::Order { .. } => Shape::new(self.arity::<1>(inputs)?[0].rows, 1),
+            Self::PartialLikelihood(_) => {
+                let [rows] = self.arity(inputs)?;
+                ensure!(rows.cols > COX_FIELDS, "a partial likelihood needs at least one feature");
+                Shape::new(rows.cols - COX_FIELDS + 1, rows.cols - COX_FIELDS + 1)
+            }
             Self::Histogram { byte } => self.counted(*byte, inputs)?,
             Self::Narrow { byte } => {
                 let [from, counts] = self.arity(inputs)?;

@@ -6,7 +6,8 @@ use fedra_proto::{self as proto, Plain};
 
 use super::present;
 use crate::op::{
-    Axis, Binary, Distribution, Generator, Law, Number, Op, Over, Probability, Reduction, Scan, Sweep, Unary, Window,
+    Axis, Binary, Distribution, Generator, Law, Number, Op, Over, Probability, Reduction, Scan, Sweep, Ties, Unary,
+    Window,
 };
 use crate::{Error, Result, Shape, bail};
 
@@ -36,6 +37,7 @@ mirror!(Scan, proto::scan::Kind: Sum Product Min Max Recurrence);
 mirror!(Law, proto::probability::Law: Normal Student ChiSquared Fisher Exponential);
 mirror!(Sweep, proto::sweep::Kind:
     Convolve FilterGradient DataGradient MaxPool MeanPool MaxPoolGradient MeanPoolGradient);
+mirror!(Ties, proto::Ties: Efron Breslow);
 mirror!(Over, proto::reduce::Over: Rows Cols All);
 mirror!(Reduction, proto::reduce::Reduction: Sum Product Min Max IndexMin IndexMax Mean Variance Moments Covariance);
 
@@ -75,6 +77,7 @@ pub fn encode(op: &Op) -> Result<proto::Op> {
             Wire::Numbers(proto::Numbers { columns: columns.number(), first: first as u64 })
         }
         Op::Band { from, to } => Wire::Band(proto::Band { from, to }),
+        Op::PartialLikelihood(ties) => Wire::PartialLikelihood(ties.number()),
         Op::Histogram { byte } => Wire::Histogram(byte as u32),
         Op::Probability(Probability { law, inverse, upper }) => {
             Wire::Probability(proto::Probability { law: law.number(), inverse, upper })
@@ -126,6 +129,7 @@ pub fn decode(op: proto::Op) -> Result<Op> {
                 [image, window, stride, padding].map(Option::unwrap_or_default).map(|it| [it.height, it.width]);
             Op::Sweep(Sweep::from_number(kind)?, Window { channels, image, size, stride, padding })
         }
+        Wire::PartialLikelihood(ties) => Op::PartialLikelihood(Ties::from_number(ties)?),
         Wire::Histogram(byte) => Op::Histogram { byte: byte as usize },
         Wire::OneHot(cols) => Op::OneHot { cols: cols as usize },
     })

@@ -47,7 +47,8 @@ impl Invocation<'_, '_> {
     pub(super) fn as_matrix(&mut self) -> Outcome<Value> {
         let value = unwrapped(self.get("x")?);
         if let Value::Frame(frame) = value {
-            return Ok(Value::Matrix(frame.to_matrix(&mut self.engine.graph, 0)?));
+            let names: Vec<&str> = frame.columns.iter().map(|column| column.name.as_str()).collect();
+            return Ok(Value::Matrix(frame.to_matrix(&mut self.engine.graph, 0)?.named(&names)?));
         }
         if !matches!(value, Value::List(_)) {
             return Ok(Value::Matrix(self.convert("x", value)?));

@@ -31,7 +31,9 @@ impl Invocation<'_, '_> {
             return Ok(self.engine.open_tiles(tiles.collect(), as_frame)?);
         }
         match format::read(file, &path.to_string_lossy(), mtd.as_deref(), &options).map_err(in_file)? {
-            Contents::Matrix { cells, .. } => Ok(Value::Matrix(self.engine.graph.constant(cells))),
+            Contents::Matrix { cells, names } => {
+                Ok(Value::Matrix(self.engine.graph.constant(cells).named(&names.unwrap_or_default())?))
+            }
             Contents::Frame(frame) => Ok(self.engine.adopt(frame).map_err(in_file)?.into()),
             Contents::Scalar { text, value_type } => Ok(scalar(text, &value_type).map_err(in_file)?),
         }

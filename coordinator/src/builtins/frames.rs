@@ -9,6 +9,7 @@ use fedra_common::{Error, Result, Shape, bail, ensure};
 use fedra_planner::graph::{Graph, Tensor};
 
 use super::Invocation;
+use super::study::names_of;
 use crate::engine::Engine;
 use crate::frame::{Frame, columns, layers, with};
 use crate::stop::Outcome;
@@ -68,13 +69,19 @@ impl Invocation<'_, '_> {
     }
 
     pub(super) fn column_names(&mut self) -> Outcome<Value> {
-        let frame: Rc<Frame> = self.get("x")?;
+        let frame: Rc<Frame> = match self.get("x")? {
+            Value::Matrix(x) => self.engine.frame_of(Value::Matrix(x.clone()))?.named(names_of(&x)?)?.into(),
+            other => self.convert("x", other)?,
+        };
         Ok(row_of_texts(self.engine, &frame.columns, frame.columns.iter().map(|column| column.name.clone()))?)
     }
 
     pub(super) fn set_names(&mut self) -> Outcome<Value> {
-        let frame = Rc::unwrap_or_clone(self.get::<Rc<Frame>>("x")?);
-        Ok(frame.named(self.strings("names")?.unwrap_or_default())?.into())
+        let names = self.strings("names")?.unwrap_or_default();
+        Ok(match self.get("x")? {
+            Value::Matrix(x) => Value::Matrix(x.named(&names)?),
+            other => Rc::unwrap_or_clone(self.convert::<Rc<Frame>>("x", other)?).named(names)?.into(),
+        })
     }
 
     /// The narrowest type that holds each column, from counts that all come in one round.

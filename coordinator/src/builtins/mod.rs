@@ -18,6 +18,7 @@ mod output;
 mod quantiles;
 mod rows;
 mod statistics;
+mod study;
 mod transform;
 
 use fedra_common::op::{Algebra, Axis, Binary, Law, Op, Over, Reduction, Scan, Sweep, Unary};
@@ -38,6 +39,8 @@ impl Invocation<'_, '_> {
             B::Print => return self.print().map(none),
             B::Stop => return self.stop().map(none),
             B::Assert => return self.assert().map(none),
+            B::Warning => return self.warning().map(none),
+            B::ToTable => self.tabulate(),
             B::ToString => self.stringify(),
             B::Time => self.engine.time().map(Value::Integer),
             B::Eval | B::EvalList => unreachable!("the interpreter makes the call"),
@@ -140,6 +143,9 @@ impl Invocation<'_, '_> {
             B::Table => self.table(),
             B::Aggregate => self.aggregate(),
             B::Withheld => self.withheld(),
+            B::NameList => self.name_list(),
+            B::SiteIndicator => self.site_indicator(),
+            B::CoxLikelihood => self.cox_likelihood(),
 
             B::CumSum => self.scan(Scan::Sum),
             B::RowCumSum => self.row_scan(Scan::Sum),

@@ -46,7 +46,8 @@ impl Invocation<'_, '_> {
 
     /// An assertion about the sites' data waits in the queue, so it costs no round trip of its own.
     pub(super) fn assert(&mut self) -> Outcome<()> {
-        let check = |holds: bool| if holds { Ok(()) } else { Err(Error::invalid("the assertion does not hold")) };
+        let message: String = self.get_or("message", "the assertion does not hold".into())?;
+        let check = move |holds: bool| if holds { Ok(()) } else { Err(Error::invalid(message)) };
         match self.get("condition")? {
             Value::PendingNumber(cell, Numeric::Boolean) => {
                 let (node, _) = self.engine.graph.local(&cell)?;

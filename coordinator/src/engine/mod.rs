@@ -140,6 +140,12 @@ impl<'a> Engine<'a> {
         self.emit(&needed, riders == Riders::None)
     }
 
+    /// Logs a remark on the line that is running.
+    pub fn warn(&mut self, message: &str) {
+        let place = self.sources.location(self.graph.place());
+        self.note(format_args!("warning: {place}: {}", message.replace(char::is_control, " ")));
+    }
+
     /// Writes a line to the log. A log that cannot be written does not stop the job.
     fn note(&mut self, line: std::fmt::Arguments<'_>) {
         drop(writeln!(self.log, "{line}"));

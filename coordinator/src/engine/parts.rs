@@ -52,7 +52,8 @@ impl Engine<'_> {
     /// Parts that were opened together, one below the other.
     pub(super) fn stack(&mut self, parts: &[Part]) -> Result<Value> {
         if parts[0].texts.is_empty() {
-            return Ok(Value::Matrix(self.stack_layer(parts, 0)?));
+            let names = parts.iter().find(|part| part.file.shape.rows > 0).map(|part| &part.file.column_names[..]);
+            return Ok(Value::Matrix(self.stack_layer(parts, 0)?.named(names.unwrap_or_default())?));
         }
         let mut each = parts.iter().map(Part::columns).collect::<Result<Vec<_>>>()?;
         let layers = layers(|at| self.stack_layer(parts, at))?;

@@ -75,7 +75,26 @@ impl Interpreter<'_, '_> {
         }
     }
 
+    /// Whatever happens inside the library is put down to the script's call.
     fn run_function(
+        &mut self,
+        function: &Function,
+        arguments: Vec<(usize, Value)>,
+        span: Span,
+        wanted: usize,
+    ) -> Outcome<Vec<Value>> {
+        let (program, outer) = (self.program, self.engine.graph.library_call);
+        let is_library = program.is_in_library(function.span);
+        self.engine.graph.library_call = outer.or(Some(span)).filter(|_| is_library);
+        let results = self.run_body(function, arguments, span, wanted);
+        self.engine.graph.library_call = outer;
+        if is_library && outer.is_none() {
+            return results.map_err(|stop| stop.leaving(&function.name, |it| program.is_in_library(it)));
+        }
+        results
+    }
+
+    fn run_body(
         &mut self,
         function: &Function,
         arguments: Vec<(usize, Value)>,

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use fedra_common::op::Axis;
 use fedra_common::{Error, Result, Shape, bail, ensure};
 use fedra_dml::ast::{self, Index};
-use fedra_planner::graph::Tensor;
+use fedra_planner::graph::{Names, Tensor};
 
 use super::{Frame, Interpreter};
 use crate::engine::Engine;
@@ -52,7 +52,7 @@ impl Subscript {
         let (first, last) = match *self {
             Self::All => return Ok(0..length),
             Self::Between(first, last) => (first, last),
-            Self::Name(_) => bail!("the {noun} of a matrix have no names"),
+            Self::Name(_) => bail!("the {noun} of this matrix have no names"),
         };
         ensure!(first <= last, "the index {first}:{last} runs backwards");
         if first >= 1 && last as u64 <= length as u64 {
@@ -64,14 +64,32 @@ impl Subscript {
     }
 }
 
+/// The one column of this name, in any case, as for a data set's columns.
+fn position_of(name: &str, names: &Names) -> Result<usize> {
+    let wanted = name.to_lowercase();
+    match (0..names.len()).filter(|&col| names[col].to_lowercase() == wanted).collect::<Vec<_>>()[..] {
+        [col] => Ok(col),
+        [] => {
+            let likely = fedra_dml::closest(name, names.iter().map(|name| &**name));
+            let help = likely.map(|likely| format!("did you mean {likely:?}?"));
+            Err(Error { help, ..Error::invalid(format!("the matrix has no column {name:?}")) })
+        }
+        _ => bail!("the matrix has several columns called {name:?}"),
+    }
+}
+
 impl Subscripts {
-    fn of_matrix(&self, shape: Shape) -> Result<[Range<usize>; 2]> {
-        Ok([self.rows.within(shape.rows, "rows")?, self.cols.within(shape.cols, "columns")?])
+    fn of_matrix(&self, matrix: &Tensor) -> Result<[Range<usize>; 2]> {
+        let cols = match (&self.cols, matrix.names()) {
+            (Subscript::Name(name), Some(names)) => position_of(name, names).map(|col| col..col + 1)?,
+            (cols, _) => cols.within(matrix.shape().cols, "columns")?,
+        };
+        Ok([self.rows.within(matrix.shape().rows, "rows")?, cols])
     }
 
     /// A frame's column may also go by its name.
     fn of_frame(&self, frame: &frame::Frame) -> Result<[Range<usize>; 2]> {
-        let Subscript::Name(name) = &self.cols else { return self.of_matrix(frame.shape()) };
+        let Subscript::Name(name) = &self.cols else { return self.of_matrix(&frame.layers[0]) };
         let col = frame::columns::position(&frame.columns, name)?;
         Ok([self.rows.within(frame.shape().rows, "rows")?, col..col + 1])
     }
@@ -97,7 +115,7 @@ impl Subscripts {
     }
 
     fn read_matrix(&self, engine: &mut Engine<'_>, matrix: &Tensor) -> Result<Tensor> {
-        let [rows, cols] = self.of_matrix(matrix.shape())?;
+        let [rows, cols] = self.of_matrix(matrix)?;
         // Cutting along the stored rows copies nothing, so that goes first.
         let mut cuts = [(Axis::Rows, rows), (Axis::Cols, cols)];
         cuts.rotate_left(usize::from(matrix.is_transposed()));
@@ -137,7 +155,7 @@ impl Subscripts {
     }
 
     fn assign_matrix(&self, engine: &mut Engine<'_>, matrix: Tensor, value: Value) -> Outcome<Tensor> {
-        let [rows, cols] = self.of_matrix(matrix.shape())?;
+        let [rows, cols] = self.of_matrix(&matrix)?;
         let shape = Shape::new(rows.len(), cols.len());
         let block = match value {
             Value::Matrix(block) => block,

@@ -172,6 +172,7 @@ impl Parser<'_> {
             name.push_str(self.name("a function name")?);
         }
         self.expect(Kind::OpenParen, "`(`")?;
+        self.called.insert(name.clone());
         Ok(Call { name, callee: Callee::Unknown, arguments: self.list(Kind::CloseParen, Self::argument)? })
     }
 

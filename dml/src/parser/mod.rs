@@ -7,7 +7,7 @@ mod function;
 mod recovery;
 mod statement;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem;
 
 use crate::ast::{Body, Function, Slot};
@@ -21,6 +21,8 @@ pub struct Module {
     pub main: Body,
     pub functions: Vec<Function>,
     pub imports: Vec<Import>,
+    /// The names in all its calls.
+    pub called: HashSet<String>,
 }
 
 /// `source("path") as namespace`
@@ -42,13 +44,14 @@ pub fn parse(file: u32, text: &str, report: &mut Report) -> Module {
         variables: Variables::default(),
         functions: Vec::new(),
         imports: Vec::new(),
+        called: HashSet::new(),
         report,
         last_error: None,
         gave_up: false,
     };
     let block = parser.statements_until(Kind::End);
     let main = Body { variables: parser.variables.names, block };
-    Module { main, functions: parser.functions, imports: parser.imports }
+    Module { main, functions: parser.functions, imports: parser.imports, called: parser.called }
 }
 
 struct Parser<'a> {
@@ -64,6 +67,7 @@ struct Parser<'a> {
     variables: Variables,
     functions: Vec<Function>,
     imports: Vec<Import>,
+    called: HashSet<String>,
     report: &'a mut Report,
     last_error: Option<Span>,
     gave_up: bool,

@@ -7,9 +7,9 @@ use crate::ast::{Argument, Call, Callee, ExprKind, Literal};
 use crate::binding::Signature;
 use crate::builtins::Builtin;
 use crate::diagnostic::{Diagnostic, counted};
-use crate::habits;
 use crate::source::Span;
 use crate::suggest::did_you_mean;
+use crate::{habits, library};
 
 const EXISTS: &str = "exists";
 const IFDEF: &str = "ifdef";
@@ -95,7 +95,7 @@ impl Resolver<'_> {
             }
         }
         let in_namespace = imported().filter(|&(_, function)| function == name).min();
-        let builtins = Builtin::all().flat_map(|builtin| builtin.names().iter().copied());
+        let builtins = Builtin::all().flat_map(|builtin| builtin.names().iter().copied()).chain(library::exports());
         let help = in_namespace
             .map(|(namespace, _)| format!("did you mean `{namespace}::{name}`?"))
             .or_else(|| habits::function(name).map(str::to_owned))

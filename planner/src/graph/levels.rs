@@ -30,7 +30,7 @@ impl Graph {
     /// See [`Op::Search`].
     pub fn search(&mut self, x: &Tensor, table: Matrix, exact: bool) -> Result<Tensor> {
         let inputs = vec![x.node.clone(), self.at_hand(table)];
-        Ok(Tensor { node: self.node(Op::Search { exact }, inputs)?, transposed: x.transposed })
+        Ok(Tensor { node: self.node(Op::Search { exact }, inputs)?, transposed: x.transposed, names: None })
     }
 
     /// See [`Op::Numbers`].

@@ -4,12 +4,14 @@ mod density;
 mod divide;
 mod levels;
 pub(crate) mod lineage;
+mod names;
 mod node;
 mod ordered;
 mod random;
 mod rearrange;
 mod rewrite;
 mod selection;
+mod strata;
 mod tensor;
 mod withhold;
 mod written;
@@ -25,6 +27,7 @@ use fedra_common::{Error, ErrorKind, Matrix, Result, Shape, pipeline};
 use fedra_dml::Span;
 
 use self::lineage::{Known, Lineage};
+pub use self::names::Names;
 pub use self::node::{Failure, Kind, Node, Recipe, Task};
 use self::node::{Origin, RANGE_BITS, RemoteCopy, Unneeded};
 pub use self::ordered::Filter;
@@ -43,6 +46,8 @@ pub struct Graph {
     pub sites: Vec<SiteProfile>,
     /// Where in the script the next nodes come from.
     pub span: Span,
+    /// While a library function runs, the script's call to it.
+    pub library_call: Option<Span>,
     pub unneeded: Unneeded,
     /// How often each rewrite has fired.
     pub rewrites: BTreeMap<Rewrite, u64>,
@@ -61,6 +66,7 @@ impl Default for Graph {
         Self {
             sites: vec![here],
             span: Span::default(),
+            library_call: None,
             unneeded: Unneeded::default(),
             rewrites: BTreeMap::new(),
             next_serial: 1,
@@ -72,6 +78,11 @@ impl Default for Graph {
 }
 
 impl Graph {
+    /// The line to show for what is traced now.
+    pub fn place(&self) -> Span {
+        self.library_call.unwrap_or(self.span)
+    }
+
     /// Above the serial number of every node so far.
     pub fn now(&self) -> u64 {
         self.next_serial
@@ -126,7 +137,8 @@ impl Graph {
             shape,
             density,
             map: None,
-            span: self.span,
+            span: self.place(),
+            expression: self.span,
             kept_by: None,
             origin: Origin::Other,
             mirrored: Cell::new(false),

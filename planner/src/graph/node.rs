@@ -28,6 +28,8 @@ pub struct Node {
     /// None for a value that is in one piece.
     pub map: Option<FederationMap>,
     pub span: Span,
+    /// What traced it. That differs from `span` only inside the library.
+    pub(super) expression: Span,
     /// A site that will not let this value go.
     pub kept_by: Option<SiteId>,
     pub(super) origin: Origin,

@@ -6,7 +6,7 @@ use fedra_common::op::{Axis, Binary, Op, Over, Reduction, Scan};
 use fedra_common::{Result, Shape};
 
 use super::divide::share;
-use super::{Graph, Node, Tensor};
+use super::{Graph, Names, Node, Tensor};
 use crate::FederationMap;
 
 /// A filter that waits to learn how much it keeps, since a node's shape must be known when it is made.
@@ -15,6 +15,7 @@ pub struct Filter {
     mask: Rc<Node>,
     axis: Axis,
     transposed: bool,
+    names: Option<Names>,
     /// One cell each: what each range keeps, or else the whole.
     pub counts: Vec<Rc<Node>>,
 }
@@ -89,6 +90,7 @@ impl Graph {
     /// The rows or columns of `x` at which `mask`, a column or row of zeros and ones, is one.
     pub fn filter(&mut self, x: &Tensor, axis: Axis, mask: &Tensor) -> Result<Filter> {
         Op::Filter { axis, kept: 0 }.shape(&[x.shape(), mask.shape()])?;
+        let names = if axis == Axis::Rows { x.names.clone() } else { x.names_kept(mask) };
         let (transposed, axis) = (x.transposed, if x.transposed { axis.other() } else { axis });
         let mask = self.oriented(mask, transposed)?;
         let (mut x, mut mask) = (self.as_drawn(&x.node)?, self.as_drawn(&mask)?);
@@ -101,12 +103,12 @@ impl Graph {
             let part = self.slice(&mask.clone().into(), Axis::Rows, rows)?;
             Ok(self.reduce(Reduction::Sum, Over::All, &[part])?.node)
         });
-        Ok(Filter { counts: counts.collect::<Result<_>>()?, x, mask, axis, transposed })
+        Ok(Filter { counts: counts.collect::<Result<_>>()?, x, mask, axis, transposed, names })
     }
 
     /// `kept` holds the values of the filter's counts.
     pub fn filtered(&mut self, filter: Filter, kept: &[usize]) -> Result<Tensor> {
-        let Filter { x, mask, axis, transposed, .. } = filter;
+        let Filter { x, mask, axis, transposed, names, .. } = filter;
         let op = Op::Filter { axis, kept: kept.iter().fold(0, |total, &count| count.saturating_add(total)) };
         let shape = op.shape(&[x.shape, mask.shape])?;
         let node = match x.map.clone().filter(|_| axis == Axis::Rows) {
@@ -119,6 +121,6 @@ impl Graph {
             }
             None => self.node(op, vec![x, mask])?,
         };
-        Ok(Tensor { node, transposed })
+        Ok(Tensor { node, transposed, names })
     }
 }

@@ -89,7 +89,7 @@ impl Graph {
     /// `(A + B) + C` is one op, unless something else needs `A + B`, or that is smaller than the result or is made at
     /// the coordinator for the sites. The order of the additions stays.
     pub(super) fn fold_nary(&mut self, function: Binary, mut inputs: Vec<Tensor>) -> Vec<Tensor> {
-        let Tensor { node: first, transposed } = &inputs[0];
+        let Tensor { node: first, transposed, names } = &inputs[0];
         let outgrows = |other: &Tensor| {
             other.node.shape.cells() > first.shape.cells() || (other.node.map.is_some() && first.map.is_none())
         };
@@ -100,7 +100,11 @@ impl Graph {
             .recipe()
             .filter(|inner| foldable && inner.op == Op::Zip(function) && inner.inputs.len() < MAX_FOLDED_INPUTS);
         let inner = inner.map(|inner| {
-            inner.inputs.iter().map(|node| Tensor { node: node.clone(), transposed: *transposed }).collect::<Vec<_>>()
+            inner
+                .inputs
+                .iter()
+                .map(|node| Tensor { node: node.clone(), transposed: *transposed, names: names.clone() })
+                .collect::<Vec<_>>()
         });
         if let Some(inner) = inner {
             self.fired(Rewrite::NaryFold);

@@ -9,17 +9,18 @@ use std::rc::Rc;
 use fedra_common::op::{Axis, Binary, Generator, Number, Op, Over, Reduction, Unary};
 use fedra_common::{Matrix, Result, Shape, kernel};
 
-use super::{Graph, Node};
+use super::{Graph, Names, Node, names};
 
 #[derive(Clone)]
 pub struct Tensor {
     pub(super) node: Rc<Node>,
     pub(super) transposed: bool,
+    pub(super) names: Option<Names>,
 }
 
 impl From<Rc<Node>> for Tensor {
     fn from(node: Rc<Node>) -> Self {
-        Self { node, transposed: false }
+        Self { node, transposed: false, names: None }
     }
 }
 
@@ -29,7 +30,7 @@ impl Tensor {
     }
 
     pub fn t(&self) -> Self {
-        Self { node: self.node.clone(), transposed: !self.transposed }
+        Self { node: self.node.clone(), transposed: !self.transposed, names: None }
     }
 
     /// Whether its cells are stored as those of its transpose.
@@ -81,7 +82,7 @@ impl Graph {
 
     /// The node that will hold a tensor's cells at the coordinator, with the cells if they are there already.
     pub fn local(&mut self, tensor: &Tensor) -> Result<(Rc<Node>, Option<Matrix>)> {
-        let gathered = Tensor { node: self.gather(&tensor.node)?, ..*tensor };
+        let gathered = Tensor { node: self.gather(&tensor.node)?, ..tensor.clone() };
         let node = self.oriented(&gathered, false)?;
         let cells = self.settle(&node)?;
         Ok((node, cells))
@@ -94,13 +95,14 @@ impl Graph {
 
     /// An op that needs its inputs the way the script sees them.
     pub fn apply(&mut self, op: Op, inputs: &[Tensor]) -> Result<Tensor> {
-        self.apply_oriented(op, inputs, false)
+        let result = self.apply_oriented(op.clone(), inputs, false)?;
+        Ok(Tensor { names: names::after(&op, inputs, result.shape()), ..result })
     }
 
     fn apply_oriented(&mut self, op: Op, inputs: &[Tensor], transposed: bool) -> Result<Tensor> {
         let inputs = inputs.iter().map(|input| self.oriented(input, transposed)).collect::<Result<_>>()?;
         let since = self.now();
-        Ok(Tensor { node: self.node(op, inputs)?, transposed }.written_since(since))
+        Ok(Tensor { node: self.node(op, inputs)?, transposed, names: None }.written_since(since))
     }
 
     /// `op` on the inputs, or else `mirrored` on their transposes, which gives the transpose of that.
@@ -109,8 +111,8 @@ impl Graph {
             return self.apply(op, inputs);
         }
         // An error should give the shapes that the script sees.
-        op.shape(&inputs.iter().map(Tensor::shape).collect::<Vec<_>>())?;
-        self.apply_oriented(mirrored, inputs, true)
+        let shape = op.shape(&inputs.iter().map(Tensor::shape).collect::<Vec<_>>())?;
+        Ok(Tensor { names: names::after(&op, inputs, shape), ..self.apply_oriented(mirrored, inputs, true)? })
     }
 
     pub fn map(&mut self, function: Unary, x: &Tensor) -> Result<Tensor> {
@@ -152,7 +154,7 @@ impl Graph {
     pub fn reshape(&mut self, x: &Tensor, shape: Shape) -> Result<Tensor> {
         // A row and a column have their cells in the same order.
         let is_vector = x.shape().rows == 1 || x.shape().cols == 1;
-        let x = Tensor { transposed: x.transposed && !is_vector, ..x.clone() };
+        let x = Tensor { transposed: x.transposed && !is_vector, names: None, ..x.clone() };
         match x.shape() {
             same if same == shape => Ok(x),
             flipped if is_vector && flipped == shape.transposed() => Ok(x.t()),
@@ -165,20 +167,21 @@ impl Graph {
         let op = Op::Assign { row, col };
         op.shape(&[target.shape(), block.shape()])?;
         if block.shape() == target.shape() {
-            return Ok(block.clone());
+            return Ok(Tensor { names: target.names, ..block.clone() });
         }
         target.node = self.as_drawn(&target.node)?;
         if target.transposed && target.node.map.is_none() {
+            let names = target.names.take();
             target.transposed = false;
-            return Ok(self.assign(target, col, row, &block.t())?.t());
+            return Ok(Tensor { names, ..self.assign(target, col, row, &block.t())?.t() });
         }
         if target.node.map.is_none()
             && self.as_drawn(&block.node)?.map.is_none()
             && let (_, Some(block)) = self.local(block)?
             && let Some(cells) = self.settle(&target.node)?
         {
-            drop(target);
-            return Ok(self.constant(kernel::assign(cells, row, col, &block)?));
+            drop(target.node);
+            return Ok(Tensor { names: target.names, ..self.constant(kernel::assign(cells, row, col, &block)?) });
         }
         self.apply_either(op, Op::Assign { row: col, col: row }, &[target, block.clone()])
     }

@@ -26,15 +26,19 @@ impl Graph {
             let Some(recipe) = node.recipe().filter(|_| reached.contains(&node.serial)) else { continue };
             let is_arithmetic = recipe.kind == Kind::Whole && passes_nan_on(&recipe.op);
             reached.extend(
-                recipe.inputs.iter().filter(|input| is_arithmetic || input.span == node.span).map(|input| input.serial),
+                recipe
+                    .inputs
+                    .iter()
+                    .filter(|input| is_arithmetic || input.expression == node.expression)
+                    .map(|input| input.serial),
             );
         }
 
-        let (mut twins, call) = (HashMap::<u64, Rc<Node>>::new(), self.span);
+        let (mut twins, call) = (HashMap::<u64, Rc<Node>>::new(), (self.span, self.library_call));
         for node in pending.iter().filter(|node| reached.contains(&node.serial) && node.symbolic().is_none()) {
             let Some(recipe) = node.recipe().map(|recipe| recipe.clone()) else { continue };
             let inputs = recipe.inputs.iter().map(|input| twins.get(&input.serial).unwrap_or(input).clone()).collect();
-            self.span = node.span;
+            (self.span, self.library_call) = (node.expression, Some(node.span));
             let twin = self.trace(
                 Recipe { inputs, withholds: recipe.kind == Kind::Merge, ..recipe },
                 node.shape,
@@ -42,7 +46,7 @@ impl Graph {
             );
             twins.insert(node.serial, twin?);
         }
-        self.span = call;
-        Ok(Tensor { node: twins.remove(&x.node.serial).unwrap_or_else(|| x.node.clone()), ..*x })
+        (self.span, self.library_call) = call;
+        Ok(Tensor { node: twins.remove(&x.node.serial).unwrap_or_else(|| x.node.clone()), ..x.clone() })
     }
 }

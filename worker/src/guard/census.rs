@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use fedra_common::kernel::survival;
 use fedra_common::op::{Axis, Binary, Form, Op, Over, Reduction, Scan};
 use fedra_common::pipeline::{Watcher, apply};
 use fedra_common::{Error, ErrorKind, Matrix, Result, Shape, levels};
@@ -59,6 +60,10 @@ impl Census {
                 return Ok(vec![Terms::Pairs(left, Some(apply(&Op::OneHot { cols: shape.cols }, &[b, &ones])?))]);
             }
             (Op::Distinct, &[x]) => return Ok(vec![Terms::Pairs(levels::holders(&upright(x)?)?, None)]),
+            (Op::PartialLikelihood(_), &[rows]) => {
+                let [events, cells] = survival::contributions(rows)?;
+                return Ok(vec![Terms::Any(events), Terms::Pairs(cells.clone(), Some(cells))]);
+            }
             (Op::Histogram { .. }, &[x, weights, ..]) => (vec![both(x, weights)?, weights.clone()], false),
             (Op::Scan(scan, _), &[x, ..]) => {
                 (vec![neutral_of_scan(*scan).map_or(Ok(x.clone()), |neutral| effective(x, neutral))?], false)

@@ -1,0 +1,54 @@
+//! The library that is written in DML and embedded in the binary. A file is parsed only for a script that calls one
+//! of its exports. Its other functions are private: only library files can `source` it.
+
+pub(crate) struct File {
+    pub name: &'static str,
+    pub text: &'static str,
+    exports: &'static str,
+}
+
+macro_rules! files {
+    ($($name:literal $exports:literal)*) => {
+        pub(crate) const FILES: &[File] =
+            &[$(File { name: $name, text: include_str!(concat!("../library/", $name)), exports: $exports }),*];
+    };
+}
+
+files! {
+    "linear.dml" "lm lmDS lmCG lmPredict"
+    "glm.dml" "glm glmPredict"
+    "multinomial.dml" "multiLogReg multiLogRegPredict"
+    "svm.dml" "l2svm l2svmPredict msvm msvmPredict"
+    "lasso.dml" "lasso"
+    "bayes.dml" "naiveBayes naiveBayesPredict"
+    "kmeans.dml" "kmeans kmeansPredict"
+    "factors.dml" "pca pnmf alsCG"
+    "scale.dml" "scale scaleApply normalize normalizeApply cor toOneHot"
+    "impute.dml" "imputeByMean imputeByMeanApply imputeByMedian imputeByMedianApply imputeByMode imputeByModeApply"
+    "outliers.dml" "winsorize winsorizeApply outlierBySd outlierBySdApply outlierByIQR outlierByIQRApply"
+    "validate.dml" "split cvlm"
+    "cross_validate.dml" "crossValidate"
+    "score.dml" "confusionMatrix auc aucBinned"
+    "describe.dml" "describe univar dropIncomplete"
+    "regression.dml" "regression"
+    "compare.dml" "tTest chiSquaredTest"
+    "survival.dml" "kaplanMeier logRankTest coxBySite"
+    "private/check.dml" ""
+    "private/columns.dml" ""
+    "private/design.dml" ""
+    "private/family.dml" ""
+    "private/holdout.dml" ""
+    "private/inference.dml" ""
+    "private/newton.dml" ""
+}
+
+impl File {
+    pub fn exports(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.exports.split_whitespace()
+    }
+}
+
+/// The functions that any script can call.
+pub fn exports() -> impl Iterator<Item = &'static str> {
+    FILES.iter().flat_map(File::exports)
+}

@@ -1,0 +1,67 @@
+//! Ops whose meaning depends on which site holds a row.
+
+use fedra_common::op::{Axis, Binary, Op};
+use fedra_common::{Result, ensure};
+
+use super::divide::share;
+use super::{Graph, Tensor};
+use crate::{HERE, SiteId};
+
+/// The site of each range of rows, with those rows. A matrix in one piece is the coordinator's.
+fn ranges_of(x: &Tensor) -> Result<Vec<(SiteId, std::ops::Range<usize>)>> {
+    let is_cut_across = x.split() == Some(Axis::Cols) && x.node.range_count() > 1;
+    ensure!(!is_cut_across, "the matrix is split by columns, so its rows belong to no one site");
+    Ok(match &x.node.map {
+        Some(map) if !x.transposed => map.spans().collect(),
+        _ => vec![(x.node.home(0), 0..x.shape().rows)],
+    })
+}
+
+/// In the order of their first rows.
+fn sites_of(ranges: &[(SiteId, std::ops::Range<usize>)]) -> Vec<SiteId> {
+    let mut sites = Vec::new();
+    for (site, _) in ranges {
+        if !sites.contains(site) {
+            sites.push(*site);
+        }
+    }
+    sites
+}
+
+impl Graph {
+    /// A column for each site, named after it, with 1 in that site's rows.
+    pub fn site_indicator(&mut self, x: &Tensor) -> Result<Tensor> {
+        ensure!(x.shape().cols > 0, "the matrix has no columns");
+        let ranges = ranges_of(x)?;
+        let sites = sites_of(&ranges);
+        // Ones that are made from a column of the data lie along its rows, wherever those are.
+        let column = self.slice(x, Axis::Cols, 0..1)?;
+        let ones = self.zip(Binary::Matches, vec![column.clone(), column])?;
+        let labels = ranges.into_iter().map(|(site, rows)| {
+            let label = sites.iter().take_while(|&&other| other != site).count() + 1;
+            let factors = vec![self.slice(&ones, Axis::Rows, rows)?, self.scalar(label as f64)?];
+            self.zip(Binary::Multiply, factors)
+        });
+        let labels = labels.collect::<Result<Vec<_>>>()?;
+        let labels = self.bind(Axis::Rows, &labels)?;
+        let name = |&site: &SiteId| if site == HERE { "local".into() } else { self.sites[site].name.clone() };
+        let names: Vec<String> = sites.iter().map(name).collect();
+        self.one_hot(labels, None, sites.len())?.named(&names)
+    }
+
+    /// The same rows in one range for each site, for an op that takes a range whole and minds no order.
+    pub fn grouped_by_site(&mut self, x: &Tensor) -> Result<Tensor> {
+        let ranges = ranges_of(x)?;
+        let sites = sites_of(&ranges);
+        if sites.len() == ranges.len() {
+            return Ok(x.clone());
+        }
+        let op = Op::Bind(Axis::Rows);
+        let shares = sites.into_iter().map(|site| {
+            let own = || ranges.iter().enumerate().filter(move |(_, (holder, _))| *holder == site);
+            let inputs: Vec<_> = own().map(|(range, _)| (0, range)).collect();
+            share(site, own().map(|(_, (_, rows))| rows.len()).sum(), op.clone(), inputs)
+        });
+        Ok(self.ranges(op.clone(), shares.collect(), vec![x.node.clone()], x.shape())?.into())
+    }
+}
