@@ -8,12 +8,6 @@ use serde_json::Value as Json;
 
 use crate::support::{Ran, Scratch, Worker, difference, repository};
 
-/// The cases that start with one of these need built-ins that do not exist yet.
-const NOT_YET: &[&str] = &[
-    // The library.
-    "library/",
-];
-
 macro_rules! groups {
     ($($group:ident)*) => {
         $(#[test]
@@ -37,8 +31,7 @@ const CUTS: [f64; 4] = [0.0, 0.2, 0.7, 1.0];
 fn run_group(group: &str) {
     let scripts =
         sorted_entries(&format!("cases/{group}")).into_iter().filter(|path| path.extension().unwrap() == "dml");
-    let mut cases: Vec<Case> = scripts.map(|path| Case::load(group, path)).collect();
-    cases.retain(|case| !NOT_YET.iter().any(|prefix| case.name.starts_with(prefix)));
+    let cases: Vec<Case> = scripts.map(|path| Case::load(group, path)).collect();
 
     let mut failures = Vec::new();
     for layout in ["local", "rows", "cols", "guarded"] {

@@ -13,11 +13,12 @@ fn the_logistic_model_is_that_of_the_pooled_file() {
     let read = |name: &str| format!("read({:?})", repository().join("tests/conformance/data").join(name));
     let script = fs::read_to_string(repository().join(arguments[1])).unwrap();
     let pooled = script
-        .replace(r#"federated("tumours", columns=features)"#, &read("cancer_x.csv"))
+        .replace(r#"federated("tumours", columns=features)"#, &format!("setNames({}, features)", read("cancer_x.csv")))
         .replace(r#"federated("tumours", columns=list("malignant"))"#, &read("cancer_y.csv"));
     let scratch = Scratch::new();
     assert_eq!(federated.printed(), scratch.run(&pooled, &[]).printed());
-    assert!(federated.stdout.ends_with("accuracy on these tumours: 94.6%\n"));
+    assert!(federated.stdout.contains("estimate  std.error"));
+    assert!(federated.stdout.ends_with("accuracy on these tumours: 94.2%\n"));
 
     let all_digits = "print(toString(beta, decimal=15))";
     let sites = repository().join(arguments[3]);

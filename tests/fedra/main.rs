@@ -6,6 +6,7 @@ mod effects;
 mod example;
 mod failures;
 mod functions;
+mod library;
 mod planner;
 mod repeatable;
 mod scripts;

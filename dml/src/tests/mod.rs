@@ -1,6 +1,7 @@
 //! Each file tests one layer through one `check` function.
 
 mod files;
+mod library;
 mod limits;
 mod liveness;
 mod names;
