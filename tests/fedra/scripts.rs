@@ -15,6 +15,13 @@ fn an_entry_read_from_a_list_can_be_assigned_back() {
     assert_eq!(Scratch::new().run(script, &[]).printed(), "[3, [4, 5], 3]\n");
 }
 
+#[test]
+fn an_infinite_value_counts_in_the_interquartile_mean_only_between_the_quartiles() {
+    let mean_of = |cells: &str| format!("print(interQuartileMean(matrix(\"{cells}\", 4, 1)))\n");
+    let script = ["-Inf 1 3 Inf", "1 2 Inf Inf", "-Inf -Inf 1 2"].map(mean_of).concat();
+    assert_eq!(Scratch::new().run(&script, &[]).printed(), "2.0\nInfinity\n-Infinity\n");
+}
+
 /// The budget holds the 8 MB matrix once and not twice, so a loop that copied it would fail.
 #[test]
 fn loops_change_a_large_matrix_in_place() {

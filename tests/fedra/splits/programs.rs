@@ -123,7 +123,8 @@ impl Author {
 #[test]
 fn random_programs_print_the_pooled_answer() {
     let mut sites = Sites::start();
-    for seed in seeds() {
+    // A program is cheap, so there are three for each trial of a table.
+    for seed in 3 * seeds().start..3 * seeds().end {
         let mut author = Author(ChaCha8Rng::seed_from_u64(seed));
         let body = author.statements(20, false) + &VARIABLES.map(|(name, _)| format!("print({name})\n")).concat();
 
