@@ -32,6 +32,10 @@ pub enum Command {
     Worker(WorkerArguments),
     /// Summarise and verify a site's audit log
     Audit(crate::audit::Arguments),
+    /// Make a federation's authority, and issue, renew and revoke its members' certificates
+    Pki(crate::pki::PkiArguments),
+    /// Check every site of a federation, and show its data sets, columns and policy
+    Sites(crate::sites::SitesArguments),
 }
 
 #[derive(Args)]

@@ -2,9 +2,11 @@
 
 mod audit;
 mod cli;
+mod pki;
 mod run;
 mod serve;
 mod simulate;
+mod sites;
 mod spelling;
 
 use std::io::Write;
@@ -24,6 +26,8 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(arguments),
         Command::Check { script } => run::check(&script),
         Command::Audit(arguments) => audit::review(&arguments).map_err(Failed::from),
+        Command::Pki(arguments) => pki::pki(arguments).map_err(Failed::from),
+        Command::Sites(arguments) => sites::sites(arguments).map_err(Failed::from),
         Command::Worker(arguments) => serve::serve(arguments).map_err(Failed::from),
     };
     let Err(Failed { kind, report }) = outcome else { return ExitCode::SUCCESS };

@@ -13,4 +13,4 @@ mod value;
 pub use engine::Stats;
 pub use fedra_planner::plan::Strategy;
 pub use job::{Failed, Job};
-pub use sites::{Federation, Member, Security};
+pub use sites::{Federation, Member, Security, Survey};

@@ -2,24 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::path::Path;
 
 use fedra_common::{Error, Result};
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose, PublicKeyData, SerialNumber,
+    BasicConstraints, CertificateParams, CertificateRevocationListParams, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose, IsCa, Issuer, KeyIdMethod, KeyPair, KeyUsagePurpose, PublicKeyData, RevokedCertParams,
+    SerialNumber,
 };
 use time::{Duration, OffsetDateTime};
 use tokio_rustls::rustls::pki_types::CertificateDer;
 
 use crate::credentials::Loaded;
-use crate::{Credentials, Role, usage};
+use crate::{Certificate, Credentials, Role, pem, usage};
 
 /// Certificates start this long before they are made, since clocks differ.
 const CLOCK_SKEW: Duration = Duration::hours(1);
 
 pub struct Authority {
     pub(crate) issuer: Issuer<'static, KeyPair>,
-    pub(crate) certificate: CertificateDer<'static>,
+    certificate: CertificateDer<'static>,
 }
 
 /// What a member's certificate is to say.
@@ -49,6 +51,31 @@ impl Authority {
         Ok((Self { issuer: Issuer::new(params, key), certificate: certificate.der().clone() }, certificate))
     }
 
+    pub fn read(certificate: &Path, key: &Path) -> Result<Self> {
+        let unusable = |cause| usage(format!("{} cannot sign: {cause}", key.display()));
+        let (certificate, key) = (pem::certificates(certificate)?.remove(0), pem::key(key)?);
+        let key = KeyPair::try_from(&key).map_err(|cause| unusable(cause.to_string()))?;
+        if Certificate::parse(&certificate)?.public_key != key.subject_public_key_info() {
+            return Err(unusable("it is not the key of the authority's certificate".into()));
+        }
+        let issuer = Issuer::from_ca_cert_der(&certificate, key).map_err(|cause| unusable(cause.to_string()))?;
+        Ok(Self { issuer, certificate })
+    }
+
+    /// In PEM. It holds until a later one replaces it, so that nobody has to renew it.
+    pub(crate) fn revocation_list(&self, revoked_certs: Vec<RevokedCertParams>) -> Result<String> {
+        let list = CertificateRevocationListParams {
+            this_update: OffsetDateTime::now_utc(),
+            next_update: Certificate::parse(&self.certificate)?.expires,
+            // Nothing ever leaves the list.
+            crl_number: (revoked_certs.len() as u64 + 1).into(),
+            issuing_distribution_point: None,
+            revoked_certs,
+            key_identifier_method: KeyIdMethod::Sha256,
+        };
+        list.signed_by(&self.issuer).and_then(|list| list.pem()).map_err(unmade)
+    }
+
     pub fn certify(&self, grant: &Grant, key: &impl PublicKeyData) -> Result<rcgen::Certificate> {
         let mut params = params(&grant.name, grant.valid.clone());
         params.distinguished_name.push(DnType::OrganizationalUnitName, grant.role.unit());
@@ -74,17 +101,22 @@ pub fn new_key() -> Result<KeyPair> {
     KeyPair::generate().map_err(unmade)
 }
 
-pub(crate) fn params(name: &str, valid: Range<OffsetDateTime>) -> CertificateParams {
+pub(crate) fn named(name: &str) -> CertificateParams {
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
+    params
+}
+
+fn params(name: &str, valid: Range<OffsetDateTime>) -> CertificateParams {
+    let mut params = named(name);
     (params.not_before, params.not_after) = (valid.start, valid.end);
     // The default depends on the key alone, which a renewed certificate shares with the old one.
     params.serial_number = Some(SerialNumber::from_slice(&rand::random_range(1u128 << 126..1 << 127).to_be_bytes()));
     params
 }
 
-pub(crate) fn from_now(days: u16) -> Range<OffsetDateTime> {
+fn from_now(days: u16) -> Range<OffsetDateTime> {
     let now = OffsetDateTime::now_utc();
     now - CLOCK_SKEW..now + Duration::days(days.into())
 }

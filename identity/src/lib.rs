@@ -4,6 +4,7 @@
 //! [`Expected`], and gets a [`Connection`] with the verified [`Peer`] or an error with the cause and the remedy.
 
 mod authority;
+mod bundle;
 mod certificate;
 mod connection;
 mod credentials;
@@ -11,16 +12,19 @@ mod explain;
 mod handshake;
 mod listen;
 mod pem;
+mod registry;
 mod verify;
 
 use fedra_common::{Error, ErrorKind};
 
 pub use authority::{Authority, Grant, new_key};
+pub use bundle::Bundle;
 pub use certificate::{Certificate, Peer, Role, date};
 pub use connection::{Connection, Fault};
 pub use credentials::{Credentials, Files};
 pub use handshake::{accept, dial};
 pub use listen::incoming;
+pub use registry::{Issued, Key, Registry};
 pub use verify::{Expected, Named};
 
 /// A wrong call or configuration.

@@ -22,7 +22,6 @@ pub fn key(path: &Path) -> Result<PrivateKeyDer<'static>> {
     Ok(blocks(path, "private key", "pkey")?.remove(0))
 }
 
-#[allow(dead_code)]
 pub fn request(path: &Path) -> Result<CertificateSigningRequestDer<'static>> {
     Ok(blocks(path, "signing request", "req")?.remove(0))
 }

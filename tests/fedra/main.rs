@@ -6,6 +6,7 @@ mod effects;
 mod example;
 mod failures;
 mod functions;
+mod identity;
 mod library;
 mod planner;
 mod repeatable;

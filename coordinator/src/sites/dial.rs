@@ -2,7 +2,7 @@
 
 use std::io;
 
-use fedra_common::{Error, ErrorKind, Result};
+use fedra_common::{Error, Result};
 use fedra_identity::{Expected, Fault, Named, Peer, Role};
 use fedra_proto as proto;
 use hyper_util::rt::TokioIo;
@@ -25,11 +25,7 @@ pub async fn dial(member: &Member, security: &Security) -> Result<Dialled> {
         .zip(Endpoint::from_shared(format!("http://{address}")).ok())
         .ok_or_else(|| Error::invalid("this is neither HOST:PORT nor the name of a site in the federation"))?;
     let credentials = match security {
-        Security::Unset => {
-            let help = "name them under [tls] in a `--federation` file, or for a trial in plain text add `--insecure`";
-            let error = Error::new(ErrorKind::Usage, "this run has no certificates, so it connects to nothing");
-            return Err(error.with_help(help));
-        }
+        Security::Unset => return Err(Security::unset()),
         Security::PlainText => None,
         Security::Tls(credentials) => Some(credentials),
     };

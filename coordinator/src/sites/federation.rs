@@ -35,6 +35,13 @@ pub enum Security {
     Tls(Credentials),
 }
 
+impl Security {
+    pub fn unset() -> Error {
+        usage("this run has no certificates, so it connects to nothing")
+            .with_help("name them under [tls] in a `--federation` file, or for a trial in plain text add `--insecure`")
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {

@@ -21,7 +21,6 @@ const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
 pub struct Link {
     pub welcome: Welcome,
     /// None in plain text.
-    #[allow(dead_code)]
     pub peer: Option<Peer>,
     /// How long the greeting took: a first measure of the round trip.
     pub greeting: Duration,
@@ -83,7 +82,9 @@ impl Link {
         let mut arriving: Option<wire::Arriving<Reply>> = None;
         let reply = loop {
             let message = self.inbox.message().await.map_err(|status| {
-                self.fault.get().cloned().unwrap_or_else(|| from_status(status)).within("the connection was lost")
+                let help = "`fedra sites` shows whether the site is up, and whether it still trusts this end";
+                let cause = self.fault.get().cloned().unwrap_or_else(|| from_status(status).with_help(help));
+                cause.within("the connection was lost")
             })?;
             let message = message.ok_or_else(|| unavailable("it closed the connection"))?;
             bytes_received += message.encoded_len();

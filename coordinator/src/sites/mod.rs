@@ -5,6 +5,7 @@ mod federation;
 mod link;
 mod measure;
 mod reactor;
+mod survey;
 
 use std::collections::BTreeMap;
 
@@ -20,6 +21,7 @@ use self::link::Link;
 pub use self::link::{Exchange, breach};
 use self::measure::Gauge;
 use self::reactor::Reactor;
+pub use self::survey::Survey;
 
 pub struct Sites<'a> {
     pub federation: &'a Federation,

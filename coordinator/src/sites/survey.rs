@@ -1,0 +1,72 @@
+//! Asks every site of a federation what it is and what it has. No value leaves a site.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fedra_common::udf::{Open, Opened, Request, Source};
+use fedra_common::{Error, ErrorKind, Result};
+use fedra_identity::Peer;
+use fedra_proto::{Hello, PROTOCOL_VERSION};
+use futures_util::future::join_all;
+
+use super::link::{Link, breach, unavailable};
+use super::reactor::Reactor;
+use super::{Federation, Member};
+
+/// The shortest of this many round trips counts.
+const ROUND_TRIPS: usize = 3;
+
+const MAX_DATA_SETS: usize = 10_000;
+
+pub struct Survey {
+    pub round_trip: Duration,
+    pub version: String,
+    /// None in plain text.
+    pub peer: Option<Peer>,
+    pub data_sets: BTreeMap<String, Result<Opened>>,
+}
+
+impl Federation {
+    /// All sites at once, by name. One that fails does not hold up the others.
+    pub fn survey(&self) -> Result<BTreeMap<&str, Result<Survey>>> {
+        let surveys = Reactor::start()?.block_on(join_all(self.members.values().map(|member| self.visit(member))));
+        Ok(self.members.keys().map(String::as_str).zip(surveys).collect())
+    }
+
+    async fn visit(&self, member: &Member) -> Result<Survey> {
+        let (job, analyst) =
+            (format!("sites-{:08x}", rand::random::<u32>()), std::env::var("USER").unwrap_or_default());
+        let hello = Hello { protocol_version: PROTOCOL_VERSION, job, analyst, ..Hello::default() };
+        let mut link = Link::connect(member, &self.security, hello).await?;
+        let mut round_trip = link.greeting;
+        for _ in 0..ROUND_TRIPS {
+            round_trip = round_trip.min(link.exchange(Request::default()).await?.elapsed);
+        }
+        let (names, mut data_sets) = (std::mem::take(&mut link.welcome.data_sets), BTreeMap::new());
+        if names.len() > MAX_DATA_SETS {
+            return Err(unavailable(format!("it has more than the {MAX_DATA_SETS} data sets that can be listed")));
+        }
+        for name in names {
+            let opened = match open(&mut link, &name, false).await? {
+                // A frame takes three times the memory, so it is only for a file with text in it.
+                Err(error) if error.kind == ErrorKind::Invalid => open(&mut link, &name, true).await?,
+                opened => opened,
+            };
+            data_sets.insert(name, opened);
+        }
+        let (version, peer) = (link.welcome.software_version.clone(), link.peer.clone());
+        link.close().await;
+        Ok(Survey { round_trip, version, peer, data_sets })
+    }
+}
+
+/// Frees what was opened before. The outer error ends the session, and the inner one concerns this data set alone.
+async fn open(link: &mut Link, name: &str, as_frame: bool) -> Result<Result<Opened>> {
+    let source = Source::DataSet { name: name.into(), columns: Vec::new() };
+    let opens = vec![Open { id: 1, source, texts: as_frame.then_some([2, 3]) }];
+    let exchange = link.exchange(Request { free: vec![1, 2, 3], opens, ..Request::default() }).await?;
+    Ok(exchange.reply.and_then(|reply| match reply.faults.into_iter().next() {
+        Some((_, fault)) => Err(fault),
+        None => reply.opened.into_iter().next().ok_or_else(|| breach(Error::invalid("a file was not opened"))),
+    }))
+}

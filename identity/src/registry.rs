@@ -1,0 +1,217 @@
+//! An authority's folder. It has no format of its own: the certificates issued and the revocation list are the record.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use fedra_common::format::read_text;
+use fedra_common::{Error, Result};
+use rcgen::{PublicKeyData, RevokedCertParams, SerialNumber, SubjectPublicKeyInfo};
+use time::OffsetDateTime;
+use tokio_rustls::rustls::pki_types::ServerName;
+use x509_parser::prelude::{FromDer, X509CertificationRequest};
+
+use crate::authority::unmade;
+use crate::bundle::{AUTHORITY, CERTIFICATE, KEY, REVOKED, check_name};
+use crate::{Authority, Bundle, Certificate, Grant, date, new_key, pem, usage};
+
+const AUTHORITY_KEY: &str = "authority-key.pem";
+const ISSUED: &str = "issued";
+
+pub struct Registry {
+    folder: Bundle,
+    authority: Authority,
+    pub certificate: Certificate,
+    /// By name, and then oldest first.
+    pub issued: Vec<Issued>,
+    /// When each serial number was revoked.
+    revoked: BTreeMap<Vec<u8>, OffsetDateTime>,
+    /// Two commands at once could lose a revocation.
+    _lock: File,
+}
+
+pub struct Issued {
+    pub certificate: Certificate,
+    pub revoked: Option<OffsetDateTime>,
+}
+
+/// Where a member's key comes from.
+pub enum Key<'a> {
+    New,
+    /// A signing request. Nothing but its public key is used.
+    Request(&'a Path),
+    /// That of an earlier certificate.
+    Same(&'a Certificate),
+}
+
+impl Registry {
+    pub fn create(folder: &Path, name: &str, days: u16) -> Result<Self> {
+        check_name(name)?;
+        let bundle = Bundle(folder.into());
+        bundle.ensure_lacks(&[AUTHORITY_KEY, AUTHORITY, REVOKED, ISSUED])?;
+        let (authority, certificate) = Authority::new(name, days)?;
+        bundle.create_key(AUTHORITY_KEY, authority.issuer.key())?;
+        bundle.create(AUTHORITY, &certificate.pem())?;
+        bundle.create(REVOKED, &authority.revocation_list(Vec::new())?)?;
+        Self::open(folder)
+    }
+
+    pub fn open(folder: &Path) -> Result<Self> {
+        let (certificate, key) = (folder.join(AUTHORITY), folder.join(AUTHORITY_KEY));
+        let lock = File::open(&key).and_then(|file| file.lock().map(|()| file)).map_err(|cause| {
+            usage(format!("cannot open the authority's key {}: {cause}", key.display()))
+                .with_help("`fedra pki init` makes an authority, and `--authority DIR` names its folder")
+        })?;
+        let list = pem::revocation_lists(&folder.join(REVOKED))?.remove(0);
+        let (_, list) = x509_parser::parse_x509_crl(&list).map_err(|_| usage(format!("{REVOKED} is malformed")))?;
+        let revoked: BTreeMap<_, _> = list
+            .iter_revoked_certificates()
+            .map(|entry| (entry.raw_serial().to_vec(), entry.revocation_date.to_datetime()))
+            .collect();
+        let mut issued = Vec::new();
+        for file in pem_files(&folder.join(ISSUED))? {
+            let certificate = Certificate::read(&file)?.remove(0);
+            issued.push(Issued { revoked: revoked.get(&certificate.serial).copied(), certificate });
+        }
+        issued.sort_by_key(|it| (it.certificate.name.clone(), it.certificate.starts, it.certificate.expires));
+        Ok(Self {
+            folder: Bundle(folder.into()),
+            authority: Authority::read(&certificate, &key)?,
+            certificate: Certificate::read(&certificate)?.remove(0),
+            issued,
+            revoked,
+            _lock: lock,
+        })
+    }
+
+    /// The certificates of this name that are not revoked, oldest first. There is at least one.
+    pub fn held_by(&self, name: &str) -> Result<Vec<&Certificate>> {
+        let held: Vec<_> = self.standing().filter(|certificate| certificate.name == name).collect();
+        if held.is_empty() {
+            return Err(usage(format!("{name:?} has no certificate from this authority that is not revoked"))
+                .with_help("`fedra pki list` shows the members, and `fedra pki issue` adds one"));
+        }
+        Ok(held)
+    }
+
+    fn standing(&self) -> impl Iterator<Item = &Certificate> {
+        self.issued.iter().filter(|it| it.revoked.is_none()).map(|it| &it.certificate)
+    }
+
+    /// Adds a member.
+    pub fn issue(&self, grant: Grant, key: Key, out: &Bundle) -> Result<Certificate> {
+        check_name(&grant.name)?;
+        if let Some(taken) = self.standing().find(|it| it.name.eq_ignore_ascii_case(&grant.name)) {
+            return Err(usage(format!("{:?} has a certificate already", taken.name))
+                .with_help("`fedra pki renew` gives it a new one, and `fedra pki revoke` frees the name"));
+        }
+        self.deliver(grant, key, out, false)
+    }
+
+    /// Replaces the member's certificate in `out`, if it is there. The old one stays valid.
+    pub fn renew(&self, name: &str, days: u16, request: Option<&Path>, out: &Bundle) -> Result<Certificate> {
+        let held = self.held_by(name)?;
+        let (last, path) = (held[held.len() - 1], out.0.join(CERTIFICATE));
+        let present = path.exists().then(|| Certificate::read(&path)).transpose()?.map(|mut all| all.remove(0));
+        // The certificate in the folder belongs to the key beside it, which need not be the latest.
+        let own = present.and_then(|present| held.iter().copied().find(|it| it.serial == present.serial));
+        let role = last.role.ok_or_else(|| usage(format!("the certificate of {name:?} states no role")))?;
+        let grant = Grant { hosts: last.hosts.clone(), ..Grant::new(role, name, days) };
+        match request {
+            Some(request) => self.deliver(grant, Key::Request(request), out, false),
+            None => self.deliver(grant, Key::Same(own.unwrap_or(last)), out, own.is_some()),
+        }
+    }
+
+    fn deliver(&self, mut grant: Grant, key: Key, out: &Bundle, replaces: bool) -> Result<Certificate> {
+        if let Some(host) = grant.hosts.iter().find(|host| ServerName::try_from(host.as_str()).is_err()) {
+            return Err(usage(format!("{host:?} is not a host name or an IP address")));
+        }
+        let expires = self.certificate.expires;
+        if expires < OffsetDateTime::now_utc() {
+            return Err(usage(format!("the authority expired on {}", date(expires)))
+                .with_help("`fedra pki init` makes a new one"));
+        }
+        grant.valid.end = grant.valid.end.min(expires);
+
+        let (public_key, private_key) = match key {
+            Key::New => new_key().map(|key| (key.subject_public_key_info(), Some(key)))?,
+            Key::Request(path) => (self.requested_key(path, &grant.name)?, None),
+            Key::Same(earlier) => (earlier.public_key.clone(), None),
+        };
+        let certificate =
+            self.authority.certify(&grant, &SubjectPublicKeyInfo::from_der(&public_key).map_err(unmade)?)?;
+        let claims = Certificate::parse(certificate.der())?;
+
+        let trusted = read_text(&self.folder.0.join(AUTHORITY))?;
+        let is_ours = read_text(&out.0.join(AUTHORITY)).is_ok_and(|text| text == trusted);
+        let new = [(KEY, private_key.is_some()), (CERTIFICATE, !replaces), (AUTHORITY, !is_ours), (REVOKED, !is_ours)];
+        let new: Vec<&str> = new.into_iter().filter(|(_, is_new)| *is_new).map(|(name, _)| name).collect();
+        // A renewal leaves whom the member trusts as it is.
+        out.ensure_lacks(if replaces { &[] } else { &new })?;
+
+        // The record comes first: a certificate that is not in it could not be revoked.
+        let record = Bundle(self.folder.0.join(ISSUED));
+        record.ensure_lacks(&[])?;
+        record.create(&format!("{}-{}.pem", claims.name, claims.serial()), &certificate.pem())?;
+        private_key.iter().try_for_each(|key| out.create_key(KEY, key))?;
+        out.replace(CERTIFICATE, &certificate.pem())?;
+        if !replaces {
+            out.replace(AUTHORITY, &trusted)?;
+            out.replace(REVOKED, &read_text(&self.revocation_list())?)?;
+        }
+        Ok(claims)
+    }
+
+    fn requested_key(&self, path: &Path, name: &str) -> Result<Vec<u8>> {
+        let refuse = |cause: String| -> Error {
+            usage(format!("{}: {cause}", path.display())).with_help("`fedra pki request` makes a new key and request")
+        };
+        let der = pem::request(path)?;
+        let parsed = X509CertificationRequest::from_der(&der).ok().filter(|(_, it)| it.verify_signature().is_ok());
+        let (_, request) = parsed.ok_or_else(|| refuse("the request is damaged, or its key is too weak".into()))?;
+        let key = request.certification_request_info.subject_pki.raw;
+        let is_own = self.standing().any(|it| it.public_key == key && it.name == name);
+        match self.issued.iter().find(|it| it.certificate.public_key == key).filter(|_| !is_own) {
+            Some(Issued { revoked: Some(_), .. }) => Err(refuse("its key has been revoked".into())),
+            Some(Issued { certificate, .. }) => Err(refuse(format!("its key is that of {:?}", certificate.name))),
+            None => Ok(key.to_vec()),
+        }
+    }
+
+    /// Revokes all of a member's certificates, or the one with this serial number. Returns them.
+    pub fn revoke(&self, name: &str, serial: Option<&str>) -> Result<Vec<&Certificate>> {
+        let mut chosen = self.held_by(name)?;
+        if let Some(serial) = serial {
+            chosen.retain(|it| it.serial().eq_ignore_ascii_case(serial));
+            if chosen.is_empty() {
+                return Err(usage(format!("{name:?} has no certificate {serial:?} that is not revoked"))
+                    .with_help("`fedra pki list` shows the serial numbers"));
+            }
+        }
+        let now = OffsetDateTime::now_utc();
+        let entries = self.revoked.iter().chain(chosen.iter().map(|it| (&it.serial, &now)));
+        let entries = entries.map(|(serial, &revocation_time)| RevokedCertParams {
+            serial_number: SerialNumber::from_slice(serial),
+            revocation_time,
+            reason_code: None,
+            invalidity_date: None,
+        });
+        self.folder.replace(REVOKED, &self.authority.revocation_list(entries.collect())?)?;
+        Ok(chosen)
+    }
+
+    pub fn revocation_list(&self) -> PathBuf {
+        self.folder.0.join(REVOKED)
+    }
+}
+
+/// The folder does not exist until the first certificate is issued.
+fn pem_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    if !folder.exists() {
+        return Ok(Vec::new());
+    }
+    let entries = folder.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let entries = entries.map_err(|cause| usage(format!("cannot read {}: {cause}", folder.display())))?;
+    Ok(entries.iter().map(|entry| entry.path()).filter(|path| path.extension() == Some("pem".as_ref())).collect())
+}

@@ -1,0 +1,171 @@
+//! `fedra pki`.
+
+use std::io::{Write, stdout};
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand, value_parser};
+use fedra_common::Result;
+use fedra_common::table::Table;
+use fedra_identity::{Bundle, Certificate, Grant, Issued, Key, Registry, Role, date};
+use time::OffsetDateTime;
+
+#[derive(Args)]
+pub struct PkiArguments {
+    /// The authority's folder
+    #[arg(long, global = true, value_name = "DIR", default_value = "authority")]
+    authority: PathBuf,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Make a federation's authority
+    Init {
+        /// Of the federation
+        #[arg(default_value = "fedra")]
+        name: String,
+        /// How long the authority lasts
+        #[arg(long, default_value_t = 3650, value_parser = value_parser!(u16).range(1..))]
+        days: u16,
+    },
+    /// Make a key and a certificate for a new member
+    Issue(Admission),
+    /// Make a key and a signing request, on the member's own machine
+    Request(Holder),
+    /// Make a certificate for a new member's signing request, from which only the key is taken
+    Sign {
+        #[command(flatten)]
+        admission: Admission,
+        /// The signing request
+        request: PathBuf,
+    },
+    /// Make a later certificate for a member, with the same role, hosts and key
+    Renew {
+        #[command(flatten)]
+        holder: Holder,
+        #[command(flatten)]
+        term: Term,
+        /// Certify the new key of this signing request
+        #[arg(long, value_name = "FILE")]
+        request: Option<PathBuf>,
+    },
+    /// Put a member's certificates on the revocation list
+    Revoke {
+        name: String,
+        /// Only the certificate with this serial number
+        #[arg(long)]
+        serial: Option<String>,
+    },
+    /// List every certificate that the authority has issued
+    List,
+    /// Show what the certificates in a PEM file say
+    Show { file: PathBuf },
+}
+
+#[derive(Args)]
+struct Admission {
+    /// site, coordinator or analyst
+    role: Role,
+    #[command(flatten)]
+    holder: Holder,
+    #[command(flatten)]
+    term: Term,
+    /// A host name or IP address, for peers that know the member by no other name; may be repeated
+    #[arg(long)]
+    host: Vec<String>,
+}
+
+#[derive(Args)]
+struct Holder {
+    name: String,
+    /// The folder for the member's files [default: NAME]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+struct Term {
+    /// How long the certificate lasts
+    #[arg(long, default_value_t = 365, value_parser = value_parser!(u16).range(1..))]
+    days: u16,
+}
+
+impl Holder {
+    fn bundle(&self) -> Bundle {
+        Bundle(self.out.clone().unwrap_or_else(|| self.name.clone().into()))
+    }
+}
+
+pub fn pki(PkiArguments { authority, action }: PkiArguments) -> Result<()> {
+    let report = match action {
+        Action::Init { name, days } => {
+            let Certificate { name, expires, .. } = Registry::create(&authority, &name, days)?.certificate;
+            let (folder, expires) = (authority.display(), date(expires));
+            format!("{folder} holds the authority {name:?}, valid until {expires}. Its key should never leave it.\n")
+        }
+        Action::Issue(admission) => admit(&authority, admission, Key::New)?,
+        Action::Sign { admission, request } => admit(&authority, admission, Key::Request(&request))?,
+        Action::Request(holder) => {
+            let request = holder.bundle().request(&holder.name)?;
+            format!("Send {} to the federation's authority. The key beside it stays here.\n", request.display())
+        }
+        Action::Renew { holder, term, request } => {
+            let out = holder.bundle();
+            let renewed = Registry::open(&authority)?.renew(&holder.name, term.days, request.as_deref(), &out)?;
+            delivered(&renewed, &out) + "Its certificate.pem takes the place of the old one, with no restart.\n"
+        }
+        Action::Revoke { name, serial } => {
+            let registry = Registry::open(&authority)?;
+            let revoked = registry.revoke(&name, serial.as_deref())?;
+            let lines: String = revoked.iter().map(|it| format!("Revoked {} of {name:?}.\n", it.serial())).collect();
+            let list = registry.revocation_list();
+            format!("{lines}Copy {} to every member: it takes effect there at once.\n", list.display())
+        }
+        Action::List => list(&Registry::open(&authority)?),
+        Action::Show { file } => Certificate::read(&file)?.iter().map(show).collect::<Vec<_>>().join("\n"),
+    };
+    drop(stdout().write_all(report.as_bytes()));
+    Ok(())
+}
+
+fn admit(authority: &Path, Admission { role, holder, term, host }: Admission, key: Key) -> Result<String> {
+    let (grant, out) = (Grant { hosts: host, ..Grant::new(role, &holder.name, term.days) }, holder.bundle());
+    Ok(delivered(&Registry::open(authority)?.issue(grant, key, &out)?, &out))
+}
+
+fn delivered(certificate: &Certificate, out: &Bundle) -> String {
+    let (role, name, expires) = (role(certificate), &certificate.name, date(certificate.expires));
+    format!("{} holds the files of {role} {name:?}, valid until {expires}.\n", out.0.display())
+}
+
+fn list(registry: &Registry) -> String {
+    let mut table = Table::new(["name", "role", "expires", "status", "serial"]);
+    for Issued { certificate: it, revoked } in &registry.issued {
+        let status = match revoked {
+            Some(revoked) => format!("revoked on {}", date(*revoked)),
+            None if it.expires < OffsetDateTime::now_utc() => "expired".into(),
+            None => "valid".into(),
+        };
+        table.push([it.name.escape_debug().to_string(), role(it), date(it.expires), status, it.serial()]);
+    }
+    let Certificate { name, expires, .. } = &registry.certificate;
+    format!("authority {name:?}, valid until {}\n{table}", date(*expires))
+}
+
+fn show(it: &Certificate) -> String {
+    let (role, starts, expires, serial) = (role(it), date(it.starts), date(it.expires), it.serial());
+    let Certificate { name, hosts, issuer, .. } = it;
+    format!(
+        "name    {name:?}\nrole    {role}\nhosts   {hosts:?}\nissuer  {issuer:?}\nvalid   {starts} to {expires}\n\
+         serial  {serial}\n"
+    )
+}
+
+fn role(certificate: &Certificate) -> String {
+    match certificate.role {
+        _ if certificate.is_authority => "authority".into(),
+        Some(role) => role.to_string(),
+        None => "not stated".into(),
+    }
+}
