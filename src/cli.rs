@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use fedra_common::disclosure::{Policy, Release};
-use fedra_coordinator::Strategy;
+use fedra_coordinator::{Compression, Strategy};
 
 const EXIT_STATUSES: &str = "\
 SystemDS's spelling works too: fedra -f SCRIPT [-nvargs ...] [-args ...] [-stats] [-explain] [-exec MODE]
@@ -68,6 +68,9 @@ pub struct RunArguments {
     /// How to choose where each op runs
     #[arg(long, value_enum, default_value = "cost")]
     pub planner: PlannerName,
+    /// Whether the sites hold their matrices compressed
+    #[arg(long, value_enum, default_value = "auto")]
+    pub compress: CompressionName,
     /// Show each distinct plan on standard error
     #[arg(long)]
     pub explain: bool,
@@ -167,6 +170,24 @@ pub enum PlannerName {
     Federated,
     /// Fetch the data wherever the sites allow it
     Local,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum CompressionName {
+    /// Where the script would gain by it, and the site agrees
+    Auto,
+    On,
+    Off,
+}
+
+impl From<CompressionName> for Compression {
+    fn from(name: CompressionName) -> Self {
+        match name {
+            CompressionName::Auto => Self::Auto,
+            CompressionName::On => Self::On,
+            CompressionName::Off => Self::Off,
+        }
+    }
 }
 
 impl From<PlannerName> for Strategy {

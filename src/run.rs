@@ -37,6 +37,7 @@ pub fn run(arguments: RunArguments) -> Result<(), Failed> {
         arguments: positional.chain(arguments.nvargs).collect(),
         federation,
         strategy: arguments.planner.into(),
+        compression: arguments.compress.into(),
         seed: arguments.seed,
         explain: arguments.explain,
     };

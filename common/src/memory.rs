@@ -45,6 +45,11 @@ pub fn available() -> usize {
     budget().saturating_sub(CHARGED.load(Relaxed))
 }
 
+/// The caches give back what they can if that is needed.
+pub fn has_room_for(bytes: usize) -> bool {
+    Reservation::of::<u8>(bytes).is_ok()
+}
+
 /// A share of the budget, given back on drop.
 #[derive(Debug, Default)]
 pub struct Reservation(usize);

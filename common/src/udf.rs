@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use crate::compressed::Stored;
+use crate::compressed::{Stored, Wish};
 use crate::disclosure::Policy;
 use crate::format::Options;
 use crate::frame::{ColumnType, TextList};
@@ -44,6 +44,7 @@ pub struct Open {
     pub source: Source,
     /// For a frame, the ids of its codes and checks.
     pub texts: Option<[ValueId; 2]>,
+    pub wish: Wish,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -79,6 +80,7 @@ pub struct Opened {
     pub id: ValueId,
     pub shape: Shape,
     pub density: f64,
+    pub compression: Option<f64>,
     pub column_names: Vec<String>,
     pub column_types: Vec<ColumnType>,
     pub policy: Policy,

@@ -9,7 +9,7 @@ use fedra_dml::{Diagnostic, Sources};
 use fedra_planner::plan::Strategy;
 use sha2::{Digest, Sha256};
 
-use crate::engine::{Engine, Stats};
+use crate::engine::{Compression, Engine, Stats};
 use crate::interpreter::{Interpreter, STACK_BYTES};
 use crate::sites::Federation;
 use crate::stop::Stop;
@@ -20,6 +20,7 @@ pub struct Job {
     pub arguments: HashMap<String, String>,
     pub federation: Federation,
     pub strategy: Strategy,
+    pub compression: Compression,
     /// Makes `rand` without a seed of its own repeatable.
     pub seed: Option<u64>,
     /// Whether to log each distinct plan.
@@ -78,7 +79,7 @@ impl Job {
         let mut sources = Sources::default();
         let program = fedra_dml::load(script, &mut sources)
             .map_err(|errors| Failed::with(ErrorKind::Invalid, &errors, &sources))?;
-        let mut engine = Engine::new(self, &sources, output, log);
+        let mut engine = Engine::new(self, &program, &sources, output, log);
         let ran = Interpreter::new(&program, &self.arguments, &mut engine).run();
         // What the script printed before an error still comes out, and an error in that is the earlier one.
         let outcome = match (engine.flush(), ran) {

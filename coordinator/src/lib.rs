@@ -10,7 +10,7 @@ mod sites;
 mod stop;
 mod value;
 
-pub use engine::Stats;
+pub use engine::{Compression, Stats};
 pub use fedra_planner::plan::Strategy;
 pub use job::{Failed, Job};
 pub use sites::{Federation, Member, Security, Survey};

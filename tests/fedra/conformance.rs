@@ -41,13 +41,22 @@ fn run_group(group: &str) {
                 "local" => read(data_set),
                 _ => sites.get_or_insert_with(|| Sites::start(layout)).federate(data_set),
             });
-            for planner in if layout == "rows" { &["cost", "federated", "local"][..] } else { &["cost"] } {
-                let problem = case.verdict(layout, &case.run(&script, planner));
-                failures.extend(problem.map(|problem| format!("{} [{layout}, {planner}]: {problem}", case.name)));
+            for flag in flags_for(layout) {
+                let problem = case.verdict(layout, &case.run(&script, flag));
+                failures.extend(problem.map(|problem| format!("{} [{layout}, {flag}]: {problem}", case.name)));
             }
         }
     }
     assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
+}
+
+/// A case runs once with each.
+fn flags_for(layout: &str) -> &[&str] {
+    match layout {
+        "local" => &["--planner=cost"],
+        "rows" => &["--planner=cost", "--planner=federated", "--planner=local", "--compress=on"],
+        _ => &["--planner=cost", "--compress=on"],
+    }
 }
 
 fn path(name: &str) -> PathBuf {
@@ -92,10 +101,10 @@ impl Case {
         local.chain(placed).collect::<String>() + &self.text
     }
 
-    fn run(&self, script: &str, planner: &str) -> Ran {
+    fn run(&self, script: &str, flag: &str) -> Ran {
         let scratch = Scratch::new();
         std::os::unix::fs::symlink(path("modules"), scratch.path("modules")).unwrap();
-        Ran::of(scratch.command(script).args(["--insecure", "--planner", planner]).args(self.words("args", "")))
+        Ran::of(scratch.command(script).args(["--insecure", flag]).args(self.words("args", "")))
     }
 
     /// Why the run fails the case, if it does.

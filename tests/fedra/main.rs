@@ -1,6 +1,7 @@
 //! Tests that run `fedra` as its users do: real processes, talking gRPC on loopback.
 
 mod command_line;
+mod compression;
 mod conformance;
 mod effects;
 mod example;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use fedra_common::compressed::Wish;
 use fedra_common::disclosure::Policy;
 use fedra_common::udf::Source;
 use fedra_common::{Error, ErrorKind, Result};
@@ -34,12 +35,12 @@ impl Access {
         Self { caller, config, opened: BTreeMap::new(), has_drawn: false }
     }
 
-    pub fn open(&mut self, source: &Source, as_frame: bool, catalog: &Catalog) -> Result<Grant> {
+    pub fn open(&mut self, source: &Source, as_frame: bool, wish: Wish, catalog: &Catalog) -> Result<Grant> {
         let (Source::DataSet { name: label, .. } | Source::Path(label)) = source;
         let grant = match self.config.data {
-            Data::Folder(policy) => (catalog.key(source, as_frame).and_then(|key| catalog.load(&key)))
+            Data::Folder(policy) => (catalog.key(source, as_frame).and_then(|key| catalog.load(&key.wishing(wish))))
                 .map(|file| Grant { data_set: label.clone(), file, policy, has_output: false }),
-            Data::Named(_) => self.open_named(source, as_frame, catalog),
+            Data::Named(_) => self.open_named(source, as_frame, wish, catalog),
         };
         let grant = grant.map_err(|error| error.within(format_args!("{label:?}")))?;
         let columns = self.opened.entry(grant.data_set.clone()).or_default();
@@ -49,7 +50,7 @@ impl Access {
         Ok(grant)
     }
 
-    fn open_named(&self, source: &Source, as_frame: bool, catalog: &Catalog) -> Result<Grant> {
+    fn open_named(&self, source: &Source, as_frame: bool, wish: Wish, catalog: &Catalog) -> Result<Grant> {
         let ((name, data_set), asked) = match source {
             Source::DataSet { name, columns } => (self.find(name, false)?, &columns[..]),
             Source::Path(path) => (self.find(path, true)?, &[][..]),
@@ -64,7 +65,7 @@ impl Access {
             return Err(Error::invalid(format!("there is no column `{hidden}`"))
                 .with_help(format!("the columns that it offers are {visible:?}")));
         }
-        let file = catalog.load(&Key::of(data_set, asked, as_frame))?;
+        let file = catalog.load(&Key::of(data_set, asked, as_frame).wishing(wish))?;
         Ok(Grant { data_set: name.clone(), file, policy: data_set.policy, has_output: data_set.output.is_some() })
     }
 

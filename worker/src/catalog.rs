@@ -6,9 +6,10 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use cap_std::fs::{Dir, Metadata, MetadataExt};
+use fedra_common::compressed::{Stored, Wish};
 use fedra_common::format::{self, Contents, Reading};
 use fedra_common::udf::Source;
-use fedra_common::{Error, ErrorKind, Matrix, Result, bail, ensure, memory};
+use fedra_common::{Error, ErrorKind, Result, bail, ensure, memory};
 
 use crate::config::DataSet;
 use crate::secret::Secret;
@@ -37,6 +38,7 @@ pub struct Key {
     /// Columns that the file must have, asked for or not.
     required: Vec<String>,
     as_frame: bool,
+    wish: Wish,
 }
 
 impl Key {
@@ -47,11 +49,16 @@ impl Key {
         // Codes under a wrong name would pass for data. A list of visible columns has been checked against them.
         let required = reading.coded_columns().filter(|_| visible.is_none()).cloned().collect();
         let data_set = Some((reading.clone(), columns.to_vec()));
-        Self { file: path.clone(), is_trusted: true, data_set, required, as_frame }
+        Self { file: path.clone(), is_trusted: true, data_set, required, as_frame, wish: Wish::Plain }
     }
 
     pub fn for_frame(&self) -> Self {
         Self { as_frame: true, ..self.clone() }
+    }
+
+    /// Frames are always plain.
+    pub fn wishing(self, wish: Wish) -> Self {
+        Self { wish: if self.as_frame { Wish::Plain } else { wish }, ..self }
     }
 }
 
@@ -62,7 +69,7 @@ type Entry = Mutex<Option<(Version, Arc<Loaded>)>>;
 type Version = [Option<[i64; 6]>; 2];
 
 pub struct Loaded {
-    pub cells: Matrix,
+    pub cells: Stored,
     pub column_names: Vec<String>,
     /// Of a frame.
     pub texts: Option<Arc<Texts>>,
@@ -110,7 +117,7 @@ impl Catalog {
             Source::DataSet { name, columns } => (self.find(name)?, Some((Reading::default(), columns.clone()))),
             Source::Path(path) => (self.relative(Path::new(path)), None),
         };
-        let key = Key { file, is_trusted: false, data_set, required: Vec::new(), as_frame };
+        let key = Key { file, is_trusted: false, data_set, required: Vec::new(), as_frame, wish: Wish::Plain };
         let is_hidden = |part| matches!(part, Component::Normal(name) if name.as_encoded_bytes().starts_with(b"."));
         self.version(&key)?;
         if key.file.components().any(is_hidden) {
@@ -148,7 +155,7 @@ impl Catalog {
         *entry = None;
         let loaded = Arc::new(self.read(key)?);
         ensure!(self.version(key)? == version, "the file changed while it was read; run the job again");
-        tracing::info!(file = ?key.file, shape = %loaded.cells.shape(), "loaded");
+        tracing::info!(file = ?key.file, shape = %loaded.cells.shape(), bytes = loaded.cells.bytes(), "loaded");
         *entry = Some((version, loaded.clone()));
         Ok(loaded)
     }
@@ -181,27 +188,29 @@ impl Catalog {
         let [_, mtd] = self.version(key)?;
         let mtd = mtd.map(|_| format::read_mtd(open(&key.file.with_added_extension("mtd"))?)).transpose()?;
         let (file, name) = (open(&key.file)?, key.file.to_string_lossy());
-        let options = key.as_frame.then(|| ("data_type".into(), "frame".into())).into_iter().collect();
-        let contents = match &key.data_set {
-            None => format::read(file, &name, mtd.as_deref(), &options)?,
-            Some((reading, columns)) => reading.read(file, &name, mtd.as_deref(), key.as_frame, columns)?,
-        };
-        let (cells, column_names, texts) = match contents {
-            Contents::Matrix { cells, names } => (cells, names.unwrap_or_default(), None),
-            Contents::Frame(frame) if key.as_frame => {
-                let names = frame.columns.iter().map(|column| column.name.clone()).collect();
-                (frame.numbers.clone(), names, Some(Texts::of(&frame)?))
+        let loaded = match key.wish {
+            Wish::Plain => read_plain(key, file, &name, mtd.as_deref())?,
+            wish => {
+                let compressed = match &key.data_set {
+                    None => format::compress(file, &name, mtd.as_deref(), wish)?,
+                    Some((reading, columns)) => reading.compress(file, &name, mtd.as_deref(), columns, wish)?,
+                };
+                let Some((cells, names)) = compressed else {
+                    // If it stays plain, its cells are shared with the jobs that ask for no more.
+                    let plain = self.load(&key.clone().wishing(Wish::Plain))?;
+                    let (cells, column_names) = (wish.meet(plain.cells.whole()?)?, plain.column_names.clone());
+                    return Ok(Loaded { cells, column_names, texts: None });
+                };
+                Loaded { cells, column_names: names.unwrap_or_default(), texts: None }
             }
-            Contents::Frame(_) => bail!("it holds a frame, so it needs `type=\"frame\"`"),
-            Contents::Scalar { .. } => bail!("it holds a scalar"),
         };
-        let seen: BTreeSet<String> = column_names.iter().map(|name| format::folded(name)).collect();
+        let seen: BTreeSet<String> = loaded.column_names.iter().map(|name| format::folded(name)).collect();
         let unseen: Vec<String> = key.required.iter().filter(|name| !seen.contains(*name)).cloned().collect();
         if let Some((reading, _)) = key.data_set.as_ref().filter(|_| !unseen.is_empty()) {
             let probe = reading.read(open(&key.file)?, &name, mtd.as_deref(), true, &unseen);
             probe.map_err(|error| error.within("the site's `missing` does not fit its file"))?;
         }
-        Ok(Loaded { cells, column_names, texts })
+        Ok(loaded)
     }
 
     /// In bytes, or 0 if the file cannot be found.
@@ -212,6 +221,24 @@ impl Catalog {
     fn metadata(&self, key: &Key, path: &Path) -> io::Result<Metadata> {
         if key.is_trusted { path.metadata().map(Metadata::from_just_metadata) } else { self.folder.metadata(path) }
     }
+}
+
+fn read_plain(key: &Key, file: std::fs::File, name: &str, mtd: Option<&str>) -> Result<Loaded> {
+    let options = key.as_frame.then(|| ("data_type".into(), "frame".into())).into_iter().collect();
+    let contents = match &key.data_set {
+        None => format::read(file, name, mtd, &options)?,
+        Some((reading, columns)) => reading.read(file, name, mtd, key.as_frame, columns)?,
+    };
+    let (cells, column_names, texts) = match contents {
+        Contents::Matrix { cells, names } => (cells, names.unwrap_or_default(), None),
+        Contents::Frame(frame) if key.as_frame => {
+            let names = frame.columns.iter().map(|column| column.name.clone()).collect();
+            (frame.numbers.clone(), names, Some(Texts::of(&frame)?))
+        }
+        Contents::Frame(_) => bail!("it holds a frame, so it needs `type=\"frame\"`"),
+        Contents::Scalar { .. } => bail!("it holds a scalar"),
+    };
+    Ok(Loaded { cells: cells.into(), column_names, texts })
 }
 
 fn unreadable(cause: io::Error) -> Error {
@@ -258,8 +285,15 @@ mod tests {
         let first = load(&catalog, &by_name("visits")).unwrap();
         assert!(Arc::ptr_eq(&first, &load(&catalog, &by_name("visits")).unwrap()));
         fs::write(folder.path().join("visits.csv"), "age,bmi\n41,22\n50,30\n").unwrap();
-        assert_eq!(load(&catalog, &by_name("visits")).unwrap().cells.stored(), [41.0, 22.0, 50.0, 30.0]);
-        assert_eq!(first.cells.stored(), [40.0, 22.0], "a running job keeps the version that it opened");
+        assert_eq!(
+            load(&catalog, &by_name("visits")).unwrap().cells.whole().unwrap().stored(),
+            [41.0, 22.0, 50.0, 30.0]
+        );
+        assert_eq!(
+            first.cells.whole().unwrap().stored(),
+            [40.0, 22.0],
+            "a running job keeps the version that it opened"
+        );
     }
 
     #[test]
@@ -284,6 +318,9 @@ mod tests {
         for source in paths.into_iter().map(Source::Path).chain([by_name("link")]) {
             assert_eq!(load(&catalog, &source).err().map(|error| error.kind), Some(ErrorKind::Refused), "{source:?}");
         }
-        assert_eq!(load(&catalog, &Source::Path(inside("own.csv"))).unwrap().cells.stored(), [3.0, 4.0]);
+        assert_eq!(
+            load(&catalog, &Source::Path(inside("own.csv"))).unwrap().cells.whole().unwrap().stored(),
+            [3.0, 4.0]
+        );
     }
 }

@@ -5,10 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fedra_common::compressed::Stored;
 use fedra_common::disclosure::Release;
 use fedra_common::op::Op;
 use fedra_common::udf::{Opened, Reply, ValueId};
-use fedra_common::{Error, Matrix, Result, Shape};
+use fedra_common::{Error, Result, Shape};
 
 use crate::access::Grant;
 use crate::audit::{self, Caller, Event, Traffic};
@@ -19,7 +20,7 @@ use crate::texts::Glossaries;
 
 #[derive(Clone)]
 pub struct Held {
-    pub matrix: Matrix,
+    pub matrix: Stored,
     pub standing: Standing,
     pub provenance: Provenance,
     /// Keeps a file in the cache while a job has it open.
@@ -109,16 +110,18 @@ impl Answer {
         None
     }
 
-    /// Shapes are not secret. The number of zeros is, so the density is only a power of two.
-    pub fn describe(&mut self, layers: &[(ValueId, &Matrix)], grant: &Grant) {
+    /// Shapes are not secret. The numbers of zeros and of distinct values are, so the density is only a power of two,
+    /// and the compression has one digit.
+    pub fn describe(&mut self, layers: &[(ValueId, Stored)], grant: &Grant) {
         let &Grant { ref data_set, ref file, policy, has_output } = grant;
         let shape @ Shape { rows, cols } = file.cells.shape();
         // A file's only line may be a record that was taken for a header.
         let columns = if rows > 0 || policy.release == Release::Rows { file.column_names.clone() } else { Vec::new() };
-        self.reply.opened.extend(layers.iter().map(|&(id, cells)| Opened {
-            id,
+        self.reply.opened.extend(layers.iter().map(|(id, cells)| Opened {
+            id: *id,
             shape,
-            density: (cells.stored().len().max(1) as f64 / shape.cells().max(1) as f64).log2().ceil().exp2(),
+            density: cells.density().log2().ceil().exp2(),
+            compression: cells.ratio().and_then(|ratio| format!("{ratio:.0e}").parse().ok()),
             column_names: columns.clone(),
             column_types: file.texts.as_ref().map_or_else(Vec::new, |texts| texts.column_types.clone()),
             policy,

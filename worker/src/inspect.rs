@@ -64,7 +64,8 @@ fn examine(catalog: &Catalog, key: &Key, policy: Policy, say: &mut impl FnMut(Se
         }
         read => (read?, None),
     };
-    let Loaded { mut cells, column_names: names, texts } = file;
+    let Loaded { cells, column_names: names, texts } = file;
+    let mut cells = cells.whole()?;
     let mut has_text = vec![false; names.len()];
     if let Some(texts) = texts {
         let cell = |row, col| match (cells.get(row, col), texts.codes.get(row, col)) {

@@ -48,7 +48,7 @@ impl Work {
     /// Roughly how many cells it touches. A file can take any time to write.
     pub fn size(&self) -> usize {
         const WORK_PER_TEXT: usize = 100;
-        let texts = self.tell.as_ref().map_or(0, |(_, codes)| codes.matrix.stored().len());
+        let texts = self.tell.as_ref().map_or(0, |(_, codes)| codes.matrix.shape().cells());
         if self.stores.is_empty() { self.evaluation.work().saturating_add(texts * WORK_PER_TEXT) } else { usize::MAX }
     }
 }
@@ -78,7 +78,7 @@ impl Session {
         opens.into_iter().for_each(|open| self.open(open, &mut answer));
         for (id, matrix) in operands {
             let (standing, provenance) = (Standing::of_operand(&matrix), Provenance::default());
-            self.values.insert(id, Held { matrix, standing, provenance, _file: None });
+            self.values.insert(id, Held { matrix: matrix.into(), standing, provenance, _file: None });
         }
 
         let (mut evaluation, mut known) = (Evaluation::default(), HashMap::new());
@@ -107,17 +107,17 @@ impl Session {
         Ok(Work { started, evaluation, steps, known, keep, fetch, distinct, tell: tell.transpose()?, stores, answer })
     }
 
-    fn open(&mut self, Open { id, source, texts }: Open, answer: &mut Answer) {
-        let grant = self.access.open(&source, texts.is_some(), &self.custodian.catalog);
+    fn open(&mut self, Open { id, source, texts, wish }: Open, answer: &mut Answer) {
+        let grant = self.access.open(&source, texts.is_some(), wish, &self.custodian.catalog);
         let Some(grant) = answer.report(id, grant) else { return };
-        let mut layers = vec![(id, &grant.file.cells)];
+        let mut layers = vec![(id, grant.file.cells.clone())];
         if let Some(([codes, checks], texts)) = texts.zip(grant.file.texts.as_ref()) {
-            layers.extend([(codes, &texts.codes), (checks, &texts.checks)]);
+            layers.extend([(codes, texts.codes.clone().into()), (checks, texts.checks.clone().into())]);
             self.glossaries.add(texts, grant.policy);
         }
         answer.describe(&layers, &grant);
-        for (id, cells) in layers {
-            let (matrix, standing) = (cells.clone(), Standing::of_rows(cells.shape(), grant.policy));
+        for (id, matrix) in layers {
+            let standing = Standing::of_rows(matrix.shape(), grant.policy);
             let provenance = Provenance::of_data_set(&grant.data_set);
             self.values.insert(id, Held { matrix, standing, provenance, _file: Some(grant.file.clone()) });
         }
@@ -187,9 +187,7 @@ impl Session {
         evaluation.run(cancelled);
         let mut results = HashMap::new();
         for &id in &steps {
-            let matrix = evaluation
-                .outcome(id)
-                .and_then(|outcome| answer.report(id, outcome.clone().and_then(|value| value.whole())));
+            let matrix = evaluation.outcome(id).and_then(|outcome| answer.report(id, outcome.clone()));
             if let Some((matrix, (standing, provenance))) = matrix.zip(known.remove(&id)) {
                 results.insert(id, Held { matrix, standing, provenance, _file: None });
             }
@@ -215,8 +213,8 @@ impl Session {
             bail!("a value to store is not there");
         };
         let data_sets = Provenance::after(&Op::Bind(Axis::Rows), parts.iter().map(|part| &part.provenance)).data_sets;
-        let cells: Vec<_> = parts.iter().map(|part| &part.matrix).collect();
-        answer.stored(&self.output.store(store, &cells, &data_sets, &self.access)?, &data_sets);
+        let cells = parts.iter().map(|part| part.matrix.whole()).collect::<Result<Vec<_>>>()?;
+        answer.stored(&self.output.store(store, &Vec::from_iter(&cells), &data_sets, &self.access)?, &data_sets);
         Ok(())
     }
 }

@@ -12,31 +12,8 @@ use rayon::prelude::*;
 use super::codes::{BYTE_CODES, Codes, MAX_CODES};
 use super::grouping::{Candidate, code_together};
 use super::{Compressed, Group, Stored};
-use crate::matrix::prefers_sparse;
-use crate::memory::{self, Buffer, Reservation};
-use crate::{Dense, Matrix, Result, Shape};
-
-/// The rows in the sample of a matrix that is at hand, and in each later helping.
-const SAMPLE_ROWS: usize = 4096;
-
-/// A smaller matrix is read from cache, where dense rows are as fast as codes.
-const LEAST_BYTES_FOR_A_GAIN: usize = 16 << 20;
-
-/// Compression promises a gain if a product then takes at most this share of the time.
-const MOST_TIME_FOR_A_GAIN: f64 = 0.65;
-
-/// With fewer than one cell in so many not zero, a matrix is ultra-sparse: it is best held as offsets, which CSR is.
-const ULTRA_SPARSE: usize = 100;
-
-/// What a job asks of the site that loads a file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Wish {
-    #[default]
-    Plain,
-    /// If the dense form would not fit the memory budget, or a sample promises a gain in time.
-    IfWorthwhile,
-    Compressed,
-}
+use crate::memory::{Buffer, Reservation};
+use crate::{Dense, Result, Shape};
 
 pub struct Encoder {
     /// The rows so far, and all columns.
@@ -47,41 +24,17 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    /// An encoder for up to `rows` rows, of which `sample` is the first, unless the wish is better met without one.
-    /// The sample still has to be [pushed](Self::push).
-    pub fn for_wish(wish: Wish, sample: &Dense, rows: usize) -> Result<Option<Self>> {
-        let (shape, sampled) = (sample.shape().with_rows(rows), sample.shape().rows);
-        let (dense_bytes, is_small) = (shape.cells().saturating_mul(8), shape.rows < 2 || shape.cols < 2);
-        let must = wish == Wish::Compressed || dense_bytes > memory::available();
-        if wish == Wish::Plain || is_small || (!must && dense_bytes < LEAST_BYTES_FOR_A_GAIN) {
-            return Ok(None);
-        }
-        let distinct = Buffer::collect((0..shape.cols).map(|col| count_distinct(sample, col, sampled / 2 + 2)))?;
-        if !must && !promises_a_gain(sample, &distinct) {
-            return Ok(None);
-        }
+    /// For up to `rows` rows. The first of them are the `sample`, and still have to be [pushed](Self::push).
+    pub fn new(sample: &Dense, rows: usize) -> Result<Self> {
+        let shape = sample.shape();
         let (coded, plain_columns): (Vec<usize>, Vec<usize>) =
-            (0..shape.cols).partition(|&col| distinct[col].is_some());
-        Ok(Some(Self {
+            (0..shape.cols).partition(|&col| count_distinct(sample, col).is_some());
+        Ok(Self {
             shape: shape.with_rows(0),
             coders: coded.into_iter().map(|column| Coder::new(column, rows)).collect::<Result<_>>()?,
             plain_cells: Buffer::with_capacity(rows.saturating_mul(plain_columns.len()))?,
             plain_columns,
-        }))
-    }
-
-    /// Meets a wish for a matrix that is already in memory.
-    pub fn meet(wish: Wish, matrix: Matrix) -> Result<Stored> {
-        let shape = matrix.shape();
-        if wish == Wish::Plain || matrix.stored().len() < shape.cells() / ULTRA_SPARSE {
-            return Ok(matrix.into());
-        }
-        let helping = |first: usize| matrix.slice_rows(first..shape.rows.min(first + SAMPLE_ROWS));
-        let Some(mut encoder) = Self::for_wish(wish, &*helping(0).to_dense()?, shape.rows)? else {
-            return Ok(matrix.into());
-        };
-        (0..shape.rows).step_by(SAMPLE_ROWS).try_for_each(|first| encoder.push(&*helping(first).to_dense()?))?;
-        encoder.finish()
+        })
     }
 
     pub fn push(&mut self, rows: &Dense) -> Result<()> {
@@ -127,20 +80,9 @@ impl Encoder {
     }
 }
 
-/// A look-up of one byte-wide code takes about as long as one dense cell from memory, or half a sparse one.
-fn promises_a_gain(sample: &Dense, distinct: &[Option<usize>]) -> bool {
-    // Columns seldom fill a shared code to the last bit.
-    const USED_BITS: f64 = 7.0;
-    let of_column =
-        |distinct: &Option<usize>| distinct.map_or(1.0, |count| ((count as f64).log2() / USED_BITS).min(1.0));
-    let (shape, non_zeros) = (sample.shape(), Matrix::from(sample.clone()).non_zeros());
-    let plain = if prefers_sparse(shape, non_zeros) { 2 * non_zeros } else { shape.cells() } as f64 / shape.rows as f64;
-    non_zeros >= shape.cells() / ULTRA_SPARSE
-        && distinct.iter().map(of_column).sum::<f64>() <= MOST_TIME_FOR_A_GAIN * plain
-}
-
-/// `None` if there are more than `most`.
-fn count_distinct(sample: &Dense, col: usize, most: usize) -> Option<usize> {
+/// The distinct values in a column of a sample, unless they are too many for a dictionary to pay.
+pub(super) fn count_distinct(sample: &Dense, col: usize) -> Option<usize> {
+    let most = sample.shape().rows / 2 + 2;
     let mut seen = Index::default();
     column_of(sample, col).try_for_each(|value| {
         seen.insert(value.to_bits(), 0);

@@ -12,12 +12,14 @@ mod products;
 mod reduce;
 #[cfg(test)]
 mod tests;
+mod wish;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use self::codes::Codes;
-pub use self::encoder::{Encoder, Wish};
+pub use self::encoder::Encoder;
+pub use self::wish::{Wish, is_ultra_sparse, sample_rows};
 use crate::memory::Buffer;
 use crate::{Dense, Matrix, Result, Shape};
 
@@ -64,6 +66,43 @@ impl Stored {
             Self::Plain(matrix) => matrix.bytes(),
             Self::Compressed(compressed) => compressed.groups.iter().map(Group::bytes).sum(),
         }
+    }
+
+    /// The share of the cells that unpacking would store.
+    pub fn density(&self) -> f64 {
+        match self {
+            Self::Plain(matrix) => matrix.stored().len().max(1) as f64 / matrix.shape().cells().max(1) as f64,
+            Self::Compressed(_) => 1.0,
+        }
+    }
+
+    /// The dense size over this one, if it is compressed.
+    pub fn ratio(&self) -> Option<f64> {
+        matches!(self, Self::Compressed(_)).then(|| 8.0 * self.shape().cells() as f64 / self.bytes() as f64)
+    }
+
+    /// Writes `new` over the cells of a column that are among `old`.
+    pub fn replace_in_column(&mut self, col: usize, old: &[f64], new: f64) -> Result<()> {
+        let replace = |cells: &mut [f64], at: usize, width: usize| {
+            cells.iter_mut().skip(at).step_by(width).filter(|cell| old.contains(cell)).for_each(|cell| *cell = new);
+        };
+        match self {
+            // A sparse matrix turns dense, so it is looked at first.
+            Self::Plain(matrix) => {
+                let Shape { rows, cols } = matrix.shape();
+                if (0..rows).any(|row| old.contains(&matrix.get(row, col))) {
+                    replace(matrix.cells_mut()?, col, cols);
+                }
+            }
+            Self::Compressed(compressed) => {
+                for Group { columns, dictionary, .. } in Arc::make_mut(&mut compressed.groups) {
+                    if let Some(at) = columns.iter().position(|&column| column == col) {
+                        replace(dictionary.cells_mut()?, at, columns.len());
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 
     /// These rows, unpacked if need be.

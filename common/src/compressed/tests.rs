@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::codes::Codes;
-use super::{Encoder, Stored, Wish};
+use super::{Stored, Wish};
 use crate::op::{Axis, Binary, Form, Op, Over, Reduction, Scan, Unary};
 use crate::partial::Partial;
 use crate::pipeline::{Pipeline, apply};
@@ -33,7 +33,7 @@ fn table(random: &mut ChaCha8Rng, shape: Shape, awkward: bool) -> Matrix {
 }
 
 fn compress(matrix: &Matrix) -> Stored {
-    Encoder::meet(Wish::Compressed, matrix.clone()).unwrap()
+    Wish::Compressed.meet(matrix.clone()).unwrap()
 }
 
 fn bits(matrix: &Matrix) -> Vec<u64> {
@@ -169,7 +169,7 @@ fn only_a_large_matrix_of_few_values_is_worth_it() {
     let random = &mut ChaCha8Rng::seed_from_u64(2);
     let mut is_chosen = |rows, cell: fn(&mut ChaCha8Rng) -> f64| {
         let sample = Dense::from_fn(Shape::new(1000, 50), |_, _| cell(random)).unwrap();
-        Encoder::for_wish(Wish::IfWorthwhile, &sample, rows).unwrap().is_some()
+        Wish::IfWorthwhile.is_granted(&sample, rows)
     };
     let coded = |random: &mut ChaCha8Rng| f64::from(random.random_range(0..6));
     assert!(is_chosen(100_000, coded));

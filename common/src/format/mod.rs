@@ -27,6 +27,7 @@ pub use output::write;
 pub use reading::Reading;
 use settings::{DataType, Format, Settings};
 
+use crate::compressed::{Stored, Wish};
 use crate::frame::Frame;
 use crate::{Error, Matrix, Result, Shape, bail};
 
@@ -68,6 +69,28 @@ pub fn read_data_set(
     columns: Option<&[String]>,
 ) -> Result<Contents> {
     read_with(file, name, &Settings::new(mtd, &Options::new())?.for_data_set(as_frame), columns)
+}
+
+/// A matrix that was compressed as it was read, and its column names.
+pub type Compressed = (Stored, Option<Vec<String>>);
+
+/// As [`read`], without the dense matrix ever existing. `None` if the wish is better met by a plain matrix, or the
+/// file is not a matrix in CSV.
+pub fn compress(file: File, name: &str, mtd: Option<&str>, wish: Wish) -> Result<Option<Compressed>> {
+    compress_with(&file, name, &Settings::new(mtd, &Options::new())?, None, wish)
+}
+
+fn compress_with(
+    file: &File,
+    name: &str,
+    settings: &Settings,
+    wanted: Option<&[String]>,
+    wish: Wish,
+) -> Result<Option<Compressed>> {
+    match (choose_format(file, name, settings)?, settings.data_type) {
+        (Format::Csv, None | Some(DataType::Matrix)) => csv::compress(file, name, settings, wanted, wish),
+        _ => Ok(None),
+    }
 }
 
 /// Opens a file of the caller's own, and reads the `.mtd` file beside it, if there is one.

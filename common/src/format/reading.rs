@@ -5,7 +5,8 @@ use std::fs::File;
 
 use super::columns::{default_names, folded};
 use super::settings::Settings;
-use super::{Contents, Options, read_with};
+use super::{Compressed, Contents, Options, compress_with, read_with};
+use crate::compressed::{Stored, Wish};
 use crate::{Error, Matrix, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -34,11 +35,29 @@ impl Reading {
         as_frame: bool,
         columns: &[String],
     ) -> Result<Contents> {
-        let settings = Settings { column_marks: self.missing.clone(), ..Settings::new(mtd, &self.options)? };
         let wanted = (!columns.is_empty()).then_some(columns);
-        let mut contents = read_with(file, name, &settings.for_data_set(as_frame), wanted)?;
+        let mut contents = read_with(file, name, &self.settings(mtd, as_frame)?, wanted)?;
         self.blank(&mut contents)?;
         Ok(contents)
+    }
+
+    /// As [`compress`](super::compress).
+    pub fn compress(
+        &self,
+        file: File,
+        name: &str,
+        mtd: Option<&str>,
+        columns: &[String],
+        wish: Wish,
+    ) -> Result<Option<Compressed>> {
+        let wanted = (!columns.is_empty()).then_some(columns);
+        let mut read = compress_with(&file, name, &self.settings(mtd, false)?, wanted, wish)?;
+        read.iter_mut().try_for_each(|(cells, names)| self.blank_matrix(cells, names))?;
+        Ok(read)
+    }
+
+    fn settings(&self, mtd: Option<&str>, as_frame: bool) -> Result<Settings> {
+        Ok(Settings { column_marks: self.missing.clone(), ..Settings::new(mtd, &self.options)? }.for_data_set(as_frame))
     }
 
     /// The columns that have codes of their own.
@@ -52,12 +71,9 @@ impl Reading {
         }
         match contents {
             Contents::Matrix { cells, names } => {
-                let names = names.clone().map_or_else(|| default_names(cells.shape().cols), Ok)?;
-                for (col, codes) in self.coded(names.iter()) {
-                    let numbers = numbers(codes);
-                    let rows = rows_where(cells, |row| numbers.contains(&cells.get(row, col)));
-                    fill(cells, &rows, col, f64::NAN)?;
-                }
+                let mut stored = std::mem::replace(cells, Matrix::scalar(0.0)?).into();
+                self.blank_matrix(&mut stored, names)?;
+                *cells = stored.whole()?;
             }
             Contents::Frame(frame) => {
                 for (col, codes) in self.coded(frame.columns.iter().map(|column| &column.name)) {
@@ -76,6 +92,12 @@ impl Reading {
             Contents::Scalar { .. } => return Err(Error::invalid("it does not hold a table")),
         }
         Ok(())
+    }
+
+    fn blank_matrix(&self, cells: &mut Stored, names: &Option<Vec<String>>) -> Result<()> {
+        let names = names.clone().map_or_else(|| default_names(cells.shape().cols), Ok)?;
+        let coded = self.coded(names.iter());
+        coded.into_iter().try_for_each(|(col, codes)| cells.replace_in_column(col, &numbers(codes), f64::NAN))
     }
 
     /// The position and the codes of each of these columns that has some.

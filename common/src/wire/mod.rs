@@ -10,6 +10,7 @@ use bytes::Bytes;
 use fedra_proto as proto;
 
 use self::payload::{Incoming, Outgoing};
+use crate::compressed::Wish;
 use crate::disclosure::{Policy, Release};
 use crate::frame::TextList;
 use crate::memory::Buffer;
@@ -58,13 +59,18 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
     let stores = stores.into_iter().map(proto::Store::from).collect();
     let step = |step: Step| Ok(proto::Step { id: step.id, op: Some(op::encode(&step.op)?), inputs: step.inputs });
     let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
-    let opens = opens.into_iter().map(|Open { id, source, texts }| {
+    let opens = opens.into_iter().map(|Open { id, source, texts, wish }| {
         let (source, columns) = match source {
             Source::DataSet { name, columns } => (proto::open::Source::DataSet(name), columns),
             Source::Path(path) => (proto::open::Source::Path(path), Vec::new()),
         };
         let texts = texts.map(|[codes, checks]| proto::TextIds { codes, checks });
-        proto::Open { id, source: Some(source), columns, texts }
+        let compression = match wish {
+            Wish::Plain => proto::Compression::Off,
+            Wish::IfWorthwhile => proto::Compression::IfWorthwhile,
+            Wish::Compressed => proto::Compression::On,
+        };
+        proto::Open { id, source: Some(source), columns, texts, compression: compression.into() }
     });
     let (operands, mut chunks) = Outgoing::new(operands);
     let payload = chunks.next().unwrap_or_default();
@@ -95,11 +101,16 @@ pub fn receive_request(request: proto::Request) -> Result<Arriving<Request>> {
 pub fn receive_request_within(request: proto::Request, max_bytes: u64) -> Result<Arriving<Request>> {
     let proto::Request { number, free, opens, operands, steps, keep, fetch, withhold, tell, stores, payload } = request;
     let open = |open: proto::Open| {
+        let wish = match open.compression() {
+            proto::Compression::Off => Wish::Plain,
+            proto::Compression::IfWorthwhile => Wish::IfWorthwhile,
+            proto::Compression::On => Wish::Compressed,
+        };
         let source = match present(open.source, "source")? {
             proto::open::Source::DataSet(name) => Source::DataSet { name, columns: open.columns },
             proto::open::Source::Path(path) => Source::Path(path),
         };
-        Ok(Open { id: open.id, source, texts: open.texts.map(|ids| [ids.codes, ids.checks]) })
+        Ok(Open { id: open.id, source, texts: open.texts.map(|ids| [ids.codes, ids.checks]), wish })
     };
     let step =
         |step: proto::Step| Ok(Step { id: step.id, op: op::decode(present(step.op, "op")?)?, inputs: step.inputs });
@@ -116,19 +127,19 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
     use proto::from_site::Message;
     let error = reply.as_ref().err().cloned().map(encode_error);
     let Reply { opened, values, texts, faults, busy, step_times, stored } = reply.unwrap_or_default();
-    let opened =
-        opened.into_iter().map(|Opened { id, shape, density, column_names, column_types, policy, has_output }| {
-            proto::Opened {
-                id,
-                rows: shape.rows as u64,
-                cols: shape.cols as u64,
-                density,
-                column_names,
-                column_types: column_types.iter().map(ToString::to_string).collect(),
-                policy: Some(policy.into()),
-                has_output,
-            }
-        });
+    let opened = opened.into_iter().map(
+        |Opened { id, shape, density, compression, column_names, column_types, policy, has_output }| proto::Opened {
+            id,
+            rows: shape.rows as u64,
+            cols: shape.cols as u64,
+            density,
+            compression,
+            column_names,
+            column_types: column_types.iter().map(ToString::to_string).collect(),
+            policy: Some(policy.into()),
+            has_output,
+        },
+    );
     let (text_bytes, (values, chunks)) = (texts.0.len() as u64, Outgoing::new(values));
     let mut chunks = chunks.followed_by(texts);
     let head = proto::Reply {
@@ -151,13 +162,15 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
 
 pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
     let opened = reply.opened.into_iter().map(|opened| {
-        let proto::Opened { id, rows, cols, density, column_names, column_types, policy, has_output } = opened;
+        let proto::Opened { id, rows, cols, density, compression, column_names, column_types, policy, has_output } =
+            opened;
         let column_types = column_types.iter().map(|name| name.parse()).collect::<Result<_>>()?;
         let density = if density > 0.0 { density.min(1.0) } else { 1.0 };
         Ok(Opened {
             id,
             shape: shape(rows, cols)?,
             density,
+            compression,
             column_names,
             column_types,
             policy: policy.unwrap_or_default().into(),

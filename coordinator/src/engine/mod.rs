@@ -1,6 +1,7 @@
 //! Turns the traced graph into values: decides when to force it, has it planned, runs the plan, and lets the
 //! script's output out in order.
 
+mod compression;
 mod effects;
 mod open;
 mod pace;
@@ -18,13 +19,15 @@ use std::time::Instant;
 
 use fedra_common::Matrix;
 use fedra_common::frame::Dictionary;
-use fedra_dml::Sources;
+use fedra_dml::{Program, Sources};
 use fedra_planner::graph::{Graph, Node, Tensor};
 use fedra_planner::plan::batch::{self, Riders};
 use fedra_planner::plan::{LEGEND, Planner};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+pub use self::compression::Compression;
+use self::compression::Compressor;
 use self::effects::Effects;
 use self::pace::Pace;
 pub use self::stats::Stats;
@@ -38,6 +41,7 @@ pub struct Engine<'a> {
     pub graph: Graph,
     pub dictionary: Dictionary,
     planner: Planner,
+    compressor: Compressor<'a>,
     sites: Sites<'a>,
     outputs: Outputs,
     effects: Effects<'a>,
@@ -52,11 +56,18 @@ pub struct Engine<'a> {
 }
 
 impl<'a> Engine<'a> {
-    pub fn new(job: &'a Job, sources: &'a Sources, output: &'a mut dyn Write, log: &'a mut dyn Write) -> Self {
+    pub fn new(
+        job: &'a Job,
+        program: &'a Program,
+        sources: &'a Sources,
+        output: &'a mut dyn Write,
+        log: &'a mut dyn Write,
+    ) -> Self {
         Self {
             graph: Graph::default(),
             dictionary: Dictionary::default(),
             planner: Planner::new(job.strategy),
+            compressor: Compressor::new(job.compression, program),
             sites: Sites::new(&job.federation).for_script(job.script_hash(sources)),
             outputs: Outputs::default(),
             effects: Effects::new(output),

@@ -144,7 +144,8 @@ impl Engine<'_> {
         for (position, (site, source)) in files.into_iter().enumerate() {
             let ids: Vec<ValueId> =
                 shared.iter().map(|shared| if together { shared(position) } else { self.graph.reserve()(0) }).collect();
-            requests.entry(site).or_default().opens.push(Open { id: ids[0], source, texts: ids[1..].try_into().ok() });
+            let (texts, wish) = (ids[1..].try_into().ok(), self.compressor.wish(self.graph.span));
+            requests.entry(site).or_default().opens.push(Open { id: ids[0], source, texts, wish });
             asked.push((site, ids));
         }
         let mut opened = HashMap::new();
@@ -179,6 +180,7 @@ impl Engine<'_> {
             .map(|part| format!("{} ({} rows)", self.graph.sites[part.site].name, part.file.shape.rows))
             .collect();
         self.note(format_args!("{}: {}", what.escape_debug(), shares.join(", ")));
+        self.report_compression(what, &Vec::from_iter(parts.iter().map(|part| (part.site, &part.file))));
     }
 }
 

@@ -12,6 +12,7 @@ mod tally;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use fedra_common::compressed::Stored;
 use fedra_common::disclosure::{Exposure, Policy, Release};
 use fedra_common::op::{Axis, Form, Op, Reduction, Scan};
 use fedra_common::pipeline::Watcher;
@@ -114,11 +115,11 @@ impl Standing {
     }
 
     /// The release check.
-    pub fn clear(&self, value: &Matrix) -> Result<Released> {
+    pub fn clear(&self, value: &Stored) -> Result<Released> {
         if self.policy.release == Release::Aggregates {
             self.exposure.may_leave()?;
         }
-        self.censuses.iter().try_fold(value.clone(), |value, census| census.clear(&value)).map(Released)
+        self.censuses.iter().try_fold(value.whole()?, |value, census| census.clear(&value)).map(Released)
     }
 }
 

@@ -1,5 +1,6 @@
 //! CSV and TSV files.
 
+mod compress;
 mod fields;
 mod layout;
 mod number;
@@ -12,6 +13,7 @@ mod write;
 use std::fs::File;
 use std::sync::Arc;
 
+pub use compress::compress;
 use layout::Layout;
 use rows::{RowParser, Target};
 pub use write::{write_frame, write_matrix};
@@ -23,43 +25,78 @@ use crate::frame::{Column, ColumnType, Frame};
 use crate::{Dense, Matrix, Result, Shape, bail, ensure};
 
 pub fn read(file: &File, name: &str, settings: &Settings, wanted: Option<&[String]>) -> Result<Contents> {
-    let head = Blocks::new(file, whole_lines)?.next().expect("even an empty file has a block")?;
-    let layout = Layout::find(&head.text, name, settings, wanted)?;
-    // An empty file has the stated columns, so that it can be stacked on others.
-    let width = match layout.width {
-        0 => wanted.map(<[_]>::len).or(settings.cols).or(settings.schema.as_ref().map(Vec::len)).unwrap_or(0),
-        width => width,
-    };
-    columns::check_width(width)?;
-    let margins = layout.margins(settings, wanted)?;
-    let (picks, names) = pick_columns(&layout, width, wanted, &margins)?;
-    let kinds = (settings.data_type == Some(DataType::Frame)).then(|| column_types(settings, width)).transpose()?;
-
-    let unpicked = if wanted.is_some() { Target::Ignored } else { Target::Margin };
-    let mut targets = vec![unpicked; width];
-    for (col, &pick) in picks.iter().enumerate() {
-        targets[pick] = kinds.as_ref().map_or(Target::Matrix(col), |kinds| Target::Frame(col, kinds[pick]));
-    }
-    let notation = layout.notation(&picks, settings)?;
-    let mut marks = vec![&[][..]; width];
-    for (name, &pick) in names.iter().zip(&picks) {
-        marks[pick] = settings.column_marks.get(&columns::folded(name)).map_or(&[], Vec::as_slice);
-    }
-    let parser = RowParser { settings, marks, separator: layout.separator, notation, targets, cols: picks.len() };
-    let table = table::read(file, layout.start, &parser, kinds.is_some())?;
-    ensure!(layout.width > 0 || table.rows == 0, "there is no whole row near the top of the file");
-
-    let shape = Shape::new(confirm_size(Shape::new(table.rows, width - margins.len()), settings)?.rows, picks.len());
+    let outline = Outline::find(file, name, settings, wanted)?;
+    let table = table::read(file, outline.start, &outline.parser, outline.kinds.is_some())?;
+    let shape = outline.shape(table.rows)?;
     let matrix = |cells| Matrix::from(Dense::new(shape, cells)).by_density();
     let numbers = matrix(table.numbers)?;
-    let Some(kinds) = kinds else {
-        return Ok(Contents::Matrix {
-            cells: numbers,
-            names: (layout.header.is_some() || wanted.is_some()).then_some(names),
-        });
+    let Some(kinds) = outline.kinds else {
+        return Ok(Contents::Matrix { cells: numbers, names: outline.matrix_names() });
     };
-    let columns = names.into_iter().zip(picks).map(|(name, pick)| Column { name, kind: kinds[pick] }).collect();
+    let columns = outline.names.into_iter().zip(kinds).map(|(name, kind)| Column { name, kind }).collect();
     Ok(Contents::Frame(Frame { columns, numbers, texts: matrix(table.texts)?, dictionary: Arc::new(table.dictionary) }))
+}
+
+/// What the top of a file says about the result, and about how to parse the rest.
+struct Outline<'a> {
+    parser: RowParser<'a>,
+    /// The byte and the line at which the data starts.
+    start: (usize, usize),
+    has_row_near_top: bool,
+    /// The file's columns, apart from its margins.
+    width: usize,
+    names: Vec<String>,
+    /// Whether the names come from the file or the caller.
+    is_named: bool,
+    /// For a frame.
+    kinds: Option<Vec<ColumnType>>,
+}
+
+impl<'a> Outline<'a> {
+    fn find(file: &File, name: &str, settings: &'a Settings, wanted: Option<&[String]>) -> Result<Self> {
+        let head = Blocks::new(file, whole_lines)?.next().expect("even an empty file has a block")?;
+        let layout = Layout::find(&head.text, name, settings, wanted)?;
+        // An empty file has the stated columns, so that it can be stacked on others.
+        let width = match layout.width {
+            0 => wanted.map(<[_]>::len).or(settings.cols).or(settings.schema.as_ref().map(Vec::len)).unwrap_or(0),
+            width => width,
+        };
+        columns::check_width(width)?;
+        let margins = layout.margins(settings, wanted)?;
+        let (picks, names) = pick_columns(&layout, width, wanted, &margins)?;
+        let kinds = (settings.data_type == Some(DataType::Frame)).then(|| column_types(settings, width)).transpose()?;
+
+        let unpicked = if wanted.is_some() { Target::Ignored } else { Target::Margin };
+        let mut targets = vec![unpicked; width];
+        for (col, &pick) in picks.iter().enumerate() {
+            targets[pick] = kinds.as_ref().map_or(Target::Matrix(col), |kinds| Target::Frame(col, kinds[pick]));
+        }
+        let notation = layout.notation(&picks, settings)?;
+        let mut marks = vec![&[][..]; width];
+        for (name, &pick) in names.iter().zip(&picks) {
+            marks[pick] = settings.column_marks.get(&columns::folded(name)).map_or(&[], Vec::as_slice);
+        }
+        let parser = RowParser { settings, marks, separator: layout.separator, notation, targets, cols: picks.len() };
+        Ok(Self {
+            parser,
+            start: layout.start,
+            has_row_near_top: layout.width > 0,
+            width: width - margins.len(),
+            names,
+            is_named: layout.header.is_some() || wanted.is_some(),
+            kinds: kinds.map(|kinds| picks.iter().map(|&pick| kinds[pick]).collect()),
+        })
+    }
+
+    /// The shape of the result, if the number of rows found agrees with all else.
+    fn shape(&self, rows: usize) -> Result<Shape> {
+        ensure!(self.has_row_near_top || rows == 0, "there is no whole row near the top of the file");
+        Ok(Shape::new(confirm_size(Shape::new(rows, self.width), self.parser.settings)?.rows, self.parser.cols))
+    }
+
+    fn matrix_names(self) -> Option<Vec<String>> {
+        self.is_named.then_some(self.names)
+    }
 }
 
 /// The positions in the file, and the names, of the result's columns.

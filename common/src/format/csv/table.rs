@@ -26,9 +26,18 @@ pub struct Table {
 
 /// Reads the data that starts at the given byte and line.
 pub fn read(file: &File, (offset, line): (usize, usize), parser: &RowParser, is_frame: bool) -> Result<Table> {
-    let (most_rows, end) = survey(Blocks::new(file, whole_lines)?.starting_at(offset, line)?, parser)?;
+    let surveyed = survey(Blocks::new(file, whole_lines)?.starting_at(offset, line)?, parser)?;
     let blocks = Blocks::new(file, |text| whole_records(text, parser.separator))?.starting_at(offset, line)?;
+    parse(blocks, surveyed, parser, is_frame)
+}
 
+/// Parses blocks that hold at most so many rows, as far as the byte at which the data ends.
+pub fn parse(
+    blocks: impl Iterator<Item = Result<Block>> + Send,
+    (most_rows, end): (usize, usize),
+    parser: &RowParser,
+    is_frame: bool,
+) -> Result<Table> {
     let (cols, text_cols) = (parser.cols, if is_frame { parser.cols } else { 0 });
     let mut numbers = Buffer::filled(Shape::new(most_rows, cols).cells(), 0.0)?;
     let mut texts = Buffer::filled(Shape::new(most_rows, text_cols).cells(), 0.0)?;
@@ -70,7 +79,7 @@ pub fn read(file: &File, (offset, line): (usize, usize), parser: &RowParser, is_
 }
 
 /// No fewer than the rows of the data, and the byte at which it ends.
-fn survey(blocks: impl Iterator<Item = Result<Block>>, parser: &RowParser) -> Result<(usize, usize)> {
+pub fn survey(blocks: impl Iterator<Item = Result<Block>>, parser: &RowParser) -> Result<(usize, usize)> {
     let is_filling = |byte: &u8| !byte.is_ascii_whitespace() && *byte != parser.separator;
     let (mut lines, mut bytes, mut last_line, mut is_total) = (0, 0, 0..0, false);
     for block in blocks {

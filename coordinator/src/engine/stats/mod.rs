@@ -23,6 +23,8 @@ pub struct Stats {
     sites: Vec<SiteStats>,
     ops: BTreeMap<String, OpStats>,
     rewrites: BTreeMap<String, u64>,
+    /// The ratio, by matrix and site.
+    compression: BTreeMap<String, BTreeMap<String, f64>>,
     rows_fetched_at: Vec<String>,
     #[serde(skip)]
     fetched_spans: BTreeSet<Span>,
@@ -90,6 +92,10 @@ impl Stats {
         op.count += 1;
         op.estimated_seconds += estimate;
         op.seconds += measured;
+    }
+
+    pub(super) fn compressed(&mut self, matrix: &str, site: &str, ratio: f64) {
+        self.compression.entry(matrix.into()).or_default().insert(site.into(), ratio);
     }
 
     pub(super) fn planned(&mut self, planning: Duration, estimate: f64, measured: Duration) {

@@ -22,6 +22,10 @@ impl fmt::Display for Stats {
             [] => writeln!(out, "rows fetched: none")?,
             lines => writeln!(out, "rows fetched: those of {}, as their sites allow", lines.join(", "))?,
         }
+        for (matrix, ratios) in &self.compression {
+            let ratios: Vec<_> = ratios.iter().map(|(site, ratio)| format!("about {ratio} to 1 at {site}")).collect();
+            writeln!(out, "compression of {}: {}", matrix.escape_debug(), ratios.join(", "))?;
+        }
         let tables = [
             (self.sites.len(), self.site_table()),
             (self.ops.len(), self.op_table()),
