@@ -85,7 +85,8 @@ def survival(data: pd.DataFrame) -> Lines:
         yield "likelihoods", [result.llf, model.loglike(np.zeros(len(FEATURES)))]
     first = data.assign(stratum=2 * data.hospital + data.female)
     twice = pd.concat([first, data.assign(stratum=2 * data.hospital, months=data.months + 0.5)], ignore_index=True)
-    yield "strata", summary(sm.PHReg(twice.months, twice[FEATURES], twice.died, strata=twice.stratum, ties="efron").fit())
+    model = sm.PHReg(twice.months, twice[FEATURES], twice.died, strata=twice.stratum, ties="efron")
+    yield "strata", summary(model.fit())
 
     years, treated = np.ceil(data.months / 12), data.treated == 1
     curve = sm.SurvfuncRight(years[treated], data.died[treated])

@@ -47,8 +47,28 @@ fn every_function_is_in_a_case() {
     for entry in crate::support::repository().join("tests/conformance/cases/library").read_dir().unwrap() {
         cases += &std::fs::read_to_string(entry.unwrap().path()).unwrap();
     }
-    let is_called = |name: &str| cases.contains(&format!(" {name}(")) || cases.contains(&format!("({name}("));
+    let is_called = |name: &str| [' ', '(', '='].iter().any(|before| cases.contains(&format!("{before}{name}(")));
     assert_eq!(fedra_dml::library::exports().filter(|name| !is_called(name)).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn models_too_wide_for_a_gram_matrix_are_fitted_too() {
+    let script = "X = rand(rows=20, cols=1030, sparsity=0.1, seed=1); y = rowSums(X[, 1:100])
+                  pull = t(X) %*% (y - X %*% lasso(X, y, tol=1e-6, tau=5, verbose=FALSE))
+                  print('%.2f %.4f', max(abs(pull)), max(abs(lmPredict(X, lm(X, y, verbose=FALSE)) - y)))";
+    assert_eq!(Trial::new().pooled(script).printed(), "5.00 0.0000\n");
+}
+
+#[test]
+fn a_verbose_call_prints_a_summary_from_aggregates() {
+    let script = "X = D[, 2:6]; y = D[, 'relapsed']; s = D[, 'stage']
+        p = lmPredict(X, lm(X, y), y, verbose=TRUE); B = lmCG(X, y); p = glmPredict(X, glm(X, y, dfam=2), y, dfam=2)
+        p = multiLogRegPredict(X, multiLogReg(X, s), s, TRUE); W = l2svm(X, y, verbose=TRUE); w = lasso(X, y)
+        P = naiveBayes(X, s); W = pnmf(X, 1, maxi=1, seed=1); U = alsCG(X, 1); R = outlierBySd(X[, 1])";
+    let trial = Trial::new();
+    let ran = trial.guarded(script);
+    assert_eq!(ran.printed().lines().filter(|line| line.starts_with("700 rows, ")).count(), 12);
+    assert_close(trial.pooled(script).printed(), ran.printed(), 1e-5);
 }
 
 #[test]

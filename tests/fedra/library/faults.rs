@@ -97,6 +97,20 @@ fn small_cells_are_withheld_from_tables_and_refused_in_models() {
 }
 
 #[test]
+fn clusters_and_modes_do_without_withheld_cells() {
+    let trial = Trial::new();
+    let far = "D[, 'bmi'] + 100 * (rare | (D[, 'hospital'] > 1 & D[, 'female']))";
+    let ran = trial.guarded(&format!("{RARE}print(t(order(target=round(kmeans({far}, k=2, runs=1, seed=1) / 10))))"));
+    assert_eq!(ran.printed(), "3.000 13.000\n\n");
+    assert!(ran.stderr.contains("their centres leave its rows out"), "{}", ran.stderr);
+
+    let mode = |labels: &str| format!("{RARE}[filled, mode] = imputeByMode(ifelse(rare, 4, {labels})); print(mode)");
+    assert_eq!(trial.guarded(&mode("D[, 'stage']")).printed(), trial.pooled(&mode("D[, 'stage']")).printed());
+    // The site hides its one common value along with the rare one, and that could be the mode.
+    trial.guarded(&mode("1 + D[, 'female'] * (D[, 'hospital'] > 1)")).assert_fails(3, &["min_rows"]);
+}
+
+#[test]
 fn a_partial_likelihood_needs_as_many_rows_as_a_sum() {
     let trial = Trial::new();
     let prelude = format!("{RARE}x = D[, 'bmi']; zero = 0 * x; months = D[, 'months']; died = D[, 'died']\n");
