@@ -63,7 +63,7 @@ impl Federation {
 /// Frees what was opened before. The outer error ends the session, and the inner one concerns this data set alone.
 async fn open(link: &mut Link, name: &str, as_frame: bool) -> Result<Result<Opened>> {
     let source = Source::DataSet { name: name.into(), columns: Vec::new() };
-    let opens = vec![Open { id: 1, source, texts: as_frame.then_some([2, 3]) }];
+    let opens = vec![Open { id: 1, source, texts: as_frame.then_some([2, 3]), wish: Default::default() }];
     let exchange = link.exchange(Request { free: vec![1, 2, 3], opens, ..Request::default() }).await?;
     Ok(exchange.reply.and_then(|reply| match reply.faults.into_iter().next() {
         Some((_, fault)) => Err(fault),
