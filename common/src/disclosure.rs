@@ -114,6 +114,12 @@ impl Exposure {
         Self { rows: self.cols, cols: self.rows }
     }
 
+    /// Whether values may meet along an axis: not if it runs over records in one, and the script chose it in another.
+    pub fn line_up(values: impl Iterator<Item = Self>, axis: Axis) -> Result<()> {
+        let mut roles = values.map(|value| if axis == Axis::Rows { value.rows } else { value.cols });
+        roles.try_fold(Role::Uniform, Role::aligned).map(drop)
+    }
+
     /// Whether the value has a cell for each record, or for some.
     pub fn holds_records(self) -> bool {
         self.rows == Role::Records || self.cols == Role::Records
@@ -167,7 +173,7 @@ impl Exposure {
                 Self { cols: Role::Records, .. } => Self { rows: Role::Records, cols: Role::Records },
                 Self { rows, .. } => Self { rows: rows.indexed(), cols: Role::Chosen },
             },
-            Op::Diagonal { .. } => Self { rows: inputs[0].rows.max(inputs[0].cols), cols: Role::Uniform },
+            Op::Diagonal { .. } => Self { rows: inputs[0].rows.aligned(inputs[0].cols)?, cols: Role::Uniform },
             Op::OneHot { .. } => Self { rows: aligned(rows)?, cols: joined(cols) },
             Op::Lookup => {
                 Self::after(&Op::Product, &[Self { cols: inputs[0].cols.indexed(), ..inputs[0] }, inputs[1]], shape)?

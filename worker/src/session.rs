@@ -152,7 +152,7 @@ impl Session {
             if policy.release == Release::Aggregates {
                 *seed = self.custodian.catalog.secret_seed(*seed)?;
             }
-            let standing = Standing::of_rows(evaluation.add(step, stored)?, policy);
+            let standing = Standing::of_random(evaluation.add(step, stored)?, policy);
             return Ok((standing, Provenance::after(&step.op, std::iter::empty())));
         }
         let shape = evaluation.add(step, stored)?;

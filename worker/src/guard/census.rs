@@ -25,14 +25,19 @@ pub struct Census {
     judges_blocks: bool,
     tallies: Mutex<Vec<Tally>>,
     is_full: AtomicBool,
+    /// A table with no weights is its own tally.
+    counts_itself: AtomicBool,
 }
 
 /// What a block adds to one tally. The matrices have a row for each position along the collapsed axis.
 enum Terms {
-    /// A row contributes to cell (i, j) where neither column i of the first nor column j of the second is zero.
+    /// A row contributes to cell (i, j) where neither column i of the first nor column j of the second is zero. With
+    /// no second, there is a cell for each column.
     Pairs(Matrix, Option<Matrix>),
-    /// A row contributes to the only cell if any of its own is not zero.
-    Any(Matrix),
+    /// A row contributes where its value is neither of those that are `idle`: to its column's cell, or to the only one.
+    Values { values: Matrix, idle: [f64; 2], is_one_cell: bool },
+    /// A row with weight contributes to the cell that its two labels name.
+    Labels([Matrix; 3], Shape),
     /// For any other op that is linear in each input: a row contributes where the op, run on the pattern of that
     /// row's non-zero cells, is not zero.
     Probed(Vec<Matrix>),
@@ -42,59 +47,52 @@ impl Census {
     pub fn new(op: &Op, axis: Axis, origins: Origins, min_rows: u32, withholds: bool) -> Self {
         let judges_blocks = op.form() != Form::Reducing;
         let origins = if axis == Axis::Cols && !judges_blocks { origins.repeated() } else { origins };
-        let (tallies, is_full) = (Mutex::default(), AtomicBool::new(false));
-        Self { op: op.clone(), axis, origins, min_rows, withholds, judges_blocks, tallies, is_full }
+        let (tallies, is_full, counts_itself) = Default::default();
+        Self { op: op.clone(), axis, origins, min_rows, withholds, judges_blocks, tallies, is_full, counts_itself }
     }
 
     fn terms(&self, inputs: &[&Matrix]) -> Result<Vec<Terms>> {
         let upright = |x: &Matrix| if self.axis == Axis::Rows { Ok(x.clone()) } else { apply(&Op::Transpose, &[x]) };
         let both = |a: &Matrix, b: &Matrix| apply(&Op::Zip(Binary::And), &[a, b]);
-        // A value that leaves the result as it is hides a row as well as a zero does.
-        let effective =
-            |x: &Matrix, neutral: f64| both(x, &apply(&Op::Zip(Binary::NotEqual), &[x, &Matrix::scalar(neutral)?])?);
-        let (cells, is_one_cell) = match (&self.op, inputs) {
-            (Op::Product | Op::Cross { .. }, &[a, b]) => return Ok(vec![Terms::Pairs(upright(a)?, Some(b.clone()))]),
-            (Op::Table(shape), &[a, b, weights]) => {
-                let ones = apply(&Op::Zip(Binary::Matches), &[a, a])?;
-                let left = apply(&Op::OneHot { cols: shape.rows }, &[a, weights])?;
-                return Ok(vec![Terms::Pairs(left, Some(apply(&Op::OneHot { cols: shape.cols }, &[b, &ones])?))]);
-            }
-            (Op::Distinct, &[x]) => return Ok(vec![Terms::Pairs(levels::holders(&upright(x)?)?, None)]),
+        let is_one_cell = matches!(self.op, Op::Reduce(_, Over::All) | Op::Filter { .. });
+        let unless = |x: &Matrix, idle| Ok::<_, Error>(Terms::Values { values: upright(x)?, idle, is_one_cell });
+        let non_zero = |x: &Matrix| unless(x, [0.0; 2]);
+        // A value that leaves the result as it is hides a row as well as a zero does. It is also how a group's
+        // extreme leaves out the others, so the rest are its members, and count even if they are all zero.
+        let folded = |x: &Matrix, neutral: Option<f64>| match neutral {
+            None => Ok(vec![non_zero(x)?]),
+            Some(neutral) if neutral.is_finite() => Ok(vec![unless(x, [0.0, neutral])?]),
+            Some(neutral) => Ok(vec![unless(x, [0.0, neutral])?, unless(x, [neutral; 2])?]),
+        };
+        match (&self.op, inputs) {
+            (Op::Product | Op::Cross { .. }, &[a, b]) => Ok(vec![Terms::Pairs(upright(a)?, Some(b.clone()))]),
+            (Op::Table(shape), &[a, b, weights]) => Ok(vec![Terms::Labels([a, b, weights].map(Matrix::clone), *shape)]),
+            (Op::Filter { .. }, &[_, mask]) => Ok(vec![non_zero(mask)?]),
+            (Op::Distinct, &[x]) => Ok(vec![Terms::Pairs(levels::holders(&upright(x)?)?, None)]),
             (Op::PartialLikelihood(_), &[rows]) => {
                 let [events, cells] = survival::contributions(rows)?;
-                return Ok(vec![Terms::Any(events), Terms::Pairs(cells.clone(), Some(cells))]);
+                let events = Terms::Values { values: events, idle: [0.0; 2], is_one_cell: true };
+                Ok(vec![events, Terms::Pairs(cells.clone(), Some(cells))])
             }
-            (Op::Histogram { .. }, &[x, weights, ..]) => (vec![both(x, weights)?, weights.clone()], false),
-            (Op::Scan(scan, _), &[x, ..]) => {
-                (vec![neutral_of_scan(*scan).map_or(Ok(x.clone()), |neutral| effective(x, neutral))?], false)
+            // A single weight for all rows says nothing of any.
+            (Op::Histogram { .. }, &[x, w, ..]) if w.shape().rows != x.shape().rows => {
+                Ok(vec![Terms::Pairs(x.clone(), None)])
             }
-            (Op::Reduce(reduction, over), _) => {
-                let cells = match (reduction, inputs) {
-                    (Reduction::Covariance, &[x, y]) => vec![x.clone(), y.clone(), both(x, y)?],
-                    (Reduction::Covariance, &[x, y, w]) => {
-                        vec![both(x, w)?, both(y, w)?, both(&both(x, y)?, w)?, w.clone()]
-                    }
-                    (_, &[x, weights]) => vec![both(x, weights)?, weights.clone()],
-                    _ => vec![
-                        neutral_of(*reduction)
-                            .map_or(Ok(inputs[0].clone()), |neutral| effective(inputs[0], neutral))?,
-                    ],
-                };
-                (cells, *over == Over::All)
+            (Op::Histogram { .. }, &[x, w, ..]) => Ok(vec![Terms::Pairs(x.clone(), Some(w.clone())), non_zero(w)?]),
+            (Op::Scan(scan, _), &[x, ..]) => folded(x, neutral_of_scan(*scan)),
+            (Op::Reduce(reduction, _), &[x]) => folded(x, neutral_of(*reduction)),
+            (Op::Reduce(Reduction::Covariance, _), &[x, y]) => [x, y, &both(x, y)?].map(non_zero).into_iter().collect(),
+            (Op::Reduce(Reduction::Covariance, _), &[x, y, w]) => {
+                let (x, y) = (both(x, w)?, both(y, w)?);
+                [&x, &y, &both(&x, &y)?, w].map(non_zero).into_iter().collect()
             }
+            (Op::Reduce(..), &[x, w]) => Ok(vec![non_zero(&both(x, w)?)?, non_zero(w)?]),
             _ => {
                 let zero = Matrix::scalar(0.0)?;
                 let patterns = inputs.iter().map(|input| apply(&Op::Zip(Binary::NotEqual), &[input, &zero]));
-                return Ok(vec![Terms::Probed(patterns.collect::<Result<_>>()?)]);
+                Ok(vec![Terms::Probed(patterns.collect::<Result<_>>()?)])
             }
-        };
-        // A single weight for all rows says nothing of any.
-        let varying = cells.iter().filter(|cells| cells.shape().rows == inputs[0].shape().rows);
-        varying
-            .map(|cells| {
-                upright(cells).map(|cells| if is_one_cell { Terms::Any(cells) } else { Terms::Pairs(cells, None) })
-            })
-            .collect()
+        }
     }
 
     fn count(&self, tallies: &mut Vec<Tally>, first: usize, terms: &[Terms]) -> Result<()> {
@@ -106,23 +104,32 @@ impl Census {
                     Terms::Pairs(left, right) => {
                         Shape::new(left.shape().cols, right.as_ref().map_or(1, |right| right.shape().cols))
                     }
-                    Terms::Any(_) => Shape::SCALAR,
+                    Terms::Values { is_one_cell: true, .. } => Shape::SCALAR,
+                    Terms::Values { values, .. } => Shape::new(values.shape().cols, 1),
+                    Terms::Labels(_, shape) => *shape,
                     Terms::Probed(inputs) => self.op.shape(&inputs.iter().map(Matrix::shape).collect::<Vec<_>>())?,
                 };
                 tallies.push(Tally::new(shape, self.origins.clone(), enough)?);
             }
             let tally = &mut tallies[at];
             match terms {
-                Terms::Pairs(left, right) => tally.add(first, left, right.as_ref())?,
-                Terms::Any(cells) => {
-                    for row in
-                        (0..cells.shape().rows).filter(|&row| cells.stored_in_row(row).iter().any(|&cell| cell != 0.0))
-                    {
-                        if tally.credit(0, first + row)? {
-                            break;
-                        }
+                _ if tally.is_full() => {}
+                Terms::Pairs(left, Some(right)) => tally.add_pairs(first, left, right)?,
+                Terms::Pairs(values, None) => tally.add_columns(first, values, |value| value != 0.0)?,
+                Terms::Values { values, idle, is_one_cell } => {
+                    let (counts, Shape { rows, cols }) = (|value| !idle.contains(&value), values.shape());
+                    let has_term =
+                        |stored: &[f64]| stored.iter().copied().any(counts) || (stored.len() < cols && counts(0.0));
+                    match is_one_cell {
+                        true => tally.add_rows(first, rows, |row| has_term(values.stored_in_row(row)).then_some(0))?,
+                        false => tally.add_columns(first, values, counts)?,
                     }
                 }
+                Terms::Labels(columns, shape) => tally.add_rows(first, columns[0].shape().rows, |row| {
+                    let [a, b, weight] = columns.each_ref().map(|it| it.get(row.min(it.shape().rows - 1), 0));
+                    let position = |label: f64, count| (label as usize).checked_sub(1).filter(|&at| at < count);
+                    Some(position(a, shape.rows)? * shape.cols + position(b, shape.cols)?).filter(|_| weight != 0.0)
+                })?,
                 Terms::Probed(inputs) => self.probe(tally, first, inputs)?,
             }
         }
@@ -164,6 +171,11 @@ impl Census {
                 "merge rare values with `replace`, use `hash` or `bin`, or give `transformapply` your own categories",
             ));
         }
+        if matches!(self.op, Op::Filter { .. }) {
+            let message =
+                format!("it tells how many rows pass a filter only if none or at least {min_rows} do (`min_rows`)");
+            return Err(Error::new(ErrorKind::Refused, message).with_help("widen the selection"));
+        }
         let message = format!(
             "it releases only values that no row or at least {min_rows} rows contribute to (`min_rows`), and this has a cell with fewer"
         );
@@ -174,12 +186,15 @@ impl Census {
 
     /// The partial result of the op, as it may leave.
     pub fn clear(&self, state: &Matrix) -> Result<Matrix> {
-        let tallies = self.tallies.lock().expect("never poisoned");
-        match (self.judge(&tallies), &tallies[..]) {
-            (Err(_), [tally]) if self.withholds && suppress::applies_to(&self.op, tally.shape) => {
-                suppress::withhold(&self.op, state, tally, self.min_rows)
+        let mut tallies = self.tallies.lock().expect("never poisoned");
+        if self.counts_itself.load(Ordering::Relaxed) {
+            *tallies = vec![Tally::of_counts(state, self.origins.clone())?];
+        }
+        match self.judge(&tallies) {
+            Err(_) if self.withholds && suppress::applies_to(&self.op) => {
+                suppress::withhold(&self.op, state, &tallies, self.min_rows)
             }
-            (verdict, _) => verdict.map(|()| state.clone()),
+            verdict => verdict.map(|()| state.clone()),
         }
     }
 }
@@ -187,6 +202,13 @@ impl Census {
 impl Watcher for Census {
     fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
         if self.has_seen_enough() {
+            return Ok(());
+        }
+        if let (Op::Table(_), [_, _, weights]) = (&self.op, inputs)
+            && (weights.shape(), weights.stored()) == (Shape::SCALAR, &[1.0])
+            && self.origins.positions_for_a_row().is_some()
+        {
+            self.counts_itself.store(true, Ordering::Relaxed);
             return Ok(());
         }
         // The terms are made before the lock is taken, since making them may wait for other threads.

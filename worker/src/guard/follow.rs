@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use fedra_common::disclosure::Exposure;
 use fedra_common::memory::Buffer;
 use fedra_common::op::{Axis, Form, Op, Over};
 use fedra_common::pipeline::Watcher;
@@ -31,6 +32,10 @@ fn lined_up(inputs: &[&Standing], axis: Axis, length: usize) -> Option<Origins> 
 
 pub fn follow(op: &Op, inputs: &[&Standing], shape: Shape) -> Result<Course> {
     let Some(&first) = inputs.first() else { return Ok(Course::default()) };
+    if let Op::Bind(axis) = op {
+        // Once it is stacked on a site's rows, an operand could be lined up with them like any of their own values.
+        Exposure::line_up(inputs.iter().map(|input| input.exposure), *axis)?;
+    }
     let mut course = Course::default();
     let cellwise = |shape: Shape| AXES.map(|axis| lined_up(inputs, axis, axis.length(shape)));
     let along = |axis: Axis, mut origins: [Option<Origins>; 2], change: &dyn Fn(Origins) -> Origins| {
@@ -55,7 +60,10 @@ pub fn follow(op: &Op, inputs: &[&Standing], shape: Shape) -> Result<Course> {
         Op::Filter { axis, .. } => {
             let kept = Arc::new(Kept { mask: inputs[1].serial, ..Kept::default() });
             course.recorder = Some(kept.clone());
-            along(*axis, cellwise(first.shape), &|origins| origins.filtered(kept.clone()))
+            // The result's shape tells how many rows pass, which is a sum over them.
+            let origins = cellwise(first.shape);
+            collapse(*axis, origins[*axis as usize].clone());
+            along(*axis, origins, &|origins| origins.filtered(kept.clone()))
         }
         Op::Bind(along) => AXES.map(|axis| match axis == *along {
             true => {

@@ -66,9 +66,15 @@ impl Standing {
         }
     }
 
-    /// A data set, or random numbers that the site has drawn for its rows.
+    /// A data set.
     pub fn of_rows(shape: Shape, policy: Policy) -> Self {
-        Self::new(shape, policy, Exposure::RECORDS, [Some(Origins::rows()), None])
+        let origins = Origins::rows(policy.release == Release::Aggregates);
+        Self::new(shape, policy, Exposure::RECORDS, [Some(origins), None])
+    }
+
+    /// Random numbers that the site has drawn for its rows. They stay as secret as rows, but make up for none.
+    pub fn of_random(shape: Shape, policy: Policy) -> Self {
+        Self::new(shape, policy, Exposure::RECORDS, [Some(Origins::rows(false)), None])
     }
 
     pub fn of_operand(operand: &Matrix) -> Self {
@@ -104,8 +110,7 @@ impl Standing {
         if policy.release == Release::Rows {
             return (Admitted { standing, watchers }, None);
         }
-        let refusal =
-            standing.flaw.as_deref().cloned().or_else(|| forbids(policy, op, inputs, !course.collapsed.is_empty()));
+        let refusal = standing.flaw.as_deref().cloned().or_else(|| forbids(policy, op, !course.collapsed.is_empty()));
         for (axis, origins) in course.collapsed {
             let census = Arc::new(Census::new(op, axis, origins, policy.min_rows, withholds && axis == Axis::Rows));
             standing.censuses.extend((op.form() == Form::Reducing).then(|| census.clone()));
@@ -124,10 +129,9 @@ impl Standing {
 }
 
 /// What a site that releases only aggregates will not do, whatever the data.
-fn forbids(policy: Policy, op: &Op, inputs: &[&Standing], collapses_rows: bool) -> Option<Error> {
+fn forbids(policy: Policy, op: &Op, collapses_rows: bool) -> Option<Error> {
     use Reduction::{IndexMax, IndexMin, Max, Min};
-    let min_rows = policy.min_rows;
-    let (reason, help) = match *op {
+    let (reason, help): (String, _) = match *op {
         Op::Reduce(Min | Max | IndexMin | IndexMax, _) | Op::Scan(Scan::Min | Scan::Max, _) | Op::Histogram { .. }
             if collapses_rows && !policy.single_values =>
         {
@@ -141,14 +145,6 @@ fn forbids(policy: Policy, op: &Op, inputs: &[&Standing], collapses_rows: bool) 
             "it lets no single row's value leave (`single_values`), and categories are such values".into(),
             "use `hash`, or give `transformapply` your own categories",
         ),
-        Op::Filter { axis, kept }
-            if (1..min_rows as usize).contains(&kept) && inputs.iter().any(|input| input.origins(axis).is_some()) =>
-        {
-            (
-                format!("it tells how many rows pass a filter only if none or at least {min_rows} do (`min_rows`)"),
-                "widen the selection",
-            )
-        }
         _ => return None,
     };
     Some(Error::new(ErrorKind::Refused, reason).with_help(help))

@@ -3,7 +3,8 @@
 //! Rows are told apart by their number alone. Two data sets of a site often describe the same people in the same
 //! order, and where they do not, taking two rows for one only makes the rule stricter.
 
-use std::sync::{Arc, OnceLock};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use fedra_common::memory::Buffer;
 
@@ -20,18 +21,23 @@ pub struct Kept {
     pub positions: OnceLock<Buffer<u32>>,
 }
 
-impl PartialEq for Kept {
-    fn eq(&self, other: &Self) -> bool {
-        self.mask == other.mask
+impl Hash for Kept {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.mask.hash(state);
     }
 }
 
-impl Eq for Kept {}
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Row {
+    number: usize,
+    /// False for random numbers and for a data set that releases its rows. Neither hides a protected row.
+    pub is_protected: bool,
+}
 
-#[derive(PartialEq, Eq)]
+#[derive(Hash)]
 enum Map {
-    /// Position `p` is row `p`.
-    Rows,
+    /// Position `p` is row `p`, protected or not.
+    Rows(bool),
     Shifted(Origins, usize),
     Reversed(Origins, usize),
     /// Each position stands for `covers / per` of the source's.
@@ -48,34 +54,94 @@ enum Map {
     Lost,
 }
 
-#[derive(Clone, PartialEq, Eq)]
+impl Map {
+    /// Whether it has protected rows, and whether it may have padding.
+    fn cover(&self) -> (bool, bool) {
+        match self {
+            Self::Rows(are_protected) => (*are_protected, false),
+            Self::Shifted(source, _)
+            | Self::Reversed(source, _)
+            | Self::Scaled { source, .. }
+            | Self::Filtered(source, _) => (source.is_protected, source.has_padding),
+            Self::Joined(stretches) => {
+                let stretches = || stretches.iter().map(|(_, origins)| origins);
+                let is_protected = stretches().flatten().any(|origins| origins.is_protected);
+                (
+                    is_protected,
+                    stretches().any(|origins| origins.as_ref().is_none_or(|origins| origins.pads(is_protected))),
+                )
+            }
+            Self::Mixed(parts) => {
+                let is_protected = parts.iter().any(|part| part.is_protected);
+                (is_protected, parts.iter().all(|part| part.pads(is_protected)))
+            }
+            Self::Lost => (true, false),
+        }
+    }
+}
+
+#[derive(Clone)]
 pub struct Origins {
     /// Upper bounds, both.
     positions_per_row: usize,
     rows_per_position: usize,
     depth: usize,
+    is_protected: bool,
+    /// Whether some position may have no row behind it, or no protected one while others have.
+    has_padding: bool,
+    /// A keyed hash of the map. Maps share their parts, so comparing them whole could take exponential time.
+    fingerprint: u64,
     map: Arc<Map>,
 }
 
+impl PartialEq for Origins {
+    fn eq(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint
+    }
+}
+
+impl Hash for Origins {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.fingerprint.hash(state);
+    }
+}
+
 impl Origins {
-    pub fn rows() -> Self {
-        Self { positions_per_row: 1, rows_per_position: 1, depth: 0, map: Arc::new(Map::Rows) }
+    pub fn rows(are_protected: bool) -> Self {
+        Self::new(0, 1, 1, Map::Rows(are_protected))
     }
 
     pub fn lost() -> Self {
-        Self { positions_per_row: usize::MAX, rows_per_position: usize::MAX, depth: 0, map: Arc::new(Map::Lost) }
+        Self::new(0, usize::MAX, usize::MAX, Map::Lost)
+    }
+
+    fn new(depth: usize, positions_per_row: usize, rows_per_position: usize, map: Map) -> Self {
+        static SECRET: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        let (is_protected, has_padding) = map.cover();
+        let (fingerprint, map) = (SECRET.hash_one(&map), Arc::new(map));
+        Self { positions_per_row, rows_per_position, depth, is_protected, has_padding, fingerprint, map }
     }
 
     fn derived(depth: usize, positions_per_row: usize, rows_per_position: usize, map: Map) -> Self {
-        let is_tangled = positions_per_row > MAX_POSITIONS_PER_ROW && rows_per_position > MAX_ROWS_PER_POSITION;
-        if is_tangled || depth >= MAX_DEPTH {
+        let origins = Self::new(depth + 1, positions_per_row, rows_per_position, map);
+        let is_uncountable = positions_per_row > MAX_POSITIONS_PER_ROW || origins.has_padding;
+        if depth >= MAX_DEPTH || (is_uncountable && rows_per_position > MAX_ROWS_PER_POSITION) {
             return Self::lost();
         }
-        Self { positions_per_row, rows_per_position, depth: depth + 1, map: Arc::new(map) }
+        origins
     }
 
     fn rearranged(&self, map: Map) -> Self {
         Self::derived(self.depth, self.positions_per_row, self.rows_per_position, map)
+    }
+
+    fn pads(&self, protected_rows: bool) -> bool {
+        self.has_padding || self.is_protected != protected_rows
+    }
+
+    /// Whether these rows, of one position, may count towards a cell.
+    pub fn are_no_padding(&self, rows: &[Row]) -> bool {
+        rows.iter().any(|row| row.is_protected == self.is_protected)
     }
 
     /// If positions are to be counted in place of rows, how many make sure of one row. That is exact where each has
@@ -91,7 +157,7 @@ impl Origins {
     }
 
     pub fn is_lost(&self) -> bool {
-        *self.map == Map::Lost
+        matches!(*self.map, Map::Lost)
     }
 
     /// From position `start` on.
@@ -119,7 +185,7 @@ impl Origins {
         let common = gcd(from, to).max(1);
         let (covers, per) = (from / common, to / common);
         match &*self.map {
-            _ if covers == per || covers * per == 0 => self.clone(),
+            _ if covers == per || covers == 0 || per == 0 => self.clone(),
             // Rows that were only split can be regrouped exactly.
             Map::Scaled { source, covers: 1, per: pieces } => source.scaled(covers, per.saturating_mul(*pieces)),
             _ => {
@@ -142,15 +208,11 @@ impl Origins {
         let own = || stretches.iter().filter_map(|(_, origins)| origins.as_ref());
         let (depth, widest) =
             (own().map(|origins| origins.depth).max()?, own().map(|origins| origins.rows_per_position).max()?);
-        // At least 2, since the coordinator's positions must not be counted as rows.
+        // At least 2, since padding must not be counted as rows.
         let positions = own().map(|origins| origins.positions_per_row).fold(0, usize::saturating_add).max(2);
         match &stretches[..] {
             [(_, only)] => only.clone(),
-            _ => Some(if widest > MAX_ROWS_PER_POSITION {
-                Self::lost()
-            } else {
-                Self::derived(depth, positions, widest, Map::Joined(stretches))
-            }),
+            _ => Some(Self::derived(depth, positions, widest, Map::Joined(stretches))),
         }
     }
 
@@ -176,9 +238,9 @@ impl Origins {
     }
 
     /// Adds the rows behind a position to `rows`.
-    pub fn collect(&self, position: usize, rows: &mut Vec<usize>) {
+    pub fn collect(&self, position: usize, rows: &mut Vec<Row>) {
         match &*self.map {
-            Map::Rows => rows.push(position),
+            Map::Rows(is_protected) => rows.push(Row { number: position, is_protected: *is_protected }),
             Map::Shifted(source, start) => source.collect(start + position, rows),
             Map::Reversed(source, length) => source.collect(length - 1 - position, rows),
             Map::Scaled { source, covers, per } => {
@@ -194,7 +256,7 @@ impl Origins {
             }
             Map::Mixed(parts) => parts.iter().for_each(|part| part.collect(position, rows)),
             // All positions may be the same row.
-            Map::Lost => rows.push(0),
+            Map::Lost => rows.push(Row { number: 0, is_protected: true }),
         }
     }
 }

@@ -5,21 +5,29 @@
 //! column, one partner does the same.
 
 use fedra_common::op::Op;
-use fedra_common::{Matrix, Result, Shape};
+use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
 
 use super::tally::Tally;
 
 /// Finding the rectangles takes time in the square of this.
 const MAX_CELLS: usize = 20_000;
 
-pub fn applies_to(op: &Op, cells: Shape) -> bool {
-    cells.cells() <= MAX_CELLS && matches!(op, Op::Table(_) | Op::Cross { .. } | Op::Reduce(..))
+pub fn applies_to(op: &Op) -> bool {
+    matches!(op, Op::Table(_) | Op::Cross { .. } | Op::Reduce(..))
 }
 
-/// The partial result with NaN for each withheld cell.
-pub fn withhold(op: &Op, state: &Matrix, tally: &Tally, min_rows: u32) -> Result<Matrix> {
-    let counts: Vec<u32> = (0..tally.shape.cells()).map(|cell| tally.rows_in(cell)).collect();
-    let (hidden, mut state) = (pattern(&counts, tally.shape, min_rows), state.clone());
+/// The partial result with NaN for each withheld cell. The tallies are all of one shape.
+pub fn withhold(op: &Op, state: &Matrix, tallies: &[Tally], min_rows: u32) -> Result<Matrix> {
+    let shape = tallies[0].shape;
+    if shape.cells() > MAX_CELLS {
+        let message = format!(
+            "some cells have fewer than {min_rows} rows (`min_rows`), and it withholds only in results of up to {MAX_CELLS} cells"
+        );
+        return Err(Error::new(ErrorKind::Refused, message).with_help("merge rare categories"));
+    }
+    let fewest = |cell| tallies.iter().map(|tally| tally.rows_in(cell)).filter(|&rows| rows > 0).min().unwrap_or(0);
+    let counts: Vec<u32> = (0..shape.cells()).map(fewest).collect();
+    let (hidden, mut state) = (pattern(&counts, shape, min_rows), state.clone());
     let cols = state.shape().cols;
     for (at, value) in state.cells_mut()?.iter_mut().enumerate() {
         let is_hidden = match op {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use fedra_common::memory::{Buffer, Reservation};
 use fedra_common::{Dense, Matrix, Result, Shape};
 
-use super::origins::Origins;
+use super::origins::{Origins, Row};
 
 /// Up to this many cells the counts are an array. A larger result is sparse, or else would not fit.
 const ARRAY_CELLS: usize = 1 << 26;
@@ -26,13 +26,22 @@ pub struct Tally {
     unfilled: usize,
     /// For dense blocks: the cells that may still be short, and the columns of `R` that were ever not zero.
     open: Option<(Buffer<usize>, Buffer<bool>)>,
-    /// Where positions share rows: those that each unfilled cell has had.
-    seen: HashMap<usize, (Vec<usize>, Reservation)>,
+    /// Where positions share rows: those that each unfilled cell has had, which is none if it has only had padding.
+    seen: HashMap<usize, (Vec<Row>, Reservation)>,
 }
 
 enum Counts {
     Array(Buffer<u32>),
     Map(HashMap<usize, u32>),
+}
+
+impl Counts {
+    fn at(&mut self, cell: usize) -> &mut u32 {
+        match self {
+            Self::Array(counts) => &mut counts[cell],
+            Self::Map(counts) => counts.entry(cell).or_default(),
+        }
+    }
 }
 
 impl Tally {
@@ -56,6 +65,16 @@ impl Tally {
         })
     }
 
+    /// From a table that has counted the positions itself.
+    pub fn of_counts(table: &Matrix, origins: Origins) -> Result<Self> {
+        let shape = table.shape();
+        let mut tally = Self::new(shape, origins, u32::MAX)?;
+        for row in 0..shape.rows {
+            table.for_non_zeros(row, |col, count| *tally.counts.at(row * shape.cols + col) = count as u32);
+        }
+        Ok(tally)
+    }
+
     pub fn is_full(&self) -> bool {
         self.unfilled == 0
     }
@@ -63,7 +82,7 @@ impl Tally {
     /// How many rows are sure to contribute to a cell, but at least one if any does.
     pub fn rows_in(&self, cell: usize) -> u32 {
         let count = self.count(cell);
-        (count / self.positions_for_a_row.unwrap_or(1)).max(count.min(1))
+        (count / self.positions_for_a_row.unwrap_or(1)).max(u32::from(count > 0 || self.seen.contains_key(&cell)))
     }
 
     fn count(&self, cell: usize) -> u32 {
@@ -73,10 +92,13 @@ impl Tally {
         }
     }
 
-    /// Whether some cell has rows, but fewer than `least`.
+    /// Whether some cell has terms, but from fewer than `least` rows. Padding is no row, and yet it may hold one's
+    /// value, as after a running sum.
     pub fn has_small_cell(&self, least: u32) -> bool {
         let is_small = |count: &u32| (1..least.saturating_mul(self.positions_for_a_row.unwrap_or(1))).contains(count);
         match &self.counts {
+            _ if self.is_full() => false,
+            _ if self.positions_for_a_row.is_none() => least > 1 && !self.seen.is_empty(),
             Counts::Array(counts) => counts.iter().any(is_small),
             Counts::Map(counts) => counts.values().any(is_small),
         }
@@ -92,16 +114,13 @@ impl Tally {
             let mut rows = Vec::new();
             self.origins.collect(position, &mut rows);
             let (seen, room) = self.seen.entry(cell).or_default();
-            if rows.is_empty() || rows.iter().any(|row| seen.contains(row)) {
+            if !self.origins.are_no_padding(&rows) || rows.iter().any(|row| seen.contains(row)) {
                 return Ok(false);
             }
             seen.extend(rows);
-            *room = Reservation::of::<usize>(seen.capacity() + 8)?;
+            *room = Reservation::of::<Row>(seen.capacity() + 8)?;
         }
-        let count = match &mut self.counts {
-            Counts::Array(counts) => &mut counts[cell],
-            Counts::Map(counts) => counts.entry(cell).or_default(),
-        };
+        let count = self.counts.at(cell);
         *count += 1;
         let is_filled = *count == self.enough;
         if is_filled {
@@ -111,11 +130,42 @@ impl Tally {
         Ok(is_filled)
     }
 
-    /// Takes in rows of `L` and `R`, the first of which is at position `first`. With no `R`, it is a column of ones.
-    pub fn add(&mut self, first: usize, left: &Matrix, right: Option<&Matrix>) -> Result<()> {
+    /// Takes in the rows, from position `first` on, that `cell_of` gives a cell.
+    pub fn add_rows(&mut self, first: usize, rows: usize, cell_of: impl Fn(usize) -> Option<usize>) -> Result<()> {
+        for (row, cell) in (0..rows).filter_map(|row| Some((row, cell_of(row)?))) {
+            if self.credit(cell, first + row)? && self.is_full() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each column has a cell, to which a row contributes if its value there `counts`.
+    pub fn add_columns(&mut self, first: usize, block: &Matrix, counts: impl Fn(f64) -> bool) -> Result<()> {
+        let Shape { rows, cols } = block.shape();
+        if block.is_sparse() && !counts(0.0) {
+            return (0..rows).try_for_each(|row| {
+                block.try_for_non_zeros(row, |col, value| {
+                    if counts(value) { self.credit(col, first + row).map(drop) } else { Ok(()) }
+                })
+            });
+        }
+        for col in 0..cols {
+            let mut row = 0;
+            while self.count(col) < self.enough
+                && let Some(skipped) = rows_before(block, row, col, &counts)
+            {
+                self.credit(col, first + row + skipped)?;
+                row += skipped + 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes in rows of `L` and `R`, the first of which is at position `first`.
+    pub fn add_pairs(&mut self, first: usize, left: &Matrix, right: &Matrix) -> Result<()> {
         let rows = left.shape().rows;
-        let ones = right.is_none().then(|| Dense::filled(Shape::new(rows, 1), 1.0).map(Matrix::from)).transpose()?;
-        match (left, right.or(ones.as_ref()).expect("one of them is there")) {
+        match (left, right) {
             (Matrix::Dense(left), Matrix::Dense(right)) => {
                 for start in (0..rows).step_by(WORD_ROWS) {
                     if self.is_full() {
@@ -162,6 +212,17 @@ impl Tally {
         open.truncate(still_open);
         self.open = Some((open, is_used));
         Ok(())
+    }
+}
+
+/// How many rows, from `row` on, come before the next whose value in this column `counts`.
+fn rows_before(block: &Matrix, row: usize, col: usize, counts: impl Fn(f64) -> bool) -> Option<usize> {
+    let Shape { rows, cols } = block.shape();
+    match block {
+        Matrix::Dense(dense) => {
+            dense.cells().iter().skip(row * cols + col).step_by(cols).position(|&cell| counts(cell))
+        }
+        _ => (row..rows).position(|row| counts(block.get(row, col))),
     }
 }
 
