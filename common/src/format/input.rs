@@ -44,7 +44,7 @@ pub fn rewound(mut file: &File) -> Result<&File> {
 }
 
 /// The file as UTF-8, with no byte-order mark.
-fn decoded(file: &File) -> Result<Box<dyn Read + Send + '_>> {
+pub fn decoded(file: &File) -> Result<Box<dyn Read + Send + '_>> {
     Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(rewound(file)?)))
 }
 

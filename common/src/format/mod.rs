@@ -99,9 +99,10 @@ pub fn open(path: &Path) -> Result<(File, Option<String>)> {
     Ok((input::open(path)?, mtd.exists().then(|| read_mtd(input::open(&mtd)?)).transpose()?))
 }
 
-/// All of a small text file, such as a configuration.
+/// All of a small text file, such as a configuration. Lines that all end in a lone CR end in LF instead.
 pub fn read_text(path: &Path) -> Result<String> {
-    input::read_small(&input::open(path)?)
+    let text = input::read_small(&input::open(path)?)?;
+    Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
 }
 
 pub fn read_mtd(file: File) -> Result<String> {
@@ -137,9 +138,14 @@ fn choose_format(file: &File, name: &str, settings: &Settings) -> Result<Format>
             r#"convert it with SystemDS: write(read("old"), "new.csv", format="csv"), or format="mm" if it is sparse"#,
         ));
     }
-    let magics =
-        [(binary::MAGIC, Format::Binary), (b"PAR1\x15", Format::Parquet), (b"%%MatrixMarket", Format::MatrixMarket)];
-    let by_magic = magics.into_iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, format)| format);
+    let mut text = Vec::new();
+    input::decoded(file)?.take(16).read_to_end(&mut text).map_err(input::unreadable)?;
+    let magics = [
+        (&start, binary::MAGIC, Format::Binary),
+        (&start, b"PAR1\x15", Format::Parquet),
+        (&text, b"%%MatrixMarket", Format::MatrixMarket),
+    ];
+    let by_magic = magics.into_iter().find(|(start, magic, _)| start.starts_with(magic)).map(|(.., format)| format);
     let default = if settings.is_as_saved() { Format::Csv } else { Format::Text };
     Ok(settings.format.or(by_magic).or(Format::of_extension(Path::new(name))).unwrap_or(default))
 }

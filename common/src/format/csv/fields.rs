@@ -69,6 +69,28 @@ impl<'a> Fields<'a> {
         Ok(Field { bytes: &inside[..len], is_quoted: true })
     }
 
+    /// Takes the next field and what ends it, if it is a whole number of under eight bytes. Also tells whether the
+    /// record goes on. Such fields are too short to pay for a loop over their digits, so all bytes are read at once.
+    #[inline(always)]
+    pub fn short_integer(&mut self) -> Option<(f64, bool)> {
+        const EACH_BYTE: u64 = u64::MAX / 0xff;
+        let bytes: &[u8; 8] = self.rest.first_chunk()?;
+        let sign = usize::from(bytes[0] == b'-');
+        let digits = (u64::from_le_bytes(*bytes) >> (8 * sign)) ^ (EACH_BYTE * u64::from(b'0'));
+        let above_nine = (digits.wrapping_add(EACH_BYTE * (0x80 - 10)) | digits) & (EACH_BYTE * 0x80);
+        let len = above_nine.trailing_zeros() as usize / 8;
+        let end = *bytes.get(sign + len)?;
+        if len == 0 || (end != self.separator && end != b'\n') {
+            return None;
+        }
+        self.rest = &self.rest[sign + len + 1..];
+        // With zeros in front, neighbours are joined: digits to pairs, pairs to fours, and those to the number.
+        let join = |parts: u64, base: u64, bits: u32| parts.wrapping_mul(base).wrapping_add(parts >> bits);
+        let pairs = join(digits << (64 - 8 * len), 10, 8) & 0x00ff_00ff_00ff_00ff;
+        let fours = join(pairs, 100, 16) & 0x0000_ffff_0000_ffff;
+        Some((f64::from(join(fours, 10_000, 32) as u32) * [1.0, -1.0][sign], end == self.separator))
+    }
+
     /// Takes the next field if it is a number and nothing else. This spares most fields a search for their end.
     #[inline]
     pub fn plain_number(&mut self, notation: Notation) -> Option<f64> {

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::fields::{Field, Fields};
+use super::header::Guide;
 use super::number::{self, Notation};
 use crate::format::columns::{check_width, folded};
 use crate::format::input::{at_line, count_line_breaks, split_line};
-use crate::format::settings::{DataType, Settings};
+use crate::format::settings::Settings;
 use crate::memory::Buffer;
 use crate::{Error, Result};
 
@@ -35,15 +36,15 @@ pub struct Record<'a> {
 }
 
 impl Record<'_> {
-    fn text(&self, col: usize) -> &[u8] {
+    pub fn text(&self, col: usize) -> &[u8] {
         self.fields.get(col).map_or(&[], |field| field.trimmed())
     }
 
-    fn filled(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn filled(&self) -> impl Iterator<Item = &[u8]> {
         self.fields.iter().map(|field| field.trimmed()).filter(|text| !text.is_empty())
     }
 
-    fn has_names(&self, wanted: &[String]) -> bool {
+    pub fn has_names(&self, wanted: &[String]) -> bool {
         let names: Vec<_> = self.filled().map(|name| folded(&String::from_utf8_lossy(name))).collect();
         wanted.iter().any(|name| names.contains(&folded(name)))
     }
@@ -65,7 +66,7 @@ impl<'a> Layout<'a> {
                 text = rest;
                 settings.separator.unwrap_or(separator)
             }
-            _ => choose_separator(text, name, settings)?,
+            _ => choose_separator(text, name, settings, wanted)?,
         };
         let position = |rest: &[u8]| {
             let offset = head.len() - rest.len();
@@ -166,13 +167,13 @@ fn records<'a>(text: &'a [u8], separator: u8, settings: &Settings) -> Result<Vec
 }
 
 /// The most common number of fields, and how many records have it.
-fn usual_width(records: &[Record]) -> (usize, usize) {
+pub fn usual_width(records: &[Record]) -> (usize, usize) {
     let mut counts = BTreeMap::new();
     records.iter().for_each(|record| *counts.entry(record.fields.len()).or_insert(0) += 1);
     counts.into_iter().max_by_key(|&(_, count)| count).unwrap_or_default()
 }
 
-fn choose_separator(text: &[u8], name: &str, settings: &Settings) -> Result<u8> {
+fn choose_separator(text: &[u8], name: &str, settings: &Settings, wanted: Option<&[String]>) -> Result<u8> {
     let default = settings.separator_for(Path::new(name));
     if settings.separator.is_some() || (settings.cols.is_some() && !settings.is_data_set) {
         return Ok(default);
@@ -184,6 +185,10 @@ fn choose_separator(text: &[u8], name: &str, settings: &Settings) -> Result<u8> 
             (best, most_records) = (separator, count);
         }
     }
+    let names_two_columns = wanted.is_some_and(|wanted| wanted.iter().any(|name| folded(name) == "c2"));
+    if best == b',' && !names_two_columns && has_decimal_commas(&records(text, best, settings)?, settings)? {
+        return Ok(if default == b',' { b';' } else { default });
+    }
     if best == default || settings.is_data_set {
         return Ok(best);
     }
@@ -192,98 +197,28 @@ fn choose_separator(text: &[u8], name: &str, settings: &Settings) -> Result<u8> 
         .with_help(format!("state the separator: sep={best}")))
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Looks {
-    Missing,
-    Number,
-    Text,
-}
-
-/// Tells titles, a header and data apart.
-struct Guide<'a> {
-    settings: &'a Settings,
-    wanted: Option<&'a [String]>,
-}
-
-impl Guide<'_> {
-    fn looks(&self, record: &Record, col: usize) -> Looks {
-        let text = record.text(col);
-        if text.is_empty() || self.settings.is_missing_mark(text) {
-            Looks::Missing
-        } else if number::is_number_somehow(text) || Notation::POINT.parse(text).or(number::boolean(text)).is_some() {
-            Looks::Number
-        } else {
-            Looks::Text
-        }
+/// Whether records that were split at commas are really one column of numbers such as `22,5`, under a name or not.
+fn has_decimal_commas(records: &[Record], settings: &Settings) -> Result<bool> {
+    let is_digits = |text: &[u8]| !text.is_empty() && text.iter().all(u8::is_ascii_digit);
+    // What is written counts, since quotes or a space after the comma rule a number out.
+    let is_decimal = |record: &&Record| {
+        let line = split_line(record.from).0.trim_ascii();
+        record.fields.len() == 2 && line.strip_prefix(b"-").unwrap_or(line).split(|&byte| byte == b',').all(is_digits)
+    };
+    let split: Vec<_> = records.iter().filter(|record| record.fields.len() > 1).collect();
+    if !split.iter().all(is_decimal) || settings.cols.is_some_and(|cols| cols != 1) {
+        return Ok(false);
     }
-
-    fn has(&self, record: &Record, looks: Looks) -> bool {
-        (0..record.fields.len()).any(|col| self.looks(record, col) == looks)
+    if settings.cols.is_some() || settings.decimal_mark.is_some() || !settings.is_data_set {
+        return Ok(settings.decimal_mark.map_or(settings.is_data_set, |mark| mark == b','));
     }
-
-    /// The sign of a header: text on top of a column of numbers.
-    fn has_text_over_numbers(&self, top: &Record, below: &[Record]) -> bool {
-        (0..top.fields.len()).filter(|&col| self.looks(top, col) == Looks::Text).any(|col| {
-            let count = |looks| below.iter().filter(|record| self.looks(record, col) == looks).count();
-            count(Looks::Number) > count(Looks::Text)
-        })
+    // Programs write either a fixed number of decimals or no final zero. Digits that all stay below 5 are class codes.
+    let fractions = || split.iter().map(|record| record.text(1));
+    let is_fixed = fractions().all(|digits| digits.len() == split[0].text(1).len());
+    let is_trimmed = fractions().all(|digits| !digits.ends_with(b"0"));
+    if !(is_fixed || is_trimmed) || fractions().all(|digits| matches!(digits, [b'0'..=b'4'])) {
+        return Ok(false);
     }
-
-    /// The number of records above the header. They are dropped only if a header plainly follows them.
-    fn count_titles(&self, records: &[Record]) -> usize {
-        let expects_header = self.settings.header.unwrap_or(self.settings.is_as_saved());
-        if !expects_header || self.settings.skip.is_some() {
-            return 0;
-        }
-        let (width, _) = usual_width(records);
-        let is_lone = |record: &Record| record.filled().count() == 1;
-        let is_title = |record: &&Record| is_lone(record) || record.fields.len() != width;
-        let (titles, table) = records.split_at(records.iter().take_while(is_title).count());
-        let Some((top, below)) = table.split_first() else { return 0 };
-        let is_named = self.wanted.is_some_and(|wanted| top.has_names(wanted));
-        // In a table of text, a lone cell on top is a title unless a program wrote the file.
-        let is_stated = self.settings.header == Some(true)
-            && self.settings.rows.is_none()
-            && width > 2
-            && titles.iter().all(is_lone);
-        let is_plain = !self.has(top, Looks::Number) && (is_stated || self.has_text_over_numbers(top, below));
-        if is_named || is_plain { titles.len() } else { 0 }
-    }
-
-    fn is_header(&self, top: &Record, below: &[Record]) -> Result<bool> {
-        if let Some(stated) = self.settings.header {
-            return Ok(stated);
-        }
-        if self.wanted.is_some_and(|wanted| top.has_names(wanted)) {
-            return Ok(true);
-        }
-        if !self.settings.is_as_saved() {
-            return Ok(false);
-        }
-        let may_hold_text = self.settings.data_type == Some(DataType::Frame) && self.wanted.is_none();
-        let lacks_name = |col| top.text(col).is_empty() && below.iter().any(|record| !record.text(col).is_empty());
-        match (self.has_text_over_numbers(top, below), self.has(top, Looks::Number)) {
-            // Only the first column may lack a name: pandas and R put row labels there.
-            (true, false) if self.wanted.is_none() && (1..top.fields.len()).any(lacks_name) => Err(Error::invalid(
-                "it is unclear whether the first row is a header or a title: some columns have no name",
-            )
-            .with_help("state `header` as true, or state the lines above the table with `skip`")),
-            (true, false) => Ok(true),
-            (false, true) if !is_numbered(top) => Ok(false),
-            (false, false) if below.is_empty() || !may_hold_text => Ok(self.has(top, Looks::Text)),
-            _ => Err(Error::invalid("it is unclear whether the first row holds column names or data")
-                .with_help("state `header`, as true or false")),
-        }
-    }
-}
-
-/// Whether a row's numbers count up as column names do: 0, 1, 2 as pandas writes them, or years.
-fn is_numbered(record: &Record) -> bool {
-    let numbers = || record.filled().filter_map(|text| Notation::POINT.parse(text));
-    let counts_up = numbers().zip(numbers().skip(1)).all(|(this, next)| next == this + 1.0);
-    match numbers().next() {
-        Some(0.0) => counts_up && numbers().count() > 2,
-        Some(1900.0..2100.0) => counts_up && numbers().count() > 1,
-        _ => false,
-    }
+    Err(Error::invalid("it is unclear whether the commas separate two columns or mark decimals in one")
+        .with_help(r#"state sep="," for two columns or dec="," for one"#))
 }

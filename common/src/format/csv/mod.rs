@@ -2,6 +2,7 @@
 
 mod compress;
 mod fields;
+mod header;
 mod layout;
 mod number;
 mod rows;

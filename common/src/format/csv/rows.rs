@@ -85,6 +85,13 @@ impl RowParser<'_> {
             }
             if let Target::Matrix(col) = target
                 && numbers_are_plain
+                && let Some(taken) = fields.short_integer()
+            {
+                (cells.numbers[first + col], goes_on) = taken;
+                continue;
+            }
+            if let Target::Matrix(col) = target
+                && numbers_are_plain
                 && let Some(number) = fields.plain_number(self.notation)
             {
                 cells.numbers[first + col] = number;

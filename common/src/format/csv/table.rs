@@ -11,7 +11,8 @@ use rayon::iter::{ParallelBridge, ParallelIterator};
 
 use super::fields::whole_records;
 use super::rows::{Cells, RowParser};
-use crate::format::input::{Block, Blocks, whole_lines};
+use crate::format::input::{Block, Blocks, split_line, whole_lines};
+use crate::format::settings::DataType;
 use crate::frame::Dictionary;
 use crate::memory::Buffer;
 use crate::{Error, Result, Shape};
@@ -82,16 +83,25 @@ pub fn parse(
 pub fn survey(blocks: impl Iterator<Item = Result<Block>>, parser: &RowParser) -> Result<(usize, usize)> {
     let is_filling = |byte: &u8| !byte.is_ascii_whitespace() && *byte != parser.separator;
     let (mut lines, mut bytes, mut last_line, mut is_total) = (0, 0, 0..0, false);
+    let mut ends_in_empty_row = false;
     for block in blocks {
         let block = block?;
+        let mut below_data = &block.text[..];
         (lines, bytes) = (lines + block.lines(), bytes + block.bytes());
         if let Some(last) = block.text.iter().rposition(is_filling) {
             let start = whole_lines(&block.text[..last]).unwrap_or(0);
             last_line = block.offset + start..block.offset + last + 1;
             is_total = is_labelled_total(&block.text[start..=last], parser.separator);
+            (below_data, ends_in_empty_row) = (split_line(&block.text[last..]).1, false);
         }
+        ends_in_empty_row |= below_data.contains(&parser.separator);
     }
     let settings = parser.settings;
+    let is_settled = settings.rows.is_some() || settings.fill.is_some() || settings.default.is_some();
+    if ends_in_empty_row && !is_settled && settings.data_type != Some(DataType::Frame) {
+        return Err(Error::invalid("it is unclear whether the bare separators at the end are rows of zeros")
+            .with_help("state fill=TRUE to read them so, or delete those lines"));
+    }
     let end = match settings.footer {
         Some(true) => last_line.start,
         None if is_total && settings.is_as_saved() && parser.targets.len() > 1 => {

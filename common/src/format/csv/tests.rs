@@ -31,6 +31,9 @@ fn read_keeps_the_defaults_of_dml() {
     let arguments = json!({"header": true, "sep": ";", "naStrings": ["NA", "-9"], "default": -1});
     assert_eq!(show(csv("a;b\nNA;\n-9;-9.5\n", arguments)), "a b | NaN -1 | NaN -9.5");
     assert_eq!(show(read_bytes("1\t2\n", "x.TSV", json!({}))), "1 2");
+    fails(csv("1,2\n,\n\n", json!({})), "fill=TRUE");
+    assert_eq!(show(csv("1,2\n,\n", json!({"fill": true}))), "1 2 | 0 0");
+    assert_eq!(show(csv("1,\n2,\n", json!({}))), "1 0 | 2 0");
     fails(csv("1,NA\n", json!({})), "naStrings");
     fails(csv("a,b\n1,2\n", json!({})), "`header`");
     fails(csv("1,\n", json!({"fill": false})), "empty");
@@ -69,7 +72,13 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
         ("a;b\n1,234;2\n", "dec=", json!({"dec": ","}), "a b | 1.234 2"),
         ("a;b\n1.234;2\n", "dec=", json!({"dec": ","}), "a b | 1234 2"),
         ("a,b\n\"1,234.5\",\u{2212}2\n", "dec=", json!({"dec": "."}), "a b | 1234.5 -2"),
-        ("a\n1,5\n2,25\n", "`dec`", json!({"sep": ";"}), "a | 1.5 | 2.25"),
+        ("a\n1,5\n2,25\n", "dec=", json!({"dec": ","}), "a | 1.5 | 2.25"),
+        ("1,5\n-2,25\n3\n", "dec=", json!({"dec": ","}), "1.5 | -2.25 | 3"),
+        ("22,50\n31,00\n", "dec=", json!({"cols": 1}), "22.5 | 31"),
+        ("41,72\n58,80\n", "sep=", json!({"sep": ","}), "41 72 | 58 80"),
+        ("2020,2010,1990\n5,3,4\n", "`header`", json!({"header": true}), "2020 2010 1990 | 5 3 4"),
+        ("5,10,50\n0.5,3,4.5\n1,2.5,3\n", "`header`", json!({"header": true}), "5 10 50 | 0.5 3 4.5 | 1 2.5 3"),
+        ("400,410,420,430\n5,3,4,9\n", "`header`", json!({"header": true}), "400 410 420 430 | 5 3 4 9"),
         ("Doses,\n1,2\n", "`skip`", json!({"skip": 1}), "1 2"),
         ("1,2,\n3,4,\n", "`cols`", json!({"cols": 2}), "1 2 | 3 4"),
         ("1,2,\n3,4,\n", "`cols`", json!({"cols": 3}), "1 2 NaN | 3 4 NaN"),
@@ -81,6 +90,46 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
     }
     fails(data_set_with("a,b\nx,y\n", json!({"data_type": "frame"})), "`header`");
     fails(data_set_with("a;b\n1,5;2.5\n", json!({"dec": ","})), "dec=");
+}
+
+#[test]
+fn plain_data_with_no_header_needs_no_option() {
+    for text in [
+        "41,0\n58,1",
+        "41,70\n58,105",
+        "41,-72\n58,80",
+        "1950,2011,1\n1948,2020,0",
+        "1950,2011\n1948,2020",
+        "1,2,3,4\n5,6,7,8",
+    ] {
+        assert_eq!(show(data_set(text)), text.replace(',', " ").replace('\n', " | "));
+    }
+    assert_eq!(show(data_set("41, 72\n58, 80\n")), "41 72 | 58 80");
+    assert_eq!(show(csv("41,72\n58,80\n", json!({}))), "41 72 | 58 80");
+}
+
+#[test]
+fn a_header_is_found_when_rows_are_stated() {
+    let rows = |text, rows: usize| data_set_with(text, json!({"rows": rows}));
+    assert_eq!(show(rows("Doses\n\nage,dose\n41,0.5\n58,\n", 2)), "age dose | 41 0.5 | 58 NaN");
+    assert_eq!(show(rows("0,1,2\n5,3,4\n", 2)), "0 1 2 | 5 3 4");
+    fails(rows("0,1,2\n5,3,4\n", 1), "`header`");
+    fails(rows("age,dose\n41,0.5\n", 2), "stated number of rows");
+}
+
+#[test]
+fn whole_numbers_of_every_length_are_exact() {
+    let lengths = (1..=17)
+        .flat_map(|len| ["90817263544536271", "10000000000000000", "00000000000000009"].map(|digits| &digits[..len]));
+    let texts: Vec<String> = lengths.flat_map(|digits| [digits.into(), format!("-{digits}")]).collect();
+    let expected: Vec<f64> = texts.iter().map(|text| text.parse().unwrap()).collect();
+    for ending in [",", "\n", "\r\n"] {
+        let read = csv(texts.join(ending), json!({})).unwrap();
+        assert_eq!(read.numbers().unwrap().stored(), expected, "{ending:?}");
+    }
+    for almost in ["1:", "1/", "-", "--1", "1-", "1é"] {
+        fails(csv(format!("{almost},1,1,1,1,1"), json!({})), "not a number");
+    }
 }
 
 #[test]
