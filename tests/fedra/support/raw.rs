@@ -88,6 +88,13 @@ impl Raw {
         self.reply().unwrap()
     }
 
+    /// Ends the session, and waits until the worker has.
+    #[track_caller]
+    pub fn close(mut self) {
+        self.send(to_site::Message::Close(fedra_proto::Close {}));
+        assert!(self.receive().unwrap().is_none());
+    }
+
     /// The value, or the reason that the site gives for keeping it.
     #[track_caller]
     pub fn fetch(&mut self, udf: &Udf, id: ValueId) -> Result<Matrix> {

@@ -1,0 +1,247 @@
+//! Random UDF graphs. Each step is also run here, so that the next can be drawn to fit its result.
+
+use fedra_common::disclosure::Exposure;
+use fedra_common::op::*;
+use fedra_common::pipeline::apply;
+use fedra_common::udf::ValueId;
+use fedra_common::{Matrix, Shape};
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use rand_chacha::ChaCha8Rng;
+
+use super::{COLUMN_SUMS, SUM, matrix};
+use crate::support::Udf;
+
+const MAX_CELLS: usize = 8000;
+
+#[derive(Clone)]
+struct Value {
+    id: ValueId,
+    cells: Matrix,
+    exposure: Exposure,
+}
+
+pub struct Drawing<'a> {
+    random: &'a mut ChaCha8Rng,
+    pub udf: Udf,
+    /// Those that later steps may read.
+    values: Vec<Value>,
+    /// Whether sizes and positions are drawn with no regard for the inputs.
+    is_wild: bool,
+}
+
+impl<'a> Drawing<'a> {
+    /// This many valid steps on the data set `x`, each followed by attempts to get its result out.
+    pub fn valid(random: &'a mut ChaCha8Rng, x: &Matrix, steps: usize) -> Self {
+        let mut udf = Udf::default();
+        let values = vec![Value { id: udf.open("x"), cells: x.clone(), exposure: Exposure::RECORDS }];
+        let mut drawing = Self { random, udf, values, is_wild: false };
+        let mut left = steps;
+        while left > 0 {
+            left -= usize::from(drawing.add_step().is_some());
+        }
+        drawing
+    }
+
+    /// Adds a step whose sizes are anything at all.
+    pub fn add_wild_step(&mut self) {
+        self.is_wild = true;
+        let (op, inputs) = self.op();
+        self.udf.step(op, &inputs.iter().map(|input| input.id).collect::<Vec<_>>());
+    }
+
+    fn add_step(&mut self) -> Option<()> {
+        let (op, inputs) = self.op();
+        let shape = op.shape(&inputs.iter().map(|input| input.cells.shape()).collect::<Vec<_>>()).ok()?;
+        (op == Op::Distinct || (shape.cells() <= MAX_CELLS && shape.rows.max(shape.cols) <= MAX_CELLS)).then_some(())?;
+        let cells = apply(&op, &inputs.iter().map(|input| &input.cells).collect::<Vec<_>>()).ok()?;
+        let exposure = Exposure::after(&op, &inputs.iter().map(|input| input.exposure).collect::<Vec<_>>(), shape);
+        let id = self.udf.step(op.clone(), &inputs.iter().map(|input| input.id).collect::<Vec<_>>());
+        if op.form() == Form::Reducing {
+            self.udf.request.withhold.extend(self.random.random_bool(0.3).then_some(id));
+            return Some(());
+        }
+        let row_sums = Op::Reduce(Reduction::Sum, Over::Cols);
+        [COLUMN_SUMS, SUM, row_sums].into_iter().for_each(|op| drop(self.udf.step(op, &[id])));
+        // A step that is sure to be refused would take all its readers with it.
+        self.values.extend(exposure.ok().filter(|it| it.holds_records() && shape.cells() > 0).map(|exposure| Value {
+            id,
+            cells,
+            exposure,
+        }));
+        Some(())
+    }
+
+    fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
+        *choices.choose(self.random).unwrap()
+    }
+
+    fn up_to(&mut self, most: usize) -> usize {
+        if self.is_wild {
+            return self.one_of(&[0, 1, most + 1, 1 << 16, 1 << 31, u32::MAX as usize, 1 << 32, usize::MAX]);
+        }
+        self.random.random_range(0..=most)
+    }
+
+    fn number(&mut self) -> f64 {
+        self.one_of(&[0.0, 0.0, 1.0, 1.0, 1.0, 2.0, 3.0, 5.0, -1.0, 0.5, 8.5, f64::NAN, f64::INFINITY])
+    }
+
+    fn operand(&mut self, cells: Matrix) -> Value {
+        Value { id: self.udf.operand(cells.clone()), exposure: Exposure::of_operand(&cells), cells }
+    }
+
+    /// An earlier value of this shape, or an operand. A long operand is mostly the same all along, as it must be.
+    fn shaped(&mut self, rows: usize, cols: usize) -> Value {
+        let fitting: Vec<_> = self.values.iter().filter(|it| it.cells.shape() == Shape::new(rows, cols)).collect();
+        if let Some(&value) = fitting.choose(self.random).filter(|_| self.random.random_bool(0.8)) {
+            return value.clone();
+        }
+        let [down, across] = [rows, cols].map(|length| if length < 8 || self.random.random_bool(0.1) { 7 } else { 1 });
+        let numbers: Vec<f64> = (0..49).map(|_| self.number()).collect();
+        self.operand(matrix(rows, cols, |row, col| numbers[row % down * 7 + col % across]).by_density().unwrap())
+    }
+
+    /// A value that can be stretched to this shape.
+    fn stretching(&mut self, Shape { rows, cols }: Shape) -> Value {
+        let (rows, cols) = self.one_of(&[(rows, cols), (rows, cols), (rows, 1), (1, cols), (1, 1)]);
+        self.shaped(rows, cols)
+    }
+
+    /// An op with its inputs, of which the first is mostly one of the latest values.
+    fn op(&mut self) -> (Op, Vec<Value>) {
+        use Reduction::*;
+        let reach = self.one_of(&[1, 1, 2, 4, usize::MAX]).min(self.values.len());
+        let x = self.values[self.values.len() - self.random.random_range(1..=reach)].clone();
+        let (shape @ Shape { rows, cols }, axis) = (x.cells.shape(), self.one_of(&[Axis::Rows, Axis::Cols]));
+        let (length, small) = (axis.length(shape), self.random.random_range(1..5));
+        let (op, others) = match self.random.random_range(0..32) {
+            0 => {
+                let (from, step, density) = (Number(self.number()), Number(1.0), Number(self.one_of(&[1.0, 0.1])));
+                let random = Generator::Random { distribution: Distribution::Normal, density, seed: 1 };
+                let permutation = Generator::Permutation { range: 1000, seed: 1 };
+                let generator = self.one_of(&[
+                    Generator::Fill(from),
+                    Generator::Sequence { from, step },
+                    permutation,
+                    random,
+                    random,
+                ]);
+                let shape = if self.is_wild { Shape::new(self.up_to(rows), self.up_to(cols)) } else { shape };
+                return (Op::Generate { generator, first_row: self.up_to(9), shape }, Vec::new());
+            }
+            1 => (Op::Map(self.one_of(Unary::ALL)), vec![]),
+            2 | 3 => (Op::Zip(self.one_of(Binary::ALL)), vec![self.stretching(shape)]),
+            4 | 5 => {
+                (Op::Zip(self.one_of(&[Binary::Multiply, Binary::Add, Binary::Greater])), vec![self.stretching(shape)])
+            }
+            6 => (Op::Select, vec![self.stretching(shape), self.stretching(shape)]),
+            7 | 8 => {
+                let reduction =
+                    self.one_of(&[Sum, Product, Min, Max, IndexMin, IndexMax, Mean, Variance, Moments, Covariance]);
+                let others = (0..self.one_of(&[0, 0, 1, 2])).map(|_| self.shaped(rows, cols)).collect();
+                (Op::Reduce(reduction, self.one_of(&[Over::Rows, Over::Cols, Over::All])), others)
+            }
+            9 => {
+                let width = self.one_of(&[small, rows]);
+                (Op::Product, vec![self.shaped(cols, width)])
+            }
+            // Few values have a diagonal that may leave, so the chance is taken.
+            10..16 if rows == cols && rows > 5 => (Op::Diagonal { first_col: 0 }, vec![]),
+            10 => {
+                let cols = self.one_of(&[1, cols]);
+                (Op::Cross { symmetric: self.random.random() }, vec![self.shaped(rows, cols)])
+            }
+            11 => (Op::Transpose, vec![]),
+            12..=15 => {
+                let (start, most) = (self.up_to(length - 1), self.one_of(&[1, 4, 6, length, length]));
+                (Op::Slice(axis, start..start.saturating_add(most).min(length)), vec![])
+            }
+            16 => {
+                let (block_rows, block_cols) = self.one_of(&[(1, cols), (rows, 1), (1, 1), (small, cols)]);
+                let [row, col] = [rows.saturating_sub(block_rows), cols - block_cols].map(|most| self.up_to(most));
+                (Op::Assign { row, col }, vec![self.shaped(block_rows, block_cols)])
+            }
+            17 | 18 => {
+                let lengths: Vec<_> = (0..small).map(|_| self.one_of(&[length, length, 1, 9])).collect();
+                let shapes = lengths.into_iter().map(|length| axis.resize(shape, length));
+                (Op::Bind(axis), shapes.map(|it| self.shaped(it.rows, it.cols)).collect())
+            }
+            19 => {
+                let divisors: Vec<_> = (1..=shape.cells()).filter(|&it| shape.cells().is_multiple_of(it)).collect();
+                let rows = if self.is_wild { self.up_to(rows) } else { self.one_of(&divisors) };
+                (Op::Reshape(Shape::new(rows, shape.cells() / rows.max(1))), vec![])
+            }
+            20 => (Op::Diagonal { first_col: self.up_to(cols.saturating_sub(rows)) }, vec![]),
+            21 => (Op::OneHot { cols: self.up_to(9) }, vec![self.stretching(shape)]),
+            22 => (Op::Lookup, vec![self.shaped(7, small)]),
+            23 => (
+                Op::Table(Shape::new(self.up_to(9), self.up_to(9))),
+                vec![self.stretching(shape), self.stretching(shape)],
+            ),
+            24 => {
+                let scan = self.one_of(&[Scan::Sum, Scan::Sum, Scan::Product, Scan::Min, Scan::Max, Scan::Recurrence]);
+                (Op::Scan(scan, axis), (0..small % 2).map(|_| self.shaped(1, cols)).collect())
+            }
+            25 => (Op::Reverse(axis), vec![]),
+            26 => {
+                let Shape { rows, cols } = axis.other().resize(shape, 1);
+                let mask = self.shaped(rows, cols);
+                let kept = if self.is_wild { self.up_to(length) } else { mask.cells.non_zeros() };
+                (Op::Filter { axis, kept }, vec![mask])
+            }
+            27 => (Op::Band { from: (self.up_to(rows) as i64).wrapping_neg(), to: self.up_to(cols) as i64 }, vec![]),
+            28 => {
+                let (byte, weights) = (self.up_to(2), self.stretching(Shape::new(rows, 1)));
+                (
+                    Op::Histogram { byte },
+                    [weights].into_iter().chain((byte > 0).then(|| self.shaped(small, 4))).collect(),
+                )
+            }
+            29 => match small {
+                1 | 2 => (Op::Distinct, vec![]),
+                3 => {
+                    (Op::Search { exact: self.random.random() }, vec![self.operand(matrix(2, 9, |_, col| col as f64))])
+                }
+                _ => (Op::Numbers { columns: axis, first: self.up_to(9) }, vec![self.shaped(rows, cols)]),
+            },
+            30 => {
+                let (law, [inverse, upper]) = (self.one_of(&Law::ALL), self.random.random());
+                let parameters = law.parameters().iter().map(|_| self.shaped(1, 1)).collect();
+                (Op::Probability(Probability { law, inverse, upper }), parameters)
+            }
+            _ => {
+                use Sweep::*;
+                let sweep = self.one_of(&[
+                    Convolve,
+                    FilterGradient,
+                    DataGradient,
+                    MaxPool,
+                    MeanPool,
+                    MaxPoolGradient,
+                    MeanPoolGradient,
+                ]);
+                // A window of three cells with this padding takes as many positions as the image has.
+                let padding = if self.is_wild { self.up_to(1) as u32 } else { 1 };
+                let window = Window {
+                    channels: 1,
+                    image: [1, cols as u32],
+                    size: [1, 3],
+                    stride: [1, 1],
+                    padding: [0, padding],
+                };
+                let second = match sweep {
+                    Convolve | DataGradient => vec![self.shaped(1, 3)],
+                    MaxPool | MeanPool => vec![],
+                    _ => vec![self.shaped(rows, cols)],
+                };
+                (Op::Sweep(sweep, window), second)
+            }
+        };
+        let mut inputs: Vec<Value> = [x].into_iter().chain(others).collect();
+        if self.random.random_bool(0.2) {
+            inputs.reverse();
+        }
+        (op, inputs)
+    }
+}
