@@ -62,7 +62,9 @@ impl<'a> Drawing<'a> {
             return Some(());
         }
         let row_sums = Op::Reduce(Reduction::Sum, Over::Cols);
-        [COLUMN_SUMS, SUM, row_sums].into_iter().for_each(|op| drop(self.udf.step(op, &[id])));
+        for op in [COLUMN_SUMS, SUM, row_sums] {
+            self.udf.step(op, &[id]);
+        }
         // A step that is sure to be refused would take all its readers with it.
         self.values.extend(exposure.ok().filter(|it| it.holds_records() && shape.cells() > 0).map(|exposure| Value {
             id,
@@ -171,6 +173,10 @@ impl<'a> Drawing<'a> {
                 let divisors: Vec<_> = (1..=shape.cells()).filter(|&it| shape.cells().is_multiple_of(it)).collect();
                 let rows = if self.is_wild { self.up_to(rows) } else { self.one_of(&divisors) };
                 (Op::Reshape(Shape::new(rows, shape.cells() / rows.max(1))), vec![])
+            }
+            // The two that follow seldom fit so wide a value.
+            20 | 21 if cols > 4 && small < 4 => {
+                (Op::PartialLikelihood(self.one_of(&[Ties::Efron, Ties::Breslow])), vec![])
             }
             20 => (Op::Diagonal { first_col: self.up_to(cols.saturating_sub(rows)) }, vec![]),
             21 => (Op::OneHot { cols: self.up_to(9) }, vec![self.stretching(shape)]),

@@ -119,7 +119,9 @@ fn a_site_sets_its_threshold_and_can_keep_single_values() {
 fn sparse_data_is_counted_by_its_non_zero_cells() {
     // Of 20 columns, the last has no cell and the one before it four.
     let row = |row: usize| {
-        let cell = |col: usize| if (col < 18 && row % 18 == col) || (col == 18 && row % 90 == 0) { row + 1 } else { 0 };
+        let cell = |col: usize| {
+            if (col < 18 && row % 18 == col) || (col == 18 && row.is_multiple_of(90)) { row + 1 } else { 0 }
+        };
         (0..20).map(|col| cell(col).to_string()).collect::<Vec<_>>().join(",") + "\n"
     };
     let header = (0..20).map(|col| format!("x{col}")).collect::<Vec<_>>().join(",") + "\n";

@@ -99,7 +99,7 @@ fn plain_data_with_no_header_needs_no_option() {
         "41,70\n58,105",
         "41,-72\n58,80",
         "1950,2011,1\n1948,2020,0",
-        "1950,2011\n1948,2020",
+        "1950,2011,2012\n1948,2020,2024",
         "1,2,3,4\n5,6,7,8",
     ] {
         assert_eq!(show(data_set(text)), text.replace(',', " ").replace('\n', " | "));
