@@ -7,6 +7,7 @@ mod effects;
 mod example;
 mod failures;
 mod files;
+mod frames;
 mod functions;
 mod guard;
 mod identity;
