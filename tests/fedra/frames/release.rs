@@ -6,7 +6,7 @@ use fedra_common::udf::{Open, Reply, Request, Source, Step};
 use fedra_common::{ErrorKind, Matrix, Shape};
 
 use super::{AGGREGATES, on_people, people};
-use crate::support::{Raw, Scratch, Worker};
+use crate::support::{Raw, Scratch, Worker, fedra};
 
 #[test]
 fn a_value_that_too_few_rows_hold_is_refused_however_it_is_repeated() {
@@ -29,6 +29,26 @@ fn a_value_that_too_few_rows_hold_is_refused_however_it_is_repeated() {
         assert!(ran.stdout.is_empty() && !ran.stderr.contains("Kerguelen"), "{script}");
     }
     on_people(&scratch, "print(F[1, 1])", AGGREGATES).assert_fails(3, &["only aggregates"]);
+}
+
+#[test]
+fn a_site_sets_its_own_rules_for_categories() {
+    let scratch = people();
+    let data_set = |name: &str, rule: &str| format!("[data_sets.{name}]\nfile = \"sites/a/people.csv\"\n{rule}\n");
+    let data_sets = [data_set("usual", ""), data_set("six", "min_rows = 6"), data_set("none", "single_values = false")];
+    let config = scratch.write("site.toml", format!("listen = \"127.0.0.1:0\"\n{}", data_sets.concat()));
+    let worker = Worker::spawn(fedra().env_remove("RUST_LOG").args(["worker", "--insecure", "--config"]).arg(config));
+    scratch.write("federation.toml", format!("[sites.a]\naddress = \"{}\"\n", worker.address));
+    let encode = |name: &str, spec: &str| {
+        let script = format!(
+            "[X, M] = transformencode(target=federated(\"{name}\", type=\"frame\"), spec=\"{spec}\")\nprint(as.scalar(M[1, 1]) + \" \" + sum(X[, 3]))"
+        );
+        scratch.run(&script, &["--insecure", "--federation", "federation.toml"])
+    };
+    assert_eq!(encode("usual", "{recode: [region]}").printed(), "north·1 245.0\n");
+    encode("six", "{recode: [region]}").assert_fails(3, &["at least 6"]);
+    encode("none", "{recode: [region]}").assert_fails(3, &["single_values"]);
+    assert_eq!(encode("none", "{hash: [region], K: 4}").printed(), "4 245.0\n");
 }
 
 #[test]

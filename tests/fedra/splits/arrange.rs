@@ -39,6 +39,8 @@ pub fn moves(operands: &Operands) -> Vec<Case> {
         "rbind(t(v), t(X))" => cbind(&[v, x]).t(),
         "rbind(list(matrix(0, 0, m), X))" => x.clone(),
         "T = rbind(Y, X); T[(i + 1):(i + n), ]" => rbind(&[y, x]).pick(i + 1..i + 1 + n),
+        "F = cbind(as.frame(X), frame(\"a\", n, 1)); F = rbind(F, F[i:j, ]); as.matrix(F[, k:l])" => rbind(&[x, &x.pick(rows.clone())]).part(0..n + rows.len(), cols.clone()),
+        "F = as.frame(X); F[i:j, k:l] = Y[i:j, k:l]; as.matrix(F)" => x.assign(i, k, &block(y)),
         "rev(X)" => reversed(x),
         "t(rev(t(X)))" => reversed(&x.t()).t(),
         "matrix(X, rows=1, cols=n * m)" => x.reshape(1, n * m),

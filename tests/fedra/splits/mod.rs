@@ -6,6 +6,7 @@
 mod arrange;
 mod cells;
 mod cellwise;
+mod distinct;
 mod numeric;
 mod operands;
 mod placement;
@@ -171,6 +172,11 @@ fn reductions_and_moments() {
 #[test]
 fn quantiles_and_groups() {
     check(|operands| [statistics::quantiles(operands), statistics::groups(operands)].concat());
+}
+
+#[test]
+fn categories() {
+    check(distinct::categories);
 }
 
 #[test]

@@ -140,6 +140,24 @@ impl<'a> Layout<'a> {
             None => Ok(Notation::POINT),
         }
     }
+
+    /// A frame's records hold text too, and one that is taken for names would leave the site. So a header that is not
+    /// stated must not come again below itself and, unless it was asked for by name, must top a column of numbers.
+    pub fn confirm_frame_header(&self, settings: &Settings, is_named: bool) -> Result<()> {
+        let Some(header) = self.header.as_ref().filter(|_| settings.header.is_none() && !self.sample.is_empty()) else {
+            return Ok(());
+        };
+        let is_present = |text: &&[u8]| !text.is_empty() && !settings.is_missing_mark(text);
+        let below = |col| self.sample.iter().map(move |record| record.text(col)).filter(is_present);
+        let is_number = |text: &[u8]| number::is_number_somehow(text) || number::boolean(text).is_some();
+        let recurs = |col| below(col).any(|text| text == header.text(col));
+        let tops_numbers = |col| is_present(&header.text(col)) && below(col).count() > 0 && below(col).all(is_number);
+        if !(0..self.width).any(recurs) && (is_named || (0..self.width).any(tops_numbers)) {
+            return Ok(());
+        }
+        Err(Error::invalid("it is unclear whether the first row holds column names or data")
+            .with_help("state `header`, as true or false"))
+    }
 }
 
 /// The first records that are not empty, up to any fault in the quoting, which reading the data then reports.

@@ -66,6 +66,9 @@ impl<'a> Outline<'a> {
         let margins = layout.margins(settings, wanted)?;
         let (picks, names) = pick_columns(&layout, width, wanted, &margins)?;
         let kinds = (settings.data_type == Some(DataType::Frame)).then(|| column_types(settings, width)).transpose()?;
+        if kinds.is_some() {
+            layout.confirm_frame_header(settings, wanted.is_some())?;
+        }
 
         let unpicked = if wanted.is_some() { Target::Ignored } else { Target::Margin };
         let mut targets = vec![unpicked; width];
