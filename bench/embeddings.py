@@ -38,15 +38,28 @@ assert(abs(sum(Documents) / expected - 1) < 1e-9)
 print("result: %d x %d, with the expected sum", nrow(Documents), ncol(Documents))
 """
 
+# Each site has half of the vocabulary's words.
+LEARN = """
+Words = federated(type="frame", addresses=list($a, $b),
+                  ranges=list(list(0, 0), list($words %/% 2, 1), list($words %/% 2, 0), list($words, 1)))
+start = time()
+[numbers, Vocabulary] = transformencode(target=Words, spec="{ids: true, recode: [1]}")
+assert(nrow(Vocabulary) == $words & sum(numbers) == $words * ($words + 1) / 2)
+print("transformencode of %d distinct words: %.3f s", nrow(Vocabulary), (time() - start) / 1e9)
+"""
+
 
 def write_inputs(folder: Path, args: argparse.Namespace) -> int:
     """Writes the vocabulary and each site's documents, and returns the number of words that are not padding."""
     with (folder / "vocabulary.csv").open("w", encoding="utf-8") as vocabulary:
         vocabulary.writelines(f"w{word}·{word + 1}\n" for word in range(args.words))
     rng, tokens = random.Random(1), 0
-    for site in SITES:
+    for site, share in zip(SITES, (range(args.words // 2), range(args.words // 2, args.words)), strict=True):
         (folder / site).mkdir()
         with (folder / site / "words.csv").open("w") as words:
+            if args.learn:
+                words.writelines(f"w{word}\n" for word in share)
+                continue
             for _ in range(args.documents // 2):
                 length = min(args.length, rng.randint(1, 2 * args.mean_length - 1))
                 words.writelines(f"w{rng.randrange(args.words)}\n" for _ in range(length))
@@ -81,13 +94,14 @@ def main() -> None:
     parser.add_argument("--words", type=int, default=2_500_000, help="in the vocabulary")
     parser.add_argument("--dimensions", type=int, default=300)
     parser.add_argument("--planner", default="cost")
+    parser.add_argument("--learn", action="store_true", help="time learning the vocabulary instead")
     args = parser.parse_args()
     binary, half = args.bin.resolve(), args.documents // 2 * args.length
 
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
         folder = Path(name)
         sizes = {"tokens": write_inputs(folder, args), "half": half, "rows": 2 * half, **vars(args)}
-        (folder / "embed.dml").write_text(SCRIPT)
+        (folder / "embed.dml").write_text(LEARN if args.learn else SCRIPT)
         workers = {site: stack.enter_context(worker(binary, folder / site)) for site in SITES}
         values = [f"{key}={sizes[key]}" for key in ("tokens", "half", "rows", "length", "words", "dimensions")]
         values += [f"{site}={address}/words.csv" for site, (_, address) in workers.items()]
@@ -97,7 +111,6 @@ def main() -> None:
 
     shares = ", ".join(f"{who} {kilobytes * 1024 / 1e9:.2f}" for who, kilobytes in peaks.items())
     print(f"peak memory: at most {sum(peaks.values()) * 1024 / 1e9:.2f} GB in total ({shares})")
-    print(f"the vectors alone: {args.words * args.dimensions * 8 / 1e9:.2f} GB")
     sys.exit(os.waitstatus_to_exitcode(status))
 
 
