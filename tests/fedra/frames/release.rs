@@ -81,8 +81,11 @@ fn only_the_texts_of_released_common_codes_are_told() {
     let worker = Worker::start(&scratch.path("a"), &["--release", "aggregates"]);
     let open = |raw: &mut Raw| {
         let source = Source::DataSet { name: "t".into(), columns: vec!["town".into()] };
-        raw.ask(Request { opens: vec![Open { id: 1, source, texts: Some([CODES, 3]) }], ..Request::default() })
-            .unwrap();
+        raw.ask(Request {
+            opens: vec![Open { id: 1, source, texts: Some([CODES, 3]), wish: Default::default() }],
+            ..Request::default()
+        })
+        .unwrap();
     };
     let texts = |reply: Reply| reply.texts.iter().map(|text| text.unwrap().to_owned()).collect::<Vec<_>>();
     let told = |raw: &mut Raw| {
