@@ -13,6 +13,7 @@ mod guard;
 mod identity;
 mod library;
 mod planner;
+mod policy;
 mod repeatable;
 mod scripts;
 mod splits;

@@ -40,7 +40,8 @@ impl Output {
         );
         let folder = folder_for(data_sets, access)?;
         let cells = parts.iter().map(|part| part.shape().cells()).fold(0, usize::saturating_add);
-        let total = self.cells.saturating_add(cells.max(CELLS_PER_FILE));
+        let remark = store.options.get("description").map_or(0, |remark| remark.to_string().len());
+        let total = self.cells.saturating_add(cells.max(CELLS_PER_FILE)).saturating_add(remark);
         if total > limit {
             let message = format!("a job may store {limit} cells (`limits.output_cells`)");
             return Err(
