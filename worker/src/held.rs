@@ -9,7 +9,7 @@ use fedra_common::compressed::Stored;
 use fedra_common::disclosure::Release;
 use fedra_common::op::Op;
 use fedra_common::udf::{Opened, Reply, ValueId};
-use fedra_common::{Error, Result, Shape};
+use fedra_common::{Error, ErrorKind, Result, Shape};
 
 use crate::access::Grant;
 use crate::audit::{self, Caller, Event, Traffic};
@@ -100,7 +100,7 @@ impl Answer {
     pub fn report<T>(&mut self, id: ValueId, outcome: Result<T>) -> Option<T> {
         let error = match outcome {
             Ok(value) => return Some(value),
-            Err(error) => error,
+            Err(error) => with_remedy(error),
         };
         if self.reply.faults.last().is_none_or(|(_, last)| *last != error) {
             tracing::warn!(value = id, kind = ?error.kind, reason = ?error.to_string(), "not served");
@@ -156,4 +156,14 @@ impl Answer {
         }
         Ok(self.reply)
     }
+}
+
+/// The memory budget knows nothing of sites, so its errors do not say who can raise it.
+pub fn with_remedy(error: Error) -> Error {
+    if error.kind != ErrorKind::TooLarge || error.help.is_some() {
+        return error;
+    }
+    error.with_help(
+        "work on less at a time, try again when its other jobs are done, or ask its steward for more `memory`",
+    )
 }

@@ -11,6 +11,9 @@ use crate::config::{Config, Data};
 /// The most columns that one finding names.
 const NAMES_SHOWN: usize = 20;
 
+/// A wider matrix is a sparse one, in which empty columns are no surprise.
+const MAX_COLUMNS_EXAMINED: usize = 1 << 20;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Severity {
     Fact,
@@ -60,7 +63,8 @@ fn examine(catalog: &Catalog, key: &Key, policy: Policy, say: &mut impl FnMut(Se
     let (file, as_matrix) = match catalog.read(key) {
         // Columns of text do not spoil the others.
         Err(error) if error.kind == ErrorKind::Invalid => {
-            (catalog.read(&key.for_frame()).map_err(|_| error.clone())?, Some(error))
+            let deeper = |other: Error| if other.kind == ErrorKind::Invalid { other } else { error.clone() };
+            (catalog.read(&key.for_frame()).map_err(deeper)?, Some(error))
         }
         read => (read?, None),
     };
@@ -91,6 +95,9 @@ fn examine(catalog: &Catalog, key: &Key, policy: Policy, say: &mut impl FnMut(Se
     say(Severity::Fact, described(policy));
     if rows == 0 || (policy.release == Release::Aggregates && rows < policy.min_rows as usize) {
         say(Severity::Warning, "too few rows for any result to leave".into());
+    }
+    if cols > MAX_COLUMNS_EXAMINED {
+        return Ok(());
     }
     let spans = spans(&cells)?;
     let mut warn = |what: &str, columns: String| {

@@ -14,7 +14,7 @@ use crate::access::Access;
 use crate::audit::Caller;
 use crate::custodian::Custodian;
 use crate::guard::{Admitted, Standing};
-use crate::held::{Answer, Held, Provenance};
+use crate::held::{Answer, Held, Provenance, with_remedy};
 use crate::output::Output;
 use crate::texts::Glossaries;
 
@@ -175,7 +175,7 @@ impl Session {
             Err(error) if error.kind == ErrorKind::Invalid => {
                 (Answer::default(), Err(error.within("malformed request")))
             }
-            Err(error) => (Answer::default(), Err(error)),
+            Err(error) => (Answer::default(), Err(with_remedy(error))),
         };
         outcome.as_ref().err().into_iter().for_each(|error| answer.retract(error));
         let reply = answer.finish(&self.custodian, &self.access.caller)?;

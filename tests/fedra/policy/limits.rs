@@ -29,7 +29,9 @@ fn each_limit_refuses_one_request_and_names_its_key() {
 
     let wide = "X = federated('visits')\nZ = X %*% matrix(1, rows=2, cols=4000)\nprint(sum((t(Z) %*% Z)^2))";
     let flags = ["--federation", "federation.toml", "--insecure", "--planner", "federated"];
-    site.scratch.run(wide, &flags).assert_fails(3, &["site north refuses", "20.0 MB budget", "script.dml:3:"]);
+    site.scratch
+        .run(wide, &flags)
+        .assert_fails(3, &["site north refuses", "20.0 MB budget", "more `memory`", "script.dml:3:"]);
     assert_eq!([total(&mut job, 1), total(&mut bystander, 1)], [Ok(1560.0), Ok(1560.0)]);
 }
 
