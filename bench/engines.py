@@ -41,7 +41,7 @@ class Federation:
             self.walls.append(time.perf_counter() - begun)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(0.3)
-        found = dict(re.findall(r"^(check|seconds) (\S+)$", printed, re.M))
+        found = dict(re.findall(r"^(check|seconds) (\S+)$", printed, re.MULTILINE))
         if len(found) < 2:
             raise RuntimeError(printed[-500:])
         self.seconds.append(float(found["seconds"]))

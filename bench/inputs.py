@@ -64,7 +64,7 @@ class Workload:
     @property
     def inputs(self) -> dict[str, str]:
         """The data set of each variable."""
-        return dict(re.findall(r"(\w+)=(\w+)", re.findall(r"^#: inputs: (.*)$", self.path.read_text(), re.M)[0]))
+        return dict(re.findall(r"(\w+)=(\w+)", re.findall(r"^#: inputs: (.*)$", self.path.read_text(), re.MULTILINE)[0]))
 
     def by_address(self, folders: list[Path], ports: list[int]) -> dict[str, str]:
         """Each variable's `federated` call, in the form that SystemDS knows too."""

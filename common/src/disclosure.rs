@@ -71,8 +71,10 @@ impl Role {
         if (self.min(other), self.max(other)) != (Self::Chosen, Self::Records) {
             return Ok(self.max(other));
         }
-        Err(refusal("an operand from the coordinator is lined up with its rows, and could single one out")
-            .with_help("use columns that the sites hold, or an operand that is the same for every row"))
+        Err(refusal("an operand from the coordinator is lined up with its rows, and could single one out").with_help(
+            "use columns that the sites hold, or an operand that is the same for every row; the sites draw `rand` \
+                    themselves only if its first use is beside their data",
+        ))
     }
 
     /// The role of an axis whose positions an op tells apart.

@@ -33,6 +33,12 @@ impl Guide<'_> {
         (0..record.fields.len()).any(|col| self.looks(record, col) == looks)
     }
 
+    /// The names come from an analyst. They must not serve to confirm the cells of a row that looks like a record.
+    fn is_asked_for(&self, top: &Record, below: &[Record]) -> bool {
+        let is_like_a_record = self.has(top, Looks::Number) && !self.has_text_over_numbers(top, below);
+        !is_like_a_record && self.wanted.is_some_and(|wanted| top.has_names(wanted))
+    }
+
     /// The sign of a header: text on top of a column of numbers.
     fn has_text_over_numbers(&self, top: &Record, below: &[Record]) -> bool {
         (0..top.fields.len()).filter(|&col| self.looks(top, col) == Looks::Text).any(|col| {
@@ -52,7 +58,7 @@ impl Guide<'_> {
         let is_title = |record: &&Record| is_lone(record) || record.fields.len() != width;
         let (titles, table) = records.split_at(records.iter().take_while(is_title).count());
         let Some((top, below)) = table.split_first() else { return 0 };
-        let is_named = self.wanted.is_some_and(|wanted| top.has_names(wanted));
+        let is_named = self.is_asked_for(top, below);
         // In a table of text, a lone cell on top is a title unless a program wrote the file.
         let is_stated = self.settings.header == Some(true)
             && self.settings.rows.is_none()
@@ -66,7 +72,7 @@ impl Guide<'_> {
         if let Some(stated) = self.settings.header {
             return Ok(stated);
         }
-        if self.wanted.is_some_and(|wanted| top.has_names(wanted)) {
+        if self.is_asked_for(top, below) {
             return Ok(true);
         }
         if !self.settings.is_as_saved() {

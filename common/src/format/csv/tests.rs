@@ -160,6 +160,13 @@ fn columns_are_picked_by_name() {
 }
 
 #[test]
+fn a_guess_at_the_first_record_does_not_make_it_a_header() {
+    for guess in ["63.0", "64.0", "Roe", "Doe"] {
+        fails(picked("Roe,63.0,1\nPoe,41.5,0\n", &[guess]), "no header");
+    }
+}
+
+#[test]
 fn frames_follow_their_schema() {
     let frame = |text: &str, schema| csv(text, json!({"data_type": "frame", "schema": schema}));
     let schema = "STRING,INT64,FP32,BOOLEAN,";
