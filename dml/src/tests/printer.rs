@@ -5,7 +5,8 @@ use crate::ast::*;
 /// With `show_deaths`, `†x` marks where `x` dies.
 pub fn print(program: &Program, show_deaths: bool) -> String {
     let body = |body: &Body| Printer { program, variables: &body.variables, show_deaths }.lines(&body.block).join("\n");
-    let functions = program.functions.iter().map(|function| format!("{}:\n{}", function.name, body(&function.body)));
+    let own = program.functions.iter().filter(|function| !program.is_in_library(function.span));
+    let functions = own.map(|function| format!("{}:\n{}", function.name, body(&function.body)));
     [body(&program.main)].into_iter().chain(functions).collect::<Vec<_>>().join("\n").trim().to_owned()
 }
 
