@@ -61,6 +61,9 @@ pub struct RunArguments {
     /// The sites and this side's certificates, in TOML
     #[arg(long, value_name = "FILE")]
     pub federation: Option<PathBuf>,
+    /// Where its sites that have no address dial this run
+    #[arg(long, value_name = "HOST:PORT", requires = "federation")]
+    pub listen: Option<String>,
     /// Connect in plain text, for trials
     #[arg(long)]
     pub insecure: bool,
@@ -95,8 +98,17 @@ pub struct WorkerArguments {
     /// Read each data set, say what it holds, and stop
     #[arg(long)]
     pub check: bool,
-    #[arg(long, value_name = "HOST:PORT", required_unless_present_any = ["config", "check"])]
+    #[arg(long, value_name = "HOST:PORT", required_unless_present_any = ["config", "check", "connect"])]
     pub listen: Option<String>,
+    /// Dial this coordinator, through HTTPS_PROXY if it is set, and open no port
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "listen")]
+    pub connect: Option<String>,
+    /// The name to dial as in plain text. Otherwise it is that of the certificate
+    #[arg(long, requires = "insecure")]
+    pub name: Option<String>,
+    /// How long running jobs have to finish after SIGTERM
+    #[arg(long, value_name = "SECONDS", default_value = "60")]
+    pub drain: u32,
     /// Without a configuration: serve every file of this folder
     #[arg(long, value_name = "DIR", required_unless_present = "config")]
     pub data: Option<PathBuf>,

@@ -2,6 +2,7 @@
 
 mod audit;
 mod cli;
+mod interrupt;
 mod pki;
 mod run;
 mod serve;

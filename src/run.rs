@@ -2,17 +2,19 @@
 
 use std::fs::File;
 use std::io::ErrorKind::IsADirectory;
-use std::io::{Write, stderr, stdout};
+use std::io::{IsTerminal, Write, stderr, stdout};
 use std::path::Path;
 
 use fedra_common::{ErrorKind, Result};
-use fedra_coordinator::{Failed, Federation, Job, Security};
+use fedra_coordinator::{Failed, Federation, Job, Progress, Security, Stats};
 use fedra_dml::Sources;
-use fedra_identity::Role;
+use fedra_identity::{Expected, Named, Role};
+use tokio::runtime::Runtime;
 
 use crate::cli::{RunArguments, folder_policy};
+use crate::interrupt::Interrupt;
 use crate::simulate::Simulation;
-use crate::usage;
+use crate::{serve, usage};
 
 pub fn run(arguments: RunArguments) -> Result<(), Failed> {
     arguments.budget.apply();
@@ -32,6 +34,7 @@ pub fn run(arguments: RunArguments) -> Result<(), Failed> {
         Some(simulation) => simulation.federation.clone(),
         None => federation(arguments.federation.as_deref(), arguments.insecure)?,
     };
+    let _switchboard = arguments.listen.map(|address| take_calls(&federation, &address)).transpose()?;
     let positional = (1..).map(|position: usize| position.to_string()).zip(arguments.args);
     let job = Job {
         arguments: positional.chain(arguments.nvargs).collect(),
@@ -40,9 +43,11 @@ pub fn run(arguments: RunArguments) -> Result<(), Failed> {
         compression: arguments.compress.into(),
         seed: arguments.seed,
         explain: arguments.explain,
+        progress: stderr().is_terminal().then(Progress::start).and_then(Result::ok),
+        ..Job::default()
     };
 
-    let stats = job.run(&arguments.script, &mut stdout(), &mut stderr())?;
+    let stats = attend(&job, &arguments.script)?;
     if arguments.stats {
         drop(write!(stderr(), "{stats}"));
     }
@@ -50,6 +55,37 @@ pub fn run(arguments: RunArguments) -> Result<(), Failed> {
         serde_json::to_writer_pretty(file, &stats).map_err(|cause| unwritable(path, &cause))?;
     }
     Ok(())
+}
+
+/// Runs a job for someone who may watch it, and may stop it.
+fn attend(job: &Job, script: &Path) -> Result<Stats, Failed> {
+    let interrupt =
+        Interrupt::cancels(job.cancel.clone()).map_err(|cause| usage(format!("cannot wait for Ctrl-C: {cause}")))?;
+    let outcome = match &job.progress {
+        None => job.run(script, &mut stdout(), &mut stderr()),
+        Some(line) if stdout().is_terminal() => job.run(script, &mut line.around(stdout()), &mut line.around(stderr())),
+        Some(line) => job.run(script, &mut stdout(), &mut line.around(stderr())),
+    };
+    job.progress.iter().for_each(Progress::clear);
+    interrupt.exit_if_any();
+    outcome
+}
+
+/// Lets the sites that dial out join, until the result is dropped.
+pub fn take_calls(federation: &Federation, address: &str) -> Result<Runtime> {
+    let tls = match &federation.security {
+        Security::Unset => return Err(Security::unset()),
+        Security::PlainText => None,
+        Security::Tls(credentials) => Some(credentials.clone()),
+    };
+    let (runtime, service) = (serve::runtime()?, federation.switchboard.service());
+    let (listener, address) = runtime.block_on(serve::listen(address))?;
+    runtime.spawn(async move {
+        let sites = fedra_identity::incoming(listener, tls, Expected { roles: &[Role::Site], named: Named::Anyone });
+        fedra_proto::server().serve_with_incoming(service, sites).await
+    });
+    drop(writeln!(stderr(), "listening on {address} for the sites that dial out"));
+    Ok(runtime)
 }
 
 /// The real sites, with a warning if the way to them is unsafe or about to close.

@@ -3,12 +3,13 @@
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use fedra_common::{Error, ErrorKind, Result, memory};
 use fedra_identity::{Credentials, Role};
 use fedra_worker::config::Config;
-use fedra_worker::{Custodian, Finding, Severity, Worker};
+use fedra_worker::{Coordinator, Custodian, Finding, Severity, Worker};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -36,18 +37,15 @@ pub fn serve(arguments: WorkerArguments) -> Result<()> {
     }
 
     let tls = credentials(&config, arguments.insecure)?;
-    let address = arguments.listen.or(config.listen.clone()).ok_or_else(|| {
-        usage("the worker has no address to listen on")
-            .with_help("put `listen = \"0.0.0.0:8001\"` at the top of the file")
-    })?;
+    let door = Door::new(&arguments, &config, &tls)?;
     start_logging();
-    runtime()?.block_on(async {
+    let runtime = runtime()?;
+    let outcome = runtime.block_on(async {
         // From here on a hangup does not end the process.
         let hangups = arguments.config.map(|file| Ok((signal(SignalKind::hangup())?, file))).transpose();
         let hangups = hangups.map_err(|cause: std::io::Error| usage(format!("cannot wait for SIGHUP: {cause}")))?;
         let custodian = Custodian::new(config)?;
         log_findings(&custodian.config());
-        let (listener, address) = listen(&address).await?;
         if let Some((hangups, file)) = hangups {
             tokio::spawn(reload_on(hangups, file, custodian.clone(), budget));
         }
@@ -56,9 +54,73 @@ pub fn serve(arguments: WorkerArguments) -> Result<()> {
                 "plain text: anyone who can connect can ask, and anyone on the network can read the answers"
             );
         }
-        tracing::info!("listening on {address}");
-        Worker::new(custodian, Worker::DEFAULT_LEASE).serve(listener, tls).await
-    })
+        if let Some(warning) = tls.as_ref().and_then(|credentials| credentials.warning(Role::Site)) {
+            tracing::warn!("{warning}");
+        }
+        let terminations =
+            signal(SignalKind::terminate()).map_err(|cause| usage(format!("cannot wait for SIGTERM: {cause}")))?;
+        let worker = Worker::new(custodian, Worker::DEFAULT_LEASE);
+        tokio::select! {
+            failed = door.open(worker.clone(), tls) => failed,
+            () = drain_on(terminations, &worker, arguments.drain) => Ok(()),
+        }
+    });
+    // Work that outlasts the drain is not waited for.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// How coordinators reach the worker.
+enum Door {
+    Listen(String),
+    Connect(Box<Coordinator>),
+}
+
+impl Door {
+    fn new(arguments: &WorkerArguments, config: &Config, tls: &Option<Credentials>) -> Result<Self> {
+        let addresses = match (&arguments.listen, &arguments.connect) {
+            (None, None) => (&config.listen, &config.connect),
+            flags => flags,
+        };
+        match addresses {
+            (Some(address), _) => Ok(Self::Listen(address.clone())),
+            (_, Some(_)) if tls.is_none() && arguments.name.is_none() => {
+                Err(usage("in plain text, a site that dials out has no certificate to name it")
+                    .with_help("add `--name NAME`, with its name in the federation file"))
+            }
+            (_, Some(address)) => {
+                let name = arguments.name.clone().unwrap_or_default();
+                Ok(Self::Connect(Box::new(Coordinator::new(address, tls.clone(), name)?)))
+            }
+            (None, None) => Err(usage("the worker has no address to listen on")
+                .with_help("put `listen = \"0.0.0.0:8001\"` at the top of the file, or `connect` to dial out")),
+        }
+    }
+
+    async fn open(self, worker: Worker, tls: Option<Credentials>) -> Result<()> {
+        match self {
+            Self::Listen(address) => {
+                let (listener, address) = listen(&address).await?;
+                tracing::info!("listening on {address}");
+                worker.serve(listener, tls).await
+            }
+            Self::Connect(coordinator) => match worker.join(*coordinator).await {},
+        }
+    }
+}
+
+/// Returns after SIGTERM, once the jobs have ended, their time is up or the signal comes again.
+async fn drain_on(mut terminations: Signal, worker: &Worker, seconds: u32) {
+    terminations.recv().await;
+    let drained = worker.drain();
+    tracing::info!("draining: no new jobs, and up to {seconds} s for those that run");
+    tokio::select! {
+        biased;
+        () = drained => tracing::info!("drained"),
+        _ = tokio::time::timeout(Duration::from_secs(seconds.into()), terminations.recv()) => {
+            tracing::warn!("stopping with jobs still running");
+        }
+    }
 }
 
 /// A real site always keeps an audit log.
@@ -121,8 +183,12 @@ async fn reload_on(mut hangups: Signal, file: PathBuf, custodian: Arc<Custodian>
                 continue;
             }
         };
-        if (&config.listen, &config.tls, &config.audit) != (&first.listen, &first.tls, &first.audit) {
-            tracing::warn!("a change to `listen`, `audit` or `[tls]` takes effect when the worker is restarted");
+        if (&config.listen, &config.connect, &config.tls, &config.audit)
+            != (&first.listen, &first.connect, &first.tls, &first.audit)
+        {
+            tracing::warn!(
+                "a change to `listen`, `connect`, `audit` or `[tls]` takes effect when the worker is restarted"
+            );
         }
         budget.apply(&config);
         custodian.replace(config);

@@ -36,7 +36,8 @@ impl Simulation {
             let worker = Worker::new(Custodian::new(site_config(&data, policy)?)?, Worker::DEFAULT_LEASE);
             let (listener, address) = runtime.block_on(serve::listen(&format!("{LOOPBACK}:0")))?;
             runtime.spawn(worker.serve(listener, credentials(Role::Site, &name)?));
-            let member = Member { address: address.to_string(), bandwidth: None, certified_name: Some(name.clone()) };
+            let member =
+                Member { address: Some(address.to_string()), bandwidth: None, certified_name: Some(name.clone()) };
             federation.members.insert(name, member);
         }
         Ok(Self { federation, _workers: runtime })

@@ -73,6 +73,7 @@ pub struct Reply {
     pub busy: Duration,
     pub step_times: Vec<Duration>,
     pub stored: Vec<String>,
+    pub marks: Vec<(ValueId, u64)>,
 }
 
 #[derive(Clone, Debug)]

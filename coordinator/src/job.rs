@@ -13,9 +13,14 @@ use crate::engine::{Compression, Engine, Stats};
 use crate::interpreter::{Interpreter, STACK_BYTES};
 use crate::sites::Federation;
 use crate::stop::Stop;
+use crate::{Cancel, Progress};
 
-#[derive(Default)]
 pub struct Job {
+    /// What the sites log the job by.
+    pub id: String,
+    pub analyst: String,
+    pub cancel: Cancel,
+    pub progress: Option<Progress>,
     /// The script's `$name` and `$1` arguments.
     pub arguments: HashMap<String, String>,
     pub federation: Federation,
@@ -25,6 +30,24 @@ pub struct Job {
     pub seed: Option<u64>,
     /// Whether to log each distinct plan.
     pub explain: bool,
+}
+
+/// A new job of this process's user.
+impl Default for Job {
+    fn default() -> Self {
+        Self {
+            id: format!("{:016x}", rand::random::<u64>()),
+            analyst: std::env::var("USER").unwrap_or_default(),
+            cancel: Cancel::default(),
+            progress: None,
+            arguments: HashMap::new(),
+            federation: Federation::default(),
+            strategy: Strategy::default(),
+            compression: Compression::default(),
+            seed: None,
+            explain: false,
+        }
+    }
 }
 
 #[derive(Debug)]

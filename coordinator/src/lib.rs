@@ -2,15 +2,19 @@
 //! a result is needed; `sites` holds the sessions that carry them.
 
 mod builtins;
+mod cancel;
 mod engine;
 mod frame;
 mod interpreter;
 mod job;
+mod progress;
 mod sites;
 mod stop;
 mod value;
 
+pub use cancel::Cancel;
 pub use engine::{Compression, Stats};
 pub use fedra_planner::plan::Strategy;
 pub use job::{Failed, Job};
-pub use sites::{Federation, Member, Security, Survey};
+pub use progress::Progress;
+pub use sites::{Federation, Member, Patience, Security, Survey, Switchboard};

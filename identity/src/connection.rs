@@ -7,10 +7,12 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use fedra_common::{Error, Result};
+use hyper_util::rt::TokioIo;
 use time::OffsetDateTime;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tonic::transport::server::Connected;
+use tonic::transport::{Channel, Endpoint};
 
 use crate::credentials::Loaded;
 use crate::verify::{Side, Verifier};
@@ -88,6 +90,13 @@ impl Connection {
 
     pub fn fault(&self) -> Fault {
         self.fault.clone()
+    }
+
+    /// A gRPC client's channel over this connection alone. It never dials again, since the next peer could differ.
+    pub async fn into_channel(self, endpoint: &Endpoint) -> Result<Channel, tonic::transport::Error> {
+        let mut unused = Some(TokioIo::new(self));
+        let once = tower::service_fn(move |_| std::future::ready(unused.take().ok_or(io::Error::other("it hung up"))));
+        endpoint.connect_with_connector(once).await
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tonic::transport::{Endpoint, Server};
+
 tonic::include_proto!("fedra.v1");
 
 pub const PROTOCOL_VERSION: u32 = 1;
@@ -23,3 +25,46 @@ pub const PING_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// For connecting, the TLS handshake and the greeting.
 pub const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The metadata key of `Switchboard.Answer`.
+pub const TICKET_KEY: &str = "fedra-ticket";
+
+/// tonic sets no limit of its own.
+const MAX_STREAMS_PER_CONNECTION: u32 = 256;
+
+/// A server with these settings.
+pub fn server() -> Server {
+    Server::builder()
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .max_frame_size(MAX_FRAME_BYTES)
+        .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .http2_keepalive_timeout(Some(PING_TIMEOUT))
+}
+
+/// A client with these settings, if `address` is `HOST:PORT` or `[IPV6]:PORT`.
+pub fn endpoint(address: &str) -> Option<Endpoint> {
+    let endpoint = Endpoint::from_shared(format!("http://{address}")).ok()?;
+    let (host, port) = (endpoint.uri().host()?, endpoint.uri().port()?);
+    let is_valid = !host.is_empty() && address == format!("{host}:{}", port.as_str());
+    is_valid.then(|| {
+        endpoint
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+            .max_frame_size(MAX_FRAME_BYTES)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PING_TIMEOUT)
+            .keep_alive_while_idle(true)
+    })
+}
+
+/// The outer layers of a transport's error only say "transport error".
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+/// What the other end said, or what broke the transport.
+pub fn reason(status: &tonic::Status) -> String {
+    std::error::Error::source(status).map_or_else(|| status.message().into(), root_cause)
+}

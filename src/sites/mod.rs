@@ -28,6 +28,9 @@ pub struct SitesArguments {
     /// Start a worker on loopback for each folder in DIR, and check those
     #[arg(long, value_name = "DIR", conflicts_with = "federation")]
     simulate: Option<PathBuf>,
+    /// Where its sites that have no address dial this check
+    #[arg(long, value_name = "HOST:PORT", requires = "federation")]
+    listen: Option<String>,
     /// Connect in plain text, for trials
     #[arg(long)]
     insecure: bool,
@@ -44,7 +47,7 @@ struct Report<'a> {
     disagreements: Vec<Disagreement>,
 }
 
-pub fn sites(SitesArguments { federation, simulate, insecure, json }: SitesArguments) -> Result<()> {
+pub fn sites(SitesArguments { federation, simulate, listen, insecure, json }: SitesArguments) -> Result<()> {
     let simulation =
         simulate.map(|folder| Simulation::start(&folder, folder_policy(None, None)?, insecure)).transpose()?;
     let federation = match &simulation {
@@ -57,6 +60,7 @@ pub fn sites(SitesArguments { federation, simulate, insecure, json }: SitesArgum
     if matches!(federation.security, Security::Unset) {
         return Err(Security::unset());
     }
+    let _switchboard = listen.map(|address| run::take_calls(&federation, &address)).transpose()?;
     let report = Report::new(&federation)?;
     let output = if json { format!("{:#}\n", report.json()) } else { report.to_string() };
     drop(stdout().write_all(output.as_bytes()));

@@ -21,7 +21,9 @@ impl fmt::Display for Report<'_> {
         let mut sites = Table::new(["site", "address", "status", "round trip", "version", "certificate expires"]);
         for (&name, survey) in &self.surveys {
             let facts = survey.as_ref().map_or_else(|_| vec!["FAILED".into()], facts);
-            let cells = [name.into(), self.federation.members[name].address.clone()].into_iter().chain(facts);
+            let cells = [name.into(), self.federation.members[name].address.clone().unwrap_or("dials out".into())]
+                .into_iter()
+                .chain(facts);
             sites.push(cells.map(|cell| escaped(&cell)));
         }
         write!(out, "sites\n{sites}")?;

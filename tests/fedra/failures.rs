@@ -58,6 +58,8 @@ fn a_site_that_is_down_is_named() {
 fn interrupt(site: &mut Site, interruption: impl FnOnce(&mut Site, &mut std::process::Child)) -> Ran {
     let script = site.open("x.csv") + "k = 1\nwhile (sum(X * k) > 0) { print(k); k = k + 1 }";
     let mut command = site.scratch.command(&script);
+    site.scratch.write("quick.toml", "links.grace_seconds = 5");
+    command.args(["--federation", "quick.toml"]);
     let mut job = command.arg("--insecure").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(job.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert_eq!(lines.next().unwrap(), "1");

@@ -1,6 +1,7 @@
 //! The files of the data folder, or those that the steward names, each loaded once until it changes.
 
 use std::collections::{BTreeSet, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -73,6 +74,13 @@ pub struct Loaded {
     pub column_names: Vec<String>,
     /// Of a frame.
     pub texts: Option<Arc<Texts>>,
+    /// Of the file's version and the way it was read, and not of its cells, which could be guessed from it.
+    pub mark: u64,
+}
+
+/// The same in every run of one build.
+pub fn mark(of: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(of)
 }
 
 impl Catalog {
@@ -153,7 +161,8 @@ impl Catalog {
             return Ok(loaded.clone());
         }
         *entry = None;
-        let loaded = Arc::new(self.read(key)?);
+        let loaded = self.read(key)?;
+        let loaded = Arc::new(Loaded { mark: mark((key, version, loaded.cells.ratio().is_some())), ..loaded });
         ensure!(self.version(key)? == version, "the file changed while it was read; run the job again");
         tracing::info!(file = ?key.file, shape = %loaded.cells.shape(), bytes = loaded.cells.bytes(), "loaded");
         *entry = Some((version, loaded.clone()));
@@ -199,9 +208,9 @@ impl Catalog {
                     // If it stays plain, its cells are shared with the jobs that ask for no more.
                     let plain = self.load(&key.clone().wishing(Wish::Plain))?;
                     let (cells, column_names) = (wish.meet(plain.cells.whole()?)?, plain.column_names.clone());
-                    return Ok(Loaded { cells, column_names, texts: None });
+                    return Ok(Loaded { cells, column_names, texts: None, mark: 0 });
                 };
-                Loaded { cells, column_names: names.unwrap_or_default(), texts: None }
+                Loaded { cells, column_names: names.unwrap_or_default(), texts: None, mark: 0 }
             }
         };
         let seen: BTreeSet<String> = loaded.column_names.iter().map(|name| format::folded(name)).collect();
@@ -238,7 +247,7 @@ fn read_plain(key: &Key, file: std::fs::File, name: &str, mtd: Option<&str>) -> 
         Contents::Frame(_) => bail!("it holds a frame, so it needs `type=\"frame\"`"),
         Contents::Scalar { .. } => bail!("it holds a scalar"),
     };
-    Ok(Loaded { cells: cells.into(), column_names, texts })
+    Ok(Loaded { cells: cells.into(), column_names, texts, mark: 0 })
 }
 
 fn unreadable(cause: io::Error) -> Error {

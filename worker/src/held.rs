@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fedra_common::compressed::Stored;
-use fedra_common::disclosure::Release;
+use fedra_common::disclosure::{Policy, Release};
 use fedra_common::op::Op;
 use fedra_common::udf::{Opened, Reply, ValueId};
 use fedra_common::{Error, ErrorKind, Result, Shape};
 
 use crate::access::Grant;
 use crate::audit::{self, Caller, Event, Traffic};
-use crate::catalog::Loaded;
+use crate::catalog::{self, Loaded};
 use crate::custodian::Custodian;
 use crate::guard::Standing;
 use crate::texts::Glossaries;
@@ -128,6 +128,13 @@ impl Answer {
             has_output,
         }));
         self.traffic.opened.push(audit::Opened { data_set: data_set.clone(), rows, cols, columns });
+    }
+
+    /// Lets a coordinator tell whether the site would make the same value again.
+    pub fn mark(&mut self, id: ValueId, source: u64, policy: Policy) {
+        let Policy { release, min_rows, single_values, model_updates } = policy;
+        let rules = (release == Release::Rows, min_rows, single_values, model_updates);
+        self.reply.marks.push((id, catalog::mark((source, rules))));
     }
 
     pub fn stored(&mut self, path: &Path, data_sets: &BTreeSet<String>) {

@@ -68,7 +68,7 @@ fn examine(catalog: &Catalog, key: &Key, policy: Policy, say: &mut impl FnMut(Se
         }
         read => (read?, None),
     };
-    let Loaded { cells, column_names: names, texts } = file;
+    let Loaded { cells, column_names: names, texts, .. } = file;
     let mut cells = cells.whole()?;
     let mut has_text = vec![false; names.len()];
     if let Some(texts) = texts {

@@ -1,7 +1,7 @@
 //! The live sessions. One ends when its stream closes it, or when no stream has held it for the length of a lease.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,8 +13,14 @@ use tonic::Status;
 
 use crate::session::Session;
 
+/// The longest that a coordinator can ask for.
+const MAX_LEASE: Duration = Duration::from_secs(300);
+
+const DRAIN_CHECK_EVERY: Duration = Duration::from_millis(20);
+
 pub struct Leases {
-    pub length: Duration,
+    usual_length: Duration,
+    is_draining: AtomicBool,
     sessions: Mutex<HashMap<String, Arc<Lease>>>,
 }
 
@@ -26,19 +32,34 @@ pub struct Lease {
     pub cancelled: AtomicBool,
     /// Counts the streams that have held the session. Only the latest still does.
     pub holder: watch::Sender<u64>,
+    /// The last request that has begun. It changes only under the lock of `progress`, which a long request holds.
+    pub acknowledged: AtomicU64,
     pub progress: Arc<tokio::sync::Mutex<Progress>>,
 }
 
 pub struct Progress {
     pub session: Session,
-    pub acknowledged: u64,
     /// For a coordinator whose stream broke before the reply arrived.
     pub last_reply: Result<Reply>,
 }
 
 impl Leases {
-    pub fn new(length: Duration) -> Self {
-        Self { length, sessions: Mutex::default() }
+    pub fn new(usual_length: Duration) -> Self {
+        Self { usual_length, is_draining: AtomicBool::new(false), sessions: Mutex::default() }
+    }
+
+    pub fn length(&self, asked_millis: u64) -> Duration {
+        if asked_millis == 0 { self.usual_length } else { Duration::from_millis(asked_millis).min(MAX_LEASE) }
+    }
+
+    /// Starts no session from now on, and waits for the others to end. They can still be resumed.
+    pub fn drain(&self) -> impl Future<Output = ()> {
+        self.is_draining.store(true, Ordering::Relaxed);
+        async {
+            while !self.sessions.lock().expect("never poisoned").is_empty() {
+                tokio::time::sleep(DRAIN_CHECK_EVERY).await;
+            }
+        }
     }
 
     /// Starts a session, or resumes the one with this id. Also returns the caller's number as its holder.
@@ -52,13 +73,16 @@ impl Leases {
         let lease = if !id.is_empty() {
             let own = sessions.get(id).filter(|lease| lease.peer.as_ref().map(Peer::member) == peer.map(Peer::member));
             own.cloned().ok_or_else(|| Status::not_found("the session has ended, or its lease ran out"))?
+        } else if self.is_draining.load(Ordering::Relaxed) {
+            return Err(Status::unavailable("it is shutting down, and takes no new jobs"));
         } else {
-            let progress = Progress { session: start()?, acknowledged: 0, last_reply: Ok(Reply::default()) };
+            let progress = Progress { session: start()?, last_reply: Ok(Reply::default()) };
             let lease = Arc::new(Lease {
                 id: format!("{:032x}", rand::random::<u128>()),
                 peer: peer.cloned(),
                 cancelled: AtomicBool::new(false),
                 holder: watch::Sender::new(0),
+                acknowledged: AtomicU64::new(0),
                 progress: Arc::new(progress.into()),
             });
             sessions.insert(lease.id.clone(), lease.clone());

@@ -9,8 +9,10 @@ mod custodian;
 mod guard;
 mod held;
 mod inspect;
+mod join;
 mod leases;
 mod output;
+mod route;
 mod secret;
 mod server;
 mod session;
@@ -19,4 +21,5 @@ mod texts;
 
 pub use custodian::Custodian;
 pub use inspect::{Finding, Severity};
+pub use join::Coordinator;
 pub use server::Worker;

@@ -1,5 +1,6 @@
 //! The gRPC service.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,14 +10,14 @@ use fedra_proto::site_server::{self, SiteServer};
 use fedra_proto::{self as proto, FromSite, ToSite};
 use tokio::net::TcpListener;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::transport::Server;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::custodian::Custodian;
+use crate::join::Coordinator;
 use crate::leases::Leases;
 
-/// tonic sets no limit of its own.
-const MAX_STREAMS_PER_CONNECTION: u32 = 256;
+/// Whoever dialled. The site's `allow` then chooses among them.
+pub const COORDINATORS: Expected = Expected { roles: &[Role::Coordinator], named: Named::Anyone };
 
 /// What all of a worker's streams share.
 pub struct Site {
@@ -24,10 +25,11 @@ pub struct Site {
     pub leases: Leases,
 }
 
+#[derive(Clone)]
 pub struct Worker(Arc<Site>);
 
 impl Worker {
-    /// How long a session outlives its stream, unless a worker is told otherwise.
+    /// How long a session outlives its stream, unless its coordinator asks otherwise.
     pub const DEFAULT_LEASE: Duration = Duration::from_secs(10);
 
     pub fn new(custodian: Arc<Custodian>, lease: Duration) -> Self {
@@ -38,20 +40,19 @@ impl Worker {
     pub async fn serve(self, listener: TcpListener, tls: Option<Credentials>) -> Result<()> {
         let failed =
             |cause: tonic::transport::Error| Error::new(ErrorKind::Unavailable, format!("cannot serve: {cause:?}"));
-        let server = Server::builder()
-            .initial_stream_window_size(proto::STREAM_WINDOW_BYTES)
-            .initial_connection_window_size(proto::CONNECTION_WINDOW_BYTES)
-            .max_frame_size(proto::MAX_FRAME_BYTES)
-            .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
-            .http2_keepalive_interval(Some(proto::PING_INTERVAL))
-            .http2_keepalive_timeout(Some(proto::PING_TIMEOUT));
-        if let Some(warning) = tls.as_ref().and_then(|credentials| credentials.warning(Role::Site)) {
-            tracing::warn!("{warning}");
-        }
-        let coordinators = Expected { roles: &[Role::Coordinator], named: Named::Anyone };
-        let incoming = fedra_identity::incoming(listener, tls, coordinators);
+        let incoming = fedra_identity::incoming(listener, tls, COORDINATORS);
         let service = SiteServer::new(self).max_decoding_message_size(proto::MAX_MESSAGE_BYTES);
-        server.serve_with_incoming(service, incoming).await.map_err(failed)
+        proto::server().serve_with_incoming(service, incoming).await.map_err(failed)
+    }
+
+    /// Serves a coordinator without listening, until the future is dropped.
+    pub async fn join(self, coordinator: Coordinator) -> Infallible {
+        Arc::new(coordinator).stay_joined(self.0).await
+    }
+
+    /// Takes no new jobs from now on. The future waits for those that run.
+    pub fn drain(&self) -> impl Future<Output = ()> {
+        self.0.leases.drain()
     }
 }
 

@@ -85,7 +85,7 @@ impl Session {
         let (mut partials, withhold) = (HashSet::new(), HashSet::<ValueId>::from_iter(withhold));
         for step in &mut steps {
             ensure!(!self.values.contains_key(&step.id), "value {} is defined twice", step.id);
-            let admitted = self.admit(step, withhold.contains(&step.id), &known, &mut evaluation)?;
+            let admitted = self.admit(step, withhold.contains(&step.id), &known, &mut evaluation, &mut answer)?;
             known.insert(step.id, admitted);
             partials.extend((step.op.form() == Form::Reducing).then_some(step.id));
         }
@@ -116,6 +116,7 @@ impl Session {
             self.glossaries.add(texts, grant.policy);
         }
         answer.describe(&layers, &grant);
+        answer.mark(id, grant.file.mark, grant.policy);
         for (id, matrix) in layers {
             let standing = Standing::of_rows(matrix.shape(), grant.policy);
             let provenance = Provenance::of_data_set(&grant.data_set);
@@ -145,13 +146,18 @@ impl Session {
         withholds: bool,
         earlier: &HashMap<ValueId, (Standing, Provenance)>,
         evaluation: &mut Evaluation,
+        answer: &mut Answer,
     ) -> Result<(Standing, Provenance)> {
         let stored = |id| self.values.get(&id).map(|held| held.matrix.clone());
         if let Op::Generate { generator: Generator::Random { seed, .. }, .. } = &mut step.op {
             let policy = self.access.draw();
+            let mut source = 0;
             if policy.release == Release::Aggregates {
                 *seed = self.custodian.catalog.secret_seed(*seed)?;
+                // Mixed twice, it stands for the secret and does not give the seed away.
+                source = self.custodian.catalog.secret_seed(*seed)?;
             }
+            answer.mark(step.id, source, policy);
             let standing = Standing::of_random(evaluation.add(step, stored)?, policy);
             return Ok((standing, Provenance::after(&step.op, std::iter::empty())));
         }

@@ -1,11 +1,14 @@
 //! One stream's conversation: the greeting, then requests in order until it closes or breaks.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use fedra_common::udf::{Reply, Request};
 use fedra_common::{Error, ErrorKind, Result, memory, wire};
 use fedra_identity::Peer;
-use fedra_proto::{FromSite, GREETING_TIMEOUT, PROTOCOL_VERSION, ToSite, Welcome, from_site, to_site};
+use fedra_proto::{FromSite, GREETING_TIMEOUT, Heartbeat, PROTOCOL_VERSION, ToSite, Welcome, from_site, to_site};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 use tracing::Instrument;
@@ -20,22 +23,35 @@ const INLINE_WORK: usize = 1 << 17;
 /// How many requests may wait while one runs.
 const QUEUED_REQUESTS: usize = 64;
 
+const MIN_HEARTBEAT: Duration = Duration::from_millis(10);
+
 type Outbox = mpsc::Sender<Result<FromSite, Status>>;
+
+/// What a greeting has settled.
+struct Greeted {
+    lease: Arc<Lease>,
+    holder: u64,
+    lease_length: Duration,
+    heartbeat: Option<Duration>,
+    span: tracing::Span,
+}
 
 /// `peer` is the coordinator that its certificate names. In plain text there is none.
 pub async fn converse(site: Arc<Site>, peer: Option<Peer>, mut inbox: Streaming<ToSite>, outbox: Outbox) {
-    let (lease, holder, span) = match greet(&site, peer.as_ref(), &mut inbox, &outbox).await {
-        Ok(greeted) => greeted,
-        Err(status) => return fail(&outbox, status).await,
-    };
+    let Greeted { lease, holder, lease_length, heartbeat, span } =
+        match greet(&site, peer.as_ref(), &mut inbox, &outbox).await {
+            Ok(greeted) => greeted,
+            Err(status) => return fail(&outbox, status).await,
+        };
     let conversation = async {
         tracing::info!("job connected");
         let (queue, requests) = mpsc::channel(QUEUED_REQUESTS);
-        let mut holders = lease.holder.subscribe();
+        let (mut holders, unanswered) = (lease.holder.subscribe(), AtomicUsize::new(0));
         // Reading goes on while a kernel runs, so that a Close stops it.
         let is_closed = tokio::select! {
-            closed = read(&site, &mut inbox, queue) => closed,
-            broken = serve(&lease, requests, &outbox) => broken.map(|()| false),
+            closed = read(&site, &mut inbox, queue, &unanswered) => closed,
+            broken = serve(&lease, requests, &outbox, &unanswered) => broken.map(|()| false),
+            never = beat(heartbeat, &outbox, &unanswered) => match never {},
             _ = async { holders.wait_for(|&latest| latest != holder).await.is_ok() } => Ok(false),
         };
         match is_closed {
@@ -43,13 +59,24 @@ pub async fn converse(site: Arc<Site>, peer: Option<Peer>, mut inbox: Streaming<
             Ok(false) => {
                 tracing::info!("stream lost");
                 drop((inbox, outbox));
-                tokio::time::sleep(site.leases.length).await;
+                tokio::time::sleep(lease_length).await;
             }
             Err(status) => fail(&outbox, status).await,
         }
         site.leases.end(&lease, holder);
     };
     conversation.instrument(span).await;
+}
+
+/// Only while the coordinator waits. At other times it does not read, and pings keep the link open.
+async fn beat(every: Option<Duration>, outbox: &Outbox, unanswered: &AtomicUsize) -> std::convert::Infallible {
+    let Some(every) = every else { return std::future::pending().await };
+    loop {
+        tokio::time::sleep(every).await;
+        if unanswered.load(Relaxed) > 0 {
+            drop(outbox.try_send(Ok(FromSite { message: Some(from_site::Message::Heartbeat(Heartbeat {})) })));
+        }
+    }
 }
 
 /// A peer that has stopped reading is not waited for.
@@ -63,7 +90,7 @@ async fn greet(
     peer: Option<&Peer>,
     inbox: &mut Streaming<ToSite>,
     outbox: &Outbox,
-) -> Result<(Arc<Lease>, u64, tracing::Span), Status> {
+) -> Result<Greeted, Status> {
     let first = tokio::time::timeout(GREETING_TIMEOUT, inbox.message()).await.unwrap_or(Ok(None))?;
     let Some(ToSite { message: Some(to_site::Message::Hello(hello)) }) = first else {
         return Err(Status::invalid_argument("a stream must start with Hello"));
@@ -79,11 +106,13 @@ async fn greet(
     }
     let start = || site.custodian.admit(Caller::new(peer.map(|peer| peer.name.clone()), &hello)).map_err(turned_away);
     let (lease, holder) = site.leases.take(&hello.session, peer, start)?;
-    let config = site.custodian.config();
+    let (config, lease_length) = (site.custodian.config(), site.leases.length(hello.lease_millis));
+    let heartbeat =
+        (hello.heartbeat_millis > 0).then(|| Duration::from_millis(hello.heartbeat_millis).max(MIN_HEARTBEAT));
     let welcome = Welcome {
         session: lease.id.clone(),
-        lease_millis: site.leases.length.as_millis() as u64,
-        acknowledged: lease.progress.lock().await.acknowledged,
+        lease_millis: lease_length.as_millis() as u64,
+        acknowledged: lease.acknowledged.load(Relaxed),
         data_sets: site.custodian.data_sets(),
         release: fedra_proto::Release::from(config.strictest().release).into(),
         memory_budget_bytes: memory::budget() as u64,
@@ -93,7 +122,8 @@ async fn greet(
     // If the peer is gone already, the next read finds out.
     drop(outbox.send(Ok(FromSite { message: Some(from_site::Message::Welcome(welcome)) })).await);
     let [job, analyst] = [hello.job, hello.analyst].map(|text| text.chars().take(64).collect::<String>());
-    Ok((lease, holder, tracing::info_span!("job", id = ?job, ?analyst, coordinator = peer.map(|peer| &peer.name))))
+    let span = tracing::info_span!("job", id = ?job, ?analyst, coordinator = peer.map(|peer| &peer.name));
+    Ok(Greeted { lease, holder, lease_length, heartbeat, span })
 }
 
 /// A status has no place of its own for the remedy.
@@ -106,6 +136,7 @@ async fn read(
     site: &Site,
     inbox: &mut Streaming<ToSite>,
     queue: mpsc::Sender<(u64, Result<Request>)>,
+    unanswered: &AtomicUsize,
 ) -> Result<bool, Status> {
     let malformed = |error: Error| Status::invalid_argument(format!("malformed request: {}", error.message));
     let mut arriving: Option<wire::Arriving<Request>> = None;
@@ -124,6 +155,7 @@ async fn read(
         match (message, &mut arriving) {
             (Some(to_site::Message::Close(_)), _) => return Ok(true),
             (Some(to_site::Message::Request(request)), None) => {
+                unanswered.fetch_add(1, Relaxed);
                 let max_bytes = site.custodian.config().limits.request.map_or(u64::MAX, |size| size.0);
                 arriving = Some(wire::receive_request_within(request, max_bytes).map_err(malformed)?)
             }
@@ -141,9 +173,12 @@ async fn serve(
     lease: &Arc<Lease>,
     mut requests: mpsc::Receiver<(u64, Result<Request>)>,
     outbox: &Outbox,
+    unanswered: &AtomicUsize,
 ) -> Result<(), Status> {
     while let Some((number, request)) = requests.recv().await {
-        for message in wire::send_reply(number, answer(lease, number, request).await?) {
+        let reply = answer(lease, number, request).await?;
+        unanswered.fetch_sub(1, Relaxed);
+        for message in wire::send_reply(number, reply) {
             if outbox.send(Ok(message)).await.is_err() {
                 return Ok(());
             }
@@ -154,17 +189,15 @@ async fn serve(
 
 async fn answer(lease: &Arc<Lease>, number: u64, request: Result<Request>) -> Result<Result<Reply>, Status> {
     let mut progress = lease.progress.clone().lock_owned().await;
-    if number == progress.acknowledged && number > 0 {
+    let acknowledged = lease.acknowledged.load(Relaxed);
+    if number == acknowledged && number > 0 {
         return Ok(progress.last_reply.clone());
     }
-    if number != progress.acknowledged + 1 {
-        return Err(Status::invalid_argument(format!(
-            "malformed request: number {number} follows {}",
-            progress.acknowledged
-        )));
+    if number != acknowledged + 1 {
+        return Err(Status::invalid_argument(format!("malformed request: number {number} follows {acknowledged}")));
     }
-    (progress.acknowledged, progress.last_reply) =
-        (number, Err(Error::new(ErrorKind::Unavailable, "the request was lost")));
+    lease.acknowledged.store(number, Relaxed);
+    progress.last_reply = Err(Error::new(ErrorKind::Unavailable, "the request was lost"));
 
     let lease = lease.clone();
     let opens_files = request.as_ref().is_ok_and(|request| !request.opens.is_empty());

@@ -126,7 +126,7 @@ pub fn receive_request_within(request: proto::Request, max_bytes: u64) -> Result
 pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = proto::FromSite> + Send {
     use proto::from_site::Message;
     let error = reply.as_ref().err().cloned().map(encode_error);
-    let Reply { opened, values, texts, faults, busy, step_times, stored } = reply.unwrap_or_default();
+    let Reply { opened, values, texts, faults, busy, step_times, stored, marks } = reply.unwrap_or_default();
     let opened = opened.into_iter().map(
         |Opened { id, shape, density, compression, column_names, column_types, policy, has_output }| proto::Opened {
             id,
@@ -153,6 +153,7 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
         payload: chunks.next().unwrap_or_default(),
         text_bytes,
         stored,
+        marks: marks.into_iter().map(|(id, mark)| proto::Mark { id, mark }).collect(),
     };
     [Message::Reply(head)]
         .into_iter()
@@ -188,6 +189,7 @@ pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
             busy: Duration::from_nanos(reply.busy_nanos),
             step_times: reply.step_nanos.into_iter().map(Duration::from_nanos).collect(),
             stored: reply.stored,
+            marks: reply.marks.into_iter().map(|proto::Mark { id, mark }| (id, mark)).collect(),
         }),
     };
     let values = Incoming::new(&reply.values, u64::MAX)?;

@@ -33,9 +33,9 @@ use self::pace::Pace;
 pub use self::stats::Stats;
 use self::store::Outputs;
 pub use self::tiling::Tile;
-use crate::Job;
 use crate::sites::Sites;
 use crate::stop::Outcome;
+use crate::{Cancel, Job};
 
 pub struct Engine<'a> {
     pub graph: Graph,
@@ -43,6 +43,7 @@ pub struct Engine<'a> {
     planner: Planner,
     compressor: Compressor<'a>,
     sites: Sites<'a>,
+    cancel: &'a Cancel,
     outputs: Outputs,
     effects: Effects<'a>,
     pace: Pace,
@@ -68,7 +69,8 @@ impl<'a> Engine<'a> {
             dictionary: Dictionary::default(),
             planner: Planner::new(job.strategy),
             compressor: Compressor::new(job.compression, program),
-            sites: Sites::new(&job.federation).for_script(job.script_hash(sources)),
+            sites: Sites::new(job).for_script(job.script_hash(sources)),
+            cancel: &job.cancel,
             outputs: Outputs::default(),
             effects: Effects::new(output),
             pace: Pace::default(),
@@ -124,6 +126,7 @@ impl<'a> Engine<'a> {
 
     /// Computes the needed nodes and their riders, and lets out the effects that are then due.
     fn force(&mut self, needed: Vec<Rc<Node>>, riders: Riders) -> Outcome<()> {
+        self.cancel.check()?;
         let batch = batch::select(&self.graph.pending(), &needed, riders);
         if !batch.is_empty() {
             let started = Instant::now();

@@ -163,7 +163,7 @@ impl Engine<'_> {
 
     /// A round that is no part of a plan. Any fault in it is an error.
     pub(super) fn errand(&mut self, requests: BTreeMap<SiteId, Request>, opens: bool) -> Result<Vec<(SiteId, Reply)>> {
-        let exchanges = self.sites.exchange(&mut self.graph, requests)?;
+        let exchanges = self.sites.exchange(&mut self.graph, requests, self.log)?;
         self.stats.round(&exchanges, opens);
         self.pace.waited();
         let faultless = |reply: Reply| reply.faults.first().cloned().map_or(Ok(reply), |(_, error)| Err(error));

@@ -49,6 +49,7 @@ impl Engine<'_> {
     /// Called between any two steps of the interpreter.
     #[inline]
     pub fn keep_up(&mut self) -> Outcome<()> {
+        self.cancel.check()?;
         let new_steps = self.graph.trace_count() - self.pace.forced_at;
         if new_steps == 0 && self.effects.is_empty() {
             return Ok(());

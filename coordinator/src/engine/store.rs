@@ -65,7 +65,7 @@ impl Engine<'_> {
                 self.graph.copied(node, site, range);
             }
         }
-        let exchanges = self.sites.exchange(&mut self.graph, requests)?;
+        let exchanges = self.sites.exchange(&mut self.graph, requests, self.log)?;
         self.stats.round(&exchanges, false);
         let (mut stored, mut errors) = (Vec::new(), Vec::new());
         for (site, exchange) in exchanges {

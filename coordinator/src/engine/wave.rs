@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
-use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use fedra_common::partial::Partial;
@@ -13,6 +12,7 @@ use fedra_planner::plan::{Planned, slowest};
 use fedra_planner::{HERE, SiteId};
 
 use super::Engine;
+use crate::Cancel;
 use crate::sites::breach;
 
 /// A wave that holds its nodes. Nothing else of the batch does, so a node that only its own wave reads is known to
@@ -61,19 +61,19 @@ impl Engine<'_> {
         let (mut requests, sent) = self.requests(&wave);
         let mut results = Results::default();
         if let Some(own) = requests.remove(&HERE) {
-            let (asked, reply) = (Asked::of(&own), run_here(own));
+            let (asked, reply) = (Asked::of(&own), run_here(own, self.cancel));
             results.take(asked, reply, |error| error);
         }
         let mut asked: BTreeMap<SiteId, Asked> =
             requests.iter().map(|(&site, request)| (site, Asked::of(request))).collect();
-        let exchanges = self.sites.exchange(&mut self.graph, requests)?;
+        let exchanges = self.sites.exchange(&mut self.graph, requests, self.log)?;
         self.stats.round(&exchanges, false);
-        for (site, exchange) in exchanges {
-            if exchange.reply.is_ok() {
-                sent.iter()
-                    .filter(|(to, ..)| *to == site)
-                    .for_each(|(_, node, range)| self.graph.copied(node, site, *range));
+        for (site, node, range) in &sent {
+            if exchanges.get(site).is_some_and(|exchange| exchange.reply.is_ok()) {
+                self.graph.copied(node, *site, *range);
             }
+        }
+        for (site, exchange) in exchanges {
             results.take(asked.remove(&site).expect("it was asked"), exchange.reply, |error| {
                 self.graph.sites[site].attribute(error)
             });
@@ -251,14 +251,14 @@ impl Results {
 }
 
 /// The coordinator's own share, run as a site would run it. What a site would keep comes back with the rest.
-fn run_here(request: Request) -> Result<Reply> {
+fn run_here(request: Request, cancel: &Cancel) -> Result<Reply> {
     let operands: HashMap<ValueId, Matrix> = request.operands.into_iter().collect();
     let mut evaluation = Evaluation::default();
     for step in &request.steps {
         evaluation.add(step, |id| operands.get(&id).cloned())?;
     }
     request.keep.iter().chain(&request.fetch).for_each(|&id| evaluation.want(id));
-    evaluation.run(&AtomicBool::new(false));
+    evaluation.run(cancel.flag());
     let mut reply = Reply::default();
     for step in &request.steps {
         match evaluation.outcome(step.id).map(|outcome| outcome.clone()?.whole()) {

@@ -1,61 +1,64 @@
-//! Reaches a site: TCP, then TLS, then HTTP/2.
+//! Opens a stream to a site that listens: TCP, then TLS, then HTTP/2.
 
-use std::io;
+use std::time::Instant;
 
-use fedra_common::{Error, Result};
-use fedra_identity::{Expected, Fault, Named, Peer, Role};
-use fedra_proto as proto;
-use hyper_util::rt::TokioIo;
+use fedra_common::Error;
+use fedra_identity::{Expected, Named, Role};
+use fedra_proto::site_client::SiteClient;
+use fedra_proto::{self as proto, ToSite};
 use tokio::net::TcpStream;
-use tonic::transport::{Channel, Endpoint};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 
-use super::federation::host;
-use super::link::{root_cause, unavailable};
+use super::stream::{Break, Inbox, unavailable};
 use super::{Member, Security};
 
-pub struct Dialled {
-    pub channel: Channel,
-    pub peer: Option<Peer>,
-    pub fault: Fault,
-}
-
-pub async fn dial(member: &Member, security: &Security) -> Result<Dialled> {
-    let address = &member.address;
-    let (host, endpoint) = host(address)
-        .zip(Endpoint::from_shared(format!("http://{address}")).ok())
-        .ok_or_else(|| Error::invalid("this is neither HOST:PORT nor the name of a site in the federation"))?;
+pub async fn dial(
+    member: &Member,
+    address: &str,
+    security: &Security,
+    outgoing: mpsc::Receiver<ToSite>,
+) -> Result<Inbox, Break> {
+    let endpoint = proto::endpoint(address).ok_or_else(|| {
+        Break::Final(Error::invalid("this is neither HOST:PORT nor the name of a site in the federation"))
+    })?;
     let credentials = match security {
-        Security::Unset => return Err(Security::unset()),
+        Security::Unset => return Err(Break::Final(Security::unset())),
         Security::PlainText => None,
         Security::Tls(credentials) => Some(credentials),
     };
 
     let socket = TcpStream::connect(address).await.and_then(|socket| socket.set_nodelay(true).map(|()| socket));
     let socket = socket.map_err(|cause| member.unreachable(unavailable(cause.to_string())))?;
+    let host = endpoint.uri().host().unwrap_or_default().trim_matches(['[', ']']);
     let named = member.certified_name.clone().map_or_else(|| Named::Host(host.into()), Named::Member);
-    let connection = fedra_identity::dial(socket, credentials, &Expected { roles: &[Role::Site], named }).await?;
+    let connection = fedra_identity::dial(socket, credentials, &Expected { roles: &[Role::Site], named }).await;
+    let connection = connection.map_err(Break::Passing)?;
     let (peer, fault) = (connection.peer().cloned(), connection.fault());
 
-    // A channel would dial again by itself, but a session belongs to the connection that was verified.
-    let mut unused = Some(TokioIo::new(connection));
-    let once = tower::service_fn(move |_| std::future::ready(unused.take().ok_or(io::Error::other("it hung up"))));
-    let endpoint = endpoint
-        .initial_stream_window_size(proto::STREAM_WINDOW_BYTES)
-        .initial_connection_window_size(proto::CONNECTION_WINDOW_BYTES)
-        .max_frame_size(proto::MAX_FRAME_BYTES)
-        .http2_keep_alive_interval(proto::PING_INTERVAL)
-        .keep_alive_timeout(proto::PING_TIMEOUT)
-        .keep_alive_while_idle(true);
-    let channel = endpoint.connect_with_connector(once).await;
-    let channel = channel.map_err(|cause| member.unreachable(unavailable(root_cause(&cause))))?;
-    Ok(Dialled { channel, peer, fault })
+    let open = async {
+        let channel = connection.into_channel(&endpoint).await;
+        let channel = channel.map_err(|cause| member.unreachable(unavailable(proto::root_cause(&cause))))?;
+        let mut client = SiteClient::new(channel).max_decoding_message_size(proto::MAX_MESSAGE_BYTES);
+        Ok((Instant::now(), client.session(ReceiverStream::new(outgoing)).await?.into_inner()))
+    };
+    let (greeted_at, messages) = open.await.map_err(|broken: Break| broken.or_fault(&fault))?;
+    Ok(Inbox { messages, peer, fault, greeted_at })
 }
 
 impl Member {
-    pub(super) fn unreachable(&self, error: Error) -> Error {
-        error.with_help(format!(
-            "check that `fedra worker` runs at {}, and that this machine can reach it",
-            self.address
-        ))
+    pub(super) fn unreachable(&self, error: Error) -> Break {
+        Break::Passing(
+            error.with_help(match &self.address {
+                Some(address) => {
+                    format!("check that `fedra worker` runs at {address}, and that this machine can reach it")
+                }
+                None => {
+                    "check that its `fedra worker` runs with `connect` set to this coordinator; its log says why it \
+                     cannot join"
+                        .into()
+                }
+            }),
+        )
     }
 }

@@ -7,19 +7,23 @@ use bytesize::ByteSize;
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::{Credentials, Files};
 use serde::Deserialize;
-use tonic::codegen::http::uri::Authority;
+
+use super::{Patience, Switchboard};
 
 #[derive(Clone, Default)]
 pub struct Federation {
     /// By name, which is also the order of their rows.
     pub members: BTreeMap<String, Member>,
     pub security: Security,
+    pub patience: Patience,
+    /// For the members that have no address.
+    pub switchboard: Switchboard,
 }
 
 #[derive(Clone, Debug)]
 pub struct Member {
-    /// `HOST:PORT`
-    pub address: String,
+    /// `HOST:PORT`. None for a site that dials out.
+    pub address: Option<String>,
     /// In bytes a second. If not given, it is learned from transfers.
     pub bandwidth: Option<f64>,
     /// The name in its certificate. Without one, the certificate must cover the address's host.
@@ -47,13 +51,15 @@ impl Security {
 struct File {
     tls: Option<Files>,
     #[serde(default)]
+    links: Patience,
+    #[serde(default)]
     sites: BTreeMap<String, Entry>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Entry {
-    address: String,
+    address: Option<String>,
     bandwidth: Option<String>,
     certified_name: Option<String>,
 }
@@ -64,9 +70,12 @@ impl Federation {
         let read = || {
             let text = fedra_common::format::read_text(path).map_err(|error| usage(error.to_string()))?;
             let file: File = toml::from_str(&text).map_err(|error| usage(error.to_string().trim_end()))?;
-            let mut members = BTreeMap::new();
+            let (mut members, switchboard) = (BTreeMap::new(), Switchboard::default());
             for (name, entry) in file.sites {
                 let member = entry.member(&name, &members).map_err(|error| error.within(format!("site {name:?}")))?;
+                if let (None, Some(certified_name)) = (&member.address, &member.certified_name) {
+                    switchboard.expect(&name, certified_name);
+                }
                 members.insert(name, member);
             }
             let security = match file.tls {
@@ -74,18 +83,18 @@ impl Federation {
                 Some(files) => Security::Tls(files.load(path)?),
                 None => Security::Unset,
             };
-            Ok(Self { members, security })
+            Ok(Self { members, security, patience: file.links, switchboard })
         };
         read().map_err(|error: Error| error.within(path.display()))
     }
 
     /// The member with this name or address, or else a site that is known by its address alone.
     pub(crate) fn find(&self, name_or_address: &str) -> (String, Member) {
-        let by_address = || self.members.iter().find(|(_, member)| member.address == name_or_address);
+        let by_address = || self.members.iter().find(|(_, member)| member.address.as_deref() == Some(name_or_address));
         match self.members.get_key_value(name_or_address).or_else(by_address) {
             Some((name, member)) => (name.clone(), member.clone()),
             None => {
-                let stranger = Member { address: name_or_address.into(), bandwidth: None, certified_name: None };
+                let stranger = Member { address: Some(name_or_address.into()), bandwidth: None, certified_name: None };
                 (name_or_address.into(), stranger)
             }
         }
@@ -95,11 +104,12 @@ impl Federation {
 impl Entry {
     fn member(self, name: &str, others: &BTreeMap<String, Member>) -> Result<Member> {
         let Self { address, bandwidth, certified_name } = self;
-        if host(&address).is_none() {
+        if let Some(address) = address.as_ref().filter(|address| fedra_proto::endpoint(address).is_none()) {
             return Err(usage(format!("the address {address:?} is not HOST:PORT")));
         }
         let certified_name = Some(certified_name.unwrap_or_else(|| name.into()));
-        let is_same = |other: &Member| other.address == address || other.certified_name == certified_name;
+        let is_same =
+            |other: &Member| (address.is_some() && other.address == address) || other.certified_name == certified_name;
         if let Some((other, _)) = others.iter().find(|(_, other)| is_same(other)) {
             let cause = format!("it has the same address or certified name as site {other:?}");
             return Err(usage(cause).with_help("list each site once, or its rows would count twice"));
@@ -109,13 +119,6 @@ impl Entry {
         };
         Ok(Member { address, bandwidth: bandwidth.map(rate).transpose()?, certified_name })
     }
-}
-
-/// Of `HOST:PORT` or `[IPV6]:PORT`.
-pub fn host(address: &str) -> Option<&str> {
-    let (host, port) = address.rsplit_once(':')?;
-    let is_valid = !host.is_empty() && !host.contains('@') && port.parse::<u16>().is_ok();
-    (is_valid && address.parse::<Authority>().is_ok()).then(|| host.trim_matches(['[', ']']))
 }
 
 fn usage(message: impl Into<String>) -> Error {

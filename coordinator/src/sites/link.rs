@@ -1,135 +1,169 @@
-//! One job's session with one site.
+//! One job's session with one site. It outlasts a broken stream by resuming, and a restart by rebuilding its values.
 
 use std::time::{Duration, Instant};
 
-use fedra_common::udf::{Reply, Request};
-use fedra_common::{Error, ErrorKind, Result, wire};
-use fedra_identity::{Fault, Peer};
-use fedra_proto::site_client::SiteClient;
-use fedra_proto::{self as proto, FromSite, Hello, ToSite, Welcome, from_site, to_site};
-use prost::Message;
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::Streaming;
+use fedra_common::udf::Request;
+use fedra_common::{Error, ErrorKind, Result};
+use fedra_identity::Peer;
+use fedra_proto::{GREETING_TIMEOUT, Hello, Welcome};
 
-use super::dial::{Dialled, dial};
-use super::{Member, Security};
+use super::lineage::{Allowance, Lineage};
+use super::replay::Replay;
+use super::stream::{Break, Exchange, Stream, Vigil, seconds, unavailable};
+use super::{Federation, Member};
 
-/// How long the end of a job waits for a site to take in its Close. If that is lost, the lease runs out.
-const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
+/// For one request, which may itself be what brings the link or the worker down.
+const MAX_BREAKS: u32 = 20;
+const MAX_RESTARTS: u32 = 3;
 
-pub struct Link {
+/// Between two tries to reach a site. It doubles, up to the time between heartbeats.
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+
+pub struct Link<'a> {
+    federation: &'a Federation,
+    member: Member,
+    hello: Hello,
+    /// As the job began, but for the id of the session.
     pub welcome: Welcome,
-    /// None in plain text.
-    pub peer: Option<Peer>,
-    /// How long the greeting took: a first measure of the round trip.
-    pub greeting: Duration,
-    outbox: mpsc::Sender<ToSite>,
-    inbox: Streaming<FromSite>,
-    requests: u64,
-    fault: Fault,
+    stream: Stream,
+    /// The requests of this session that have been answered.
+    answered: u64,
+    lineage: Lineage,
 }
 
-/// What came of one request.
-pub struct Exchange {
-    /// An error here concerns this request alone.
-    pub reply: Result<Reply>,
-    pub bytes_sent: usize,
-    pub bytes_received: usize,
-    pub elapsed: Duration,
-}
-
-impl Link {
-    pub async fn connect(member: &Member, security: &Security, hello: Hello) -> Result<Self> {
-        let connect = async {
-            let dialled = dial(member, security).await?;
-            let fault = dialled.fault.clone();
-            Self::greet(dialled, hello).await.map_err(|error| fault.get().cloned().unwrap_or(error))
-        };
-        let silent = || unavailable(format!("no answer within {} seconds", proto::GREETING_TIMEOUT.as_secs()));
-        let outcome = tokio::time::timeout(proto::GREETING_TIMEOUT, connect).await;
-        outcome.unwrap_or_else(|_| Err(member.unreachable(silent()))).map_err(|error| match error.kind {
+impl<'a> Link<'a> {
+    /// A site that is down now is not waited for.
+    pub async fn connect(federation: &'a Federation, member: &Member, hello: Hello, room: Allowance) -> Result<Self> {
+        let [heartbeat_millis, lease_millis] =
+            [federation.patience.heartbeat(), federation.patience.lease()].map(|time| time.as_millis() as u64);
+        let hello = Hello { heartbeat_millis, lease_millis, ..hello };
+        let opened = Stream::open(federation, member, hello.clone(), GREETING_TIMEOUT).await;
+        let (stream, welcome) = opened.map_err(Break::into_error).map_err(|error| match error.kind {
             ErrorKind::Unavailable => error.within("cannot connect"),
             _ => error,
-        })
+        })?;
+        let (member, lineage) = (member.clone(), Lineage::new(room));
+        Ok(Self { federation, member, hello, welcome, stream, answered: 0, lineage })
     }
 
-    async fn greet(Dialled { channel, peer, fault }: Dialled, hello: Hello) -> Result<Self> {
-        let (outbox, queued) = mpsc::channel(4);
-        outbox.try_send(ToSite { message: Some(to_site::Message::Hello(hello)) }).expect("the queue is empty");
-        let started = Instant::now();
-        let mut client = SiteClient::new(channel).max_decoding_message_size(proto::MAX_MESSAGE_BYTES);
-        let mut inbox = client.session(ReceiverStream::new(queued)).await.map_err(from_status)?.into_inner();
-        match inbox.message().await.map_err(from_status)? {
-            Some(FromSite { message: Some(from_site::Message::Welcome(welcome)) }) => {
-                Ok(Self { welcome, peer, greeting: started.elapsed(), outbox, inbox, requests: 0, fault })
-            }
-            _ => Err(unavailable("it does not answer as a fedra worker")),
-        }
+    /// None in plain text.
+    pub fn peer(&self) -> Option<&Peer> {
+        self.stream.inbox.peer.as_ref()
     }
 
-    /// An error here means that the session is lost.
-    pub async fn exchange(&mut self, request: Request) -> Result<Exchange> {
-        let (started, mut bytes_sent, mut bytes_received) = (Instant::now(), 0, 0);
-        self.requests += 1;
-        for message in wire::send_request(self.requests, request)? {
-            bytes_sent += message.encoded_len();
-            if self.outbox.send(message).await.is_err() {
-                // The stream has ended, and reading it tells why.
-                break;
-            }
+    pub fn greeting(&self) -> Duration {
+        self.stream.greeting
+    }
+
+    /// An error here means that the session is lost. `tell` gets what the analyst should know meanwhile.
+    pub async fn exchange(&mut self, request: Request, tell: &dyn Fn(&str)) -> Result<Exchange> {
+        self.lineage.free(&request.free);
+        if !request.stores.is_empty() {
+            // A request that stores cannot be repeated in a new session, so an earlier restart must show first.
+            self.see_through(&Request::default(), tell).await?;
         }
-        let mut arriving: Option<wire::Arriving<Reply>> = None;
-        let reply = loop {
-            let message = self.inbox.message().await.map_err(|status| {
-                let help = "`fedra sites` shows whether the site is up, and whether it still trusts this end";
-                let cause = self.fault.get().cloned().unwrap_or_else(|| from_status(status).with_help(help));
-                cause.within("the connection was lost")
-            })?;
-            let message = message.ok_or_else(|| unavailable("it closed the connection"))?;
-            bytes_received += message.encoded_len();
-            match (message.message, &mut arriving) {
-                (Some(from_site::Message::Reply(reply)), None) if reply.number == self.requests => {
-                    arriving = Some(wire::receive_reply(reply).map_err(breach)?);
+        let exchange = self.see_through(&request, tell).await?;
+        exchange.reply.iter().zip([request]).for_each(|(reply, request)| self.lineage.record(request, reply));
+        Ok(exchange)
+    }
+
+    async fn see_through(&mut self, request: &Request, tell: &dyn Fn(&str)) -> Result<Exchange> {
+        let (patience, mut replay) = (self.federation.patience, Replay::default());
+        let (mut breaks, mut restarts) = (0, 0);
+        loop {
+            let give_up_after = patience.silence(breaks == 0);
+            let vigil = Vigil { remark_after: patience.remarkable(), give_up_after, tell };
+            let next = replay.next().unwrap_or(request).clone();
+            let cause = match self.stream.exchange(self.answered + 1, next, &vigil).await {
+                Ok(exchange) => {
+                    self.answered += 1;
+                    if replay.next().is_none() {
+                        return Ok(exchange);
+                    }
+                    replay.advance(exchange.reply).map_err(beyond_repair)?;
+                    if replay.next().is_none() {
+                        tell("its values are rebuilt, and the job goes on");
+                    }
+                    continue;
                 }
-                (Some(from_site::Message::Chunk(chunk)), Some(reply)) => reply.feed(&chunk).map_err(breach)?,
-                _ => return Err(breach(Error::invalid("a message is unknown or out of turn"))),
+                Err(Break::Final(error)) => return Err(error.within(LOST)),
+                Err(broken) => broken.into_error().within(LOST),
+            };
+            breaks += 1;
+            if breaks > MAX_BREAKS {
+                return Err(cause.within(format_args!("one request was cut short {breaks} times")));
             }
-            if let Some(reply) = arriving.take_if(|reply| reply.is_complete()) {
-                break reply.finish();
+            // Time that this process spent suspended is not held against the site.
+            let left = patience.grace - self.stream.heard_at.elapsed().min(give_up_after);
+            tell(&format!("{}; trying to reach it for {}", cause.message, seconds(left)));
+            if Box::pin(self.reconnect(Instant::now() + left)).await? == Session::Resumed {
+                tell("it is back, and the job goes on");
+                continue;
             }
-        };
-        Ok(Exchange { reply, bytes_sent, bytes_received, elapsed: started.elapsed() })
+            restarts += 1;
+            tell("it is back without this job's values, as after a restart");
+            if restarts > MAX_RESTARTS {
+                return Err(beyond_repair(unavailable(format!("that happened {restarts} times in one request"))));
+            }
+            replay = self.plan_replay(request).map_err(beyond_repair)?;
+        }
     }
 
-    pub async fn close(mut self) {
-        let close = async {
-            self.outbox.send(ToSite { message: Some(to_site::Message::Close(proto::Close {})) }).await.ok()?;
-            self.inbox.message().await.ok()
-        };
-        drop(tokio::time::timeout(CLOSE_TIMEOUT, close).await);
+    /// The same request number makes a site that has the session answer again, and not run the request again.
+    async fn reconnect(&mut self, deadline: Instant) -> Result<Session> {
+        let (patience, mut pause) = (self.federation.patience, FIRST_PAUSE);
+        let mut session = self.welcome.session.clone();
+        loop {
+            let limit = deadline.saturating_duration_since(Instant::now()).max(FIRST_PAUSE).min(GREETING_TIMEOUT);
+            let hello = Hello { session: session.clone(), ..self.hello.clone() };
+            match Stream::open(self.federation, &self.member, hello, limit).await {
+                Ok((stream, welcome)) => {
+                    self.stream = stream;
+                    return if session.is_empty() { self.begin_anew(welcome) } else { Ok(Session::Resumed) };
+                }
+                Err(Break::Forgotten) if !session.is_empty() => session.clear(),
+                Err(Break::Passing(_)) if Instant::now() + 2 * pause < deadline => {
+                    tokio::time::sleep(pause).await;
+                    pause = (pause * 2).min(patience.heartbeat());
+                }
+                Err(Break::Passing(cause)) => {
+                    return Err(cause.within(format_args!("{LOST}, and not regained in {}", seconds(patience.grace))));
+                }
+                Err(broken) => return Err(broken.into_error().within(LOST)),
+            }
+        }
+    }
+
+    fn begin_anew(&mut self, welcome: Welcome) -> Result<Session> {
+        let (old, new) = (&self.welcome.software_version, &welcome.software_version);
+        if old != new {
+            return Err(beyond_repair(unavailable(format!("it ran fedra {old:?}, and now runs {new:?}"))));
+        }
+        (self.welcome.session, self.welcome.max_steps, self.answered) = (welcome.session, welcome.max_steps, 0);
+        Ok(Session::New)
+    }
+
+    fn plan_replay(&self, interrupted: &Request) -> Result<Replay> {
+        if let Some(store) = interrupted.stores.first() {
+            return Err(unavailable(format!("it was storing {:?}, which may or may not be written", store.name)));
+        }
+        Replay::of(&self.lineage, self.welcome.max_steps as usize)
+    }
+
+    pub async fn close(self) {
+        self.stream.close().await;
     }
 }
 
-pub fn unavailable(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Unavailable, message)
+#[derive(PartialEq)]
+enum Session {
+    Resumed,
+    New,
 }
 
-/// A site has sent what the protocol does not allow.
-pub fn breach(error: Error) -> Error {
-    unavailable(format!("malformed reply: {}", error.message))
-}
+const LOST: &str = "the connection was lost";
 
-fn from_status(status: tonic::Status) -> Error {
-    let kind = match status.code() {
-        tonic::Code::ResourceExhausted | tonic::Code::PermissionDenied => ErrorKind::Refused,
-        tonic::Code::Unimplemented => return unavailable("it does not answer as a fedra worker"),
-        _ => ErrorKind::Unavailable,
-    };
-    Error::new(kind, std::error::Error::source(&status).map_or_else(|| status.message().into(), root_cause))
-}
-
-/// The outer layers only say "transport error".
-pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
+fn beyond_repair(cause: Error) -> Error {
+    let error = cause.within("it lost this job's values, and they cannot be rebuilt");
+    Error { kind: ErrorKind::Unavailable, help: error.help.or(Some("run the job again".into())), ..error }
 }

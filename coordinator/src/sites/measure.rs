@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fedra_planner::SiteProfile;
 
-use super::link::Exchange;
+use super::stream::Exchange;
 
 /// Smaller transfers say more about latency than about bandwidth.
 const TELLING_BYTES: usize = 64 << 10;

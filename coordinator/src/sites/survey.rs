@@ -6,12 +6,14 @@ use std::time::Duration;
 use fedra_common::udf::{Open, Opened, Request, Source};
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::Peer;
-use fedra_proto::{Hello, PROTOCOL_VERSION};
 use futures_util::future::join_all;
 
-use super::link::{Link, breach, unavailable};
+use super::lineage::Allowance;
+use super::link::Link;
 use super::reactor::Reactor;
+use super::stream::{breach, unavailable};
 use super::{Federation, Member};
+use crate::Job;
 
 /// The shortest of this many round trips counts.
 const ROUND_TRIPS: usize = 3;
@@ -34,13 +36,11 @@ impl Federation {
     }
 
     async fn visit(&self, member: &Member) -> Result<Survey> {
-        let (job, analyst) =
-            (format!("sites-{:08x}", rand::random::<u32>()), std::env::var("USER").unwrap_or_default());
-        let hello = Hello { protocol_version: PROTOCOL_VERSION, job, analyst, ..Hello::default() };
-        let mut link = Link::connect(member, &self.security, hello).await?;
-        let mut round_trip = link.greeting;
+        let hello = Job { id: format!("sites-{:08x}", rand::random::<u32>()), ..Job::default() }.hello();
+        let mut link = Link::connect(self, member, hello, Allowance::new(self.patience.lineage_bytes())).await?;
+        let mut round_trip = link.greeting();
         for _ in 0..ROUND_TRIPS {
-            round_trip = round_trip.min(link.exchange(Request::default()).await?.elapsed);
+            round_trip = round_trip.min(link.exchange(Request::default(), &|_| ()).await?.elapsed);
         }
         let (names, mut data_sets) = (std::mem::take(&mut link.welcome.data_sets), BTreeMap::new());
         if names.len() > MAX_DATA_SETS {
@@ -54,17 +54,17 @@ impl Federation {
             };
             data_sets.insert(name, opened);
         }
-        let (version, peer) = (link.welcome.software_version.clone(), link.peer.clone());
+        let (version, peer) = (link.welcome.software_version.clone(), link.peer().cloned());
         link.close().await;
         Ok(Survey { round_trip, version, peer, data_sets })
     }
 }
 
 /// Frees what was opened before. The outer error ends the session, and the inner one concerns this data set alone.
-async fn open(link: &mut Link, name: &str, as_frame: bool) -> Result<Result<Opened>> {
+async fn open(link: &mut Link<'_>, name: &str, as_frame: bool) -> Result<Result<Opened>> {
     let source = Source::DataSet { name: name.into(), columns: Vec::new() };
     let opens = vec![Open { id: 1, source, texts: as_frame.then_some([2, 3]), wish: Default::default() }];
-    let exchange = link.exchange(Request { free: vec![1, 2, 3], opens, ..Request::default() }).await?;
+    let exchange = link.exchange(Request { free: vec![1, 2, 3], opens, ..Request::default() }, &|_| ()).await?;
     Ok(exchange.reply.and_then(|reply| match reply.faults.into_iter().next() {
         Some((_, fault)) => Err(fault),
         None => reply.opened.into_iter().next().ok_or_else(|| breach(Error::invalid("a file was not opened"))),

@@ -46,7 +46,8 @@ fn revocation_ends_a_running_job_from_either_end() {
     {
         let federation = Federation::new();
         let worker = federation.worker("north");
-        federation.0.write("sites.toml", format!("{}[sites.north]\naddress = '{}'", tls("hub/"), worker.address));
+        let sites = format!("[links]\ngrace_seconds = 5\n[sites.north]\naddress = '{}'", worker.address);
+        federation.0.write("sites.toml", tls("hub/") + &sites);
         let script = "X = federated('visits'); i = 1; end = time() + 100e9
                       while (sum(X * i) > 0 & time() < end) i = i + 1";
         let mut job = federation.0.command(script);

@@ -18,6 +18,7 @@ use crate::audit::sha256;
 #[serde(deny_unknown_fields)]
 struct SiteTable {
     listen: Option<String>,
+    connect: Option<String>,
     tls: Option<Files>,
     #[serde(default)]
     allow: Allowed,
@@ -97,7 +98,8 @@ impl Config {
 
 impl SiteTable {
     fn resolve(self, folder: &Path, origin: (PathBuf, String)) -> Result<Config> {
-        let Self { listen, tls, allow, memory, audit, limits, data_sets } = self;
+        let Self { listen, connect, tls, allow, memory, audit, limits, data_sets } = self;
+        ensure!(listen.is_none() || connect.is_none(), "a site has `listen` or `connect`, and not both");
         let data_sets = data_sets.into_iter().map(|(name, table)| {
             let data_set = table.resolve(folder).map_err(|error| error.within(format_args!("data set {name:?}")))?;
             Ok((name, data_set))
@@ -105,7 +107,7 @@ impl SiteTable {
         let data = Data::Named(data_sets.collect::<Result<_>>()?);
         let audit = audit.map(|audit| folder.join(audit));
         let home = audit.as_deref().and_then(Path::parent).unwrap_or(folder).into();
-        Ok(Config { origin: Some(origin), listen, tls, allow, memory, audit, limits, data, home })
+        Ok(Config { origin: Some(origin), listen, connect, tls, allow, memory, audit, limits, data, home })
     }
 }
 

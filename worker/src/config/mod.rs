@@ -15,6 +15,8 @@ pub struct Config {
     /// The file that it was read from, and the SHA-256 of its text.
     pub origin: Option<(PathBuf, String)>,
     pub listen: Option<String>,
+    /// The coordinator to dial, in place of listening.
+    pub connect: Option<String>,
     pub tls: Option<Files>,
     pub allow: Allowed,
     pub memory: Option<ByteSize>,
@@ -73,6 +75,7 @@ impl Config {
         Self {
             origin: None,
             listen: None,
+            connect: None,
             tls: None,
             allow: Allowed::default(),
             memory: None,

@@ -1,0 +1,32 @@
+//! Stops a job from another thread.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fedra_common::{Error, ErrorKind, Result};
+
+/// Clones share one state. A cancelled job stops at its next statement or in its wait for the sites, closes its
+/// sessions, and fails.
+#[derive(Clone, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.is_cancelled() { Err(Error::new(ErrorKind::Unavailable, "the job was cancelled")) } else { Ok(()) }
+    }
+
+    /// For the kernels.
+    pub(crate) fn flag(&self) -> &AtomicBool {
+        &self.0
+    }
+}

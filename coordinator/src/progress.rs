@@ -1,0 +1,82 @@
+//! The line that a terminal shows while a job has nothing else to say.
+
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+const SHOWN_AFTER: Duration = Duration::from_secs(1);
+const REDRAW_EVERY: Duration = Duration::from_millis(200);
+
+/// The line is on standard error, until the last clone is dropped.
+#[derive(Clone)]
+pub struct Progress(Arc<Mutex<State>>);
+
+struct State {
+    started: Instant,
+    quiet_since: Instant,
+    round: String,
+    line: Option<ProgressBar>,
+}
+
+impl Progress {
+    pub fn start() -> io::Result<Self> {
+        let (now, round) = (Instant::now(), String::new());
+        let state = Arc::new(Mutex::new(State { started: now, quiet_since: now, round, line: None }));
+        let watched = Arc::downgrade(&state);
+        std::thread::Builder::new().name("progress".into()).spawn(move || {
+            while watched.upgrade().map(|state| Self(state).state().draw()).is_some() {
+                std::thread::sleep(REDRAW_EVERY);
+            }
+        })?;
+        Ok(Self(state))
+    }
+
+    /// A writer to the same terminal, which takes the line away first.
+    pub fn around<W: Write + Send>(&self, writer: W) -> impl Write + Send + use<W> {
+        Clearing(self.clone(), writer)
+    }
+
+    /// Takes the line away, for a while.
+    pub fn clear(&self) {
+        let mut state = self.state();
+        (state.quiet_since, state.line) = (Instant::now(), None);
+    }
+
+    pub(crate) fn report(&self, round: u64, slowest: &str) {
+        self.state().round = format!(", round {round}, slowest site {}", slowest.escape_debug());
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().expect("never poisoned")
+    }
+}
+
+impl State {
+    fn draw(&mut self) {
+        if self.quiet_since.elapsed() < SHOWN_AFTER {
+            return;
+        }
+        let line = self.line.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template("{spinner} {wide_msg}").expect("the template is valid");
+            ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear)
+        });
+        let seconds = self.started.elapsed().as_secs();
+        line.set_message(format!("{}:{:02} elapsed{}", seconds / 60, seconds % 60, self.round));
+        line.tick();
+    }
+}
+
+struct Clearing<W>(Progress, W);
+
+impl<W: Write> Write for Clearing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.clear();
+        self.1.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.1.flush()
+    }
+}

@@ -1,0 +1,214 @@
+//! One stream to one site, whoever dialled.
+
+use std::time::{Duration, Instant};
+
+use fedra_common::udf::{Reply, Request};
+use fedra_common::{Error, ErrorKind, Result, wire};
+use fedra_identity::{Fault, Peer};
+use fedra_proto::{self as proto, FromSite, Hello, ToSite, Welcome, from_site, to_site};
+use prost::Message;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tonic::{Code, Status, Streaming};
+
+use super::dial::dial;
+use super::{Federation, Member};
+
+/// How long the end of a job waits for a site to take in its Close. If that is lost, the lease runs out.
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
+
+const NO_WORKER: &str = "it does not answer as a fedra worker";
+
+pub struct Stream {
+    outbox: mpsc::Sender<ToSite>,
+    pub inbox: Inbox,
+    /// How long the greeting took: a first measure of the round trip.
+    pub greeting: Duration,
+    /// The last sign of life, or the start of the wait for one.
+    pub heard_at: Instant,
+}
+
+pub struct Inbox {
+    pub messages: Streaming<FromSite>,
+    /// None in plain text.
+    pub peer: Option<Peer>,
+    pub fault: Fault,
+    /// When Hello set out.
+    pub greeted_at: Instant,
+}
+
+/// Why a stream ended, or never began.
+pub enum Break {
+    /// Another stream may do better.
+    Passing(Error),
+    /// The site is there, and does not know the session.
+    Forgotten,
+    Final(Error),
+}
+
+/// What came of one request.
+pub struct Exchange {
+    /// An error here concerns this request alone.
+    pub reply: Result<Reply>,
+    pub bytes_sent: usize,
+    pub bytes_received: usize,
+    pub elapsed: Duration,
+}
+
+/// What to do about a site that says nothing.
+pub struct Vigil<'a> {
+    pub remark_after: Duration,
+    pub give_up_after: Duration,
+    pub tell: &'a dyn Fn(&str),
+}
+
+impl Stream {
+    pub async fn open(
+        federation: &Federation,
+        member: &Member,
+        hello: Hello,
+        limit: Duration,
+    ) -> Result<(Self, Welcome), Break> {
+        let (outbox, outgoing) = mpsc::channel(4);
+        outbox.try_send(ToSite { message: Some(to_site::Message::Hello(hello)) }).expect("the queue is empty");
+        let greet = async {
+            let mut inbox = match &member.address {
+                Some(address) => dial(member, address, &federation.security, outgoing).await?,
+                None => {
+                    let name = member.certified_name.as_deref().unwrap_or_default();
+                    federation.switchboard.call(name, outgoing).await.map_err(Break::Final)?
+                }
+            };
+            match inbox.next().await? {
+                from_site::Message::Welcome(welcome) => Ok((
+                    Self { outbox, greeting: inbox.greeted_at.elapsed(), inbox, heard_at: Instant::now() },
+                    welcome,
+                )),
+                _ => Err(Break::Final(unavailable(NO_WORKER))),
+            }
+        };
+        let cause = if member.address.is_some() { "no answer" } else { "it has not dialled in" };
+        let silent = |_| member.unreachable(unavailable(format!("{cause} within {}", seconds(limit))));
+        timeout(limit, greet).await.map_err(silent)?
+    }
+
+    pub async fn exchange(&mut self, number: u64, request: Request, vigil: &Vigil<'_>) -> Result<Exchange, Break> {
+        let (started, mut bytes_sent, mut bytes_received) = (Instant::now(), 0, 0);
+        self.heard_at = started;
+        let messages = wire::send_request(number, request).map_err(Break::Final)?;
+        let send = async {
+            for message in messages {
+                bytes_sent += message.encoded_len();
+                if self.outbox.send(message).await.is_err() {
+                    // The stream has ended, and reading it tells why.
+                    break;
+                }
+            }
+            std::future::pending().await
+        };
+        let receive = async {
+            let malformed = |error| Break::Final(breach(error));
+            let mut arriving: Option<wire::Arriving<Reply>> = None;
+            loop {
+                let message = self.inbox.next_under(vigil).await?;
+                self.heard_at = Instant::now();
+                if let from_site::Message::Heartbeat(_) = message {
+                    continue;
+                }
+                bytes_received += message.encoded_len();
+                match (message, &mut arriving) {
+                    (from_site::Message::Reply(reply), None) if reply.number == number => {
+                        arriving = Some(wire::receive_reply(reply).map_err(malformed)?);
+                    }
+                    (from_site::Message::Chunk(chunk), Some(reply)) => reply.feed(&chunk).map_err(malformed)?,
+                    _ => return Err(malformed(out_of_turn())),
+                }
+                if let Some(reply) = arriving.take_if(|reply| reply.is_complete()) {
+                    return Ok(reply.finish());
+                }
+            }
+        };
+        let reply = tokio::select! {
+            biased;
+            never = send => never,
+            reply = receive => reply?,
+        };
+        Ok(Exchange { reply, bytes_sent, bytes_received, elapsed: started.elapsed() })
+    }
+
+    pub async fn close(mut self) {
+        let close = async {
+            drop(self.outbox.send(ToSite { message: Some(to_site::Message::Close(proto::Close {})) }).await);
+            while self.inbox.next().await.is_ok() {}
+        };
+        drop(timeout(CLOSE_TIMEOUT, close).await);
+    }
+}
+
+impl Inbox {
+    async fn next(&mut self) -> Result<from_site::Message, Break> {
+        let next = self.messages.message().await.map_err(|status| Break::from(status).or_fault(&self.fault))?;
+        match next.ok_or_else(|| Break::Passing(unavailable("it closed the connection")))?.message {
+            Some(from_site::Message::Hangup(hangup)) => Err(Status::new(hangup.code.into(), hangup.message).into()),
+            message => message.ok_or_else(|| Break::Final(breach(out_of_turn()))),
+        }
+    }
+
+    async fn next_under(&mut self, vigil: &Vigil<'_>) -> Result<from_site::Message, Break> {
+        if let Ok(next) = timeout(vigil.remark_after, self.next()).await {
+            return next;
+        }
+        (vigil.tell)(&format!("silent for {}; waiting", seconds(vigil.remark_after)));
+        let silent = |_| Break::Passing(unavailable(format!("silent for {}", seconds(vigil.give_up_after))));
+        let next = timeout(vigil.give_up_after - vigil.remark_after, self.next()).await.map_err(silent)?;
+        next.inspect(|_| (vigil.tell)("it answers again"))
+    }
+}
+
+impl Break {
+    /// If this end cut the connection, that is the cause, and trying again would not help.
+    pub fn or_fault(self, fault: &Fault) -> Self {
+        fault.get().cloned().map_or(self, Self::Final)
+    }
+
+    pub fn into_error(self) -> Error {
+        match self {
+            Self::Passing(error) | Self::Final(error) => error,
+            Self::Forgotten => unavailable("it does not know the session"),
+        }
+    }
+}
+
+impl From<Status> for Break {
+    fn from(status: Status) -> Self {
+        let error = unavailable(proto::reason(&status));
+        match status.code() {
+            // The transport failed, and the site has said nothing.
+            _ if std::error::Error::source(&status).is_some() => Self::Passing(error),
+            Code::Unavailable | Code::Cancelled | Code::Unknown => Self::Passing(error),
+            Code::NotFound => Self::Forgotten,
+            Code::ResourceExhausted | Code::PermissionDenied => {
+                Self::Final(Error { kind: ErrorKind::Refused, ..error })
+            }
+            Code::Unimplemented => Self::Final(unavailable(NO_WORKER)),
+            _ => Self::Final(error),
+        }
+    }
+}
+
+pub fn unavailable(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Unavailable, message)
+}
+
+/// A site has sent what the protocol does not allow.
+pub fn breach(error: Error) -> Error {
+    unavailable(format!("malformed reply: {}", error.message))
+}
+
+fn out_of_turn() -> Error {
+    Error::invalid("a message is unknown or out of turn")
+}
+
+pub fn seconds(time: Duration) -> String {
+    format!("{} s", (time.as_secs_f64() * 100.0).round() / 100.0)
+}
