@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
@@ -30,16 +31,23 @@ pub enum Command {
     Check { script: PathBuf },
     /// Serve a site's data to coordinators
     Worker(WorkerArguments),
+    /// List, read, approve and withdraw the scripts that a site may run
+    Approvals(crate::approvals::Arguments),
     /// Summarise and verify a site's audit log
     Audit(crate::audit::Arguments),
     /// Make a federation's authority, and issue, renew and revoke its members' certificates
     Pki(crate::pki::PkiArguments),
     /// Check every site of a federation, and show its data sets, columns and policy
     Sites(crate::sites::SitesArguments),
+    /// Run the jobs that analysts submit
+    Coordinator(crate::coordinate::Arguments),
+    #[command(flatten)]
+    Client(crate::client::Command),
 }
 
+// A script and how to run it, here or at a coordinator. A doc comment would replace the commands' own.
 #[derive(Args)]
-pub struct RunArguments {
+pub struct ScriptArguments {
     pub script: PathBuf,
 
     /// What `-nvargs` is translated to
@@ -48,6 +56,39 @@ pub struct RunArguments {
     /// What `-args` is translated to
     #[arg(long, hide = true)]
     pub args: Vec<String>,
+
+    /// How to choose where each op runs
+    #[arg(long, value_enum, default_value = "cost")]
+    pub planner: PlannerName,
+    /// Whether the sites hold their matrices compressed
+    #[arg(long, value_enum, default_value = "auto")]
+    pub compress: CompressionName,
+    /// Show each distinct plan on standard error
+    #[arg(long)]
+    pub explain: bool,
+    /// Show round trips, bytes and times on standard error
+    #[arg(long)]
+    pub stats: bool,
+    /// Write the same figures to a file
+    #[arg(long, value_name = "FILE")]
+    pub stats_json: Option<PathBuf>,
+    /// Make random numbers repeatable
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+}
+
+impl ScriptArguments {
+    /// `$1` and `$name`, by "1" and "name".
+    pub fn values(&self) -> HashMap<String, String> {
+        let positional = (1..).map(|position: usize| position.to_string()).zip(self.args.iter().cloned());
+        positional.chain(self.nvargs.iter().cloned()).collect()
+    }
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    #[command(flatten)]
+    pub job: ScriptArguments,
 
     /// Start a worker on loopback for each folder in DIR, and federate over them
     #[arg(long, value_name = "DIR", conflicts_with = "federation")]
@@ -68,24 +109,6 @@ pub struct RunArguments {
     #[arg(long)]
     pub insecure: bool,
 
-    /// How to choose where each op runs
-    #[arg(long, value_enum, default_value = "cost")]
-    pub planner: PlannerName,
-    /// Whether the sites hold their matrices compressed
-    #[arg(long, value_enum, default_value = "auto")]
-    pub compress: CompressionName,
-    /// Show each distinct plan on standard error
-    #[arg(long)]
-    pub explain: bool,
-    /// Show round trips, bytes and times on standard error
-    #[arg(long)]
-    pub stats: bool,
-    /// Write the same figures to a file
-    #[arg(long, value_name = "FILE")]
-    pub stats_json: Option<PathBuf>,
-    /// Make random numbers repeatable
-    #[arg(long, value_name = "N")]
-    pub seed: Option<u64>,
     #[command(flatten)]
     pub budget: Budget,
 }
@@ -126,6 +149,8 @@ pub struct WorkerArguments {
     pub insecure: bool,
     #[command(flatten)]
     pub budget: Budget,
+    #[command(flatten)]
+    pub logging: crate::monitor::Logging,
 }
 
 #[derive(Args)]

@@ -1,14 +1,19 @@
 //! The `fedra` command: parses the command line, and maps each kind of error to its exit status.
 
+mod approvals;
 mod audit;
 mod cli;
+mod client;
+mod coordinate;
 mod interrupt;
+mod monitor;
 mod pki;
 mod run;
 mod serve;
 mod simulate;
 mod sites;
 mod spelling;
+mod stops;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -30,15 +35,16 @@ fn main() -> ExitCode {
         Command::Pki(arguments) => pki::pki(arguments).map_err(Failed::from),
         Command::Sites(arguments) => sites::sites(arguments).map_err(Failed::from),
         Command::Worker(arguments) => serve::serve(arguments).map_err(Failed::from),
+        Command::Approvals(arguments) => approvals::approvals(arguments).map_err(Failed::from),
+        Command::Coordinator(arguments) => coordinate::coordinate(arguments).map_err(Failed::from),
+        Command::Client(command) => match client::run(command) {
+            Ok(status) => return status.into(),
+            Err(failure) => Err(failure),
+        },
     };
-    let Err(Failed { kind, report }) = outcome else { return ExitCode::SUCCESS };
-    drop(writeln!(std::io::stderr(), "{report}"));
-    ExitCode::from(match kind {
-        ErrorKind::Invalid | ErrorKind::TooLarge => 1,
-        ErrorKind::Usage => 2,
-        ErrorKind::Refused => 3,
-        ErrorKind::Unavailable => 4,
-    })
+    let Err(failure) = outcome else { return ExitCode::SUCCESS };
+    drop(writeln!(std::io::stderr(), "{}", failure.report));
+    failure.exit_status().into()
 }
 
 /// A wrong call or configuration.

@@ -11,21 +11,16 @@ use fedra_dml::Sources;
 use fedra_identity::{Expected, Named, Role};
 use tokio::runtime::Runtime;
 
-use crate::cli::{RunArguments, folder_policy};
+use crate::cli::{RunArguments, ScriptArguments, folder_policy};
 use crate::interrupt::Interrupt;
 use crate::simulate::Simulation;
 use crate::{serve, usage};
 
 pub fn run(arguments: RunArguments) -> Result<(), Failed> {
     arguments.budget.apply();
-    ensure_exists(&arguments.script)?;
-    let unwritable = |path: &Path, cause: &dyn std::error::Error| usage(format!("cannot write {path:?}: {cause}"));
-    // A wrong path should show before a long job, not after it.
-    let stats_file = arguments
-        .stats_json
-        .as_deref()
-        .map(|path| Ok::<_, Failed>((path, File::create(path).map_err(|cause| unwritable(path, &cause))?)))
-        .transpose()?;
+    let script = &arguments.job;
+    ensure_exists(&script.script)?;
+    let stats_file = StatsFile::create(script)?;
 
     let policy = folder_policy(arguments.release, arguments.model_updates)?;
     let simulation =
@@ -35,26 +30,41 @@ pub fn run(arguments: RunArguments) -> Result<(), Failed> {
         None => federation(arguments.federation.as_deref(), arguments.insecure)?,
     };
     let _switchboard = arguments.listen.map(|address| take_calls(&federation, &address)).transpose()?;
-    let positional = (1..).map(|position: usize| position.to_string()).zip(arguments.args);
     let job = Job {
-        arguments: positional.chain(arguments.nvargs).collect(),
+        arguments: script.values(),
         federation,
-        strategy: arguments.planner.into(),
-        compression: arguments.compress.into(),
-        seed: arguments.seed,
-        explain: arguments.explain,
+        strategy: script.planner.into(),
+        compression: script.compress.into(),
+        seed: script.seed,
+        explain: script.explain,
         progress: stderr().is_terminal().then(Progress::start).and_then(Result::ok),
         ..Job::default()
     };
 
-    let stats = attend(&job, &arguments.script)?;
-    if arguments.stats {
+    let stats = attend(&job, &script.script)?;
+    if script.stats {
         drop(write!(stderr(), "{stats}"));
     }
-    if let Some((path, file)) = stats_file {
-        serde_json::to_writer_pretty(file, &stats).map_err(|cause| unwritable(path, &cause))?;
+    Ok(stats_file.write(&serde_json::to_string_pretty(&stats).expect("all keys are text"))?)
+}
+
+/// Made first, since a wrong path should show before a long job and not after it.
+pub struct StatsFile<'a>(Option<(&'a Path, File)>);
+
+impl<'a> StatsFile<'a> {
+    pub fn create(arguments: &'a ScriptArguments) -> Result<Self> {
+        let create = |path| Ok((path, File::create(path).map_err(|cause| unwritable(path, cause))?));
+        arguments.stats_json.as_deref().map(create).transpose().map(Self)
     }
-    Ok(())
+
+    pub fn write(self, json: &str) -> Result<()> {
+        self.0
+            .map_or(Ok(()), |(path, mut file)| file.write_all(json.as_bytes()).map_err(|cause| unwritable(path, cause)))
+    }
+}
+
+fn unwritable(path: &Path, cause: std::io::Error) -> fedra_common::Error {
+    usage(format!("cannot write {path:?}: {cause}"))
 }
 
 /// Runs a job for someone who may watch it, and may stop it.
@@ -112,7 +122,7 @@ pub fn check(script: &Path) -> Result<(), Failed> {
 }
 
 /// A script that is not there is a wrong call, and not an error in a script.
-fn ensure_exists(script: &Path) -> Result<()> {
+pub fn ensure_exists(script: &Path) -> Result<()> {
     let found = script.metadata().and_then(|it| if it.is_dir() { Err(IsADirectory.into()) } else { Ok(()) });
     found.map_err(|cause| usage(format!("cannot read the script {script:?}: {cause}")))
 }

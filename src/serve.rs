@@ -1,6 +1,6 @@
 //! `fedra worker`.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,13 +13,15 @@ use fedra_worker::{Coordinator, Custodian, Finding, Severity, Worker};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
 use crate::cli::{WorkerArguments, folder_policy};
-use crate::usage;
+use crate::{monitor, usage};
 
 /// How much of a folder is checked at start-up. Nobody has chosen its files, and a job may use few of them.
 const FOLDER_CHECK_BYTES: u64 = 16 << 20;
+
+/// So that the audit log has an approval even if no job follows it.
+const LOG_DECISIONS_EVERY: Duration = Duration::from_secs(1);
 
 pub fn serve(arguments: WorkerArguments) -> Result<()> {
     let config = match (&arguments.config, &arguments.data) {
@@ -38,7 +40,7 @@ pub fn serve(arguments: WorkerArguments) -> Result<()> {
 
     let tls = credentials(&config, arguments.insecure)?;
     let door = Door::new(&arguments, &config, &tls)?;
-    start_logging();
+    arguments.logging.start();
     let runtime = runtime()?;
     let outcome = runtime.block_on(async {
         // From here on a hangup does not end the process.
@@ -59,7 +61,13 @@ pub fn serve(arguments: WorkerArguments) -> Result<()> {
         }
         let terminations =
             signal(SignalKind::terminate()).map_err(|cause| usage(format!("cannot wait for SIGTERM: {cause}")))?;
-        let worker = Worker::new(custodian, Worker::DEFAULT_LEASE);
+        let worker = Worker::new(custodian.clone(), Worker::DEFAULT_LEASE);
+        let (config, health) = (custodian.config(), worker.health().await);
+        tokio::spawn(log_decisions(custodian.clone()));
+        config.health.iter().try_for_each(|socket| monitor::serve_health(socket, health.clone()))?;
+        if let Some(address) = &config.metrics {
+            monitor::serve_metrics(address, move |registry| custodian.report_metrics(registry)).await?;
+        }
         tokio::select! {
             failed = door.open(worker.clone(), tls) => failed,
             () = drain_on(terminations, &worker, arguments.drain) => Ok(()),
@@ -185,9 +193,10 @@ async fn reload_on(mut hangups: Signal, file: PathBuf, custodian: Arc<Custodian>
         };
         if (&config.listen, &config.connect, &config.tls, &config.audit)
             != (&first.listen, &first.connect, &first.tls, &first.audit)
+            || (&config.metrics, &config.health) != (&first.metrics, &first.health)
         {
             tracing::warn!(
-                "a change to `listen`, `connect`, `audit` or `[tls]` takes effect when the worker is restarted"
+                "a change to `listen`, `connect`, `audit`, `metrics`, `health` or `[tls]` takes effect when the worker is restarted"
             );
         }
         budget.apply(&config);
@@ -211,14 +220,12 @@ impl Budget {
     }
 }
 
-fn start_logging() {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .init();
+async fn log_decisions(custodian: Arc<Custodian>) {
+    loop {
+        // A failure is logged by the next job that it holds up.
+        drop(custodian.log_decisions());
+        tokio::time::sleep(LOG_DECISIONS_EVERY).await;
+    }
 }
 
 /// Kernels have threads of their own, so a few are enough for the sockets.

@@ -1,15 +1,16 @@
 //! One run of one script.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
 
 use fedra_common::{Error, ErrorKind};
-use fedra_dml::{Diagnostic, Sources};
+use fedra_dml::{Diagnostic, Program, Sources};
 use fedra_planner::plan::Strategy;
-use sha2::{Digest, Sha256};
+use fedra_proto::{Script, SourceFile};
 
 use crate::engine::{Compression, Engine, Stats};
+use crate::folder::Folder;
 use crate::interpreter::{Interpreter, STACK_BYTES};
 use crate::sites::Federation;
 use crate::stop::Stop;
@@ -24,6 +25,7 @@ pub struct Job {
     /// The script's `$name` and `$1` arguments.
     pub arguments: HashMap<String, String>,
     pub federation: Federation,
+    pub folder: Folder,
     pub strategy: Strategy,
     pub compression: Compression,
     /// Makes `rand` without a seed of its own repeatable.
@@ -42,6 +44,7 @@ impl Default for Job {
             progress: None,
             arguments: HashMap::new(),
             federation: Federation::default(),
+            folder: Folder::default(),
             strategy: Strategy::default(),
             compression: Compression::default(),
             seed: None,
@@ -61,6 +64,15 @@ impl Failed {
     pub fn with(kind: ErrorKind, errors: &[Diagnostic], sources: &Sources) -> Self {
         Self { kind, report: errors.iter().map(|error| sources.render(error)).collect::<Vec<_>>().join("\n\n") }
     }
+
+    pub fn exit_status(&self) -> u8 {
+        match self.kind {
+            ErrorKind::Invalid | ErrorKind::TooLarge => 1,
+            ErrorKind::Usage => 2,
+            ErrorKind::Refused => 3,
+            ErrorKind::Unavailable => 4,
+        }
+    }
 }
 
 impl From<Error> for Failed {
@@ -68,6 +80,10 @@ impl From<Error> for Failed {
         Self::with(error.kind, &[Box::<Stop>::from(error).diagnostic()], &Sources::default())
     }
 }
+
+trait Load: FnOnce(&mut Sources) -> Result<Program, Vec<Diagnostic>> + Send {}
+
+impl<F: FnOnce(&mut Sources) -> Result<Program, Vec<Diagnostic>> + Send> Load for F {}
 
 impl Job {
     /// `output` gets what the script prints, and `log` the notices and plans.
@@ -77,31 +93,45 @@ impl Job {
         output: &mut (dyn Write + Send),
         log: &mut (dyn Write + Send),
     ) -> Result<Stats, Failed> {
+        self.run_loaded(|sources| fedra_dml::load(script, sources), output, log)
+    }
+
+    /// The same for a script and the files that it sources, as names and texts.
+    pub(crate) fn run_files(
+        &self,
+        files: &[(&str, &str)],
+        output: &mut (dyn Write + Send),
+        log: &mut (dyn Write + Send),
+    ) -> Result<Stats, Failed> {
+        self.run_loaded(|sources| fedra_dml::load_files(files, sources), output, log)
+    }
+
+    fn run_loaded(
+        &self,
+        load: impl Load,
+        output: &mut (dyn Write + Send),
+        log: &mut (dyn Write + Send),
+    ) -> Result<Stats, Failed> {
+        let span = tracing::Span::current();
         // Scripts may recurse, so the interpreter gets a stack of known size.
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().name("interpreter".into()).stack_size(STACK_BYTES);
-            let started = thread.spawn_scoped(scope, || self.interpret(script, output, log));
+            let started = thread.spawn_scoped(scope, || span.in_scope(|| self.interpret(load, output, log)));
             let running = started
                 .map_err(|cause| Error::new(ErrorKind::TooLarge, format!("cannot start the interpreter: {cause}")))?;
             running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }
 
-    /// What sites know the script by. File names are left out, so it is the same on any machine. `docs/audit.md`
-    /// states the layout.
-    pub(crate) fn script_hash(&self, sources: &Sources) -> String {
-        let arguments = BTreeMap::from_iter(&self.arguments).into_iter().flat_map(|(name, value)| [name, value]);
-        let mut hash = Sha256::new_with_prefix(format!("{}\n", sources.texts().len()));
-        for text in sources.texts().chain(arguments.map(String::as_str)) {
-            hash.update(format!("{}\n{text}", text.len()));
-        }
-        format!("{:x}", hash.finalize())
+    /// The script as a site's steward would read it.
+    pub(crate) fn script(&self, sources: &Sources) -> Script {
+        let files = sources.files().map(|(name, text)| SourceFile { name: name.into(), text: text.into() });
+        Script { files: files.collect(), arguments: self.arguments.clone() }
     }
 
-    fn interpret(&self, script: &Path, output: &mut dyn Write, log: &mut dyn Write) -> Result<Stats, Failed> {
+    fn interpret(&self, load: impl Load, output: &mut dyn Write, log: &mut dyn Write) -> Result<Stats, Failed> {
         let mut sources = Sources::default();
-        let program = fedra_dml::load(script, &mut sources)
-            .map_err(|errors| Failed::with(ErrorKind::Invalid, &errors, &sources))?;
+        let program = load(&mut sources).map_err(|errors| Failed::with(ErrorKind::Invalid, &errors, &sources))?;
         let mut engine = Engine::new(self, &program, &sources, output, log);
         let ran = Interpreter::new(&program, &self.arguments, &mut engine).run();
         // What the script printed before an error still comes out, and an error in that is the earlier one.

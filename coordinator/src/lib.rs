@@ -1,9 +1,11 @@
 //! Runs a script. The `interpreter` and its `builtins` trace ops on `value`s; the `engine` plans and runs them when
-//! a result is needed; `sites` holds the sessions that carry them.
+//! a result is needed; `sites` holds the sessions that carry them. The `daemon` does so for the jobs that analysts submit.
 
 mod builtins;
 mod cancel;
+pub mod daemon;
 mod engine;
+pub mod folder;
 mod frame;
 mod interpreter;
 mod job;

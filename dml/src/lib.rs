@@ -18,6 +18,7 @@ mod loader;
 mod parser;
 mod render;
 mod resolve;
+mod shelf;
 mod signature;
 pub mod source;
 mod spelling;
@@ -45,6 +46,11 @@ pub fn load(path: &Path, sources: &mut Sources) -> Result<Program, Vec<Diagnosti
 /// Like [`load`], for a script that is already in memory. Messages call it `name`.
 pub fn load_text(name: &str, text: &str, sources: &mut Sources) -> Result<Program, Vec<Diagnostic>> {
     compile(Script::Text { name, text }, sources, Coverage::Reachable)
+}
+
+/// Like [`load`], for what [`Sources::opened`] gave: names and texts, the script's first. It reads no file.
+pub fn load_files(files: &[(&str, &str)], sources: &mut Sources) -> Result<Program, Vec<Diagnostic>> {
+    compile(Script::Shelved(files), sources, Coverage::Reachable)
 }
 
 /// Finds what [`load`] finds, and also errors in sourced functions that nothing calls and in kinds and shapes.

@@ -12,18 +12,22 @@ use crate::ast::{Body, Function, FunctionId, Program};
 use crate::builtins::Builtin;
 use crate::diagnostic::{Diagnostic, Report};
 use crate::parser::{Import, parse};
+use crate::shelf::Shelf;
 use crate::source::Sources;
 use crate::{library, limits};
 
 pub enum Script<'a> {
     File(&'a Path),
     Text { name: &'a str, text: &'a str },
+    Shelved(&'a [(&'a str, &'a str)]),
 }
 
 /// Returns the program, with its calls not yet resolved, and the number of the script's own file.
 pub fn load(script: Script, sources: &mut Sources) -> Result<(Program, u32), Vec<Diagnostic>> {
     let mut loader = Loader {
         sources,
+        shelf: None,
+        spellings: HashSet::new(),
         report: Report::default(),
         units: Vec::new(),
         by_path: HashMap::new(),
@@ -36,6 +40,11 @@ pub fn load(script: Script, sources: &mut Sources) -> Result<(Program, u32), Vec
     let (path, loaded) = match script {
         Script::File(path) => (path, loader.open(path)),
         Script::Text { name, text } => (Path::new(name), loader.add(Path::new(name), text)),
+        Script::Shelved(files) => {
+            let path = Path::new(files.first().map_or("", |(name, _)| name));
+            loader.shelf = Some(Shelf::new(files));
+            (path, loader.open(path))
+        }
     };
     loaded.map_err(|error| vec![unreadable(path, &error)])?;
 
@@ -65,6 +74,10 @@ pub fn load(script: Script, sources: &mut Sources) -> Result<(Program, u32), Vec
 
 struct Loader<'a> {
     sources: &'a mut Sources,
+    /// Takes the place of the disk.
+    shelf: Option<Shelf<'a>>,
+    /// The paths that have been opened.
+    spellings: HashSet<PathBuf>,
     report: Report,
     units: Vec<Unit>,
     /// The unit of each canonical path.
@@ -89,6 +102,33 @@ struct Unit {
 impl Loader<'_> {
     /// The unit for a path, which is read only the first time.
     fn open(&mut self, path: &Path) -> io::Result<usize> {
+        let unit = match &self.shelf {
+            Some(shelf) => {
+                let (name, text) = shelf.find(path).ok_or(io::ErrorKind::NotFound)?;
+                self.open_shelved(path, name.clone(), text)?
+            }
+            None => self.open_on_disk(path)?,
+        };
+        if self.spellings.insert(path.into()) {
+            self.sources.paths.push((path.to_string_lossy().into_owned(), self.units[unit].file));
+        }
+        Ok(unit)
+    }
+
+    fn exists(&self, path: &Path) -> bool {
+        self.shelf.as_ref().map_or_else(|| path.exists(), |shelf| shelf.find(path).is_some())
+    }
+
+    fn open_shelved(&mut self, path: &Path, canonical: PathBuf, text: &str) -> io::Result<usize> {
+        if let Some(&unit) = self.by_path.get(&canonical) {
+            return Ok(unit);
+        }
+        let unit = self.add(path, text)?;
+        self.by_path.insert(canonical, unit);
+        Ok(unit)
+    }
+
+    fn open_on_disk(&mut self, path: &Path) -> io::Result<usize> {
         // Merely opening a pipe can block for ever.
         if !fs::metadata(path)?.is_file() {
             return Err(io::Error::other("it is not a regular file"));
@@ -218,7 +258,7 @@ impl Loader<'_> {
         }
         let written = Path::new(&import.path);
         let beside = self.units[importer].folder.join(written);
-        let path = if !written.exists() && beside.exists() { &beside } else { written };
+        let path = if !self.exists(written) && self.exists(&beside) { &beside } else { written };
         let error = match self.open(path) {
             Ok(unit) => return Ok(Some(unit)),
             Err(error) => error,

@@ -35,6 +35,8 @@ impl fmt::Display for Location<'_> {
 #[derive(Debug, Default)]
 pub struct Sources {
     files: Vec<File>,
+    /// Each path by which a file was opened, and the file's number.
+    pub(crate) paths: Vec<(String, u32)>,
 }
 
 #[derive(Debug)]
@@ -62,9 +64,14 @@ impl Sources {
         (number as u32, &self.files[number].text)
     }
 
-    /// Of each file, in the order of loading.
-    pub fn texts(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.files.iter().map(|file| file.text.as_str())
+    /// The name and text of each file, in the order of loading.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.files.iter().map(|file| (file.name.as_str(), file.text.as_str()))
+    }
+
+    /// The same without the library's files, and once for each path that led to a file.
+    pub fn opened(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.paths.iter().map(|(path, file)| (path.as_str(), self.files[*file as usize].text.as_str()))
     }
 
     pub fn location(&self, span: Span) -> Location<'_> {

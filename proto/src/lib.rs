@@ -1,5 +1,7 @@
 //! The code generated from the `.proto` files, and the transport settings that both ends share.
 
+mod script;
+
 use std::time::Duration;
 
 use tonic::transport::{Endpoint, Server};
@@ -28,6 +30,9 @@ pub const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The metadata key of `Switchboard.Answer`.
 pub const TICKET_KEY: &str = "fedra-ticket";
+
+/// The metadata key by which an analyst says who calls, in plain text.
+pub const ANALYST_KEY: &str = "fedra-analyst";
 
 /// tonic sets no limit of its own.
 const MAX_STREAMS_PER_CONNECTION: u32 = 256;

@@ -16,5 +16,6 @@ mod planner;
 mod policy;
 mod repeatable;
 mod scripts;
+mod service;
 mod splits;
 mod support;

@@ -52,6 +52,7 @@ impl Coordinator {
         loop {
             let started = Instant::now();
             let Err(cause) = self.take_calls(&site, &answers, &mut last_cause).await;
+            site.set_reachable(false).await;
             // A coordinator can be away for days, and once is enough to say so.
             if last_cause.as_ref() != Some(&cause) {
                 tracing::warn!(help = cause.help, "not joined to {}, and trying again: {cause}", self.route);
@@ -72,6 +73,7 @@ impl Coordinator {
         let endpoint = self.endpoint.clone().http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_TIMEOUT);
         let joining = Joining { name: self.name.clone() };
         let (mut calls, _) = self.open(&endpoint, |mut client| async move { client.join(joining).await }).await?;
+        site.set_reachable(true).await;
         tracing::info!("joined {}", self.route);
         *last_cause = None;
         while let Some(call) = calls.message().await.map_err(broken)? {

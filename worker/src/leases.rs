@@ -52,6 +52,10 @@ impl Leases {
         if asked_millis == 0 { self.usual_length } else { Duration::from_millis(asked_millis).min(MAX_LEASE) }
     }
 
+    pub fn is_draining(&self) -> bool {
+        self.is_draining.load(Ordering::Relaxed)
+    }
+
     /// Starts no session from now on, and waits for the others to end. They can still be resumed.
     pub fn drain(&self) -> impl Future<Output = ()> {
         self.is_draining.store(true, Ordering::Relaxed);

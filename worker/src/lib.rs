@@ -1,7 +1,8 @@
 //! The daemon beside a site's data. It opens the files that its steward names, runs UDFs on them for many jobs at once, and
-//! decides what leaves. It never sees script text, and trusts nothing that a coordinator says about a value.
+//! decides what leaves. It never runs script text, and trusts nothing that a coordinator says about a value.
 
 mod access;
+pub mod approval;
 pub mod audit;
 mod catalog;
 pub mod config;
@@ -11,6 +12,7 @@ mod held;
 mod inspect;
 mod join;
 mod leases;
+mod metrics;
 mod output;
 mod route;
 mod secret;

@@ -11,6 +11,9 @@ use fedra_proto::{self as proto, FromSite, ToSite};
 use tokio::net::TcpListener;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
+use tonic_health::ServingStatus;
+use tonic_health::pb::health_server::HealthServer;
+use tonic_health::server::{HealthReporter, HealthService};
 
 use crate::custodian::Custodian;
 use crate::join::Coordinator;
@@ -23,6 +26,17 @@ pub const COORDINATORS: Expected = Expected { roles: &[Role::Coordinator], named
 pub struct Site {
     pub custodian: Arc<Custodian>,
     pub leases: Leases,
+    health: HealthReporter,
+}
+
+impl Site {
+    /// A site is healthy while a coordinator can start a job at it.
+    pub async fn set_reachable(&self, is_reachable: bool) {
+        let is_serving = is_reachable && !self.leases.is_draining();
+        self.health
+            .set_service_status("", if is_serving { ServingStatus::Serving } else { ServingStatus::NotServing })
+            .await;
+    }
 }
 
 #[derive(Clone)]
@@ -33,7 +47,13 @@ impl Worker {
     pub const DEFAULT_LEASE: Duration = Duration::from_secs(10);
 
     pub fn new(custodian: Arc<Custodian>, lease: Duration) -> Self {
-        Self(Arc::new(Site { custodian, leases: Leases::new(lease) }))
+        Self(Arc::new(Site { custodian, leases: Leases::new(lease), health: HealthReporter::new() }))
+    }
+
+    /// Not serving until the worker listens or has joined.
+    pub async fn health(&self) -> HealthReporter {
+        self.0.set_reachable(false).await;
+        self.0.health.clone()
     }
 
     /// Serves until the future is dropped. Without `tls`, in plain text and to anyone.
@@ -41,8 +61,10 @@ impl Worker {
         let failed =
             |cause: tonic::transport::Error| Error::new(ErrorKind::Unavailable, format!("cannot serve: {cause:?}"));
         let incoming = fedra_identity::incoming(listener, tls, COORDINATORS);
+        let health = HealthServer::new(HealthService::from_health_reporter(self.0.health.clone()));
+        self.0.set_reachable(true).await;
         let service = SiteServer::new(self).max_decoding_message_size(proto::MAX_MESSAGE_BYTES);
-        proto::server().serve_with_incoming(service, incoming).await.map_err(failed)
+        proto::server().add_service(health).add_service(service).serve_with_incoming(incoming).await.map_err(failed)
     }
 
     /// Serves a coordinator without listening, until the future is dropped.
@@ -52,7 +74,11 @@ impl Worker {
 
     /// Takes no new jobs from now on. The future waits for those that run.
     pub fn drain(&self) -> impl Future<Output = ()> {
-        self.0.leases.drain()
+        let drained = self.0.leases.drain();
+        async {
+            self.0.set_reachable(false).await;
+            drained.await;
+        }
     }
 }
 

@@ -72,6 +72,13 @@ impl Session {
         self.access.renew(self.custodian.config())?;
         request.free.iter().for_each(|id| drop(self.values.remove(id)));
         self.check_limits(&request)?;
+        if !(request.steps.is_empty()
+            && request.fetch.is_empty()
+            && request.stores.is_empty()
+            && request.tell.is_none())
+        {
+            self.custodian.check_approval(&self.access.caller)?;
+        }
         let Request { free: _, opens, operands, mut steps, keep, fetch, withhold, tell, stores } = request;
 
         let mut answer = Answer::default();
@@ -210,6 +217,7 @@ impl Session {
             let stored = self.store(&store, &mut answer);
             answer.report(store.ids[0], stored);
         }
+        self.custodian.metrics.request_seconds.observe(started.elapsed().as_secs_f64());
         answer.timed(steps.iter().map(|&id| evaluation.time(id)).collect(), started.elapsed());
         answer
     }

@@ -8,7 +8,9 @@ use std::time::Duration;
 use fedra_common::udf::{Reply, Request};
 use fedra_common::{Error, ErrorKind, Result, memory, wire};
 use fedra_identity::Peer;
-use fedra_proto::{FromSite, GREETING_TIMEOUT, Heartbeat, PROTOCOL_VERSION, ToSite, Welcome, from_site, to_site};
+use fedra_proto::{
+    FromSite, GREETING_TIMEOUT, Heartbeat, PROTOCOL_VERSION, Script, ScriptWanted, ToSite, Welcome, from_site, to_site,
+};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 use tracing::Instrument;
@@ -104,7 +106,17 @@ async fn greet(
         );
         return Err(Status::failed_precondition(message));
     }
-    let start = || site.custodian.admit(Caller::new(peer.map(|peer| peer.name.clone()), &hello)).map_err(turned_away);
+    let caller = Caller::new(peer.map(|peer| peer.name.clone()), &hello);
+    let span = tracing::info_span!("job", id = caller.job, analyst = caller.analyst, coordinator = caller.peer);
+    let refused = |error: Error| {
+        span.in_scope(|| tracing::info!("job refused: {}", error.message));
+        turned_away(error)
+    };
+    if hello.session.is_empty() && site.custodian.wants_script(&caller) {
+        let (custodian, script) = (site.custodian.clone(), ask_for_script(inbox, outbox).await);
+        return Err(refused(off_the_async_threads(move || custodian.refuse_script(caller, script)).await?));
+    }
+    let start = || site.custodian.admit(caller).map_err(refused);
     let (lease, holder) = site.leases.take(&hello.session, peer, start)?;
     let (config, lease_length) = (site.custodian.config(), site.leases.length(hello.lease_millis));
     let heartbeat =
@@ -121,9 +133,15 @@ async fn greet(
     };
     // If the peer is gone already, the next read finds out.
     drop(outbox.send(Ok(FromSite { message: Some(from_site::Message::Welcome(welcome)) })).await);
-    let [job, analyst] = [hello.job, hello.analyst].map(|text| text.chars().take(64).collect::<String>());
-    let span = tracing::info_span!("job", id = ?job, ?analyst, coordinator = peer.map(|peer| &peer.name));
     Ok(Greeted { lease, holder, lease_length, heartbeat, span })
+}
+
+async fn ask_for_script(inbox: &mut Streaming<ToSite>, outbox: &Outbox) -> Option<Script> {
+    outbox.send(Ok(FromSite { message: Some(from_site::Message::ScriptWanted(ScriptWanted {})) })).await.ok()?;
+    match tokio::time::timeout(GREETING_TIMEOUT, inbox.message()).await.ok()?.ok()??.message? {
+        to_site::Message::Script(script) => Some(script),
+        _ => None,
+    }
 }
 
 /// A status has no place of its own for the remedy.

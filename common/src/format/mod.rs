@@ -23,7 +23,7 @@ use std::path::Path;
 
 pub use columns::folded;
 pub use federated::{FederatedPart, is_federated, read_federated};
-pub use output::write;
+pub use output::{write, write_within};
 pub use reading::Reading;
 use settings::{DataType, Format, Settings};
 

@@ -12,7 +12,25 @@ use super::settings::{Format, Settings};
 use super::{Contents, Options, binary, columns, coordinate, csv, libsvm, parquet};
 use crate::{Error, Result, bail, ensure};
 
-pub type Output<'a> = BufWriter<&'a File>;
+pub type Output<'a> = BufWriter<Capped<'a>>;
+
+/// A file that takes only so many bytes.
+pub struct Capped<'a> {
+    file: &'a File,
+    room: &'a mut Option<u64>,
+}
+
+impl Write for Capped<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        *self.room = self.room.and_then(|room| room.checked_sub(bytes.len() as u64));
+        self.room.ok_or(io::ErrorKind::QuotaExceeded)?;
+        self.file.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
 
 pub fn unwritable(cause: io::Error) -> Error {
     // The cause's own text may hold a path.
@@ -21,6 +39,11 @@ pub fn unwritable(cause: io::Error) -> Error {
 
 /// DML's `write`. Makes missing parent folders.
 pub fn write(path: &Path, contents: &Contents, arguments: &Options) -> Result<()> {
+    write_within(path, contents, arguments, &mut Some(u64::MAX))
+}
+
+/// As [`write`], and takes the bytes from `room`. If they do not fit, it fails as soon as that shows and leaves None.
+pub fn write_within(path: &Path, contents: &Contents, arguments: &Options, room: &mut Option<u64>) -> Result<()> {
     let mut settings = Settings::new(None, arguments)?;
     let stated = settings.format.or(Format::of_extension(path));
     let format = match contents {
@@ -31,7 +54,7 @@ pub fn write(path: &Path, contents: &Contents, arguments: &Options) -> Result<()
     settings.separator = Some(settings.separator_for(path));
     ensure!(settings.decimal_mark != Some(b','), "numbers are always written with a decimal point");
 
-    let data = draft(path, |out| write_data(out, contents, format, &settings))?;
+    let data = draft(path, room, |out| write_data(out, contents, format, &settings))?;
     let mtd_path = path.with_added_extension("mtd");
     if format == Format::MatrixMarket {
         // Such a file describes itself, and an earlier file's description would contradict it.
@@ -43,7 +66,7 @@ pub fn write(path: &Path, contents: &Contents, arguments: &Options) -> Result<()
     }
     let mut keys = describe(contents, format, &settings);
     keys.extend(arguments.get("description").map(|description| ("description", description.clone())));
-    let mtd = draft(&mtd_path, |out| {
+    let mtd = draft(&mtd_path, room, |out| {
         let mut json = serde_json::Serializer::pretty(&mut *out);
         json.collect_map(keys).map_err(io::Error::from).and_then(|()| writeln!(out)).map_err(unwritable)
     })?;
@@ -108,7 +131,7 @@ fn describe(contents: &Contents, format: Format, settings: &Settings) -> Vec<(&'
 }
 
 /// A finished file beside `path`, which is deleted unless it is published.
-fn draft(path: &Path, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<NamedTempFile> {
+fn draft(path: &Path, room: &mut Option<u64>, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<NamedTempFile> {
     let existing = fs::metadata(path).ok();
     ensure!(existing.as_ref().is_none_or(|file| file.is_file()), "cannot replace a folder or a device with a file");
     let folder = path.parent().unwrap_or(Path::new(""));
@@ -118,9 +141,9 @@ fn draft(path: &Path, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<Na
     if let Some(existing) = existing {
         file.as_file().set_permissions(existing.permissions()).map_err(unwritable)?;
     }
-    let mut out = BufWriter::with_capacity(1 << 16, file.as_file());
+    let mut out = BufWriter::with_capacity(1 << 16, Capped { file: file.as_file(), room });
     fill(&mut out)?;
-    out.into_inner().map_err(io::Error::from).and_then(File::sync_all).map_err(unwritable)?;
+    out.into_inner().map_err(io::Error::from).and_then(|out| out.file.sync_all()).map_err(unwritable)?;
     Ok(file)
 }
 

@@ -8,6 +8,7 @@ use serde_json::Value as Json;
 
 use super::Invocation;
 use crate::engine::Tile;
+use crate::folder::Folder;
 use crate::stop::Outcome;
 use crate::value::{Numeric, Value};
 
@@ -19,7 +20,7 @@ impl Invocation<'_, '_> {
         let (path, options) = (PathBuf::from(self.get::<String>("path")?), self.options()?);
         self.engine.finish_writes()?;
         let in_file = |error: Error| error.within(format_args!("cannot read {path:?}"));
-        let (file, mtd) = format::open(&path).map_err(in_file)?;
+        let (file, mtd) = self.engine.folder.open(&path).map_err(in_file)?;
         if format::is_federated(mtd.as_deref(), &options) {
             let parts = format::read_federated(file).map_err(in_file)?;
             let as_frame = parts.iter().any(|part| part.is_frame);
@@ -67,7 +68,11 @@ impl Invocation<'_, '_> {
                 )
             }
         };
-        self.engine.write_effect(needs, Box::new(move |cells| store(&path, &contents(cells)?, &options).map(|()| None)))
+        let folder = self.engine.folder.clone();
+        self.engine.write_effect(
+            needs,
+            Box::new(move |cells| store(&folder, &path, &contents(cells)?, &options).map(|()| None)),
+        )
     }
 
     /// The named arguments of `read` and `write`, in the form of a `.mtd` file's keys.
@@ -130,8 +135,8 @@ fn tiles(addresses: Vec<String>, corners: &[Vec<usize>]) -> Result<Vec<Tile>> {
     addresses.into_iter().zip(corners.chunks(2)).map(tile).collect()
 }
 
-fn store(path: &Path, contents: &Contents, options: &Options) -> Result<()> {
-    format::write(path, contents, options).map_err(|error| error.within(format_args!("cannot write {path:?}")))
+fn store(folder: &Folder, path: &Path, contents: &Contents, options: &Options) -> Result<()> {
+    folder.write(path, contents, options).map_err(|error| error.within(format_args!("cannot write {path:?}")))
 }
 
 fn scalar(text: String, value_type: &str) -> Result<Value> {

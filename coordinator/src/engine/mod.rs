@@ -33,6 +33,7 @@ use self::pace::Pace;
 pub use self::stats::Stats;
 use self::store::Outputs;
 pub use self::tiling::Tile;
+use crate::folder::Folder;
 use crate::sites::Sites;
 use crate::stop::Outcome;
 use crate::{Cancel, Job};
@@ -40,6 +41,7 @@ use crate::{Cancel, Job};
 pub struct Engine<'a> {
     pub graph: Graph,
     pub dictionary: Dictionary,
+    pub folder: &'a Folder,
     planner: Planner,
     compressor: Compressor<'a>,
     sites: Sites<'a>,
@@ -67,9 +69,10 @@ impl<'a> Engine<'a> {
         Self {
             graph: Graph::default(),
             dictionary: Dictionary::default(),
+            folder: &job.folder,
             planner: Planner::new(job.strategy),
             compressor: Compressor::new(job.compression, program),
-            sites: Sites::new(job).for_script(job.script_hash(sources)),
+            sites: Sites::new(job).for_script(job.script(sources)),
             cancel: &job.cancel,
             outputs: Outputs::default(),
             effects: Effects::new(output),

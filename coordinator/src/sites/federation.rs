@@ -18,6 +18,8 @@ pub struct Federation {
     pub patience: Patience,
     /// For the members that have no address.
     pub switchboard: Switchboard,
+    /// Whether a script can reach no address but those of the members.
+    pub is_closed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -58,7 +60,7 @@ struct File {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Entry {
+pub struct Entry {
     address: Option<String>,
     bandwidth: Option<String>,
     certified_name: Option<String>,
@@ -70,32 +72,48 @@ impl Federation {
         let read = || {
             let text = fedra_common::format::read_text(path).map_err(|error| usage(error.to_string()))?;
             let file: File = toml::from_str(&text).map_err(|error| usage(error.to_string().trim_end()))?;
-            let (mut members, switchboard) = (BTreeMap::new(), Switchboard::default());
-            for (name, entry) in file.sites {
-                let member = entry.member(&name, &members).map_err(|error| error.within(format!("site {name:?}")))?;
-                if let (None, Some(certified_name)) = (&member.address, &member.certified_name) {
-                    switchboard.expect(&name, certified_name);
-                }
-                members.insert(name, member);
-            }
-            let security = match file.tls {
-                _ if insecure => Security::PlainText,
-                Some(files) => Security::Tls(files.load(path)?),
-                None => Security::Unset,
-            };
-            Ok(Self { members, security, patience: file.links, switchboard })
+            Self::of_tables(path, file.tls, file.links, file.sites, insecure)
         };
         read().map_err(|error: Error| error.within(path.display()))
     }
 
+    /// From the tables of the file at `path`.
+    pub(crate) fn of_tables(
+        path: &Path,
+        tls: Option<Files>,
+        patience: Patience,
+        sites: BTreeMap<String, Entry>,
+        insecure: bool,
+    ) -> Result<Self> {
+        let (mut members, switchboard) = (BTreeMap::new(), Switchboard::default());
+        for (name, entry) in sites {
+            let member = entry.member(&name, &members).map_err(|error| error.within(format!("site {name:?}")))?;
+            if let (None, Some(certified_name)) = (&member.address, &member.certified_name) {
+                switchboard.expect(&name, certified_name);
+            }
+            members.insert(name, member);
+        }
+        let security = match tls {
+            _ if insecure => Security::PlainText,
+            Some(files) => Security::Tls(files.load(path)?),
+            None => Security::Unset,
+        };
+        Ok(Self { members, security, patience, switchboard, is_closed: false })
+    }
+
     /// The member with this name or address, or else a site that is known by its address alone.
-    pub(crate) fn find(&self, name_or_address: &str) -> (String, Member) {
+    pub(crate) fn find(&self, name_or_address: &str) -> Result<(String, Member)> {
         let by_address = || self.members.iter().find(|(_, member)| member.address.as_deref() == Some(name_or_address));
         match self.members.get_key_value(name_or_address).or_else(by_address) {
-            Some((name, member)) => (name.clone(), member.clone()),
+            Some((name, member)) => Ok((name.clone(), member.clone())),
+            None if self.is_closed => {
+                let cause =
+                    format!("{name_or_address:?} is no site of this federation, and a submitted job reaches no other");
+                Err(Error::invalid(cause).with_help(format!("the sites are {:?}", Vec::from_iter(self.members.keys()))))
+            }
             None => {
                 let stranger = Member { address: Some(name_or_address.into()), bandwidth: None, certified_name: None };
-                (name_or_address.into(), stranger)
+                Ok((name_or_address.into(), stranger))
             }
         }
     }

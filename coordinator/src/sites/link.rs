@@ -1,11 +1,12 @@
 //! One job's session with one site. It outlasts a broken stream by resuming, and a restart by rebuilding its values.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fedra_common::udf::Request;
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::Peer;
-use fedra_proto::{GREETING_TIMEOUT, Hello, Welcome};
+use fedra_proto::{GREETING_TIMEOUT, Hello, Script, Welcome};
 
 use super::lineage::{Allowance, Lineage};
 use super::replay::Replay;
@@ -23,6 +24,7 @@ pub struct Link<'a> {
     federation: &'a Federation,
     member: Member,
     hello: Hello,
+    script: Arc<Script>,
     /// As the job began, but for the id of the session.
     pub welcome: Welcome,
     stream: Stream,
@@ -33,17 +35,23 @@ pub struct Link<'a> {
 
 impl<'a> Link<'a> {
     /// A site that is down now is not waited for.
-    pub async fn connect(federation: &'a Federation, member: &Member, hello: Hello, room: Allowance) -> Result<Self> {
+    pub async fn connect(
+        federation: &'a Federation,
+        member: &Member,
+        hello: Hello,
+        script: Arc<Script>,
+        room: Allowance,
+    ) -> Result<Self> {
         let [heartbeat_millis, lease_millis] =
             [federation.patience.heartbeat(), federation.patience.lease()].map(|time| time.as_millis() as u64);
         let hello = Hello { heartbeat_millis, lease_millis, ..hello };
-        let opened = Stream::open(federation, member, hello.clone(), GREETING_TIMEOUT).await;
+        let opened = Stream::open(federation, member, hello.clone(), &script, GREETING_TIMEOUT).await;
         let (stream, welcome) = opened.map_err(Break::into_error).map_err(|error| match error.kind {
             ErrorKind::Unavailable => error.within("cannot connect"),
             _ => error,
         })?;
         let (member, lineage) = (member.clone(), Lineage::new(room));
-        Ok(Self { federation, member, hello, welcome, stream, answered: 0, lineage })
+        Ok(Self { federation, member, hello, script, welcome, stream, answered: 0, lineage })
     }
 
     /// None in plain text.
@@ -116,7 +124,7 @@ impl<'a> Link<'a> {
         loop {
             let limit = deadline.saturating_duration_since(Instant::now()).max(FIRST_PAUSE).min(GREETING_TIMEOUT);
             let hello = Hello { session: session.clone(), ..self.hello.clone() };
-            match Stream::open(self.federation, &self.member, hello, limit).await {
+            match Stream::open(self.federation, &self.member, hello, &self.script, limit).await {
                 Ok((stream, welcome)) => {
                     self.stream = stream;
                     return if session.is_empty() { self.begin_anew(welcome) } else { Ok(Session::Resumed) };

@@ -15,16 +15,18 @@ mod switchboard;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::Write;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fedra_common::udf::Request;
 use fedra_common::{Error, Result};
 use fedra_planner::graph::Graph;
 use fedra_planner::{SiteId, SiteProfile};
-use fedra_proto::{Hello, PROTOCOL_VERSION};
+use fedra_proto::{Hello, PROTOCOL_VERSION, Script};
 use futures_util::future::{join_all, try_join_all};
+use sha2::{Digest, Sha256};
 
-pub use self::federation::{Federation, Member, Security};
+pub use self::federation::{Entry, Federation, Member, Security};
 use self::lineage::Allowance;
 use self::link::Link;
 use self::measure::Gauge;
@@ -42,6 +44,8 @@ pub struct Sites<'a> {
     pub federation: &'a Federation,
     job: &'a Job,
     hello: Hello,
+    /// For a site that wants its steward to read it.
+    script: Arc<Script>,
     ids: HashMap<String, SiteId>,
     sessions: BTreeMap<SiteId, (Link<'a>, Gauge)>,
     allowance: Allowance,
@@ -60,6 +64,7 @@ impl<'a> Sites<'a> {
             federation: &job.federation,
             job,
             hello: job.hello(),
+            script: Arc::default(),
             ids: HashMap::new(),
             sessions: BTreeMap::new(),
             allowance: Allowance::new(job.federation.patience.lineage_bytes()),
@@ -70,21 +75,25 @@ impl<'a> Sites<'a> {
         }
     }
 
-    pub fn for_script(mut self, hash: String) -> Self {
-        self.hello.script_hash = hash;
+    pub fn for_script(mut self, script: Script) -> Self {
+        self.hello.script_hash = format!("{:x}", Sha256::digest(script.hashed_text()));
+        self.script = Arc::new(script);
         self
     }
 
     /// The sites with these names or addresses. Those that are new are reached together and added to the graph.
     pub fn connect(&mut self, graph: &mut Graph, names: &[&str]) -> Result<Vec<SiteId>> {
-        let members: Vec<(String, Member)> = names.iter().map(|name| self.federation.find(name)).collect();
+        let members: Vec<(String, Member)> =
+            names.iter().map(|name| self.federation.find(name)).collect::<Result<_>>()?;
         let new: BTreeMap<&String, &Member> =
             members.iter().filter(|(name, _)| !self.ids.contains_key(name)).map(|(name, it)| (name, it)).collect();
         let reactor = match &mut self.reactor {
             Some(reactor) => reactor,
             unstarted => unstarted.insert(Reactor::start()?),
         };
-        let reach = |member| Link::connect(self.federation, member, self.hello.clone(), self.allowance.clone());
+        let reach = |member| {
+            Link::connect(self.federation, member, self.hello.clone(), self.script.clone(), self.allowance.clone())
+        };
         let links = reactor.watch(join_all(new.values().copied().map(reach)), || self.job.cancel.check())?;
         let mut failures = Vec::new();
         for ((&name, member), link) in new.iter().zip(links) {

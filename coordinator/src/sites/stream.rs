@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use fedra_common::udf::{Reply, Request};
 use fedra_common::{Error, ErrorKind, Result, wire};
 use fedra_identity::{Fault, Peer};
-use fedra_proto::{self as proto, FromSite, Hello, ToSite, Welcome, from_site, to_site};
+use fedra_proto::{self as proto, FromSite, Hello, Script, ToSite, Welcome, from_site, to_site};
 use prost::Message;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -67,6 +67,7 @@ impl Stream {
         federation: &Federation,
         member: &Member,
         hello: Hello,
+        script: &Script,
         limit: Duration,
     ) -> Result<(Self, Welcome), Break> {
         let (outbox, outgoing) = mpsc::channel(4);
@@ -79,7 +80,12 @@ impl Stream {
                     federation.switchboard.call(name, outgoing).await.map_err(Break::Final)?
                 }
             };
-            match inbox.next().await? {
+            let mut answer = inbox.next().await?;
+            if let from_site::Message::ScriptWanted(_) = answer {
+                drop(outbox.send(ToSite { message: Some(to_site::Message::Script(script.clone())) }).await);
+                answer = inbox.next().await?;
+            }
+            match answer {
                 from_site::Message::Welcome(welcome) => Ok((
                     Self { outbox, greeting: inbox.greeted_at.elapsed(), inbox, heard_at: Instant::now() },
                     welcome,

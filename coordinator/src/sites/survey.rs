@@ -37,7 +37,9 @@ impl Federation {
 
     async fn visit(&self, member: &Member) -> Result<Survey> {
         let hello = Job { id: format!("sites-{:08x}", rand::random::<u32>()), ..Job::default() }.hello();
-        let mut link = Link::connect(self, member, hello, Allowance::new(self.patience.lineage_bytes())).await?;
+        let mut link =
+            Link::connect(self, member, hello, Default::default(), Allowance::new(self.patience.lineage_bytes()))
+                .await?;
         let mut round_trip = link.greeting();
         for _ in 0..ROUND_TRIPS {
             round_trip = round_trip.min(link.exchange(Request::default(), &|_| ()).await?.elapsed);

@@ -54,6 +54,14 @@ pub enum Event {
     },
     /// The log's file was moved, emptied or changed by someone else, and the chain goes on here.
     Reopen,
+    /// `by` is what the steward's command said.
+    Approved {
+        script: String,
+        by: Option<String>,
+    },
+    Withdrawn {
+        script: String,
+    },
     Job(Caller),
     Denied {
         #[serde(flatten)]

@@ -15,6 +15,8 @@ pub struct Summary {
     /// By peer, analyst, job and script.
     jobs: BTreeMap<[String; 4], Job>,
     refusals: BTreeMap<String, u64>,
+    /// The time, the decision, the script and who made it.
+    decisions: Vec<[String; 4]>,
 }
 
 #[derive(Default)]
@@ -30,6 +32,12 @@ impl Summary {
         self.period.get_or_insert_with(|| (time.clone(), String::new())).1.clone_from(&time);
         let (Caller { peer, analyst, job, script }, traffic) = match event {
             Event::Start { .. } | Event::Reload { .. } | Event::Reopen => return,
+            Event::Approved { script, by } => {
+                return self.decisions.push([time, "approved".into(), script, by.unwrap_or_default()]);
+            }
+            Event::Withdrawn { script } => {
+                return self.decisions.push([time, "withdrawn".into(), script, String::new()]);
+            }
             Event::Job(caller) => (caller, Traffic::default()),
             Event::Denied { caller, reason } => (caller, Traffic { refused: [reason].into(), ..Traffic::default() }),
             Event::Request { caller, traffic } => (caller, traffic),
@@ -56,6 +64,11 @@ impl Summary {
         if !self.refusals.is_empty() {
             let mut table = Table::new(["times", "refusal"]);
             self.refusals.iter().for_each(|(reason, times)| table.push([times.to_string(), shown(reason)]));
+            text += &format!("\n{table}");
+        }
+        if !self.decisions.is_empty() {
+            let mut table = Table::new(["time", "decision", "script", "by"]);
+            self.decisions.iter().for_each(|decision| table.push(decision.iter().map(|text| shown(text))));
             text += &format!("\n{table}");
         }
         text

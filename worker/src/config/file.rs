@@ -22,6 +22,10 @@ struct SiteTable {
     tls: Option<Files>,
     #[serde(default)]
     allow: Allowed,
+    #[serde(default)]
+    require_approval: bool,
+    metrics: Option<String>,
+    health: Option<PathBuf>,
     #[serde(default, deserialize_with = "size")]
     memory: Option<ByteSize>,
     audit: Option<PathBuf>,
@@ -98,16 +102,31 @@ impl Config {
 
 impl SiteTable {
     fn resolve(self, folder: &Path, origin: (PathBuf, String)) -> Result<Config> {
-        let Self { listen, connect, tls, allow, memory, audit, limits, data_sets } = self;
+        let Self { listen, connect, tls, allow, require_approval, metrics, health, memory, audit, limits, data_sets } =
+            self;
         ensure!(listen.is_none() || connect.is_none(), "a site has `listen` or `connect`, and not both");
         let data_sets = data_sets.into_iter().map(|(name, table)| {
             let data_set = table.resolve(folder).map_err(|error| error.within(format_args!("data set {name:?}")))?;
             Ok((name, data_set))
         });
         let data = Data::Named(data_sets.collect::<Result<_>>()?);
-        let audit = audit.map(|audit| folder.join(audit));
+        let [audit, health] = [audit, health].map(|path| path.map(|path| folder.join(path)));
         let home = audit.as_deref().and_then(Path::parent).unwrap_or(folder).into();
-        Ok(Config { origin: Some(origin), listen, connect, tls, allow, memory, audit, limits, data, home })
+        Ok(Config {
+            origin: Some(origin),
+            listen,
+            connect,
+            tls,
+            allow,
+            require_approval,
+            metrics,
+            health,
+            memory,
+            audit,
+            limits,
+            data,
+            home,
+        })
     }
 }
 

@@ -19,11 +19,17 @@ pub struct Config {
     pub connect: Option<String>,
     pub tls: Option<Files>,
     pub allow: Allowed,
+    /// Whether only the scripts that the steward has approved may run.
+    pub require_approval: bool,
+    /// The address to serve metrics on.
+    pub metrics: Option<String>,
+    /// The Unix socket to serve health checks on.
+    pub health: Option<PathBuf>,
     pub memory: Option<ByteSize>,
     pub audit: Option<PathBuf>,
     pub limits: Limits,
     pub data: Data,
-    /// Where the site keeps its secret. For [`Data::Folder`], that folder.
+    /// Where the site keeps its secret and its approvals. For [`Data::Folder`], that folder.
     pub home: PathBuf,
 }
 
@@ -78,6 +84,9 @@ impl Config {
             connect: None,
             tls: None,
             allow: Allowed::default(),
+            require_approval: false,
+            metrics: None,
+            health: None,
             memory: None,
             audit: None,
             limits: Limits::default(),
@@ -88,7 +97,7 @@ impl Config {
 
     /// The same rules for a caller whose certificate is not the one that the real site would see.
     pub fn open_to_all(mut self) -> Self {
-        self.allow = Allowed::default();
+        (self.allow, self.require_approval) = (Allowed::default(), false);
         if let Data::Named(data_sets) = &mut self.data {
             data_sets.values_mut().for_each(|data_set| data_set.allow = Allowed::default());
         }

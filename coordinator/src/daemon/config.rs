@@ -1,0 +1,126 @@
+//! Reads `coordinator.toml`, which `docs/deploy.md` describes.
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU16, NonZeroU32};
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+use fedra_common::{Error, ErrorKind, Result};
+use fedra_identity::Files;
+use serde::{Deserialize, Deserializer};
+
+use crate::sites::{Entry, Federation, Patience, Security};
+
+pub struct Config {
+    pub listen: String,
+    pub state: PathBuf,
+    pub metrics: Option<String>,
+    pub health: Option<PathBuf>,
+    pub memory: Option<ByteSize>,
+    pub limits: Limits,
+    pub federation: Federation,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    listen: String,
+    state: Option<PathBuf>,
+    metrics: Option<String>,
+    health: Option<PathBuf>,
+    memory: Option<Size>,
+    #[serde(default)]
+    limits: Limits,
+    tls: Option<Files>,
+    #[serde(default)]
+    links: Patience,
+    #[serde(default)]
+    sites: BTreeMap<String, Entry>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// Jobs at one time.
+    pub running: NonZeroU16,
+    /// Of one analyst's jobs.
+    pub queued: usize,
+    /// One job's script and input files.
+    pub upload: Size,
+    /// What one job prints and logs.
+    pub output: Size,
+    /// What one job writes.
+    pub results: Size,
+    /// One analyst's ended jobs.
+    pub stored: Size,
+    /// After a job's end.
+    pub keep_days: NonZeroU32,
+    pub run_seconds: NonZeroU32,
+    /// How long an attended job goes on while nobody follows it.
+    pub abandon_seconds: NonZeroU32,
+    /// How long running jobs have to end after SIGTERM.
+    pub drain_seconds: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let positive = |number| NonZeroU32::new(number).expect("it is not 0");
+        Self {
+            running: NonZeroU16::new(8).expect("it is not 0"),
+            queued: 100,
+            upload: Size(ByteSize::gb(1)),
+            output: Size(ByteSize::mb(64)),
+            results: Size(ByteSize::gb(4)),
+            stored: Size(ByteSize::gb(20)),
+            keep_days: positive(30),
+            run_seconds: positive(7 * 24 * 3600),
+            abandon_seconds: positive(20),
+            drain_seconds: 25,
+        }
+    }
+}
+
+/// Always written with its unit.
+#[derive(Clone, Copy)]
+pub struct Size(pub ByteSize);
+
+impl Size {
+    pub fn bytes(self) -> u64 {
+        self.0.0
+    }
+}
+
+impl std::fmt::Display for Size {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.display().si().fmt(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let stated = toml::Value::deserialize(input)?;
+        let size = stated.as_str().filter(|text| text.ends_with(char::is_alphabetic)).and_then(|it| it.parse().ok());
+        size.map(Self).ok_or_else(|| serde::de::Error::custom("expected a size with its unit, such as \"8 GB\""))
+    }
+}
+
+impl Config {
+    /// The paths in the file are relative to it. With `insecure`, its certificates are left unread.
+    pub fn read(path: &Path, insecure: bool) -> Result<Self> {
+        let read = || {
+            let text = fedra_common::format::read_text(path)?;
+            let File { listen, state, metrics, health, memory, limits, tls, links, sites } =
+                toml::from_str(&text).map_err(|cause| Error::invalid(cause.to_string().trim_end()))?;
+            let federation =
+                Federation { is_closed: true, ..Federation::of_tables(path, tls, links, sites, insecure)? };
+            if let Security::Unset = federation.security {
+                return Err(Error::invalid("a coordinator with no certificates does not listen")
+                    .with_help("add a `[tls]` table, or for a trial in plain text add `--insecure`"));
+            }
+            let beside = |name: PathBuf| path.parent().unwrap_or(Path::new("")).join(name);
+            let (state, health) = (beside(state.unwrap_or("state".into())), health.map(beside));
+            Ok(Self { listen, state, metrics, health, memory: memory.map(|size| size.0), limits, federation })
+        };
+        read().map_err(|error: Error| Error { kind: ErrorKind::Usage, ..error.within(path.display()) })
+    }
+}

@@ -1,0 +1,235 @@
+//! The state folder: jobs and their output in `jobs.sqlite`, and each job's files under `jobs/ID`.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
+
+use fedra_proto::job::State;
+use fedra_proto::{Job, Output, Submission};
+use prost::Message;
+use rusqlite::{Connection, OptionalExtension, Row, params};
+
+use super::ending::Ending;
+use crate::folder::files_in;
+
+const VERSION: u32 = 1;
+
+const JOBS_PER_PAGE: u32 = 500;
+
+/// With the size of a piece, this bounds what a follower holds in memory.
+const PIECES_PER_PAGE: u32 = 16;
+
+/// What a job counts for even if it has no output, so that the limit on bytes also bounds the number of jobs.
+const JOB_BYTES: usize = 16 << 10;
+
+const COLUMNS: &str = "id, analyst, script, state, submitted, started, ended, exit_status, stored_bytes";
+
+pub type Stored<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+pub struct Store {
+    database: Mutex<Connection>,
+    jobs: PathBuf,
+    /// Keeps a second coordinator out.
+    _lock: File,
+}
+
+impl Store {
+    /// Ends the jobs that were running when the last coordinator stopped.
+    pub fn open(folder: &Path) -> Stored<Self> {
+        let jobs = folder.join("jobs");
+        DirBuilder::new().recursive(true).mode(0o700).create(&jobs)?;
+        let lock = File::create(folder.join("lock"))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Err("another coordinator is using it".into()),
+            locked => locked?,
+        }
+        let path = folder.join("jobs.sqlite");
+        // The folder may have been there, open to others. SQLite gives its other files the same mode.
+        File::options().append(true).create(true).mode(0o600).open(&path)?;
+        let database = Connection::open(path)?;
+        match database.pragma_query_value(None, "user_version", |row| row.get(0))? {
+            // A folder of jobs that the database does not know is taken for a broken upload, and removed.
+            0 if fs::read_dir(&jobs)?.next().is_some() => {
+                return Err("it has files under `jobs` but no database".into());
+            }
+            0 => database.execute_batch(&format!(
+                "PRAGMA auto_vacuum = FULL; BEGIN; {} PRAGMA user_version = {VERSION}; COMMIT",
+                include_str!("schema.sql")
+            ))?,
+            VERSION => {}
+            other => return Err(format!("it is of version {other}, and this fedra knows version {VERSION}").into()),
+        }
+        database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
+
+        let store = Self { database: Mutex::new(database), jobs, _lock: lock };
+        for id in store.ids("state = 'STATE_RUNNING'", [])? {
+            store.end(&id, &Ending::interrupted())?;
+        }
+        store.remove_strays()?;
+        Ok(store)
+    }
+
+    fn remove_strays(&self) -> Stored<()> {
+        for entry in fs::read_dir(&self.jobs)? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            if is_id(&name) && self.ids("id = ?", [&name])?.is_empty() {
+                self.remove_files(&name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn database(&self) -> MutexGuard<'_, Connection> {
+        self.database.lock().expect("never poisoned")
+    }
+
+    fn ids(&self, condition: &str, values: impl rusqlite::Params) -> Stored<Vec<String>> {
+        let database = self.database();
+        let mut query = database.prepare_cached(&format!("SELECT id FROM jobs WHERE {condition} ORDER BY number"))?;
+        Ok(query.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn inputs(&self, id: &str) -> PathBuf {
+        self.jobs.join(id).join("inputs")
+    }
+
+    pub fn results(&self, id: &str) -> PathBuf {
+        self.jobs.join(id).join("results")
+    }
+
+    pub fn result_files(&self, id: &str) -> io::Result<Vec<(PathBuf, u64)>> {
+        let results = self.results(id);
+        if results.exists() { files_in(&results) } else { Ok(Vec::new()) }
+    }
+
+    pub fn remove_files(&self, id: &str) -> io::Result<()> {
+        remove_folder(&self.jobs.join(id))
+    }
+
+    /// Returns false if the analyst has used the submission's key before.
+    pub fn add(&self, id: &str, analyst: &str, script: &str, submission: &Submission) -> Stored<bool> {
+        let (key, message) = (Some(&submission.key).filter(|key| !key.is_empty()), submission.encode_to_vec());
+        let mut database = self.database();
+        let change = database.transaction()?;
+        let added = change.execute(
+            "INSERT INTO jobs (id, analyst, key, script, stored_bytes, is_attended) VALUES (?, ?, ?, ?, ?, ?)
+             ON CONFLICT (analyst, key) DO NOTHING",
+            params![id, analyst, key, script, JOB_BYTES + message.len(), submission.attended],
+        )?;
+        if added == 1 {
+            change.execute("INSERT INTO submissions VALUES (?, ?)", params![id, message])?;
+        }
+        change.commit()?;
+        Ok(added == 1)
+    }
+
+    /// The id and analyst of each job that has not started, and whether it is attended. The oldest first.
+    pub fn queued(&self) -> Stored<Vec<(String, String, bool)>> {
+        let database = self.database();
+        let mut query = database
+            .prepare("SELECT id, analyst, is_attended FROM jobs WHERE state = 'STATE_QUEUED' ORDER BY number")?;
+        Ok(query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn start(&self, id: &str) -> Stored<Submission> {
+        let database = self.database();
+        database.execute("UPDATE jobs SET state = 'STATE_RUNNING', started = unixepoch() WHERE id = ?", [id])?;
+        let message: Vec<u8> =
+            database.query_row("SELECT message FROM submissions WHERE job = ?", [id], |it| it.get(0))?;
+        Ok(Submission::decode(&message[..])?)
+    }
+
+    /// Numbers the pieces, which are each whether it is log and its text.
+    pub fn append(&self, id: &str, pieces: &[(bool, String)]) -> Stored<()> {
+        let mut database = self.database();
+        let change = database.transaction()?;
+        for (is_log, text) in pieces {
+            let insert =
+                "INSERT INTO output SELECT ?1, coalesce(max(number), 0) + 1, ?2, ?3 FROM output WHERE job = ?1";
+            change.prepare_cached(insert)?.execute(params![id, is_log, text])?;
+        }
+        let bytes: usize = pieces.iter().map(|(_, text)| text.len()).sum();
+        change.execute("UPDATE jobs SET stored_bytes = stored_bytes + ? WHERE id = ?", params![bytes, id])?;
+        Ok(change.commit()?)
+    }
+
+    pub fn end(&self, id: &str, Ending { state, exit_status, error, stats }: &Ending) -> Stored<()> {
+        remove_folder(&self.inputs(id))?;
+        let results: u64 = self.result_files(id)?.iter().map(|(_, bytes)| bytes).sum();
+        self.database().execute(
+            "UPDATE jobs SET state = ?, ended = unixepoch(), exit_status = ?, error = ?, stats = ?,
+                stored_bytes = stored_bytes + ? WHERE id = ?",
+            params![state.as_str_name(), exit_status, error, stats, results + error.len() as u64, id],
+        )?;
+        Ok(())
+    }
+
+    pub fn job(&self, analyst: &str, id: &str) -> Stored<Option<Job>> {
+        self.find("id", analyst, id)
+    }
+
+    pub fn job_with_key(&self, analyst: &str, key: &str) -> Stored<Option<Job>> {
+        self.find("key", analyst, key)
+    }
+
+    fn find(&self, column: &'static str, analyst: &str, value: &str) -> Stored<Option<Job>> {
+        let query = format!("SELECT {COLUMNS}, error, stats FROM jobs WHERE analyst = ? AND {column} = ?");
+        Ok(self.database().prepare_cached(&query)?.query_row([analyst, value], job).optional()?)
+    }
+
+    pub fn page(&self, analyst: &str, before: &str) -> Stored<Vec<Job>> {
+        let database = self.database();
+        let mut query = database.prepare_cached(&format!(
+            "SELECT {COLUMNS}, substr(error, 1, 500), '' FROM jobs
+             WHERE analyst = ?1 AND (?2 = '' OR number < (SELECT number FROM jobs WHERE analyst = ?1 AND id = ?2))
+             ORDER BY number DESC LIMIT {JOBS_PER_PAGE}"
+        ))?;
+        Ok(query.query_map([analyst, before], job)?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn output(&self, id: &str, after: u64) -> Stored<Vec<Output>> {
+        let database = self.database();
+        let mut query = database.prepare_cached(
+            "SELECT number, is_log, text FROM output WHERE job = ? AND number > ? ORDER BY number LIMIT ?",
+        )?;
+        let piece = |row: &Row| Ok(Output { number: row.get(0)?, is_log: row.get(1)?, text: row.get(2)? });
+        let after = i64::try_from(after).unwrap_or(i64::MAX);
+        Ok(query.query_map(params![id, after, PIECES_PER_PAGE], piece)?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn stored_bytes(&self, analyst: &str) -> Stored<u64> {
+        let query = "SELECT coalesce(sum(stored_bytes), 0) FROM jobs WHERE analyst = ?";
+        Ok(self.database().query_row(query, [analyst], |row| row.get(0))?)
+    }
+
+    /// The row goes first, so that a job is never seen with only some of its results.
+    pub fn delete(&self, id: &str) -> Stored<()> {
+        self.database().execute("DELETE FROM jobs WHERE id = ?", [id])?;
+        Ok(self.remove_files(id)?)
+    }
+
+    pub fn delete_older_than(&self, days: u32) -> Stored<()> {
+        self.ids("ended < unixepoch() - 86400 * ?", [days])?.iter().try_for_each(|id| self.delete(id))
+    }
+}
+
+pub fn new_id() -> String {
+    format!("{:016x}", rand::random::<u64>())
+}
+
+fn is_id(name: &str) -> bool {
+    name.len() == 16 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+fn remove_folder(folder: &Path) -> io::Result<()> {
+    if folder.exists() { fs::remove_dir_all(folder) } else { Ok(()) }
+}
+
+fn job(row: &Row) -> rusqlite::Result<Job> {
+    let (id, analyst, script, state, submitted, started, ended, exit_status, stored_bytes, error, stats_json) =
+        <(_, _, _, String, _, _, _, _, _, _, _)>::try_from(row)?;
+    let state = State::from_str_name(&state).unwrap_or(State::Failed).into();
+    Ok(Job { id, analyst, script, state, submitted, started, ended, exit_status, error, stats_json, stored_bytes })
+}

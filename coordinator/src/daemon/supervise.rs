@@ -1,0 +1,196 @@
+//! One job, from its place in the queue to its stored end.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use fedra_common::{Error, ErrorKind};
+use fedra_proto::Submission;
+use fedra_proto::submission::{Compress, Planner};
+use tokio::time::sleep;
+use tracing::Instrument;
+
+use super::ending::Ending;
+use super::queue::{Live, Place};
+use super::spool::Spool;
+use super::{Daemon, state_name};
+use crate::folder::Folder;
+use crate::{Cancel, Compression, Job, Strategy};
+
+const STORE_OUTPUT_EVERY: Duration = Duration::from_millis(50);
+const COUNT_FOLLOWERS_EVERY: Duration = Duration::from_millis(250);
+const RETRY_STORING_AFTER: Duration = Duration::from_secs(5);
+
+const CANNOT_STORE: &str = "the coordinator cannot store the job";
+
+impl Daemon {
+    pub(super) fn supervise(self: &Arc<Self>, id: String, analyst: String, is_attended: bool, place: Place) {
+        let (daemon, live) = (self.clone(), self.queue.enter(&id));
+        let span = tracing::info_span!(parent: None, "job", id, analyst);
+        let life = async move {
+            tracing::info!("job queued");
+            tokio::select! {
+                () = daemon.see_through(&id, analyst, &live, place) => {}
+                () = daemon.halt_if_abandoned(&live), if is_attended => {}
+            }
+        };
+        tokio::spawn(life.instrument(span));
+    }
+
+    /// Never returns.
+    async fn halt_if_abandoned(&self, live: &Live) {
+        let (seconds, mut followed_at) = (self.limits.abandon_seconds.get(), Instant::now());
+        loop {
+            sleep(COUNT_FOLLOWERS_EVERY).await;
+            if live.news.receiver_count() > 0 {
+                followed_at = Instant::now();
+            } else if followed_at.elapsed().as_secs() >= seconds.into() {
+                let why =
+                    format!("the job was abandoned: nobody followed it for {seconds} s (`limits.abandon_seconds`)");
+                live.halt(Ending::cancelled(
+                    Error::invalid(why).with_help("submit it with `--detach` to leave it alone"),
+                ));
+            }
+        }
+    }
+
+    async fn see_through(self: &Arc<Self>, id: &str, analyst: String, live: &Live, place: Place) {
+        let turn = tokio::select! {
+            turn = self.queue.turn() => Ok(turn),
+            ending = live.halted() => Err(ending),
+        };
+        drop(place);
+        let ending = match &turn {
+            Ok(_) => self.run(id, analyst, live).await,
+            Err(ending) => ending.clone(),
+        };
+        loop {
+            let (id, ending) = (id.to_owned(), ending.clone());
+            match self.with_store(move |store| store.end(&id, &ending)).await {
+                Ok(()) => break,
+                Err(_) => sleep(RETRY_STORING_AFTER).await,
+            }
+        }
+        tracing::info!(state = state_name(ending.state), exit_status = ending.exit_status, "job ended");
+        self.metrics.ended(ending.state);
+        self.queue.leave(id);
+    }
+
+    async fn run(self: &Arc<Self>, id: &str, analyst: String, live: &Live) -> Ending {
+        live.is_running.store(true, Ordering::Relaxed);
+        let (started, owned_id) = (Instant::now(), id.to_owned());
+        let Ok(submission) = self.with_store(move |store| store.start(&owned_id)).await else {
+            return Ending::broken(CANNOT_STORE);
+        };
+        tracing::info!("job started");
+        let (job, spool) = (self.job(id, analyst, &submission), Arc::new(Spool::new(self.limits.output)));
+        let (cancel, filled) = (job.cancel.clone(), spool.clone());
+        let mut running = std::pin::pin!(in_isolation(move || interpret(&job, &submission, &filled)));
+
+        let (seconds, mut halted) = (self.limits.run_seconds.get(), None);
+        let ending = loop {
+            let ended = tokio::select! {
+                ending = &mut running => Some(ending),
+                ending = live.halted(), if halted.is_none() => {
+                    cancel.cancel();
+                    halted = Some(ending);
+                    None
+                }
+                () = sleep(STORE_OUTPUT_EVERY) => None,
+            };
+            if !self.store_output(id, &spool, live).await {
+                // With a gap in its output, not even a job that ran to its end is done.
+                if ended.is_none() {
+                    cancel.cancel();
+                    running.await;
+                }
+                break Ending::broken(CANNOT_STORE);
+            }
+            if let Some(ending) = ended {
+                break halted.filter(|_| ending.exit_status != 0).unwrap_or(ending);
+            }
+            if started.elapsed().as_secs() >= seconds.into() {
+                let why = format!("a job may run for {seconds} s (`limits.run_seconds`)");
+                live.halt(Ending::failed(Error::new(ErrorKind::TooLarge, why)));
+            }
+        };
+        self.metrics.ran_for(started.elapsed());
+        ending
+    }
+
+    async fn store_output(self: &Arc<Self>, id: &str, spool: &Spool, live: &Live) -> bool {
+        let (id, pieces) = (id.to_owned(), spool.take());
+        if pieces.is_empty() {
+            return true;
+        }
+        let stored = self.with_store(move |store| store.append(&id, &pieces)).await;
+        live.news.send_replace(());
+        stored.is_ok()
+    }
+
+    fn job(&self, id: &str, analyst: String, submission: &Submission) -> Job {
+        Job {
+            id: id.into(),
+            analyst,
+            cancel: Cancel::default(),
+            progress: None,
+            arguments: submission.script.as_ref().map(|script| script.arguments.clone()).unwrap_or_default(),
+            federation: self.federation.clone(),
+            folder: Folder::own(self.store.inputs(id), self.store.results(id), self.limits.results.0),
+            strategy: match submission.planner() {
+                Planner::Cost => Strategy::Cost,
+                Planner::Federated => Strategy::Federated,
+                Planner::Local => Strategy::Local,
+            },
+            compression: match submission.compress() {
+                Compress::Auto => Compression::Auto,
+                Compress::On => Compression::On,
+                Compress::Off => Compression::Off,
+            },
+            seed: submission.seed,
+            explain: submission.explain,
+        }
+    }
+}
+
+fn interpret(job: &Job, submission: &Submission, spool: &Spool) -> Ending {
+    let files = submission.script.iter().flat_map(|script| &script.files);
+    let files: Vec<_> = files.map(|file| (file.name.as_str(), file.text.as_str())).collect();
+    match job.run_files(&files, &mut spool.output(), &mut spool.log()) {
+        Ok(stats) => {
+            if submission.stats {
+                drop(write!(spool.log(), "{stats}"));
+            }
+            Ending::done(&stats)
+        }
+        Err(failure) => Ending::failed(failure),
+    }
+}
+
+/// A panic costs one job and not the daemon.
+async fn in_isolation(work: impl FnOnce() -> Ending + Send + 'static) -> Ending {
+    let (span, (finished, ending)) = (tracing::Span::current(), tokio::sync::oneshot::channel());
+    // A thread of its own, since the pool for blocking work must stay free for the store.
+    let thread = std::thread::Builder::new().name("job".into()).spawn(move || drop(finished.send(span.in_scope(work))));
+    ending.await.unwrap_or_else(|_| {
+        let cause = thread.err().map_or("it panicked".into(), |cause| cause.to_string());
+        tracing::error!("the job's thread failed: {cause}");
+        Ending::broken("the job hit a bug in fedra, or the coordinator is out of threads")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use fedra_proto::job::State;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_fails_its_own_job() {
+        let (broken, sound) =
+            tokio::join!(in_isolation(|| panic!("a bug")), in_isolation(|| Ending::done(&Default::default())));
+        assert_eq!((broken.state, broken.exit_status, sound.state), (State::Failed, 4, State::Done));
+        assert!(broken.error.contains("a bug in fedra"));
+    }
+}

@@ -1,0 +1,173 @@
+//! Takes in a job: its submission, then its input files.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use fedra_proto::submission::{Compress, Planner};
+use fedra_proto::upload::Part;
+use fedra_proto::{FilePiece, Job, Submission, Upload};
+use prost::Message;
+use tokio::fs::{self, File};
+use tokio::io::AsyncWriteExt;
+use tonic::{Status, Streaming};
+
+use super::Daemon;
+use super::store::new_id;
+use crate::folder::{MAX_FILES, confine};
+
+/// How long an upload may stall while it holds a place in the queue.
+const STALL: Duration = Duration::from_secs(60);
+
+const MAX_NAME_BYTES: usize = 4096;
+const MAX_KEY_BYTES: usize = 128;
+
+/// The files of a job that does not exist yet. They are removed unless it comes to.
+struct Draft {
+    daemon: Arc<Daemon>,
+    id: String,
+    is_kept: bool,
+    open: Option<(String, File)>,
+    files: usize,
+    bytes: u64,
+}
+
+impl Daemon {
+    pub(super) async fn receive(
+        self: &Arc<Self>,
+        analyst: String,
+        mut parts: Streaming<Upload>,
+    ) -> Result<Job, Status> {
+        let Part::Submission(submission) = next(&mut parts).await? else {
+            return Err(Status::invalid_argument("an upload must start with a Submission"));
+        };
+        let script = check(&submission)?.to_owned();
+        let (who, key) = (analyst.clone(), submission.key.clone());
+        let (earlier, stored) =
+            self.with_store(move |store| Ok((store.job_with_key(&who, &key)?, store.stored_bytes(&who)?))).await?;
+        if let Some(earlier) = earlier {
+            return Ok(earlier);
+        }
+        self.check_room(stored)?;
+        let place = self.queue.place_within_limit(&analyst).ok_or_else(|| {
+            let limit = self.limits.queued;
+            Status::resource_exhausted(format!(
+                "an analyst may have {limit} jobs waiting (`limits.queued`); try again later"
+            ))
+        })?;
+
+        let mut draft = Draft { daemon: self.clone(), id: new_id(), is_kept: false, open: None, files: 0, bytes: 0 };
+        draft.count(submission.encoded_len())?;
+        loop {
+            match next(&mut parts).await? {
+                Part::Input(piece) => draft.add(piece).await?,
+                Part::Complete(_) => break draft.close().await?,
+                Part::Submission(_) => return Err(Status::invalid_argument("an upload has one Submission")),
+            }
+        }
+        // One step, which a caller who hangs up cannot cut in two.
+        self.with_store(move |store| {
+            if !draft.keep_if(store.add(&draft.id, &analyst, &script, &submission)?) {
+                return Ok(store.job_with_key(&analyst, &submission.key)?.ok_or("the job is gone")?);
+            }
+            draft.daemon.supervise(draft.id.clone(), analyst.clone(), submission.attended, place);
+            Ok(store.job(&analyst, &draft.id)?.ok_or("the job is gone")?)
+        })
+        .await
+    }
+
+    fn check_room(&self, stored: u64) -> Result<(), Status> {
+        if self.queue.is_draining() {
+            return Err(Status::unavailable("it is shutting down, and takes no new jobs"));
+        }
+        let limit = self.limits.stored;
+        if stored >= limit.bytes() {
+            return Err(Status::resource_exhausted(format!(
+                "an analyst's jobs may take {limit} (`limits.stored`); make room with `fedra jobs` and `fedra delete JOB`"
+            )));
+        }
+        Ok(())
+    }
+}
+
+async fn next(parts: &mut Streaming<Upload>) -> Result<Part, Status> {
+    let message = tokio::time::timeout(STALL, parts.message()).await;
+    let message = message.map_err(|_| Status::deadline_exceeded("the upload has stalled"))??;
+    message.and_then(|it| it.part).ok_or_else(|| Status::invalid_argument("an upload must end with Complete"))
+}
+
+/// Gives the script's name.
+fn check(submission: &Submission) -> Result<&str, Status> {
+    let files = submission.script.as_ref().map_or(&[][..], |script| &script.files);
+    let is_ill_named = |name: &str| name.is_empty() || name.len() > MAX_NAME_BYTES || name.starts_with("<library>");
+    let fault = if files.is_empty() {
+        "the submission has no script".into()
+    } else if files.iter().any(|file| is_ill_named(&file.name)) {
+        format!("each file of a script needs a name of at most {MAX_NAME_BYTES} bytes, outside `<library>`")
+    } else if submission.key.len() > MAX_KEY_BYTES {
+        format!("a key may have {MAX_KEY_BYTES} bytes")
+    } else if Planner::try_from(submission.planner).is_err() || Compress::try_from(submission.compress).is_err() {
+        "it does not know this `planner` or `compress`".into()
+    } else {
+        return Ok(&files[0].name);
+    };
+    Err(Status::invalid_argument(fault))
+}
+
+impl Draft {
+    fn keep_if(&mut self, is_added: bool) -> bool {
+        self.is_kept = is_added;
+        is_added
+    }
+
+    fn count(&mut self, bytes: usize) -> Result<(), Status> {
+        self.bytes += bytes as u64;
+        let limit = self.daemon.limits.upload;
+        if self.bytes > limit.bytes() || self.files > MAX_FILES {
+            let message = format!("a job's script and inputs may take {limit} (`limits.upload`), in {MAX_FILES} files");
+            return Err(Status::resource_exhausted(message));
+        }
+        Ok(())
+    }
+
+    async fn add(&mut self, piece: FilePiece) -> Result<(), Status> {
+        let is_new = self.open.as_ref().is_none_or(|(path, _)| *path != piece.path);
+        self.files += usize::from(is_new);
+        self.count(piece.encoded_len())?;
+        if is_new {
+            self.close().await?;
+            let refused = |cause: String| Status::invalid_argument(format!("the input {:.300?}: {cause}", piece.path));
+            let place = confine(&self.daemon.store.inputs(&self.id), Path::new(&piece.path));
+            let file = create(place.map_err(|error| refused(error.message))?).await;
+            self.open = Some((piece.path.clone(), file.map_err(|cause| refused(cause.kind().to_string()))?));
+        }
+        let (_, file) = self.open.as_mut().expect("it was just opened");
+        file.write_all(&piece.data).await.map_err(unwritable)
+    }
+
+    async fn close(&mut self) -> Result<(), Status> {
+        let Some((_, mut file)) = self.open.take() else { return Ok(()) };
+        file.flush().await.map_err(unwritable)?;
+        // A queued job outlives a power cut, and must not find half of its input.
+        file.sync_all().await.map_err(unwritable)
+    }
+}
+
+async fn create(place: PathBuf) -> std::io::Result<File> {
+    fs::create_dir_all(place.parent().expect("it is within the job's folder")).await?;
+    File::create_new(place).await
+}
+
+fn unwritable(cause: std::io::Error) -> Status {
+    tracing::error!("cannot store an input: {cause}");
+    Status::internal(format!("it cannot store the input: {}", cause.kind()))
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if !self.is_kept {
+            // What is left now goes at the next start.
+            drop(self.daemon.store.remove_files(&self.id));
+        }
+    }
+}

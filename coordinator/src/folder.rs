@@ -1,0 +1,134 @@
+//! Where a script's `read` and `write` go.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use bytesize::ByteSize;
+use fedra_common::format::{self, Contents, Options};
+use fedra_common::{Error, ErrorKind, Result, ensure};
+
+/// Of a job's inputs, and likewise of its results.
+pub const MAX_FILES: usize = 10_000;
+
+const MAX_PATH_BYTES: usize = 1024;
+const MAX_PATH_PARTS: usize = 16;
+
+#[derive(Clone, Default)]
+pub enum Folder {
+    /// Whatever the process can reach.
+    #[default]
+    Anywhere,
+    Own(Arc<OwnFolder>),
+}
+
+/// A submitted job's folder. To the script, its results lie over its inputs.
+pub struct OwnFolder {
+    inputs: PathBuf,
+    results: PathBuf,
+    limit: ByteSize,
+    /// The bytes and the number of the results.
+    used: Mutex<(u64, usize)>,
+}
+
+impl Folder {
+    pub fn own(inputs: PathBuf, results: PathBuf, limit: ByteSize) -> Self {
+        Self::Own(Arc::new(OwnFolder { inputs, results, limit, used: Mutex::default() }))
+    }
+
+    /// The file, and the text of its `.mtd`.
+    pub fn open(&self, path: &Path) -> Result<(File, Option<String>)> {
+        let Self::Own(own) = self else { return format::open(path) };
+        let ([result, result_mtd], [input, _]) = (with_mtd(&own.results, path)?, with_mtd(&own.inputs, path)?);
+        if result.exists() {
+            format::open(&result)
+        } else if !input.exists() {
+            Err(Error::invalid("the job has no such file").with_help("send it along with `--input FILE`"))
+        } else if result_mtd.exists() {
+            Ok((format::open(&input)?.0, Some(format::read_text(&result_mtd)?)))
+        } else {
+            format::open(&input)
+        }
+    }
+
+    pub fn write(&self, path: &Path, contents: &Contents, options: &Options) -> Result<()> {
+        let Self::Own(own) = self else { return format::write(path, contents, options) };
+        result_path(&own.results, path)?;
+        let files = with_mtd(&own.results, path)?;
+        let measure = || {
+            let found = files.iter().filter_map(|file| file.metadata().ok()).filter(|it| it.is_file());
+            found.fold((0, 0), |(bytes, count), file| (bytes + file.len(), count + 1))
+        };
+        let (mut used, replaced) = (own.used.lock().expect("never poisoned"), measure());
+        let (bytes, count) = (used.0.saturating_sub(replaced.0), used.1.saturating_sub(replaced.1));
+        ensure!(count + files.len() <= MAX_FILES, "a job may write {MAX_FILES} files");
+
+        let mut room = own.limit.0.checked_sub(bytes);
+        let outcome = format::write_within(&files[0], contents, options, &mut room);
+        let written = measure();
+        *used = (bytes + written.0, count + written.1);
+        outcome.map_err(|error| match room {
+            // That part would tell where the coordinator keeps its state.
+            Some(_) => Error { private: None, ..error },
+            None => Error::new(
+                ErrorKind::TooLarge,
+                format!("a job's results may take {} (`limits.results`)", own.limit.display().si()),
+            ),
+        })
+    }
+}
+
+fn with_mtd(root: &Path, path: &Path) -> Result<[PathBuf; 2]> {
+    Ok([confine(root, path)?, confine(root, &path.with_added_extension("mtd"))?])
+}
+
+/// `path` within `root`, unless its spelling or a link would lead elsewhere.
+pub fn confine(root: &Path, path: &Path) -> Result<PathBuf> {
+    ensure!(
+        path.as_os_str().len() <= MAX_PATH_BYTES && path.components().count() <= MAX_PATH_PARTS,
+        "a path may have {MAX_PATH_BYTES} bytes and {MAX_PATH_PARTS} parts"
+    );
+    ensure!(!path.as_os_str().as_encoded_bytes().contains(&0), "the path has a NUL character");
+    let mut place = root.to_owned();
+    for part in path.components().filter(|part| *part != Component::CurDir) {
+        let Component::Normal(name) = part else {
+            return Err(Error::invalid("a submitted job stays within its own folder")
+                .with_help("use a relative path with no `..`"));
+        };
+        place.push(name);
+        let is_inside = || Some(place.canonicalize().ok()?.starts_with(root.canonicalize().ok()?));
+        ensure!(!place.is_symlink() || is_inside() == Some(true), "{name:?} is a link that leads out of the folder");
+    }
+    ensure!(place != root, "the path does not name a file");
+    Ok(place)
+}
+
+/// As [`confine`]. Hidden files configure shells and other tools, so no result may take the place of one.
+pub fn result_path(root: &Path, path: &Path) -> Result<PathBuf> {
+    let place = confine(root, path)?;
+    let hides = |part| matches!(part, Component::Normal(name) if name.as_encoded_bytes().starts_with(b"."));
+    ensure!(!path.components().any(hides), "no name in the path of a result may start with a dot");
+    Ok(place)
+}
+
+/// The regular files at any depth that are not hidden, in order, relative to `root` and with their sizes.
+pub fn files_in(root: &Path) -> io::Result<Vec<(PathBuf, u64)>> {
+    let (mut files, mut folders) = (Vec::new(), vec![PathBuf::new()]);
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(root.join(&folder))? {
+            let entry = entry?;
+            let (name, path) = (entry.file_name(), entry.path());
+            if name.as_encoded_bytes().starts_with(b".") {
+                continue;
+            }
+            if entry.file_type()?.is_dir() {
+                folders.push(folder.join(name));
+            } else if path.is_file() {
+                files.push((folder.join(name), path.metadata()?.len()));
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
+}
