@@ -43,7 +43,7 @@ pub async fn converse(site: Arc<Site>, peer: Option<Peer>, mut inbox: Streaming<
     let Greeted { lease, holder, lease_length, heartbeat, span } =
         match greet(&site, peer.as_ref(), &mut inbox, &outbox).await {
             Ok(greeted) => greeted,
-            Err(status) => return fail(&outbox, status).await,
+            Err(status) => return fail(inbox, &outbox, status).await,
         };
     let conversation = async {
         tracing::info!("job connected");
@@ -63,7 +63,10 @@ pub async fn converse(site: Arc<Site>, peer: Option<Peer>, mut inbox: Streaming<
                 drop((inbox, outbox));
                 tokio::time::sleep(lease_length).await;
             }
-            Err(status) => fail(&outbox, status).await,
+            Err(status) => {
+                site.leases.end(&lease, holder);
+                return fail(inbox, &outbox, status).await;
+            }
         }
         site.leases.end(&lease, holder);
     };
@@ -82,9 +85,14 @@ async fn beat(every: Option<Duration>, outbox: &Outbox, unanswered: &AtomicUsize
 }
 
 /// A peer that has stopped reading is not waited for.
-async fn fail(outbox: &Outbox, status: Status) {
+async fn fail(mut inbox: Streaming<ToSite>, outbox: &Outbox, status: Status) {
     tracing::warn!(reason = ?status.message(), "stream rejected");
-    drop(outbox.send_timeout(Err(status), GREETING_TIMEOUT).await);
+    let last_words = async {
+        drop(outbox.send(Err(status)).await);
+        // At a site that dialled, dropping the inbox would reset the stream before they are out.
+        while let Ok(Some(_)) = inbox.message().await {}
+    };
+    drop(tokio::time::timeout(GREETING_TIMEOUT, last_words).await);
 }
 
 async fn greet(
