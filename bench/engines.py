@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import socket
 import subprocess
@@ -123,9 +124,17 @@ def systemds() -> Command:
     return [*java, logging, "-cp", f"{home}/SystemDS.jar:{home}/lib/*", "org.apache.sysds.api.DMLScript"]
 
 
-def free_ports() -> list[int]:
+def isolate() -> None:
+    """SystemDS's workers listen on every interface and ask for no credentials, so they get a network of their own."""
+    if len(socket.if_nameindex()) > 1:
+        systemds()  # installs it while there is a network
+        inside = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", sys.executable, *sys.argv]
+        os.execvp("unshare", ["unshare", "--net", "--map-root-user", *inside])
+
+
+def free_ports(count: int = SITES) -> list[int]:
     with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(SITES)]
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def wait_for(port: int) -> None:

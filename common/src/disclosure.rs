@@ -1,6 +1,8 @@
 //! What a value would tell of a site's records. A worker applies these rules to the ops that it ran itself; the
 //! planner applies them only to avoid asking for what would be refused.
 
+mod training;
+
 use crate::op::{Axis, Generator, Op, Over, Sweep};
 use crate::{Error, ErrorKind, Matrix, Result, Shape};
 
@@ -195,6 +197,7 @@ impl Exposure {
                 aligned(rows).map(|_| Self { rows: joined(cols), cols: Role::Chosen })?
             }
             Op::Sweep(..) => Self { rows: aligned(rows)?, cols: joined(cols) },
+            Op::Train(training) => training::check(training, inputs).map(|()| Self::of_shape(shape))?,
             Op::Algebra(_) | Op::Order { .. } | Op::Narrow { .. } => {
                 inputs.iter().try_for_each(|input| input.may_leave())?;
                 Self::of_shape(shape)

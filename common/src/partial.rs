@@ -24,7 +24,7 @@ impl Kind {
             Op::Reduce(reduction @ (Sum | Product | Min | Max), over) => Self::Fold(reduction, over),
             Op::Reduce(reduction @ (Mean | Variance | Moments | Covariance), over) => Self::Moments(reduction, over),
             Op::Cross { symmetric } => Self::Cross { symmetric },
-            Op::Table(_) | Op::PartialLikelihood(_) | Op::Histogram { .. } => Self::Counts,
+            Op::Table(_) | Op::PartialLikelihood(_) | Op::Histogram { .. } | Op::Train(_) => Self::Counts,
             Op::Sweep(Sweep::FilterGradient, window) => Self::FilterGradient(window),
             _ => bail!("`{op}` has no partial result"),
         })

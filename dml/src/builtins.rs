@@ -176,4 +176,6 @@ builtins! {
     AvgPoolBackward "avg_pool_backward" "input, dout, input_shape, pool_size, stride?, padding?" 1
     BiasAdd "bias_add" "input, bias" 1
     BiasMultiply "bias_multiply" "input, bias" 1
+
+    Paramserv "paramserv" "model, features, labels, upd, agg, epochs, batchsize?, freq?, nbatches?, modelAvg?, weighting?, hyperparams?, val?, val_features?, val_labels?, seed?, k?, utype?, mode?, scheme?, runtime_balancing?, checkpointing?, he?, num_backup_workers?" 1
 }

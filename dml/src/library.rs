@@ -1,5 +1,6 @@
 //! The library that is written in DML and embedded in the binary. A file is parsed only for a script that calls one
-//! of its exports. Its other functions are private: only library files can `source` it.
+//! of its exports. Its other functions are private: only library files can `source` it. The files under
+//! `nn/` export nothing, and any script can `source` them.
 
 pub(crate) struct File {
     pub name: &'static str,
@@ -8,13 +9,13 @@ pub(crate) struct File {
 }
 
 macro_rules! files {
-    ($($name:literal $exports:literal)*) => {
-        pub(crate) const FILES: &[File] =
+    ($list:ident: $($name:literal $exports:literal)*) => {
+        pub(crate) const $list: &[File] =
             &[$(File { name: $name, text: include_str!(concat!("../library/", $name)), exports: $exports }),*];
     };
 }
 
-files! {
+files! { FILES:
     "linear.dml" "lm lmDS lmCG lmPredict"
     "glm.dml" "glm glmPredict"
     "multinomial.dml" "multiLogReg multiLogRegPredict"
@@ -40,6 +41,27 @@ files! {
     "private/holdout.dml" ""
     "private/inference.dml" ""
     "private/newton.dml" ""
+}
+
+files! { NN_FILES:
+    "nn/layers/affine.dml" ""
+    "nn/layers/conv2d.dml" ""
+    "nn/layers/cross_entropy_loss.dml" ""
+    "nn/layers/dropout.dml" ""
+    "nn/layers/l2_loss.dml" ""
+    "nn/layers/max_pool2d.dml" ""
+    "nn/layers/relu.dml" ""
+    "nn/layers/sigmoid.dml" ""
+    "nn/layers/softmax.dml" ""
+    "nn/optim/adam.dml" ""
+    "nn/optim/sgd.dml" ""
+    "nn/optim/sgd_momentum.dml" ""
+}
+
+/// The layer or optimiser that SystemDS has at this path. It has convolution and pooling under two names each.
+pub(crate) fn nn_file(path: &str) -> Option<&'static File> {
+    let path = path.trim_start_matches("./").trim_start_matches("scripts/").replace("2d_builtin.", "2d.");
+    NN_FILES.iter().find(|file| file.name == path)
 }
 
 impl File {

@@ -59,7 +59,8 @@ pub fn load(script: Script, sources: &mut Sources) -> Result<(Program, u32), Vec
         }
         unit += 1;
         // `eval` can name any function. It looks among the script's own names last, so the library goes there.
-        if unit == loader.units.len() && loader.library_units.len() < library::FILES.len() && loader.calls_eval() {
+        let is_loaded = |file: &library::File| loader.library_units.contains_key(file.name);
+        if unit == loader.units.len() && !library::FILES.iter().all(is_loaded) && loader.calls_eval() {
             let exports = loader.library_names(|_| true);
             let names = &mut visible[loader.units[0].file as usize];
             *names = exports.into_iter().chain(names.drain()).collect();
@@ -249,7 +250,7 @@ impl Loader<'_> {
         Ok(functions.map(|id| (format!("{}::{}", import.namespace, self.functions[id].name), id)).collect())
     }
 
-    /// Looks in the working folder, as SystemDS does, and then beside the importing file.
+    /// Looks in the working folder, as SystemDS does, then beside the importing file, and last in the library.
     fn source(&mut self, import: &Import, importer: usize) -> Result<Option<usize>, Diagnostic> {
         if self.library_units.values().any(|&unit| unit == importer)
             && let Some(file) = library::FILES.iter().find(|file| file.name == import.path)
@@ -259,6 +260,9 @@ impl Loader<'_> {
         let written = Path::new(&import.path);
         let beside = self.units[importer].folder.join(written);
         let path = if !self.exists(written) && self.exists(&beside) { &beside } else { written };
+        if let Some(file) = library::nn_file(&import.path).filter(|_| !self.exists(path)) {
+            return Ok(Some(self.library_unit(file)));
+        }
         let error = match self.open(path) {
             Ok(unit) => return Ok(Some(unit)),
             Err(error) => error,
@@ -266,6 +270,10 @@ impl Loader<'_> {
         let mut diagnostic = unreadable(path, &error).at(import.span);
         match error.kind() {
             io::ErrorKind::QuotaExceeded => return Err(diagnostic),
+            io::ErrorKind::NotFound if import.path.contains("nn/") => {
+                let names: Vec<_> = library::NN_FILES.iter().map(|file| file.name).collect();
+                diagnostic = diagnostic.with_help(format!("these are built in: {}", names.join(", ")));
+            }
             io::ErrorKind::NotFound if written.is_relative() => {
                 diagnostic = diagnostic.with_help("the path is relative to the working folder, or else to this file");
             }

@@ -19,3 +19,4 @@ mod scripts;
 mod service;
 mod splits;
 mod support;
+mod training;

@@ -135,7 +135,9 @@ impl Session {
         let (limits, Request { opens, operands, steps, keep, fetch, stores, .. }) =
             (self.access.config.limits, request);
         let parts = stores.iter().map(|store| store.ids.len()).sum();
-        let message = if steps.len().max(fetch.len()).max(opens.len()).max(parts) > limits.steps {
+        let within = |step: &Step| if let Op::Train(training) = &step.op { training.steps().count() } else { 0 };
+        let steps = steps.len() + steps.iter().map(within).sum::<usize>();
+        let message = if steps.max(fetch.len()).max(opens.len()).max(parts) > limits.steps {
             format!("a request may have {} steps (`limits.steps`)", limits.steps)
         } else if self.values.len() + 3 * opens.len() + operands.len() + keep.len() > limits.values {
             format!("a job may keep {} values (`limits.values`)", limits.values)
@@ -167,6 +169,15 @@ impl Session {
             answer.mark(step.id, source, policy);
             let standing = Standing::of_random(evaluation.add(step, stored)?, policy);
             return Ok((standing, Provenance::after(&step.op, std::iter::empty())));
+        }
+        if let Op::Train(training) = &mut step.op {
+            let standing = |id| earlier.get(id).map(|(it, _)| it).or(self.values.get(id).map(|held| &held.standing));
+            let draws = |op: &Op| matches!(op, Op::Generate { generator: Generator::Random { .. }, .. });
+            if training.steps().any(|it| draws(&it.op))
+                && step.inputs.iter().filter_map(standing).any(Standing::is_protected)
+            {
+                Arc::make_mut(training).seed = self.custodian.catalog.secret_seed(training.seed)?;
+            }
         }
         let shape = evaluation.add(step, stored)?;
         let known = |id| match earlier.get(id) {

@@ -24,7 +24,10 @@ pub(crate) mod simd;
 mod sparse_zip;
 pub mod survival;
 mod tails;
+pub(crate) mod training;
 pub(crate) mod window;
+
+use std::sync::atomic::AtomicBool;
 
 pub use assign::assign;
 
@@ -74,5 +77,6 @@ pub(crate) fn run(op: &Op, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
         Op::Algebra(algebra) => algebra::run(*algebra, inputs, shape),
         Op::Probability(function) => probability::probability(*function, inputs, shape),
         Op::Sweep(sweep, window) => window::sweep(*sweep, *window, inputs, shape),
+        Op::Train(training) => training::train(training, inputs, shape, &AtomicBool::new(false)),
     }
 }

@@ -1,6 +1,6 @@
 //! How an op divides over ranges of rows. Blocks, threads and sites all divide by this one rule.
 
-use super::{Axis, Op, Over};
+use super::{Axis, BATCHED_INPUTS, Op, Over};
 use crate::Shape;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,7 +34,7 @@ impl Op {
             | Self::Filter { axis: Axis::Cols, .. }
             | Self::Band { .. }
             | Self::OneHot { .. } => Form::RowWise,
-            Self::Reduce(_, Over::Rows | Over::All) | Self::Cross { .. } => Form::Reducing,
+            Self::Reduce(_, Over::Rows | Over::All) | Self::Cross { .. } | Self::Train(_) => Form::Reducing,
             Self::Table(_) | Self::PartialLikelihood(_) | Self::Histogram { .. } | Self::Distinct => Form::Reducing,
             Self::Sweep(sweep, _) => sweep.form(),
             Self::Transpose
@@ -57,7 +57,12 @@ impl Op {
         self.form() != Form::Whole
             && !matches!(
                 self,
-                Self::Lookup | Self::Table(_) | Self::PartialLikelihood(_) | Self::Histogram { .. } | Self::Distinct
+                Self::Lookup
+                    | Self::Table(_)
+                    | Self::PartialLikelihood(_)
+                    | Self::Histogram { .. }
+                    | Self::Distinct
+                    | Self::Train(_)
             )
     }
 
@@ -75,6 +80,7 @@ impl Op {
             }
             _ if matches!(self, Self::Histogram { .. }) && position == 2 => false,
             _ if matches!(self, Self::Sweep(sweep, _) if sweep.takes_filters()) => position == 0,
+            _ if matches!(self, Self::Train(_)) => position < BATCHED_INPUTS,
             _ => input.rows == rows_spanned,
         }
     }

@@ -8,17 +8,20 @@ mod cell;
 mod form;
 mod probability;
 mod shape;
+mod training;
 mod window;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
+use std::sync::Arc;
 
 pub use algebra::Algebra;
 pub use cell::{Binary, Unary};
 pub(crate) use cell::{BinaryLoop, UnaryLoop, max, min};
 pub use form::Form;
 pub use probability::{Law, Probability};
+pub use training::{BATCHED_INPUTS, Body, Instruction, Stage, Training};
 pub use window::{Sweep, Window};
 
 use crate::Shape;
@@ -114,6 +117,8 @@ pub enum Op {
     Probability(Probability),
     /// Convolution, pooling or one of their gradients.
     Sweep(Sweep, Window),
+    /// A graph, folded over the mini-batches of a range.
+    Train(Arc<Training>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -304,6 +309,7 @@ impl fmt::Display for Op {
                 write!(out, "{} {}", law.name(), if *inverse { "icdf" } else { "cdf" })
             }
             Self::Sweep(sweep, _) => out.write_str(sweep.name()),
+            Self::Train(_) => out.write_str("model update"),
         }
     }
 }

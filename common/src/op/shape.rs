@@ -117,6 +117,7 @@ impl Op {
                 self.stretched(inputs)?
             }
             Self::Sweep(sweep, window) => sweep.shape(*window, inputs)?,
+            Self::Train(training) => training.shape(inputs)?,
         }
         .checked()
     }

@@ -147,6 +147,10 @@ impl Pipeline {
 
     fn work_of(&self, slot: Slot) -> usize {
         let step = self.step_at(slot);
+        if matches!(step.op, Op::Train(_)) {
+            // Its inputs say nothing of how much its body does.
+            return usize::MAX;
+        }
         let inputs = step.inputs.iter().map(|&input| self.shape(input).cells()).fold(0, usize::saturating_add);
         let reuse = if matches!(step.op, Op::Product | Op::Cross { .. }) { 1 + self.shape(slot).cols / 8 } else { 1 };
         inputs.saturating_mul(reuse).saturating_add(self.shape(slot).cells())

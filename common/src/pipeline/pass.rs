@@ -161,7 +161,11 @@ impl<'a> Pass<'a> {
         self.run_block(0..self.rows, |_, stage, inputs| {
             let started = Instant::now();
             stage.show(0..self.rows, inputs)?;
-            let value = kernel::run(stage.op, inputs, stage.shape)?;
+            let value = match stage.op {
+                // It may run for hours, and so watches for the job's end itself.
+                Op::Train(training) => kernel::training::train(training, inputs, stage.shape, self.cancelled),
+                op => kernel::run(op, inputs, stage.shape),
+            }?;
             outputs.push((stage.stored.then(|| value.clone().into()), started.elapsed()));
             Ok(Some(value))
         })?;

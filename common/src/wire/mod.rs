@@ -2,6 +2,7 @@
 
 mod op;
 mod payload;
+mod training;
 
 use std::sync::Arc;
 use std::time::Duration;

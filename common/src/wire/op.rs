@@ -4,7 +4,7 @@ use fedra_proto::generate::{self, random};
 use fedra_proto::op::Op as Wire;
 use fedra_proto::{self as proto, Plain};
 
-use super::present;
+use super::{present, training};
 use crate::op::{
     Axis, Binary, Distribution, Generator, Law, Number, Op, Over, Probability, Reduction, Scan, Sweep, Ties, Unary,
     Window,
@@ -87,6 +87,7 @@ pub fn encode(op: &Op) -> Result<proto::Op> {
                 [image, size, stride, padding].map(|[height, width]| Some(proto::sweep::Extent { height, width }));
             Wire::Sweep(proto::Sweep { kind: sweep.number(), channels, image, window, stride, padding })
         }
+        Op::Train(ref it) => Wire::Train(training::encode(it)?),
         Op::Algebra(_) | Op::Order { .. } | Op::Narrow { .. } => bail!("only the coordinator runs `{op}`"),
     };
     Ok(proto::Op { op: Some(wire) })
@@ -130,6 +131,7 @@ pub fn decode(op: proto::Op) -> Result<Op> {
             Op::Sweep(Sweep::from_number(kind)?, Window { channels, image, size, stride, padding })
         }
         Wire::PartialLikelihood(ties) => Op::PartialLikelihood(Ties::from_number(ties)?),
+        Wire::Train(it) => Op::Train(training::decode(it)?.into()),
         Wire::Histogram(byte) => Op::Histogram { byte: byte as usize },
         Wire::OneHot(cols) => Op::OneHot { cols: cols as usize },
     })

@@ -43,6 +43,12 @@ impl Invocation<'_, '_> {
         let has_matrix = [&test, &yes, &no].iter().any(|value| matches!(value, Value::Matrix(_)));
         // A pending test need not be forced if the result's type is the same either way.
         let numeric = yes.numeric().filter(|&numeric| Some(numeric) == no.numeric() && numeric != Numeric::Integer);
+        // In a batch of training it cannot be, and any two numbers give a double.
+        let numeric = numeric.or(yes
+            .numeric()
+            .and(no.numeric())
+            .filter(|_| self.engine.graph.is_body())
+            .map(|_| Numeric::Double));
         let same_kind = matches!((&yes, &no), (Value::Matrix(yes), Value::Matrix(no)) if yes.shape() == no.shape())
             || numeric.is_some();
         let is_mixed = has_matrix && (yes.numeric().is_some() != no.numeric().is_some());

@@ -15,6 +15,7 @@ mod images;
 mod invocation;
 mod lists;
 mod output;
+mod paramserv;
 mod quantiles;
 mod rows;
 mod statistics;
@@ -27,6 +28,7 @@ use fedra_dml::builtins::Builtin;
 pub use self::frames::compare_frames;
 pub use self::generate::{filled, sequence_length};
 pub use self::invocation::Invocation;
+pub use self::paramserv::TrainingOptions;
 use crate::stop::Outcome;
 use crate::value::{Numeric, Value};
 
@@ -43,7 +45,7 @@ impl Invocation<'_, '_> {
             B::ToTable => self.tabulate(),
             B::ToString => self.stringify(),
             B::Time => self.engine.time().map(Value::Integer),
-            B::Eval | B::EvalList => unreachable!("the interpreter makes the call"),
+            B::Eval | B::EvalList | B::Paramserv => unreachable!("the interpreter makes the call"),
 
             B::Read => self.read(),
             B::Write => return self.write().map(none),

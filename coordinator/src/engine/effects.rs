@@ -66,6 +66,7 @@ impl<'a> Effects<'a> {
 impl Engine<'_> {
     /// Queues an effect that waits for `needs`, which are in one piece.
     pub fn effect(&mut self, needs: Vec<Rc<Node>>, action: Action) -> Outcome<()> {
+        self.ensure_not_in_batch()?;
         let is_decided = self.effects.is_empty() || needs.iter().any(|node| node.failure().is_some());
         self.effects.queue.push_back(Effect { serial: self.graph.now(), span: self.graph.place(), needs, action });
         if is_decided { self.emit(&[], false) } else { Ok(()) }

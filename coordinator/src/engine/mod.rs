@@ -10,9 +10,10 @@ mod stats;
 mod store;
 mod texts;
 mod tiling;
+mod training;
 mod wave;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::Write;
 use std::rc::Rc;
 use std::time::Instant;
@@ -20,6 +21,7 @@ use std::time::Instant;
 use fedra_common::Matrix;
 use fedra_common::frame::Dictionary;
 use fedra_dml::{Program, Sources};
+use fedra_planner::SiteId;
 use fedra_planner::graph::{Graph, Node, Tensor};
 use fedra_planner::plan::batch::{self, Riders};
 use fedra_planner::plan::{LEGEND, Planner};
@@ -46,6 +48,7 @@ pub struct Engine<'a> {
     compressor: Compressor<'a>,
     sites: Sites<'a>,
     cancel: &'a Cancel,
+    min_rows: HashMap<SiteId, u32>,
     outputs: Outputs,
     effects: Effects<'a>,
     pace: Pace,
@@ -74,6 +77,7 @@ impl<'a> Engine<'a> {
             compressor: Compressor::new(job.compression, program),
             sites: Sites::new(job).for_script(job.script(sources)),
             cancel: &job.cancel,
+            min_rows: HashMap::new(),
             outputs: Outputs::default(),
             effects: Effects::new(output),
             pace: Pace::default(),
@@ -130,6 +134,7 @@ impl<'a> Engine<'a> {
     /// Computes the needed nodes and their riders, and lets out the effects that are then due.
     fn force(&mut self, needed: Vec<Rc<Node>>, riders: Riders) -> Outcome<()> {
         self.cancel.check()?;
+        self.ensure_not_in_batch()?;
         let batch = batch::select(&self.graph.pending(), &needed, riders);
         if !batch.is_empty() {
             let started = Instant::now();
@@ -164,7 +169,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Writes a line to the log. A log that cannot be written does not stop the job.
-    fn note(&mut self, line: std::fmt::Arguments<'_>) {
+    pub fn note(&mut self, line: std::fmt::Arguments<'_>) {
         drop(writeln!(self.log, "{line}"));
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use fedra_common::disclosure::Release;
 use fedra_common::udf::{Open, Reply, Request, Source, ValueId};
 use fedra_common::{Error, ErrorKind, Result, ensure};
 use fedra_planner::SiteId;
@@ -151,6 +152,10 @@ impl Engine<'_> {
         let mut opened = HashMap::new();
         for (site, reply) in self.errand(requests, true)? {
             opened.extend(reply.opened.into_iter().map(|file| ((site, file.id), file)));
+        }
+        for ((site, _), file) in opened.iter().filter(|(_, file)| file.policy.release == Release::Aggregates) {
+            let least = self.min_rows.entry(*site).or_default();
+            *least = file.policy.min_rows.max(*least);
         }
         self.outputs.sites.extend(opened.iter().filter(|(_, file)| file.has_output).map(|((site, _), _)| *site));
         let part = |(site, ids): (SiteId, Vec<ValueId>)| {

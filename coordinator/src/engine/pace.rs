@@ -50,6 +50,9 @@ impl Engine<'_> {
     #[inline]
     pub fn keep_up(&mut self) -> Outcome<()> {
         self.cancel.check()?;
+        if self.graph.is_body() {
+            return Ok(());
+        }
         let new_steps = self.graph.trace_count() - self.pace.forced_at;
         if new_steps == 0 && self.effects.is_empty() {
             return Ok(());
@@ -92,6 +95,9 @@ impl Engine<'_> {
     }
 
     pub fn end_iteration(&mut self) -> Outcome<()> {
+        if self.graph.is_body() {
+            return Ok(());
+        }
         if let Some(rounds) = self.planner.loops.rounds_due(&mut self.graph) {
             self.force(Vec::new(), Riders::Within(rounds))?;
         }

@@ -42,6 +42,12 @@ fn stack_position() -> usize {
     std::ptr::from_ref(std::hint::black_box(&marker)).addr()
 }
 
+/// Whether a built-in reaches outside the graph.
+fn has_effect(builtin: Builtin) -> bool {
+    use Builtin::*;
+    matches!(builtin, Print | Warning | Time | Read | Write | Federated | Paramserv)
+}
+
 impl Interpreter<'_, '_> {
     /// At least the first `wanted` results.
     pub(super) fn call(
@@ -61,6 +67,18 @@ impl Interpreter<'_, '_> {
                     .map(|(argument, value)| (argument.parameter.expect("functions take no further arguments"), value));
                 self.run_function(&self.program.functions[id], bound.collect(), span, wanted)
             }
+            Callee::Builtin(builtin) if self.engine.graph.is_body() && has_effect(builtin) => {
+                let message =
+                    format!("`paramserv` traces this function once for all batches, so it cannot call `{}`", call.name);
+                Err(Error::invalid(message)
+                    .with_help("pass values in through `hyperparams`, and watch the training through `val`")
+                    .into())
+            }
+            Callee::Builtin(Builtin::Paramserv) => {
+                let options =
+                    Invocation::new(self.engine, Builtin::Paramserv, &call.name, arguments).training_options()?;
+                Ok(vec![self.paramserv(options, span)?])
+            }
             Callee::Builtin(builtin) => {
                 let mut invocation = Invocation::new(self.engine, builtin, &call.name, arguments);
                 if !matches!(builtin, Builtin::Eval | Builtin::EvalList) {
@@ -76,7 +94,7 @@ impl Interpreter<'_, '_> {
     }
 
     /// Whatever happens inside the library is put down to the script's call.
-    fn run_function(
+    pub(super) fn run_function(
         &mut self,
         function: &Function,
         arguments: Vec<(usize, Value)>,

@@ -4,6 +4,7 @@ mod call;
 mod expression;
 mod index;
 pub mod operators;
+mod training;
 
 use std::collections::HashMap;
 

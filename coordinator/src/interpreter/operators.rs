@@ -70,8 +70,8 @@ pub fn map(engine: &mut Engine<'_>, function: Unary, x: Value) -> Outcome<Value>
 /// Folds a function over two or more matrices and numbers.
 pub fn zip(engine: &mut Engine<'_>, function: Binary, mut operands: Vec<Value>) -> Outcome<Value> {
     let has_matrix = operands.iter().any(|operand| matches!(operand, Value::Matrix(_)));
-    // Integers must be checked for overflow, which a cell cannot do.
-    if !has_matrix && keeps_integers(function) && operands.iter().all(is_whole) {
+    // Integers must be checked for overflow, which a cell cannot do. In a batch of training they go on as doubles.
+    if !has_matrix && keeps_integers(function) && operands.iter().all(is_whole) && !engine.graph.is_body() {
         operands = operands.into_iter().map(|operand| engine.at_hand(operand)).collect::<Outcome<_>>()?;
     }
     if operands.iter().all(|operand| operand.as_cell().is_some()) {

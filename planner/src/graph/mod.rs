@@ -13,6 +13,7 @@ mod rewrite;
 mod selection;
 mod strata;
 mod tensor;
+mod training;
 mod withhold;
 mod written;
 
@@ -21,7 +22,7 @@ use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 
 use fedra_common::disclosure::{Exposure, Release};
-use fedra_common::op::{Form, Op};
+use fedra_common::op::{Body, Form, Generator, Op};
 use fedra_common::udf::ValueId;
 use fedra_common::{Error, ErrorKind, Matrix, Result, Shape, pipeline};
 use fedra_dml::Span;
@@ -33,6 +34,7 @@ use self::node::{Origin, RANGE_BITS, RemoteCopy, Unneeded};
 pub use self::ordered::Filter;
 pub use self::rewrite::Rewrite;
 pub use self::tensor::Tensor;
+pub use self::training::Trainee;
 use crate::{FederationMap, HERE, SiteId, SiteProfile};
 
 /// The most ranges in one federation map.
@@ -57,6 +59,8 @@ pub struct Graph {
     traced: Vec<Weak<Node>>,
     /// The [steps](Recipe::steps) of all nodes traced that are not symbolic.
     trace_count: u64,
+    /// Whether it stands for one batch of a training.
+    is_body: bool,
 }
 
 impl Default for Graph {
@@ -73,6 +77,7 @@ impl Default for Graph {
             known: Known::default(),
             traced: Vec::new(),
             trace_count: 0,
+            is_body: false,
         }
     }
 }
@@ -168,12 +173,19 @@ impl Graph {
 
     /// An op on values that are in one piece.
     fn whole(&mut self, op: Op, inputs: Vec<Rc<Node>>, shape: Shape) -> Result<Rc<Node>> {
-        let symbolic = symbolic_size(&op, &inputs, shape);
+        // Random numbers in a body are drawn anew for each batch, so they are never at hand.
+        let varies = self.is_body
+            && matches!(op, Op::Generate { generator: Generator::Random { .. } | Generator::Permutation { .. }, .. });
+        let symbolic = symbolic_size(&op, &inputs, shape).filter(|_| !varies);
         if symbolic.is_none()
+            && !varies
             && let Some(matrices) =
                 inputs.iter().map(|input| self.settle(input).transpose()).collect::<Option<Result<Vec<_>>>>()
         {
             return self.compute_or_recall(&op, &inputs, &matrices?, shape);
+        }
+        if self.is_body {
+            Body::check_op(&op).and(Body::check_length(self.trace_count as usize))?;
         }
         let task = Task { site: HERE, op: op.clone(), inputs: (0..inputs.len()).map(|input| (input, 0)).collect() };
         self.trace(Recipe { op, inputs, kind: Kind::Whole, tasks: vec![task], symbolic, withholds: false }, shape, None)

@@ -38,6 +38,8 @@ fn task_seconds(node: &Node, recipe: &Recipe, range: usize, task: &Task) -> f64 
             let images = input(0).0.shape_of(input(0).1).rows;
             (read + written, 2.0 * images as f64 * filters.cells() as f64 * window.positions() as f64)
         }
+        // A dense layer takes one product forward and two back.
+        Op::Train(ref training) => (read + written, 6.0 * training.rows() as f64 * node.shape.rows as f64),
         Op::Slice(Axis::Cols, _) => (written, 0.0),
         Op::Slice(Axis::Rows, _) | Op::Reshape(_) => (0.0, 0.0),
         Op::Bind(_) if task.inputs.len() == 1 => (0.0, 0.0),

@@ -9,6 +9,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
+use super::training::carrying_last;
 use super::{COLUMN_SUMS, SUM, matrix};
 use crate::support::Udf;
 
@@ -117,7 +118,7 @@ impl<'a> Drawing<'a> {
         let x = self.values[self.values.len() - self.random.random_range(1..=reach)].clone();
         let (shape @ Shape { rows, cols }, axis) = (x.cells.shape(), self.one_of(&[Axis::Rows, Axis::Cols]));
         let (length, small) = (axis.length(shape), self.random.random_range(1..5));
-        let (op, others) = match self.random.random_range(0..32) {
+        let (op, others) = match self.random.random_range(0..33) {
             0 => {
                 let (from, step, density) = (Number(self.number()), Number(1.0), Number(self.one_of(&[1.0, 0.1])));
                 let random = Generator::Random { distribution: Distribution::Normal, density, seed: 1 };
@@ -211,6 +212,14 @@ impl<'a> Drawing<'a> {
                 }
                 _ => (Op::Numbers { columns: axis, first: self.up_to(9) }, vec![self.shaped(rows, cols)]),
             },
+            32 => {
+                let (batch, sums) =
+                    (shape.with_rows(rows.div_ceil(small)), Instruction { op: COLUMN_SUMS, inputs: vec![0] });
+                let training =
+                    carrying_last(small.max(2) - 1, vec![batch, batch, shape.with_rows(1)], vec![sums]).unwrap();
+                let training = Training { first_row: self.up_to(1), ..training };
+                (Op::Train(training.into()), vec![self.shaped(rows, cols), self.shaped(1, cols)])
+            }
             30 => {
                 let (law, [inverse, upper]) = (self.one_of(&Law::ALL), self.random.random());
                 let parameters = law.parameters().iter().map(|_| self.shaped(1, 1)).collect();

@@ -12,6 +12,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::draw::Drawing;
+use super::training::as_trainings;
 use super::{configured, matrix};
 use crate::support::{Raw, Scratch, Udf, Worker, repository};
 
@@ -122,7 +123,7 @@ fn no_graph_gets_a_marked_value_out() {
         let scratch = Scratch::new();
         // Extremes and quantiles are marks by right, so the site that lets them go is only watched for failures.
         let strict = configured(&scratch, "strict", &data.csv(), "single_values = false");
-        let usual = configured(&scratch, "usual", &data.csv(), "");
+        let usual = configured(&scratch, "usual", &data.csv(), "model_updates = true");
         let open = Worker::start(&scratch.path("usual"), &["--release", "rows", "--memory", "64MB"]);
         let mut seen_in_the_open = 0;
         for seed in first_seed..first_seed + GRAPHS {
@@ -166,6 +167,25 @@ fn no_graph_gets_a_marked_value_out() {
     println!("{deep_graphs} deep graphs, {refusals} refusals, served: {:?}", served_ops.values());
     assert_eq!(served_ops.len(), ops_in_the_protocol(), "`Drawing::op` must draw every op, and some must be served");
     assert!(deep_graphs > 3 * GRAPHS as usize / 2, "only {deep_graphs} graphs had a value served from 4 steps deep");
+}
+
+#[test]
+fn no_training_gets_a_marked_value_out_by_its_position() {
+    let (scratch, data) = (Scratch::new(), Marked::new(36, 1.0));
+    let guarded = configured(&scratch, "site", &data.csv(), "model_updates = true");
+    let open = Worker::start(&scratch.path("site"), &["--release", "rows"]);
+    let (mut served, mut seen_in_the_open) = (0, 0);
+    for seed in 0..GRAPHS {
+        let graph = Drawing::valid(&mut ChaCha8Rng::seed_from_u64(seed), &data.cells, STEPS).udf.request;
+        let request = as_trainings(&graph, data.cells.shape());
+        let reply = ask(&guarded, &request);
+        if let Some(id) = data.find_in(&reply) {
+            panic!("seed {seed}: value {id} holds a mark\n{}", history(&graph, id));
+        }
+        served += reply.unwrap().values.len();
+        seen_in_the_open += u64::from(seed % 5 == 0 && data.find_in(&ask(&open, &request)).is_some());
+    }
+    assert!(served > 2 * GRAPHS as usize && seen_in_the_open > GRAPHS / 10, "{served} and {seen_in_the_open}");
 }
 
 #[test]

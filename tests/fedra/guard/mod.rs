@@ -5,6 +5,7 @@ mod draw;
 mod graphs;
 mod protocol;
 mod scripts;
+mod training;
 mod withheld;
 
 use fedra_common::op::{Op, Over, Reduction};

@@ -3,6 +3,7 @@
 //! A [`Standing`] is worked out from the ops that the site runs itself. Its fields are private to this module, and
 //! [`Standing::clear`] is the only source of the [`Released`] values that a reply takes.
 
+mod batches;
 mod census;
 mod follow;
 mod origins;
@@ -18,6 +19,7 @@ use fedra_common::op::{Axis, Form, Op, Reduction, Scan};
 use fedra_common::pipeline::Watcher;
 use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
 
+use self::batches::Batches;
 use self::census::Census;
 use self::origins::Origins;
 
@@ -86,6 +88,10 @@ impl Standing {
         self.exposure.holds_records()
     }
 
+    pub fn is_protected(&self) -> bool {
+        self.policy.release == Release::Aggregates
+    }
+
     fn origins(&self, axis: Axis) -> Option<&Origins> {
         self.origins[axis as usize].as_ref()
     }
@@ -111,6 +117,10 @@ impl Standing {
             return (Admitted { standing, watchers }, None);
         }
         let refusal = standing.flaw.as_deref().cloned().or_else(|| forbids(policy, op, !course.collapsed.is_empty()));
+        if let Op::Train(training) = op {
+            let batches = Batches::new(training, inputs, policy).map(|batches| watchers.push(Arc::new(batches)));
+            return (Admitted { standing, watchers }, batches.err().or(refusal));
+        }
         for (axis, origins) in course.collapsed {
             let census = Arc::new(Census::new(op, axis, origins, policy.min_rows, withholds && axis == Axis::Rows));
             standing.censuses.extend((op.form() == Form::Reducing).then(|| census.clone()));

@@ -1,0 +1,61 @@
+//! Runs a training's body over each batch in turn.
+
+use std::borrow::Cow;
+use std::sync::atomic::AtomicBool;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::memory::Buffer;
+use crate::op::{BATCHED_INPUTS, Body, Generator, Op, Training};
+use crate::pipeline::{apply, check};
+use crate::{Dense, Matrix, Result, Shape};
+
+pub fn train(training: &Training, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) -> Result<Matrix> {
+    let mut carried: Vec<Matrix> = inputs[training.carried()].iter().copied().cloned().collect();
+    for (body, constants, batches) in training.schedule(inputs) {
+        let last_reads = last_reads(body);
+        for rows in batches {
+            check(cancelled)?;
+            let batch = inputs[..BATCHED_INPUTS].iter().map(|input| input.slice_rows(rows.clone()));
+            let mut values: Vec<_> = batch.chain(carried).chain(constants.iter().copied().cloned()).map(Some).collect();
+            for step in body.steps() {
+                check(cancelled)?;
+                let (at, op) = (values.len(), reseeded(&step.op, [training.seed, rows.start as u64, rows.end as u64]));
+                let read = step.inputs.iter().map(|&input| values[input].as_ref().expect("it lives to its last read"));
+                let value = apply(&op, &read.collect::<Vec<_>>())?;
+                values.push(Some(value).filter(|_| last_reads[at] > at));
+                step.inputs.iter().filter(|&&input| last_reads[input] == at).for_each(|&input| values[input] = None);
+            }
+            carried = body.next().iter().map(|&next| values[next].clone().expect("it outlives the batch")).collect();
+        }
+    }
+
+    let mut cells = Buffer::filled(shape.cells(), 0.0)?;
+    let mut unwritten = &mut cells[..];
+    for value in &carried[..training.reported] {
+        value.write_cells(unwritten.split_off_mut(..value.shape().cells()).expect("a cell for each"));
+    }
+    cells.iter_mut().for_each(|cell| *cell *= training.weight.0);
+    Ok(Dense::new(shape, cells).into())
+}
+
+/// For each value, the last step that reads it.
+fn last_reads(body: &Body) -> Vec<usize> {
+    let mut last_reads = vec![0; body.shapes().len()];
+    for (step, at) in body.steps().iter().zip(body.inputs().len()..) {
+        step.inputs.iter().for_each(|&input| last_reads[input] = at);
+    }
+    body.next().iter().for_each(|&next| last_reads[next] = usize::MAX);
+    last_reads
+}
+
+/// A generator draws anew for each batch. Its shape goes into the seed too, so that noise for the model, which may
+/// leave a site, tells nothing of the numbers that were drawn for rows.
+fn reseeded(op: &Op, batch: [u64; 3]) -> Cow<'_, Op> {
+    let Op::Generate { mut generator, first_row, shape } = *op else { return Cow::Borrowed(op) };
+    if let Generator::Random { seed, .. } | Generator::Permutation { seed, .. } = &mut generator {
+        let words = [batch, [*seed, shape.rows as u64, shape.cols as u64]].map(|words| words.map(u64::to_le_bytes));
+        *seed = xxh3_64(words.as_flattened().as_flattened());
+    }
+    Cow::Owned(Op::Generate { generator, first_row, shape })
+}

@@ -1,0 +1,162 @@
+//! A fold of a graph over mini-batches: a site trains a model on its own rows, in one op.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Number, Op};
+use crate::{Error, ErrorKind, Result, Shape, bail, ensure};
+
+/// A ResNet-50 with its gradients and Adam takes about 6,000.
+pub const MAX_BODY_STEPS: usize = 16_384;
+
+/// Full batches, and a last one of another size.
+const MAX_STAGES: usize = 2;
+
+/// Features and labels: the inputs that are cut into batches. They come first.
+pub const BATCHED_INPUTS: usize = 2;
+
+/// The inputs are features, labels, the values that are carried from batch to batch, and then each stage's constants.
+/// The result is partial: one column with the cells of the reported values, times the weight.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Training {
+    pub first_row: usize,
+    pub stages: Vec<Stage>,
+    /// How many of the carried values, from the first, make up the result.
+    pub reported: usize,
+    pub weight: Number,
+    /// Goes into the seed of each generator, as does the batch's position.
+    pub seed: u64,
+}
+
+/// Batches of one size, one after the other.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Stage {
+    pub batches: usize,
+    pub body: Arc<Body>,
+}
+
+/// What is done for one batch. Its values are numbered: the batch's features and labels, the carried values, the
+/// constants, and then the steps. A body that exists has passed its shape rules.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Body {
+    shapes: Vec<Shape>,
+    steps: Vec<Instruction>,
+    next: Vec<usize>,
+}
+
+/// An op on earlier values of a body. A reduction is finished at once.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Instruction {
+    pub op: Op,
+    pub inputs: Vec<usize>,
+}
+
+impl Body {
+    /// `next` names, for each carried value, the one that takes its place.
+    pub fn new(inputs: Vec<Shape>, steps: Vec<Instruction>, next: Vec<usize>) -> Result<Self> {
+        Self::check_length(steps.len())?;
+        ensure!(inputs.len() >= BATCHED_INPUTS + next.len(), "training lacks an input");
+        ensure!(inputs[0].rows == inputs[1].rows && inputs[0].rows > 0, "a batch needs rows, each with its label");
+        let mut shapes = inputs;
+        for Instruction { op, inputs } in &steps {
+            Self::check_op(op)?;
+            let Some(inputs) = inputs.iter().map(|&input| shapes.get(input).copied()).collect::<Option<Vec<_>>>()
+            else {
+                bail!("a step of the training reads a later one");
+            };
+            shapes.push(op.shape(&inputs)?);
+        }
+        let keeps_shapes = next.iter().zip(&shapes[BATCHED_INPUTS..]).all(|(&next, was)| shapes.get(next) == Some(was));
+        ensure!(keeps_shapes, "a value that is carried from batch to batch must keep its shape");
+        Ok(Self { shapes, steps, next })
+    }
+
+    pub fn check_length(steps: usize) -> Result<()> {
+        if steps <= MAX_BODY_STEPS {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::TooLarge, format!("a batch of training may take at most {MAX_BODY_STEPS} ops"))
+            .with_help("work on the whole batch at once, not row by row"))
+    }
+
+    /// A body has only what sites can run, and no loop of its own.
+    pub fn check_op(op: &Op) -> Result<()> {
+        let is_barred = matches!(op, Op::Train(_) | Op::Algebra(_) | Op::Order { .. } | Op::Narrow { .. });
+        ensure!(!is_barred, "`{op}` cannot run within a batch of training");
+        Ok(())
+    }
+
+    /// Of each value.
+    pub fn shapes(&self) -> &[Shape] {
+        &self.shapes
+    }
+
+    pub fn inputs(&self) -> &[Shape] {
+        &self.shapes[..self.shapes.len() - self.steps.len()]
+    }
+
+    pub fn steps(&self) -> &[Instruction] {
+        &self.steps
+    }
+
+    pub fn next(&self) -> &[usize] {
+        &self.next
+    }
+
+    pub fn batch_rows(&self) -> usize {
+        self.shapes[0].rows
+    }
+
+    fn carried(&self) -> &[Shape] {
+        &self.shapes[BATCHED_INPUTS..][..self.next.len()]
+    }
+
+    fn constants(&self) -> &[Shape] {
+        &self.inputs()[BATCHED_INPUTS + self.next.len()..]
+    }
+}
+
+impl Training {
+    pub(super) fn shape(&self, inputs: &[Shape]) -> Result<Shape> {
+        ensure!((1..=MAX_STAGES).contains(&self.stages.len()), "training takes 1 to {MAX_STAGES} sizes of batch");
+        let (carried, mut end) = (self.stages[0].body.carried(), self.first_row);
+        let constants = self.stages.iter().flat_map(|stage| stage.body.constants());
+        let Some((&[features, labels], others)) = inputs.split_first_chunk() else { bail!("training lacks an input") };
+        let mut fits = features.rows == labels.rows && others.iter().eq(carried.iter().chain(constants));
+        for Stage { batches, body } in &self.stages {
+            let batch = [features, labels].map(|shape| shape.with_rows(body.batch_rows()));
+            fits &= *batches > 0 && body.shapes[..BATCHED_INPUTS] == batch && body.carried() == carried;
+            end = end.saturating_add(batches.saturating_mul(body.batch_rows()));
+        }
+        ensure!(fits && end <= features.rows && self.reported <= carried.len(), "these inputs do not fit the training");
+        Ok(Shape::new(carried[..self.reported].iter().map(|shape| shape.cells()).fold(0, usize::saturating_add), 1))
+    }
+
+    /// Where the carried values are among the inputs. This and the rest rely on the shape rule.
+    pub fn carried(&self) -> Range<usize> {
+        BATCHED_INPUTS..BATCHED_INPUTS + self.stages[0].body.next.len()
+    }
+
+    /// Each stage's body, with its constants from among the inputs, and the rows of each of its batches.
+    pub fn schedule<'a, T>(
+        &'a self,
+        inputs: &'a [T],
+    ) -> impl Iterator<Item = (&'a Body, &'a [T], impl Iterator<Item = Range<usize>> + use<T>)> {
+        let (mut rest, mut end) = (&inputs[self.carried().end..], self.first_row);
+        self.stages.iter().map(move |Stage { batches, body }| {
+            let (start, size) = (end, body.batch_rows());
+            end += batches * size;
+            let constants = rest.split_off(..body.constants().len()).expect("the shape rule has counted them");
+            (&**body, constants, (start..end).step_by(size).map(move |first| first..first + size))
+        })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.stages.iter().map(|stage| stage.batches * stage.body.batch_rows()).sum()
+    }
+
+    /// The steps of all its stages.
+    pub fn steps(&self) -> impl Iterator<Item = &Instruction> {
+        self.stages.iter().flat_map(|stage| stage.body.steps())
+    }
+}
