@@ -15,6 +15,7 @@ pub fn generate(generator: Generator, first_row: usize, shape: Shape) -> Result<
     let any_block = Shape::new(BLOCK_ROWS, shape.cols);
     let is_sparse = |density: f64| prefers_sparse(any_block, (density * any_block.cells() as f64) as usize);
     Ok(match generator {
+        _ if shape.cols == 0 => Dense::filled(shape, 0.0)?.into(),
         Generator::Fill(value) if value.0 == 0.0 && is_sparse(0.0) => Sparse::zeros(shape)?.into(),
         Generator::Fill(value) => Dense::filled(shape, value.0)?.into(),
         Generator::Sequence { from, step } => {

@@ -54,7 +54,9 @@ impl Op {
     /// Whether a site runs it block by block, fused with its neighbours. A few ops that divide over sites still
     /// take each range whole, since the form and size of their result depend on all its rows.
     pub fn is_blocked(&self) -> bool {
+        // Billions of rows with no cell in them take no memory, and so would otherwise get a pass.
         self.form() != Form::Whole
+            && !matches!(self, Self::Generate { shape, .. } if shape.cols == 0)
             && !matches!(
                 self,
                 Self::Lookup
