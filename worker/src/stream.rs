@@ -65,6 +65,7 @@ pub async fn converse(site: Arc<Site>, peer: Option<Peer>, mut inbox: Streaming<
             }
             Err(status) => {
                 site.leases.end(&lease, holder);
+                drop(lease);
                 return fail(inbox, &outbox, status).await;
             }
         }

@@ -49,8 +49,13 @@ impl Engine<'_> {
     fn holders(&mut self, data_set: &str, chosen: Option<Vec<String>>) -> Result<Vec<SiteId>> {
         let members = &self.sites.federation.members;
         if members.is_empty() {
-            return Err(Error::new(ErrorKind::Usage, "this run has no sites to look for data sets at")
-                .with_help("add `--simulate DIR` or `--federation FILE`"));
+            let remedy = match self.sites.federation.is_closed {
+                true => "the coordinator's configuration needs a `[sites.NAME]` table for each",
+                false => "add `--simulate DIR` or `--federation FILE`",
+            };
+            return Err(
+                Error::new(ErrorKind::Usage, "this run has no sites to look for data sets at").with_help(remedy)
+            );
         }
         if let Some(unknown) = chosen.iter().flatten().find(|&site| !members.contains_key(site)) {
             return Err(absent(format!("there is no site {unknown:?}"), unknown, members.keys()));

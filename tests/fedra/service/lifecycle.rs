@@ -7,16 +7,7 @@ use std::sync::mpsc;
 use super::{Deployment, ENDLESS, Process, certified, command, eventually, json_lines};
 use crate::support::{Ran, Scratch, repository};
 
-/// A job that goes on when the function is called, which changes its input at the coordinator.
-fn waiting_job(hub: &Deployment, flags: &str) -> (Process, impl FnOnce() + use<>) {
-    let script = "print('begun'); while (sum(read('gate.csv')) == 0) { i = 0 }
-                  s = sum(federated('visits')); print(s); write(s, 'sum')";
-    hub.folder.write("work/gate.csv", "0\n");
-    let (client, id) = hub.begin(script, &format!("--input gate.csv {flags}"));
-    let (open, gate) =
-        (hub.folder.write("open.csv", "1\n"), hub.folder.path(&format!("hub/state/jobs/{id}/inputs/gate.csv")));
-    (client, || fs::rename(open, gate).unwrap())
-}
+const SAVED_SUM: &str = "s = sum(federated('visits')); print(s); write(s, 'sum')";
 
 #[test]
 fn a_job_ends_with_its_client() {
@@ -59,7 +50,7 @@ fn a_dropped_connection_loses_and_repeats_nothing() {
     let hub = Deployment::new("[sites.south]");
     let (address, connections) = relay(hub.address.clone());
     let _south = hub.join("south", "", &[]);
-    let (mut client, go_on) = waiting_job(&hub, &format!("--coordinator {address}"));
+    let (mut client, go_on) = hub.hold(SAVED_SUM, &format!("--coordinator {address}"));
     connections.recv().unwrap().shutdown(Shutdown::Both).unwrap();
     go_on();
     let ran = client.wait();
@@ -89,7 +80,7 @@ fn jobs_outlive_a_crash_and_the_running_one_says_so() {
 fn sigterm_lets_running_jobs_end_and_keeps_the_queue() {
     let mut hub = Deployment::new("health = 'health.sock'\n[limits]\nrunning = 1\ndrain_seconds = 600\n[sites.south]");
     let _south = hub.join("south", "", &[]);
-    let (mut client, go_on) = waiting_job(&hub, "");
+    let (mut client, go_on) = hub.hold(SAVED_SUM, "");
     let queued = hub.detach(ENDLESS);
     hub.hub.signal("TERM");
     hub.hub.await_log("draining");

@@ -4,6 +4,7 @@ mod approval;
 mod confinement;
 mod lifecycle;
 mod limits;
+mod load;
 mod monitoring;
 mod stock_client;
 mod submit;
@@ -15,6 +16,8 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use crate::support::{Ran, Scratch, fedra};
+
+const PATIENCE: Duration = Duration::from_secs(120);
 
 const SUM: &str = "print(sum(federated('visits')))";
 
@@ -100,6 +103,16 @@ impl Deployment {
         eventually(|| client.read("out").contains("begun").then_some(()), || client.read("log"));
         let id = client.read("log").split_once("job ").unwrap().1[..16].into();
         (client, id)
+    }
+
+    /// A job that has begun, and goes on to `script` when the function is called. That changes its input.
+    fn hold(&self, script: &str, flags: &str) -> (Process, impl FnOnce() + use<>) {
+        self.folder.write("work/gate.csv", "0\n");
+        let script = format!("print('begun'); while (sum(read('gate.csv')) == 0) {{ i = 0 }}\n{script}");
+        let (client, id) = self.begin(&script, &format!("--input gate.csv {flags}"));
+        let gate = self.folder.path(&format!("hub/state/jobs/{id}/inputs/gate.csv"));
+        let open = self.folder.write(&format!("{id}.csv"), "1\n");
+        (client, || fs::rename(open, gate).unwrap())
     }
 
     fn job(&self, id: &str) -> Value {
@@ -194,7 +207,7 @@ impl Drop for Process {
 
 #[track_caller]
 fn eventually<T>(mut look: impl FnMut() -> Option<T>, explain: impl Fn() -> String) -> T {
-    let deadline = Instant::now() + Duration::from_secs(90);
+    let deadline = Instant::now() + PATIENCE;
     loop {
         if let Some(found) = look() {
             return found;

@@ -8,7 +8,7 @@ use crate::support::Ran;
 
 const MONITORED: &str = "metrics = '127.0.0.1:0'\nhealth = 'health.sock'";
 
-fn scrape(daemon: &Process) -> String {
+pub fn scrape(daemon: &Process) -> String {
     let (mut socket, mut answer) =
         (TcpStream::connect(daemon.address_after("metrics at http://")).unwrap(), String::new());
     socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();

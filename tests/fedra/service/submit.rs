@@ -74,6 +74,7 @@ fn output_errors_and_files_are_those_of_a_local_run() {
         let [here, there] = [&local, &hub.folder].map(|folder| fs::read(folder.path(&format!("work/{file}"))).ok());
         assert!(here == there, "{file}");
     }
+    hub.submit(SUM, "").assert_fails(2, &["no sites", "`[sites.NAME]`"]);
     hub.submit("print(1 +)", "").assert_fails(1, &["script.dml:1:"]);
 }
 
