@@ -12,6 +12,7 @@ mod functions;
 mod guard;
 mod identity;
 mod library;
+mod links;
 mod planner;
 mod policy;
 mod repeatable;

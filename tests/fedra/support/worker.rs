@@ -26,11 +26,14 @@ impl Worker {
         command
     }
 
-    /// Returns once the worker listens.
+    /// Returns once the worker listens, or dials.
     pub fn spawn(command: &mut Command) -> Self {
         let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let address = lines.find_map(|line| Some(line.split_once("listening on ")?.1.split(' ').next()?.to_owned()));
+        let address = lines.find_map(|line| {
+            let (_, rest) = line.split_once("listening on ").or(line.split_once("dialling "))?;
+            rest.split(' ').next().map(str::to_owned)
+        });
         let log = Arc::new(Mutex::new(String::new()));
         let written = log.clone();
         std::thread::spawn(move || lines.for_each(|line| *written.lock().unwrap() += &(line + "\n")));
