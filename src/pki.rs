@@ -1,7 +1,7 @@
 //! `fedra pki`.
 
 use std::io::{Write, stdout};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, Subcommand, value_parser};
 use fedra_common::Result;
@@ -28,9 +28,18 @@ enum Action {
         /// How long the authority lasts
         #[arg(long, default_value_t = 3650, value_parser = value_parser!(u16).range(1..))]
         days: u16,
+        /// Succeed if the folder holds an authority of this name already
+        #[arg(long)]
+        if_missing: bool,
     },
     /// Make a key and a certificate for a new member
-    Issue(Admission),
+    Issue {
+        #[command(flatten)]
+        admission: Admission,
+        /// Succeed if the member's folder holds such a certificate already, which is not revoked
+        #[arg(long)]
+        if_missing: bool,
+    },
     /// Make a key and a signing request, on the member's own machine
     Request(Holder),
     /// Make a certificate for a new member's signing request, from which only the key is taken
@@ -91,6 +100,12 @@ struct Term {
     days: u16,
 }
 
+impl Admission {
+    fn into_parts(self) -> (Grant, Bundle) {
+        (Grant { hosts: self.host, ..Grant::new(self.role, &self.holder.name, self.term.days) }, self.holder.bundle())
+    }
+}
+
 impl Holder {
     fn bundle(&self) -> Bundle {
         Bundle(self.out.clone().unwrap_or_else(|| self.name.clone().into()))
@@ -99,13 +114,25 @@ impl Holder {
 
 pub fn pki(PkiArguments { authority, action }: PkiArguments) -> Result<()> {
     let report = match action {
-        Action::Init { name, days } => {
-            let Certificate { name, expires, .. } = Registry::create(&authority, &name, days)?.certificate;
+        Action::Init { name, days, if_missing } => {
+            let kept = if_missing.then(|| Registry::open(&authority).ok()).flatten();
+            let kept = kept.filter(|registry| registry.certificate.name == name);
+            let registry = kept.map_or_else(|| Registry::create(&authority, &name, days), Ok)?;
+            let Certificate { name, expires, .. } = registry.certificate;
             let (folder, expires) = (authority.display(), date(expires));
             format!("{folder} holds the authority {name:?}, valid until {expires}. Its key should never leave it.\n")
         }
-        Action::Issue(admission) => admit(&authority, admission, Key::New)?,
-        Action::Sign { admission, request } => admit(&authority, admission, Key::Request(&request))?,
+        Action::Issue { admission, if_missing } => {
+            let (registry, (grant, out)) = (Registry::open(&authority)?, admission.into_parts());
+            match registry.delivered_to(&out, &grant).filter(|_| if_missing) {
+                Some(kept) => delivered(kept, &out),
+                None => delivered(&registry.issue(grant, Key::New, &out)?, &out),
+            }
+        }
+        Action::Sign { admission, request } => {
+            let (grant, out) = admission.into_parts();
+            delivered(&Registry::open(&authority)?.issue(grant, Key::Request(&request), &out)?, &out)
+        }
         Action::Request(holder) => {
             let request = holder.bundle().request(&holder.name)?;
             format!("Send {} to the federation's authority. The key beside it stays here.\n", request.display())
@@ -127,11 +154,6 @@ pub fn pki(PkiArguments { authority, action }: PkiArguments) -> Result<()> {
     };
     drop(stdout().write_all(report.as_bytes()));
     Ok(())
-}
-
-fn admit(authority: &Path, Admission { role, holder, term, host }: Admission, key: Key) -> Result<String> {
-    let (grant, out) = (Grant { hosts: host, ..Grant::new(role, &holder.name, term.days) }, holder.bundle());
-    Ok(delivered(&Registry::open(authority)?.issue(grant, key, &out)?, &out))
 }
 
 fn delivered(certificate: &Certificate, out: &Bundle) -> String {

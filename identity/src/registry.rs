@@ -98,6 +98,13 @@ impl Registry {
         self.issued.iter().filter(|it| it.revoked.is_none()).map(|it| &it.certificate)
     }
 
+    /// The certificate in this folder, if it is one of ours for this name, role and hosts, and is not revoked.
+    pub fn delivered_to(&self, out: &Bundle, grant: &Grant) -> Option<&Certificate> {
+        let present = Certificate::read(&out.0.join(CERTIFICATE)).ok()?.remove(0);
+        let fits = |it: &&Certificate| it.name == grant.name && it.role == Some(grant.role) && it.hosts == grant.hosts;
+        self.standing().find(|it| it.serial == present.serial).filter(fits)
+    }
+
     /// Adds a member.
     pub fn issue(&self, grant: Grant, key: Key, out: &Bundle) -> Result<Certificate> {
         check_name(&grant.name)?;

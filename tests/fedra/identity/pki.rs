@@ -42,6 +42,24 @@ fn keys_are_private_and_nothing_is_overwritten() {
 }
 
 #[test]
+fn if_missing_keeps_only_what_was_asked_for() {
+    let federation = Federation::new();
+    let twice = |line: &str, file: &str| {
+        let [first, second] = [(); 2].map(|()| (federation.pki(line).printed().to_owned(), federation.read(file)));
+        assert_eq!(first, second);
+    };
+    twice("init --if-missing --authority other", "other/authority-key.pem");
+    twice("issue site east --if-missing --host east.example.org", "east/key.pem");
+    federation.pki("init study --if-missing --authority other").assert_fails(2, &["exists already"]);
+    for different in ["site east", "analyst north", "site north --out elsewhere"] {
+        federation.pki(&format!("issue {different} --if-missing")).assert_fails(2, &["has a certificate already"]);
+    }
+    federation.pki("issue site north --if-missing --authority other").assert_fails(2, &["exists already"]);
+    federation.pki("revoke north").printed();
+    federation.pki("issue site north --if-missing").assert_fails(2, &["exists already"]);
+}
+
+#[test]
 fn a_revoked_key_is_never_certified_again() {
     let federation = Federation::new();
     federation.pki("request south").printed();

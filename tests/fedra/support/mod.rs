@@ -2,6 +2,7 @@
 
 mod compare;
 mod distant;
+mod ran;
 mod raw;
 mod relay;
 mod worker;
@@ -14,6 +15,7 @@ use tempfile::TempDir;
 
 pub use self::compare::{assert_close, difference};
 pub use self::distant::Distant;
+pub use self::ran::Ran;
 pub use self::raw::{Raw, Udf};
 pub use self::relay::Relay;
 pub use self::worker::Worker;
@@ -26,39 +28,6 @@ pub fn fedra() -> Command {
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
-}
-
-/// How a command ended.
-#[derive(Debug)]
-pub struct Ran {
-    /// None if a signal ended it.
-    pub status: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Ran {
-    pub fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Self { status: output.status.code(), stdout, stderr }
-    }
-
-    /// What it printed, given that it succeeded.
-    #[track_caller]
-    pub fn printed(&self) -> &str {
-        assert_eq!(self.status, Some(0), "{}", self.stderr);
-        &self.stdout
-    }
-
-    /// Asserts that it ended with this status and one error, whose report holds each of the phrases.
-    #[track_caller]
-    pub fn assert_fails(&self, status: i32, phrases: &[&str]) {
-        assert_eq!((self.status, self.stderr.matches("error: ").count()), (Some(status), 1), "{}", self.stderr);
-        for phrase in phrases {
-            assert!(self.stderr.contains(phrase), "no {phrase:?} in:\n{}", self.stderr);
-        }
-    }
 }
 
 /// A temporary working folder.
