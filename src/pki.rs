@@ -116,7 +116,7 @@ pub fn pki(PkiArguments { authority, action }: PkiArguments) -> Result<()> {
     let report = match action {
         Action::Init { name, days, if_missing } => {
             let kept = if_missing.then(|| Registry::open(&authority).ok()).flatten();
-            let kept = kept.filter(|registry| registry.certificate.name == name);
+            let kept = kept.filter(|registry| registry.is_named(&name));
             let registry = kept.map_or_else(|| Registry::create(&authority, &name, days), Ok)?;
             let Certificate { name, expires, .. } = registry.certificate;
             let (folder, expires) = (authority.display(), date(expires));

@@ -84,6 +84,11 @@ impl Registry {
         })
     }
 
+    /// Whether it was made under this name, to which its certificate adds a random word.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.certificate.name.rsplit_once(' ').is_some_and(|(given, _)| given == name)
+    }
+
     /// The certificates of this name that are not revoked, oldest first. There is at least one.
     pub fn held_by(&self, name: &str) -> Result<Vec<&Certificate>> {
         let held: Vec<_> = self.standing().filter(|certificate| certificate.name == name).collect();

@@ -205,7 +205,7 @@ fn chain_folded_to_one_op() {
 
 #[test]
 fn product_with_a_diagonal_matrix_avoided() {
-    fires(Rewrite::Selection, "*", |graph, x| {
+    fires(Rewrite::Selection, "term", |graph, x| {
         let weights = local(graph, 4, 1, 1.0);
         let diagonal = graph.diagonal_matrix(weights)?;
         graph.product_chain(&[x, diagonal])
