@@ -180,7 +180,8 @@ impl Census {
             "it releases only values that no row or at least {min_rows} rows contribute to (`min_rows`), and this has a cell with fewer"
         );
         Err(Error::new(ErrorKind::Refused, message).with_help(
-            "widen the selection or merge rare categories; `withheld(...)` around a table or group statistic gives such cells as NaN",
+            "widen the selection, merge rare categories, or drop rare columns, which `describe(X)` shows as withheld; \
+             `withheld(...)` around a table or group statistic gives small cells as NaN",
         ))
     }
 

@@ -3,6 +3,8 @@
 //! A withheld cell cannot be worked out from the totals of rows and columns if it is a corner of a withheld
 //! rectangle, since then any amount can be moved around the four corners with no total changing. In a single row or
 //! column, one partner does the same.
+//!
+//! Among zeros, the place of a withheld cell would tell a row's values, so there the zeros are withheld too.
 
 use fedra_common::op::Op;
 use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
@@ -41,9 +43,23 @@ pub fn withhold(op: &Op, state: &Matrix, tallies: &[Tally], min_rows: u32) -> Re
     Ok(state)
 }
 
+/// The small cells, and the empty ones of a row, column or table in which small cells outnumber those with enough.
+fn telling(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
+    let mut hidden: Vec<bool> = counts.iter().map(|count| (1..min_rows).contains(count)).collect();
+    let rows = (0..shape.rows).map(|row| (row * shape.cols..(row + 1) * shape.cols).step_by(1));
+    let cols = (0..shape.cols).map(|col| (col..counts.len()).step_by(shape.cols));
+    for cells in rows.chain(cols).chain([(0..counts.len()).step_by(1)]) {
+        let filled = cells.clone().filter(|&cell| counts[cell] > 0);
+        if 2 * filled.clone().filter(|&cell| counts[cell] < min_rows).count() > filled.count() {
+            cells.for_each(|cell| hidden[cell] |= counts[cell] == 0);
+        }
+    }
+    hidden
+}
+
 fn pattern(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
     let is_small = |cell: usize| (1..min_rows).contains(&counts[cell]);
-    let mut hidden: Vec<bool> = (0..counts.len()).map(is_small).collect();
+    let mut hidden = telling(counts, shape, min_rows);
     for small in (0..counts.len()).filter(|&cell| is_small(cell)) {
         let (row, col) = (small / shape.cols, small % shape.cols);
         let corners =
@@ -88,6 +104,13 @@ mod tests {
         assert_eq!(shown(&[40, 1, 0, 9, 1, 30], Shape::new(6, 1)), "40 * 0 * * 30");
         assert_eq!(shown(&[2, 50, 8, 7, 60, 9, 70, 80, 90], Shape::new(3, 3)), "* 50 * * 60 * 70 80 90");
         assert_eq!(shown(&[5, 0, 9], Shape::new(1, 3)), "5 0 9");
+    }
+
+    #[test]
+    fn the_place_of_a_withheld_cell_tells_no_value() {
+        assert_eq!(shown(&[0, 1, 0, 0, 1, 0], Shape::new(6, 1)), "* * * * * *");
+        assert_eq!(shown(&[0, 1, 0, 1, 0, 0, 0, 0, 0], Shape::new(3, 3)), "* * * * * * * * *");
+        assert_eq!(shown(&[0, 1, 0, 7, 8, 9, 0, 9, 9], Shape::new(3, 3)).split_at(5).0, "* * *");
     }
 
     #[test]
