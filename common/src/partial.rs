@@ -89,7 +89,7 @@ impl Partial {
 
     pub fn finish(self) -> Result<Matrix> {
         match self.kind {
-            Kind::Fold(..) => Ok(fold::finish(&*self.state.to_dense()?)?.into()),
+            Kind::Fold(reduction, _) => Ok(fold::finish(reduction, &*self.state.to_dense()?)?.into()),
             Kind::Moments(reduction, _) => {
                 Ok(moments::finish(reduction, &*self.state.to_dense()?, self.result)?.into())
             }

@@ -36,6 +36,7 @@ pub struct Store {
     pub transposed: bool,
     pub name: String,
     pub options: Options,
+    pub column_names: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

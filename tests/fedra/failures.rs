@@ -147,6 +147,23 @@ fn ranges_must_tile_the_matrix_and_fit_the_files() {
 }
 
 #[test]
+fn files_whose_headers_disagree_are_not_stacked_by_position() {
+    let site = Site::start(&[]);
+    for (name, header) in [("a", "age,weight"), ("b", "Weight,age"), ("c", "alter,gewicht")] {
+        site.scratch.write(&format!("data/{name}.csv"), format!("{header}\n{}", "1,2\n".repeat(10)));
+        site.scratch.write(&format!("data/{name}.csv.mtd"), r#"{"format": "csv", "header": true}"#);
+    }
+    let stacked_with = |name: &str| {
+        let (at, ranges) = (&site.worker.address, "list(0, 0), list(10, 2), list(10, 0), list(20, 2)");
+        site.run(&format!(
+            "print(sum(federated(addresses=list('{at}/a.csv', '{at}/{name}.csv'), ranges=list({ranges}))))"
+        ))
+    };
+    stacked_with("b").assert_fails(1, &["\"weight\" is column 2 in", "but column 1 in"]);
+    assert_eq!(stacked_with("c").printed(), "60.0\n");
+}
+
+#[test]
 fn a_site_opens_nothing_outside_its_folder() {
     let site = Site::start(&["--release", "rows"]);
     let outside = site.scratch.write("outside.csv", "1,2\n".repeat(10));

@@ -75,3 +75,32 @@ fn weights_of_the_coordinator_can_be_used_in_several_rounds() {
         assert_eq!(scratch.run(script, &flags).printed(), "21.0\n15.0\n");
     }
 }
+
+#[test]
+fn a_product_does_not_overflow_on_the_way() {
+    let script = "print(prod(seq(0, 899))); print(prod(seq(899, 0)))\n\
+                  x = 2 ^ (600 * (-1) ^ seq(1, 1000)); print(prod(x)); print(sum(rowProds(t(x)))); print(prod(x + 1))";
+    assert_eq!(Scratch::new().run(script, &[]).printed(), "0.0\n0.0\n1.0\n1.0\nInfinity\n");
+}
+
+#[test]
+fn a_sequence_reaches_an_end_that_only_rounding_hides() {
+    let script = "print(nrow(seq(10, 10.1, 0.01))); print(nrow(seq(0, 0.3, 0.1))); print(nrow(seq(1e15, 1e15 + 2.5)))";
+    assert_eq!(Scratch::new().run(script, &[]).printed(), "11\n4\n3\n");
+}
+
+#[test]
+fn a_group_of_negative_weight_is_not_taken_for_empty() {
+    let script = "print(sum(aggregate(target=seq(1, 3), groups=matrix(1, 3, 1), weights=matrix(-1, 3, 1), fn='mean')))";
+    assert_eq!(Scratch::new().run(script, &[]).printed(), "2.0\n");
+}
+
+#[test]
+fn a_bare_false_in_a_spec_is_the_category_of_that_name() {
+    let scratch = Scratch::new();
+    scratch.write("f.csv", "smokes,n\nFALSE,1\n,2\nunknown,3\n");
+    let script = "F = read('f.csv', data_type='frame', header=TRUE)\n\
+        [X, M] = transformencode(target=F, spec='{ids: TRUE, recode: [1], impute: [{id: 1, method: constant, value: FALSE}]}')\n\
+        print(max(X[, 1]))";
+    assert_eq!(scratch.run(script, &[]).printed(), "2.0\n");
+}

@@ -41,7 +41,8 @@ impl Output {
         let folder = folder_for(data_sets, access)?;
         let cells = parts.iter().map(|part| part.shape().cells()).fold(0, usize::saturating_add);
         let remark = store.options.get("description").map_or(0, |remark| remark.to_string().len());
-        let total = self.cells.saturating_add(cells.max(CELLS_PER_FILE)).saturating_add(remark);
+        let texts = remark + store.column_names.iter().map(String::len).sum::<usize>();
+        let total = self.cells.saturating_add(cells.max(CELLS_PER_FILE)).saturating_add(texts);
         if total > limit {
             let message = format!("a job may store {limit} cells (`limits.output_cells`)");
             return Err(
@@ -54,8 +55,9 @@ impl Output {
         if store.transposed {
             cells = pipeline::apply(&Op::Transpose, &[&cells])?;
         }
+        let names = Some(store.column_names.clone()).filter(|names| names.len() == cells.shape().cols);
         let path = folder.join(self.subfolder.get_or_insert_with(|| new_subfolder(access))).join(name);
-        format::write(&path, &Contents::Matrix { cells, names: None }, &store.options)?;
+        format::write(&path, &Contents::Matrix { cells, names }, &store.options)?;
         Ok(path)
     }
 }

@@ -83,7 +83,10 @@ fn spells(text: &str, number: f64) -> bool {
     if let Some((digits, exponent)) = text.split_once(['e', 'E']) {
         return digits.contains(['.', ',']) || exponent.starts_with(['+', '-']);
     }
-    let (plain, text) = (spelling(number), text.replace(',', "."));
+    // Stata and SPSS write no zero before the point.
+    let unsigned = text.trim_start_matches('-').replace(',', ".");
+    let (plain, text) =
+        (spelling(number.abs()), if unsigned.starts_with('.') { format!("0{unsigned}") } else { unsigned });
     let is_padding = |rest: &str| {
         let zeros = if plain.contains('.') { Some(rest) } else { rest.strip_prefix('.') };
         rest.is_empty() || zeros.is_some_and(|zeros| zeros.bytes().all(|digit| digit == b'0'))
@@ -114,7 +117,7 @@ mod tests {
 
     #[test]
     fn only_plain_spellings_are_numbers() {
-        for number in ["1", "1.0", "-2.50", "0", "0.00", "100", "1.0E7", "1e+05", "-Infinity"] {
+        for number in ["1", "1.0", "-2.50", "0", "0.00", ".5", "-.50", "-0.0", "100", "1.0E7", "1e+05", "-Infinity"] {
             assert!(!Cell::of_text(number).is_word(), "{number}");
         }
         for word in ["007", "2E10", "12345678901234567890", "inf", "NaN", "2,5", "1.2.3", "north"] {

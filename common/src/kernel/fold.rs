@@ -6,7 +6,7 @@ use crate::memory::Buffer;
 use crate::op::{self, Over, Reduction};
 use crate::{Dense, Matrix, Result, Shape};
 
-/// A fold whose state is a value and, for sums, the rounding error that it has collected.
+/// A fold whose state is a value and what that cannot hold: the rounding error of a sum, or a product's power of two.
 trait Fold {
     const EMPTY: f64;
 
@@ -15,6 +15,12 @@ trait Fold {
     #[inline(always)]
     fn join(a: [f64; 2], b: [f64; 2]) -> [f64; 2] {
         Self::add([a[0], a[1] + b[1]], b[0])
+    }
+
+    /// The error term of an infinite sum is NaN, and means nothing.
+    #[inline(always)]
+    fn total([value, error]: [f64; 2]) -> f64 {
+        value + if error.is_finite() { error + 0.0 } else { 0.0 }
     }
 
     #[inline(always)]
@@ -49,9 +55,26 @@ fold!(Sum, 0.0, |[sum, error], x| {
     let (sum, lost) = two_sum(sum, x);
     [sum, error + lost]
 });
-fold!(Product, 1.0, |[product, _], x| [product * x, 0.0]);
 fold!(Min, f64::INFINITY, |[least, _], x| [op::min(least, x), 0.0]);
 fold!(Max, f64::NEG_INFINITY, |[most, _], x| [op::max(most, x), 0.0]);
+
+/// With the power of two kept apart, no order of the factors overflows on the way to a result that fits.
+struct Product;
+
+impl Fold for Product {
+    const EMPTY: f64 = 1.0;
+
+    fn add([fraction, power]: [f64; 2], x: f64) -> [f64; 2] {
+        let (factor, its_power) = libm::frexp(x);
+        let (fraction, carried) = libm::frexp(fraction * factor);
+        // A zero must not tell the size of the other factors.
+        [fraction, if fraction.is_normal() { power + f64::from(its_power + carried) } else { 0.0 }]
+    }
+
+    fn total([fraction, power]: [f64; 2]) -> f64 {
+        libm::ldexp(fraction, power as i32) + 0.0
+    }
+}
 
 /// Evaluates `$body` with `$fold` as the type that implements a reduction.
 macro_rules! with_fold {
@@ -67,12 +90,6 @@ macro_rules! with_fold {
             other => unreachable!("{other:?} is not a fold"),
         }
     };
-}
-
-/// The error term of an infinite sum is NaN, and means nothing.
-#[inline(always)]
-fn total([value, error]: [f64; 2]) -> f64 {
-    value + if error.is_finite() { error + 0.0 } else { 0.0 }
 }
 
 /// The state of `width` folds over nothing: a row of values, then a row of errors.
@@ -130,8 +147,8 @@ pub fn merge(reduction: Reduction, state: &mut [f64], other: &[f64]) {
     }
 }
 
-pub fn finish(state: &Dense) -> Result<Dense> {
-    let (values, errors) = (state.row(0), state.row(1));
+pub fn finish(reduction: Reduction, state: &Dense) -> Result<Dense> {
+    let (values, errors, total) = (state.row(0), state.row(1), with_fold!(reduction, F => F::total as fn(_) -> _));
     Dense::from_fn(Shape::new(1, values.len()), |_, col| total([values[col], errors[col]]))
 }
 
@@ -147,13 +164,13 @@ pub fn rows(reduction: Reduction, block: &Matrix) -> Result<Matrix> {
             || match block {
                 Matrix::Dense(dense) if cols > 0 => {
                     for (out, row) in out.iter_mut().zip(dense.cells().chunks_exact(cols)) {
-                        *out = total(F::of(row, false));
+                        *out = F::total(F::of(row, false));
                     }
                 }
                 _ => {
                     for (row, out) in out.iter_mut().enumerate() {
                         let stored = block.stored_in_row(row);
-                        *out = total(F::of(stored, stored.len() < cols));
+                        *out = F::total(F::of(stored, stored.len() < cols));
                     }
                 }
             }

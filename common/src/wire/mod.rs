@@ -268,17 +268,17 @@ impl From<proto::Policy> for Policy {
 }
 
 impl From<Store> for proto::Store {
-    fn from(Store { ids, transposed, name, options }: Store) -> Self {
-        Self { ids, transposed, name, options: serde_json::Value::from(options).to_string() }
+    fn from(Store { ids, transposed, name, options, column_names }: Store) -> Self {
+        Self { ids, transposed, name, options: serde_json::Value::from(options).to_string(), column_names }
     }
 }
 
 impl TryFrom<proto::Store> for Store {
     type Error = Error;
 
-    fn try_from(proto::Store { ids, transposed, name, options }: proto::Store) -> Result<Self> {
+    fn try_from(proto::Store { ids, transposed, name, options, column_names }: proto::Store) -> Result<Self> {
         let options = serde_json::from_str(&options).map_err(|_| Error::invalid("`options` is not a JSON object"))?;
-        Ok(Self { ids, transposed, name, options })
+        Ok(Self { ids, transposed, name, options, column_names })
     }
 }
 

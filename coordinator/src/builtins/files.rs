@@ -45,10 +45,10 @@ impl Invocation<'_, '_> {
             (self.get("x")?, PathBuf::from(self.get::<String>("path")?), self.options()?);
         let (needs, contents): (_, Box<MakeContents>) = match value {
             Value::Matrix(matrix) if self.engine.store_at_sites(&matrix, &path, &options)? => return Ok(()),
-            Value::Matrix(matrix) => (
-                vec![self.engine.graph.local(&matrix)?.0],
-                Box::new(|cells| Ok(Contents::Matrix { cells: cells[0].clone(), names: None })),
-            ),
+            Value::Matrix(matrix) => {
+                let (node, names) = (self.engine.graph.local(&matrix)?.0, matrix.header());
+                (vec![node], Box::new(|cells| Ok(Contents::Matrix { cells: cells[0].clone(), names })))
+            }
             Value::Frame(frame) => {
                 let frame = self.engine.fetch(&frame)?.for_file()?;
                 (Vec::new(), Box::new(|_| Ok(Contents::Frame(frame))))

@@ -29,7 +29,9 @@ pub fn sequence_length(from: f64, to: f64, step: f64) -> Result<u64> {
         double(to),
         double(step)
     );
-    Ok((steps + steps.abs().max(1.0) * 4.0 * f64::EPSILON + 1.0).floor() as u64)
+    // The ends were rounded at their own size, which may be far above their distance.
+    let rounding = (4.0 * f64::EPSILON * from.abs().max(to.abs()) / step.abs()).min(1e-3);
+    Ok((steps + rounding + 1.0).floor() as u64)
 }
 
 impl Invocation<'_, '_> {

@@ -174,10 +174,10 @@ impl Groups<'_> {
         self.graph.product(&self.members.t(), x)
     }
 
-    /// `totals / divisor`, or zero where the divisor is not positive.
+    /// `totals / divisor`, or zero where the divisor is.
     fn per(&mut self, totals: &Tensor, divisor: &Tensor) -> Result<Tensor> {
         let (quotient, is_empty) =
-            (self.zip(Binary::Divide, totals, divisor)?, self.with(Binary::LessOrEqual, divisor, 0.0)?);
+            (self.zip(Binary::Divide, totals, divisor)?, self.with(Binary::Equal, divisor, 0.0)?);
         let zero = self.graph.scalar(0.0)?;
         self.graph.select(is_empty, zero, quotient)
     }

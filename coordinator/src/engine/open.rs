@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use fedra_common::disclosure::Release;
+use fedra_common::format::folded;
 use fedra_common::udf::{Open, Reply, Request, Source, ValueId};
 use fedra_common::{Error, ErrorKind, Result, ensure};
 use fedra_planner::SiteId;
@@ -84,8 +85,7 @@ impl Engine<'_> {
 
     /// Whether the sites have their columns in different orders. It is an error if they have different columns.
     fn compare_columns(&self, data_set: &str, parts: &[Part]) -> Result<bool> {
-        let names =
-            |part: &Part| part.file.column_names.iter().map(|name| name.trim().to_lowercase()).collect::<Vec<_>>();
+        let names = |part: &Part| part.file.column_names.iter().map(|name| folded(name)).collect::<Vec<_>>();
         let site = |part: &Part| &self.graph.sites[part.site].name;
         let mut filled = parts.iter().filter(|part| part.file.shape.rows > 0);
         let Some(first) = filled.next() else { return Ok(false) };
@@ -139,6 +139,7 @@ impl Engine<'_> {
             );
             part.file.shape = stated;
         }
+        check_order(&tiles, &parts)?;
         self.announce(&format!("a {shape} {}", if as_frame { "frame" } else { "matrix" }), &parts);
         if by_rows { self.stack(&parts[..filled]) } else { self.assemble(&tiles, &parts, (0..filled).collect()) }
     }
@@ -192,6 +193,24 @@ impl Engine<'_> {
         self.note(format_args!("{}: {}", what.escape_debug(), shares.join(", ")));
         self.report_compression(what, &Vec::from_iter(parts.iter().map(|part| (part.site, &part.file))));
     }
+}
+
+/// Files that are opened by address are stacked by position, so their headers must not show that to be wrong.
+fn check_order(tiles: &[Tile], parts: &[Part]) -> Result<()> {
+    let mut firsts = HashMap::new();
+    for (tile, part) in tiles.iter().zip(parts).filter(|(_, part)| !part.file.column_names.is_empty()) {
+        let names: Vec<String> = part.file.column_names.iter().map(|name| folded(name)).collect();
+        let places = || names.iter().cloned().zip(0..).collect::<HashMap<String, usize>>();
+        let (first, theirs, places) = firsts.entry(&tile.cols).or_insert_with(|| (tile, names.clone(), places()));
+        let is_moved = |(at, name): &(usize, &String)| theirs.get(*at) != Some(name) && places.contains_key(*name);
+        if let Some((at, name)) = names.iter().enumerate().find(is_moved) {
+            let (here, there) = (at + 1, places[name] + 1);
+            let cause =
+                format!("{name:?} is column {there} in {:?} but column {here} in {:?}", first.address, tile.address);
+            return Err(Error::invalid(cause).with_help("`federated(\"NAME\")` matches columns by their names"));
+        }
+    }
+    Ok(())
 }
 
 /// An error for a name that is not among `known`, with the likely one or else all of them.

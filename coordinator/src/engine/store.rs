@@ -38,7 +38,9 @@ impl Engine<'_> {
         self.flush()?;
         self.force(vec![node.clone()], Riders::Within(0))?;
 
-        let store = Store { ids: Vec::new(), transposed: matrix.is_transposed(), name, options: options.clone() };
+        let transposed = matrix.is_transposed();
+        let column_names = matrix.header().filter(|_| !transposed).unwrap_or_default();
+        let store = Store { ids: Vec::new(), transposed, name, options: options.clone(), column_names };
         let (stored, errors) = self.store(&node, &store)?;
         for (site, file) in &stored {
             let site = self.graph.sites[*site].name.clone();

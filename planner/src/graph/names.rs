@@ -1,7 +1,9 @@
 //! Column names, which follow a matrix through the ops that keep its columns what they are.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 
+use fedra_common::format::folded;
 use fedra_common::op::{Axis, Op};
 use fedra_common::{Result, Shape, ensure};
 
@@ -13,6 +15,12 @@ pub type Names = Rc<[Rc<str>]>;
 impl Tensor {
     pub fn names(&self) -> Option<&Names> {
         self.names.as_ref()
+    }
+
+    /// For a file, in which each column needs a name of its own.
+    pub fn header(&self) -> Option<Vec<String>> {
+        let (names, mut seen) = (self.names()?, HashSet::from([String::new()]));
+        names.iter().map(|name| seen.insert(folded(name)).then(|| name.to_string())).collect()
     }
 
     /// No names at all leave it unnamed.

@@ -25,6 +25,19 @@ fn two_sites(north: &str, south: &str) -> Scratch {
 const AGES: &str = "A = federated('visits')[, 1]\n";
 
 #[test]
+fn files_keep_the_column_names_if_each_has_its_own() {
+    let scratch = two_sites("output = 'out'", "output = 'out'");
+    let script = "V = federated('visits'); A = V[, 1]\n\
+                  write(A, 'ages.csv', header=TRUE); write(cbind(A, A), 'twice.csv', header=TRUE)";
+    let files = stored(&scratch, &scratch.run(script, &["--simulate", "sites"]));
+    let headers: Vec<_> = files.iter().map(|(_, text)| text.split(' ').next().unwrap()).collect();
+    assert_eq!(headers, ["age", "age", "C1,C2", "C1,C2"]);
+    let script = "write(setNames(matrix('1 2', 1, 2), list('low', 'high')), 'limits.csv', header=TRUE)";
+    scratch.run(script, &[]).printed();
+    assert_eq!(fs::read_to_string(scratch.path("limits.csv")).unwrap(), "low,high\n1.0,2.0\n");
+}
+
+#[test]
 fn each_site_keeps_its_part_in_a_folder_of_the_job() {
     for (policy, planner) in [("", "cost"), ("release = 'rows'", "local")] {
         let config = format!("output = 'out'\n{policy}");
@@ -75,7 +88,8 @@ fn the_site_decides_the_name_the_folder_and_the_size() {
 
     let mut job = site.job();
     let mut store = |name: &str| {
-        let store = Store { ids: vec![1], transposed: false, name: name.into(), options: Default::default() };
+        let (options, column_names) = Default::default();
+        let store = Store { ids: vec![1], transposed: false, name: name.into(), options, column_names };
         job.ask(Request { stores: vec![store], ..Request::default() }).unwrap().faults.pop().map(|(_, it)| it.message)
     };
     let absolute = site.scratch.path("north/visits.csv").display().to_string();

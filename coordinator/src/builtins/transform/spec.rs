@@ -189,7 +189,8 @@ fn quoted(text: &str) -> Result<String> {
         match first {
             '\'' => json += &Json::from(token[1..length - 1].replace("\\'", "'")).to_string(),
             _ if first == '"' || MARKS.contains(&first) || token.parse::<serde_json::Number>().is_ok() => json += token,
-            _ if ["true", "false"].contains(&token.to_lowercase().as_str()) => json += &token.to_lowercase(),
+            // Elsewhere `TRUE` is a text, such as a category to impute.
+            _ if json.ends_with(r#""ids":"#) => json += &token.to_lowercase(),
             _ => json += &Json::from(token).to_string(),
         }
         rest = rest[length..].trim_start();
