@@ -4,6 +4,7 @@
 //! up the rows of `U` by code, and then multiplies those sums by each dictionary. A partner with several columns is
 //! taken in strips of one vector's width.
 
+use std::array;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 
@@ -49,14 +50,29 @@ fn bytes_of(group: &Group, rows: Range<usize>) -> Option<&[u8]> {
     if let Codes::Bytes(codes) = &**codes { Some(&codes[*first..][rows]) } else { None }
 }
 
-/// Puts the byte-wide groups first, and says how many of them can be taken abreast.
+/// Puts the byte-wide groups first, and says how many they are.
 fn line_up<const K: usize>(tables: &mut [Table<'_, K>]) -> usize {
     tables.sort_by_key(|table| bytes_of(table.group, 0..0).is_none());
-    tables.partition_point(|table| bytes_of(table.group, 0..0).is_some()) / ABREAST * ABREAST
+    tables.partition_point(|table| bytes_of(table.group, 0..0).is_some())
+}
+
+/// The codes of byte-wide groups, with lengths that the compiler can see, so that it drops the bounds checks.
+#[inline(always)]
+fn codes_of<'a, const K: usize, const N: usize>(
+    tables: &[Table<'a, K>; N],
+    first: usize,
+    rows: usize,
+) -> [&'a [u8]; N] {
+    let mut codes = [&[] as &[u8]; N];
+    for next in 0..N {
+        codes[next] = &bytes_of(tables[next].group, first..first + rows).expect("lined up")[..rows];
+    }
+    codes
 }
 
 /// Wide vectors help a strip. For a single column they would bring gather instructions, which are slower than loads.
-#[inline(always)]
+/// Each loop is a function of its own, so that it has the registers to itself.
+#[inline(never)]
 fn for_width<const K: usize>(body: impl FnOnce()) {
     if K == 1 { body() } else { vectorised(body) }
 }
@@ -88,15 +104,12 @@ fn write_strip<const K: usize>(x: &Compressed, v: &Dense, first: usize, out: &mu
         products.write_cells(&mut table.entries.as_flattened_mut()[..products.shape().cells()]);
         tables.push(table);
     }
-    let abreast = line_up(&mut tables);
+    let byte_wide = line_up(&mut tables);
 
     out.par_chunks_mut(span * width).enumerate().with_min_len(8).try_for_each(|(index, out)| {
         let rows = index * span..index * span + out.len() / width;
         let mut sums = Buffer::filled(rows.len(), [0.0; K])?;
-        for_width::<K>(
-            #[inline(always)]
-            || gather(&tables, abreast, rows.clone(), &mut sums),
-        );
+        gather(&tables, byte_wide, rows.clone(), &mut sums);
         for (group, factors) in &plain {
             let part = apply(&Op::Product, &[&group.rows(rows.clone())?, factors])?;
             sums.as_flattened_mut().iter_mut().zip(part.stored()).for_each(|(sum, part)| *sum += part);
@@ -108,21 +121,11 @@ fn write_strip<const K: usize>(x: &Compressed, v: &Dense, first: usize, out: &mu
     })
 }
 
-#[inline(always)]
-fn gather<const K: usize>(tables: &[Table<'_, K>], abreast: usize, rows: Range<usize>, sums: &mut [[f64; K]]) {
-    for tables in tables[..abreast].as_chunks::<ABREAST>().0 {
-        let codes =
-            tables.each_ref().map(|table| &bytes_of(table.group, rows.clone()).expect("lined up")[..sums.len()]);
-        let entries = tables.each_ref().map(|table| table.entries.first_chunk::<BYTE_CODES>().expect("padded"));
-        for (at, sum) in sums.iter_mut().enumerate() {
-            let mut total = *sum;
-            for next in 0..ABREAST {
-                total = plus(total, entries[next][usize::from(codes[next][at])]);
-            }
-            *sum = total;
-        }
-    }
-    for Table { group, entries } in &tables[abreast..] {
+fn gather<const K: usize>(tables: &[Table<'_, K>], byte_wide: usize, rows: Range<usize>, sums: &mut [[f64; K]]) {
+    let (abreast, rest) = tables[..byte_wide].as_chunks::<ABREAST>();
+    abreast.iter().for_each(|tables| gather_bytes(tables, rows.start, sums));
+    rest.iter().for_each(|table| gather_bytes(array::from_ref(table), rows.start, sums));
+    for Table { group, entries } in &tables[byte_wide..] {
         group.visit(
             rows.clone(),
             #[inline(always)]
@@ -134,6 +137,23 @@ fn gather<const K: usize>(tables: &[Table<'_, K>], abreast: usize, rows: Range<u
             },
         );
     }
+}
+
+fn gather_bytes<const K: usize, const N: usize>(tables: &[Table<'_, K>; N], first: usize, sums: &mut [[f64; K]]) {
+    for_width::<K>(
+        #[inline(always)]
+        || {
+            let (codes, rows) = (codes_of(tables, first, sums.len()), 0..sums.len());
+            let entries = tables.each_ref().map(|table| table.entries.first_chunk::<BYTE_CODES>().expect("padded"));
+            for at in rows {
+                let mut total = sums[at];
+                for next in 0..N {
+                    total = plus(total, entries[next][usize::from(codes[next][at])]);
+                }
+                sums[at] = total;
+            }
+        },
+    );
 }
 
 /// `t(x) %*% u`. Of a `symmetric` result only the lower triangle is sure to be there.
@@ -184,7 +204,7 @@ fn sum_part<'a, const K: usize>(
             unpacked.push((group, Partial::new(&CROSS, Shape::new(group.columns.len(), K))?));
         }
     }
-    let abreast = line_up(&mut tables);
+    let byte_wide = line_up(&mut tables);
 
     for first in rows.clone().step_by(SPAN_CELLS / K) {
         let span = first..rows.end.min(first + SPAN_CELLS / K);
@@ -192,10 +212,7 @@ fn sum_part<'a, const K: usize>(
         if terms.shape().cols < K {
             terms = Dense::from_fn(Shape::new(span.len(), K), |row, k| terms.row(row).get(k).copied().unwrap_or(0.0))?;
         }
-        for_width::<K>(
-            #[inline(always)]
-            || scatter(&mut tables, abreast, span.clone(), terms.cells().as_chunks().0),
-        );
+        scatter(&mut tables, byte_wide, span.clone(), terms.cells().as_chunks().0);
         let terms = Matrix::from(terms);
         unpacked.iter_mut().try_for_each(|(group, sum)| sum.update(&[&group.rows(span.clone())?, &terms]))?;
     }
@@ -208,21 +225,12 @@ fn sum_part<'a, const K: usize>(
     coded.chain(unpacked.into_iter().map(|(group, sum)| Ok((group, sum.into_state())))).collect()
 }
 
-#[inline(always)]
-fn scatter<const K: usize>(tables: &mut [Table<'_, K>], abreast: usize, rows: Range<usize>, terms: &[[f64; K]]) {
-    let (together, alone) = tables.split_at_mut(abreast);
-    for tables in together.as_chunks_mut::<ABREAST>().0 {
-        let codes =
-            tables.each_ref().map(|table| &bytes_of(table.group, rows.clone()).expect("lined up")[..terms.len()]);
-        let entries = tables.each_mut().map(|table| table.entries.first_chunk_mut::<BYTE_CODES>().expect("padded"));
-        for (at, &term) in terms.iter().enumerate() {
-            for next in 0..ABREAST {
-                let entry = &mut entries[next][usize::from(codes[next][at])];
-                *entry = plus(*entry, term);
-            }
-        }
-    }
-    for Table { group, entries } in alone {
+fn scatter<const K: usize>(tables: &mut [Table<'_, K>], byte_wide: usize, rows: Range<usize>, terms: &[[f64; K]]) {
+    let (bytes, others) = tables.split_at_mut(byte_wide);
+    let (abreast, rest) = bytes.as_chunks_mut::<ABREAST>();
+    abreast.iter_mut().for_each(|tables| scatter_bytes(tables, rows.start, terms));
+    rest.iter_mut().for_each(|table| scatter_bytes(array::from_mut(table), rows.start, terms));
+    for Table { group, entries } in others {
         group.visit(
             rows.clone(),
             #[inline(always)]
@@ -235,4 +243,21 @@ fn scatter<const K: usize>(tables: &mut [Table<'_, K>], abreast: usize, rows: Ra
             },
         );
     }
+}
+
+fn scatter_bytes<const K: usize, const N: usize>(tables: &mut [Table<'_, K>; N], first: usize, terms: &[[f64; K]]) {
+    for_width::<K>(
+        #[inline(always)]
+        || {
+            let (codes, rows) = (codes_of(tables, first, terms.len()), 0..terms.len());
+            let entries = tables.each_mut().map(|table| table.entries.first_chunk_mut::<BYTE_CODES>().expect("padded"));
+            for at in rows {
+                let term = terms[at];
+                for next in 0..N {
+                    let entry = &mut entries[next][usize::from(codes[next][at])];
+                    *entry = plus(*entry, term);
+                }
+            }
+        },
+    );
 }

@@ -8,6 +8,7 @@ use super::cellwise::zip;
 use super::matvec::{row_dots, weighted_rows};
 use super::product::{add_scaled_row, sparse_product};
 use super::simd::{has_nan, vectorised};
+use super::tiles;
 use crate::matrix::SparseBuilder;
 use crate::memory::Buffer;
 use crate::op::Binary;
@@ -67,6 +68,9 @@ fn dense_cross(a: &Dense, b: &Dense, symmetric: bool) -> Result<Buffer<f64>> {
         (1, 1) => row_dots(a.cells(), b.cells(), &mut part)?,
         (_, 1) => part = weighted_rows(a.cells(), b.cells())?,
         (1, _) => part = weighted_rows(b.cells(), a.cells())?,
+        _ if tiles::WIDTHS.contains(&rows) && tiles::WIDTHS.contains(&cols) => {
+            tiles::cross(a, b, symmetric, &mut part)?
+        }
         _ => {
             use BlockStructure::{Rectangular, TriangularLower};
             let out = MatMut::from_row_major_slice_mut(&mut part, rows, cols);

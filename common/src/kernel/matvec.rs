@@ -8,6 +8,7 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
+use super::simd::prefetch;
 use crate::Result;
 use crate::memory::Buffer;
 
@@ -19,20 +20,6 @@ const LOOKAHEAD: usize = 512;
 
 /// For eight vectors that a pass from cache reads, memory can deliver this many of the next block.
 const AHEAD_PER_EIGHT: usize = 3;
-
-/// Asks for the cache line of the cell at this position, which may lie past the slice's end.
-#[inline(always)]
-fn prefetch(cells: &[f64], at: usize) {
-    #[cfg(target_arch = "x86_64")]
-    #[expect(unsafe_code, reason = "there is no safe prefetch")]
-    // SAFETY: a prefetch reads nothing and never faults, whatever the address, and every x86-64 has it.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(cells.as_ptr().wrapping_add(at).cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (cells, at);
-}
 
 /// How many rows of this width can be read `padded` cells wide.
 fn rows_with_room(cells: usize, width: usize, padded: usize) -> usize {

@@ -24,6 +24,7 @@ pub(crate) mod simd;
 mod sparse_zip;
 pub mod survival;
 mod tails;
+mod tiles;
 pub(crate) mod training;
 pub(crate) mod window;
 

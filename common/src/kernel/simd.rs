@@ -88,6 +88,20 @@ fn scatter<const K: usize>(rows: &mut [[f64; LANES]; K], at: usize, values: [f64
     }
 }
 
+/// Asks for the cache line of the cell at this position, which may lie past the slice's end.
+#[inline(always)]
+pub fn prefetch(cells: &[f64], at: usize) {
+    #[cfg(target_arch = "x86_64")]
+    #[expect(unsafe_code, reason = "there is no safe prefetch")]
+    // SAFETY: a prefetch reads nothing and never faults, whatever the address, and every x86-64 has it.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(cells.as_ptr().wrapping_add(at).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (cells, at);
+}
+
 pub fn has_nan(values: &[f64]) -> bool {
     vectorised(
         #[inline(always)]
