@@ -54,6 +54,8 @@ pub struct Peer {
     pub name: String,
     pub role: Role,
     pub expires: OffsetDateTime,
+    /// Its certificate's issuer and serial number, for [`crate::Credentials::has_revoked`].
+    pub certificate: Vec<u8>,
 }
 
 impl Peer {

@@ -13,7 +13,7 @@ use tokio_rustls::rustls::sign::CertifiedKey;
 use tokio_rustls::rustls::{self, InconsistentKeys};
 
 use crate::verify::{PROVIDER, Trust};
-use crate::{Certificate, Role, date, pem, usage};
+use crate::{Certificate, Role, date, pem, revocations, usage};
 
 /// How long before a certificate expires its holder is told.
 const NOTICE: Duration = Duration::days(30);
@@ -95,7 +95,8 @@ impl Credentials {
             && let version = files.version()
             && std::mem::replace(known, version) != version
         {
-            match files.read() {
+            let follows = |new: Loaded| new.trust.revocations.check_follows(&loaded.trust.revocations).map(|()| new);
+            match files.read().and_then(follows) {
                 Ok(new) => {
                     tracing::info!(expires = %date(new.own.expires), "certificates read again");
                     *loaded = Arc::new(new);
@@ -110,11 +111,18 @@ impl Credentials {
         self.current().own.clone()
     }
 
+    /// Of a [`crate::Peer`]'s certificate.
+    pub fn has_revoked(&self, certificate: &[u8]) -> bool {
+        self.current().trust.revocations.contains(certificate)
+    }
+
     /// Why peers will refuse these credentials in this role, now or soon.
     pub fn warning(&self, role: Role) -> Option<String> {
         let Certificate { name, role: stated, expires, .. } = self.certificate();
         let left = expires - OffsetDateTime::now_utc();
+        let is_revoked = self.has_revoked(&revocations::id_of(&self.current().key.cert[0]));
         match stated {
+            _ if is_revoked => Some(format!("the certificate of {name:?} has been revoked; ask for a new one")),
             Some(stated) if stated != role => Some(format!(
                 "the certificate of {name:?} has the role {stated}, not {role}; `fedra pki issue {role} NAME` makes one"
             )),

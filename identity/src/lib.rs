@@ -13,6 +13,7 @@ mod handshake;
 mod listen;
 mod pem;
 mod registry;
+mod revocations;
 mod verify;
 
 use fedra_common::{Error, ErrorKind};

@@ -1,7 +1,7 @@
 //! Decides whether a certificate is the expected peer's. rustls checks the chain, dates and revocation; the role and
 //! name are checked here, within the handshake, so that a refused peer gets an alert that tells it why.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use fedra_common::{Error, Result};
@@ -16,6 +16,7 @@ use tokio_rustls::rustls::{
 };
 
 use crate::credentials::Loaded;
+use crate::revocations::{self, Revocations};
 use crate::{Certificate, Peer, Role, explain, usage};
 
 pub static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(aws_lc_rs::default_provider()));
@@ -52,6 +53,7 @@ pub struct Trust {
     of_diallers: Arc<dyn ClientCertVerifier>,
     of_acceptors: Arc<WebPkiServerVerifier>,
     roles: BTreeMap<String, Role>,
+    pub revocations: Revocations,
 }
 
 impl Trust {
@@ -61,7 +63,7 @@ impl Trust {
         revoked: Vec<CertificateRevocationListDer<'static>>,
         roles: BTreeMap<String, Role>,
     ) -> Result<Self> {
-        check_issuers(&revoked, authorities.iter().chain(intermediates))?;
+        let revocations = Revocations::new(&revoked, authorities.iter().chain(intermediates))?;
         let mut roots = RootCertStore::empty();
         for authority in authorities {
             roots.add(authority).map_err(|cause| usage(format!("`authority` cannot be used: {cause}")))?;
@@ -73,7 +75,8 @@ impl Trust {
         let of_diallers = of_diallers.with_crls(revoked.clone()).allow_unknown_revocation_status().build();
         let of_acceptors = WebPkiServerVerifier::builder_with_provider(roots, PROVIDER.clone());
         let of_acceptors = of_acceptors.with_crls(revoked).allow_unknown_revocation_status().build();
-        Ok(Self { of_diallers: of_diallers.map_err(unusable)?, of_acceptors: of_acceptors.map_err(unusable)?, roles })
+        let (of_diallers, of_acceptors) = (of_diallers.map_err(unusable)?, of_acceptors.map_err(unusable)?);
+        Ok(Self { of_diallers, of_acceptors, roles, revocations })
     }
 
     /// On refusal, the error for rustls to make an alert from, and the one for this end's user.
@@ -111,30 +114,13 @@ impl Trust {
         if !is_named {
             return Err(refuse(CertificateError::NotValidForName, explain::wrong_name(&claims, &expected.named)));
         }
-        Ok(Peer { name: claims.name, role, expires: claims.expires })
+        Ok(Peer { name: claims.name, role, expires: claims.expires, certificate: revocations::id_of(own) })
     }
 }
 
 fn covers(certificate: &CertificateDer, host: &str) -> bool {
     let parsed = ParsedCertificate::try_from(certificate).ok().zip(ServerName::try_from(host).ok());
     parsed.is_some_and(|(certificate, host)| verify_server_name(&certificate, &host).is_ok())
-}
-
-/// rustls would pass over a stranger's list, and an authority's second one, without a word.
-fn check_issuers<'a>(
-    lists: &[CertificateRevocationListDer],
-    known: impl Iterator<Item = &'a CertificateDer<'static>>,
-) -> Result<()> {
-    let mut without_list: HashSet<_> = known.filter_map(|der| Some(Certificate::parse(der).ok()?.subject)).collect();
-    for list in lists {
-        let (_, list) = x509_parser::parse_x509_crl(list).map_err(|_| usage("`revoked` is malformed"))?;
-        if !without_list.remove(list.issuer().as_raw()) {
-            let issuer = list.issuer().to_string();
-            return Err(usage(format!("`revoked` has a list from {issuer:?} that would have no effect"))
-                .with_help("it may hold one list, the latest, from each authority in `authority` or `certificate`"));
-        }
-    }
-    Ok(())
 }
 
 /// Serves one handshake, and keeps its verdict.

@@ -71,5 +71,7 @@ pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 
 /// What the other end said, or what broke the transport.
 pub fn reason(status: &tonic::Status) -> String {
-    std::error::Error::source(status).map_or_else(|| status.message().into(), root_cause)
+    let reason = std::error::Error::source(status).map_or_else(|| status.message().into(), root_cause);
+    // rustls adds a link for programmers.
+    reason.split(": https://").next().unwrap_or_default().into()
 }

@@ -19,6 +19,8 @@ pub struct Access {
     pub config: Arc<Config>,
     /// By data set, the columns that it has opened.
     opened: BTreeMap<String, BTreeSet<String>>,
+    /// By file, the version that it opened first.
+    editions: BTreeMap<u64, u64>,
     has_drawn: bool,
 }
 
@@ -32,7 +34,7 @@ pub struct Grant {
 
 impl Access {
     pub fn new(caller: Caller, config: Arc<Config>) -> Self {
-        Self { caller, config, opened: BTreeMap::new(), has_drawn: false }
+        Self { caller, config, opened: BTreeMap::new(), editions: BTreeMap::new(), has_drawn: false }
     }
 
     pub fn open(&mut self, source: &Source, as_frame: bool, wish: Wish, catalog: &Catalog) -> Result<Grant> {
@@ -43,6 +45,12 @@ impl Access {
             Data::Named(_) => self.open_named(source, as_frame, wish, catalog),
         };
         let grant = grant.map_err(|error| error.within(format_args!("{label:?}")))?;
+        // Columns from two exports would pair one person's values with another's.
+        let (file, version) = grant.file.edition;
+        if *self.editions.entry(file).or_insert(version) != version {
+            return Err(Error::invalid(format!("{label:?}: its file has changed since this job first opened it"))
+                .with_help("run the job again"));
+        }
         let columns = self.opened.entry(grant.data_set.clone()).or_default();
         columns.extend(grant.file.column_names.iter().cloned());
         // Columns with no names are in no list of visible ones.

@@ -76,6 +76,8 @@ pub struct Loaded {
     pub texts: Option<Arc<Texts>>,
     /// Of the file's version and the way it was read, and not of its cells, which could be guessed from it.
     pub mark: u64,
+    /// Marks of the file's path and of its version, however it was read.
+    pub edition: (u64, u64),
 }
 
 /// The same in every run of one build.
@@ -95,7 +97,7 @@ impl Catalog {
             })
         };
         let catalog = Arc::new(open().map_err(|cause: io::Error| {
-            Error::new(ErrorKind::Usage, format!("cannot open the data folder {}: {cause}", folder.display()))
+            Error::new(ErrorKind::Usage, format!("cannot open the folder {}: {cause}", folder.display()))
         })?);
         memory::register(Arc::<Self>::downgrade(&catalog));
         Ok(catalog)
@@ -162,7 +164,8 @@ impl Catalog {
         }
         *entry = None;
         let loaded = self.read(key)?;
-        let loaded = Arc::new(Loaded { mark: mark((key, version, loaded.cells.ratio().is_some())), ..loaded });
+        let edition = (mark(&key.file), mark(version));
+        let loaded = Arc::new(Loaded { mark: mark((key, version, loaded.cells.ratio().is_some())), edition, ..loaded });
         ensure!(self.version(key)? == version, "the file changed while it was read; run the job again");
         tracing::info!(file = ?key.file, shape = %loaded.cells.shape(), bytes = loaded.cells.bytes(), "loaded");
         *entry = Some((version, loaded.clone()));
@@ -208,9 +211,9 @@ impl Catalog {
                     // If it stays plain, its cells are shared with the jobs that ask for no more.
                     let plain = self.load(&key.clone().wishing(Wish::Plain))?;
                     let (cells, column_names) = (wish.meet(plain.cells.whole()?)?, plain.column_names.clone());
-                    return Ok(Loaded { cells, column_names, texts: None, mark: 0 });
+                    return Ok(Loaded { cells, column_names, texts: None, mark: 0, edition: (0, 0) });
                 };
-                Loaded { cells, column_names: names.unwrap_or_default(), texts: None, mark: 0 }
+                Loaded { cells, column_names: names.unwrap_or_default(), texts: None, mark: 0, edition: (0, 0) }
             }
         };
         let seen: BTreeSet<String> = loaded.column_names.iter().map(|name| format::folded(name)).collect();
@@ -247,7 +250,7 @@ fn read_plain(key: &Key, file: std::fs::File, name: &str, mtd: Option<&str>) -> 
         Contents::Frame(_) => bail!("it holds a frame, so it needs `type=\"frame\"`"),
         Contents::Scalar { .. } => bail!("it holds a scalar"),
     };
-    Ok(Loaded { cells: cells.into(), column_names, texts, mark: 0 })
+    Ok(Loaded { cells: cells.into(), column_names, texts, mark: 0, edition: (0, 0) })
 }
 
 fn unreadable(cause: io::Error) -> Error {

@@ -33,8 +33,7 @@ pub struct Coordinator {
     route: Route,
     endpoint: Endpoint,
     tls: Option<Credentials>,
-    /// Of this site, in plain text.
-    name: String,
+    joining: Joining,
 }
 
 impl Coordinator {
@@ -43,7 +42,7 @@ impl Coordinator {
         let endpoint = proto::endpoint(address).ok_or_else(|| {
             Error::new(ErrorKind::Usage, format!("cannot connect to {address:?}: it is not HOST:PORT"))
         })?;
-        Ok(Self { route: Route::to(address)?, endpoint, tls, name })
+        Ok(Self { route: Route::to(address)?, endpoint, tls, joining: Joining { name, instance: rand::random() } })
     }
 
     pub(crate) async fn stay_joined(self: Arc<Self>, site: Arc<Site>) -> Infallible {
@@ -71,7 +70,7 @@ impl Coordinator {
         last_cause: &mut Option<Error>,
     ) -> Result<Infallible> {
         let endpoint = self.endpoint.clone().http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_TIMEOUT);
-        let joining = Joining { name: self.name.clone() };
+        let joining = self.joining.clone();
         let (mut calls, _) = self.open(&endpoint, |mut client| async move { client.join(joining).await }).await?;
         site.set_reachable(true).await;
         tracing::info!("joined {}", self.route);

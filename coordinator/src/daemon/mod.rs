@@ -68,9 +68,9 @@ impl Daemon {
     /// Serves analysts, and the sites that dial in, until the future is dropped.
     pub async fn serve(self: Arc<Self>, listener: TcpListener, health: HealthReporter) -> Result<()> {
         let failed = |cause: String| Error::new(ErrorKind::Unavailable, format!("cannot serve: {cause}"));
-        for (id, analyst, is_attended) in self.store.queued().map_err(|cause| failed(cause.to_string()))? {
-            let place = self.queue.place(&analyst);
-            self.supervise(id, analyst, is_attended, place);
+        for (id, owner) in self.store.queued().map_err(|cause| failed(cause.to_string()))? {
+            let place = self.queue.place(&owner.analyst);
+            self.supervise(id, owner, place);
         }
         tokio::spawn(self.clone().expire());
 

@@ -14,6 +14,8 @@ CREATE TABLE jobs (
     is_attended INTEGER NOT NULL,
     error TEXT NOT NULL DEFAULT '',
     stats TEXT NOT NULL DEFAULT '',
+    -- The issuer and serial number of the analyst's.
+    certificate BLOB NOT NULL DEFAULT x'',
     UNIQUE (analyst, key)
 ) STRICT;
 

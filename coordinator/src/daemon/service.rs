@@ -61,8 +61,9 @@ impl Jobs for Service {
     type FetchStream = BoxStream<'static, Result<FilePiece, Status>>;
 
     async fn submit(&self, request: Request<Streaming<fedra_proto::Upload>>) -> Answer<Job> {
+        let peer = request.extensions().get::<Option<Peer>>().cloned().flatten();
         let (analyst, parts) = from_analyst(request)?;
-        self.0.receive(analyst, parts).await.map(Response::new)
+        self.0.receive(analyst, peer.map(|peer| peer.certificate).unwrap_or_default(), parts).await.map(Response::new)
     }
 
     async fn follow(&self, request: Request<FollowRequest>) -> Answer<Self::FollowStream> {

@@ -28,6 +28,15 @@ const COLUMNS: &str = "id, analyst, script, state, submitted, started, ended, ex
 
 pub type Stored<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
+/// Whose job it is, and so when it must stop.
+#[derive(Clone)]
+pub struct Owner {
+    pub analyst: String,
+    /// Empty in plain text.
+    pub certificate: Vec<u8>,
+    pub is_attended: bool,
+}
+
 pub struct Store {
     database: Mutex<Connection>,
     jobs: PathBuf,
@@ -109,14 +118,16 @@ impl Store {
     }
 
     /// Returns false if the analyst has used the submission's key before.
-    pub fn add(&self, id: &str, analyst: &str, script: &str, submission: &Submission) -> Stored<bool> {
+    pub fn add(&self, id: &str, owner: &Owner, script: &str, submission: &Submission) -> Stored<bool> {
+        let Owner { analyst, certificate, is_attended } = owner;
         let (key, message) = (Some(&submission.key).filter(|key| !key.is_empty()), submission.encode_to_vec());
         let mut database = self.database();
         let change = database.transaction()?;
         let added = change.execute(
-            "INSERT INTO jobs (id, analyst, key, script, stored_bytes, is_attended) VALUES (?, ?, ?, ?, ?, ?)
+            "INSERT INTO jobs (id, analyst, key, script, stored_bytes, is_attended, certificate)
+             VALUES (?, ?, ?, ?, ?, ?, ?)
              ON CONFLICT (analyst, key) DO NOTHING",
-            params![id, analyst, key, script, JOB_BYTES + message.len(), submission.attended],
+            params![id, analyst, key, script, JOB_BYTES + message.len(), is_attended, certificate],
         )?;
         if added == 1 {
             change.execute("INSERT INTO submissions VALUES (?, ?)", params![id, message])?;
@@ -125,12 +136,14 @@ impl Store {
         Ok(added == 1)
     }
 
-    /// The id and analyst of each job that has not started, and whether it is attended. The oldest first.
-    pub fn queued(&self) -> Stored<Vec<(String, String, bool)>> {
+    /// The jobs that have not started, the oldest first.
+    pub fn queued(&self) -> Stored<Vec<(String, Owner)>> {
         let database = self.database();
-        let mut query = database
-            .prepare("SELECT id, analyst, is_attended FROM jobs WHERE state = 'STATE_QUEUED' ORDER BY number")?;
-        Ok(query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
+        let mut query = database.prepare(
+            "SELECT id, analyst, certificate, is_attended FROM jobs WHERE state = 'STATE_QUEUED' ORDER BY number",
+        )?;
+        let job = |(id, analyst, certificate, is_attended)| (id, Owner { analyst, certificate, is_attended });
+        Ok(query.query_map([], |row| row.try_into().map(job))?.collect::<Result<_, _>>()?)
     }
 
     pub fn start(&self, id: &str) -> Stored<Submission> {

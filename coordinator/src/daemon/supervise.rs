@@ -14,28 +14,43 @@ use tracing::Instrument;
 use super::ending::Ending;
 use super::queue::{Live, Place};
 use super::spool::Spool;
+use super::store::Owner;
 use super::{Daemon, state_name};
 use crate::folder::Folder;
-use crate::{Cancel, Compression, Job, Strategy};
+use crate::{Cancel, Compression, Job, Security, Strategy};
 
 const STORE_OUTPUT_EVERY: Duration = Duration::from_millis(50);
 const COUNT_FOLLOWERS_EVERY: Duration = Duration::from_millis(250);
+const CHECK_REVOCATION_EVERY: Duration = Duration::from_secs(1);
 const RETRY_STORING_AFTER: Duration = Duration::from_secs(5);
 
 const CANNOT_STORE: &str = "the coordinator cannot store the job";
 
 impl Daemon {
-    pub(super) fn supervise(self: &Arc<Self>, id: String, analyst: String, is_attended: bool, place: Place) {
+    pub(super) fn supervise(self: &Arc<Self>, id: String, owner: Owner, place: Place) {
+        let Owner { analyst, certificate, is_attended } = owner;
         let (daemon, live) = (self.clone(), self.queue.enter(&id));
         let span = tracing::info_span!(parent: None, "job", id, analyst);
         let life = async move {
             tracing::info!("job queued");
             tokio::select! {
+                biased;
+                () = daemon.halt_if_revoked(&live, &certificate) => {}
                 () = daemon.see_through(&id, analyst, &live, place) => {}
                 () = daemon.halt_if_abandoned(&live), if is_attended => {}
             }
         };
         tokio::spawn(life.instrument(span));
+    }
+
+    /// Never returns.
+    async fn halt_if_revoked(&self, live: &Live, certificate: &[u8]) {
+        loop {
+            if matches!(&self.federation.security, Security::Tls(own) if own.has_revoked(certificate)) {
+                live.halt(Ending::cancelled(Error::invalid("the certificate that submitted the job has been revoked")));
+            }
+            sleep(CHECK_REVOCATION_EVERY).await;
+        }
     }
 
     /// Never returns.
@@ -57,8 +72,9 @@ impl Daemon {
 
     async fn see_through(self: &Arc<Self>, id: &str, analyst: String, live: &Live, place: Place) {
         let turn = tokio::select! {
-            turn = self.queue.turn() => Ok(turn),
+            biased;
             ending = live.halted() => Err(ending),
+            turn = self.queue.turn() => Ok(turn),
         };
         drop(place);
         let ending = match &turn {

@@ -13,6 +13,7 @@ use tokio::io::AsyncWriteExt;
 use tonic::{Status, Streaming};
 
 use super::Daemon;
+use super::store::Owner;
 use super::store::new_id;
 use crate::folder::{MAX_FILES, confine};
 
@@ -36,6 +37,7 @@ impl Daemon {
     pub(super) async fn receive(
         self: &Arc<Self>,
         analyst: String,
+        certificate: Vec<u8>,
         mut parts: Streaming<Upload>,
     ) -> Result<Job, Status> {
         let Part::Submission(submission) = next(&mut parts).await? else {
@@ -65,12 +67,13 @@ impl Daemon {
                 Part::Submission(_) => return Err(Status::invalid_argument("an upload has one Submission")),
             }
         }
+        let owner = Owner { analyst: analyst.clone(), certificate, is_attended: submission.attended };
         // One step, which a caller who hangs up cannot cut in two.
         self.with_store(move |store| {
-            if !draft.keep_if(store.add(&draft.id, &analyst, &script, &submission)?) {
+            if !draft.keep_if(store.add(&draft.id, &owner, &script, &submission)?) {
                 return Ok(store.job_with_key(&analyst, &submission.key)?.ok_or("the job is gone")?);
             }
-            draft.daemon.supervise(draft.id.clone(), analyst.clone(), submission.attended, place);
+            draft.daemon.supervise(draft.id.clone(), owner, place);
             Ok(store.job(&analyst, &draft.id)?.ok_or("the job is gone")?)
         })
         .await

@@ -35,6 +35,8 @@ struct Line {
     /// The site's name in the federation.
     site: String,
     calls: Option<mpsc::Sender<Result<Call, Status>>>,
+    /// Of the worker that joined last.
+    instance: u64,
     /// By ticket.
     unanswered: BTreeMap<String, Caller>,
 }
@@ -57,8 +59,7 @@ impl Switchboard {
 
     /// The sites that can be called now, by their names in the federation.
     pub fn joined(&self) -> BTreeSet<String> {
-        let is_joined = |line: &&Line| line.calls.as_ref().is_some_and(|calls| !calls.is_closed());
-        self.board().lines.values().filter(is_joined).map(|line| line.site.clone()).collect()
+        self.board().lines.values().filter(|line| line.is_joined()).map(|line| line.site.clone()).collect()
     }
 
     /// Waits for the site to answer, and before that to join.
@@ -85,6 +86,10 @@ impl Switchboard {
 }
 
 impl Line {
+    fn is_joined(&self) -> bool {
+        self.calls.as_ref().is_some_and(|calls| !calls.is_closed())
+    }
+
     fn ring(&self, ticket: &str) {
         self.calls.iter().for_each(|calls| drop(calls.try_send(Ok(Call { ticket: ticket.into() }))));
     }
@@ -111,11 +116,13 @@ impl switchboard_server::Switchboard for Switchboard {
             tracing::warn!("{name:?} cannot join: the federation has no such site without an `address`");
             return Err(Status::permission_denied(format!("its federation has no site {name:?} that dials out")));
         };
-        let (calls, queued) = mpsc::channel(QUEUED_CALLS);
-        // The earlier line may be dead without this end knowing yet.
-        if let Some(earlier) = line.calls.replace(calls) {
-            drop(earlier.try_send(Err(Status::aborted(format!("another worker has joined as {name:?}")))));
+        // A worker's own earlier line may be dead without this end knowing yet. Another's may serve other data.
+        let (instance, (calls, queued)) = (request.get_ref().instance, mpsc::channel(QUEUED_CALLS));
+        if line.is_joined() && line.instance != instance {
+            tracing::warn!(site = line.site, "a second worker cannot join under this name");
+            return Err(Status::already_exists(format!("another worker is joined as {name:?}")));
         }
+        (line.calls, line.instance) = (Some(calls), instance);
         line.unanswered.retain(|_, caller| !caller.answered.is_closed());
         line.unanswered.keys().for_each(|ticket| line.ring(ticket));
         tracing::info!(site = line.site, "site joined");

@@ -35,6 +35,9 @@ fn a_running_worker_follows_its_files() {
     federation.pki("revoke late").printed();
     federation.copy("authority/revoked.pem", "north/revoked.pem");
     federation.run("late", &worker.address).assert_fails(4, &["has been revoked"]);
+    federation.copy("hub/revoked.pem", "north/revoked.pem");
+    federation.run("late", &worker.address).assert_fails(4, &["has been revoked"]);
+    assert_logs(&worker, &["older than the list in force"]);
     federation.0.write("north/revoked.pem", "");
     federation.run("late", &worker.address).assert_fails(4, &["has been revoked"]);
     assert_eq!(federation.run("hub", &worker.address).printed(), "15.0\n");

@@ -4,7 +4,7 @@ use std::fs;
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::mpsc;
 
-use super::{Deployment, ENDLESS, Process, certified, command, eventually, json_lines};
+use super::{Deployment, ENDLESS, Process, SUM, certified, command, eventually, json_lines, site};
 use crate::support::{Ran, Scratch, repository};
 
 const SAVED_SUM: &str = "s = sum(federated('visits')); print(s); write(s, 'sum')";
@@ -23,6 +23,51 @@ fn a_job_ends_with_its_client() {
     let (client, id) = hub.begin(ENDLESS, "");
     drop(client);
     assert!(hub.await_state(&id, "cancelled")["error"].as_str().unwrap().contains("abandoned"));
+}
+
+#[test]
+fn the_jobs_of_a_revoked_analyst_end_whether_they_run_or_wait() {
+    let mut hub = Deployment::new("[limits]\nrunning = 1");
+    hub.folder.write("hub/coordinator.toml", hub.read("hub/coordinator.toml") + "revoked = '../authority/revoked.pem'");
+    hub.restart();
+    let ids = [hub.detach(ENDLESS), hub.detach(ENDLESS)];
+    hub.await_state(&ids[0], "running");
+    hub.hub.signal("HUP");
+    for line in ["pki revoke ada", "pki issue analyst ada --out again"] {
+        Ran::of(&mut command(&hub.folder, line)).printed();
+    }
+    for file in ["key.pem", "certificate.pem"] {
+        hub.folder.write(&format!("ada/{file}"), hub.read(&format!("again/{file}")));
+    }
+    for id in ids {
+        assert!(hub.await_state(&id, "cancelled")["error"].as_str().unwrap().contains("revoked"));
+    }
+}
+
+#[test]
+fn a_second_worker_waits_until_the_first_of_its_name_has_left() {
+    let hub = Deployment::new("[sites.south]");
+    let first = hub.join("south", "", &[]);
+    for file in ["key.pem", "certificate.pem"] {
+        hub.folder.write(&format!("north/{file}"), hub.read(&format!("south/{file}")));
+    }
+    let second = site(&hub.folder, "north", &format!("connect = '{}'", hub.address), &[]);
+    second.await_log("another worker is joined");
+    assert_eq!(hub.submit(SUM, "").printed(), "150.0\n");
+    drop(first);
+    assert_eq!(hub.submit(SUM, "").printed(), "15.0\n");
+}
+
+#[test]
+fn a_job_does_not_mix_two_exports_of_a_data_set() {
+    let hub = Deployment::new("[sites.south]");
+    let _south = hub.join("south", "", &[]);
+    let script = "a = federated('visits'); if (sum(a) > 0) print('begun')\n\
+                  while (TRUE) if (sum(a * federated('visits')) != 5500) stop('mixed')";
+    let (mut client, _) = hub.begin(script, "");
+    let next = hub.folder.write("south/next.csv", "age\n50\n40\n30\n20\n10\n");
+    fs::rename(next, hub.folder.path("south/visits.csv")).unwrap();
+    client.wait().assert_fails(1, &["site south", "changed", "run the job again"]);
 }
 
 /// Passes connections on, and hands over each so that it can be cut.
