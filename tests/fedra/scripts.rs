@@ -104,3 +104,30 @@ fn a_bare_false_in_a_spec_is_the_category_of_that_name() {
         print(max(X[, 1]))";
     assert_eq!(scratch.run(script, &[]).printed(), "2.0\n");
 }
+
+/// Two sites with the numbers 1 to 100 between them, beside a column of zeros and one of ones.
+fn hundred(script: &str) -> String {
+    let scratch = Scratch::new();
+    for (site, numbers) in [("a", 1..=37), ("b", 38..=100)] {
+        let file = numbers.fold("x,none,one\n".to_owned(), |file, x| file + &format!("{x},0,1\n"));
+        scratch.write(&format!("sites/{site}/d.csv"), file);
+    }
+    scratch.run(&format!("D = federated('d'); x = D[, 1]\n{script}"), &["--simulate", "sites"]).printed().into()
+}
+
+#[test]
+fn equal_fractional_weights_give_the_quantiles_of_no_weights() {
+    let script = "for (k in 1:12) { w = D[, 3] * k / 100; print(median(x + 1, w) + ' ' + quantile(x, w, 0.9)) }";
+    assert_eq!(hundred(script), "51.5 90.0\n".repeat(12));
+}
+
+#[test]
+fn columns_that_are_not_empty_keep_their_names() {
+    assert_eq!(hundred("print(columnNames(removeEmpty(target=D, margin='cols')))"), "[x, one]\n");
+}
+
+#[test]
+fn a_mode_is_found_although_one_site_withholds_all_its_counts() {
+    let script = "[filled, modes] = imputeByMode(1 + (x <= 3 | x > 90)); print(sum(modes))";
+    assert_eq!(hundred(script), "1.0\n");
+}

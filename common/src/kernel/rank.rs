@@ -4,9 +4,10 @@
 //! A *search* is a row of four numbers: its column, the upper and lower 32 bits of the key so far, and the weight
 //! that is still to be passed among the rows whose keys start that way.
 
+use super::simd::two_sum;
 use super::sparse_zip::stretched_cell;
 use crate::memory::Buffer;
-use crate::op::{KEY_BYTES, SEARCH_FIELDS};
+use crate::op::{KEY_BYTES, SEARCH_FIELDS, SHARE_TOLERANCE};
 use crate::{Dense, Matrix, Result, Shape, ensure};
 
 const SIGN: u64 = 1 << 63;
@@ -33,7 +34,7 @@ pub fn histogram(byte: usize, inputs: &[&Matrix], shape: Shape) -> Result<Matrix
     let mut sorted = Buffer::collect((0..shape.rows).map(|row| (start(row), row)))?;
     sorted.sort_unstable();
 
-    let mut counts = Buffer::filled(shape.cells(), 0.0)?;
+    let (mut counts, mut errors) = (Buffer::filled(shape.cells(), 0.0)?, Buffer::filled(shape.cells(), 0.0)?);
     let columns: Vec<_> =
         sorted.chunk_by(|a, b| a.0.0 == b.0.0).filter(|column| column[0].0.0 < x.shape().cols).collect();
     for row in 0..x.shape().rows {
@@ -45,10 +46,13 @@ pub fn histogram(byte: usize, inputs: &[&Matrix], shape: Shape) -> Result<Matrix
             // Searches that have come the same way are counted once, under the first of them.
             let first = column.partition_point(|&((_, prefix), _)| prefix < digits >> 8);
             if let Some(&(_, search)) = column.get(first).filter(|((_, prefix), _)| *prefix == digits >> 8) {
-                counts[search * shape.cols + (digits & 0xff) as usize] += if cell.is_nan() { cell } else { weight };
+                let at = search * shape.cols + (digits & 0xff) as usize;
+                let (sum, lost) = two_sum(counts[at], if cell.is_nan() { cell } else { weight });
+                (counts[at], errors[at]) = (sum, errors[at] + lost);
             }
         }
     }
+    counts.iter_mut().zip(errors.iter()).for_each(|(count, error)| *count += error);
     for same in sorted.chunk_by(|a, b| a.0 == b.0) {
         let first = same[0].1 * shape.cols;
         same[1..].iter().for_each(|&(_, search)| counts.copy_within(first..first + shape.cols, search * shape.cols));
@@ -73,7 +77,11 @@ pub fn narrow(byte: usize, from: &Matrix, counts: &Matrix, shape: Shape) -> Resu
         } else {
             (from.row(search)[0], prefix(from.row(search)), counts.row(search), from.row(search)[3])
         };
-        // Fractional weights can fall short by rounding, so the last byte with any weight takes what is left.
+        // Fractional weights can fall short by rounding, so less is asked of them, and the last byte with any weight
+        // takes what is left.
+        if counts.iter().any(|count| count.fract() != 0.0) {
+            wanted *= 1.0 - SHARE_TOLERANCE / KEY_BYTES as f64;
+        }
         let last = counts.iter().rposition(|&count| count > 0.0);
         let mut next = 0;
         while Some(next) < last && (counts[next] == 0.0 || counts[next] < wanted) {

@@ -174,6 +174,9 @@ pub(crate) const COX_FIELDS: usize = 4;
 /// The number of steps in a search for quantiles.
 pub const KEY_BYTES: usize = 8;
 
+/// Fractional weights reach a share if they come within this part of it, since their sum is rounded.
+pub const SHARE_TOLERANCE: f64 = 5e-13;
+
 /// The width of the state of such a search.
 pub(crate) const SEARCH_FIELDS: usize = 4;
 

@@ -8,6 +8,9 @@ use super::{Invocation, filled};
 use crate::stop::Outcome;
 use crate::value::{Numeric, Value};
 
+/// Each takes ops of its own.
+const MAX_EXTREME_COLUMNS: usize = 10_000;
+
 impl Invocation<'_, '_> {
     /// `table(a, b [, weights] [, rows, cols])`. `outputEmpty` tunes how SystemDS stores the result.
     pub(super) fn table(&mut self) -> Outcome<Value> {
@@ -167,7 +170,8 @@ impl Groups<'_> {
 
     fn count(&mut self, cols: usize) -> Result<Tensor> {
         let weight = self.weight()?;
-        self.graph.bind(Axis::Cols, &vec![weight; cols.max(1)])
+        let zeros = self.graph.filled(0.0, Shape::new(weight.shape().rows, cols.max(1)))?;
+        self.zip(Binary::Add, &zeros, &weight)
     }
 
     fn sum(&mut self, x: &Tensor) -> Result<Tensor> {
@@ -212,6 +216,7 @@ impl Groups<'_> {
     }
 
     fn extreme(&mut self, x: &Tensor, reduction: Reduction, neutral: f64) -> Result<Tensor> {
+        ensure!(x.shape().cols <= MAX_EXTREME_COLUMNS, "groups' extremes take at most {MAX_EXTREME_COLUMNS} columns");
         let (neutral, zero, weight) = (self.graph.scalar(neutral)?, self.graph.scalar(0.0)?, self.weight()?);
         let columns = (0..x.shape().cols).map(|col| {
             let column = self.graph.slice(x, Axis::Cols, col..col + 1)?;

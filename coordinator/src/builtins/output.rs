@@ -149,7 +149,7 @@ impl Layout {
     fn render(&self, matrix: &Matrix) -> Result<String> {
         let (Shape { rows, cols }, Self { separator, line_end, .. }) = (matrix.shape(), self);
         let mut text = String::new();
-        for row in 0..rows {
+        for row in 0..if self.sparse && cols == 0 { 0 } else { rows } {
             if self.sparse {
                 matrix.try_for_non_zeros(row, |col, cell| {
                     text += &format!(

@@ -1,13 +1,16 @@
 //! Exact pooled quantiles, by narrowing on counts. The eight steps are traced like any other ops, so all the
 //! quantiles that a script asks for together share the same eight round trips, and no column leaves its site.
 
-use fedra_common::op::{Axis, Binary, KEY_BYTES, Op, Over, Reduction, Unary};
+use fedra_common::op::{Axis, Binary, KEY_BYTES, Op, Over, Reduction, SHARE_TOLERANCE, Unary};
 use fedra_common::{Matrix, Result, Shape, ensure};
 use fedra_planner::graph::{Graph, Tensor};
 
 use super::Invocation;
 use crate::stop::Outcome;
 use crate::value::{Numeric, Value};
+
+/// A share times this is reached only by passing the share.
+const JUST_OVER: f64 = 1.0 + 2.0 * SHARE_TOLERANCE;
 
 impl Invocation<'_, '_> {
     /// `quantile(x [, w], p)`
@@ -23,7 +26,7 @@ impl Invocation<'_, '_> {
     pub(super) fn median(&mut self) -> Outcome<Value> {
         let (x, weights): (_, Option<Tensor>) = (self.get("x")?, self.optional("w")?);
         let graph = &mut self.engine.graph;
-        let [lower, upper] = two_quantiles(graph, &x, weights.as_ref(), [0.5, 0.5 + 2.0 * f64::EPSILON])?;
+        let [lower, upper] = two_quantiles(graph, &x, weights.as_ref(), [0.5, 0.5 * JUST_OVER])?;
         let (sum, two) = (graph.zip(Binary::Add, vec![lower, upper])?, graph.scalar(2.0)?);
         let middle = graph.zip(Binary::Divide, vec![sum, two])?;
         self.scalar_or_matrix(middle, true)
@@ -33,7 +36,7 @@ impl Invocation<'_, '_> {
     pub(super) fn interquartile_mean(&mut self) -> Outcome<Value> {
         let (x, weights): (Tensor, Option<Tensor>) = (self.get("x")?, self.optional("w")?);
         let graph = &mut self.engine.graph;
-        let [lower, upper] = two_quantiles(graph, &x, weights.as_ref(), [0.25 + f64::EPSILON, 0.75])?;
+        let [lower, upper] = two_quantiles(graph, &x, weights.as_ref(), [0.25 * JUST_OVER, 0.75])?;
         let weights = weights.map_or_else(|| graph.filled(1.0, Shape::new(x.shape().rows, 1)), Ok)?;
         let raised = graph.zip(Binary::Max, vec![x, lower.clone()])?;
         let clamped = graph.zip(Binary::Min, vec![raised, upper.clone()])?;

@@ -85,7 +85,7 @@ impl Invocation<'_, '_> {
             by.map_or(Ok(vec![1.0]), |by| Ok::<_, Box<_>>(self.engine.cells(&by)?.to_dense()?.cells().to_vec()))?;
         let cols = x.shape().cols;
         ensure!(
-            !by.is_empty() && by.iter().all(|&col| col >= 1.0 && col as usize <= cols),
+            (1..=cols).contains(&by.len()) && by.iter().all(|&col| col >= 1.0 && col as usize <= cols),
             "`by` must name columns from 1 to {cols}"
         );
         let (decreasing, as_index) = (self.get_or("decreasing", false)?, self.get_or("index.return", false)?);
@@ -113,6 +113,10 @@ impl Invocation<'_, '_> {
 pub(super) fn keep(engine: &mut Engine<'_>, x: &Tensor, axis: Axis, select: &Tensor) -> Outcome<Tensor> {
     let zero = engine.graph.scalar(0.0)?;
     let mask = engine.graph.zip(Binary::NotEqual, vec![select.clone(), zero])?;
+    // The mask tells which names stay, and comes in the round that its count would take.
+    if axis == Axis::Cols && x.names().is_some() && mask.split().is_none() {
+        engine.cells(&mask)?;
+    }
     let filter = engine.graph.filter(x, axis, &mask)?;
     let kept: Vec<usize> =
         engine.resolve(filter.counts.clone())?.iter().map(|count| count.get(0, 0) as usize).collect();

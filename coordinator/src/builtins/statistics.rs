@@ -1,8 +1,8 @@
 //! Sums, means and moments.
 
-use fedra_common::ensure;
 use fedra_common::op::{Axis, Binary, Over, Reduction, Unary};
-use fedra_planner::graph::Tensor;
+use fedra_common::{Result, ensure};
+use fedra_planner::graph::{Graph, Tensor};
 
 use super::Invocation;
 use crate::interpreter::operators;
@@ -63,21 +63,9 @@ impl Invocation<'_, '_> {
         })
     }
 
-    /// Where a row lies across sites, its extreme is found first, and then the last column that has it.
     pub(super) fn row_index(&mut self, index: Reduction, extreme: Reduction) -> Outcome<Value> {
-        let x: Tensor = self.get("x")?;
-        if x.split() != Some(Axis::Cols) {
-            return self.reduced(index, Over::Cols, &[x]);
-        }
-        let graph = &mut self.engine.graph;
-        let worst = if extreme == Reduction::Min { f64::INFINITY } else { f64::NEG_INFINITY };
-        let (is_missing, worst, none) = (graph.map(Unary::IsNan, &x)?, graph.scalar(worst)?, graph.scalar(f64::NAN)?);
-        let candidates = graph.select(is_missing, worst, x.clone())?;
-        let (best, columns) = (graph.reduce(extreme, Over::Cols, &[candidates])?, graph.positions(x.shape().cols)?);
-        let is_best = graph.zip(Binary::Equal, vec![x, best])?;
-        let positions = graph.zip(Binary::Multiply, vec![is_best, columns.t()])?;
-        let last = graph.reduce(Reduction::Max, Over::Cols, &[positions])?;
-        Ok(Value::Matrix(graph.select(last.clone(), last, none)?))
+        let x = self.get("x")?;
+        Ok(Value::Matrix(row_index(&mut self.engine.graph, x, index, extreme)?))
     }
 
     pub(super) fn covariance(&mut self) -> Outcome<Value> {
@@ -85,4 +73,19 @@ impl Invocation<'_, '_> {
         ensure!(inputs[0].shape().cols == 1, "`cov` takes columns, not a {} matrix", inputs[0].shape());
         self.reduced(Reduction::Covariance, Over::All, &inputs)
     }
+}
+
+/// Where a row lies across sites, its extreme is found first, and then the last column that has it.
+pub(super) fn row_index(graph: &mut Graph, x: Tensor, index: Reduction, extreme: Reduction) -> Result<Tensor> {
+    if x.split() != Some(Axis::Cols) {
+        return graph.reduce(index, Over::Cols, &[x]);
+    }
+    let worst = if extreme == Reduction::Min { f64::INFINITY } else { f64::NEG_INFINITY };
+    let (is_missing, worst, none) = (graph.map(Unary::IsNan, &x)?, graph.scalar(worst)?, graph.scalar(f64::NAN)?);
+    let candidates = graph.select(is_missing, worst, x.clone())?;
+    let (best, columns) = (graph.reduce(extreme, Over::Cols, &[candidates])?, graph.positions(x.shape().cols)?);
+    let is_best = graph.zip(Binary::Equal, vec![x, best])?;
+    let positions = graph.zip(Binary::Multiply, vec![is_best, columns.t()])?;
+    let last = graph.reduce(Reduction::Max, Over::Cols, &[positions])?;
+    graph.select(last.clone(), last, none)
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use fedra_common::format::folded;
 use fedra_common::frame::{Column, ColumnType};
 use fedra_common::op::Axis;
 use fedra_common::{Error, ErrorKind, Result};
@@ -12,10 +13,6 @@ const MAX_COLUMNS: usize = 1 << 22;
 
 fn placeholder(position: usize) -> String {
     format!("C{}", position + 1)
-}
-
-fn folded(name: &str) -> String {
-    name.trim().to_lowercase()
 }
 
 pub fn check_width(width: usize) -> Result<()> {

@@ -17,7 +17,7 @@ pub fn write_matrix(out: &mut Output, cells: &Matrix, names: Option<&[String]>, 
             None => write!(csv.out, "C{}", col + 1),
         })?;
     }
-    (0..cells.shape().rows).try_for_each(|row| {
+    (0..cells.shape().rows.min(cells.shape().cells())).try_for_each(|row| {
         csv.record(|csv, col| match cells.get(row, col) {
             0.0 if settings.sparse && csv.cols > 1 => Ok(()),
             0.0 => csv.out.write_all(b"0"),

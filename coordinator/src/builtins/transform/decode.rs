@@ -9,6 +9,7 @@ use super::apply::{highest_code, table};
 use super::meta::Meta;
 use super::spec::{Coding, Treatment};
 use super::{runs, stored_like};
+use crate::builtins::statistics::row_index;
 use crate::engine::Engine;
 use crate::frame::{Frame, with};
 
@@ -49,14 +50,7 @@ pub fn decode(engine: &mut Engine<'_>, encoded: &Tensor, treatments: &[Treatment
 fn position_of_largest(graph: &mut Graph, dummies: Tensor) -> Result<Tensor> {
     let largest = graph.reduce(Reduction::Max, Over::Cols, std::slice::from_ref(&dummies))?;
     let is_set = with(graph, &largest, Binary::Greater, 0.0)?;
-    let position = if dummies.split() == Some(Axis::Cols) {
-        let columns = graph.positions(dummies.shape().cols)?.t();
-        let is_largest = graph.zip(Binary::Equal, vec![dummies, largest])?;
-        let positions = graph.zip(Binary::Multiply, vec![is_largest, columns])?;
-        graph.reduce(Reduction::Max, Over::Cols, &[positions])?
-    } else {
-        graph.reduce(Reduction::IndexMax, Over::Cols, &[dummies])?
-    };
+    let position = row_index(graph, dummies, Reduction::IndexMax, Reduction::Max)?;
     let none = graph.scalar(f64::NAN)?;
     graph.select(is_set, position, none)
 }
