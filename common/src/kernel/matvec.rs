@@ -1,7 +1,8 @@
 //! Products of a dense block with a vector, on either side.
 //!
 //! These two run at the speed of memory, so they are written to keep it busy. In `t(X) %*% (X %*% v)` the first
-//! reads a block from memory and the second reads it again from cache, and meanwhile asks for the next block.
+//! reads a block from memory and the second reads it again from cache. The second asks for the start of the next
+//! block and the first for the rest, so that memory delivers at one pace throughout.
 //!
 //! Rows are read in whole vectors, so the last one runs into the following row. Those lanes are multiplied by zero
 //! or dropped. A NaN that enters this way is no harm, since the callers redo any result that is NaN.
@@ -15,11 +16,20 @@ use crate::memory::Buffer;
 /// The most doubles in one vector.
 const WIDEST: usize = 8;
 
-/// How far ahead of its reading a pass from memory asks for cells.
+/// How far the asking is at least ahead of the reading.
 const LOOKAHEAD: usize = 512;
 
 /// For eight vectors that a pass from cache reads, memory can deliver this many of the next block.
 const AHEAD_PER_EIGHT: usize = 3;
+
+/// Asks for the next `count` cells, a cache line at a time.
+#[inline(always)]
+fn ask_for(cells: &[f64], ahead: &mut usize, count: usize) {
+    for line in 0..count.div_ceil(WIDEST) {
+        prefetch(cells, *ahead + line * WIDEST);
+    }
+    *ahead += count;
+}
 
 /// How many rows of this width can be read `padded` cells wide.
 fn rows_with_room(cells: usize, width: usize, padded: usize) -> usize {
@@ -50,13 +60,15 @@ impl WithSimd for RowDots<'_> {
         let (vector, _) = S::as_simd_f64s(padded);
         let (fours, _) = out[..rows_with_room(rows.len(), width, padded.len())].as_chunks_mut::<4>();
         let done = 4 * fours.len();
+        let (mut ahead, pace) =
+            (LOOKAHEAD + rows.len() / 8 * AHEAD_PER_EIGHT, S::F64_LANES * (8 - AHEAD_PER_EIGHT) / 2);
         for (group, out) in fours.iter_mut().enumerate() {
             let first = 4 * group * width;
             let four = vectors_of::<S, 4>(&rows[first..], width, padded.len());
             let mut sums = [simd.splat_f64s(0.0); 4];
             for (at, &factors) in vector.iter().enumerate() {
+                ask_for(rows, &mut ahead, pace);
                 for k in 0..4 {
-                    prefetch(rows, first + LOOKAHEAD + (4 * at + k) * S::F64_LANES);
                     sums[k] = simd.mul_add_e_f64s(four[k][at], factors, sums[k]);
                 }
             }
@@ -112,7 +124,7 @@ impl WithSimd for WeightedRows<'_> {
         let padded = sums.len();
         let (eights, _) = weights[..rows_with_room(rows.len(), width, padded)].as_chunks::<8>();
         let (vectors, _) = S::as_mut_simd_f64s(sums);
-        let mut ahead = rows.len();
+        let mut ahead = LOOKAHEAD + rows.len();
         for (group, weights) in eights.iter().enumerate() {
             let eight = vectors_of::<S, 8>(&rows[8 * group * width..], width, padded);
             let mut factors = [simd.splat_f64s(0.0); 8];
@@ -125,10 +137,7 @@ impl WithSimd for WeightedRows<'_> {
                     total = simd.mul_add_e_f64s(factors[k], eight[k][at], total);
                 }
                 *sum = total;
-                for _ in 0..AHEAD_PER_EIGHT {
-                    prefetch(rows, ahead);
-                    ahead += S::F64_LANES;
-                }
+                ask_for(rows, &mut ahead, AHEAD_PER_EIGHT * S::F64_LANES);
             }
         }
         let done = 8 * eights.len();

@@ -7,6 +7,7 @@ use faer::{Accum, MatMut, Par};
 
 use super::matvec::row_dots;
 use super::simd::{has_nan, vectorised};
+use super::tiles;
 use crate::matrix::SparseBuilder;
 use crate::memory::Buffer;
 use crate::{Dense, Matrix, Result, Shape, Sparse};
@@ -23,6 +24,8 @@ pub fn product(a: &Matrix, b: &Matrix) -> Result<Matrix> {
         (Matrix::Dense(left), Matrix::Dense(right)) => {
             if shape.cols == 1 {
                 row_dots(left.cells(), right.cells(), &mut out)?;
+            } else if tiles::suits_product(left, right) {
+                tiles::product(left, right, &mut out);
             } else {
                 let out = MatMut::from_row_major_slice_mut(&mut out, shape.rows, shape.cols);
                 faer::linalg::matmul::matmul(out, Accum::Replace, left.faer(), right.faer(), 1.0, Par::Seq);

@@ -1,4 +1,4 @@
-//! `t(A) %*% B` for narrow dense blocks, read where they lie.
+//! `t(A) %*% B` and `A %*% B` for narrow dense blocks, read where they lie.
 //!
 //! A general routine first packs its operands, and waits for memory meanwhile. A few narrow rows fit the first cache
 //! as they are, so here the result is built in tiles of registers while the next rows are asked for.
@@ -9,7 +9,7 @@ use pulp::{Arch, Simd, WithSimd};
 
 use super::simd::{LANES, prefetch};
 use crate::memory::Buffer;
-use crate::{Dense, Result};
+use crate::{Dense, Result, Shape};
 
 /// Narrower rows do not fill a vector, and with wider ones packing pays.
 pub const WIDTHS: RangeInclusive<usize> = LANES..=160;
@@ -17,12 +17,44 @@ pub const WIDTHS: RangeInclusive<usize> = LANES..=160;
 /// A tile has this many rows of up to three vectors, which with their operands fill sixteen registers.
 const TILE_ROWS: usize = 4;
 
+type Tile<S, const N: usize> = [[<S as Simd>::f64s; TILE_ROWS]; N];
+
 /// The rows of the operands that pass through one tile before the next.
 const PANEL_ROWS: usize = 64;
 
 /// Both must have a width among [`WIDTHS`]. Of a `symmetric` result only the lower triangle is given.
 pub fn cross(a: &Dense, b: &Dense, symmetric: bool, out: &mut [f64]) -> Result<()> {
     Arch::new().dispatch(Cross { a, b, symmetric, out })
+}
+
+/// Whether [`product`] takes these. `b` is read once for every few rows of `a`, so it must fit the first cache.
+pub fn suits_product(a: &Dense, b: &Dense) -> bool {
+    a.shape().rows >= TILE_ROWS && b.shape().cols >= LANES && b.cells().len() <= 4096
+}
+
+pub fn product(a: &Dense, b: &Dense, out: &mut [f64]) {
+    Arch::new().dispatch(Product { a, b, out });
+}
+
+/// Adds each factor times the vectors of `right` that begin at `cols`.
+#[inline(always)]
+fn add_terms<S: Simd, const N: usize>(
+    simd: S,
+    tile: &mut Tile<S, N>,
+    factors: &[f64],
+    right: &[f64],
+    cols: [usize; N],
+) {
+    let mut terms = [simd.splat_f64s(0.0); N];
+    for n in 0..N {
+        terms[n] = S::as_simd_f64s(&right[cols[n]..][..S::F64_LANES]).0[0];
+    }
+    for k in 0..TILE_ROWS {
+        let factor = simd.splat_f64s(factors[k]);
+        for n in 0..N {
+            tile[n][k] = simd.mul_add_e_f64s(factor, terms[n], tile[n][k]);
+        }
+    }
 }
 
 struct Cross<'a> {
@@ -106,16 +138,7 @@ impl Panel<'_> {
             self.ahead += LANES;
         }
         for (left, right) in self.left.chunks_exact(self.height).zip(self.right.chunks_exact(self.width)) {
-            let (factors, mut terms) = (&left[row..][..TILE_ROWS], [simd.splat_f64s(0.0); N]);
-            for n in 0..N {
-                terms[n] = S::as_simd_f64s(&right[cols[n]..][..S::F64_LANES]).0[0];
-            }
-            for k in 0..TILE_ROWS {
-                let factor = simd.splat_f64s(factors[k]);
-                for n in 0..N {
-                    sums[n][k] = simd.mul_add_e_f64s(factor, terms[n], sums[n][k]);
-                }
-            }
+            add_terms(simd, &mut sums, &left[row..][..TILE_ROWS], right, cols);
         }
         for n in 0..N {
             *tile[n] = sums[n];
@@ -123,15 +146,77 @@ impl Panel<'_> {
     }
 }
 
+struct Product<'a> {
+    a: &'a Dense,
+    b: &'a Dense,
+    out: &'a mut [f64],
+}
+
+impl WithSimd for Product<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(mut self, simd: S) {
+        let (Shape { rows, cols: inner }, vectors) = (self.a.shape(), self.b.shape().cols.div_ceil(S::F64_LANES));
+        for row in (0..rows.div_ceil(TILE_ROWS)).map(|band| start(band, TILE_ROWS, rows)) {
+            let next_band = (row + TILE_ROWS) * inner..(row + 2 * TILE_ROWS) * inner;
+            next_band.step_by(LANES).for_each(|at| prefetch(self.a.cells(), at));
+            let mut first = 0;
+            while first < vectors {
+                // A tile of one vector would wait for its own sums, so four go as two and two.
+                first += match vectors - first {
+                    1 => self.write::<S, 1>(simd, row, first),
+                    2 | 4 => self.write::<S, 2>(simd, row, first),
+                    _ => self.write::<S, 3>(simd, row, first),
+                };
+            }
+        }
+    }
+}
+
+impl Product<'_> {
+    /// Writes the tile that begins at this row and vector, and gives its number of vectors.
+    #[inline(always)]
+    fn write<S: Simd, const N: usize>(&mut self, simd: S, row: usize, first: usize) -> usize {
+        let Shape { rows: inner, cols: width } = self.b.shape();
+        let (mut tile, mut cols) = ([[simd.splat_f64s(0.0); TILE_ROWS]; N], [0; N]);
+        for (n, col) in cols.iter_mut().enumerate() {
+            *col = start(first + n, S::F64_LANES, width);
+        }
+        let left = |k: usize| &self.a.cells()[(row + k) * inner..][..inner];
+        let factors = left(0).iter().zip(left(1)).zip(left(2)).zip(left(3));
+        for ((((&p, &q), &r), &s), right) in factors.zip(self.b.cells().chunks_exact(width)) {
+            add_terms(simd, &mut tile, &[p, q, r, s], right, cols);
+        }
+        for (sums, col) in tile.into_iter().zip(cols) {
+            for (k, sum) in sums.into_iter().enumerate() {
+                S::as_mut_simd_f64s(&mut self.out[(row + k) * width + col..][..S::F64_LANES]).0[0] = sum;
+            }
+        }
+        N
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Shape;
+
+    fn numbers(rows: usize, cols: usize) -> Dense {
+        Dense::from_fn(Shape::new(rows, cols), |i, j| ((7 * i + j * j) % 11) as f64).unwrap()
+    }
+
+    #[test]
+    fn every_size_gives_the_product() {
+        for (rows, width) in (4..10).flat_map(|rows| (8..45).map(move |width| (rows, width))) {
+            let (a, b, mut out) = (numbers(rows, 5), numbers(5, width), vec![f64::NAN; rows * width]);
+            product(&a, &b, &mut out);
+            let cell = |at: usize| (0..5).map(|k| a.row(at / width)[k] * b.row(k)[at % width]).sum::<f64>();
+            assert_eq!(out, Vec::from_iter((0..rows * width).map(cell)), "{rows} x {width}");
+        }
+    }
 
     #[test]
     fn every_width_gives_the_sums_of_products() {
-        let numbers =
-            |rows, cols| Dense::from_fn(Shape::new(rows, cols), |i, j| ((7 * i + j * j) % 11) as f64).unwrap();
         for (height, width) in (8..36).flat_map(|height| [(height, height), (height, 43 - height)]) {
             let (a, b, symmetric) = (numbers(70, height), numbers(70, width), height == width);
             let (mut widest, mut scalar) = (vec![0.0; height * width], vec![0.0; height * width]);
