@@ -205,27 +205,31 @@ mod tests {
         Dense::from_fn(Shape::new(rows, cols), |i, j| ((7 * i + j * j) % 11) as f64).unwrap()
     }
 
+    /// With vectors of one, two, four and eight cells, whatever this processor has.
     #[test]
-    fn every_size_gives_the_product() {
+    fn every_size_of_matrix_and_vector_gives_the_sums_of_products() {
+        check(pulp::Scalar);
+        check(pulp::Scalar128b);
+        check(pulp::Scalar256b);
+        check(pulp::Scalar512b);
+    }
+
+    fn check(simd: impl Simd) {
         for (rows, width) in (4..10).flat_map(|rows| (8..45).map(move |width| (rows, width))) {
             let (a, b, mut out) = (numbers(rows, 5), numbers(5, width), vec![f64::NAN; rows * width]);
-            product(&a, &b, &mut out);
+            Product { a: &a, b: &b, out: &mut out }.with_simd(simd);
             let cell = |at: usize| (0..5).map(|k| a.row(at / width)[k] * b.row(k)[at % width]).sum::<f64>();
             assert_eq!(out, Vec::from_iter((0..rows * width).map(cell)), "{rows} x {width}");
         }
-    }
-
-    #[test]
-    fn every_width_gives_the_sums_of_products() {
         for (height, width) in (8..36).flat_map(|height| [(height, height), (height, 43 - height)]) {
-            let (a, b, symmetric) = (numbers(70, height), numbers(70, width), height == width);
-            let (mut widest, mut scalar) = (vec![0.0; height * width], vec![0.0; height * width]);
-            cross(&a, &b, symmetric, &mut widest).unwrap();
-            Arch::Scalar.dispatch(Cross { a: &a, b: &b, symmetric, out: &mut scalar }).unwrap();
-            for (i, j) in (0..height).flat_map(|i| (0..if symmetric { i + 1 } else { width }).map(move |j| (i, j))) {
-                let expected: f64 = (0..70).map(|row| a.row(row)[i] * b.row(row)[j]).sum();
-                assert_eq!([widest[i * width + j], scalar[i * width + j]], [expected; 2], "{height} x {width}");
-            }
+            let (a, b, mut out) = (numbers(70, height), numbers(70, width), vec![f64::NAN; height * width]);
+            let symmetric = height == width;
+            Cross { a: &a, b: &b, symmetric, out: &mut out }.with_simd(simd).unwrap();
+            let cell = |at: usize| match (at / width, at % width) {
+                (i, j) if symmetric && j > i => 0.0,
+                (i, j) => (0..70).map(|row| a.row(row)[i] * b.row(row)[j]).sum(),
+            };
+            assert_eq!(out, Vec::from_iter((0..height * width).map(cell)), "{height} x {width}");
         }
     }
 }
