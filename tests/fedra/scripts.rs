@@ -131,3 +131,19 @@ fn a_mode_is_found_although_one_site_withholds_all_its_counts() {
     let script = "[filled, modes] = imputeByMode(1 + (x <= 3 | x > 90)); print(sum(modes))";
     assert_eq!(hundred(script), "1.0\n");
 }
+
+#[test]
+fn a_nan_from_the_sites_is_no_integer() {
+    let scratch = Scratch::new();
+    scratch.write("sites/a/d.csv", "x\n1\n2\nNA\n4\n5\n");
+    let script = "k = as.integer(sum(federated('d')))\nif (k > 0) print('some') else print('none')";
+    let ran = scratch.run(script, &["--simulate", "sites"]);
+    ran.assert_fails(1, &["range of integers", "script.dml:1:"]);
+    assert_eq!(ran.stdout, "");
+}
+
+#[test]
+fn the_names_of_a_frame_count_against_the_memory_budget() {
+    let script = "all = list(); for (i in 1:50) all = append(all, as.frame(matrix(i, 1, 50000)))";
+    Scratch::new().run(script, &["--memory", "14MB"]).assert_fails(1, &["not enough memory"]);
+}

@@ -11,7 +11,7 @@ use fedra_planner::graph::{Graph, Tensor};
 use super::Invocation;
 use super::study::names_of;
 use crate::engine::Engine;
-use crate::frame::{Frame, columns, layers, with};
+use crate::frame::{Columns, Frame, columns, layers, with};
 use crate::stop::Outcome;
 use crate::value::Value;
 
@@ -128,11 +128,10 @@ impl Invocation<'_, '_> {
         let graph = &mut self.engine.graph;
         let found = frame.equals(graph, &pattern)?;
         let mut result = frame.map(|at, layer| graph.select(found.clone(), new.layers[at].clone(), layer.clone()))?;
-        for (col, column) in Rc::make_mut(&mut result.columns).iter_mut().enumerate() {
-            if pattern.columns[col].kind == column.kind {
-                column.kind = column.kind.widened(new.columns[col].kind).map_err(|error| error.within(&column.name))?;
-            }
-        }
+        result.columns = result.columns.retyped(|col, column| match pattern.columns[col].kind == column.kind {
+            true => column.kind.widened(new.columns[col].kind).map_err(|error| error.within(&column.name)),
+            false => Ok(column.kind),
+        })?;
         Ok(result.into())
     }
 
@@ -146,7 +145,7 @@ impl Invocation<'_, '_> {
         if axis == Axis::Cols {
             let mask = self.engine.cells(&mask)?;
             let cols = (0..frame.columns.len()).filter(|&col| mask.get(0, col) != 0.0);
-            kept.columns = columns::side_by_side(cols.map(|col| (&frame.columns[col..=col], col)));
+            kept.columns = columns::side_by_side(cols.map(|col| (&frame.columns[col..=col], col)))?;
         }
         if axis.length(kept.shape()) > 0 || !self.get_or("empty.return", true)? {
             return Ok(kept.into());
@@ -161,8 +160,8 @@ impl Invocation<'_, '_> {
 /// A frame of one row, with a text for each of these columns.
 fn row_of_texts(engine: &mut Engine<'_>, of: &[Column], texts: impl Iterator<Item = String>) -> Result<Value> {
     let cells = texts.map(|text| engine.text_cell(&text)).collect::<Result<Vec<Cell>>>()?;
-    let columns = of.iter().map(|column| Column { name: column.name.clone(), kind: ColumnType::String }).collect();
-    Ok(Frame::of_cells(&mut engine.graph, columns, 1, &cells)?.into())
+    let columns = of.iter().map(|column| Column { name: column.name.clone(), kind: ColumnType::String });
+    Ok(Frame::of_cells(&mut engine.graph, Columns::new(columns)?, 1, &cells)?.into())
 }
 
 fn is_filled(graph: &mut Graph, frame: &Frame) -> Result<Tensor> {

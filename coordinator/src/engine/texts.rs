@@ -1,7 +1,6 @@
 //! The texts behind a job's codes. The coordinator learns one only when it must show, write or sort it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
 
 use fedra_common::frame::{self, Cell, Column, ColumnType};
 use fedra_common::memory::Buffer;
@@ -10,7 +9,7 @@ use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
 use fedra_planner::{HERE, SiteId};
 
 use super::Engine;
-use crate::frame::{Fetched, Frame, columns, layers};
+use crate::frame::{Columns, Fetched, Frame, columns, layers};
 use crate::sites::breach;
 use crate::stop::Outcome;
 use crate::value::{Numeric, Value};
@@ -44,7 +43,7 @@ impl Engine<'_> {
             }
             cells.push(self.typed_cell(&scalar, column.kind)?.expect("any scalar fits its own type"));
         }
-        Ok(Frame::of_cells(&mut self.graph, columns.into(), 1, &cells)?)
+        Ok(Frame::of_cells(&mut self.graph, Columns::new(columns)?, 1, &cells)?)
     }
 
     /// A matrix or a scalar as a frame.
@@ -65,7 +64,7 @@ impl Engine<'_> {
         file.dictionary.iter().try_for_each(|(_, text)| self.dictionary.insert(text).map(drop))?;
         let checks = file.checks()?;
         let layers = [file.numbers, file.texts, checks].map(|layer| self.graph.constant(layer));
-        Ok(Frame { columns: file.columns.into(), layers, holders: BTreeSet::new() })
+        Ok(Frame { columns: Columns::new(file.columns)?, layers, holders: BTreeSet::new() })
     }
 
     /// A frame's cells and texts, now.
@@ -87,7 +86,7 @@ impl Engine<'_> {
                 return Err(untold().into());
             }
         }
-        Ok(Fetched { columns: Rc::clone(&frame.columns), layers: cells, dictionary: &self.dictionary })
+        Ok(Fetched { columns: frame.columns.clone(), layers: cells, dictionary: &self.dictionary })
     }
 
     /// By site, the codes of the cells whose own text is not in the dictionary.

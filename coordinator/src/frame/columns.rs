@@ -1,15 +1,43 @@
 //! The names and types of a frame's columns. `C3` in third place is no name, and changes with its place.
 
 use std::collections::HashMap;
+use std::ops::Deref;
 use std::rc::Rc;
 
 use fedra_common::format::folded;
 use fedra_common::frame::{Column, ColumnType};
+use fedra_common::memory::Reservation;
 use fedra_common::op::Axis;
 use fedra_common::{Error, ErrorKind, Result};
 
-/// Each column has a name, so this bounds the memory that they take.
+/// Each column has a name, so this bounds the memory that they take before it is charged.
 const MAX_COLUMNS: usize = 1 << 22;
+
+/// Shared, and charged to the memory budget.
+#[derive(Clone)]
+pub struct Columns(Rc<(Vec<Column>, Reservation)>);
+
+impl Columns {
+    pub fn new(columns: impl IntoIterator<Item = Column>) -> Result<Self> {
+        let columns = Vec::from_iter(columns);
+        let room = Reservation::of::<u8>(columns.iter().map(|it| size_of::<Column>() + it.name.capacity()).sum())?;
+        Ok(Self(Rc::new((columns, room))))
+    }
+
+    /// With the type that `kind` gives for each position and column.
+    pub fn retyped(&self, kind: impl Fn(usize, &Column) -> Result<ColumnType>) -> Result<Self> {
+        let retype = |(at, column): (usize, &Column)| Ok(Column { kind: kind(at, column)?, ..column.clone() });
+        Self::new(self.iter().enumerate().map(retype).collect::<Result<Vec<_>>>()?)
+    }
+}
+
+impl Deref for Columns {
+    type Target = [Column];
+
+    fn deref(&self) -> &[Column] {
+        &self.0.0
+    }
+}
 
 fn placeholder(position: usize) -> String {
     format!("C{}", position + 1)
@@ -22,26 +50,26 @@ pub fn check_width(width: usize) -> Result<()> {
     Ok(())
 }
 
-pub fn unnamed(width: usize, kind: impl Fn(usize) -> ColumnType) -> Result<Rc<[Column]>> {
+pub fn unnamed(width: usize, kind: impl Fn(usize) -> ColumnType) -> Result<Columns> {
     check_width(width)?;
-    Ok((0..width).map(|at| Column { name: placeholder(at), kind: kind(at) }).collect())
+    Columns::new((0..width).map(|at| Column { name: placeholder(at), kind: kind(at) }))
 }
 
 /// Each run of columns comes with the position that its first has had.
-pub fn side_by_side<'a>(runs: impl IntoIterator<Item = (&'a [Column], usize)>) -> Rc<[Column]> {
+pub fn side_by_side<'a>(runs: impl IntoIterator<Item = (&'a [Column], usize)>) -> Result<Columns> {
     let columns = runs.into_iter().flat_map(|(run, first)| run.iter().zip(first..));
     let moved = |(now, (column, before)): (usize, (&Column, usize))| Column {
         name: if column.name == placeholder(before) { placeholder(now) } else { column.name.clone() },
         kind: column.kind,
     };
-    columns.enumerate().map(moved).collect()
+    Columns::new(columns.enumerate().map(moved))
 }
 
 /// The columns of frames that are joined so that the axis grows. Stacked frames take the first one's names.
-pub fn bound<'a>(axis: Axis, mut all: impl Iterator<Item = &'a [Column]> + Clone) -> Result<Rc<[Column]>> {
+pub fn bound<'a>(axis: Axis, mut all: impl Iterator<Item = &'a [Column]> + Clone) -> Result<Columns> {
     if axis == Axis::Cols {
         check_width(all.clone().map(<[_]>::len).sum())?;
-        return Ok(side_by_side(all.map(|run| (run, 0))));
+        return side_by_side(all.map(|run| (run, 0)));
     }
     let mut columns = all.next().unwrap_or_default().to_vec();
     for below in all {
@@ -50,7 +78,7 @@ pub fn bound<'a>(axis: Axis, mut all: impl Iterator<Item = &'a [Column]> + Clone
             column.kind = column.kind.widened(other.kind).map_err(|error| error.within(&column.name))?;
         }
     }
-    Ok(columns.into())
+    Columns::new(columns)
 }
 
 /// Columns are matched by position, which is surely a mistake if one name has two positions.

@@ -1,16 +1,16 @@
 //! A frame's cells at the coordinator, to be shown or written.
 
 use std::borrow::Cow;
-use std::rc::Rc;
 use std::sync::Arc;
 
-use fedra_common::frame::{self, Cell, Column, ColumnType, Dictionary, spelling};
+use fedra_common::frame::{self, Cell, ColumnType, Dictionary, spelling};
 use fedra_common::{Dense, Matrix, Result, Shape};
 
+use super::Columns;
 use crate::value::Value;
 
 pub struct Fetched<'a> {
-    pub columns: Rc<[Column]>,
+    pub columns: Columns,
     pub layers: [Matrix; 3],
     /// Has the text of every cell.
     pub dictionary: &'a Dictionary,

@@ -7,7 +7,6 @@ mod fetched;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::rc::Rc;
 
 use fedra_common::frame::{Cell, Column, ColumnType};
 use fedra_common::op::Axis;
@@ -15,12 +14,13 @@ use fedra_common::{Matrix, Result, Shape, ensure};
 use fedra_planner::SiteId;
 use fedra_planner::graph::{Graph, Tensor};
 
+pub use self::columns::Columns;
 pub use self::compare::with;
 pub use self::fetched::Fetched;
 
 #[derive(Clone)]
 pub struct Frame {
-    pub columns: Rc<[Column]>,
+    pub columns: Columns,
     /// Numbers, codes and checks. The last two are zero outside STRING columns.
     pub layers: [Tensor; 3],
     /// The sites that may have to be asked for its texts.
@@ -39,7 +39,7 @@ impl Frame {
     }
 
     /// From cells, row by row, whose texts the engine knows.
-    pub fn of_cells(graph: &mut Graph, columns: Rc<[Column]>, rows: usize, cells: &[Cell]) -> Result<Self> {
+    pub fn of_cells(graph: &mut Graph, columns: Columns, rows: usize, cells: &[Cell]) -> Result<Self> {
         let shape = Shape::new(rows, columns.len());
         let layers = layers(|at| {
             let layer = fedra_common::Dense::from_fn(shape, |row, col| cells[row * shape.cols + col].layers()[at])?;
@@ -70,7 +70,7 @@ impl Frame {
     pub fn slice(&self, graph: &mut Graph, axis: Axis, range: Range<usize>) -> Result<Self> {
         let mut part = self.map(|_, layer| graph.slice(layer, axis, range.clone()))?;
         if axis == Axis::Cols {
-            part.columns = columns::side_by_side([(&self.columns[range.clone()], range.start)]);
+            part.columns = columns::side_by_side([(&self.columns[range.clone()], range.start)])?;
         }
         Ok(part)
     }
@@ -89,8 +89,12 @@ impl Frame {
         let Self { mut columns, layers: [numbers, codes, checks], mut holders } = self;
         let mut targets = [numbers, codes, checks].into_iter();
         let layers = layers(|at| graph.assign(targets.next().expect("three layers"), row, col, &block.layers[at]))?;
-        for (column, new) in Rc::make_mut(&mut columns)[col..].iter_mut().zip(block.columns.iter()) {
-            column.kind = if replaces_all { new.kind } else { column.kind.widened(new.kind)? };
+        if columns[col..].iter().zip(block.columns.iter()).any(|(column, new)| column.kind != new.kind) {
+            columns = columns.retyped(|at, column| match block.columns.get(at.wrapping_sub(col)) {
+                Some(new) if replaces_all => Ok(new.kind),
+                Some(new) => column.kind.widened(new.kind),
+                None => Ok(column.kind),
+            })?;
         }
         holders.extend(&block.holders);
         Ok(Self { columns, layers, holders })
@@ -99,7 +103,8 @@ impl Frame {
     pub fn named(mut self, names: Vec<String>) -> Result<Self> {
         let (given, cols) = (names.len(), self.columns.len());
         ensure!(given == cols, "a frame of {cols} columns needs as many names, not {given}");
-        Rc::make_mut(&mut self.columns).iter_mut().zip(names).for_each(|(column, name)| column.name = name);
+        self.columns =
+            Columns::new(self.columns.iter().zip(names).map(|(column, name)| Column { name, kind: column.kind }))?;
         Ok(self)
     }
 

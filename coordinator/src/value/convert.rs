@@ -45,7 +45,13 @@ impl Engine<'_> {
                         self.graph.zip(Binary::NotEqual, vec![cell, zero])?
                     }
                 };
-                Ok(self.scalar(&cell, numeric)?)
+                let value = self.scalar(&cell, numeric)?;
+                // A NaN must fail here as it would at hand, and not go on into a comparison. This costs no round trip.
+                if let (Value::PendingNumber(cell, Numeric::Integer), false) = (&value, self.graph.is_body()) {
+                    let (node, _) = self.graph.local(cell)?;
+                    self.effect(vec![node], Box::new(|cells| truncate(cells[0].get(0, 0)).map(|_| None)))?;
+                }
+                Ok(value)
             }
             _ => Ok(numeric.value(value.as_cell().ok_or_else(|| value.is_not("a number"))?)?),
         }

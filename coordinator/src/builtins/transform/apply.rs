@@ -92,7 +92,7 @@ impl Encoder<'_> {
             self.graph.select(is_missing.clone(), fill, layer.clone())
         })?;
         if fill.is_word() {
-            std::rc::Rc::make_mut(&mut filled.columns)[0].kind = ColumnType::String;
+            filled.columns = filled.columns.retyped(|_, _| Ok(ColumnType::String))?;
         }
         Ok(filled)
     }

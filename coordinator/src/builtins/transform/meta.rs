@@ -2,21 +2,19 @@
 //!
 //! Each column has lines of two parts: `category·code` or `lowest·highest`, as in SystemDS, and `value·missing`.
 
-use std::rc::Rc;
-
-use fedra_common::frame::{Cell, Column, ColumnType};
+use fedra_common::frame::{Cell, ColumnType};
 use fedra_common::matrix::MAX_DIMENSION;
 use fedra_common::memory::Buffer;
 use fedra_common::{Error, Result, ensure};
 
 use crate::engine::Engine;
-use crate::frame::{Fetched, Frame};
+use crate::frame::{Columns, Fetched, Frame};
 
 const MARK: char = '·';
 const MISSING: &str = "missing";
 
 pub struct Meta {
-    pub columns: Rc<[Column]>,
+    pub columns: Columns,
     /// By column.
     pub lines: Vec<Vec<String>>,
 }
@@ -43,8 +41,8 @@ impl Meta {
                 cells[row * cols + col] = engine.text_cell(line)?;
             }
         }
-        let columns = self.columns.iter().map(|column| Column { kind: ColumnType::String, ..column.clone() });
-        Frame::of_cells(&mut engine.graph, columns.collect(), rows, &cells)
+        let columns = self.columns.retyped(|_, _| Ok(ColumnType::String))?;
+        Frame::of_cells(&mut engine.graph, columns, rows, &cells)
     }
 
     /// What stands in for a missing cell.
