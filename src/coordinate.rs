@@ -7,13 +7,13 @@ use fedra_common::{Result, memory};
 use fedra_coordinator::Security;
 use fedra_coordinator::daemon::{Config, Daemon};
 use fedra_identity::Role;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::SignalKind;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
 use crate::monitor::{self, Logging};
-use crate::stops::Stops;
-use crate::{serve, usage};
+use crate::serve;
+use crate::stops::{Stops, catch};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -46,7 +46,7 @@ pub fn coordinate(arguments: Arguments) -> Result<()> {
 async fn serve_until_stopped(config: Config) -> Result<()> {
     let mut stops = Stops::new()?;
     // Workers reload on a hangup, so one that is sent to every `fedra` must not end the jobs here.
-    let _hangups = signal(SignalKind::hangup()).map_err(|cause| usage(format!("cannot wait for SIGHUP: {cause}")))?;
+    let _hangups = catch(SignalKind::hangup(), "SIGHUP")?;
     let (address, metrics, socket) = (config.listen.clone(), config.metrics.clone(), config.health.clone());
     let (daemon, health) = (Daemon::open(config)?, HealthReporter::new());
     let (listener, address) = serve::listen(&address).await?;

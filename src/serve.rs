@@ -12,9 +12,10 @@ use fedra_worker::config::Config;
 use fedra_worker::{Coordinator, Custodian, Finding, Severity, Worker};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind};
 
 use crate::cli::{WorkerArguments, folder_policy};
+use crate::stops::catch;
 use crate::{monitor, usage};
 
 /// How much of a folder is checked at start-up. Nobody has chosen its files, and a job may use few of them.
@@ -44,8 +45,8 @@ pub fn serve(arguments: WorkerArguments) -> Result<()> {
     let runtime = runtime()?;
     let outcome = runtime.block_on(async {
         // From here on a hangup does not end the process.
-        let hangups = arguments.config.map(|file| Ok((signal(SignalKind::hangup())?, file))).transpose();
-        let hangups = hangups.map_err(|cause: std::io::Error| usage(format!("cannot wait for SIGHUP: {cause}")))?;
+        let hangups =
+            arguments.config.map(|file| catch(SignalKind::hangup(), "SIGHUP").map(|it| (it, file))).transpose()?;
         let custodian = Custodian::new(config)?;
         log_findings(&custodian.config());
         if let Some((hangups, file)) = hangups {
@@ -59,8 +60,7 @@ pub fn serve(arguments: WorkerArguments) -> Result<()> {
         if let Some(warning) = tls.as_ref().and_then(|credentials| credentials.warning(Role::Site)) {
             tracing::warn!("{warning}");
         }
-        let terminations =
-            signal(SignalKind::terminate()).map_err(|cause| usage(format!("cannot wait for SIGTERM: {cause}")))?;
+        let terminations = catch(SignalKind::terminate(), "SIGTERM")?;
         let worker = Worker::new(custodian.clone(), Worker::DEFAULT_LEASE);
         let (config, health) = (custodian.config(), worker.health().await);
         tokio::spawn(log_decisions(custodian.clone()));

@@ -84,6 +84,8 @@ pub struct Certificate {
     pub expires: OffsetDateTime,
     pub is_authority: bool,
     pub(crate) serial: Vec<u8>,
+    /// The issuer and the serial number, which is how a revocation list names it.
+    pub(crate) id: Vec<u8>,
     /// These two in DER.
     pub(crate) subject: Vec<u8>,
     pub(crate) public_key: Vec<u8>,
@@ -113,6 +115,7 @@ impl Certificate {
             starts: x509.validity().not_before.to_datetime(),
             expires: x509.validity().not_after.to_datetime(),
             is_authority: x509.is_ca(),
+            id: [x509.issuer().as_raw(), x509.raw_serial()].concat(),
             serial: x509.raw_serial().to_vec(),
             subject: x509.subject().as_raw().to_vec(),
             public_key: x509.public_key().raw.to_vec(),

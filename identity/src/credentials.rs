@@ -13,7 +13,7 @@ use tokio_rustls::rustls::sign::CertifiedKey;
 use tokio_rustls::rustls::{self, InconsistentKeys};
 
 use crate::verify::{PROVIDER, Trust};
-use crate::{Certificate, Role, date, pem, revocations, usage};
+use crate::{Certificate, Role, date, pem, usage};
 
 /// How long before a certificate expires its holder is told.
 const NOTICE: Duration = Duration::days(30);
@@ -118,11 +118,12 @@ impl Credentials {
 
     /// Why peers will refuse these credentials in this role, now or soon.
     pub fn warning(&self, role: Role) -> Option<String> {
-        let Certificate { name, role: stated, expires, .. } = self.certificate();
+        let Certificate { name, role: stated, expires, id, .. } = self.certificate();
         let left = expires - OffsetDateTime::now_utc();
-        let is_revoked = self.has_revoked(&revocations::id_of(&self.current().key.cert[0]));
         match stated {
-            _ if is_revoked => Some(format!("the certificate of {name:?} has been revoked; ask for a new one")),
+            _ if self.has_revoked(&id) => {
+                Some(format!("the certificate of {name:?} has been revoked; ask for a new one"))
+            }
             Some(stated) if stated != role => Some(format!(
                 "the certificate of {name:?} has the role {stated}, not {role}; `fedra pki issue {role} NAME` makes one"
             )),

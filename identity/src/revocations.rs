@@ -10,16 +10,10 @@ use crate::{Certificate, usage};
 
 #[derive(Debug, Default)]
 pub struct Revocations {
-    /// As [`id_of`] gives them.
+    /// Each as a [`Certificate`]'s `id`.
     certificates: HashSet<Vec<u8>>,
     /// By issuer, when its list was made and, since that counts only seconds, its length.
     editions: HashMap<Vec<u8>, (OffsetDateTime, usize)>,
-}
-
-/// The issuer and the serial number, which is how a list names a certificate.
-pub fn id_of(certificate: &CertificateDer) -> Vec<u8> {
-    let parsed = x509_parser::parse_x509_certificate(certificate);
-    parsed.map(|(_, it)| [it.issuer().as_raw(), it.raw_serial()].concat()).unwrap_or_default()
 }
 
 impl Revocations {

@@ -16,7 +16,7 @@ use tokio_rustls::rustls::{
 };
 
 use crate::credentials::Loaded;
-use crate::revocations::{self, Revocations};
+use crate::revocations::Revocations;
 use crate::{Certificate, Peer, Role, explain, usage};
 
 pub static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(aws_lc_rs::default_provider()));
@@ -114,7 +114,7 @@ impl Trust {
         if !is_named {
             return Err(refuse(CertificateError::NotValidForName, explain::wrong_name(&claims, &expected.named)));
         }
-        Ok(Peer { name: claims.name, role, expires: claims.expires, certificate: revocations::id_of(own) })
+        Ok(Peer { name: claims.name, role, expires: claims.expires, certificate: claims.id })
     }
 }
 

@@ -9,7 +9,7 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::simd::prefetch;
+use super::simd::ask_for;
 use crate::Result;
 use crate::memory::Buffer;
 
@@ -21,15 +21,6 @@ const LOOKAHEAD: usize = 512;
 
 /// For eight vectors that a pass from cache reads, memory can deliver this many of the next block.
 const AHEAD_PER_EIGHT: usize = 3;
-
-/// Asks for the next `count` cells, a cache line at a time.
-#[inline(always)]
-fn ask_for(cells: &[f64], ahead: &mut usize, count: usize) {
-    for line in 0..count.div_ceil(WIDEST) {
-        prefetch(cells, *ahead + line * WIDEST);
-    }
-    *ahead += count;
-}
 
 /// How many rows of this width can be read `padded` cells wide.
 fn rows_with_room(cells: usize, width: usize, padded: usize) -> usize {

@@ -3,6 +3,9 @@
 /// Sums run in this many independent lanes, whatever the processor's width.
 pub const LANES: usize = 8;
 
+/// The doubles in a cache line.
+const LINE_CELLS: usize = 8;
+
 /// Runs `body` compiled for the widest vectors that this processor has. Only what is inlined into `body` is
 /// compiled that way, so it and all that it calls are marked `#[inline(always)]`.
 #[inline(always)]
@@ -88,9 +91,18 @@ fn scatter<const K: usize>(rows: &mut [[f64; LANES]; K], at: usize, values: [f64
     }
 }
 
+/// Asks for the next `count` cells, a cache line at a time.
+#[inline(always)]
+pub fn ask_for(cells: &[f64], ahead: &mut usize, count: usize) {
+    for line in 0..count.div_ceil(LINE_CELLS) {
+        prefetch(cells, *ahead + line * LINE_CELLS);
+    }
+    *ahead += count;
+}
+
 /// Asks for the cache line of the cell at this position, which may lie past the slice's end.
 #[inline(always)]
-pub fn prefetch(cells: &[f64], at: usize) {
+fn prefetch(cells: &[f64], at: usize) {
     #[cfg(target_arch = "x86_64")]
     #[expect(unsafe_code, reason = "there is no safe prefetch")]
     // SAFETY: a prefetch reads nothing and never faults, whatever the address, and every x86-64 has it.

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::simd::{LANES, prefetch};
+use super::simd::{LANES, ask_for};
 use crate::memory::Buffer;
 use crate::{Dense, Result, Shape};
 
@@ -133,10 +133,7 @@ impl Panel<'_> {
         for n in 0..N {
             (sums[n], cols[n]) = (*tile[n], start(first + n, S::F64_LANES, self.width));
         }
-        for _ in 0..PANEL_ROWS / LANES {
-            prefetch(self.left, self.ahead);
-            self.ahead += LANES;
-        }
+        ask_for(self.left, &mut self.ahead, PANEL_ROWS);
         for (left, right) in self.left.chunks_exact(self.height).zip(self.right.chunks_exact(self.width)) {
             add_terms(simd, &mut sums, &left[row..][..TILE_ROWS], right, cols);
         }
@@ -159,8 +156,8 @@ impl WithSimd for Product<'_> {
     fn with_simd<S: Simd>(mut self, simd: S) {
         let (Shape { rows, cols: inner }, vectors) = (self.a.shape(), self.b.shape().cols.div_ceil(S::F64_LANES));
         for row in (0..rows.div_ceil(TILE_ROWS)).map(|band| start(band, TILE_ROWS, rows)) {
-            let next_band = (row + TILE_ROWS) * inner..(row + 2 * TILE_ROWS) * inner;
-            next_band.step_by(LANES).for_each(|at| prefetch(self.a.cells(), at));
+            let mut next_band = (row + TILE_ROWS) * inner;
+            ask_for(self.a.cells(), &mut next_band, TILE_ROWS * inner);
             let mut first = 0;
             while first < vectors {
                 // A tile of one vector would wait for its own sums, so four go as two and two.

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use fedra_common::frame::{Cell, Column, ColumnType};
+use fedra_common::frame::{Cell, ColumnType};
 use fedra_common::memory::Buffer;
 use fedra_common::op::{Axis, Binary, Over, Reduction, Unary};
 use fedra_common::{Error, Result, Shape, bail, ensure};
@@ -158,10 +158,9 @@ impl Invocation<'_, '_> {
 }
 
 /// A frame of one row, with a text for each of these columns.
-fn row_of_texts(engine: &mut Engine<'_>, of: &[Column], texts: impl Iterator<Item = String>) -> Result<Value> {
+fn row_of_texts(engine: &mut Engine<'_>, of: &Columns, texts: impl Iterator<Item = String>) -> Result<Value> {
     let cells = texts.map(|text| engine.text_cell(&text)).collect::<Result<Vec<Cell>>>()?;
-    let columns = of.iter().map(|column| Column { name: column.name.clone(), kind: ColumnType::String });
-    Ok(Frame::of_cells(&mut engine.graph, Columns::new(columns)?, 1, &cells)?.into())
+    Ok(Frame::of_cells(&mut engine.graph, of.retyped(|_, _| Ok(ColumnType::String))?, 1, &cells)?.into())
 }
 
 fn is_filled(graph: &mut Graph, frame: &Frame) -> Result<Tensor> {

@@ -29,7 +29,6 @@ const COLUMNS: &str = "id, analyst, script, state, submitted, started, ended, ex
 pub type Stored<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Whose job it is, and so when it must stop.
-#[derive(Clone)]
 pub struct Owner {
     pub analyst: String,
     /// Empty in plain text.

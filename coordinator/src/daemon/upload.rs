@@ -13,8 +13,7 @@ use tokio::io::AsyncWriteExt;
 use tonic::{Status, Streaming};
 
 use super::Daemon;
-use super::store::Owner;
-use super::store::new_id;
+use super::store::{Owner, new_id};
 use crate::folder::{MAX_FILES, confine};
 
 /// How long an upload may stall while it holds a place in the queue.

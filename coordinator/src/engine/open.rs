@@ -11,6 +11,7 @@ use fedra_planner::SiteId;
 use super::Engine;
 use super::parts::Part;
 use super::tiling::{self, Tile};
+use crate::frame::columns::moved_name;
 use crate::sites::breach;
 use crate::value::Value;
 
@@ -199,12 +200,9 @@ impl Engine<'_> {
 fn check_order(tiles: &[Tile], parts: &[Part]) -> Result<()> {
     let mut firsts = HashMap::new();
     for (tile, part) in tiles.iter().zip(parts).filter(|(_, part)| !part.file.column_names.is_empty()) {
-        let names: Vec<String> = part.file.column_names.iter().map(|name| folded(name)).collect();
-        let places = || names.iter().cloned().zip(0..).collect::<HashMap<String, usize>>();
-        let (first, theirs, places) = firsts.entry(&tile.cols).or_insert_with(|| (tile, names.clone(), places()));
-        let is_moved = |(at, name): &(usize, &String)| theirs.get(*at) != Some(name) && places.contains_key(*name);
-        if let Some((at, name)) = names.iter().enumerate().find(is_moved) {
-            let (here, there) = (at + 1, places[name] + 1);
+        let names: Vec<_> = part.file.column_names.iter().map(|name| Some(folded(name))).collect();
+        let (first, theirs) = firsts.entry(&tile.cols).or_insert_with(|| (tile, names.clone()));
+        if let Some((name, here, there)) = moved_name(&names, theirs) {
             let cause =
                 format!("{name:?} is column {there} in {:?} but column {here} in {:?}", first.address, tile.address);
             return Err(Error::invalid(cause).with_help("`federated(\"NAME\")` matches columns by their names"));

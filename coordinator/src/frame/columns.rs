@@ -81,21 +81,26 @@ pub fn bound<'a>(axis: Axis, mut all: impl Iterator<Item = &'a [Column]> + Clone
     Columns::new(columns)
 }
 
-/// Columns are matched by position, which is surely a mistake if one name has two positions.
 pub fn ensure_same_order(ours: &[Column], theirs: &[Column]) -> Result<()> {
     let names = |columns: &[Column]| {
-        let named = columns.iter().enumerate().filter(|(at, column)| column.name != placeholder(*at));
-        named.map(|(at, column)| (folded(&column.name), at)).collect::<Vec<_>>()
+        let given = |(at, column): (usize, &Column)| (column.name != placeholder(at)).then(|| folded(&column.name));
+        columns.iter().enumerate().map(given).collect::<Vec<_>>()
     };
-    let positions: HashMap<String, usize> = names(theirs).into_iter().collect();
-    for (name, at) in names(ours) {
-        let is_in_place = theirs.get(at).is_some_and(|column| folded(&column.name) == name);
-        if let Some(other) = positions.get(&name).filter(|_| !is_in_place) {
-            let message = format!("{name:?} is column {} of one frame and column {} of the other", at + 1, other + 1);
-            return Err(Error::invalid(message).with_help("put the columns in one order"));
-        }
-    }
-    Ok(())
+    let Some((name, here, there)) = moved_name(&names(ours), &names(theirs)) else { return Ok(()) };
+    Err(Error::invalid(format!("{name:?} is column {here} of one frame and column {there} of the other"))
+        .with_help("put the columns in one order"))
+}
+
+/// Matching columns by position is surely a mistake if one name has two positions. Gives the first such name, with
+/// both positions counted from 1.
+pub fn moved_name(ours: &[Option<String>], theirs: &[Option<String>]) -> Option<(String, usize, usize)> {
+    let positions: HashMap<&String, usize> =
+        theirs.iter().zip(1..).filter_map(|(name, position)| Some((name.as_ref()?, position))).collect();
+    let mut misplaced = ours.iter().enumerate().filter(|&(at, name)| theirs.get(at) != Some(name));
+    misplaced.find_map(|(at, name)| {
+        let name = name.as_ref()?;
+        positions.get(name).map(|&there| (name.clone(), at + 1, there))
+    })
 }
 
 /// Names match whatever their case and outer spaces, as they do in `federated`.
