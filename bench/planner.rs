@@ -12,11 +12,11 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use fedra_common::Result;
-use fedra_common::disclosure::Release;
 use fedra_common::op::{Binary, Over, Reduction, Unary};
+use fedra_common::policy::Release;
 use fedra_common::table::{Table, bytes, seconds};
 use fedra_planner::graph::{Graph, Tensor};
-use fedra_planner::plan::batch::{self, Riders};
+use fedra_planner::plan::batch::{self, Speculation};
 use fedra_planner::plan::{Planner, Strategy};
 use fedra_planner::{Range, SiteProfile};
 use rand::{RngExt, SeedableRng};
@@ -68,7 +68,7 @@ fn plans_quickly() -> bool {
         let _live = random_graph(&mut graph, seed).unwrap();
         let attempts = (0..5).map(|_| {
             let started = Instant::now();
-            let batch = batch::select(&graph.pending(), &[], Riders::All);
+            let batch = batch::select(&graph.pending(), &[], Speculation::All);
             std::hint::black_box(Planner::new(Strategy::Cost).plan(&batch, &graph.sites));
             started.elapsed().as_secs_f64()
         });

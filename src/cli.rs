@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use fedra_common::disclosure::{Policy, Release};
+use fedra_common::policy::{Policy, Release};
 use fedra_coordinator::daemon::JOB_COMMAND;
 use fedra_coordinator::folder::{files_in, plain};
 use fedra_coordinator::{Compression, Strategy};

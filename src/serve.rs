@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use fedra_common::{Error, ErrorKind, Result, memory};
 use fedra_identity::{Credentials, Role};
 use fedra_worker::config::Config;
-use fedra_worker::{Coordinator, Custodian, Finding, Severity, Worker};
+use fedra_worker::{Coordinator, Finding, Severity, Worker, WorkerState};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind};
@@ -52,7 +52,7 @@ pub fn serve(arguments: WorkerArguments) -> Result<()> {
             // A start that is retried until the port is free should not read the data, or add to the audit log.
             listen(address).await?;
         }
-        let custodian = Custodian::new(config)?;
+        let custodian = WorkerState::new(config)?;
         log_findings(&custodian.config(), tls.is_some());
         if let Some((hangups, file)) = hangups {
             tokio::spawn(reload_on(hangups, file, custodian.clone(), budget, tls.is_some()));
@@ -187,7 +187,7 @@ fn log_findings(config: &Config, has_certificates: bool) {
 async fn reload_on(
     mut hangups: Signal,
     file: PathBuf,
-    custodian: Arc<Custodian>,
+    custodian: Arc<WorkerState>,
     budget: Budget,
     has_certificates: bool,
 ) {
@@ -230,7 +230,7 @@ impl Budget {
     }
 }
 
-async fn log_decisions(custodian: Arc<Custodian>) {
+async fn log_decisions(custodian: Arc<WorkerState>) {
     loop {
         let custodian = custodian.clone();
         // A failure is logged by the next job that it holds up.

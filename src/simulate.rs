@@ -4,11 +4,11 @@
 use std::path::{Path, PathBuf};
 
 use fedra_common::Result;
-use fedra_common::disclosure::Policy;
+use fedra_common::policy::Policy;
 use fedra_coordinator::{Federation, Member, Security};
 use fedra_identity::{Authority, Grant, Role};
 use fedra_worker::config::Config;
-use fedra_worker::{Custodian, Worker};
+use fedra_worker::{Worker, WorkerState};
 use tokio::runtime::Runtime;
 
 use crate::{serve, usage};
@@ -33,7 +33,7 @@ impl Simulation {
         let security = credentials(Role::Coordinator, "simulation")?.map_or(Security::PlainText, Security::Tls);
         let (mut federation, runtime) = (Federation { security, ..Federation::default() }, serve::runtime()?);
         for (name, data) in site_folders(folder)? {
-            let worker = Worker::new(Custodian::new(site_config(&data, policy)?)?, Worker::DEFAULT_LEASE);
+            let worker = Worker::new(WorkerState::new(site_config(&data, policy)?)?, Worker::DEFAULT_LEASE);
             let (listener, address) = runtime.block_on(serve::listen(&format!("{LOOPBACK}:0")))?;
             runtime.spawn(worker.serve(listener, credentials(Role::Site, &name)?));
             let member =

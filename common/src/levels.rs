@@ -5,7 +5,7 @@
 
 use rayon::slice::ParallelSliceMut;
 
-use crate::matrix::{MAX_DIMENSION, SparseBuilder};
+use crate::data::matrix::{MAX_DIMENSION, SparseBuilder};
 use crate::memory::Buffer;
 use crate::{Matrix, Result, Shape, ensure};
 

@@ -1,6 +1,11 @@
-//! How DML prints numbers.
+//! How DML prints numbers and compares names.
 
 use std::fmt;
+
+/// The form in which column names are compared: without outer spaces, in lower case.
+pub fn folded(name: &str) -> String {
+    name.trim().to_lowercase()
+}
 
 /// The shortest digits that read back as `value`, laid out as Java does: `1.0`, `1.0E7`, `9.9E-4`, `-Infinity`.
 pub fn double(value: f64) -> String {

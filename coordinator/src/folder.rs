@@ -7,8 +7,8 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use bytesize::ByteSize;
-use fedra_common::format::{self, Contents, Options};
 use fedra_common::{Error, ErrorKind, Result, ensure};
+use fedra_source::{Contents, Options};
 
 /// Of a job's inputs, and likewise of its results.
 pub const MAX_FILES: usize = 10_000;
@@ -77,22 +77,22 @@ impl Folder {
 
     /// The file, and the text of its `.mtd`.
     pub fn open(&self, path: &Path) -> Result<(File, Option<String>)> {
-        let Self::Own(own) = self else { return format::open(path) };
+        let Self::Own(own) = self else { return fedra_source::open(path) };
         let path = &own.place_of(path);
         let ([result, result_mtd], [input, _]) = (with_mtd(&own.results, path)?, with_mtd(&own.inputs, path)?);
         if result.exists() {
-            format::open(&result)
+            fedra_source::open(&result)
         } else if !input.exists() {
             Err(Error::invalid("the job has no such file").with_help("send it along with `--input FILE`"))
         } else if result_mtd.exists() {
-            Ok((format::open(&input)?.0, Some(format::read_text(&result_mtd)?)))
+            Ok((fedra_source::open(&input)?.0, Some(fedra_source::read_text(&result_mtd)?)))
         } else {
-            format::open(&input)
+            fedra_source::open(&input)
         }
     }
 
     pub fn write(&self, path: &Path, contents: &Contents, options: &Options) -> Result<()> {
-        let Self::Own(own) = self else { return format::write(path, contents, options) };
+        let Self::Own(own) = self else { return fedra_source::write(path, contents, options) };
         let path = &own.place_of(path);
         result_path(&own.results, path)?;
         let files = with_mtd(&own.results, path)?;
@@ -105,7 +105,7 @@ impl Folder {
         ensure!(count + files.len() <= MAX_FILES, "a job may write {MAX_FILES} files");
 
         let mut room = own.limit.0.checked_sub(bytes);
-        let outcome = format::write_within(&files[0], contents, options, &mut room);
+        let outcome = fedra_source::write_within(&files[0], contents, options, &mut room);
         let written = measure();
         *used = (bytes + written.0, count + written.1);
         outcome.map_err(|error| match room {

@@ -8,11 +8,11 @@ use fedra_common::{Error, ErrorKind};
 use fedra_dml::{Diagnostic, Program, Sources};
 use fedra_planner::plan::Strategy;
 
-use crate::engine::{Compression, Engine, Stats};
+use crate::exec::{Compression, Engine, Stats};
 use crate::folder::Folder;
-use crate::interpreter::{Branches, Interpreter, STACK_BYTES};
+use crate::script::interpreter::{Branches, Interpreter, STACK_BYTES};
+use crate::script_error::ScriptError;
 use crate::sites::{Federation, approval};
-use crate::stop::Stop;
 use crate::study::Draft;
 use crate::{Cancel, Progress};
 
@@ -83,7 +83,7 @@ impl Failed {
 
 impl From<Error> for Failed {
     fn from(error: Error) -> Self {
-        Self::with(error.kind, &[Box::<Stop>::from(error).diagnostic()], &Sources::default())
+        Self::with(error.kind, &[Box::<ScriptError>::from(error).diagnostic()], &Sources::default())
     }
 }
 

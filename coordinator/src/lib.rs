@@ -2,24 +2,21 @@
 //! a result is needed; `sites` holds the sessions that carry them, and shows the `study` to stewards.
 //! The `daemon` does so for the jobs that analysts submit.
 
-mod builtins;
 mod cancel;
 pub mod daemon;
-mod engine;
+mod exec;
 pub mod folder;
-mod frame;
-mod interpreter;
 mod job;
 mod progress;
 mod refusals;
+mod script;
+mod script_error;
 mod sites;
-mod stop;
 mod study;
-mod value;
 
 pub use cancel::Cancel;
-pub use engine::{Compression, Stats};
+pub use exec::{Compression, Stats};
 pub use fedra_planner::plan::Strategy;
 pub use job::{Failed, Job};
 pub use progress::Progress;
-pub use sites::{Federation, Member, Patience, Rehearsal, Security, Survey, Switchboard};
+pub use sites::{Federation, LinkTimeouts, Member, Rehearsal, Security, Survey, Switchboard};

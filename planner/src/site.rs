@@ -5,7 +5,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
-use fedra_common::disclosure::Release;
+use fedra_common::policy::Release;
 use fedra_common::{Error, ErrorKind};
 
 /// A position in a job's list of sites.

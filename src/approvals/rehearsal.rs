@@ -15,7 +15,7 @@ use fedra_coordinator::{Job, Rehearsal};
 use fedra_dml::library;
 use fedra_worker::approval::{Approvals, Preview, StudyId};
 use fedra_worker::config::Config;
-use fedra_worker::{Custodian, Worker};
+use fedra_worker::{Worker, WorkerState};
 
 use super::Request;
 use super::sandbox::{self, Caps};
@@ -96,7 +96,7 @@ pub(super) fn perform(config: Config, approvals: &Approvals, id: &str) -> Result
     let caps = Caps { seconds: config.limits.rehearsal_seconds.get().into(), budget, file_bytes: DISK.0 };
     sandbox::enter(&folder, data.chain(inputs.iter().cloned()), caps)?;
 
-    let worker = Worker::new(Custodian::new(config.for_rehearsal(&study, &folder))?, Worker::DEFAULT_LEASE);
+    let worker = Worker::new(WorkerState::new(config.for_rehearsal(&study, &folder))?, Worker::DEFAULT_LEASE);
     let (runtime, (pipes, incoming)) = (serve::runtime()?, tokio::sync::mpsc::unbounded_channel());
     runtime.spawn(worker.serve_pipes(incoming));
 

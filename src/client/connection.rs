@@ -60,7 +60,7 @@ struct Route {
 pub struct Coordinator {
     route: Route,
     /// How long to try again after a connection has broken.
-    patience: Duration,
+    timeouts: Duration,
     pub channel: Channel,
 }
 
@@ -89,13 +89,13 @@ impl Settings {
         };
         warning.into_iter().for_each(|warning| drop(writeln!(stderr(), "warning: {warning}")));
         let route = Route { address, credentials, certified_name };
-        let patience = Duration::from_secs(reconnect_seconds.unwrap_or(120).into());
-        Ok(Coordinator { channel: route.dial().await?, route, patience })
+        let timeouts = Duration::from_secs(reconnect_seconds.unwrap_or(120).into());
+        Ok(Coordinator { channel: route.dial().await?, route, timeouts })
     }
 }
 
 fn read(path: &Path) -> Result<File> {
-    let text = fedra_common::format::read_text(path).map_err(|error| error.to_string());
+    let text = fedra_source::read_text(path).map_err(|error| error.to_string());
     let file = text.and_then(|text| toml::from_str(&text).map_err(|cause| cause.to_string()));
     file.map_err(|cause| usage(cause.trim_end()).within(path.display()))
 }
@@ -158,7 +158,7 @@ impl Coordinator {
             tokio::time::sleep(RETRY_EVERY).await;
             match self.route.dial().await {
                 Ok(channel) => break channel,
-                Err(error) if lost.elapsed() >= self.patience => return Err(error),
+                Err(error) if lost.elapsed() >= self.timeouts => return Err(error),
                 Err(_) => {}
             }
         };

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fedra_common::Result;
-use fedra_common::format::folded;
-use fedra_common::udf::Opened;
+use fedra_common::protocol::udf::Opened;
+use fedra_common::text::folded;
 
 use super::holds_text;
 

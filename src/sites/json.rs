@@ -1,6 +1,6 @@
 //! The report for programs.
 
-use fedra_common::udf::Opened;
+use fedra_common::protocol::udf::Opened;
 use fedra_common::{Error, Result};
 use fedra_coordinator::Survey;
 use serde_json::{Value, json};

@@ -9,9 +9,9 @@ use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use clap::Args;
-use fedra_common::disclosure::Release;
-use fedra_common::frame::ColumnType;
-use fedra_common::udf::Opened;
+use fedra_common::data::frame::ColumnType;
+use fedra_common::policy::Release;
+use fedra_common::protocol::udf::Opened;
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_coordinator::{Federation, Security, Survey};
 

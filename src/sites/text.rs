@@ -3,9 +3,9 @@
 use std::fmt;
 
 use fedra_common::Error;
-use fedra_common::disclosure::{Policy, Release};
+use fedra_common::policy::{Policy, Release};
+use fedra_common::protocol::udf::Opened;
 use fedra_common::table::{self, Table};
-use fedra_common::udf::Opened;
 use fedra_coordinator::Survey;
 use fedra_identity::date;
 use time::OffsetDateTime;

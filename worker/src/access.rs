@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use fedra_common::compressed::Wish;
-use fedra_common::disclosure::{Policy, Release};
-use fedra_common::udf::Source;
+use fedra_common::data::compressed::CompressionMode;
+use fedra_common::policy::{Policy, Release};
+use fedra_common::protocol::udf::Source;
 use fedra_common::{Error, ErrorKind, Result, ensure};
 
 use crate::audit::Caller;
-use crate::catalog::{Catalog, Key, Loaded};
 use crate::config::{Config, Data, DataSet};
-use crate::provenance::Usage;
+use crate::data::catalog::{Catalog, Key, Loaded};
+use crate::release::provenance::Usage;
 
 pub struct Access {
     pub caller: Caller,
@@ -52,15 +52,15 @@ impl Access {
         &mut self,
         source: &Source,
         as_frame: bool,
-        wish: Wish,
+        mode: CompressionMode,
         catalog: &Catalog,
         usage: &Usage,
     ) -> Result<Grant> {
         let (Source::DataSet { name: label, .. } | Source::Path(label)) = source;
         let grant = match self.config.data {
-            Data::Folder(policy) => (catalog.key(source, as_frame).and_then(|key| catalog.load(&key.wishing(wish))))
+            Data::Folder(policy) => (catalog.key(source, as_frame).and_then(|key| catalog.load(&key.wishing(mode))))
                 .map(|file| Grant { data_set: label.clone(), file, policy, has_output: false, person: None }),
-            Data::Named(_) => self.open_named(source, as_frame, wish, catalog, usage),
+            Data::Named(_) => self.open_named(source, as_frame, mode, catalog, usage),
         };
         let grant = grant.map_err(|error| error.within(format_args!("{label:?}")))?;
         self.check_edition(label, &grant.file)?;
@@ -94,7 +94,7 @@ impl Access {
         &self,
         source: &Source,
         as_frame: bool,
-        wish: Wish,
+        mode: CompressionMode,
         catalog: &Catalog,
         usage: &Usage,
     ) -> Result<Grant> {
@@ -113,7 +113,7 @@ impl Access {
                 .with_help(format!("the columns that it offers are {visible:?}")));
         }
         usage.check_opening(name, asked)?;
-        let file = catalog.load(&Key::of(data_set, asked, as_frame).wishing(wish))?;
+        let file = catalog.load(&Key::of(data_set, asked, as_frame).wishing(mode))?;
         let DataSet { policy, output, person, .. } = data_set;
         Ok(Grant {
             data_set: name.clone(),

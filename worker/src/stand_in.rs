@@ -3,15 +3,16 @@
 
 use std::sync::Arc;
 
-use fedra_common::disclosure::Policy;
+use fedra_common::exec::pipeline;
 use fedra_common::op::{Axis, Op};
-use fedra_common::udf::Source;
-use fedra_common::{Matrix, Result, pipeline};
+use fedra_common::policy::Policy;
+use fedra_common::protocol::udf::Source;
+use fedra_common::{Matrix, Result};
 
 use crate::access::Grant;
 use crate::approval::OtherSite;
-use crate::catalog::Loaded;
-use crate::texts::Texts;
+use crate::data::catalog::Loaded;
+use crate::data::texts::Texts;
 
 /// The stand-ins together have as much data as this, or as the site itself if that is more. Past it they are cut short.
 const DATA_BYTES: u64 = 200_000_000;

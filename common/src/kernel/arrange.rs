@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::matrix::SparseBuilder;
+use crate::data::matrix::SparseBuilder;
 use crate::memory::Buffer;
 use crate::op::Axis;
 use crate::{Dense, Matrix, Result, Shape, Sparse};

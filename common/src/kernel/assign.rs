@@ -1,6 +1,6 @@
 //! Writing a block over part of a matrix.
 
-use crate::matrix::SparseBuilder;
+use crate::data::matrix::SparseBuilder;
 use crate::{Matrix, Result};
 
 /// Up to this many cells a target is made dense, since loops fill matrices cell by cell, and each assignment to

@@ -4,7 +4,7 @@
 
 use super::simd::vectorised;
 use super::sparse_zip;
-use crate::matrix::SparseBuilder;
+use crate::data::matrix::SparseBuilder;
 use crate::memory::Buffer;
 use crate::op::{Binary, BinaryLoop, Op, Unary, UnaryLoop};
 use crate::{Dense, Matrix, Result, Shape};

@@ -10,7 +10,7 @@ use super::product::{SAFE_TERM, add_scaled_row, may_overflow, sparse_product};
 use super::simd::{are_within, largest_finite, vectorised};
 use super::tiles;
 use super::wide::{self, Wide};
-use crate::matrix::SparseBuilder;
+use crate::data::matrix::SparseBuilder;
 use crate::memory::Buffer;
 use crate::op::Binary;
 use crate::{Dense, Matrix, Result, Shape, Sparse};

@@ -5,9 +5,9 @@ use rand_chacha::ChaCha8Rng;
 use statrs::distribution::{Discrete, DiscreteCDF, Poisson};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::matrix::{SparseBuilder, prefers_sparse};
-use crate::op::{Distribution, Generator};
-use crate::pipeline::BLOCK_ROWS;
+use crate::data::matrix::{SparseBuilder, prefers_sparse};
+use crate::exec::pipeline::BLOCK_ROWS;
+use crate::op::{Generator, RandomDistribution};
 use crate::{Dense, Error, Matrix, Result, Shape, Sparse};
 
 pub fn generate(generator: Generator, first_row: usize, shape: Shape) -> Result<Matrix> {
@@ -106,11 +106,11 @@ enum Quantile {
 }
 
 impl Quantile {
-    fn of(distribution: Distribution) -> Result<Self> {
+    fn of(distribution: RandomDistribution) -> Result<Self> {
         Ok(match distribution {
-            Distribution::Uniform { min, max } => Self::Uniform { min: min.0, width: max.0 - min.0 },
-            Distribution::Normal => Self::Normal,
-            Distribution::Poisson { mean } => {
+            RandomDistribution::Uniform { min, max } => Self::Uniform { min: min.0, width: max.0 - min.0 },
+            RandomDistribution::Normal => Self::Normal,
+            RandomDistribution::Poisson { mean } => {
                 let poisson = Poisson::new(mean.0).map_err(|cause| Error::invalid(cause.to_string()))?;
                 let mode = mean.0 as u64;
                 Self::Poisson { mean: mean.0, mass_at_mode: poisson.pmf(mode), up_to_mode: poisson.cdf(mode) }

@@ -6,9 +6,9 @@ use super::arrange::transpose;
 use super::lines::check_weights;
 use super::wide::{self, Wide};
 use super::{moments, sum};
+use crate::exec::pipeline::BLOCK_ROWS;
 use crate::memory::Buffer;
 use crate::op::Reduction;
-use crate::pipeline::BLOCK_ROWS;
 use crate::{Matrix, Result, Shape};
 
 /// The state, which has this shape, of the reduction of each column of `x` under each column of weights in `members`.

@@ -7,9 +7,9 @@ use super::product::SAFE_TERM;
 use super::simd::largest_finite;
 use super::sparse_zip::stretched_cell;
 use super::wide::{self, Wide};
-use crate::matrix::{SparseBuilder, prefers_sparse};
+use crate::data::matrix::{SparseBuilder, prefers_sparse};
+use crate::exec::pipeline::BLOCK_ROWS;
 use crate::memory::Buffer;
-use crate::pipeline::BLOCK_ROWS;
 use crate::{Dense, Matrix, Result, Shape};
 
 pub fn one_hot(labels: &Matrix, values: &Matrix, shape: Shape) -> Result<Matrix> {

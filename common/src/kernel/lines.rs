@@ -28,8 +28,8 @@ pub fn check_weights(weights: &Matrix) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::exec::pipeline::apply;
     use crate::op::{Op, Reduction};
-    use crate::pipeline::apply;
 
     #[test]
     fn a_cell_of_no_weight_is_absent_along_any_axis() {

@@ -51,14 +51,14 @@ impl WithSimd for RowDots<'_> {
         let (vector, _) = S::as_simd_f64s(padded);
         let (fours, _) = out[..rows_with_room(rows.len(), width, padded.len())].as_chunks_mut::<4>();
         let done = 4 * fours.len();
-        let (mut ahead, pace) =
+        let (mut ahead, flush_policy) =
             (LOOKAHEAD + rows.len() / 8 * AHEAD_PER_EIGHT, S::F64_LANES * (8 - AHEAD_PER_EIGHT) / 2);
         for (group, out) in fours.iter_mut().enumerate() {
             let first = 4 * group * width;
             let four = vectors_of::<S, 4>(&rows[first..], width, padded.len());
             let mut sums = [simd.splat_f64s(0.0); 4];
             for (at, &factors) in vector.iter().enumerate() {
-                ask_for(rows, &mut ahead, pace);
+                ask_for(rows, &mut ahead, flush_policy);
                 for k in 0..4 {
                     sums[k] = simd.mul_add_e_f64s(four[k][at], factors, sums[k]);
                 }

@@ -36,8 +36,8 @@ use std::sync::atomic::AtomicBool;
 
 pub use assign::{DENSE_TARGET_CELLS, assign};
 
-use crate::op::{Op, Over, Reduction, Sweep};
-use crate::partial::Partial;
+use crate::exec::partial::Partial;
+use crate::op::{ConvOrPool, Op, Over, Reduction};
 use crate::{Matrix, Result, Shape, levels};
 
 /// Runs `op`, whose [shape rule](Op::shape) gave `shape` for these inputs. A reducing op gives the state of its
@@ -56,7 +56,7 @@ pub(crate) fn run(op: &Op, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
             moments::rows(*reduction, inputs)
         }
         Op::Reduce(reduction, Over::Cols) => fold::rows(*reduction, inputs[0]),
-        Op::Reduce(_, Over::Rows | Over::All) | Op::Cross { .. } | Op::Sweep(Sweep::FilterGradient, _) => {
+        Op::Reduce(_, Over::Rows | Over::All) | Op::Cross { .. } | Op::ConvOrPool(ConvOrPool::FilterGradient, _) => {
             let mut partial = Partial::new(op, shape)?;
             partial.update(inputs)?;
             partial.into_state()
@@ -86,7 +86,7 @@ pub(crate) fn run(op: &Op, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
         Op::QuantileUpdate(update) => quantile::update(*update, inputs, shape),
         Op::Algebra(algebra) => algebra::run(*algebra, inputs, shape),
         Op::Probability(function) => probability::probability(*function, inputs, shape),
-        Op::Sweep(sweep, window) => window::sweep(*sweep, *window, inputs, shape),
+        Op::ConvOrPool(sweep, window) => window::sweep(*sweep, *window, inputs, shape),
         Op::Train(training) => training::train(training, inputs, shape, &AtomicBool::new(false)),
     }
 }

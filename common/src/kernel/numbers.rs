@@ -1,6 +1,6 @@
 //! A frame's cells as a matrix.
 
-use crate::frame::text_code;
+use crate::data::frame::text_code;
 use crate::op::Axis;
 use crate::{Error, Matrix, Result};
 

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use rayon::prelude::*;
 
-use crate::matrix::{SparseBuilder, needs_storing, prefers_sparse};
+use crate::data::matrix::{SparseBuilder, needs_storing, prefers_sparse};
 use crate::memory::Buffer;
 use crate::op::Axis;
 use crate::{Dense, Matrix, Result, Shape, Sparse, ensure};

@@ -6,7 +6,7 @@ use std::f64::consts::SQRT_2;
 use statrs::function::erf::erfc_inv;
 
 use super::tails::{self, Tails};
-use crate::op::{Law, Probability};
+use crate::op::{Distribution, Probability};
 use crate::{Dense, Matrix, Result, Shape};
 
 /// More degrees of freedom change no digit of a t or F law, so infinitely many are this many.
@@ -22,26 +22,30 @@ pub fn probability(function: Probability, inputs: &[&Matrix], shape: Shape) -> R
     Ok(cells?.into())
 }
 
-fn of(Probability { law, inverse, upper }: Probability, x: f64, a: f64, b: f64) -> f64 {
-    let is_valid = (a > 0.0 || law == Law::Normal) && b > 0.0 && !x.is_nan();
+fn of(Probability { distribution, inverse, upper }: Probability, x: f64, a: f64, b: f64) -> f64 {
+    let is_valid = (a > 0.0 || distribution == Distribution::Normal) && b > 0.0 && !x.is_nan();
     if !is_valid || (inverse && !(0.0..=1.0).contains(&x)) {
         return f64::NAN;
     }
     let facing = |tails: Tails| if upper { tails.mirrored() } else { tails };
-    if inverse { quantile(law, facing(Tails::from_lower(x)), a, b) } else { facing(tails_at(law, x, a, b)).lower }
+    if inverse {
+        quantile(distribution, facing(Tails::from_lower(x)), a, b)
+    } else {
+        facing(tails_at(distribution, x, a, b)).lower
+    }
 }
 
-fn tails_at(law: Law, x: f64, a: f64, b: f64) -> Tails {
-    match law {
-        Law::Normal => tails::normal((x - a) / b),
-        Law::Student => {
+fn tails_at(distribution: Distribution, x: f64, a: f64, b: f64) -> Tails {
+    match distribution {
+        Distribution::Normal => tails::normal((x - a) / b),
+        Distribution::Student => {
             let below = Tails::from_lower(absolute_student(x.abs(), a).upper / 2.0);
             if x < 0.0 { below } else { below.mirrored() }
         }
         _ if x <= 0.0 => Tails::from_lower(0.0),
-        Law::ChiSquared => tails::gamma(a / 2.0, x / 2.0),
-        Law::Fisher => fisher(x, a.min(MAX_FREEDOM), b.min(MAX_FREEDOM)),
-        Law::Exponential => Tails { lower: -(-a * x).exp_m1(), upper: (-a * x).exp() },
+        Distribution::ChiSquared => tails::gamma(a / 2.0, x / 2.0),
+        Distribution::Fisher => fisher(x, a.min(MAX_FREEDOM), b.min(MAX_FREEDOM)),
+        Distribution::Exponential => Tails { lower: -(-a * x).exp_m1(), upper: (-a * x).exp() },
     }
 }
 
@@ -72,15 +76,15 @@ fn absolute_student(t: f64, freedom: f64) -> Tails {
     tails::beta(0.5, freedom / 2.0, t * t / freedom)
 }
 
-fn quantile(law: Law, wanted: Tails, a: f64, b: f64) -> f64 {
+fn quantile(distribution: Distribution, wanted: Tails, a: f64, b: f64) -> f64 {
     let both_ends = 2.0 * wanted.lower.min(wanted.upper);
     let signed = |distance: f64| distance.copysign(wanted.lower - wanted.upper);
-    match law {
-        Law::Normal => a + b * signed(SQRT_2 * erfc_inv(both_ends)),
-        Law::Student => signed(search(Tails::from_lower(both_ends).mirrored(), |t| absolute_student(t, a))),
-        Law::ChiSquared | Law::Fisher => search(wanted, |x| tails_at(law, x, a, b)),
-        Law::Exponential if wanted.lower < 0.5 => -(-wanted.lower).ln_1p() / a,
-        Law::Exponential => -wanted.upper.ln() / a,
+    match distribution {
+        Distribution::Normal => a + b * signed(SQRT_2 * erfc_inv(both_ends)),
+        Distribution::Student => signed(search(Tails::from_lower(both_ends).mirrored(), |t| absolute_student(t, a))),
+        Distribution::ChiSquared | Distribution::Fisher => search(wanted, |x| tails_at(distribution, x, a, b)),
+        Distribution::Exponential if wanted.lower < 0.5 => -(-wanted.lower).ln_1p() / a,
+        Distribution::Exponential => -wanted.upper.ln() / a,
     }
 }
 

@@ -10,7 +10,7 @@ use super::matvec::row_dots;
 use super::simd::{are_within, has_nan, largest_finite, vectorised};
 use super::tiles;
 use super::wide::Wide;
-use crate::matrix::SparseBuilder;
+use crate::data::matrix::SparseBuilder;
 use crate::memory::Buffer;
 use crate::{Dense, Matrix, Result, Shape, Sparse};
 

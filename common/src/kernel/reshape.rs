@@ -44,7 +44,7 @@ fn reshape_sparse(x: &Sparse, shape: Shape) -> Result<Sparse> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::matrix::SparseBuilder;
+    use crate::data::matrix::SparseBuilder;
 
     #[test]
     fn a_matrix_of_three_trillion_cells_is_reshaped_with_its_values_shared() {

@@ -2,9 +2,9 @@
 
 use super::sum;
 use super::wide::{self, Wide};
+use crate::exec::partial::Partial;
 use crate::memory::Buffer;
 use crate::op::{self, Axis, Op, Over, Scan};
-use crate::partial::Partial;
 use crate::{Dense, Matrix, Result, Shape};
 
 /// `carry` is what the rows before these ended with: a row, or the rows of an [`Op::Carry`] one by one.

@@ -1,6 +1,6 @@
 //! Cell-wise functions of several inputs, where the result can stay sparse.
 
-use crate::matrix::SparseBuilder;
+use crate::data::matrix::SparseBuilder;
 use crate::op::Binary;
 use crate::{Matrix, Result, Shape, Sparse};
 

@@ -7,9 +7,10 @@
 mod timeline;
 
 use self::timeline::Timeline;
+use crate::exec::pipeline;
 use crate::memory::Buffer;
 use crate::op::{COX_FIELDS, Op, Ties};
-use crate::{Dense, Matrix, Result, Shape, pipeline};
+use crate::{Dense, Matrix, Result, Shape};
 
 const STRATUM: usize = 0;
 const TIME: usize = 1;

@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicBool;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::exec::pipeline::{apply, check};
 use crate::memory::Buffer;
 use crate::op::{BATCHED_INPUTS, Body, Generator, Op, Training};
-use crate::pipeline::{apply, check};
 use crate::{Dense, Matrix, Result, Shape};
 
 pub fn train(training: &Training, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) -> Result<Matrix> {

@@ -7,40 +7,40 @@ use super::arrange::transpose;
 use super::cross;
 use super::product::product;
 use crate::memory::Buffer;
-use crate::op::{Sweep, Window, max};
+use crate::op::{ConvOrPool, Window, max};
 use crate::{Dense, Matrix, Result, Shape};
 
 /// A mini-batch is a single block, so its images are shared among threads once they cover this many cells.
 const CELLS_FOR_A_THREAD: usize = 1 << 16;
 
-pub fn sweep(sweep: Sweep, window: Window, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
+pub fn sweep(sweep: ConvOrPool, window: Window, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
     let mut out = Buffer::filled(shape.cells(), 0.0)?;
-    let turned = (sweep == Sweep::DataGradient).then(|| transpose(inputs[1])).transpose()?;
+    let turned = (sweep == ConvOrPool::DataGradient).then(|| transpose(inputs[1])).transpose()?;
     let (positions, area) = (window.positions(), window.area());
     let pool = |tap: usize, position: usize| tap / area * positions + position;
     let one_image = |(row, out): (usize, &mut [f64])| {
         let first = dense_row(inputs[0], row)?;
         let image = first.cells();
         match sweep {
-            Sweep::Convolve => product(inputs[1], &patches(window, image)?)?.write_cells(out),
-            Sweep::DataGradient => {
+            ConvOrPool::Convolve => product(inputs[1], &patches(window, image)?)?.write_cells(out),
+            ConvOrPool::DataGradient => {
                 let shares = product(turned.as_ref().expect("made above"), &planes(window, &first))?;
                 let shares = shares.to_dense()?;
                 let shares = shares.cells();
                 for_each_tap(window, |tap, position, cell| out[cell] += shares[tap * positions + position]);
             }
-            Sweep::MaxPool => {
+            ConvOrPool::MaxPool => {
                 out.fill(f64::NEG_INFINITY);
                 for_each_tap(window, |tap, position, cell| {
                     let largest = &mut out[pool(tap, position)];
                     *largest = max(*largest, image[cell]);
                 });
             }
-            Sweep::MeanPool => {
+            ConvOrPool::MeanPool => {
                 for_each_tap(window, |tap, position, cell| out[pool(tap, position)] += image[cell]);
                 out.iter_mut().for_each(|sum| *sum /= area as f64);
             }
-            Sweep::MaxPoolGradient => {
+            ConvOrPool::MaxPoolGradient => {
                 let gradient = dense_row(inputs[1], row)?;
                 let mut winners = Buffer::filled(gradient.cells().len(), None)?;
                 for_each_tap(window, |tap, position, cell| {
@@ -52,12 +52,12 @@ pub fn sweep(sweep: Sweep, window: Window, inputs: &[&Matrix], shape: Shape) -> 
                 });
                 winners.iter().flatten().zip(gradient.cells()).for_each(|(&cell, share)| out[cell] += share);
             }
-            Sweep::MeanPoolGradient => {
+            ConvOrPool::MeanPoolGradient => {
                 let gradient = dense_row(inputs[1], row)?;
                 let shares = gradient.cells();
                 for_each_tap(window, |tap, position, cell| out[cell] += shares[pool(tap, position)] / area as f64);
             }
-            Sweep::FilterGradient => unreachable!("it is a partial result"),
+            ConvOrPool::FilterGradient => unreachable!("it is a partial result"),
         }
         // As in every result, no zero is negative.
         out.iter_mut().for_each(|cell| *cell += 0.0);

@@ -7,7 +7,7 @@ use crate::Shape;
 pub enum Form {
     /// Each range of the inputs' rows gives the same range of the result's.
     RowWise,
-    /// Each range gives a [partial result](crate::partial), and those merge.
+    /// Each range gives a [partial result](crate::exec::partial), and those merge.
     Reducing,
     /// The kernel takes its inputs whole.
     Whole,
@@ -37,7 +37,7 @@ impl Op {
             Self::Reduce(_, Over::Rows | Over::All) | Self::Cross { .. } | Self::Train(_) => Form::Reducing,
             Self::Table(_) | Self::PartialLikelihood(_) | Self::QuantileQuery(_) | Self::Distinct => Form::Reducing,
             Self::Grouped(_) => Form::Reducing,
-            Self::Sweep(sweep, _) => sweep.form(),
+            Self::ConvOrPool(sweep, _) => sweep.form(),
             Self::Transpose
             | Self::Scan(_, Axis::Rows)
             | Self::Carry(_)
@@ -84,7 +84,7 @@ impl Op {
                 position == 0
             }
             _ if matches!(self, Self::QuantileQuery(_)) && position == 2 => false,
-            _ if matches!(self, Self::Sweep(sweep, _) if sweep.takes_filters()) => position == 0,
+            _ if matches!(self, Self::ConvOrPool(sweep, _) if sweep.takes_filters()) => position == 0,
             _ if matches!(self, Self::Train(_)) => position < BATCHED_INPUTS,
             _ => input.rows == rows_spanned,
         }

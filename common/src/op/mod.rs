@@ -1,7 +1,7 @@
 //! The closed vocabulary of ops: all that a coordinator can ask a site to compute.
 //!
 //! An op has four rules, each an exhaustive `match`: its [shape](Op::shape), how it divides over ranges of rows
-//! ([form](Op::form)), what it [discloses](crate::disclosure) and its [kernel](crate::kernel).
+//! ([form](Op::form)), what it [discloses](crate::policy) and its [kernel](crate::kernel).
 
 mod algebra;
 mod cell;
@@ -21,11 +21,11 @@ pub use algebra::Algebra;
 pub use cell::{Binary, Unary};
 pub(crate) use cell::{BinaryLoop, UnaryLoop, max, min};
 pub use form::Form;
-pub use probability::{Law, Probability};
+pub use probability::{Distribution, Probability};
 pub(crate) use quantile::{BRACKET_FIELDS, MAX_BINS, SEARCH_FIELDS};
 pub use quantile::{QuantileQuery, QuantileUpdate, SEARCH_WIDTH, SHARE_TOLERANCE};
 pub use training::{BATCHED_INPUTS, Body, Instruction, Stage, Training};
-pub use window::{Sweep, Window};
+pub use window::{ConvOrPool, Window};
 
 use crate::Shape;
 
@@ -123,7 +123,7 @@ pub enum Op {
     /// The inputs are values or probabilities, then the law's parameters; stretched as for `Zip`.
     Probability(Probability),
     /// Convolution, pooling or one of their gradients.
-    Sweep(Sweep, Window),
+    ConvOrPool(ConvOrPool, Window),
     /// A graph, folded over the mini-batches of a range.
     Train(Arc<Training>),
 }
@@ -199,14 +199,14 @@ pub enum Generator {
     },
     /// Each cell is drawn with probability `density`, and otherwise zero.
     Random {
-        distribution: Distribution,
+        distribution: RandomDistribution,
         density: Number,
         seed: u64,
     },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Distribution {
+pub enum RandomDistribution {
     Uniform { min: Number, max: Number },
     Normal,
     Poisson { mean: Number },
@@ -341,10 +341,10 @@ impl fmt::Display for Op {
             Self::QuantileQuery(query) => out.write_str(query.name()),
             Self::QuantileUpdate(update) => out.write_str(update.name()),
             Self::Algebra(algebra) => out.write_str(algebra.name()),
-            Self::Probability(Probability { law, inverse, .. }) => {
-                write!(out, "{} {}", law.name(), if *inverse { "icdf" } else { "cdf" })
+            Self::Probability(Probability { distribution, inverse, .. }) => {
+                write!(out, "{} {}", distribution.name(), if *inverse { "icdf" } else { "cdf" })
             }
-            Self::Sweep(sweep, _) => out.write_str(sweep.name()),
+            Self::ConvOrPool(sweep, _) => out.write_str(sweep.name()),
             Self::Train(_) => out.write_str("model update"),
         }
     }

@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Probability {
-    pub law: Law,
+    pub distribution: Distribution,
     /// From a probability to its quantile.
     pub inverse: bool,
     /// Probabilities are those of larger values.
@@ -10,7 +10,7 @@ pub struct Probability {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Law {
+pub enum Distribution {
     Normal,
     Student,
     ChiSquared,
@@ -18,7 +18,7 @@ pub enum Law {
     Exponential,
 }
 
-impl Law {
+impl Distribution {
     pub const ALL: [Self; 5] = [Self::Normal, Self::Student, Self::ChiSquared, Self::Fisher, Self::Exponential];
 
     pub fn name(self) -> &'static str {

@@ -1,6 +1,6 @@
 //! The steps of a [search for quantiles](crate::kernel::quantile), and their shapes.
 
-use crate::matrix::MAX_DIMENSION;
+use crate::data::matrix::MAX_DIMENSION;
 use crate::{Result, Shape, bail, ensure};
 
 /// Fractional weights reach a share if they come within this part of it, since their sum is rounded.

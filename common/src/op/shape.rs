@@ -1,7 +1,7 @@
 //! The shape of each op's result. Kernels rely on these checks, which a site repeats for every request.
 
-use super::{Axis, COX_FIELDS, Distribution, Generator, Op, Over, Reduction, Scan};
-use crate::matrix::MAX_DIMENSION;
+use super::{Axis, COX_FIELDS, Generator, Op, Over, RandomDistribution, Reduction, Scan};
+use crate::data::matrix::MAX_DIMENSION;
 use crate::{Error, Result, Shape, bail, ensure};
 
 /// Drawing from a Poisson distribution takes steps in proportion to its deviation.
@@ -120,11 +120,11 @@ impl Op {
             Self::QuantileUpdate(update) => update.shape(inputs)?,
             Self::Algebra(algebra) => algebra.shape(inputs)?,
             Self::Probability(function) => {
-                let count = 1 + function.law.parameters().len();
+                let count = 1 + function.distribution.parameters().len();
                 ensure!(inputs.len() == count, "`{self}` takes {count} inputs, not {}", inputs.len());
                 self.stretched(inputs)?
             }
-            Self::Sweep(sweep, window) => sweep.shape(*window, inputs)?,
+            Self::ConvOrPool(sweep, window) => sweep.shape(*window, inputs)?,
             Self::Train(training) => training.shape(inputs)?,
         }
         .checked()
@@ -193,13 +193,13 @@ impl Generator {
         let Self::Random { distribution, density, .. } = self else { return Ok(()) };
         ensure!((0.0..=1.0).contains(&density.0), "the sparsity must be between 0 and 1");
         match *distribution {
-            Distribution::Uniform { min, max } => {
+            RandomDistribution::Uniform { min, max } => {
                 ensure!((max.0 - min.0).is_finite() && min.0 <= max.0, "`min` and `max` must be finite and in order");
             }
-            Distribution::Poisson { mean } => {
+            RandomDistribution::Poisson { mean } => {
                 ensure!(mean.0 > 0.0 && mean.0 <= MAX_POISSON_MEAN, "`lambda` must be above 0 and at most 1e9");
             }
-            Distribution::Normal => {}
+            RandomDistribution::Normal => {}
         }
         Ok(())
     }

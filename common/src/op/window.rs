@@ -8,7 +8,7 @@ const MAX_PATCH_CELLS: usize = 1 << 30;
 
 /// What is computed from each position of a window. A filter is a row, laid out like an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Sweep {
+pub enum ConvOrPool {
     /// Of images and filters.
     Convolve,
     /// Of images and the result's gradient: the filters' gradient, summed over the images.
@@ -35,7 +35,7 @@ pub struct Window {
     pub padding: [u32; 2],
 }
 
-impl Sweep {
+impl ConvOrPool {
     pub fn name(self) -> &'static str {
         match self {
             Self::Convolve => "conv2d",

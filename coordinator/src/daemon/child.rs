@@ -21,7 +21,7 @@ use super::messages::{Assignment, FromJob, Shortage, Task, ToJob, line};
 use super::spool::MAX_PIECE_BYTES;
 use crate::folder::Folder;
 use crate::sites::relay::Relay;
-use crate::{Cancel, Compression, Federation, Job, Patience, Strategy};
+use crate::{Cancel, Compression, Federation, Job, LinkTimeouts, Strategy};
 
 pub(super) const REPAY_EVERY: Duration = Duration::from_millis(50);
 
@@ -69,12 +69,12 @@ fn read_assignment(orders: &mut impl BufRead) -> io::Result<(Assignment, Submiss
 
 fn job(assignment: Assignment, submission: &Submission, relay: Relay) -> Job {
     let Assignment { id, analyst, members, grace, lineage_bytes, inputs, results, max_result_bytes, .. } = assignment;
-    let patience = Patience { grace, lineage: lineage_bytes.map(ByteSize) };
+    let timeouts = LinkTimeouts { grace, lineage: lineage_bytes.map(ByteSize) };
     Job {
         id,
         analyst,
         arguments: submission.script.as_ref().map(|script| script.arguments.clone()).unwrap_or_default(),
-        federation: Federation { members, patience, is_closed: true, relay: Some(relay), ..Federation::default() },
+        federation: Federation { members, timeouts, is_closed: true, relay: Some(relay), ..Federation::default() },
         folder: Folder::own(inputs.into(), results.into(), ByteSize(max_result_bytes)),
         strategy: match submission.planner() {
             Planner::Cost => Strategy::Cost,

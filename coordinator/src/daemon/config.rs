@@ -9,7 +9,7 @@ use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::Files;
 use serde::{Deserialize, Deserializer};
 
-use crate::sites::{Entry, Federation, Patience, Security};
+use crate::sites::{Entry, Federation, LinkTimeouts, Security};
 
 pub struct Config {
     /// Where it was read from, and what that held.
@@ -36,7 +36,7 @@ struct File {
     limits: Limits,
     tls: Option<Files>,
     #[serde(default)]
-    links: Patience,
+    links: LinkTimeouts,
     #[serde(default)]
     sites: BTreeMap<String, Entry>,
 }
@@ -117,7 +117,7 @@ impl Config {
     /// The paths in the file are relative to it. With `insecure`, its certificates are left unread.
     pub fn read(path: &Path, insecure: bool) -> Result<Self> {
         let read = || {
-            let text = fedra_common::format::read_text(path)?;
+            let text = fedra_source::read_text(path)?;
             let File { listen, state, metrics, health, memory, limits, tls, links, sites } = parse(&text)?;
             let federation =
                 Federation { is_closed: true, ..Federation::of_tables(path, tls, links, sites, insecure)? };

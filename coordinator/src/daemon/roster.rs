@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use fedra_common::format::read_text;
 use fedra_common::{Error, Result};
+use fedra_source::read_text;
 
 use super::config::sites_in;
 use crate::Federation;

@@ -5,8 +5,8 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fedra_common::format::folded;
-use fedra_common::udf::Opened;
+use fedra_common::protocol::udf::Opened;
+use fedra_common::text::folded;
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_dml::Opening;
 use fedra_planner::SiteProfile;

@@ -9,14 +9,14 @@ use fedra_identity::{Credentials, Files};
 use serde::{Deserialize, Serialize};
 
 use super::relay::Relay;
-use super::{Patience, Rehearsal, Switchboard};
+use super::{LinkTimeouts, Rehearsal, Switchboard};
 
 #[derive(Clone, Default)]
 pub struct Federation {
     /// By name, which is also the order of their rows.
     pub members: BTreeMap<String, Member>,
     pub security: Security,
-    pub patience: Patience,
+    pub timeouts: LinkTimeouts,
     /// For the members that have no address.
     pub switchboard: Switchboard,
     /// Whether a script can reach no address but those of the members.
@@ -58,7 +58,7 @@ impl Security {
 struct File {
     tls: Option<Files>,
     #[serde(default)]
-    links: Patience,
+    links: LinkTimeouts,
     #[serde(default)]
     sites: BTreeMap<String, Entry>,
 }
@@ -75,7 +75,7 @@ impl Federation {
     /// A federation file. With `insecure`, its certificates are left unread.
     pub fn read(path: &Path, insecure: bool) -> Result<Self> {
         let read = || {
-            let text = fedra_common::format::read_text(path).map_err(|error| usage(error.to_string()))?;
+            let text = fedra_source::read_text(path).map_err(|error| usage(error.to_string()))?;
             let file: File = toml::from_str(&text).map_err(|error| usage(error.to_string().trim_end()))?;
             Self::of_tables(path, file.tls, file.links, file.sites, insecure)
         };
@@ -86,11 +86,11 @@ impl Federation {
     pub(crate) fn of_tables(
         path: &Path,
         tls: Option<Files>,
-        patience: Patience,
+        timeouts: LinkTimeouts,
         sites: BTreeMap<String, Entry>,
         insecure: bool,
     ) -> Result<Self> {
-        let mut federation = Self { patience, ..Self::default() };
+        let mut federation = Self { timeouts, ..Self::default() };
         federation.set_sites(sites)?;
         let security = match tls {
             _ if insecure => Security::PlainText,

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use fedra_common::Matrix;
 use fedra_common::op::Op;
-use fedra_common::udf::{Open, Reply, Request, Source, ValueId};
+use fedra_common::protocol::udf::{Open, Reply, Request, Source, ValueId};
 
 /// What an origin counts as, apart from an operand's cells.
 const ORIGIN_BYTES: usize = 256;
@@ -150,7 +150,7 @@ impl Drop for Origin {
 
 #[cfg(test)]
 mod tests {
-    use fedra_common::udf::Step;
+    use fedra_common::protocol::udf::Step;
 
     use super::*;
 

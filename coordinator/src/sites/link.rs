@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fedra_common::udf::{Request, ValueId};
+use fedra_common::protocol::udf::{Request, ValueId};
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::Peer;
 use fedra_proto::{GREETING_TIMEOUT, Hello, Unapproved, Welcome};
@@ -54,7 +54,7 @@ impl<'a> Link<'a> {
         room: Allowance,
     ) -> Result<Reached<'a>> {
         let [heartbeat_millis, lease_millis] =
-            [federation.patience.heartbeat(), federation.patience.lease()].map(|time| time.as_millis() as u64);
+            [federation.timeouts.heartbeat(), federation.timeouts.lease()].map(|time| time.as_millis() as u64);
         let hello = Hello { heartbeat_millis, lease_millis, ..hello };
         let opened = Stream::open(federation, member, hello.clone(), GREETING_TIMEOUT).await;
         let (stream, greeting) = opened.map_err(Break::into_error).map_err(|error| match error.kind {
@@ -124,11 +124,11 @@ impl<'a> Link<'a> {
     }
 
     async fn see_through(&mut self, request: &Request, tell: &dyn Fn(&str)) -> Result<Exchange> {
-        let (patience, mut replay) = (self.federation.patience, Replay::default());
+        let (timeouts, mut replay) = (self.federation.timeouts, Replay::default());
         let (mut breaks, mut restarts) = (0, 0);
         loop {
-            let give_up_after = patience.silence(breaks == 0);
-            let vigil = Vigil { remark_after: patience.remarkable(), give_up_after, tell };
+            let give_up_after = timeouts.silence(breaks == 0);
+            let vigil = Vigil { remark_after: timeouts.remarkable(), give_up_after, tell };
             let next = replay.next().unwrap_or(request).clone();
             let cause = match self.stream.exchange(self.answered + 1, next, &vigil).await {
                 Ok(exchange) => {
@@ -150,7 +150,7 @@ impl<'a> Link<'a> {
                 return Err(cause.within(format_args!("one request was cut short {breaks} times")));
             }
             // Time that this process spent suspended is not held against the site.
-            let left = patience.grace - self.stream.heard_at.elapsed().min(give_up_after);
+            let left = timeouts.grace - self.stream.heard_at.elapsed().min(give_up_after);
             tell(&format!("{}; trying to reach it for {}", cause.message, seconds(left)));
             if Box::pin(self.reconnect(Instant::now() + left)).await? == Session::Resumed {
                 tell("it is back, and the job goes on");
@@ -167,7 +167,7 @@ impl<'a> Link<'a> {
 
     /// The same request number makes a site that has the session answer again, and not run the request again.
     async fn reconnect(&mut self, deadline: Instant) -> Result<Session> {
-        let (patience, mut pause) = (self.federation.patience, FIRST_PAUSE);
+        let (timeouts, mut pause) = (self.federation.timeouts, FIRST_PAUSE);
         let mut session = self.welcome.session.clone();
         loop {
             let limit = deadline.saturating_duration_since(Instant::now()).max(FIRST_PAUSE).min(GREETING_TIMEOUT);
@@ -184,10 +184,10 @@ impl<'a> Link<'a> {
                 Err(Break::Forgotten) if !session.is_empty() => session.clear(),
                 Err(Break::Passing(_)) if Instant::now() + 2 * pause < deadline => {
                     tokio::time::sleep(pause).await;
-                    pause = (pause * 2).min(patience.heartbeat());
+                    pause = (pause * 2).min(timeouts.heartbeat());
                 }
                 Err(Break::Passing(cause)) => {
-                    return Err(cause.within(format_args!("{LOST}, and not regained in {}", seconds(patience.grace))));
+                    return Err(cause.within(format_args!("{LOST}, and not regained in {}", seconds(timeouts.grace))));
                 }
                 Err(broken) => return Err(broken.into_error().within(LOST)),
             }

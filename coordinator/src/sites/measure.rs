@@ -54,7 +54,7 @@ impl Gauge {
 
 #[cfg(test)]
 mod tests {
-    use fedra_common::udf::Reply;
+    use fedra_common::protocol::udf::Reply;
 
     use super::*;
 

@@ -6,7 +6,6 @@ mod federation;
 mod lineage;
 mod link;
 mod measure;
-mod patience;
 mod reactor;
 mod rehearsal;
 pub mod relay;
@@ -15,6 +14,7 @@ mod split;
 mod stream;
 mod survey;
 mod switchboard;
+mod timeouts;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -22,7 +22,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fedra_common::udf::{Remarks, Request};
+use fedra_common::protocol::udf::{Remarks, Request};
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_planner::graph::Graph;
 use fedra_planner::{SiteId, SiteProfile};
@@ -33,12 +33,12 @@ pub use self::federation::{Entry, Federation, Member, Security};
 use self::lineage::Allowance;
 use self::link::{Link, Reached};
 use self::measure::Gauge;
-pub use self::patience::Patience;
 use self::reactor::Reactor;
 pub use self::rehearsal::Rehearsal;
 pub use self::stream::{Exchange, breach};
 pub use self::survey::Survey;
 pub use self::switchboard::Switchboard;
+pub use self::timeouts::LinkTimeouts;
 use crate::Job;
 use crate::study::{Draft, Study};
 
@@ -78,7 +78,7 @@ impl<'a> Sites<'a> {
             unapproved: BTreeMap::new(),
             remarks: BTreeMap::new(),
             sessions: BTreeMap::new(),
-            allowance: Allowance::new(job.federation.patience.lineage_bytes()),
+            allowance: Allowance::new(job.federation.timeouts.lineage_bytes()),
             reactor: None,
             lost: None,
             rounds: 0,

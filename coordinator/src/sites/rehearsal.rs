@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use super::dial::call;
 use super::stream::{Break, Inbox, unavailable};
 use super::{Federation, Member, Security};
-use crate::engine::Tile;
+use crate::exec::Tile;
 
 #[derive(Clone)]
 pub struct Rehearsal {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use bytesize::ByteSize;
 use fedra_common::Result;
-use fedra_common::udf::{Open, Reply, Request, Source, Step, ValueId};
+use fedra_common::protocol::udf::{Open, Reply, Request, Source, Step, ValueId};
 
 use super::lineage::{Lineage, Making, Origin};
 use super::stream::unavailable;

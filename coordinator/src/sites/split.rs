@@ -6,7 +6,7 @@ use std::mem::take;
 use std::time::Duration;
 
 use fedra_common::Error;
-use fedra_common::udf::{Reply, Request, Step, ValueId};
+use fedra_common::protocol::udf::{Reply, Request, Step, ValueId};
 
 /// What a site takes in one request.
 #[derive(Clone, Copy)]

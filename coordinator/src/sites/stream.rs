@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use fedra_common::udf::{Reply, Request};
-use fedra_common::{Error, ErrorKind, Result, wire};
+use fedra_common::protocol::udf::{Reply, Request};
+use fedra_common::protocol::wire;
+use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::{Fault, Peer};
 use fedra_proto::{self as proto, FromSite, Hello, ToSite, Unapproved, Welcome, from_site, to_site};
 use futures_util::TryStreamExt;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fedra_common::udf::{Open, Opened, Request, Source};
+use fedra_common::protocol::udf::{Open, Opened, Request, Source};
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::Peer;
 use futures_util::future::join_all;
@@ -48,7 +48,7 @@ impl Federation {
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<Survey> {
         let study: Arc<Study> = Arc::default();
-        let (hello, room) = (job.hello(name, &study), Allowance::new(self.patience.lineage_bytes()));
+        let (hello, room) = (job.hello(name, &study), Allowance::new(self.timeouts.lineage_bytes()));
         let Reached::Session(mut link) = Link::connect(self, member, hello, study, room).await? else {
             return Err(breach(Error::invalid("it asks for a script, and none was named")));
         };
@@ -77,7 +77,7 @@ impl Federation {
 /// Frees what was opened before. The outer error ends the session, and the inner one concerns this data set alone.
 async fn open(link: &mut Link<'_>, name: &str, as_frame: bool) -> Result<Result<Opened>> {
     let source = Source::DataSet { name: name.into(), columns: Vec::new() };
-    let opens = vec![Open { id: 1, source, texts: as_frame.then_some([2, 3]), wish: Default::default() }];
+    let opens = vec![Open { id: 1, source, texts: as_frame.then_some([2, 3]), mode: Default::default() }];
     let exchange = link.exchange(Request { free: vec![1, 2, 3], opens, ..Request::default() }, &|_| ()).await?;
     Ok(exchange.reply.and_then(|reply| match reply.faults.into_iter().next() {
         Some((_, fault)) => Err(fault),

@@ -28,7 +28,7 @@ pub struct Descent {
     pub is_transposed: bool,
 }
 
-/// The kinds of op, as `fedra_common::compressed` tells them apart.
+/// The kinds of op, as `fedra_common::data::compressed` tells them apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Read,

@@ -3,12 +3,12 @@
 use fedra_common::levels;
 use fedra_common::op::{Binary, Generator, Op, QuantileQuery, QuantileUpdate};
 
-use super::node::Recipe;
+use super::node::PendingOp;
 
-pub fn estimate(recipe: &Recipe) -> f64 {
-    let inputs = &recipe.inputs;
+pub fn estimate(pending_op: &PendingOp) -> f64 {
+    let inputs = &pending_op.inputs;
     let densities = || inputs.iter().map(|input| input.density);
-    match recipe.op {
+    match pending_op.op {
         Op::Generate { generator: Generator::Fill(value), .. } => f64::from(value.0 != 0.0),
         Op::Generate { generator: Generator::Random { density, .. }, .. } => density.0,
         Op::Map(function) if function.of(0.0) == 0.0 => inputs[0].density,

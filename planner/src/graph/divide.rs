@@ -5,7 +5,7 @@ use std::rc::Rc;
 use fedra_common::op::{Axis, Form, Op};
 use fedra_common::{Result, Shape};
 
-use super::{Graph, Kind, Node, Recipe, Task, assemble};
+use super::{Graph, Kind, Node, PendingOp, Task, assemble};
 use crate::{FederationMap, HERE, Range, SiteId};
 
 /// A task, with the number of rows that it gives.
@@ -132,7 +132,7 @@ impl Graph {
         let tasks = tasks.collect();
         let (kind, map) =
             if op.form() == Form::Reducing { (Kind::Merge, None) } else { (Kind::Ranges, Some(map.clone())) };
-        self.trace(Recipe { op, inputs, kind, tasks, symbolic: None, withholds: false }, shape, map)
+        self.trace(PendingOp { op, inputs, kind, tasks, symbolic: None, withholds: false }, shape, map)
     }
 
     /// A node with one range for each share.
@@ -145,7 +145,11 @@ impl Graph {
     ) -> Result<Rc<Node>> {
         let map = shares.iter().map(|(task, rows)| Range { site: task.site, rows: *rows }).collect();
         let tasks = shares.into_iter().map(|(task, _)| task).collect();
-        self.trace(Recipe { op, inputs, kind: Kind::Ranges, tasks, symbolic: None, withholds: false }, shape, Some(map))
+        self.trace(
+            PendingOp { op, inputs, kind: Kind::Ranges, tasks, symbolic: None, withholds: false },
+            shape,
+            Some(map),
+        )
     }
 
     /// A target in one piece takes on the ranges of a federated block, so that the block need not move.

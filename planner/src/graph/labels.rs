@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use fedra_common::format::folded;
 use fedra_common::op::{Axis, Op, Over};
+use fedra_common::text::folded;
 use fedra_common::{Error, Result, Shape, ensure};
 
 use super::{Names, Tensor};

@@ -26,24 +26,25 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::{Rc, Weak};
 
-use fedra_common::disclosure::{Exposure, Release};
+use fedra_common::exec::pipeline;
 use fedra_common::memory::Reservation;
 use fedra_common::op::{Body, Form, Generator, Op};
-use fedra_common::udf::ValueId;
-use fedra_common::{Error, ErrorKind, Matrix, Result, Shape, pipeline};
+use fedra_common::policy::{Exposure, Release};
+use fedra_common::protocol::udf::ValueId;
+use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
 use fedra_dml::Span;
 
 use self::assemble::Edits;
 pub use self::filter::Filter;
 use self::lineage::{Known, Lineage};
 pub use self::names::Names;
-pub use self::node::{Failure, Kind, Node, Recipe, Task};
+pub use self::node::{Failure, Kind, Node, PendingOp, Task};
 use self::node::{NODE_BYTES, Origin, RANGE_BITS, RemoteCopy, Unneeded};
 pub use self::rewrite::Rewrite;
 use self::rows::Pairings;
 pub use self::rows::{DataSet, Holder, Pairing};
 pub use self::tensor::Tensor;
-pub use self::training::Trainee;
+pub use self::training::TrainingTask;
 use crate::{FederationMap, HERE, SiteId, SiteProfile};
 
 /// The most ranges in one federation map.
@@ -167,7 +168,7 @@ impl Graph {
             drawn: OnceCell::new(),
             exposure: Cell::new(None),
             lineage: Cell::new(None),
-            recipe: RefCell::new(None),
+            pending_op: RefCell::new(None),
             failure: OnceCell::new(),
             edits: RefCell::new(Edits::Direct(0)),
             parts: RefCell::default(),
@@ -207,15 +208,19 @@ impl Graph {
             Body::check_op(&op).and(Body::check_length(self.trace_count as usize))?;
         }
         let task = Task { site: HERE, op: op.clone(), inputs: (0..inputs.len()).map(|input| (input, 0)).collect() };
-        self.trace(Recipe { op, inputs, kind: Kind::Whole, tasks: vec![task], symbolic, withholds: false }, shape, None)
+        self.trace(
+            PendingOp { op, inputs, kind: Kind::Whole, tasks: vec![task], symbolic, withholds: false },
+            shape,
+            None,
+        )
     }
 
     /// A value in one piece, if it can be had without asking a site.
     fn settle(&mut self, node: &Rc<Node>) -> Result<Option<Matrix>> {
         let Some((op, inputs)) = node
-            .recipe()
-            .filter(|recipe| recipe.symbolic.is_some())
-            .map(|recipe| (recipe.op.clone(), recipe.inputs.clone()))
+            .pending_op()
+            .filter(|pending_op| pending_op.symbolic.is_some())
+            .map(|pending_op| (pending_op.op.clone(), pending_op.inputs.clone()))
         else {
             return Ok(node.part(0).filter(|_| node.map.is_none()));
         };
@@ -230,47 +235,47 @@ impl Graph {
     }
 
     /// Adds a pending node, unless an equal one exists.
-    fn trace(&mut self, mut recipe: Recipe, shape: Shape, map: Option<FederationMap>) -> Result<Rc<Node>> {
-        if recipe.tasks.len() > MAX_RANGES {
+    fn trace(&mut self, mut pending_op: PendingOp, shape: Shape, map: Option<FederationMap>) -> Result<Rc<Node>> {
+        if pending_op.tasks.len() > MAX_RANGES {
             return Err(Error::new(
                 ErrorKind::TooLarge,
                 format!("a federated matrix may have at most {MAX_RANGES} ranges"),
             ));
         }
-        for input in &mut recipe.inputs {
+        for input in &mut pending_op.inputs {
             *input = self.assembled(input)?;
         }
-        if let Some(failure) = recipe.inputs.iter().find_map(|input| input.failure()) {
+        if let Some(failure) = pending_op.inputs.iter().find_map(|input| input.failure()) {
             let node = Node { map, failure: failure.clone().into(), ..self.blank(shape, 1.0) };
             return Ok(Rc::new(node));
         }
-        for input in recipe.inputs.iter_mut().filter(|input| input.map.is_none() && !input.is_pending()) {
+        for input in pending_op.inputs.iter_mut().filter(|input| input.map.is_none() && !input.is_pending()) {
             // Equal matrices become one node, so that a site is sent one copy.
             match self.known.get(input.lineage()).filter(|equal| equal.is_at(HERE, 0)) {
                 Some(equal) => *input = equal,
                 None => self.known.insert(input.lineage(), input),
             }
         }
-        if recipe.symbolic.is_none() {
-            recipe.inputs.iter().for_each(random::draw_here);
+        if pending_op.symbolic.is_none() {
+            pending_op.inputs.iter().for_each(random::draw_here);
         }
-        let lineage = lineage_of(&recipe, &map);
+        let lineage = lineage_of(&pending_op, &map);
         if let Some(equal) = self.known.get(lineage) {
-            if recipe.symbolic.is_none() {
+            if pending_op.symbolic.is_none() {
                 self.fired(if equal.is_pending() { Rewrite::SharedSubexpression } else { Rewrite::ReusedValue });
             }
             return Ok(equal);
         }
 
-        let (origin, _room) = (rewrite::origin(&recipe), Reservation::of::<u8>(NODE_BYTES + recipe.bytes())?);
-        let mut node = Node { map, origin, _room, ..self.blank(shape, density::estimate(&recipe)) };
+        let (origin, _room) = (rewrite::origin(&pending_op), Reservation::of::<u8>(NODE_BYTES + pending_op.bytes())?);
+        let mut node = Node { map, origin, _room, ..self.blank(shape, density::estimate(&pending_op)) };
         node.lineage.set(Some(lineage));
-        node.mirrored.set(written::inherits_mirror(&recipe));
-        if let Err((site, reason)) = self.apply_policy(&mut node, &recipe) {
+        node.mirrored.set(written::inherits_mirror(&pending_op));
+        if let Err((site, reason)) = self.apply_policy(&mut node, &pending_op) {
             return Ok(self.refused(shape, node.map, site, reason));
         }
-        self.trace_count += if recipe.symbolic.is_none() { recipe.steps() } else { 0 };
-        let node = Rc::new(Node { recipe: RefCell::new(Some(recipe)), ..node });
+        self.trace_count += if pending_op.symbolic.is_none() { pending_op.steps() } else { 0 };
+        let node = Rc::new(Node { pending_op: RefCell::new(Some(pending_op)), ..node });
         self.known.insert(lineage, &node);
         if self.traced.len() == self.traced.capacity() {
             self.traced.retain(|node| node.upgrade().is_some_and(|node| node.is_pending()));
@@ -281,12 +286,12 @@ impl Graph {
     }
 
     /// Works out what the sites will allow for a new node, or which of them leaves nowhere to run it, and why.
-    fn apply_policy(&self, node: &mut Node, recipe: &Recipe) -> Result<(), (SiteId, Error)> {
-        let inputs: Vec<Exposure> = recipe.inputs.iter().map(|input| input.exposure()).collect();
-        let keeper = recipe.inputs.iter().find_map(|input| input.kept_by);
-        let guarded = || self.guarded(recipe.tasks.iter().map(|task| task.site));
-        let after = || Exposure::after(&recipe.op, &inputs, node.shape);
-        let (exposure, keeper) = match (recipe.kind, recipe.op.is_random()) {
+    fn apply_policy(&self, node: &mut Node, pending_op: &PendingOp) -> Result<(), (SiteId, Error)> {
+        let inputs: Vec<Exposure> = pending_op.inputs.iter().map(|input| input.exposure()).collect();
+        let keeper = pending_op.inputs.iter().find_map(|input| input.kept_by);
+        let guarded = || self.guarded(pending_op.tasks.iter().map(|task| task.site));
+        let after = || Exposure::after(&pending_op.op, &inputs, node.shape);
+        let (exposure, keeper) = match (pending_op.kind, pending_op.op.is_random()) {
             (Kind::Gather | Kind::Scatter, _) => (Ok(inputs[0]), keeper),
             (Kind::Whole, true) => (Ok(Exposure::of_shape(node.shape)), None),
             (_, true) => (after(), guarded()),
@@ -294,7 +299,7 @@ impl Graph {
             (_, false) => (
                 after(),
                 keeper.and_then(|keeper| {
-                    recipe.tasks.iter().any(|task| task.site == keeper).then_some(keeper).or_else(guarded)
+                    pending_op.tasks.iter().any(|task| task.site == keeper).then_some(keeper).or_else(guarded)
                 }),
             ),
         };
@@ -307,7 +312,7 @@ impl Graph {
         };
         node.kept_by = keeper.filter(|_| exposure.holds_records());
         // What reaches the coordinator comes back to a site as an operand like any other.
-        let has_left = matches!(recipe.kind, Kind::Gather | Kind::Merge);
+        let has_left = matches!(pending_op.kind, Kind::Gather | Kind::Merge);
         node.exposure.set(Some(if has_left { Exposure::of_shape(node.shape) } else { exposure }));
         Ok(())
     }
@@ -339,14 +344,14 @@ impl Graph {
 
     /// Ends a node's time as pending, which lets go of its inputs.
     pub fn complete(&mut self, node: &Rc<Node>) {
-        let Some(recipe) = node.recipe.take() else { return };
-        match recipe.kind {
-            Kind::Gather | Kind::Scatter => recipe.inputs[0].rearranged.borrow_mut().push(node.clone()),
+        let Some(pending_op) = node.pending_op.take() else { return };
+        match pending_op.kind {
+            Kind::Gather | Kind::Scatter => pending_op.inputs[0].rearranged.borrow_mut().push(node.clone()),
             Kind::Merge => self.known.remember(node),
             Kind::Whole | Kind::Ranges => {}
         }
         // The inputs now go by their cells, as they will when a loop traces the same op again.
-        let lineage = (recipe.kind != Kind::Whole).then(|| lineage_of(&recipe, &node.map));
+        let lineage = (pending_op.kind != Kind::Whole).then(|| lineage_of(&pending_op, &node.map));
         lineage.into_iter().for_each(|lineage| self.known.insert(lineage, node));
         if node.map.is_some() {
             node.lineage.set(lineage);
@@ -379,14 +384,14 @@ pub fn compute(op: &Op, inputs: &[Matrix]) -> Result<Matrix> {
     if matches!(op, Op::Map(_) | Op::Zip(_) | Op::Select | Op::Product) { result.by_density() } else { Ok(result) }
 }
 
-fn lineage_of(recipe: &Recipe, map: &Option<FederationMap>) -> Lineage {
-    let inputs: Vec<Lineage> = recipe.inputs.iter().map(|input| input.lineage()).collect();
-    lineage::of(&(&recipe.op, recipe.kind, recipe.withholds, map, inputs))
+fn lineage_of(pending_op: &PendingOp, map: &Option<FederationMap>) -> Lineage {
+    let inputs: Vec<Lineage> = pending_op.inputs.iter().map(|input| input.lineage()).collect();
+    lineage::of(&(&pending_op.op, pending_op.kind, pending_op.withholds, map, inputs))
 }
 
 /// The number of ops that make a value from generators and scalars alone, if they are few.
 fn symbolic_size(op: &Op, inputs: &[Rc<Node>], shape: Shape) -> Option<usize> {
-    let is_cheap = op.form() == Form::RowWise && !matches!(op, Op::Product | Op::Probability(_) | Op::Sweep(..));
+    let is_cheap = op.form() == Form::RowWise && !matches!(op, Op::Product | Op::Probability(_) | Op::ConvOrPool(..));
     if !is_cheap
         || shape == Shape::SCALAR
         || !(inputs.is_empty() || inputs.iter().any(|input| input.symbolic().is_some()))

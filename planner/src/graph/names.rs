@@ -6,8 +6,8 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use fedra_common::Result;
-use fedra_common::format::folded;
 use fedra_common::memory::Reservation;
+use fedra_common::text::folded;
 
 /// What a name takes beside its letters: its entry, its allocation, and its key and list in the index.
 const BYTES_PER_NAME: usize = 192;

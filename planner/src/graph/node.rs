@@ -3,10 +3,10 @@
 use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::rc::Rc;
 
-use fedra_common::disclosure::Exposure;
 use fedra_common::memory::Reservation;
 use fedra_common::op::Op;
-use fedra_common::udf::ValueId;
+use fedra_common::policy::Exposure;
+use fedra_common::protocol::udf::ValueId;
 use fedra_common::{Error, Matrix, Shape};
 use fedra_dml::Span;
 
@@ -46,7 +46,7 @@ pub struct Node {
     pub(super) drawn: OnceCell<Drawn>,
     pub(super) exposure: Cell<Option<Exposure>>,
     pub(super) lineage: Cell<Option<Lineage>>,
-    pub(super) recipe: RefCell<Option<Recipe>>,
+    pub(super) pending_op: RefCell<Option<PendingOp>>,
     pub(super) failure: OnceCell<Rc<Failure>>,
     pub(super) edits: RefCell<Edits>,
     /// What the coordinator holds of each range.
@@ -75,7 +75,7 @@ pub(super) enum Origin {
 
 /// An op, divided into tasks.
 #[derive(Clone)]
-pub struct Recipe {
+pub struct PendingOp {
     pub op: Op,
     pub inputs: Vec<Rc<Node>>,
     pub kind: Kind,
@@ -86,7 +86,7 @@ pub struct Recipe {
     pub(super) symbolic: Option<usize>,
 }
 
-impl Recipe {
+impl PendingOp {
     /// The memory that it takes, with the handles of the ranges that its tasks give.
     pub(super) fn bytes(&self) -> usize {
         const RANGE_BYTES: usize = 128;
@@ -148,12 +148,12 @@ impl Drop for RemoteCopy {
 }
 
 impl Node {
-    pub fn recipe(&self) -> Option<Ref<'_, Recipe>> {
-        Ref::filter_map(self.recipe.borrow(), Option::as_ref).ok()
+    pub fn pending_op(&self) -> Option<Ref<'_, PendingOp>> {
+        Ref::filter_map(self.pending_op.borrow(), Option::as_ref).ok()
     }
 
     pub fn is_pending(&self) -> bool {
-        self.recipe.borrow().is_some()
+        self.pending_op.borrow().is_some()
     }
 
     pub fn failure(&self) -> Option<&Rc<Failure>> {
@@ -162,10 +162,11 @@ impl Node {
 
     /// Ends a pending node with the failure of one of its inputs, if any has failed.
     pub fn inherit_failure(&self) -> bool {
-        let inherited =
-            self.recipe().and_then(|recipe| recipe.inputs.iter().find_map(|input| input.failure().cloned()));
+        let inherited = self
+            .pending_op()
+            .and_then(|pending_op| pending_op.inputs.iter().find_map(|input| input.failure().cloned()));
         if let Some(failure) = inherited {
-            self.recipe.take();
+            self.pending_op.take();
             self.failure.get_or_init(|| failure);
         }
         self.failure().is_some()
@@ -174,7 +175,7 @@ impl Node {
     /// Ends a node with this error, unless an input's failure is the cause.
     pub fn fail(&self, error: Error) {
         self.inherit_failure();
-        self.recipe.take();
+        self.pending_op.take();
         self.failure.get_or_init(|| Rc::new(Failure { error, span: self.span, serial: self.serial }));
     }
 
@@ -230,19 +231,19 @@ impl Node {
 
     /// Whether it is pending and bound for the coordinator, rather than waiting to see where it is used.
     pub fn is_result(&self) -> bool {
-        self.map.is_none() && self.recipe().is_some_and(|recipe| recipe.symbolic.is_none())
+        self.map.is_none() && self.pending_op().is_some_and(|pending_op| pending_op.symbolic.is_none())
     }
 
     /// Whether it has values for single rows of the sites' data: in its ranges or, if it is yet to be merged, in its
     /// partial results.
     pub fn holds_records(&self) -> bool {
-        let Some(recipe) = self.recipe().filter(|recipe| recipe.kind == Kind::Merge) else {
+        let Some(pending_op) = self.pending_op().filter(|pending_op| pending_op.kind == Kind::Merge) else {
             return self.map.is_some() && self.exposure().holds_records();
         };
-        let inputs: Vec<Exposure> = recipe.inputs.iter().map(|input| input.exposure()).collect();
+        let inputs: Vec<Exposure> = pending_op.inputs.iter().map(|input| input.exposure()).collect();
         // A reduction over the rows keeps only what runs along its inputs' columns.
         inputs.iter().any(|input| input.has_records_across())
-            && Exposure::after(&recipe.op, &inputs, self.shape).ok().is_none_or(Exposure::holds_records)
+            && Exposure::after(&pending_op.op, &inputs, self.shape).ok().is_none_or(Exposure::holds_records)
     }
 
     pub(super) fn lineage(&self) -> Lineage {
@@ -259,6 +260,6 @@ impl Node {
     }
 
     pub(crate) fn symbolic(&self) -> Option<usize> {
-        self.recipe()?.symbolic
+        self.pending_op()?.symbolic
     }
 }

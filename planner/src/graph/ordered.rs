@@ -6,7 +6,7 @@ use fedra_common::op::{Axis, Binary, Op, Over, Reduction, Scan};
 use fedra_common::{Result, Shape};
 
 use super::divide::share;
-use super::{Graph, Kind, Node, Recipe, Task, Tensor};
+use super::{Graph, Kind, Node, PendingOp, Task, Tensor};
 use crate::{FederationMap, SiteId};
 
 impl Graph {
@@ -64,8 +64,9 @@ impl Graph {
         }
         let (op, inputs) = (Op::Carry(scan), vec![part.node.clone()]);
         let tasks = vec![Task { site, op: Op::Reduce(scan.total(), Over::Rows), inputs: vec![(0, 0)] }];
-        let recipe = Recipe { op: op.clone(), inputs, kind: Kind::Merge, tasks, symbolic: None, withholds: false };
-        let own = self.trace(recipe, part.shape().with_rows(scan.carry_rows()), None)?;
+        let pending_op =
+            PendingOp { op: op.clone(), inputs, kind: Kind::Merge, tasks, symbolic: None, withholds: false };
+        let own = self.trace(pending_op, part.shape().with_rows(scan.carry_rows()), None)?;
         own.is_bookkeeping.set(true);
         Ok(before.map_or(Ok(own.clone()), |before| self.node(op, vec![before.node, own]))?.into())
     }

@@ -17,9 +17,9 @@ pub(super) enum Drawn {
 
 /// The random generators that a symbolic node is made from.
 fn generators(node: &Rc<Node>) -> Vec<Rc<Node>> {
-    match node.recipe().filter(|recipe| recipe.symbolic.is_some()) {
-        Some(recipe) if recipe.op.is_random() => vec![node.clone()],
-        Some(recipe) => recipe.inputs.iter().flat_map(generators).collect(),
+    match node.pending_op().filter(|pending_op| pending_op.symbolic.is_some()) {
+        Some(pending_op) if pending_op.op.is_random() => vec![node.clone()],
+        Some(pending_op) => pending_op.inputs.iter().flat_map(generators).collect(),
         None => Vec::new(),
     }
 }
@@ -33,7 +33,7 @@ impl Graph {
     /// Whether the sites of `map` may make their own parts of a symbolic node. If so, that is noted.
     pub(super) fn draw_at(&self, node: &Node, map: &FederationMap) -> bool {
         let is_secret = self.guarded(map.ranges().iter().map(|range| range.site)).is_some();
-        let is_random = node.recipe().is_some_and(|recipe| recipe.op.is_random());
+        let is_random = node.pending_op().is_some_and(|pending_op| pending_op.op.is_random());
         !(is_secret && is_random)
             || matches!(node.drawn.get_or_init(|| Drawn::InSecret(map.clone())), Drawn::InSecret(_))
     }
@@ -46,9 +46,9 @@ impl Graph {
             Some(Drawn::InSecret(map)) => Some(map.clone()),
             _ => None,
         });
-        let (Some(map), Some(recipe)) = (secret, node.recipe()) else { return Ok(node.clone()) };
-        let (op, inputs) = (recipe.op.clone(), recipe.inputs.clone());
-        drop(recipe);
+        let (Some(map), Some(pending_op)) = (secret, node.pending_op()) else { return Ok(node.clone()) };
+        let (op, inputs) = (pending_op.op.clone(), pending_op.inputs.clone());
+        drop(pending_op);
         if op.is_random() { self.along(op, inputs, node.shape, &map) } else { self.node(op, inputs) }
     }
 }

@@ -6,7 +6,7 @@ use fedra_common::Result;
 use fedra_common::op::{Axis, Op};
 
 use super::divide::share;
-use super::{Graph, Kind, Node, Recipe, Task};
+use super::{Graph, Kind, Node, PendingOp, Task};
 use crate::{FederationMap, HERE, Range};
 
 impl Graph {
@@ -20,7 +20,7 @@ impl Graph {
         let task =
             Task { site: HERE, op: op.clone(), inputs: (0..node.range_count()).map(|range| (0, range)).collect() };
         self.trace(
-            Recipe {
+            PendingOp {
                 op,
                 inputs: vec![node.clone()],
                 kind: Kind::Gather,
@@ -37,9 +37,9 @@ impl Graph {
     pub(super) fn align(&mut self, node: &Rc<Node>, map: &FederationMap) -> Result<Rc<Node>> {
         let node = &self.as_drawn(node)?;
         let symbolic = node
-            .recipe()
-            .filter(|recipe| recipe.symbolic.is_some())
-            .map(|recipe| (recipe.op.clone(), recipe.inputs.clone()));
+            .pending_op()
+            .filter(|pending_op| pending_op.symbolic.is_some())
+            .map(|pending_op| (pending_op.op.clone(), pending_op.inputs.clone()));
         match (&node.map, symbolic) {
             (Some(own), _) if own == map => Ok(node.clone()),
             (Some(own), _) if node.shape.rows > 0 => self.realign(node, own, map),
@@ -58,7 +58,7 @@ impl Graph {
             .collect();
         let op = Op::Slice(Axis::Rows, 0..node.shape.rows);
         self.trace(
-            Recipe { op, inputs, kind: Kind::Scatter, tasks, symbolic: None, withholds: false },
+            PendingOp { op, inputs, kind: Kind::Scatter, tasks, symbolic: None, withholds: false },
             node.shape,
             Some(map.clone()),
         )

@@ -8,7 +8,7 @@ use fedra_common::Result;
 use fedra_common::op::{Axis, Binary, Op};
 
 use super::node::Origin;
-use super::{Graph, Node, Recipe, Tensor};
+use super::{Graph, Node, PendingOp, Tensor};
 
 /// Longer chains of products are multiplied as written, since ordering takes cubic time.
 const MAX_ORDERED_FACTORS: usize = 32;
@@ -41,8 +41,8 @@ impl fmt::Display for Rewrite {
     }
 }
 
-pub(super) fn origin(recipe: &Recipe) -> Origin {
-    match (&recipe.op, &recipe.inputs[..]) {
+pub(super) fn origin(pending_op: &PendingOp) -> Origin {
+    match (&pending_op.op, &pending_op.inputs[..]) {
         (Op::Zip(Binary::Multiply | Binary::Term), [x, weights] | [weights, x])
             if weights.shape.cols == 1 && x.shape.cols > 1 =>
         {
@@ -97,7 +97,7 @@ impl Graph {
             && Rc::strong_count(first) == 1
             && !inputs.iter().any(outgrows);
         let inner = first
-            .recipe()
+            .pending_op()
             .filter(|inner| foldable && inner.op == Op::Zip(function) && inner.inputs.len() < MAX_FOLDED_INPUTS);
         let inner = inner.map(|inner| {
             inner

@@ -30,9 +30,9 @@ impl Tensor {
     /// Whether it is known to be the column 1, 2, 3, ...
     pub fn is_positions(&self) -> bool {
         let is_generated = || {
-            self.node
-                .recipe()
-                .is_some_and(|recipe| matches!(recipe.op, Op::Generate { generator, .. } if generator == POSITIONS))
+            self.node.pending_op().is_some_and(
+                |pending_op| matches!(pending_op.op, Op::Generate { generator, .. } if generator == POSITIONS),
+            )
         };
         let counts_up = |cells: &[f64]| {
             cells.len() == self.shape().rows

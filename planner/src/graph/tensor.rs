@@ -74,7 +74,11 @@ impl Graph {
         if tensor.transposed == transposed || tensor.node.shape == Shape::SCALAR {
             return Ok(tensor.node.clone());
         }
-        let op = tensor.node.recipe().filter(|recipe| recipe.symbolic.is_some()).map(|recipe| recipe.op.clone());
+        let op = tensor
+            .node
+            .pending_op()
+            .filter(|pending_op| pending_op.symbolic.is_some())
+            .map(|pending_op| pending_op.op.clone());
         if let Some(Op::Generate { generator: fill @ Generator::Fill(_), shape, .. }) = op {
             return Ok(self.generate(fill, shape.transposed())?.node);
         }

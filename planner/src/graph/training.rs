@@ -8,10 +8,10 @@ use std::sync::Arc;
 use fedra_common::op::{Body, Generator, Instruction, Number, Op, Training};
 use fedra_common::{Matrix, Result, Shape, ensure};
 
-use super::{Graph, Kind, Node, Recipe, Task, Tensor, lineage};
+use super::{Graph, Kind, Node, PendingOp, Task, Tensor, lineage};
 
 /// One worker's part in a round.
-pub struct Trainee {
+pub struct TrainingTask {
     /// Of the features and labels.
     pub range: usize,
     pub training: Training,
@@ -44,7 +44,7 @@ impl Graph {
         let (mut unvisited, mut reached) = (next.clone(), BTreeMap::new());
         while let Some(node) = unvisited.pop() {
             if seen.insert(node.serial) {
-                unvisited.extend(node.recipe().iter().flat_map(|recipe| recipe.inputs.iter().cloned()));
+                unvisited.extend(node.pending_op().iter().flat_map(|pending_op| pending_op.inputs.iter().cloned()));
                 reached.insert(node.serial, node);
             }
         }
@@ -56,8 +56,8 @@ impl Graph {
         let numbers: HashMap<u64, usize> = inputs().chain(&steps).map(|node| node.serial).zip(0..).collect();
         let number_all = |nodes: &[Rc<Node>]| nodes.iter().map(|node| numbers[&node.serial]).collect();
         let cells = |node: &Rc<Node>| node.part(0).expect("it is neither pending nor a placeholder");
-        let steps = steps.iter().map(|node| match node.recipe() {
-            Some(recipe) => Instruction { op: recipe.op.clone(), inputs: number_all(&recipe.inputs) },
+        let steps = steps.iter().map(|node| match node.pending_op() {
+            Some(pending_op) => Instruction { op: pending_op.op.clone(), inputs: number_all(&pending_op.inputs) },
             None => {
                 let generator = Generator::Fill(Number(cells(node).get(0, 0)));
                 Instruction { op: Op::Generate { generator, first_row: 0, shape: node.shape }, inputs: Vec::new() }
@@ -82,13 +82,13 @@ impl Graph {
     }
 
     /// The sum of the trainees' results, in their order. All start from the same values.
-    pub fn train(&mut self, rows: &[Rc<Node>; 2], start: &[Tensor], trainees: Vec<Trainee>) -> Result<Tensor> {
+    pub fn train(&mut self, rows: &[Rc<Node>; 2], start: &[Tensor], trainees: Vec<TrainingTask>) -> Result<Tensor> {
         let mut inputs = rows.to_vec();
         for value in start {
             inputs.push(self.oriented(value, false)?);
         }
         let (shared, mut tasks, mut shape) = (inputs.len(), Vec::new(), Shape::SCALAR);
-        for Trainee { range, training, constants } in trainees {
+        for TrainingTask { range, training, constants } in trainees {
             let first_constant = inputs.len();
             inputs.extend(constants.into_iter().map(|constant| constant.node));
             let positions = (0..shared).chain(first_constant..inputs.len());
@@ -98,7 +98,7 @@ impl Graph {
             tasks.push(Task { site: rows[0].home(range), op, inputs: read });
         }
         let op = tasks[0].op.clone();
-        let recipe = Recipe { op, inputs, kind: Kind::Merge, tasks, symbolic: None, withholds: false };
-        Ok(self.trace(recipe, shape, None)?.into())
+        let pending_op = PendingOp { op, inputs, kind: Kind::Merge, tasks, symbolic: None, withholds: false };
+        Ok(self.trace(pending_op, shape, None)?.into())
     }
 }

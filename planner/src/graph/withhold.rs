@@ -6,7 +6,7 @@ use std::rc::Rc;
 use fedra_common::Result;
 use fedra_common::op::Op;
 
-use super::{Graph, Kind, Node, Recipe, Tensor};
+use super::{Graph, Kind, Node, PendingOp, Tensor};
 
 /// Whether a withheld input shows as NaN in the result. A comparison would turn it into a wrong number.
 fn passes_nan_on(op: &Op) -> bool {
@@ -24,10 +24,10 @@ impl Graph {
         let x = &Tensor { node: self.assembled(&x.node)?, ..x.clone() };
         let (pending, mut reached) = (self.pending(), HashSet::from([x.node.serial]));
         for node in pending.iter().rev() {
-            let Some(recipe) = node.recipe().filter(|_| reached.contains(&node.serial)) else { continue };
-            let is_arithmetic = recipe.kind == Kind::Whole && passes_nan_on(&recipe.op);
+            let Some(pending_op) = node.pending_op().filter(|_| reached.contains(&node.serial)) else { continue };
+            let is_arithmetic = pending_op.kind == Kind::Whole && passes_nan_on(&pending_op.op);
             reached.extend(
-                recipe
+                pending_op
                     .inputs
                     .iter()
                     .filter(|input| is_arithmetic || input.expression == node.expression)
@@ -37,11 +37,12 @@ impl Graph {
 
         let (mut twins, call) = (HashMap::<u64, Rc<Node>>::new(), (self.span, self.library_call));
         for node in pending.iter().filter(|node| reached.contains(&node.serial) && node.symbolic().is_none()) {
-            let Some(recipe) = node.recipe().map(|recipe| recipe.clone()) else { continue };
-            let inputs = recipe.inputs.iter().map(|input| twins.get(&input.serial).unwrap_or(input).clone()).collect();
+            let Some(pending_op) = node.pending_op().map(|pending_op| pending_op.clone()) else { continue };
+            let inputs =
+                pending_op.inputs.iter().map(|input| twins.get(&input.serial).unwrap_or(input).clone()).collect();
             (self.span, self.library_call) = (node.expression, Some(node.span));
             let twin = self.trace(
-                Recipe { inputs, withholds: recipe.kind == Kind::Merge, ..recipe },
+                PendingOp { inputs, withholds: pending_op.kind == Kind::Merge, ..pending_op },
                 node.shape,
                 node.map.clone(),
             );

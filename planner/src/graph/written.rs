@@ -4,13 +4,13 @@
 use fedra_common::Shape;
 use fedra_common::op::{Axis, Op};
 
-use super::{Kind, Node, Recipe, Tensor};
+use super::{Kind, Node, PendingOp, Tensor};
 
 /// For the ops that only rearrange a value, which no line of the script asks for.
-pub(super) fn inherits_mirror(recipe: &Recipe) -> bool {
-    match (recipe.kind, &recipe.op) {
-        (Kind::Gather, _) => recipe.inputs[0].mirrored.get(),
-        (Kind::Ranges, Op::Transpose) => !recipe.inputs[0].mirrored.get(),
+pub(super) fn inherits_mirror(pending_op: &PendingOp) -> bool {
+    match (pending_op.kind, &pending_op.op) {
+        (Kind::Gather, _) => pending_op.inputs[0].mirrored.get(),
+        (Kind::Ranges, Op::Transpose) => !pending_op.inputs[0].mirrored.get(),
         _ => false,
     }
 }
@@ -18,7 +18,8 @@ pub(super) fn inherits_mirror(recipe: &Recipe) -> bool {
 impl Tensor {
     /// Notes that the script sees the node as this tensor, if the node was traced at `serial` or later.
     pub(super) fn written_since(self, serial: u64) -> Self {
-        if self.node.serial >= serial && self.node.recipe().is_some_and(|recipe| recipe.op != Op::Transpose) {
+        if self.node.serial >= serial && self.node.pending_op().is_some_and(|pending_op| pending_op.op != Op::Transpose)
+        {
             self.node.mirrored.set(self.transposed);
         }
         self
@@ -42,13 +43,13 @@ impl Node {
 
     /// What plans and statistics call a pending node.
     pub fn written_name(&self) -> Option<String> {
-        let (recipe, mirrored) = (self.recipe()?, self.mirrored.get());
-        let written = match recipe.op {
-            _ if recipe.kind == Kind::Gather => return Some("gather".into()),
-            _ if recipe.kind == Kind::Scatter => return Some("scatter".into()),
+        let (pending_op, mirrored) = (self.pending_op()?, self.mirrored.get());
+        let written = match pending_op.op {
+            _ if pending_op.kind == Kind::Gather => return Some("gather".into()),
+            _ if pending_op.kind == Kind::Scatter => return Some("scatter".into()),
             Op::Product | Op::Cross { symmetric: false } if mirrored => Op::Product,
-            Op::Cross { symmetric: false } if recipe.inputs[0].mirrored.get() => Op::Product,
-            Op::Product if recipe.inputs[0].mirrored.get() => Op::Cross { symmetric: false },
+            Op::Cross { symmetric: false } if pending_op.inputs[0].mirrored.get() => Op::Product,
+            Op::Product if pending_op.inputs[0].mirrored.get() => Op::Cross { symmetric: false },
             Op::Reduce(reduction, over) if mirrored => Op::Reduce(reduction, over.transposed()),
             Op::Slice(axis, ref range) if mirrored => Op::Slice(axis.other(), range.clone()),
             Op::Bind(axis) if mirrored => Op::Bind(axis.other()),

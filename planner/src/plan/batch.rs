@@ -6,7 +6,7 @@ use crate::graph::{Kind, Node};
 
 /// What is computed beside the nodes that are needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Riders {
+pub enum Speculation {
     None,
     /// The live results that can reach the coordinator within this many rounds, or within those that are needed.
     Within(u32),
@@ -25,36 +25,36 @@ pub fn depths(pending: &[Rc<Node>]) -> Vec<u32> {
     let runs_at_sites = |kind| matches!(kind, Kind::Ranges | Kind::Merge);
     let mut depths: Vec<u32> = Vec::with_capacity(pending.len());
     for node in pending {
-        let recipe = node.recipe().expect("the node is pending");
-        let ready = recipe.inputs.iter().map(|input| {
-            let is_at_sites = input.map.is_some() && input.recipe().is_none_or(|input| input.kind == Kind::Ranges);
+        let pending_op = node.pending_op().expect("the node is pending");
+        let ready = pending_op.inputs.iter().map(|input| {
+            let is_at_sites = input.map.is_some() && input.pending_op().is_none_or(|input| input.kind == Kind::Ranges);
             let depth = position(pending, input).map_or(u32::from(is_at_sites), |input| depths[input]);
-            depth + u32::from(runs_at_sites(recipe.kind) && !is_at_sites)
+            depth + u32::from(runs_at_sites(pending_op.kind) && !is_at_sites)
         });
-        depths.push(ready.fold(u32::from(runs_at_sites(recipe.kind)), u32::max));
+        depths.push(ready.fold(u32::from(runs_at_sites(pending_op.kind)), u32::max));
     }
     depths
 }
 
 /// The needed nodes, their riders, and all that those read, in the order of tracing.
-pub fn select(pending: &[Rc<Node>], needed: &[Rc<Node>], riders: Riders) -> Vec<Rc<Node>> {
+pub fn select(pending: &[Rc<Node>], needed: &[Rc<Node>], speculation: Speculation) -> Vec<Rc<Node>> {
     let depths = depths(pending);
     let mut chosen = vec![false; pending.len()];
-    let mut horizon = if let Riders::Within(rounds) = riders { rounds } else { 0 };
+    let mut horizon = if let Speculation::Within(rounds) = speculation { rounds } else { 0 };
     for at in needed.iter().filter_map(|node| position(pending, node)) {
         (chosen[at], horizon) = (true, horizon.max(depths[at]));
     }
 
     let mut batch = Vec::new();
     for (at, node) in pending.iter().enumerate().rev() {
-        let rides = match riders {
-            Riders::None => false,
-            Riders::Within(_) => node.map.is_none() && depths[at] <= horizon,
-            Riders::All => true,
+        let rides = match speculation {
+            Speculation::None => false,
+            Speculation::Within(_) => node.map.is_none() && depths[at] <= horizon,
+            Speculation::All => true,
         };
         if chosen[at] || (rides && node.symbolic().is_none()) {
             batch.push(node.clone());
-            for input in &node.recipe().expect("the node is pending").inputs {
+            for input in &node.pending_op().expect("the node is pending").inputs {
                 match position(pending, input) {
                     Some(input) => chosen[input] = true,
                     None => batch.push(input.clone()),

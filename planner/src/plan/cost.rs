@@ -1,11 +1,11 @@
 //! The cost model: seconds of compute and of transfer for each node, from shapes, densities and the links.
 
+use fedra_common::exec::partial::Partial;
 use fedra_common::memory;
 use fedra_common::op::{Axis, Op};
-use fedra_common::partial::Partial;
 
 use super::problem::Item;
-use crate::graph::{Kind, Node, Recipe, Task};
+use crate::graph::{Kind, Node, PendingOp, Task};
 use crate::{HERE, SiteId, SiteProfile};
 
 /// Every machine is taken to be this fast. Links differ by far more than machines do.
@@ -22,10 +22,10 @@ pub fn without_penalties(price: f64) -> f64 {
 }
 
 /// The memory traffic and arithmetic of one task.
-fn task_seconds(node: &Node, recipe: &Recipe, range: usize, task: &Task) -> f64 {
-    let input = |position: usize| (&recipe.inputs[task.inputs[position].0], task.inputs[position].1);
+fn task_seconds(node: &Node, pending_op: &PendingOp, range: usize, task: &Task) -> f64 {
+    let input = |position: usize| (&pending_op.inputs[task.inputs[position].0], task.inputs[position].1);
     let stored = |(node, range): (&std::rc::Rc<Node>, usize)| node.bytes_of(range) / 8.0;
-    let written = if recipe.kind == Kind::Merge { node.bytes_of(0) } else { node.bytes_of(range) };
+    let written = if pending_op.kind == Kind::Merge { node.bytes_of(0) } else { node.bytes_of(range) };
     let read: f64 = (0..task.inputs.len()).map(|position| 8.0 * stored(input(position))).sum();
     let (bytes, flops) = match task.op {
         Op::Product | Op::Cross { symmetric: false } => {
@@ -33,7 +33,7 @@ fn task_seconds(node: &Node, recipe: &Recipe, range: usize, task: &Task) -> f64 
         }
         Op::Cross { symmetric: true } => (read + written, stored(input(0)) * node.shape.cols as f64),
         Op::Algebra(_) => (read + written, 2.0 * stored(input(0)) * node.shape.rows as f64),
-        Op::Sweep(sweep, window) if !sweep.pools() => {
+        Op::ConvOrPool(sweep, window) if !sweep.pools() => {
             let filters = if sweep.takes_filters() { input(1).0.shape } else { node.shape };
             let images = input(0).0.shape_of(input(0).1).rows;
             (read + written, 2.0 * images as f64 * filters.cells() as f64 * window.positions() as f64)
@@ -56,10 +56,10 @@ pub fn slowest(shares: impl Iterator<Item = (SiteId, f64)>) -> f64 {
 }
 
 /// The size of one task's partial result.
-pub fn partial_bytes(node: &Node, recipe: &Recipe) -> f64 {
-    match recipe.op {
+pub fn partial_bytes(node: &Node, pending_op: &PendingOp) -> f64 {
+    match pending_op.op {
         Op::Distinct | Op::QuantileQuery(_) => node.bytes_of(0),
-        _ => 8.0 * Partial::state_shape(&recipe.op, node.shape).cells() as f64,
+        _ => 8.0 * Partial::state_shape(&pending_op.op, node.shape).cells() as f64,
     }
 }
 
@@ -83,7 +83,7 @@ pub fn item(node: &Node, readers: &[SiteId], sites: &[SiteProfile]) -> Item {
         if crowds { NO_ROOM + seconds } else { seconds }
     });
 
-    let Some(recipe) = node.recipe() else {
+    let Some(pending_op) = node.pending_op() else {
         let is_here = ranges().all(|(_, range)| node.is_at(HERE, range));
         return Item {
             run_at_sites: (!is_here).then_some(0.0),
@@ -93,15 +93,20 @@ pub fn item(node: &Node, readers: &[SiteId], sites: &[SiteProfile]) -> Item {
             ..Item::default()
         };
     };
-    let merges = recipe.kind == Kind::Merge;
-    let tasks =
-        || recipe.tasks.iter().enumerate().map(|(range, task)| (task.site, task_seconds(node, &recipe, range, task)));
+    let merges = pending_op.kind == Kind::Merge;
+    let tasks = || {
+        pending_op
+            .tasks
+            .iter()
+            .enumerate()
+            .map(|(range, task)| (task.site, task_seconds(node, &pending_op, range, task)))
+    };
     let partials = if merges {
-        slowest(recipe.tasks.iter().map(|task| over_link(task.site, partial_bytes(node, &recipe))))
+        slowest(pending_op.tasks.iter().map(|task| over_link(task.site, partial_bytes(node, &pending_op))))
     } else {
         0.0
     };
-    let can_leave_here = matches!(recipe.kind, Kind::Ranges | Kind::Merge);
+    let can_leave_here = matches!(pending_op.kind, Kind::Ranges | Kind::Merge);
     Item {
         inputs: Vec::new(),
         run_at_sites: can_leave_here.then(|| slowest(tasks())),

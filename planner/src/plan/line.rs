@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use fedra_common::op::Axis;
-use fedra_common::udf::ValueId;
+use fedra_common::protocol::udf::ValueId;
 use fedra_dml::Sources;
 
 use super::problem::At;
@@ -71,12 +71,12 @@ impl Planned {
                 line.traffic.entry(node.home(range)).or_default()[1] += node.bytes_of(range);
             }
         }
-        let Some(recipe) = node.recipe() else { return };
-        for task in recipe.tasks.iter().filter(|task| task.site != HERE) {
+        let Some(pending_op) = node.pending_op() else { return };
+        for task in pending_op.tasks.iter().filter(|task| task.site != HERE) {
             let [to, from] = line.traffic.entry(task.site).or_default();
-            *from += if recipe.kind == Kind::Merge { cost::partial_bytes(node, &recipe) } else { 0.0 };
+            *from += if pending_op.kind == Kind::Merge { cost::partial_bytes(node, &pending_op) } else { 0.0 };
             for &(input, range) in &task.inputs {
-                let input = &recipe.inputs[input];
+                let input = &pending_op.inputs[input];
                 let position = batch::position(batch, input).expect("inputs are in the batch");
                 let source = &self.problem.items[position];
                 let comes_from_here = source.home(self.plan.places[position]) == At::Coordinator;

@@ -38,7 +38,7 @@ pub enum Strategy {
 
 /// Nodes that run together, by their positions in the batch.
 #[derive(Debug, Default)]
-pub struct Wave {
+pub struct Stage {
     /// Whether this is a round trip. Otherwise all runs at the coordinator.
     pub at_sites: bool,
     /// Whether the nodes are divided into ranges, and so fuse into passes. Otherwise they run one by one.
@@ -52,7 +52,7 @@ pub struct Wave {
 pub struct Plan {
     pub places: Vec<At>,
     pub timings: Vec<Timing>,
-    pub waves: Vec<Wave>,
+    pub stages: Vec<Stage>,
 }
 
 /// A plan with what it was made for.
@@ -86,7 +86,7 @@ impl Planner {
         let spread = spread::spread(&problem, batch, &self.loops);
         self.loops.planned();
 
-        let kinds: Vec<Option<Kind>> = batch.iter().map(|node| Some(node.recipe()?.kind)).collect();
+        let kinds: Vec<Option<Kind>> = batch.iter().map(|node| Some(node.pending_op()?.kind)).collect();
         let key = lineage::of(&(&spread, &kinds));
         let plan = if let Some(plan) = self.cache.get(&key) {
             self.reused += 1;
@@ -124,8 +124,8 @@ fn problem(batch: &[Rc<Node>], sites: &[SiteProfile]) -> Problem {
         let mut item = cost::item(node, &readers[at], sites);
         let homes = (0..node.range_count()).map(|range| sites[node.home(range)].latency);
         problem.latency = homes.fold(problem.latency, f64::max);
-        if let Some(recipe) = node.recipe() {
-            item.inputs = recipe
+        if let Some(pending_op) = node.pending_op() {
+            item.inputs = pending_op
                 .inputs
                 .iter()
                 .map(|input| batch::position(batch, input).expect("inputs are in the batch"))
@@ -134,7 +134,7 @@ fn problem(batch: &[Rc<Node>], sites: &[SiteProfile]) -> Problem {
             item.inputs.dedup();
             for &input in item.inputs.iter().filter(|&&input| batch[input].map.is_none() && item.run_at_sites.is_some())
             {
-                readers[input].extend(recipe.tasks.iter().map(|task| task.site));
+                readers[input].extend(pending_op.tasks.iter().map(|task| task.site));
             }
         }
         problem.items.push(item);
@@ -148,7 +148,7 @@ impl Plan {
     fn new(problem: &Problem, places: Vec<At>, kinds: &[Option<Kind>]) -> Self {
         let mut timings = Vec::new();
         problem.evaluate(&places, &mut timings).expect("the places are valid");
-        let mut waves: BTreeMap<(u32, u32), Wave> = BTreeMap::new();
+        let mut stages: BTreeMap<(u32, u32), Stage> = BTreeMap::new();
         let mut turns = vec![0; places.len()];
         for (node, item) in problem.items.iter().enumerate() {
             let (round, at_sites) = (timings[node].round, places[node] == At::Sites);
@@ -160,12 +160,13 @@ impl Plan {
                 turns[node] = earliest + u32::from(earliest.is_multiple_of(2) != ranged);
             }
             if at_sites || kinds[node].is_some() {
-                let wave = waves.entry((round, turns[node])).or_insert(Wave { at_sites, ranged, ..Wave::default() });
-                wave.nodes.extend(kinds[node].map(|_| node));
-                wave.fetches.extend((at_sites && !item.merges && timings[node].moved).then_some(node));
+                let stage =
+                    stages.entry((round, turns[node])).or_insert(Stage { at_sites, ranged, ..Stage::default() });
+                stage.nodes.extend(kinds[node].map(|_| node));
+                stage.fetches.extend((at_sites && !item.merges && timings[node].moved).then_some(node));
             }
         }
-        Self { places, timings, waves: waves.into_values().collect() }
+        Self { places, timings, stages: stages.into_values().collect() }
     }
 }
 

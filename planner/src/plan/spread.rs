@@ -40,6 +40,6 @@ pub fn charge_rent(planned: &Planned, batch: &[Rc<Node>]) {
     let stays = |&node: &usize| !batch[node].is_pending() && !plan.timings[node].moved;
     let staying = || at_sites().filter(stays).filter_map(|node| Some((&batch[node], problem.items[node].fetch?)));
     let prices = staying().map(|(_, price)| price).sum::<f64>().max(f64::MIN_POSITIVE);
-    let waiting = plan.waves.iter().filter(|wave| wave.at_sites).count() as f64 * problem.latency;
+    let waiting = plan.stages.iter().filter(|stage| stage.at_sites).count() as f64 * problem.latency;
     staying().for_each(|(node, price)| node.rent_paid.update(|paid| paid + waiting * price / prices));
 }

@@ -1,7 +1,7 @@
 //! The same step of a loop is planned differently as the facts change.
 
-use fedra_common::disclosure::Release;
 use fedra_common::op::Binary;
+use fedra_common::policy::Release;
 use fedra_dml::{Sources, Span};
 use fedra_planner::graph::{Graph, Tensor};
 use fedra_planner::plan::{Planner, Strategy};

@@ -6,10 +6,10 @@ mod search;
 
 use std::rc::Rc;
 
-use fedra_common::disclosure::Release;
+use fedra_common::policy::Release;
 use fedra_common::{Matrix, Shape};
 use fedra_planner::graph::{Graph, Node, Tensor};
-use fedra_planner::plan::batch::{self, Riders};
+use fedra_planner::plan::batch::{self, Speculation};
 use fedra_planner::{Range, SiteProfile};
 
 /// Two sites, 50 ms away at 5 MB/s.
@@ -35,5 +35,5 @@ fn local(graph: &mut Graph, rows: usize, cols: usize, first: f64) -> Tensor {
 
 /// The nodes that bring every live result to the coordinator.
 fn live_batch(graph: &mut Graph) -> Vec<Rc<Node>> {
-    batch::select(&graph.pending(), &[], Riders::Within(u32::MAX))
+    batch::select(&graph.pending(), &[], Speculation::Within(u32::MAX))
 }

@@ -1,7 +1,7 @@
 //! Each rewrite where it fires, and where it must not.
 
-use fedra_common::disclosure::Release;
-use fedra_common::op::{Binary, Distribution, Generator, Number, Over, Reduction};
+use fedra_common::op::{Binary, Generator, Number, Over, RandomDistribution, Reduction};
+use fedra_common::policy::Release;
 use fedra_common::{Result, Shape};
 use fedra_planner::graph::{Graph, Rewrite, Tensor};
 
@@ -130,7 +130,7 @@ fn shared_subexpression() {
         both(graph, x, unequal)
     });
     holds_back(Rewrite::SharedSubexpression, "rand, *, rand, *, -", |graph, x| {
-        let normal = |seed| Generator::Random { distribution: Distribution::Normal, density: Number(1.0), seed };
+        let normal = |seed| Generator::Random { distribution: RandomDistribution::Normal, density: Number(1.0), seed };
         let draws = [1, 2].map(|seed| graph.generate(normal(seed), x.shape()).unwrap());
         both(graph, x, draws)
     });

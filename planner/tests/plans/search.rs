@@ -1,7 +1,7 @@
 //! The search against trying every choice of places.
 
-use fedra_common::disclosure::Release;
 use fedra_common::op::{Axis, Binary, Op, Over, Reduction, Unary};
+use fedra_common::policy::Release;
 use fedra_planner::graph::{Graph, Tensor};
 use fedra_planner::plan::problem::{At, Item, Problem};
 use fedra_planner::plan::{Planner, Strategy, search};

@@ -95,7 +95,7 @@ fn the_rounds_do_not_grow_with_the_columns() {
 #[test]
 fn texts_with_one_code_are_never_taken_for_each_other() {
     let [first, second] = TWINS;
-    assert_eq!(fedra_common::frame::text_code(first), fedra_common::frame::text_code(second));
+    assert_eq!(fedra_common::data::frame::text_code(first), fedra_common::data::frame::text_code(second));
     let scratch = Scratch::new();
     for (site, word) in [("a", first), ("b", second)] {
         scratch.write(&format!("sites/{site}/people.csv"), format!("word,n\n{}", format!("{word},1\n").repeat(5)));

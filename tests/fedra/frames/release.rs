@@ -1,8 +1,8 @@
 //! Which categories and texts leave a site that releases only aggregates.
 
-use fedra_common::frame::text_code;
+use fedra_common::data::frame::text_code;
 use fedra_common::op::{Axis, Binary, Op};
-use fedra_common::udf::{Open, Reply, Request, Source, Step};
+use fedra_common::protocol::udf::{Open, Reply, Request, Source, Step};
 use fedra_common::{ErrorKind, Matrix, Shape};
 
 use super::{AGGREGATES, on_people, people};
@@ -83,7 +83,7 @@ fn only_the_texts_of_released_common_codes_are_told() {
     let open = |raw: &mut Raw| {
         let source = Source::DataSet { name: "t".into(), columns: vec!["town".into()] };
         raw.ask(Request {
-            opens: vec![Open { id: 1, source, texts: Some([CODES, 3]), wish: Default::default() }],
+            opens: vec![Open { id: 1, source, texts: Some([CODES, 3]), mode: Default::default() }],
             ..Request::default()
         })
         .unwrap();

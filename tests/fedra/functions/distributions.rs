@@ -37,12 +37,12 @@ const TAILS: &[(&str, &str, &str, &str, &str)] = &[
 
 #[test]
 fn far_tails_and_their_quantiles_keep_twelve_digits() {
-    let checks = TAILS.iter().map(|(law, x, parameters, lower, tail)| {
+    let checks = TAILS.iter().map(|(distribution, x, parameters, lower, tail)| {
         let rest = format!("{parameters}, lower.tail={lower}");
         format!(
-            "?near(p{law}({x}{rest}), {tail}, 1e-12)
-             ?near(p{law}({x}{parameters}, lower.tail=!{lower}), 1 - {tail}, 1e-12)
-             ?near(q{law}({tail}{rest}), {x}, 1e-12)\n"
+            "?near(p{distribution}({x}{rest}), {tail}, 1e-12)
+             ?near(p{distribution}({x}{parameters}, lower.tail=!{lower}), 1 - {tail}, 1e-12)
+             ?near(q{distribution}({tail}{rest}), {x}, 1e-12)\n"
         )
     });
     assert_holds(&checks.collect::<String>());

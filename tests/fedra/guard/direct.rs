@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use fedra_common::op::{Axis, Binary, Distribution, Generator, Number, Op, Over, Reduction, Scan};
-use fedra_common::udf::ValueId;
+use fedra_common::op::{Axis, Binary, Generator, Number, Op, Over, RandomDistribution, Reduction, Scan};
+use fedra_common::protocol::udf::ValueId;
 use fedra_common::{ErrorKind, Shape};
 
 use super::{COLUMN_SUMS, SUM, matrix, people};
@@ -43,7 +43,7 @@ impl Udf {
 
     /// Numbers that are too small to change a sum.
     fn specks(&mut self, rows: usize) -> ValueId {
-        let distribution = Distribution::Uniform { min: Number(1e-300), max: Number(2e-300) };
+        let distribution = RandomDistribution::Uniform { min: Number(1e-300), max: Number(2e-300) };
         let generator = Generator::Random { distribution, density: Number(1.0), seed: 1 };
         self.step(Op::Generate { generator, first_row: 0, shape: Shape::new(rows, 4) }, &[])
     }

@@ -1,9 +1,9 @@
 //! Random UDF graphs. Each step is also run here, so that the next can be drawn to fit its result.
 
-use fedra_common::disclosure::Exposure;
+use fedra_common::exec::pipeline::apply;
 use fedra_common::op::*;
-use fedra_common::pipeline::apply;
-use fedra_common::udf::ValueId;
+use fedra_common::policy::Exposure;
+use fedra_common::protocol::udf::ValueId;
 use fedra_common::{Matrix, Shape};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
@@ -121,7 +121,7 @@ impl<'a> Drawing<'a> {
         let (op, others) = match self.random.random_range(0..33) {
             0 => {
                 let (from, step, density) = (Number(self.number()), Number(1.0), Number(self.one_of(&[1.0, 0.1])));
-                let random = Generator::Random { distribution: Distribution::Normal, density, seed: 1 };
+                let random = Generator::Random { distribution: RandomDistribution::Normal, density, seed: 1 };
                 let permutation = Generator::Permutation { range: 1000, seed: 1 };
                 let generator = self.one_of(&[
                     Generator::Fill(from),
@@ -232,12 +232,12 @@ impl<'a> Drawing<'a> {
                 (Op::Train(training.into()), vec![self.shaped(rows, cols), self.shaped(1, cols)])
             }
             30 => {
-                let (law, [inverse, upper]) = (self.one_of(&Law::ALL), self.random.random());
-                let parameters = law.parameters().iter().map(|_| self.shaped(1, 1)).collect();
-                (Op::Probability(Probability { law, inverse, upper }), parameters)
+                let (distribution, [inverse, upper]) = (self.one_of(&Distribution::ALL), self.random.random());
+                let parameters = distribution.parameters().iter().map(|_| self.shaped(1, 1)).collect();
+                (Op::Probability(Probability { distribution, inverse, upper }), parameters)
             }
             _ => {
-                use Sweep::*;
+                use ConvOrPool::*;
                 let sweep = self.one_of(&[
                     Convolve,
                     FilterGradient,
@@ -261,7 +261,7 @@ impl<'a> Drawing<'a> {
                     MaxPool | MeanPool => vec![],
                     _ => vec![self.shaped(rows, cols)],
                 };
-                (Op::Sweep(sweep, window), second)
+                (Op::ConvOrPool(sweep, window), second)
             }
         };
         let mut inputs: Vec<Value> = [x].into_iter().chain(others).collect();

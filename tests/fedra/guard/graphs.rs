@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 
 use fedra_common::op::Form;
-use fedra_common::udf::{Reply, Request};
+use fedra_common::protocol::udf::{Reply, Request};
 use fedra_common::{Error, Matrix, Result};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fedra_common::udf::Request;
+use fedra_common::protocol::udf::Request;
 use fedra_common::{Error, ErrorKind};
 use fedra_proto::op::Op as Wire;
 use fedra_proto::to_site::Message;

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use fedra_common::op::{Binary, Body, Instruction, Number, Op, Stage, Training};
-use fedra_common::udf::{Request, Step};
-use fedra_common::{ErrorKind, Result, Shape, wire};
+use fedra_common::protocol::udf::{Request, Step};
+use fedra_common::protocol::wire;
+use fedra_common::{ErrorKind, Result, Shape};
 use fedra_proto::{op, to_site};
 
 use super::{COLUMN_SUMS, SUM, configured, matrix, people};
@@ -116,7 +117,7 @@ pub fn as_trainings(graph: &Request, data: Shape) -> Request {
         let is_plain = match last.op {
             Op::Slice(..) | Op::Reshape(_) | Op::Transpose | Op::Bind(_) | Op::Assign { .. } | Op::Reverse(_) => true,
             Op::Band { .. } | Op::Diagonal { .. } | Op::Scan(..) | Op::Reduce(..) => true,
-            Op::Zip(Binary::Add | Binary::Multiply) | Op::Product | Op::Cross { .. } | Op::Sweep(..) => {
+            Op::Zip(Binary::Add | Binary::Multiply) | Op::Product | Op::Cross { .. } | Op::ConvOrPool(..) => {
                 earlier.len() == 1
             }
             _ => false,

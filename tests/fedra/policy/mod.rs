@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use fedra_common::Result;
 use fedra_common::op::{Op, Over, Reduction};
-use fedra_common::udf::{Request, Step, ValueId};
+use fedra_common::protocol::udf::{Request, Step, ValueId};
 use serde_json::Value;
 
 use crate::support::{Ran, Raw, Scratch, Udf, Worker, fedra};

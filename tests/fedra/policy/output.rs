@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use fedra_common::udf::Store;
+use fedra_common::protocol::udf::Store;
 
 use super::*;
 

@@ -1,7 +1,7 @@
 //! A data set with several rows for one person.
 
 use fedra_common::op::Axis;
-use fedra_common::udf::Source;
+use fedra_common::protocol::udf::Source;
 
 use super::*;
 

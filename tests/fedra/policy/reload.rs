@@ -2,7 +2,7 @@
 
 use fedra_common::ErrorKind;
 use fedra_common::Shape;
-use fedra_common::op::{Distribution, Generator, Number};
+use fedra_common::op::{Generator, Number, RandomDistribution};
 
 use super::*;
 
@@ -56,7 +56,7 @@ fn random_numbers_that_were_open_cannot_meet_a_guarded_data_set_later() {
     let open = format!("{PLAIN}release = 'rows'\n");
     let site = Site::start(&open);
     let (mut job, mut udf) = (Raw::connect(&site.worker.address), Udf::default());
-    let generator = Generator::Random { distribution: Distribution::Normal, density: Number(1.0), seed: 1 };
+    let generator = Generator::Random { distribution: RandomDistribution::Normal, density: Number(1.0), seed: 1 };
     let random = udf.step(Op::Generate { generator, first_row: 0, shape: Shape::new(8, 1) }, &[]);
     udf.request.keep.push(random);
     job.fetch(&udf, random).unwrap();

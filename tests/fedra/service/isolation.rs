@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use fedra_common::udf::Request;
+use fedra_common::protocol::udf::Request;
 use fedra_common::{Dense, Shape};
 
 use super::monitoring::scrape;

@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use fedra_common::op::Op;
-use fedra_common::udf::{Open, Reply, Request, Source, Step, ValueId};
-use fedra_common::{Matrix, Result, wire};
+use fedra_common::protocol::udf::{Open, Reply, Request, Source, Step, ValueId};
+use fedra_common::protocol::wire;
+use fedra_common::{Matrix, Result};
 use fedra_proto::site_client::SiteClient;
 use fedra_proto::{FromSite, Hello, MAX_MESSAGE_BYTES, PROTOCOL_VERSION, ToSite, Welcome, from_site, to_site};
 use tokio::runtime::{Builder, Runtime};
@@ -114,7 +115,7 @@ impl Udf {
     /// All columns of a data set.
     pub fn open(&mut self, name: &str) -> ValueId {
         let (id, source) = (self.next_id(), Source::DataSet { name: name.into(), columns: Vec::new() });
-        self.request.opens.push(Open { id, source, texts: None, wish: Default::default() });
+        self.request.opens.push(Open { id, source, texts: None, mode: Default::default() });
         id
     }
 

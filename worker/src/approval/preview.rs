@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write};
 use std::path::Path;
 
-use fedra_common::disclosure::Release;
+use fedra_common::policy::Release;
 use fedra_common::table::counted;
 
 use super::{Scope, Study, visible};
 use crate::audit::{self, Event, Traffic};
 use crate::config::Config;
-use crate::flags::Flag;
+use crate::release::flags::Flag;
 
 /// The most lines in one section.
 const MAX_LINES: usize = 40;

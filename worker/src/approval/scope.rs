@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fedra_common::format::folded;
+use fedra_common::text::folded;
 use serde::{Deserialize, Serialize};
 
 /// By data set.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fedra_common::format::folded;
+use fedra_common::text::folded;
 use fedra_proto::{self as proto, Script, SourceFile};
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::approval::Terms;
-use crate::flags::Flag;
+use crate::release::flags::Flag;
 
 /// Version 2 only adds to version 1, so one chain may hold both.
 pub const VERSION: u32 = 2;

@@ -5,10 +5,11 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-use fedra_common::disclosure::{Policy, Release};
-use fedra_common::format::{self, Options, Reading, folded};
+use fedra_common::policy::{Policy, Release};
+use fedra_common::text::folded;
 use fedra_common::{Error, ErrorKind, Result, bail, durable, ensure};
 use fedra_identity::Files;
+use fedra_source::{Options, ReadOptions};
 use serde::{Deserialize, Deserializer};
 
 use super::{Allowed, Config, Data, DataSet, Limits};
@@ -97,7 +98,7 @@ impl Config {
     /// The paths in the file are relative to it.
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
-            let text = format::read_text(path)?;
+            let text = fedra_source::read_text(path)?;
             let table: SiteTable = toml::from_str(&text).map_err(|cause| misspelt(&cause))?;
             table.resolve(durable::parent(path), (path.into(), sha256(text.as_bytes())))
         };
@@ -174,7 +175,7 @@ impl DataSetTable {
         let options: Options = serde_json::to_value(self.read).and_then(serde_json::from_value).expect("keys are text");
         Ok(DataSet {
             path: folder.join(self.file),
-            reading: Reading::new(options, missing.collect::<Result<Vec<_>>>()?)?
+            reading: ReadOptions::new(options, missing.collect::<Result<Vec<_>>>()?)?
                 .declaring(self.columns.iter().flatten().chain(&self.person)),
             visible: self.columns,
             person: self.person,

@@ -8,9 +8,10 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-use fedra_common::disclosure::Policy;
-use fedra_common::format::{Reading, folded};
+use fedra_common::policy::Policy;
+use fedra_common::text::folded;
 use fedra_identity::Files;
+use fedra_source::ReadOptions;
 use serde::Deserialize;
 
 use crate::approval::Study;
@@ -50,7 +51,7 @@ pub enum Data {
 
 pub struct DataSet {
     pub path: PathBuf,
-    pub reading: Reading,
+    pub reading: ReadOptions,
     /// The only columns that a script can reach, if any are hidden.
     pub visible: Option<Vec<String>>,
     /// The column that says who each row is about.
@@ -146,7 +147,7 @@ impl Config {
             for data_set in data_sets.values_mut() {
                 data_set.allow = decided(&data_set.allow);
                 // Data sets that share an output folder must still do so, and the others must not.
-                let name = |output: &PathBuf| crate::catalog::mark(output).to_string();
+                let name = |output: &PathBuf| crate::data::catalog::mark(output).to_string();
                 data_set.output = data_set.output.as_ref().map(|output| folder.join("output").join(name(output)));
             }
         }

@@ -1,6 +1,6 @@
 //! Who can get what from a site, in one sentence for its steward.
 
-use fedra_common::disclosure::Release;
+use fedra_common::policy::Release;
 
 use super::{Config, Data};
 

@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use fedra_common::Result;
-use fedra_common::disclosure::Release;
 use fedra_common::op::{Axis, Binary, Form, Generator, Op};
-use fedra_common::udf::{Evaluation, Step, ValueId};
+use fedra_common::policy::Release;
+use fedra_common::protocol::udf::{Evaluation, Step, ValueId};
 
 use super::Session;
-use crate::flags::Probe;
-use crate::guard::Standing;
-use crate::held::Answer;
-use crate::provenance::Provenance;
+use crate::release::flags::Probe;
+use crate::release::guard::Standing;
+use crate::release::held::Answer;
+use crate::release::provenance::Provenance;
 
 /// How many additions are followed back from a sum.
 const MAX_ADDITIONS: usize = 4;

@@ -7,31 +7,31 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use fedra_common::compressed::Wish;
-use fedra_common::disclosure::Release;
+use fedra_common::data::compressed::CompressionMode;
 use fedra_common::memory::Reservation;
 use fedra_common::op::{Form, Op};
-use fedra_common::udf::{Evaluation, Open, Reply, Request, Source, Step, Store, ValueId};
+use fedra_common::policy::Release;
+use fedra_common::protocol::udf::{Evaluation, Open, Reply, Request, Source, Step, Store, ValueId};
 use fedra_common::{Error, ErrorKind, Result, bail, ensure};
 
 use self::admit::Known;
 use crate::access::{Access, Grant};
 use crate::approval::Permit;
 use crate::audit::Caller;
-use crate::custodian::Custodian;
-use crate::flags::{Monitor, Probe, Told};
-use crate::guard::Standing;
-use crate::held::{Answer, Held, with_remedy};
-use crate::output::Output;
-use crate::pairing;
-use crate::provenance::{Provenance, Usage};
-use crate::texts::Glossaries;
+use crate::data::output::Output;
+use crate::data::pairing;
+use crate::data::texts::Glossaries;
+use crate::release::flags::{Monitor, Probe, Told};
+use crate::release::guard::Standing;
+use crate::release::held::{Answer, Held, with_remedy};
+use crate::release::provenance::{Provenance, Usage};
+use crate::state::WorkerState;
 
 /// A value's place in its session's table, which may be half empty, and the handles of its cells, rows and columns.
 const VALUE_BYTES: usize = 2 * size_of::<Held>() + 384;
 
 pub struct Session {
-    custodian: Arc<Custodian>,
+    custodian: Arc<WorkerState>,
     access: Access,
     values: HashMap<ValueId, Held>,
     /// What the values take from the memory budget beside their cells.
@@ -76,7 +76,7 @@ impl Work {
 }
 
 impl Session {
-    pub fn new(custodian: Arc<Custodian>, caller: Caller, seat: Arc<()>) -> Self {
+    pub fn new(custodian: Arc<WorkerState>, caller: Caller, seat: Arc<()>) -> Self {
         let access = Access::new(caller, custodian.config());
         Self {
             monitor: custodian.monitor(&access.caller),
@@ -182,18 +182,18 @@ impl Session {
         Ok(true)
     }
 
-    fn grant(&mut self, source: Source, as_frame: bool, wish: Wish, may_compute: bool) -> Result<Grant> {
+    fn grant(&mut self, source: Source, as_frame: bool, mode: CompressionMode, may_compute: bool) -> Result<Grant> {
         let (config, catalog) = (self.access.config.clone(), &self.custodian.catalog);
         if let Some(stand_in) = config.stand_in(&self.access.caller.site) {
             return stand_in.grant(self.access.open(
                 &stand_in.source(source),
                 as_frame,
-                Wish::Plain,
+                CompressionMode::Plain,
                 catalog,
                 &self.usage,
             )?);
         }
-        let (grant, caller) = (self.access.open(&source, as_frame, wish, catalog, &self.usage)?, &self.access.caller);
+        let (grant, caller) = (self.access.open(&source, as_frame, mode, catalog, &self.usage)?, &self.access.caller);
         let is_bound =
             may_compute && config.needs_approval(&caller.analyst) && grant.policy.release == Release::Aggregates;
         if is_bound && !self.measured.contains(&grant.data_set) {
@@ -205,8 +205,8 @@ impl Session {
         Ok(grant)
     }
 
-    fn open(&mut self, Open { id, source, texts, wish }: Open, may_compute: bool, answer: &mut Answer) {
-        let grant = self.grant(source, texts.is_some(), wish, may_compute);
+    fn open(&mut self, Open { id, source, texts, mode }: Open, may_compute: bool, answer: &mut Answer) {
+        let grant = self.grant(source, texts.is_some(), mode, may_compute);
         let Some(grant) = answer.report(id, grant) else { return };
         let (shape, people) = (grant.file.cells.shape(), &grant.file.people);
         let provenance = self.usage.add(&grant.data_set, grant.column_names(), shape, grant.person.as_deref());

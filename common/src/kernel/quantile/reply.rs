@@ -2,7 +2,7 @@
 //! so that the shape in a site's audit log says how much left.
 
 use super::CompensatedSum;
-use crate::matrix::SparseBuilder;
+use crate::data::matrix::SparseBuilder;
 use crate::memory::Buffer;
 use crate::op::{BRACKET_FIELDS, QuantileQuery};
 use crate::{Dense, Error, Matrix, Result, Shape};

@@ -1,7 +1,7 @@
 //! The state of one search, and its form as a row of the sparse matrix that the coordinator sends to the sites.
 
 use super::column::key;
-use crate::matrix::SparseBuilder;
+use crate::data::matrix::SparseBuilder;
 use crate::memory::Buffer;
 use crate::op::{MAX_BINS, SEARCH_FIELDS};
 use crate::{Matrix, Result, Shape, ensure};

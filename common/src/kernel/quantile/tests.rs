@@ -3,9 +3,9 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::*;
+use crate::exec::partial::Partial;
+use crate::exec::pipeline::apply;
 use crate::op::{BRACKET_FIELDS, Op, SEARCH_WIDTH};
-use crate::partial::Partial;
-use crate::pipeline::apply;
 use crate::{Matrix, Shape, kernel};
 
 /// The value and weight of each of a site's rows.

@@ -1,7 +1,7 @@
 //! An approval holds for one analyst, one set of files, some columns, some days and some runs.
 
 use fedra_common::op::{Axis, Op, Over, Reduction};
-use fedra_common::udf::{Request, Source};
+use fedra_common::protocol::udf::{Request, Source};
 use fedra_proto::{Hello, from_site, to_site};
 
 use super::*;

@@ -1,0 +1,307 @@
+//! One pass of fused steps over the rows that they share.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use rayon::iter::{ParallelBridge, ParallelIterator};
+
+use super::{BLOCK_ROWS, Pipeline, Slot, Watcher, check};
+use crate::data::compressed::Stored;
+use crate::exec::partial::Partial;
+use crate::memory::{Buffer, Reservation};
+use crate::op::{Axis, Form, Op};
+use crate::{Dense, Error, Matrix, Result, Shape, kernel};
+
+/// The rows are dealt to the threads in at most this many chunks, each with partial results of its own.
+const MAX_CHUNKS: usize = 64;
+
+/// Below this many cells, waking other threads costs more than they save.
+const PARALLEL_WORK: usize = 1 << 18;
+
+/// Reading the clock costs as much as a narrow kernel, so only one block in so many is timed.
+const TIMED_BLOCKS: usize = 16;
+
+/// An error, with the step that raised it.
+type Outcome<T> = Result<T, (Slot, Error)>;
+
+/// For each step, its value if that is stored, and its time.
+pub type Outputs = Vec<(Option<Stored>, Duration)>;
+
+enum Source {
+    /// The current block of a value that is cut, by its place among a block's values.
+    Block(usize),
+    Whole(Matrix),
+}
+
+struct Stage<'a> {
+    slot: Slot,
+    op: &'a Op,
+    watchers: &'a [Arc<dyn Watcher>],
+    result_watcher: Option<&'a dyn Watcher>,
+    shape: Shape,
+    sources: Vec<Source>,
+    stored: bool,
+    /// The blocks that no later stage reads. Dropping them early lets the allocator reuse memory that is in cache.
+    last_reads: Vec<usize>,
+}
+
+pub struct Pass<'a> {
+    rows: usize,
+    stages: Vec<Stage<'a>>,
+    /// The values from outside that are cut. A block's values are the stages', then these, unpacked if need be.
+    cut_inputs: Vec<&'a Stored>,
+    parallel: bool,
+    cancelled: &'a AtomicBool,
+}
+
+/// Where one stage's blocks go within a chunk.
+enum Sink<'a> {
+    Nowhere,
+    Cells(&'a mut [f64]),
+    Blocks(Vec<Matrix>),
+    Partial(Partial),
+}
+
+struct Chunk<'a> {
+    index: usize,
+    rows: Range<usize>,
+    sinks: Vec<Sink<'a>>,
+    times: Vec<Duration>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(
+        pipeline: &'a Pipeline,
+        slots: &[Slot],
+        stored: impl Fn(Slot) -> bool,
+        cancelled: &'a AtomicBool,
+    ) -> Outcome<Self> {
+        let mut places: HashMap<Slot, usize> = slots.iter().copied().zip(0..).collect();
+        let (mut stages, mut cut_inputs) = (Vec::with_capacity(slots.len()), Vec::new());
+        let mut last_readers: Vec<usize> = (0..slots.len()).collect();
+        for (position, &slot) in slots.iter().enumerate() {
+            let step = pipeline.step_at(slot);
+            let sources = step.inputs.iter().zip(&step.cut).map(|(&input, &cut)| {
+                if !cut {
+                    return pipeline.stored(input).whole().map(Source::Whole).map_err(|error| (slot, error));
+                }
+                let place = *places.entry(input).or_insert_with(|| {
+                    cut_inputs.push(pipeline.stored(input));
+                    last_readers.push(position);
+                    last_readers.len() - 1
+                });
+                last_readers[place] = position;
+                Ok(Source::Block(place))
+            });
+            let (sources, shape) = (sources.collect::<Outcome<_>>()?, pipeline.shape(slot));
+            stages.push(Stage {
+                slot,
+                op: &step.op,
+                watchers: &step.watchers,
+                result_watcher: step.result_watcher.as_deref(),
+                shape,
+                sources,
+                stored: stored(slot),
+                last_reads: Vec::new(),
+            });
+        }
+        last_readers.into_iter().enumerate().for_each(|(place, reader)| stages[reader].last_reads.push(place));
+        let work = slots.iter().map(|&slot| pipeline.work_of(slot)).fold(0, usize::saturating_add);
+        let rows = pipeline.step_at(slots[0]).rows;
+        Ok(Self { rows, stages, cut_inputs, parallel: work >= PARALLEL_WORK, cancelled })
+    }
+
+    pub fn run(&self) -> Outcome<Outputs> {
+        if self.rows <= BLOCK_ROWS || !self.stages[0].op.is_blocked() {
+            return self.run_as_one_block();
+        }
+        let mut dense_outputs = self.allocate()?;
+        let chunk_rows = self.rows.div_ceil(BLOCK_ROWS).div_ceil(MAX_CHUNKS) * BLOCK_ROWS;
+        let mut unwritten: Vec<Option<&mut [f64]>> =
+            dense_outputs.iter_mut().map(|cells| cells.as_deref_mut()).collect();
+        let chunks = (0..self.rows).step_by(chunk_rows).enumerate().map(|(index, first)| {
+            let rows = first..self.rows.min(first + chunk_rows);
+            let sinks = self.stages.iter().zip(&mut unwritten).map(|(stage, cells)| match cells {
+                Some(cells) => {
+                    Sink::Cells(cells.split_off_mut(..rows.len() * stage.shape.cols).expect("a cell for each"))
+                }
+                None if stage.stored => Sink::Blocks(Vec::new()),
+                None => Sink::Nowhere,
+            });
+            Chunk { index, sinks: sinks.collect(), rows, times: vec![Duration::ZERO; self.stages.len()] }
+        });
+
+        let merger = Mutex::new(Merger::default());
+        let process = |mut chunk| {
+            self.run_chunk(&mut chunk)?;
+            merger.lock().expect("a panic ends the pass").accept(chunk, &self.stages)
+        };
+        if self.parallel { chunks.par_bridge().try_for_each(process) } else { { chunks }.try_for_each(process) }?;
+
+        let total = merger.into_inner().expect("a panic ends the pass").total.expect("there is a chunk");
+        let values = self.stages.iter().zip(total.sinks).map(|(stage, sink)| match sink {
+            Sink::Nowhere | Sink::Cells(_) => Ok(None),
+            Sink::Partial(partial) => partial.into_state().map(Some).map_err(|error| (stage.slot, error)),
+            Sink::Blocks(blocks) => {
+                let joined = kernel::run(&Op::Bind(Axis::Rows), &blocks.iter().collect::<Vec<_>>(), stage.shape);
+                joined.map(Some).map_err(|error| (stage.slot, error))
+            }
+        });
+        let (values, times) = (values.collect::<Outcome<Vec<_>>>()?, total.times);
+        let dense = dense_outputs
+            .into_iter()
+            .zip(&self.stages)
+            .map(|(cells, stage)| Some(Dense::new(stage.shape, cells?).into()));
+        Ok(values.into_iter().zip(dense).map(|(value, dense)| value.or(dense).map(Stored::from)).zip(times).collect())
+    }
+
+    fn run_as_one_block(&self) -> Outcome<Outputs> {
+        let mut outputs = Vec::with_capacity(self.stages.len());
+        self.run_block(0..self.rows, |_, stage, inputs| {
+            let started = Instant::now();
+            stage.show(0..self.rows, inputs)?;
+            let value = match stage.op {
+                // It may run for hours, and so watches for the job's end itself.
+                Op::Train(training) => kernel::training::train(training, inputs, stage.shape, self.cancelled),
+                op => kernel::run(op, inputs, stage.shape),
+            }?;
+            stage.show_result(0..value.shape().rows, &value)?;
+            outputs.push((stage.stored.then(|| value.clone().into()), started.elapsed()));
+            Ok(Some(value))
+        })?;
+        Ok(outputs)
+    }
+
+    /// Room for each stored result that a trial on the first rows shows to be dense, so that threads write it in
+    /// place. Sparse results are collected block by block.
+    fn allocate(&self) -> Outcome<Vec<Option<Buffer<f64>>>> {
+        let mut outputs: Vec<_> = self.stages.iter().map(|_| None).collect();
+        if self.stages.iter().any(|stage| stage.stored && stage.op.form() == Form::RowWise) {
+            self.run_block(0..2, |position, stage, inputs| {
+                let block = (stage.op.form() == Form::RowWise).then(|| stage.run(inputs, 0..2)).transpose()?;
+                match &block {
+                    Some(Matrix::Dense(_)) if stage.stored => {
+                        outputs[position] = Some(Buffer::filled(stage.shape.cells(), 0.0)?)
+                    }
+                    // The row pointers alone may be too much, and that should not take a pass to find out.
+                    Some(Matrix::Sparse(_)) if stage.stored => drop(Reservation::of::<[usize; 2]>(self.rows)?),
+                    _ => {}
+                }
+                Ok(block)
+            })?;
+        }
+        Ok(outputs)
+    }
+
+    fn run_chunk(&self, chunk: &mut Chunk<'_>) -> Outcome<()> {
+        for (stage, sink) in
+            self.stages.iter().zip(&mut chunk.sinks).filter(|(stage, _)| stage.op.form() == Form::Reducing)
+        {
+            *sink = Sink::Partial(Partial::new(stage.op, stage.shape).map_err(|error| (stage.slot, error))?);
+        }
+        for first in chunk.rows.clone().step_by(BLOCK_ROWS) {
+            let rows = first..chunk.rows.end.min(first + BLOCK_ROWS);
+            let stands_for = (first / BLOCK_ROWS)
+                .is_multiple_of(TIMED_BLOCKS)
+                .then(|| (self.rows - first).div_ceil(BLOCK_ROWS).min(TIMED_BLOCKS));
+            self.run_block(rows.clone(), |position, stage, inputs| {
+                let timer = stands_for.map(|blocks| (Instant::now(), blocks as u32));
+                stage.show(rows.clone(), inputs)?;
+                let block = chunk.sinks[position].feed(stage, inputs, rows.clone())?;
+                chunk.times[position] += timer.map_or(Duration::ZERO, |(started, blocks)| started.elapsed() * blocks);
+                Ok(block)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Hands each stage its inputs for these rows, and passes its block on to the stages after it.
+    fn run_block(
+        &self,
+        rows: Range<usize>,
+        mut run: impl FnMut(usize, &Stage<'_>, &[&Matrix]) -> Result<Option<Matrix>>,
+    ) -> Outcome<()> {
+        let mut blocks = vec![None; self.stages.len()];
+        for input in &self.cut_inputs {
+            blocks.push(Some(input.rows(rows.clone()).map_err(|error| (self.stages[0].slot, error))?));
+        }
+        for (position, stage) in self.stages.iter().enumerate() {
+            let inputs = stage.sources.iter().map(|source| match source {
+                Source::Block(place) => blocks[*place].as_ref().expect("an earlier stage made it"),
+                Source::Whole(matrix) => matrix,
+            });
+            let block = check(self.cancelled).and_then(|()| run(position, stage, &inputs.collect::<Vec<_>>()));
+            blocks[position] = block.map_err(|error| (stage.slot, error))?;
+            stage.last_reads.iter().for_each(|&place| blocks[place] = None);
+        }
+        Ok(())
+    }
+}
+
+impl Stage<'_> {
+    fn show(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
+        self.watchers.iter().try_for_each(|watcher| watcher.see(rows.clone(), inputs))
+    }
+
+    fn show_result(&self, rows: Range<usize>, result: &Matrix) -> Result<()> {
+        self.result_watcher.map_or(Ok(()), |watcher| watcher.see(rows, &[result]))
+    }
+
+    fn run(&self, inputs: &[&Matrix], rows: Range<usize>) -> Result<Matrix> {
+        kernel::run(&self.op.for_rows(rows.start, rows.len()), inputs, self.shape.with_rows(rows.len()))
+    }
+}
+
+impl Sink<'_> {
+    /// Runs a stage on one block, and returns the block of its result, if it has one.
+    fn feed(&mut self, stage: &Stage<'_>, inputs: &[&Matrix], rows: Range<usize>) -> Result<Option<Matrix>> {
+        if let Self::Partial(partial) = self {
+            return partial.update(inputs).map(|()| None);
+        }
+        let block = stage.run(inputs, rows.clone())?;
+        stage.show_result(rows, &block)?;
+        match self {
+            Self::Cells(cells) => {
+                block.write_cells(cells.split_off_mut(..block.shape().cells()).expect("a cell for each"))
+            }
+            Self::Blocks(blocks) => blocks.push(block.to_sparse()?.into_owned().into()),
+            Self::Nowhere | Self::Partial(_) => {}
+        }
+        Ok(Some(block))
+    }
+}
+
+/// Merges chunks in row order, whatever order they finish in.
+#[derive(Default)]
+struct Merger<'a> {
+    total: Option<Chunk<'a>>,
+    next: usize,
+    early: BTreeMap<usize, Chunk<'a>>,
+}
+
+impl<'a> Merger<'a> {
+    fn accept(&mut self, chunk: Chunk<'a>, stages: &[Stage<'_>]) -> Outcome<()> {
+        self.early.insert(chunk.index, chunk);
+        while let Some(chunk) = self.early.remove(&self.next) {
+            self.next += 1;
+            let Some(total) = &mut self.total else {
+                self.total = Some(chunk);
+                continue;
+            };
+            total.times.iter_mut().zip(chunk.times).for_each(|(total, time)| *total += time);
+            for ((total, sink), stage) in total.sinks.iter_mut().zip(chunk.sinks).zip(stages) {
+                match (total, sink) {
+                    (Sink::Partial(total), Sink::Partial(next)) => {
+                        total.absorb(next).map_err(|error| (stage.slot, error))?
+                    }
+                    (Sink::Blocks(total), Sink::Blocks(next)) => total.extend(next),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,4 @@
+//! What a coordinator and a site say to each other: requests and replies, and their form on the wire.
+
+pub mod udf;
+pub mod wire;

@@ -1,0 +1,168 @@
+//! A UDF is data: a graph of ops, its operands, and which results to keep or return. `site.proto` documents the
+//! fields.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use crate::data::compressed::{CompressionMode, Stored};
+use crate::data::frame::{ColumnType, TextList};
+use crate::exec::pipeline::{Pipeline, Slot, Watcher};
+use crate::op::Op;
+use crate::policy::Policy;
+use crate::{Error, Matrix, Result, Shape, bail, ensure};
+
+/// Names a value within one session.
+pub type ValueId = u64;
+
+/// The keys of a `.mtd` file, which are also the named arguments of `read` and `write`.
+pub type Options = serde_json::Map<String, serde_json::Value>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub free: Vec<ValueId>,
+    pub opens: Vec<Open>,
+    pub operands: Vec<(ValueId, Matrix)>,
+    pub steps: Vec<Step>,
+    pub keep: Vec<ValueId>,
+    pub fetch: Vec<ValueId>,
+    pub withhold: Vec<ValueId>,
+    pub tell: Option<ValueId>,
+    pub stores: Vec<Store>,
+    pub remarks: Remarks,
+    pub paired: Option<[String; 2]>,
+}
+
+/// What only the coordinator knows, and the site's audit log should have.
+#[derive(Clone, Debug, Default)]
+pub struct Remarks {
+    /// A refusal that the coordinator foresaw, and gave the analyst without asking the site.
+    pub refusal: Option<String>,
+    /// Whether the script gets a result of this site alone.
+    pub unpooled: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    pub ids: Vec<ValueId>,
+    pub transposed: bool,
+    pub name: String,
+    pub options: Options,
+    pub column_names: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Open {
+    pub id: ValueId,
+    pub source: Source,
+    /// For a frame, the ids of its codes and checks.
+    pub texts: Option<[ValueId; 2]>,
+    pub mode: CompressionMode,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    /// With no columns named, all of them.
+    DataSet {
+        name: String,
+        columns: Vec<String>,
+    },
+    Path(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub id: ValueId,
+    pub op: Op,
+    pub inputs: Vec<ValueId>,
+}
+
+impl Step {
+    /// What it counts against a site's limit on steps. A training counts with the steps of its body.
+    pub fn weight(&self) -> usize {
+        1 + if let Op::Train(training) = &self.op { training.steps().count() } else { 0 }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    pub opened: Vec<Opened>,
+    pub values: Vec<(ValueId, Matrix)>,
+    pub texts: TextList,
+    pub faults: Vec<(ValueId, Error)>,
+    pub busy: Duration,
+    pub step_times: Vec<Duration>,
+    pub stored: Vec<String>,
+    pub marks: Vec<(ValueId, u64)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Opened {
+    pub id: ValueId,
+    pub shape: Shape,
+    pub density: f64,
+    pub compression: Option<f64>,
+    pub column_names: Vec<String>,
+    pub column_types: Vec<ColumnType>,
+    pub policy: Policy,
+    pub has_output: bool,
+}
+
+/// A [`Pipeline`] whose values go by their ids.
+#[derive(Default)]
+pub struct Evaluation {
+    pipeline: Pipeline,
+    slots: HashMap<ValueId, Slot>,
+}
+
+impl Evaluation {
+    /// Adds a step, and returns the shape of its result. `stored` gives the inputs that are not earlier steps.
+    pub fn add<T: Into<Stored>>(&mut self, step: &Step, stored: impl Fn(ValueId) -> Option<T>) -> Result<Shape> {
+        let inputs = step.inputs.iter().map(|&id| {
+            if let Some(&slot) = self.slots.get(&id) {
+                return Ok(slot);
+            }
+            let Some(matrix) = stored(id) else { bail!("there is no value {id}") };
+            Ok(*self.slots.entry(id).or_insert(self.pipeline.input(matrix)))
+        });
+        let inputs = inputs.collect::<Result<_>>()?;
+        let slot = self.pipeline.step(step.op.clone(), inputs)?;
+        ensure!(self.slots.insert(step.id, slot).is_none(), "value {} is defined twice", step.id);
+        Ok(self.pipeline.shape(slot))
+    }
+
+    /// Makes a step fail without running, and with it the steps that use it.
+    pub fn forbid(&mut self, step: ValueId, reason: Error) {
+        self.pipeline.fail(self.slots[&step], reason);
+    }
+
+    pub fn watch(&mut self, step: ValueId, watchers: Vec<Arc<dyn Watcher>>) {
+        self.pipeline.watch(self.slots[&step], watchers);
+    }
+
+    pub fn watch_result(&mut self, step: ValueId, watcher: Arc<dyn Watcher>) {
+        self.pipeline.watch_result(self.slots[&step], watcher);
+    }
+
+    pub fn want(&mut self, step: ValueId) {
+        self.pipeline.want(self.slots[&step]);
+    }
+
+    pub fn work(&self) -> usize {
+        self.pipeline.work()
+    }
+
+    pub fn run(&mut self, cancelled: &AtomicBool) {
+        self.pipeline.run(cancelled);
+    }
+
+    /// The value of a wanted step, or the error of any step that failed.
+    pub fn outcome(&self, step: ValueId) -> Option<&Result<Stored>> {
+        self.pipeline.outcome(self.slots[&step])
+    }
+
+    pub fn time(&self, step: ValueId) -> Duration {
+        self.pipeline.time(self.slots[&step])
+    }
+}

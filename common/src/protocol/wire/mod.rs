@@ -1,0 +1,299 @@
+//! Requests and replies as protocol messages. The generated types go no further in than this module.
+
+mod op;
+mod payload;
+mod training;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use fedra_proto as proto;
+
+use self::payload::{Incoming, Outgoing};
+use crate::data::compressed::CompressionMode;
+use crate::data::frame::TextList;
+use crate::memory::Buffer;
+use crate::policy::{Policy, Release};
+use crate::protocol::udf::{Open, Opened, Remarks, Reply, Request, Source, Step, Store, ValueId};
+use crate::{Error, ErrorKind, Matrix, Result, Shape, ensure};
+
+/// A request or reply whose matrices may still be on their way.
+pub struct Arriving<T> {
+    pub number: u64,
+    head: Result<T>,
+    payload: Incoming,
+    /// The bytes of text after the matrices: those that have come, and how many have not.
+    texts: Result<Buffer<u8>>,
+    missing_text: u64,
+    complete: Complete<T>,
+}
+
+/// Puts the payload into the message.
+type Complete<T> = fn(&mut T, Vec<(ValueId, Matrix)>, TextList);
+
+impl<T> Arriving<T> {
+    pub fn is_complete(&self) -> bool {
+        self.payload.is_complete() && self.missing_text == 0
+    }
+
+    /// An error here leaves the stream out of step, and so must end it.
+    pub fn feed(&mut self, chunk: &[u8]) -> Result<()> {
+        let (cells, text) = chunk.split_at(chunk.len().min(self.payload.missing as usize));
+        ensure!(text.len() as u64 <= self.missing_text, "the payload is longer than its matrices and texts");
+        self.missing_text -= text.len() as u64;
+        self.texts.iter_mut().try_for_each(|texts| texts.extend_from_slice(text))?;
+        self.payload.feed(cells)
+    }
+
+    /// An error here concerns this message alone.
+    pub fn finish(self) -> Result<T> {
+        let mut head = self.head?;
+        (self.complete)(&mut head, self.payload.finish()?, TextList(Arc::new(self.texts?)));
+        Ok(head)
+    }
+}
+
+pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item = proto::ToSite> + Send> {
+    use proto::to_site::Message;
+    let Request { free, opens, operands, steps, keep, fetch, withhold, tell, stores, remarks, paired } = request;
+    let stores = stores.into_iter().map(proto::Store::from).collect();
+    let step = |step: Step| Ok(proto::Step { id: step.id, op: Some(op::encode(&step.op)?), inputs: step.inputs });
+    let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
+    let opens = opens.into_iter().map(|Open { id, source, texts, mode }| {
+        let (source, columns) = match source {
+            Source::DataSet { name, columns } => (proto::open::Source::DataSet(name), columns),
+            Source::Path(path) => (proto::open::Source::Path(path), Vec::new()),
+        };
+        let texts = texts.map(|[codes, checks]| proto::TextIds { codes, checks });
+        let compression = match mode {
+            CompressionMode::Plain => proto::Compression::Off,
+            CompressionMode::IfWorthwhile => proto::Compression::IfWorthwhile,
+            CompressionMode::Compressed => proto::Compression::On,
+        };
+        proto::Open { id, source: Some(source), columns, texts, compression: compression.into() }
+    });
+    let (operands, mut chunks) = Outgoing::new(operands);
+    let payload = chunks.next().unwrap_or_default();
+    let head = proto::Request {
+        number,
+        free,
+        opens: opens.collect(),
+        operands,
+        steps,
+        keep,
+        fetch,
+        withhold,
+        tell,
+        stores,
+        refusal: remarks.refusal,
+        unpooled: remarks.unpooled,
+        paired: paired.map(|[first, second]| proto::Paired { first, second }),
+        payload,
+    };
+    Ok([Message::Request(head)]
+        .into_iter()
+        .chain(chunks.map(Message::Chunk))
+        .map(|message| proto::ToSite { message: Some(message) }))
+}
+
+pub fn receive_request(request: proto::Request) -> Result<Arriving<Request>> {
+    receive_request_within(request, u64::MAX)
+}
+
+/// A request whose operands take more than `max_bytes` fails, and nothing is allocated for them.
+pub fn receive_request_within(request: proto::Request, max_bytes: u64) -> Result<Arriving<Request>> {
+    let proto::Request { number, free, opens, operands, steps, keep, fetch, withhold, tell, stores, payload, .. } =
+        request;
+    let remarks = Remarks { refusal: request.refusal, unpooled: request.unpooled };
+    let paired = request.paired.map(|names| [names.first, names.second]);
+    let open = |open: proto::Open| {
+        let mode = match open.compression() {
+            proto::Compression::Off => CompressionMode::Plain,
+            proto::Compression::IfWorthwhile => CompressionMode::IfWorthwhile,
+            proto::Compression::On => CompressionMode::Compressed,
+        };
+        let source = match present(open.source, "source")? {
+            proto::open::Source::DataSet(name) => Source::DataSet { name, columns: open.columns },
+            proto::open::Source::Path(path) => Source::Path(path),
+        };
+        Ok(Open { id: open.id, source, texts: open.texts.map(|ids| [ids.codes, ids.checks]), mode })
+    };
+    let step =
+        |step: proto::Step| Ok(Step { id: step.id, op: op::decode(present(step.op, "op")?)?, inputs: step.inputs });
+    let head = opens.into_iter().map(open).collect::<Result<_>>().and_then(|opens| {
+        let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
+        let stores = stores.into_iter().map(Store::try_from).collect::<Result<_>>()?;
+        Ok(Request { free, opens, operands: Vec::new(), steps, keep, fetch, withhold, tell, stores, remarks, paired })
+    });
+    let operands = Incoming::new(&operands, max_bytes)?;
+    arriving(number, head, operands, 0, &payload, |request, operands, _| request.operands = operands)
+}
+
+pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = proto::FromSite> + Send {
+    use proto::from_site::Message;
+    let error = reply.as_ref().err().cloned().map(encode_error);
+    let Reply { opened, values, texts, faults, busy, step_times, stored, marks } = reply.unwrap_or_default();
+    let opened = opened.into_iter().map(
+        |Opened { id, shape, density, compression, column_names, column_types, policy, has_output }| proto::Opened {
+            id,
+            rows: shape.rows as u64,
+            cols: shape.cols as u64,
+            density,
+            compression,
+            column_names,
+            column_types: column_types.iter().map(ToString::to_string).collect(),
+            policy: Some(policy.into()),
+            has_output,
+        },
+    );
+    let (text_bytes, (values, chunks)) = (texts.0.len() as u64, Outgoing::new(values));
+    let mut chunks = chunks.followed_by(texts);
+    let head = proto::Reply {
+        number,
+        error,
+        opened: opened.collect(),
+        values,
+        faults: faults.into_iter().map(|(id, error)| proto::Fault { id, error: Some(encode_error(error)) }).collect(),
+        busy_nanos: busy.as_nanos() as u64,
+        step_nanos: step_times.iter().map(|time| time.as_nanos() as u64).collect(),
+        payload: chunks.next().unwrap_or_default(),
+        text_bytes,
+        stored,
+        marks: marks.into_iter().map(|(id, mark)| proto::Mark { id, mark }).collect(),
+    };
+    [Message::Reply(head)]
+        .into_iter()
+        .chain(chunks.map(Message::Chunk))
+        .map(|message| proto::FromSite { message: Some(message) })
+}
+
+pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
+    let opened = reply.opened.into_iter().map(|opened| {
+        let proto::Opened { id, rows, cols, density, compression, column_names, column_types, policy, has_output } =
+            opened;
+        let column_types = column_types.iter().map(|name| name.parse()).collect::<Result<_>>()?;
+        let density = if density > 0.0 { density.min(1.0) } else { 1.0 };
+        Ok(Opened {
+            id,
+            shape: shape(rows, cols)?,
+            density,
+            compression,
+            column_names,
+            column_types,
+            policy: policy.unwrap_or_default().into(),
+            has_output,
+        })
+    });
+    let faults = reply.faults.into_iter().map(|fault| (fault.id, decode_error(fault.error.unwrap_or_default())));
+    let head = match reply.error {
+        Some(error) => Err(decode_error(error)),
+        None => Ok(Reply {
+            opened: opened.collect::<Result<_>>()?,
+            values: Vec::new(),
+            texts: TextList::default(),
+            faults: faults.collect(),
+            busy: Duration::from_nanos(reply.busy_nanos),
+            step_times: reply.step_nanos.into_iter().map(Duration::from_nanos).collect(),
+            stored: reply.stored,
+            marks: reply.marks.into_iter().map(|proto::Mark { id, mark }| (id, mark)).collect(),
+        }),
+    };
+    let values = Incoming::new(&reply.values, u64::MAX)?;
+    arriving(reply.number, head, values, reply.text_bytes, &reply.payload, |reply, values, texts| {
+        (reply.values, reply.texts) = (values, texts)
+    })
+}
+
+fn arriving<T>(
+    number: u64,
+    head: Result<T>,
+    payload: Incoming,
+    text_bytes: u64,
+    first_chunk: &Bytes,
+    complete: Complete<T>,
+) -> Result<Arriving<T>> {
+    let texts = Buffer::with_capacity(text_bytes as usize);
+    let mut arriving = Arriving { number, head, payload, texts, missing_text: text_bytes, complete };
+    arriving.feed(first_chunk)?;
+    Ok(arriving)
+}
+
+/// Leaves out the error's private part.
+fn encode_error(error: Error) -> proto::Error {
+    use proto::error::Kind;
+    let kind = match error.kind {
+        ErrorKind::Invalid => Kind::Invalid,
+        ErrorKind::TooLarge => Kind::TooLarge,
+        ErrorKind::Refused => Kind::Refused,
+        ErrorKind::Usage | ErrorKind::Unavailable => Kind::Unavailable,
+    };
+    proto::Error { kind: kind.into(), message: error.message, help: error.help }
+}
+
+fn decode_error(error: proto::Error) -> Error {
+    use proto::error::Kind;
+    let kind = match error.kind() {
+        Kind::Invalid => ErrorKind::Invalid,
+        Kind::TooLarge => ErrorKind::TooLarge,
+        Kind::Refused => ErrorKind::Refused,
+        Kind::Unavailable => ErrorKind::Unavailable,
+    };
+    Error { help: error.help, ..Error::new(kind, error.message) }
+}
+
+impl From<Release> for proto::Release {
+    fn from(release: Release) -> Self {
+        match release {
+            Release::Rows => Self::Rows,
+            Release::Aggregates => Self::Aggregates,
+        }
+    }
+}
+
+impl From<proto::Release> for Release {
+    fn from(release: proto::Release) -> Self {
+        match release {
+            proto::Release::Rows => Self::Rows,
+            proto::Release::Aggregates => Self::Aggregates,
+        }
+    }
+}
+
+impl From<Policy> for proto::Policy {
+    fn from(Policy { release, min_rows, single_values, model_updates }: Policy) -> Self {
+        Self { release: proto::Release::from(release).into(), min_rows, single_values, model_updates }
+    }
+}
+
+impl From<proto::Policy> for Policy {
+    fn from(policy: proto::Policy) -> Self {
+        let proto::Policy { min_rows, single_values, model_updates, .. } = policy;
+        Self { release: policy.release().into(), min_rows, single_values, model_updates }
+    }
+}
+
+impl From<Store> for proto::Store {
+    fn from(Store { ids, transposed, name, options, column_names }: Store) -> Self {
+        Self { ids, transposed, name, options: serde_json::Value::from(options).to_string(), column_names }
+    }
+}
+
+impl TryFrom<proto::Store> for Store {
+    type Error = Error;
+
+    fn try_from(proto::Store { ids, transposed, name, options, column_names }: proto::Store) -> Result<Self> {
+        let options = serde_json::from_str(&options).map_err(|_| Error::invalid("`options` is not a JSON object"))?;
+        Ok(Self { ids, transposed, name, options, column_names })
+    }
+}
+
+fn shape(rows: u64, cols: u64) -> Result<Shape> {
+    Shape::new(rows as usize, cols as usize).checked()
+}
+
+fn present<T>(field: Option<T>, name: &str) -> Result<T> {
+    field.ok_or_else(|| {
+        Error::invalid(format!("the field `{name}` is missing, or of a kind that this version does not know"))
+    })
+}

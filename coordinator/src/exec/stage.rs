@@ -1,0 +1,288 @@
+//! Runs one wave of a plan: builds a UDF for each site, and merges what comes back in range order.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
+use std::time::Instant;
+
+use fedra_common::exec::partial::Partial;
+use fedra_common::op::Op;
+use fedra_common::protocol::udf::{Evaluation, Reply, Request, Step, ValueId};
+use fedra_common::{Error, Matrix, Result, kernel};
+use fedra_planner::graph::{self, Kind, Node, Task};
+use fedra_planner::plan::{Planned, slowest};
+use fedra_planner::{HERE, SiteId};
+
+use super::Engine;
+use crate::sites::breach;
+use crate::{Cancel, refusals};
+
+/// A wave that holds its nodes. Nothing else of the batch does, so a node that only its own wave reads is known to
+/// be dead after it, and is never stored.
+pub struct Stage {
+    pub at_sites: bool,
+    ranged: bool,
+    /// Each with its estimated seconds of computing.
+    nodes: Vec<(Rc<Node>, f64)>,
+    fetches: Vec<Rc<Node>>,
+}
+
+pub fn prepare(planned: &Planned, batch: Vec<Rc<Node>>) -> Vec<Stage> {
+    let estimate = |node: usize, at_sites: bool| {
+        let item = &planned.problem.items[node];
+        if at_sites { item.run_at_sites } else { item.run_here }.unwrap_or(0.0)
+    };
+    let stages = planned.plan.stages.iter().map(|stage| Stage {
+        at_sites: stage.at_sites,
+        ranged: stage.ranged,
+        nodes: stage.nodes.iter().map(|&node| (batch[node].clone(), estimate(node, stage.at_sites))).collect(),
+        fetches: stage.fetches.iter().map(|&node| batch[node].clone()).collect(),
+    });
+    stages.collect()
+}
+
+/// What came back from a round, by the ids of values.
+#[derive(Default)]
+struct Results {
+    values: HashMap<ValueId, Matrix>,
+    faults: HashMap<ValueId, Error>,
+    seconds: HashMap<ValueId, f64>,
+    kept: HashSet<ValueId>,
+}
+
+impl Engine<'_> {
+    /// An error is one that ends the job. Any other stays with its node, and fails only what uses it.
+    pub(super) fn run_stage(&mut self, mut stage: Stage) -> Result<()> {
+        if !stage.ranged {
+            stage.nodes.into_iter().for_each(|(node, estimate)| self.run_whole(&node, estimate));
+            return Ok(());
+        }
+        stage.nodes.retain(|(node, _)| !node.inherit_failure());
+        stage.fetches.retain(|node| node.failure().is_none());
+
+        if stage.at_sites {
+            stage.nodes.iter().for_each(|(node, _)| self.remark_on_merge(node));
+        }
+        stage.fetches.iter().for_each(|node| self.remark_on_fetch(node));
+        let (mut requests, sent) = self.requests(&stage);
+        let mut results = Results::default();
+        if let Some(own) = requests.remove(&HERE) {
+            let (asked, reply) = (Asked::of(&own), run_here(own, self.cancel));
+            results.take(asked, reply, |error| error);
+        }
+        let mut asked: BTreeMap<SiteId, Asked> =
+            requests.iter().map(|(&site, request)| (site, Asked::of(request))).collect();
+        let exchanges = self.sites.exchange(&mut self.graph, requests, self.log)?;
+        self.stats.round(&exchanges, false);
+        for (site, node, range) in &sent {
+            if exchanges.get(site).is_some_and(|exchange| exchange.reply.is_ok()) {
+                self.graph.copied(node, *site, *range);
+            }
+        }
+        for (site, exchange) in exchanges {
+            results.take(asked.remove(&site).expect("it was asked"), exchange.reply, |error| {
+                self.graph.sites[site].attribute(error)
+            });
+        }
+
+        for (node, estimate) in &stage.nodes {
+            self.settle(node, *estimate, stage.at_sites, &mut results)?;
+        }
+        stage.fetches.iter().try_for_each(|node| self.receive(node, &mut results))
+    }
+
+    fn run_whole(&mut self, node: &Rc<Node>, estimate: f64) {
+        if node.inherit_failure() {
+            return;
+        }
+        let started = Instant::now();
+        let result = {
+            let pending_op = node.pending_op().expect("the node is pending");
+            let inputs =
+                pending_op.tasks[0].inputs.iter().map(|&(input, range)| part(&pending_op.inputs[input], range));
+            match (&pending_op.op, &pending_op.inputs[..]) {
+                // Nothing else will read the target, so it can change in place.
+                (&Op::Assign { row, col }, [target, block]) if Rc::strong_count(target) == 1 => {
+                    kernel::assign(target.take_part(0).expect("it has been computed"), row, col, &part(block, 0))
+                }
+                _ => graph::compute(&pending_op.op, &inputs.collect::<Vec<_>>()),
+            }
+        };
+        self.stats.ran(node, estimate, started.elapsed().as_secs_f64());
+        match result {
+            Ok(matrix) => {
+                node.hold(0, matrix);
+                self.graph.complete(node);
+            }
+            Err(error) => node.fail(error),
+        }
+    }
+
+    /// The request for each site and for the coordinator itself, and the ranges that go with them as operands.
+    #[expect(clippy::type_complexity, reason = "used in one place")]
+    fn requests(&self, stage: &Stage) -> (BTreeMap<SiteId, Request>, Vec<(SiteId, Rc<Node>, usize)>) {
+        let mut reads_within: HashMap<u64, usize> = stage.nodes.iter().map(|(node, _)| (node.serial, 0)).collect();
+        for (node, _) in &stage.nodes {
+            for input in &node.pending_op().expect("the node is pending").inputs {
+                reads_within.entry(input.serial).and_modify(|reads| *reads += 1);
+            }
+        }
+        let (mut requests, mut sent) = (BTreeMap::<SiteId, Request>::new(), BTreeMap::new());
+        for (node, _) in &stage.nodes {
+            let pending_op = node.pending_op().expect("the node is pending");
+            // A scattered value lives on with its source, so that it is moved only once.
+            let is_live = pending_op.kind == Kind::Scatter || Rc::strong_count(node) > 1 + reads_within[&node.serial];
+            for (range, task) in pending_op.tasks.iter().enumerate() {
+                let site = if stage.at_sites { task.site } else { HERE };
+                let request = requests.entry(site).or_default();
+                let inputs = task.inputs.iter().map(|&(input, range)| {
+                    let input = &pending_op.inputs[input];
+                    let is_there =
+                        reads_within.contains_key(&input.serial) || (site != HERE && input.is_at(site, range));
+                    if !is_there && sent.insert((site, input.id(range)), (site, input.clone(), range)).is_none() {
+                        request.operands.push((input.id(range), part(input, range)));
+                    }
+                    input.id(range)
+                });
+                let step = Step { id: node.id(range), op: task.op.clone(), inputs: inputs.collect() };
+                match pending_op.kind {
+                    Kind::Merge => request.fetch.push(step.id),
+                    _ if is_live => request.keep.push(step.id),
+                    _ => {}
+                }
+                request.withhold.extend(pending_op.withholds.then_some(step.id));
+                request.steps.push(step);
+            }
+        }
+        for node in &stage.fetches {
+            for range in (0..node.range_count()).filter(|&range| node.home(range) != HERE && !node.is_at(HERE, range)) {
+                requests.entry(node.home(range)).or_default().fetch.push(node.id(range));
+            }
+        }
+        (requests, sent.into_values().collect())
+    }
+
+    /// Ends a node whose tasks have run.
+    fn settle(&mut self, node: &Rc<Node>, estimate: f64, at_sites: bool, results: &mut Results) -> Result<()> {
+        let pending_op = node.pending_op().expect("the node is pending");
+        let ids = || (0..pending_op.tasks.len()).map(|range| node.id(range));
+        let site = |task: &Task| if at_sites { task.site } else { HERE };
+        let times =
+            pending_op.tasks.iter().zip(ids()).filter_map(|(task, id)| Some((site(task), *results.seconds.get(&id)?)));
+        self.stats.ran(node, estimate, slowest(times));
+        let mut error = refusals::combine(ids().filter_map(|id| results.faults.get(&id).cloned()));
+        if pending_op.kind == Kind::Merge && error.is_none() {
+            let expected = Partial::state_shape(&pending_op.op, node.shape);
+            if at_sites && node.holds_records() {
+                pending_op.tasks.iter().for_each(|task| self.stats.fetched(task.site, node.shape.cells(), node.span));
+            }
+            let states = pending_op.tasks.iter().zip(ids()).map(|(task, id)| match results.values.remove(&id) {
+                Some(state) if Partial::allows_shape(&pending_op.op, expected, state.shape()) => Ok(state),
+                state => self.delivered(task.site, state, expected),
+            });
+            match Partial::combine(&pending_op.op, node.shape, &states.collect::<Result<Vec<_>>>()?) {
+                Ok(merged) => node.hold(0, merged),
+                Err(too_large) => error = Some(too_large),
+            }
+        } else if pending_op.kind != Kind::Merge {
+            for (range, task) in pending_op.tasks.iter().enumerate() {
+                let id = node.id(range);
+                match results.kept.contains(&id) {
+                    true if at_sites && task.site != HERE => self.graph.copied(node, task.site, range),
+                    _ => results.values.remove(&id).into_iter().for_each(|matrix| node.hold(range, matrix)),
+                }
+            }
+        }
+        drop(pending_op);
+        match error {
+            Some(error) => node.fail(error),
+            None => self.graph.complete(node),
+        }
+        Ok(())
+    }
+
+    /// Takes in the ranges of a federated value that was fetched.
+    fn receive(&mut self, node: &Rc<Node>, results: &mut Results) -> Result<()> {
+        let fetched = Vec::from_iter((0..node.range_count()).filter(|&range| !node.is_at(HERE, range)));
+        if let Some(error) =
+            refusals::combine(fetched.iter().filter_map(|&range| results.faults.remove(&node.id(range))))
+        {
+            node.fail(error);
+        }
+        if node.failure().is_some() {
+            return Ok(());
+        }
+        for range in fetched {
+            let (site, shape) = (node.home(range), node.shape_of(range));
+            node.hold(range, self.delivered(site, results.values.remove(&node.id(range)), shape)?);
+            if node.holds_records() {
+                self.stats.fetched(site, shape.cells(), node.span);
+            }
+        }
+        Ok(())
+    }
+
+    fn delivered(&self, site: SiteId, value: Option<Matrix>, expected: fedra_common::Shape) -> Result<Matrix> {
+        let wrong =
+            || self.graph.sites[site].attribute(breach(Error::invalid(format!("a {expected} value is missing"))));
+        value.filter(|matrix| matrix.shape() == expected).ok_or_else(wrong)
+    }
+}
+
+fn part(node: &Node, range: usize) -> Matrix {
+    node.part(range).expect("the plan brings each input to where it is read")
+}
+
+/// The ids in a request, for reading its reply.
+struct Asked {
+    steps: Vec<ValueId>,
+    keep: Vec<ValueId>,
+    fetch: Vec<ValueId>,
+}
+
+impl Asked {
+    fn of(request: &Request) -> Self {
+        Self {
+            steps: request.steps.iter().map(|step| step.id).collect(),
+            keep: request.keep.clone(),
+            fetch: request.fetch.clone(),
+        }
+    }
+}
+
+impl Results {
+    /// Takes from a reply only what was asked of that site, so that none can answer for another.
+    fn take(&mut self, asked: Asked, reply: Result<Reply>, attribute: impl Fn(Error) -> Error) {
+        let ids: HashSet<ValueId> = asked.steps.iter().chain(&asked.fetch).copied().collect();
+        let reply = reply.unwrap_or_else(|error| Reply {
+            faults: ids.iter().map(|&id| (id, error.clone())).collect(),
+            ..Reply::default()
+        });
+        self.values.extend(reply.values.into_iter().filter(|(id, _)| ids.contains(id)));
+        self.faults.extend(
+            reply.faults.into_iter().filter(|(id, _)| ids.contains(id)).map(|(id, error)| (id, attribute(error))),
+        );
+        self.seconds.extend(asked.steps.into_iter().zip(reply.step_times.iter().map(|time| time.as_secs_f64())));
+        self.kept.extend(asked.keep);
+    }
+}
+
+/// The coordinator's own share, run as a site would run it. What a site would keep comes back with the rest.
+fn run_here(request: Request, cancel: &Cancel) -> Result<Reply> {
+    let operands: HashMap<ValueId, Matrix> = request.operands.into_iter().collect();
+    let mut evaluation = Evaluation::default();
+    for step in &request.steps {
+        evaluation.add(step, |id| operands.get(&id).cloned())?;
+    }
+    request.keep.iter().chain(&request.fetch).for_each(|&id| evaluation.want(id));
+    evaluation.run(cancel.flag());
+    let mut reply = Reply::default();
+    for step in &request.steps {
+        match evaluation.outcome(step.id).map(|outcome| outcome.clone()?.whole()) {
+            Some(Ok(matrix)) => reply.values.push((step.id, matrix)),
+            Some(Err(error)) => reply.faults.push((step.id, error)),
+            None => {}
+        }
+        reply.step_times.push(evaluation.time(step.id));
+    }
+    Ok(reply)
+}

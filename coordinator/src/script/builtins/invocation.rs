@@ -1,0 +1,87 @@
+//! One call of a built-in, whose arguments are taken by the names of its parameters.
+
+use std::rc::Rc;
+
+use fedra_common::Error;
+use fedra_common::op::Op;
+use fedra_dml::ast::Argument;
+use fedra_dml::builtins::Builtin;
+use fedra_planner::graph::Tensor;
+
+use crate::exec::Engine;
+use crate::script::value::{FromValue, Value};
+use crate::script_error::ScriptResult;
+
+pub struct Invocation<'a, 'e> {
+    pub(super) engine: &'a mut Engine<'e>,
+    pub(super) builtin: Builtin,
+    /// As the script spells it.
+    pub(super) name: &'a str,
+    /// By parameter.
+    given: Vec<Option<Value>>,
+    rest: Vec<(Option<Rc<str>>, Value)>,
+}
+
+impl<'a, 'e> Invocation<'a, 'e> {
+    pub fn new<'t>(
+        engine: &'a mut Engine<'e>,
+        builtin: Builtin,
+        name: &'a str,
+        arguments: impl Iterator<Item = (&'t Argument, Value)>,
+    ) -> Self {
+        let (mut given, mut rest) = (vec![None; builtin.parameters().len()], Vec::new());
+        for (argument, value) in arguments {
+            match argument.parameter {
+                Some(parameter) => given[parameter] = Some(value),
+                None => rest.push((argument.name.as_deref().map(Rc::from), value)),
+            }
+        }
+        Self { engine, builtin, name, given, rest }
+    }
+
+    /// Takes an argument, if the call has it.
+    pub(super) fn optional<T: FromValue>(&mut self, parameter: &str) -> ScriptResult<Option<T>> {
+        let position = self.builtin.parameters().iter().position(|formal| formal.name == parameter);
+        let value = position.and_then(|position| self.given[position].take());
+        value.map(|value| self.convert(parameter, value)).transpose()
+    }
+
+    pub fn get<T: FromValue>(&mut self, parameter: &str) -> ScriptResult<T> {
+        Ok(self.optional(parameter)?.ok_or_else(|| Error::invalid(format!("`{}` needs `{parameter}`", self.name)))?)
+    }
+
+    pub(super) fn get_or<T: FromValue>(&mut self, parameter: &str, default: T) -> ScriptResult<T> {
+        Ok(self.optional(parameter)?.unwrap_or(default))
+    }
+
+    /// Whether the call has `na.rm=TRUE`.
+    pub(super) fn skips_missing(&mut self) -> ScriptResult<bool> {
+        self.get_or("na.rm", false)
+    }
+
+    /// For an argument that was taken as a plain value first.
+    pub(super) fn convert<T: FromValue>(&mut self, parameter: &str, value: Value) -> ScriptResult<T> {
+        self.engine.get(value).map_err(|stop| stop.about(format_args!("`{parameter}` of `{}`", self.name)))
+    }
+
+    /// Takes the arguments beyond the parameters.
+    pub fn rest(&mut self) -> Vec<(Option<Rc<str>>, Value)> {
+        std::mem::take(&mut self.rest)
+    }
+
+    /// Takes all arguments that are left, in order. Those beyond the parameters must have no name.
+    pub(super) fn all<T: FromValue>(&mut self) -> ScriptResult<Vec<T>> {
+        if let Some(name) = self.rest.iter().find_map(|(name, _)| name.as_ref()) {
+            return Err(Error::invalid(format!("`{}` has no parameter `{name}`", self.name)).into());
+        }
+        let given: Vec<Value> = self.given.iter_mut().filter_map(Option::take).collect();
+        let values = given.into_iter().chain(self.rest().into_iter().map(|(_, value)| value));
+        values.map(|value| self.engine.get(value).map_err(|stop| stop.about(format_args!("`{}`", self.name)))).collect()
+    }
+
+    /// A built-in that is one op on all its arguments.
+    pub(super) fn apply(&mut self, op: Op) -> ScriptResult<Value> {
+        let inputs: Vec<Tensor> = self.all()?;
+        Ok(Value::Matrix(self.engine.graph.apply(op, &inputs)?))
+    }
+}

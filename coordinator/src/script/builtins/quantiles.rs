@@ -1,0 +1,116 @@
+//! Exact pooled quantiles. The rounds of a [search](fedra_common::kernel::quantile) are traced like any other ops, so
+//! all the quantiles that a script asks for together share the same eight round trips.
+
+use fedra_common::kernel::quantile;
+use fedra_common::op::{Axis, Binary, Op, Over, QuantileQuery, QuantileUpdate, Reduction, SHARE_TOLERANCE, Unary};
+use fedra_common::{Matrix, Result, Shape, ensure};
+use fedra_planner::graph::{Graph, Tensor};
+
+use super::Invocation;
+use crate::script::value::{Numeric, Value};
+use crate::script_error::ScriptResult;
+
+/// A share times this is reached only by passing the share.
+const JUST_OVER: f64 = 1.0 + 10.0 * SHARE_TOLERANCE;
+
+impl Invocation<'_, '_> {
+    /// `quantile(x [, w], p)`
+    pub(super) fn quantile(&mut self) -> ScriptResult<Value> {
+        let (weights, shares) = self.weights_and("p")?;
+        let (is_scalar, shares): (_, Tensor) = (!matches!(shares, Value::Matrix(_)), self.convert("p", shares)?);
+        self.down_columns(weights, is_scalar, |graph, x, weights| quantiles(graph, x, weights, &shares))
+    }
+
+    pub(super) fn median(&mut self) -> ScriptResult<Value> {
+        let weights = self.optional("w")?;
+        self.down_columns(weights, true, median)
+    }
+
+    pub(super) fn interquartile_mean(&mut self) -> ScriptResult<Value> {
+        let weights = self.optional("w")?;
+        self.down_columns(weights, true, interquartile_mean)
+    }
+
+    /// A statistic of each column of the argument `x`, under that column's name.
+    fn down_columns(
+        &mut self,
+        weights: Option<Tensor>,
+        may_be_scalar: bool,
+        statistic: impl Fn(&mut Graph, &Tensor, Option<&Tensor>) -> Result<Tensor>,
+    ) -> ScriptResult<Value> {
+        let (x, skips_missing): (Tensor, _) = (self.get("x")?, self.skips_missing()?);
+        let Shape { rows, cols } = x.shape();
+        ensure!(rows != 1 || cols == 1, "quantiles are taken down columns, and a {} matrix has one row", x.shape());
+        let graph = &mut self.engine.graph;
+        let result = if skips_missing {
+            graph.of_present_by_column(&x, weights.as_ref(), statistic)?
+        } else {
+            statistic(graph, &x, weights.as_ref())?
+        };
+        if may_be_scalar && result.shape() == Shape::SCALAR {
+            return Ok(self.engine.scalar(&result, Numeric::Double)?);
+        }
+        Ok(Value::Matrix(result.with_names(x.names().cloned())))
+    }
+}
+
+/// The mean of the first value that reaches half the weight and the first that passes it.
+fn median(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>) -> Result<Tensor> {
+    let both = two_quantiles(graph, x, weights, [0.5, 0.5 * JUST_OVER])?;
+    graph.reduce(Reduction::Mean, Over::Rows, &[both])
+}
+
+/// Clamping to the quartiles puts a quarter of the weight on each, which is then taken off again.
+fn interquartile_mean(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>) -> Result<Tensor> {
+    let quartiles = two_quantiles(graph, x, weights, [0.25 * JUST_OVER, 0.75])?;
+    let (lower, upper) = (graph.slice(&quartiles, Axis::Rows, 0..1)?, graph.slice(&quartiles, Axis::Rows, 1..2)?);
+    let (zeros, two) = (graph.filled(0.0, x.shape())?, graph.scalar(2.0)?);
+    let raised = graph.zip(Binary::Max, vec![x.clone(), lower])?;
+    let mut inputs = vec![graph.zip(Binary::Min, vec![raised, upper])?];
+    inputs.extend(weights.map(|weights| graph.zip(Binary::Add, vec![weights.clone(), zeros])).transpose()?);
+    let mean = graph.reduce(Reduction::Mean, Over::Rows, &inputs)?;
+
+    // Twice the mean could overflow, so the doubling comes last.
+    let edges = graph.reduce(Reduction::Mean, Over::Rows, &[quartiles])?;
+    let half_edges = graph.zip(Binary::Divide, vec![edges.clone(), two.clone()])?;
+    let half_inner = graph.zip(Binary::Subtract, vec![mean, half_edges])?;
+    let inner = graph.zip(Binary::Multiply, vec![half_inner, two])?;
+    // An infinite quartile cannot be taken off, and is the answer.
+    let is_infinite = graph.map(Unary::IsInfinite, &edges)?;
+    graph.select(is_infinite, edges, inner)
+}
+
+/// A row for each of the two shares.
+fn two_quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>, shares: [f64; 2]) -> Result<Tensor> {
+    let shares = graph.constant(Matrix::from_cells(Shape::new(2, 1), &shares)?);
+    quantiles(graph, x, weights, &shares)
+}
+
+/// For each share and each column, the smallest value that has at least that share of the weight at or below it.
+pub(super) fn quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>, shares: &Tensor) -> Result<Tensor> {
+    let Shape { rows, cols } = x.shape();
+    if x.split() == Some(Axis::Cols) && cols > 1 {
+        // Each column can be searched at the site that has it.
+        let columns = (0..cols).map(|col| {
+            graph.slice(x, Axis::Cols, col..col + 1).and_then(|column| quantiles(graph, &column, weights, shares))
+        });
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        return graph.bind(Axis::Cols, &columns);
+    }
+    let weights = weights.cloned().map_or_else(|| graph.scalar(1.0), Ok)?;
+    let shares = graph.apply(Op::QuantileUpdate(QuantileUpdate::CheckShares), std::slice::from_ref(shares))?;
+    let ranges = graph.in_place(x)?.range_count().max(graph.in_place(&weights)?.range_count());
+    let ask = |graph: &mut Graph, query, asked: &Tensor| {
+        graph.apply(Op::QuantileQuery(query), &[x.clone(), weights.clone(), asked.clone()])
+    };
+    if ranges <= 1 {
+        return Ok(ask(graph, QuantileQuery::Direct, &shares)?.t());
+    }
+    let (bins, brackets) = (quantile::bins(rows, ranges), ask(graph, QuantileQuery::Bracket, &shares)?);
+    let mut searches = graph.apply(Op::QuantileUpdate(QuantileUpdate::Start { bins }), &[shares.clone(), brackets])?;
+    for (query, update) in quantile::rounds(bins) {
+        let replies = ask(graph, query, &searches)?;
+        searches = graph.apply(Op::QuantileUpdate(update), &[searches, replies])?;
+    }
+    Ok(graph.reshape(&searches, Shape::new(cols, shares.shape().cells()))?.t())
+}

@@ -1,0 +1,180 @@
+//! Learns categories, bin edges and the values to impute. All columns are asked together, and then all texts.
+
+use std::cmp::Ordering;
+use std::rc::Rc;
+
+use fedra_common::data::frame::{Cell, ColumnType, Dictionary, spelling};
+use fedra_common::op::{Axis, Over, Reduction};
+use fedra_common::text::double;
+use fedra_common::{Dense, Matrix, Result, Shape, bail, ensure, levels};
+use fedra_planner::graph::{Graph, Node};
+
+use super::meta::{self, Meta};
+use super::spec::{Coding, Missing, Treatment};
+use crate::exec::Engine;
+use crate::script::builtins::quantiles::quantiles;
+use crate::script::frame::Frame;
+use crate::script_error::ScriptResult;
+
+/// What is asked of one column: nodes, and later their cells.
+#[derive(Default)]
+struct Survey {
+    numbers: Option<Rc<Node>>,
+    /// The distinct codes of words.
+    words: Option<Rc<Node>>,
+    mean: Option<Rc<Node>>,
+    /// The least and the greatest value, or the least and each quantile.
+    span: Option<Rc<Node>>,
+}
+
+fn answer(node: &Option<Rc<Node>>) -> Option<Matrix> {
+    node.as_ref().map(|node| node.part(0).expect("the survey is resolved"))
+}
+
+pub fn learn(engine: &mut Engine<'_>, frame: &Frame, treatments: &[Treatment]) -> ScriptResult<Meta> {
+    let surveys = treatments.iter().enumerate().map(|(col, it)| Survey::of(&mut engine.graph, frame, col, it));
+    let surveys = surveys.collect::<Result<Vec<_>>>()?;
+    let nodes = surveys.iter().flat_map(|it| [&it.numbers, &it.words, &it.mean, &it.span]);
+    engine.resolve(nodes.flatten().cloned().collect())?;
+
+    let words: Vec<Matrix> = surveys.iter().filter_map(|survey| answer(&survey.words)).collect();
+    engine.learn(&words.iter().flat_map(levels::iter).map(|(code, _)| code).collect::<Vec<_>>(), &frame.holders)?;
+
+    let lines = surveys.iter().zip(treatments).zip(frame.columns.iter()).map(|((survey, treatment), column)| {
+        let lines = survey.lines(treatment, column.kind, &engine.dictionary);
+        lines.map_err(|error| error.within(format_args!("column {:?}", column.name)))
+    });
+    Ok(Meta { columns: frame.columns.clone(), lines: lines.collect::<Result<_>>()? })
+}
+
+impl Survey {
+    fn of(graph: &mut Graph, frame: &Frame, col: usize, treatment: &Treatment) -> Result<Self> {
+        let mut survey = Self::default();
+        if *treatment == Treatment::default() {
+            return Ok(survey);
+        }
+        let column = frame.slice(graph, Axis::Cols, col..col + 1)?;
+        if !treatment.takes_numbers() {
+            if treatment.coding == Coding::Recode || treatment.missing == Missing::Mode {
+                let [numbers, codes, _] = column.meaning(graph)?;
+                survey.numbers = Some(graph.distinct(&numbers)?);
+                survey.words = column.has_texts().then(|| graph.distinct(&codes)).transpose()?;
+            }
+            return Ok(survey);
+        }
+
+        let x = column.to_matrix(graph, col)?;
+        let total = |graph: &mut Graph, reduction| graph.reduce_present(reduction, Over::All, std::slice::from_ref(&x));
+        if treatment.missing == Missing::Mode {
+            survey.numbers = Some(graph.distinct(&x)?);
+        }
+        if treatment.missing == Missing::Mean {
+            let mean = total(graph, Reduction::Mean)?;
+            survey.mean = Some(graph.local(&mean)?.0);
+        }
+        if let Coding::Bin { equal_height, count } = treatment.coding {
+            let least = total(graph, Reduction::Min)?;
+            let rest = if equal_height {
+                let shares = Dense::from_fn(Shape::new(count, 1), |bin, _| (bin + 1) as f64 / count as f64)?;
+                let shares = graph.constant(shares.into());
+                graph.of_present_by_column(&x, None, |graph, x, weights| quantiles(graph, x, weights, &shares))?
+            } else {
+                total(graph, Reduction::Max)?
+            };
+            let span = graph.bind(Axis::Rows, &[least, rest])?;
+            survey.span = Some(graph.local(&span)?.0);
+        }
+        Ok(survey)
+    }
+
+    fn lines(&self, treatment: &Treatment, kind: ColumnType, dictionary: &Dictionary) -> Result<Vec<String>> {
+        let mut categories = self.categories(kind, dictionary);
+        let fill = match &treatment.missing {
+            Missing::Stays | Missing::Omit => None,
+            Missing::Constant(value) => Some(Category::named(value, kind).name),
+            Missing::Mean => match answer(&self.mean).expect("it was asked for").get(0, 0) {
+                mean if mean.is_nan() => bail!("it has no mean to impute"),
+                mean => Some(double(mean)),
+            },
+            Missing::Mode => match categories.iter().rev().max_by(|a, b| a.rows.total_cmp(&b.rows)) {
+                Some(mode) => Some(mode.name.clone()),
+                None => bail!("it has no values, so no mode to impute"),
+            },
+        };
+        let mut lines = match treatment.coding {
+            Coding::Number => Vec::new(),
+            Coding::Hash { buckets } => vec![buckets.to_string()],
+            Coding::Bin { equal_height, count } => {
+                let edges = edges(answer(&self.span).expect("it was asked for"), equal_height, count)?;
+                edges.windows(2).map(|bin| meta::line(&double(bin[0]), double(bin[1]))).collect()
+            }
+            Coding::Recode => {
+                // Later data may need the imputed value, even if these rows do not.
+                if let Some(fill) = fill.as_deref().map(|fill| Category::named(fill, kind))
+                    && let Err(at) = categories.binary_search_by(|other| other.order(&fill))
+                {
+                    categories.insert(at, fill);
+                }
+                categories.iter().zip(1u64..).map(|(category, code)| meta::line(&category.name, code)).collect()
+            }
+        };
+        lines.extend(fill.as_deref().map(meta::fill_line));
+        Ok(lines)
+    }
+
+    /// In their order.
+    fn categories(&self, kind: ColumnType, dictionary: &Dictionary) -> Vec<Category> {
+        let (numbers, words) = (answer(&self.numbers), answer(&self.words));
+        let numbers =
+            numbers.iter().flat_map(levels::iter).map(|(number, rows)| Category::of_number(number, kind, rows));
+        let words = words.iter().flat_map(levels::iter).map(|(code, rows)| Category {
+            number: None,
+            name: dictionary.get(code).expect("the text was learned").into(),
+            rows,
+        });
+        let mut all: Vec<Category> = numbers.chain(words).collect();
+        all.sort_unstable_by(Category::order);
+        all
+    }
+}
+
+struct Category {
+    /// None for a word.
+    number: Option<f64>,
+    name: String,
+    rows: f64,
+}
+
+impl Category {
+    fn of_number(number: f64, kind: ColumnType, rows: f64) -> Self {
+        let name = match (kind, number) {
+            (ColumnType::Boolean, 0.0) => "FALSE".into(),
+            (ColumnType::Boolean, 1.0) => "TRUE".into(),
+            _ => spelling(number),
+        };
+        Self { number: Some(number), name, rows }
+    }
+
+    fn named(name: &str, kind: ColumnType) -> Self {
+        match Cell::of_category(name, kind) {
+            word if word.is_word() => Self { number: None, name: name.into(), rows: 0.0 },
+            cell => Self::of_number(cell.number, kind, 0.0),
+        }
+    }
+
+    /// Numbers by their size, then words by their characters.
+    fn order(&self, other: &Self) -> Ordering {
+        match (self.number, other.number) {
+            (Some(a), Some(b)) => a.total_cmp(&b),
+            (a, b) => a.is_none().cmp(&b.is_none()).then_with(|| self.name.cmp(&other.name)),
+        }
+    }
+}
+
+fn edges(span: Matrix, equal_height: bool, count: usize) -> Result<Vec<f64>> {
+    let span = span.to_dense()?.cells().to_vec();
+    let (least, greatest) = (span[0], span[span.len() - 1]);
+    ensure!((greatest - least).is_finite(), "it has no values, or infinite ones, so it cannot be cut into bins");
+    let inner = (0..count).map(|bin| greatest.min(least + bin as f64 * (greatest - least) / count as f64));
+    Ok(if equal_height { span } else { inner.chain([greatest]).collect() })
+}

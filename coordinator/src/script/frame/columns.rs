@@ -1,0 +1,234 @@
+//! The names and types of a frame's columns. `C3` in third place is no name, and changes with its place.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::rc::Rc;
+
+use fedra_common::data::frame::{Column, ColumnType};
+use fedra_common::memory::Reservation;
+use fedra_common::text::folded;
+use fedra_common::{Error, ErrorKind, Result};
+use fedra_planner::graph::Names;
+
+/// Each column has a name, which takes time to make.
+const MAX_COLUMNS: usize = 1 << 22;
+
+/// Shared, and charged to the memory budget.
+#[derive(Clone)]
+pub struct Columns(Rc<ColumnList>);
+
+#[derive(Default)]
+struct ColumnList {
+    columns: Vec<Column>,
+    /// Made when they are first asked for.
+    names: OnceCell<Option<Names>>,
+    /// What the columns take, which is charged in steps as they come.
+    bytes: usize,
+    charged: usize,
+    room: Vec<Reservation>,
+}
+
+impl ColumnList {
+    fn extend(&mut self, columns: impl IntoIterator<Item = Column>) -> Result<()> {
+        const ALLOCATION_BYTES: usize = 16;
+        self.names.take();
+        for column in columns {
+            self.bytes += size_of::<Column>() + ALLOCATION_BYTES + column.name.capacity();
+            if self.bytes > self.charged {
+                let step = (self.bytes - self.charged).max(self.charged / 4).max(size_of::<Self>());
+                self.room.push(Reservation::of::<u8>(step)?);
+                self.charged += step;
+            }
+            self.columns.push(column);
+        }
+        Ok(())
+    }
+}
+
+impl Columns {
+    pub fn new(columns: impl IntoIterator<Item = Column>) -> Result<Self> {
+        let mut list = ColumnList::default();
+        list.extend(columns)?;
+        Ok(Self(Rc::new(list)))
+    }
+
+    /// A copy of the list, if it is shared.
+    fn owned(&mut self) -> Result<&mut ColumnList> {
+        if Rc::get_mut(&mut self.0).is_none() {
+            *self = Self::new(self.iter().cloned())?;
+        }
+        Ok(Rc::get_mut(&mut self.0).expect("they were just copied"))
+    }
+
+    /// Adds columns on the right: in place, unless these are shared.
+    pub fn append(&mut self, more: &[Column]) -> Result<()> {
+        let width = self.len();
+        check_width(width + more.len())?;
+        self.owned()?.extend(moved(more, 0, width))
+    }
+
+    /// Those of a matrix that becomes a frame.
+    pub fn of_matrix(names: Option<&Names>, width: usize, kind: ColumnType) -> Result<Self> {
+        check_width(width)?;
+        let name = |at| names.and_then(|names| names.get(at)).map_or_else(|| placeholder(at), |name| name.to_string());
+        let columns = Self::new((0..width).map(|at| Column { name: name(at), kind }))?;
+        columns.0.names.get_or_init(|| names.cloned());
+        Ok(columns)
+    }
+
+    /// The names as a matrix has them, which is with no placeholders.
+    pub fn names(&self) -> Result<Option<Names>> {
+        if let Some(names) = self.0.names.get() {
+            return Ok(names.clone());
+        }
+        let given = |(at, column): (usize, &Column)| Some(column.name.clone()).filter(|name| *name != placeholder(at));
+        let given: Vec<String> = self.iter().enumerate().map(given).map(Option::unwrap_or_default).collect();
+        let names = given.iter().any(|name| !name.is_empty()).then(|| Names::of_header(given.iter())).transpose()?;
+        Ok(self.0.names.get_or_init(|| names).clone())
+    }
+
+    /// Names match whatever their case and outer spaces, as they do in `federated`.
+    pub fn position(&self, name: &str) -> Result<usize> {
+        let mut found = self.names()?.map(|names| names.find(name)).unwrap_or_default();
+        let numbered = folded(name).strip_prefix('c').and_then(|digits| digits.parse::<usize>().ok()?.checked_sub(1));
+        let is_placeholder = |&at: &usize| {
+            self.get(at).is_some_and(|column| column.name == placeholder(at) && folded(&column.name) == folded(name))
+        };
+        found.extend(numbered.filter(is_placeholder));
+        match found[..] {
+            [at] => Ok(at),
+            [] => {
+                let names = || self.iter().map(|column| column.name.as_str());
+                Err(Error::invalid(format!("the frame has no column {name:?}")).with_help(
+                    match fedra_dml::closest(name, names()) {
+                        Some(likely) => format!("did you mean {likely:?}?"),
+                        None => format!("its columns are {:?}", names().take(20).collect::<Vec<_>>()),
+                    },
+                ))
+            }
+            _ => Err(Error::invalid(format!("more than one column is named {name:?}"))),
+        }
+    }
+
+    /// As they are shown, which is with no name twice.
+    pub fn distinct(&self) -> Result<Self> {
+        let names = distinct(self.names()?.as_ref(), self.len(), placeholder)?;
+        Self::new(self.iter().zip(names).map(|(column, name)| Column { name, kind: column.kind }))
+    }
+
+    /// In place, unless they are shared.
+    pub fn set_type(&mut self, at: usize, kind: ColumnType) -> Result<()> {
+        if self[at].kind == kind {
+            return Ok(());
+        }
+        self.owned()?.columns[at].kind = kind;
+        Ok(())
+    }
+
+    /// With the type that `kind` gives for each position and column.
+    pub fn retyped(&self, kind: impl Fn(usize, &Column) -> Result<ColumnType>) -> Result<Self> {
+        let retype = |(at, column): (usize, &Column)| Ok(Column { kind: kind(at, column)?, ..column.clone() });
+        Self::new(self.iter().enumerate().map(retype).collect::<Result<Vec<_>>>()?)
+    }
+}
+
+impl Deref for Columns {
+    type Target = [Column];
+
+    fn deref(&self) -> &[Column] {
+        &self.0.columns
+    }
+}
+
+fn placeholder(position: usize) -> String {
+    format!("C{}", position + 1)
+}
+
+pub fn check_width(width: usize) -> Result<()> {
+    if width > MAX_COLUMNS {
+        return Err(Error::new(ErrorKind::TooLarge, format!("a frame may have at most {MAX_COLUMNS} columns")));
+    }
+    Ok(())
+}
+
+pub fn unnamed(width: usize, kind: impl Fn(usize) -> ColumnType) -> Result<Columns> {
+    check_width(width)?;
+    Columns::new((0..width).map(|at| Column { name: placeholder(at), kind: kind(at) }))
+}
+
+/// Each run of columns comes with the position that its first has had.
+pub fn side_by_side<'a>(runs: impl IntoIterator<Item = (&'a [Column], usize)>) -> Result<Columns> {
+    let mut list = ColumnList::default();
+    for (run, from) in runs {
+        list.extend(moved(run, from, list.columns.len()))?;
+    }
+    Ok(Columns(Rc::new(list)))
+}
+
+/// A run of columns whose first goes from one position to another.
+fn moved(run: &[Column], from: usize, to: usize) -> impl Iterator<Item = Column> {
+    run.iter().enumerate().map(move |(at, column)| Column {
+        name: if column.name == placeholder(from + at) { placeholder(to + at) } else { column.name.clone() },
+        kind: column.kind,
+    })
+}
+
+/// The columns of frames that are stacked. Each takes the first name that it has.
+pub fn stacked<'a>(mut all: impl Iterator<Item = &'a [Column]>) -> Result<Columns> {
+    let mut columns = all.next().unwrap_or_default().to_vec();
+    for below in all {
+        ensure_same_order(&columns, below)?;
+        for (at, (column, other)) in columns.iter_mut().zip(below).enumerate() {
+            if column.name == placeholder(at) {
+                column.name.clone_from(&other.name);
+            }
+            column.kind = column.kind.widened(other.kind).map_err(|error| error.within(&column.name))?;
+        }
+    }
+    Columns::new(columns)
+}
+
+pub fn ensure_same_order(ours: &[Column], theirs: &[Column]) -> Result<()> {
+    let names = |columns: &[Column]| {
+        let given = |(at, column): (usize, &Column)| (column.name != placeholder(at)).then(|| folded(&column.name));
+        columns.iter().enumerate().map(given).collect::<Vec<_>>()
+    };
+    let Some((name, here, there)) = moved_name(&names(ours), &names(theirs)) else { return Ok(()) };
+    Err(Error::invalid(format!("{name:?} is column {here} of one frame and column {there} of the other"))
+        .with_help("put the columns in one order"))
+}
+
+/// Matching columns by position is surely a mistake if one name has two positions. Gives the first such name, with
+/// both positions counted from 1.
+pub fn moved_name(ours: &[Option<String>], theirs: &[Option<String>]) -> Option<(String, usize, usize)> {
+    let positions: HashMap<&String, usize> =
+        theirs.iter().zip(1..).filter_map(|(name, position)| Some((name.as_ref()?, position))).collect();
+    let mut misplaced = ours.iter().enumerate().filter(|&(at, name)| theirs.get(at) != Some(name));
+    misplaced.find_map(|(at, name)| {
+        let name = name.as_ref()?;
+        positions.get(name).map(|&there| (name.clone(), at + 1, there))
+    })
+}
+
+/// A name for each column to be shown under. One with no name gets that of its position, and one whose name an earlier
+/// column has gets `.1`, `.2` and so on after it.
+pub fn distinct(names: Option<&Names>, width: usize, by_position: impl Fn(usize) -> String) -> Result<Vec<String>> {
+    const BYTES_PER_COLUMN: usize = 192;
+    let given = names.map(Names::entries).unwrap_or_default();
+    let _room =
+        Reservation::of::<u8>(width * BYTES_PER_COLUMN + given.iter().map(|(_, name)| 3 * name.len()).sum::<usize>())?;
+    let mut first_with: HashMap<String, usize> = given.iter().rev().map(|(col, name)| (folded(name), *col)).collect();
+    let mut repeats = HashMap::<String, usize>::new();
+    let name_of = |col: usize| {
+        let own = names.and_then(|names| names.get(col)).map_or_else(|| by_position(col), |name| name.to_string());
+        let mut name = own.clone();
+        while *first_with.entry(folded(&name)).or_insert(col) != col {
+            let count = repeats.entry(folded(&own)).or_default();
+            *count += 1;
+            name = format!("{own}.{count}");
+        }
+        name
+    };
+    Ok((0..width).map(name_of).collect())
+}

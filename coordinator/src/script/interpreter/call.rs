@@ -1,0 +1,193 @@
+//! Calls of script functions and built-ins. A script function is simply run, so its ops join the caller's graph.
+
+use std::rc::Rc;
+
+use fedra_common::{Error, ensure};
+use fedra_dml::Span;
+use fedra_dml::ast::{Call, Callee, Function};
+use fedra_dml::builtins::Builtin;
+use fedra_planner::graph::Tensor;
+
+use super::{Frame, Interpreter};
+use crate::script::builtins::Invocation;
+use crate::script::value::{List, Text, Value};
+use crate::script_error::ScriptResult;
+
+/// Of the interpreter's thread. Only what is used takes memory.
+pub const STACK_BYTES: usize = 256 << 20;
+
+/// Left for the deepest expression of the last call, and for dropping the longest chain of nodes.
+const STACK_RESERVE: usize = 32 << 20;
+
+const MAX_CALL_DEPTH: usize = 10_000;
+
+pub struct Depth {
+    calls: usize,
+    stack_top: usize,
+}
+
+impl Depth {
+    pub fn from_here() -> Self {
+        Self { calls: 0, stack_top: stack_position() }
+    }
+
+    /// Calls from inside deeply nested code take more stack each, so that is watched too.
+    fn is_exceeded(&self) -> bool {
+        self.calls >= MAX_CALL_DEPTH || self.stack_top.abs_diff(stack_position()) > STACK_BYTES - STACK_RESERVE
+    }
+}
+
+fn stack_position() -> usize {
+    let marker = 0u8;
+    std::ptr::from_ref(std::hint::black_box(&marker)).addr()
+}
+
+/// Whether a built-in reaches outside the graph.
+fn has_effect(builtin: Builtin) -> bool {
+    use Builtin::*;
+    matches!(builtin, Print | Warning | Time | Read | Write | Federated | Paramserv)
+}
+
+impl Interpreter<'_, '_> {
+    /// At least the first `wanted` results.
+    pub(super) fn call(
+        &mut self,
+        call: &Call,
+        span: Span,
+        wanted: usize,
+        frame: &mut Frame<'_>,
+    ) -> ScriptResult<Vec<Value>> {
+        let values = call
+            .arguments
+            .iter()
+            .map(|argument| self.evaluate(&argument.value, frame))
+            .collect::<ScriptResult<Vec<_>>>()?;
+        let arguments = call.arguments.iter().zip(values);
+        self.engine.graph.span = span;
+        match call.callee {
+            Callee::Function(id) => {
+                let bound = arguments
+                    .map(|(argument, value)| (argument.parameter.expect("functions take no further arguments"), value));
+                self.run_function(&self.program.functions[id], bound.collect(), span, wanted)
+            }
+            Callee::Builtin(builtin) if self.engine.graph.is_body() && has_effect(builtin) => {
+                let message =
+                    format!("`paramserv` traces this function once for all batches, so it cannot call `{}`", call.name);
+                Err(Error::invalid(message)
+                    .with_help("pass values in through `hyperparams`, and watch the training through `val`")
+                    .into())
+            }
+            Callee::Builtin(Builtin::Paramserv) => {
+                let options =
+                    Invocation::new(self.engine, Builtin::Paramserv, &call.name, arguments).training_options()?;
+                Ok(vec![self.paramserv(options, span)?])
+            }
+            Callee::Builtin(builtin) => {
+                let mut invocation = Invocation::new(self.engine, builtin, &call.name, arguments);
+                if !matches!(builtin, Builtin::Eval | Builtin::EvalList) {
+                    return invocation.run();
+                }
+                let (name, arguments) = (invocation.get("name")?, invocation.rest());
+                Ok(vec![self.eval(name, arguments, span, builtin == Builtin::EvalList)?])
+            }
+            Callee::Unknown => Err(Error::invalid(format!("`{}` cannot be called like this", call.name))
+                .with_help("`fedra check` tells why")
+                .into()),
+        }
+    }
+
+    /// Whatever happens inside the library is put down to the script's call.
+    pub(super) fn run_function(
+        &mut self,
+        function: &Function,
+        arguments: Vec<(usize, Value)>,
+        span: Span,
+        wanted: usize,
+    ) -> ScriptResult<Vec<Value>> {
+        let (program, outer) = (self.program, self.engine.graph.library_call);
+        let is_library = program.is_in_library(function.span);
+        self.engine.graph.library_call = outer.or(Some(span)).filter(|_| is_library);
+        let results = self.run_body(function, arguments, span, wanted);
+        self.engine.graph.library_call = outer;
+        if is_library && outer.is_none() {
+            return results.map_err(|stop| stop.leaving(&function.name, |it| program.is_in_library(it)));
+        }
+        results
+    }
+
+    fn run_body(
+        &mut self,
+        function: &Function,
+        arguments: Vec<(usize, Value)>,
+        span: Span,
+        wanted: usize,
+    ) -> ScriptResult<Vec<Value>> {
+        if self.calls.is_exceeded() {
+            return Err(Error::invalid(format!("calls are nested too deeply; the limit is {MAX_CALL_DEPTH}"))
+                .with_help("check that the recursion ends, or use a loop")
+                .into());
+        }
+        let mut given = vec![None; function.parameters.len()];
+        arguments.into_iter().for_each(|(parameter, value)| given[parameter] = Some(value));
+        let mut frame = Frame::new(&function.body)?;
+        self.calls.calls += 1;
+        for (parameter, value) in function.parameters.iter().zip(given) {
+            let default = || parameter.default.as_ref().expect("arguments were bound to the parameters");
+            let value = value.map_or_else(|| self.evaluate(default(), &mut frame), Ok)?;
+            let value = self.engine.conform(value, parameter.kind);
+            frame.set(
+                parameter.slot,
+                value.map_err(|stop| stop.about(format_args!("`{}` of `{}`", parameter.name, function.name)))?,
+            );
+        }
+        self.block(&function.body.block, &mut frame).map_err(|stop| stop.called_from(span))?;
+        self.calls.calls -= 1;
+
+        let results = function.results.iter().take(wanted).map(|result| {
+            let value = frame.get(result.slot).and_then(|value| self.engine.conform(value, result.kind));
+            value.map_err(|stop| {
+                stop.about(format_args!("the result of `{}`", function.name)).at(result.span).called_from(span)
+            })
+        });
+        results.collect()
+    }
+
+    /// Calls a function by name, with plain arguments or one list of them. Gives the first result, with a number
+    /// as a matrix, or else a list of all results.
+    fn eval(
+        &mut self,
+        name: Text,
+        mut arguments: Vec<(Option<Rc<str>>, Value)>,
+        span: Span,
+        as_list: bool,
+    ) -> ScriptResult<Value> {
+        let visible = &self.program.visible[span.file as usize];
+        let Some(&id) = visible.get(&*name).or_else(|| self.program.visible[0].get(&*name)) else {
+            let help = fedra_dml::closest(&name, visible.keys().map(String::as_str))
+                .map(|likely| format!("did you mean {likely:?}?"));
+            return Err(Error { help, ..Error::invalid(format!("the script has no function {:?}", &*name)) }.into());
+        };
+        let function = &self.program.functions[id];
+        if let [(None, Value::List(list))] = &arguments[..]
+            && !matches!(&function.parameters[..], [only] if only.kind == fedra_dml::ast::Type::List && list.len() != 1)
+        {
+            arguments = list.entries().cloned().collect();
+        }
+        let names: Vec<Option<&str>> = arguments.iter().map(|(name, _)| name.as_deref()).collect();
+        let parameters =
+            function.bind(&names).map_err(|wrong| Error { help: wrong.help, ..Error::invalid(wrong.message) })?;
+        ensure!(as_list || !function.results.is_empty(), "`{}` has no result", function.name);
+
+        let bound = parameters.into_iter().zip(arguments.into_iter().map(|(_, value)| value)).collect();
+        let mut results = self.run_function(function, bound, span, if as_list { usize::MAX } else { 1 })?;
+        if as_list {
+            return Ok(List::value(
+                function.results.iter().map(|result| Some(result.name.as_str().into())).zip(results).collect(),
+            )?);
+        }
+        match results.swap_remove(0) {
+            number if number.numeric().is_some() => Ok(Value::Matrix(self.engine.get::<Tensor>(number)?)),
+            other => Ok(other),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Evaluates expressions.
+
+use fedra_common::Error;
+use fedra_common::op::Op;
+use fedra_dml::ast::{Expr, ExprKind, Link, Literal, Operator};
+use fedra_planner::graph::Tensor;
+
+use super::{Frame, Interpreter, Variable, operators};
+use crate::script::value::{List, Value};
+use crate::script_error::{ScriptError, ScriptResult};
+
+impl Interpreter<'_, '_> {
+    pub(super) fn evaluate(&mut self, expr: &Expr, frame: &mut Frame<'_>) -> ScriptResult<Value> {
+        let value = self.evaluate_kind(expr, frame);
+        // Rows that do not belong together are the cause of whatever else went wrong with them.
+        self.engine.check_pairings().and(value).map_err(|stop| stop.at(expr.span))
+    }
+
+    fn evaluate_kind(&mut self, expr: &Expr, frame: &mut Frame<'_>) -> ScriptResult<Value> {
+        match &expr.kind {
+            ExprKind::Literal(Literal::Integer(integer)) => Ok(Value::Integer(*integer)),
+            ExprKind::Literal(Literal::Double(double)) => Ok(Value::Double(*double)),
+            ExprKind::Literal(Literal::Boolean(boolean)) => Ok(Value::Boolean(*boolean)),
+            ExprKind::Literal(Literal::String(text)) => Ok(Value::string(text)?),
+            ExprKind::Variable(slot) => frame.get(*slot),
+            ExprKind::Argument { name, default } => match (self.arguments.get(name), default) {
+                (Some(text), _) => Ok(Value::judged_from(text)?),
+                (None, Some(default)) => self.evaluate(default, frame),
+                (None, None) => Err(self.missing_argument(name).into()),
+            },
+            ExprKind::Exists(slot) => {
+                Ok(Value::Boolean(slot.is_some_and(|slot| !matches!(frame.variables[slot], Variable::Unset))))
+            }
+            ExprKind::Unary(operator, operand) => {
+                let operand = self.evaluate(operand, frame)?;
+                self.engine.graph.span = expr.span;
+                operators::unary(self.engine, *operator, operand)
+            }
+            ExprKind::Chain(first, links) if links[0].operator == Operator::MatrixProduct => {
+                self.products(first, links, frame)
+            }
+            ExprKind::Chain(first, links) => self.chain(first, links, frame),
+            ExprKind::Index(target, index) => {
+                let (target, subscripts) = (self.evaluate(target, frame)?, self.subscripts(index, frame)?);
+                self.engine.graph.span = expr.span;
+                subscripts.read(self.engine, target)
+            }
+            ExprKind::Call(call) => Ok(self.call(call, expr.span, 1, frame)?.swap_remove(0)),
+            ExprKind::List(items) => {
+                let entries = items.iter().map(|item| Ok((None, self.evaluate(item, frame)?)));
+                Ok(List::value(entries.collect::<ScriptResult<_>>()?)?)
+            }
+        }
+    }
+
+    fn chain(&mut self, first: &Expr, links: &[Link], frame: &mut Frame<'_>) -> ScriptResult<Value> {
+        let mut value = self.evaluate(first, frame)?;
+        for (position, link) in links.iter().enumerate() {
+            let operand = self.evaluate(&link.operand, frame)?;
+            self.engine.graph.span = link.span;
+            value = operators::binary(self.engine, link.operator, value, operand).map_err(|stop| stop.at(link.span))?;
+            // One generated statement can be longer than a whole graph should be.
+            if position % 256 == 255 {
+                self.engine.keep_up()?;
+            }
+        }
+        Ok(value)
+    }
+
+    /// All factors go to the graph together, so that it can choose their order.
+    fn products(&mut self, first: &Expr, links: &[Link], frame: &mut Frame<'_>) -> ScriptResult<Value> {
+        let mut factors: Vec<Tensor> = vec![self.evaluate_as(first, frame)?];
+        let mut shape = factors[0].shape();
+        for link in links {
+            let factor: Tensor = self.evaluate_as(&link.operand, frame)?;
+            shape = Op::Product.shape(&[shape, factor.shape()]).map_err(|error| {
+                let transposes =
+                    [(shape.rows == factor.shape().rows, "left"), (shape.cols == factor.shape().cols, "right")];
+                let hint = transposes
+                    .iter()
+                    .find(|(fits, _)| *fits)
+                    .map(|(_, side)| format!("did you mean to transpose the {side} side with `t()`?"));
+                Box::<ScriptError>::from(Error { help: hint, ..error }).at(link.span)
+            })?;
+            factors.push(factor);
+            self.engine.graph.span = link.span;
+        }
+        Ok(Value::Matrix(self.engine.graph.product_chain(&factors)?))
+    }
+
+    fn missing_argument(&self, name: &str) -> Error {
+        let flag = if name.parse::<u32>().is_ok() { "-args ...".into() } else { format!("-nvargs {name}=...") };
+        let help = match fedra_dml::closest(name, self.arguments.keys().map(String::as_str)) {
+            Some(likely) if flag.starts_with("-nvargs") => {
+                format!("the command line has `{likely}`; did you mean that?")
+            }
+            _ => format!("pass it with `{flag}`, or give it a default with `ifdef(${name}, ...)`"),
+        };
+        Error::invalid(format!("the argument `${name}` was not given")).with_help(help)
+    }
+}

@@ -1,0 +1,189 @@
+//! Reading and assigning parts of matrices, frames and lists.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use fedra_common::op::Axis;
+use fedra_common::{Error, Result, Shape, bail, ensure};
+use fedra_dml::ast::{self, Index};
+use fedra_planner::graph::{Names, Tensor};
+
+use super::{Frame, Interpreter};
+use crate::exec::Engine;
+use crate::script::frame;
+use crate::script::value::{List, Text, Value};
+use crate::script_error::ScriptResult;
+
+/// One side of an index, evaluated.
+enum Subscript {
+    All,
+    /// From 1, with both ends included.
+    Between(i64, i64),
+    Name(Text),
+}
+
+pub struct Subscripts {
+    rows: Subscript,
+    cols: Subscript,
+}
+
+impl Interpreter<'_, '_> {
+    pub(super) fn subscripts(&mut self, index: &Index, frame: &mut Frame<'_>) -> ScriptResult<Subscripts> {
+        Ok(Subscripts {
+            rows: self.subscript(index.rows.as_ref(), frame)?,
+            cols: self.subscript(index.cols.as_ref(), frame)?,
+        })
+    }
+
+    fn subscript(&mut self, range: Option<&ast::Range>, frame: &mut Frame<'_>) -> ScriptResult<Subscript> {
+        let Some(ast::Range { from, to }) = range else { return Ok(Subscript::All) };
+        let first = self.evaluate(from, frame)?;
+        if first.is_string() && to.is_none() {
+            return Ok(Subscript::Name(self.engine.get(first)?));
+        }
+        let first = self.engine.get(first).map_err(|stop| stop.about("an index").at(from.span))?;
+        Ok(Subscript::Between(first, to.as_ref().map_or(Ok(first), |to| self.evaluate_as(to, frame))?))
+    }
+}
+
+impl Subscript {
+    /// The positions, from 0, among `length` things called `noun`.
+    fn within(&self, length: usize, noun: &str) -> Result<Range<usize>> {
+        let (first, last) = match *self {
+            Self::All => return Ok(0..length),
+            Self::Between(first, last) => (first, last),
+            Self::Name(_) => bail!("the {noun} of this matrix have no names"),
+        };
+        ensure!(first <= last, "the index {first}:{last} runs backwards");
+        if first >= 1 && last as u64 <= length as u64 {
+            return Ok(first as usize - 1..last as usize);
+        }
+        let index = if first == last { first.to_string() } else { format!("{first}:{last}") };
+        let error = Error::invalid(format!("the index {index} is out of range: the number of {noun} is {length}"));
+        Err(if first < 1 { error.with_help("indices start at 1") } else { error })
+    }
+}
+
+/// The one column of this name, in any case, as for a data set's columns.
+fn position_of(name: &str, names: &Names) -> Result<usize> {
+    match names.find(name)[..] {
+        [col] => Ok(col),
+        [] => {
+            let named = names.entries();
+            let likely = fedra_dml::closest(name, named.iter().map(|(_, name)| &**name));
+            let help = likely.map(|likely| format!("did you mean {likely:?}?"));
+            Err(Error { help, ..Error::invalid(format!("the matrix has no column {name:?}")) })
+        }
+        _ => bail!("the matrix has several columns called {name:?}"),
+    }
+}
+
+fn in_cheapest_order(
+    cells: &Tensor,
+    rows: Range<usize>,
+    cols: Range<usize>,
+) -> std::array::IntoIter<(Axis, Range<usize>), 2> {
+    let mut cuts = [(Axis::Rows, rows), (Axis::Cols, cols)];
+    cuts.rotate_left(usize::from(cells.cheapest_cut() == Axis::Cols));
+    cuts.into_iter()
+}
+
+impl Subscripts {
+    fn of_matrix(&self, matrix: &Tensor) -> Result<[Range<usize>; 2]> {
+        let cols = match (&self.cols, matrix.names()) {
+            (Subscript::Name(name), Some(names)) => position_of(name, names).map(|col| col..col + 1)?,
+            (cols, _) => cols.within(matrix.shape().cols, "columns")?,
+        };
+        Ok([self.rows.within(matrix.shape().rows, "rows")?, cols])
+    }
+
+    /// A frame's column may also go by its name.
+    fn of_frame(&self, frame: &frame::Frame) -> Result<[Range<usize>; 2]> {
+        let Subscript::Name(name) = &self.cols else { return self.of_matrix(&frame.layers[0]) };
+        let col = frame.columns.position(name)?;
+        Ok([self.rows.within(frame.shape().rows, "rows")?, col..col + 1])
+    }
+
+    fn of_list(&self, list: &List) -> Result<Range<usize>> {
+        ensure!(matches!(self.cols, Subscript::All | Subscript::Between(1, 1)), "a list takes one index");
+        match &self.rows {
+            Subscript::Name(name) => list.position(name).map(|position| position..position + 1),
+            other => other.within(list.len(), "entries"),
+        }
+    }
+
+    pub fn read(&self, engine: &mut Engine<'_>, target: Value) -> ScriptResult<Value> {
+        match target {
+            Value::Matrix(matrix) => Ok(Value::Matrix(self.read_matrix(engine, &matrix)?)),
+            Value::Frame(frame) => {
+                let ([rows, cols], graph) = (self.of_frame(&frame)?, &mut engine.graph);
+                let mut cuts = in_cheapest_order(&frame.layers[0], rows, cols);
+                Ok(cuts
+                    .try_fold(frame::Frame::clone(&frame), |part, (axis, range)| part.slice(graph, axis, range))?
+                    .into())
+            }
+            Value::List(list) => {
+                let positions = self.of_list(&list)?;
+                Ok(list.part(positions)?.into())
+            }
+            other => Err(other.is_not("a matrix or list to index").into()),
+        }
+    }
+
+    fn read_matrix(&self, engine: &mut Engine<'_>, matrix: &Tensor) -> Result<Tensor> {
+        let [rows, cols] = self.of_matrix(matrix)?;
+        let mut cuts = in_cheapest_order(matrix, rows, cols);
+        cuts.try_fold(matrix.clone(), |part, (axis, range)| engine.graph.slice(&part, axis, range))
+    }
+
+    pub fn assign(&self, engine: &mut Engine<'_>, target: Value, value: Value) -> ScriptResult<Value> {
+        match target {
+            Value::Matrix(matrix) => Ok(Value::Matrix(self.assign_matrix(engine, matrix, value)?)),
+            Value::Frame(frame) => self.assign_frame(engine, Rc::unwrap_or_clone(frame), value),
+            Value::List(list) => {
+                let positions = self.of_list(&list)?;
+                // Indexing gives a list, so a list as long as the index stands for its entries.
+                let new = match &value {
+                    Value::List(new) if new.len() == 1 || positions.len() != 1 => engine.get::<Vec<Value>>(value)?,
+                    _ => vec![value],
+                };
+                ensure!(new.len() == positions.len(), "cannot assign {} entries to {}", new.len(), positions.len());
+                let mut list = list.owned()?;
+                positions.zip(new).try_for_each(|(position, value)| list.replace(position, value))?;
+                Ok(list.into())
+            }
+            other => Err(other.is_not("a matrix or list to index").into()),
+        }
+    }
+
+    fn assign_frame(&self, engine: &mut Engine<'_>, target: frame::Frame, value: Value) -> ScriptResult<Value> {
+        let [rows, cols] = self.of_frame(&target)?;
+        let block = match value {
+            Value::Frame(_) | Value::Matrix(_) => engine.frame_of(value)?,
+            scalar => {
+                engine.scalar_row(scalar, &target.columns[cols.clone()])?.repeated(&mut engine.graph, rows.len())?
+            }
+        };
+        let shape = Shape::new(rows.len(), cols.len());
+        ensure!(block.shape() == shape, "cannot assign {} cells to an index of {shape}", block.shape());
+        Ok(target.assign(&mut engine.graph, rows.start, cols.start, &block)?.into())
+    }
+
+    fn assign_matrix(&self, engine: &mut Engine<'_>, matrix: Tensor, value: Value) -> ScriptResult<Tensor> {
+        let [rows, cols] = self.of_matrix(&matrix)?;
+        let shape = Shape::new(rows.len(), cols.len());
+        let block = match value {
+            Value::Matrix(block) => block,
+            scalar => crate::script::builtins::filled(engine, scalar, shape)?,
+        };
+        if block.shape() != shape {
+            let help = (block.shape() == shape.transposed()).then(|| "did you mean to transpose it with `t()`?".into());
+            return Err(Error {
+                help,
+                ..Error::invalid(format!("cannot assign a {} matrix to an index of {shape}", block.shape()))
+            }
+            .into());
+        }
+        Ok(engine.graph.assign(matrix, rows.start, cols.start, &block)?)
+    }
+}

@@ -1,0 +1,233 @@
+//! `paramserv`. The script's gradient and update functions are traced once for each size of batch. In each round
+//! every worker folds that graph over its batches, and the coordinator takes the weighted mean of what they report.
+
+mod finite;
+mod functions;
+mod layout;
+mod workers;
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use fedra_common::op::{Axis, Binary, Body, Number, Stage, Training};
+use fedra_common::{Matrix, Shape};
+use fedra_dml::Span;
+use fedra_dml::ast::Function;
+use fedra_planner::graph::{Node, Tensor, TrainingTask};
+
+use self::finite::InputCheck;
+use self::layout::{Layout, Numbers, ensure_shapes, shapes};
+use self::workers::Worker;
+use super::Interpreter;
+use crate::script::builtins::TrainingOptions;
+use crate::script::value::Value;
+use crate::script_error::ScriptResult;
+
+impl Interpreter<'_, '_> {
+    pub(super) fn paramserv(&mut self, options: TrainingOptions, span: Span) -> ScriptResult<Value> {
+        let outer_seeds = options.seed.map(|seed| self.engine.seed_with(seed));
+        let model = Trainer::new(self, &options, span)?.run()?;
+        outer_seeds.into_iter().for_each(|seeds| self.engine.restore_seeds(seeds));
+        Ok(model)
+    }
+}
+
+struct Trainer<'t, 'a, 'e> {
+    interpreter: &'t mut Interpreter<'a, 'e>,
+    options: &'t TrainingOptions,
+    span: Span,
+    upd: &'a Function,
+    agg: &'a Function,
+    /// Features and labels.
+    rows: [Rc<Node>; 2],
+    model: (Layout, Vec<Tensor>),
+    hyperparams: (Layout, Vec<Matrix>),
+    /// Known once the first batch has been traced.
+    gradients: Option<(Layout, Vec<Shape>)>,
+    /// By the number of rows in a batch, each with its constants.
+    bodies: HashMap<usize, (Arc<Body>, Vec<Tensor>)>,
+    /// Counts the trainees so far, so that no two draw the same random numbers.
+    turn: u64,
+}
+
+impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
+    fn new(interpreter: &'t mut Interpreter<'a, 'e>, options: &'t TrainingOptions, span: Span) -> ScriptResult<Self> {
+        let upd = interpreter.function_for("upd", &options.upd, span)?;
+        let agg = interpreter.function_for("agg", &options.agg, span)?;
+        let engine = &mut *interpreter.engine;
+        let rows = engine.graph.training_rows(&options.features, &options.labels)?;
+        engine.check_pairings()?;
+        let (layout, start) =
+            Layout::of(engine, &options.model, Numbers::Vary).map_err(|stop| stop.about("`model` of `paramserv`"))?;
+        let start = start.iter().map(|matrix| engine.cells(matrix).map(|cells| engine.graph.constant(cells)));
+        let model = (layout, start.collect::<ScriptResult<_>>()?);
+        let (layout, matrices) = Layout::of(engine, &options.hyperparams, Numbers::AreFixed)
+            .map_err(|stop| stop.about("`hyperparams` of `paramserv`"))?;
+        let hyperparams = (layout, matrices.iter().map(|matrix| engine.cells(matrix)).collect::<ScriptResult<_>>()?);
+        let (gradients, bodies, turn) = (None, HashMap::new(), 0);
+        Ok(Self { interpreter, options, span, upd, agg, rows, model, hyperparams, gradients, bodies, turn })
+    }
+
+    fn run(mut self) -> ScriptResult<Value> {
+        let (options, span) = (self.options, self.span);
+        let val = options.validation.as_ref().map(|(name, ..)| self.interpreter.function_for("val", name, span));
+        let val = val.transpose()?;
+        let workers = Worker::all(self.interpreter.engine, &self.rows[0], options.batch_rows, options.workers);
+        let batches = workers.iter().map(|worker| worker.batches).max().unwrap_or(0);
+        let graph = &mut self.interpreter.engine.graph;
+        let mut input_checks = Vec::from_iter(InputCheck::trace(graph, "features", &options.features)?);
+        input_checks.extend(InputCheck::trace(graph, "labels", &options.labels)?);
+        // An epoch's scores wait for the next round trip, and ride on it.
+        let mut scores = None;
+        for epoch in 1..=options.epochs {
+            for first in (0..batches).step_by(options.batches_per_round) {
+                self.round(&workers, first..first.saturating_add(options.batches_per_round))?;
+                for check in input_checks.drain(..) {
+                    check.finish(self.interpreter.engine)?;
+                }
+                finite::check_model(self.interpreter.engine, &self.model.1, epoch)?;
+                scores.take().map(|scores| self.report(scores)).transpose()?;
+            }
+            if let Some((val, (_, features, labels))) = val.zip(options.validation.as_ref()) {
+                let model = self.model.0.around(self.interpreter.engine, &self.model.1)?;
+                let hyperparams = &options.hyperparams;
+                let offered = [
+                    ("val_features", features),
+                    ("val_labels", labels),
+                    ("model", &model),
+                    ("hyperparams", hyperparams),
+                ];
+                scores = Some((epoch, val, self.interpreter.call_with(val, &offered, span)?));
+            }
+        }
+        scores.map(|scores| self.report(scores)).transpose()?;
+        Ok(self.model.0.around(self.interpreter.engine, &self.model.1)?)
+    }
+
+    fn report(&mut self, (epoch, val, scores): (usize, &Function, Vec<Value>)) -> ScriptResult<()> {
+        let (engine, mut shown) = (&mut *self.interpreter.engine, Vec::new());
+        for (result, score) in val.results.iter().zip(scores) {
+            let score: f64 =
+                engine.get(score).map_err(|stop| stop.about(format_args!("`{}` of `val`", result.name)))?;
+            shown.push(format!("{} {score:.4}", result.name));
+        }
+        engine.note(format_args!("epoch {epoch} of {}: {}", self.options.epochs, shown.join(", ")));
+        Ok(())
+    }
+
+    /// One round trip, in which each worker takes those of these batches that it has.
+    fn round(&mut self, workers: &[Worker], batches: Range<usize>) -> ScriptResult<()> {
+        let (mut trainees, mut total_weight) = (Vec::new(), 0.0);
+        for worker in workers.iter().filter(|worker| batches.start < worker.batches) {
+            let task = self.task(worker, batches.clone())?;
+            total_weight += task.training.weight.0;
+            trainees.push(task);
+        }
+        let (reported, engine) = (self.reported(), &mut *self.interpreter.engine);
+        let sums = reported.iter().filter(|_| !self.options.averages_models);
+        let mut start = sums.map(|&shape| engine.graph.filled(0.0, shape)).collect::<Result<Vec<_>, _>>()?;
+        start.extend_from_slice(&self.model.1);
+        let sum = engine.graph.train(&self.rows, &start, trainees)?;
+        let sum = engine.cells(&sum)?;
+
+        // The weights are whole numbers, so a counter on which all agree comes out exact.
+        let graph = &mut engine.graph;
+        let quotient = vec![graph.constant(sum), graph.scalar(total_weight)?];
+        let (cells, mut end) = (graph.zip(Binary::Divide, quotient)?, 0);
+        let means = reported.into_iter().map(|shape| {
+            end += shape.cells();
+            graph.slice(&cells, Axis::Rows, end - shape.cells()..end).and_then(|part| graph.reshape(&part, shape))
+        });
+        let means = means.collect::<Result<Vec<_>, _>>()?;
+        self.model.1 = match &self.gradients {
+            Some((layout, _)) if !self.options.averages_models => {
+                let (gradients, model) = (layout.around(engine, &means)?, self.model.1.clone());
+                self.updated(&model, &gradients, &self.options.hyperparams)?
+            }
+            _ => means,
+        };
+        Ok(())
+    }
+
+    /// The shapes of what the workers report: their models, or the sums of their gradients.
+    fn reported(&self) -> Vec<Shape> {
+        match &self.gradients {
+            Some((_, gradients)) if !self.options.averages_models => gradients.clone(),
+            _ => shapes(&self.model.1),
+        }
+    }
+
+    fn task(&mut self, worker: &Worker, batches: Range<usize>) -> ScriptResult<TrainingTask> {
+        let (first_row, mut stages, mut constants, mut rows) = (worker.first_row_of(batches.start), vec![], vec![], 0);
+        for (batch_rows, batches) in worker.runs(batches) {
+            if !self.bodies.contains_key(&batch_rows) {
+                self.add_body(batch_rows)?;
+            }
+            let (body, own) = &self.bodies[&batch_rows];
+            stages.push(Stage { batches, body: body.clone() });
+            constants.extend_from_slice(own);
+            rows += batches * batch_rows;
+        }
+        self.turn += 1;
+        let weight = Number(if self.options.weighs_rows { rows as f64 } else { 1.0 });
+        let training = Training { first_row, stages, reported: self.reported().len(), weight, seed: self.turn };
+        Ok(TrainingTask { range: worker.range, training, constants })
+    }
+
+    fn add_body(&mut self, batch_rows: usize) -> ScriptResult<()> {
+        let apart = self.interpreter.engine.graph.for_body();
+        let script = std::mem::replace(&mut self.interpreter.engine.graph, apart);
+        let traced = self.trace_batch(batch_rows);
+        let graph = &mut self.interpreter.engine.graph;
+        *graph = script;
+        let (body, constants) = traced?;
+        let constants = constants.into_iter().map(|cells| graph.constant(cells)).collect();
+        self.bodies.insert(batch_rows, (Arc::new(body), constants));
+        Ok(())
+    }
+
+    /// No value of the script's graph may enter here, and none of this graph may leave.
+    fn trace_batch(&mut self, batch_rows: usize) -> ScriptResult<(Body, Vec<Matrix>)> {
+        let engine = &mut *self.interpreter.engine;
+        let batch = self.rows.each_ref().map(|rows| engine.graph.placeholder(rows.shape.with_rows(batch_rows)));
+        let model: Vec<_> = self.model.1.iter().map(|matrix| engine.graph.placeholder(matrix.shape())).collect();
+        let constants: Vec<_> = self.hyperparams.1.iter().map(|cells| engine.graph.constant(cells.clone())).collect();
+        let (list, hyperparams) =
+            (self.model.0.around(engine, &model)?, self.hyperparams.0.around(engine, &constants)?);
+        let [features, labels] = batch.clone().map(Value::Matrix);
+        let offered = [("features", &features), ("labels", &labels), ("model", &list), ("hyperparams", &hyperparams)];
+        let gradients = self.interpreter.call_with(self.upd, &offered, self.span)?.swap_remove(0);
+
+        let about = format!("the result of `{}`", self.upd.name);
+        let (layout, terms) =
+            Layout::of(self.interpreter.engine, &gradients, Numbers::Vary).map_err(|stop| stop.about(&about))?;
+        let (_, wanted) = self.gradients.get_or_insert((layout, shapes(&terms)));
+        ensure_shapes(&shapes(&terms), wanted, "that for a batch of another size").map_err(|it| it.within(&about))?;
+
+        // If each round has one batch, no worker has a use for a model of its own.
+        let steps_locally = self.options.averages_models || self.options.batches_per_round > 1;
+        let updated = if steps_locally { self.updated(&model, &gradients, &hyperparams)? } else { model.clone() };
+        let (graph, mut placeholders, mut next) = (&mut self.interpreter.engine.graph, batch.to_vec(), Vec::new());
+        for term in terms.into_iter().filter(|_| !self.options.averages_models) {
+            let sum = graph.placeholder(term.shape());
+            next.push(graph.zip(Binary::Add, vec![sum.clone(), term])?);
+            placeholders.push(sum);
+        }
+        Ok(graph.body(&[placeholders, model].concat(), &[next, updated].concat())?)
+    }
+
+    /// The model after `agg`.
+    fn updated(&mut self, model: &[Tensor], gradients: &Value, hyperparams: &Value) -> ScriptResult<Vec<Tensor>> {
+        let list = self.model.0.around(self.interpreter.engine, model)?;
+        let offered = [("model", &list), ("gradients", gradients), ("hyperparams", hyperparams)];
+        let result = self.interpreter.call_with(self.agg, &offered, self.span)?.swap_remove(0);
+        let checked = Layout::of(self.interpreter.engine, &result, Numbers::Vary).and_then(|(layout, updated)| {
+            layout.ensure_names(&self.model.0)?;
+            ensure_shapes(&shapes(&updated), &shapes(model), "the model")?;
+            Ok(updated)
+        });
+        checked.map_err(|stop| stop.about(format_args!("the result of `{}`", self.agg.name)))
+    }
+}

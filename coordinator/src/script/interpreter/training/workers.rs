@@ -1,0 +1,50 @@
+//! Who trains on which rows, in which batches.
+
+use std::ops::Range;
+
+use fedra_planner::graph::Node;
+
+use crate::exec::Engine;
+
+/// A range of a federated matrix, or a part of a local one.
+pub struct Worker {
+    pub range: usize,
+    first_row: usize,
+    pub batches: usize,
+    batch_rows: usize,
+    last_batch_rows: usize,
+}
+
+impl Worker {
+    /// A last batch of fewer than `least` rows joins the one before it.
+    fn new(range: usize, rows: Range<usize>, batch_rows: usize, least: usize) -> Self {
+        let batch_rows = batch_rows.min(rows.len());
+        let (batches, last_batch_rows) = match (rows.len() / batch_rows, rows.len() % batch_rows) {
+            (full, rest) if rest < least.max(1) => (full, batch_rows + rest),
+            (full, rest) => (full + 1, rest),
+        };
+        Self { range, first_row: rows.start, batches, batch_rows, last_batch_rows }
+    }
+
+    pub fn all(engine: &Engine<'_>, features: &Node, batch_rows: usize, local_parts: usize) -> Vec<Self> {
+        let parts = if features.map.is_none() { local_parts } else { 1 };
+        let of_range = |range| {
+            let (rows, least) = (features.shape_of(range).rows, engine.min_rows(features.home(range)));
+            let length = rows.div_ceil(parts).max(1);
+            (0..rows).step_by(length).map(move |at| Self::new(range, at..rows.min(at + length), batch_rows, least))
+        };
+        (0..features.range_count()).flat_map(of_range).collect()
+    }
+
+    pub fn first_row_of(&self, batch: usize) -> usize {
+        self.first_row + batch * self.batch_rows
+    }
+
+    /// Those of these batches that it has, as runs of one size: the rows in each batch, and how many there are.
+    pub fn runs(&self, batches: Range<usize>) -> Vec<(usize, usize)> {
+        let count = batches.end.min(self.batches).saturating_sub(batches.start);
+        let odd = usize::from(batches.contains(&(self.batches - 1)) && self.last_batch_rows != self.batch_rows);
+        let runs = [(self.batch_rows, count - odd), (self.last_batch_rows, odd)];
+        runs.into_iter().filter(|&(_, count)| count > 0).collect()
+    }
+}

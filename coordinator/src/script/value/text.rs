@@ -1,0 +1,196 @@
+//! Strings, which may wait for values from the sites.
+
+use std::ops::Deref;
+use std::rc::Rc;
+
+use fedra_common::memory::Reservation;
+use fedra_common::{Matrix, Result, Shape, ensure};
+use fedra_planner::graph::Node;
+
+use super::{Numeric, Value};
+use crate::exec::Engine;
+use crate::script_error::ScriptResult;
+
+const MAX_STRING_BYTES: usize = 1 << 28;
+
+/// A string with more pending pieces is forced, since joining copies them.
+const MAX_PIECES: usize = 1024;
+
+/// What the allocator takes for a small string or closure, and for the count of its references.
+const ALLOCATION_BYTES: usize = 80;
+
+/// A shorter string is charged to the budget only once it is complete.
+const LONG_STRING_BYTES: usize = 1 << 20;
+
+/// A string that is charged to the memory budget.
+#[derive(Clone)]
+pub struct Text(Rc<(String, Reservation)>);
+
+impl Text {
+    pub fn new(text: String) -> Result<Self> {
+        Self::check_length(text.len())?;
+        let room = Reservation::of::<u8>(ALLOCATION_BYTES + text.capacity())?;
+        Ok(Self(Rc::new((text, room))))
+    }
+
+    /// In place if nothing shares the string, so that a loop which builds one takes linear time.
+    fn followed_by(self, more: &str) -> Result<Self> {
+        let length = self.len() + more.len();
+        let text = Rc::try_unwrap(self.0).map(|(text, _)| text);
+        Self::check_length(length)?;
+        Self::new(text.map_or_else(|shared| [&shared.0, more].concat(), |only| only + more))
+    }
+
+    /// For a string that is being built: whether it may grow this long, and the budget has room for it.
+    pub fn check_length(bytes: usize) -> Result<()> {
+        ensure!(bytes <= MAX_STRING_BYTES, "a string may have at most {MAX_STRING_BYTES} bytes");
+        if bytes >= LONG_STRING_BYTES {
+            Reservation::of::<u8>(bytes)?;
+        }
+        Ok(())
+    }
+}
+
+impl Deref for Text {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0.0
+    }
+}
+
+type Render = dyn Fn(&[Matrix]) -> Result<String>;
+
+/// A piece of a string that is made from the cells of these nodes.
+struct Waiting {
+    needs: Vec<Rc<Node>>,
+    render: Box<Render>,
+    _room: Reservation,
+}
+
+#[derive(Clone)]
+enum Piece {
+    Ready(Text),
+    Waiting(Rc<Waiting>),
+}
+
+#[derive(Clone, Default)]
+pub struct PendingText(Vec<Piece>);
+
+/// A [`PendingText`] as a value, which is cheap to clone and is charged to the memory budget.
+#[derive(Clone)]
+pub struct SharedText(Rc<(PendingText, Reservation)>);
+
+impl Deref for SharedText {
+    type Target = PendingText;
+
+    fn deref(&self) -> &PendingText {
+        &self.0.0
+    }
+}
+
+impl PendingText {
+    pub fn ready(text: impl Into<String>) -> Result<Self> {
+        Ok(Self(vec![Piece::Ready(Text::new(text.into())?)]))
+    }
+
+    pub fn waiting(needs: Vec<Rc<Node>>, render: impl Fn(&[Matrix]) -> Result<String> + 'static) -> Self {
+        // Where the budget has no room for this, it has none for the value or the effect that the piece goes into.
+        let bytes = 2 * ALLOCATION_BYTES + size_of_val(&render) + size_of_val(&needs[..]);
+        let _room = Reservation::of::<u8>(bytes).unwrap_or_default();
+        Self(vec![Piece::Waiting(Rc::new(Waiting { needs, render: Box::new(render), _room }))])
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    pub fn shared(self) -> Result<SharedText> {
+        let room = Reservation::of::<u8>(ALLOCATION_BYTES + self.0.capacity() * size_of::<Piece>())?;
+        Ok(SharedText(Rc::new((self, room))))
+    }
+
+    pub fn needs(&self) -> Vec<Rc<Node>> {
+        let needs = self.0.iter().flat_map(|piece| if let Piece::Waiting(it) = piece { &it.needs[..] } else { &[] });
+        needs.cloned().collect()
+    }
+
+    /// The string, given the cells of what it [needs](Self::needs).
+    pub fn render(&self, mut cells: &[Matrix]) -> Result<String> {
+        let mut text = String::new();
+        for piece in &self.0 {
+            let rendered;
+            let more: &str = match piece {
+                Piece::Ready(ready) => ready,
+                Piece::Waiting(waiting) => {
+                    rendered = (waiting.render)(cells.split_off(..waiting.needs.len()).expect("cells for each need"))?;
+                    &rendered
+                }
+            };
+            Text::check_length(text.len() + more.len())?;
+            text += more;
+        }
+        Ok(text)
+    }
+
+    /// A plain string if all that it needs is at hand.
+    pub fn into_value(self) -> Result<Value> {
+        match self.needs().iter().map(|node| node.part(0)).collect::<Option<Vec<_>>>() {
+            Some(cells) => Value::string(self.render(&cells)?),
+            None => Ok(Value::PendingString(self.shared()?)),
+        }
+    }
+}
+
+impl Engine<'_> {
+    /// How a scalar prints, now or later.
+    pub fn text_of(&mut self, value: Value) -> ScriptResult<PendingText> {
+        match value {
+            Value::String(text) => Ok(PendingText(vec![Piece::Ready(text)])),
+            Value::PendingString(text) => Ok(PendingText::clone(&text)),
+            other => self.text_as(other, |scalar| Ok(scalar.printed().expect("the scalar is at hand"))),
+        }
+    }
+
+    /// What `show` makes of a scalar once that is at hand.
+    pub fn text_as(
+        &mut self,
+        value: Value,
+        show: impl Fn(Value) -> Result<String> + 'static,
+    ) -> ScriptResult<PendingText> {
+        Ok(match value {
+            Value::PendingNumber(cell, numeric) => {
+                PendingText::waiting(vec![self.graph.local(&cell)?.0], move |cells| {
+                    show(numeric.value(cells[0].get(0, 0))?)
+                })
+            }
+            Value::Matrix(cell) if cell.shape() == Shape::SCALAR => {
+                let number = self.scalar(&cell, Numeric::Double)?;
+                self.text_as(number, show)?
+            }
+            Value::PendingString(text) => {
+                PendingText::waiting(text.needs(), move |cells| show(Value::string(text.render(cells)?)?))
+            }
+            Value::Matrix(_) | Value::Frame(_) | Value::List(_) => {
+                return Err(value.is_not("a scalar").with_help("`toString` gives its text").into());
+            }
+            _ => PendingText::ready(show(value)?)?,
+        })
+    }
+
+    /// `a + b`, where one is a string.
+    pub fn concatenate(&mut self, a: Value, b: Value) -> ScriptResult<Value> {
+        let a = match (a, &b) {
+            (Value::String(text), Value::String(more)) => return Ok(Value::String(text.followed_by(more)?)),
+            (Value::String(text), _) if let Some(more) = b.printed() => {
+                return Ok(Value::String(text.followed_by(&more)?));
+            }
+            (a, _) => a,
+        };
+        let mut joined = self.text_of(a)?;
+        joined.append(self.text_of(b)?);
+        let is_long = joined.0.len() > MAX_PIECES;
+        let joined = joined.into_value()?;
+        if is_long { self.at_hand(joined) } else { Ok(joined) }
+    }
+}

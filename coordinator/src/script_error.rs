@@ -1,0 +1,77 @@
+//! An error on its way out of a script.
+
+use fedra_common::Error;
+use fedra_dml::{Diagnostic, Span};
+use fedra_planner::graph::Failure;
+
+/// Deep recursion would bury the message under its calls.
+const MAX_CALLS_SHOWN: usize = 3;
+
+/// A message may quote a string of the script, and a report is copied many times on its way to the analyst.
+const MAX_MESSAGE_BYTES: usize = 1 << 16;
+
+pub type ScriptResult<T> = Result<T, Box<ScriptError>>;
+
+#[derive(Debug)]
+pub struct ScriptError {
+    pub error: Error,
+    span: Option<Span>,
+    /// From the innermost. None for a late error, whose calls returned long ago.
+    calls: Option<Vec<Span>>,
+}
+
+impl From<Error> for Box<ScriptError> {
+    fn from(error: Error) -> Self {
+        Box::new(ScriptError { error, span: None, calls: Some(Vec::new()) })
+    }
+}
+
+impl From<&Failure> for Box<ScriptError> {
+    fn from(failure: &Failure) -> Self {
+        Box::new(ScriptError { error: failure.error.clone(), span: Some(failure.span), calls: None })
+    }
+}
+
+impl ScriptError {
+    /// Places the error, unless something inside `span` has.
+    pub fn at(mut self: Box<Self>, span: Span) -> Box<Self> {
+        self.span.get_or_insert(span);
+        self
+    }
+
+    /// Says what was being converted, unless the error has a place of its own.
+    pub fn about(mut self: Box<Self>, subject: impl std::fmt::Display) -> Box<Self> {
+        if self.span.is_none() && self.error.kind == fedra_common::ErrorKind::Invalid {
+            self.error = self.error.within(subject);
+        }
+        self
+    }
+
+    pub fn called_from(mut self: Box<Self>, call: Span) -> Box<Self> {
+        if let Some(calls) = self.calls.as_mut().filter(|calls| calls.len() < MAX_CALLS_SHOWN && !calls.contains(&call))
+        {
+            calls.push(call);
+        }
+        self
+    }
+
+    /// On the way out of a call to the library, whose lines mean nothing to the script's author. An error that arose
+    /// there becomes one of the call, about `function`.
+    pub fn leaving(mut self: Box<Self>, function: &str, is_in_library: impl Fn(Span) -> bool) -> Box<Self> {
+        self.calls.iter_mut().for_each(|calls| calls.retain(|&call| !is_in_library(call)));
+        if self.span.take_if(|span| is_in_library(*span)).is_some() {
+            self.calls.iter_mut().for_each(Vec::clear);
+            return self.about(format_args!("`{function}`"));
+        }
+        self
+    }
+
+    pub fn diagnostic(&self) -> Diagnostic {
+        let notes = self.calls.iter().flatten().map(|&call| (call, "called from here".into())).collect();
+        let mut message = self.error.to_string();
+        if message.len() > MAX_MESSAGE_BYTES {
+            message = format!("{} ...", &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]);
+        }
+        Diagnostic { message, span: self.span, help: self.error.help.clone(), notes }
+    }
+}

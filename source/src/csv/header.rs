@@ -1,0 +1,187 @@
+//! Telling titles, a header and data apart.
+//!
+//! Column names leave a site, so a record must not be taken for them. The evidence is the file and its steward's word.
+//! What a script asks for is none: the script could confirm a cell by asking for it as a column.
+
+use std::collections::BTreeSet;
+
+use super::layout::{Record, usual_width};
+use super::number::{self, Notation};
+use crate::settings::Settings;
+use fedra_common::text::folded;
+use fedra_common::{Error, Result};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Looks {
+    Missing,
+    Number,
+    Text,
+}
+
+pub struct Sniffer<'a> {
+    pub settings: &'a Settings,
+}
+
+impl Sniffer<'_> {
+    fn looks(&self, record: &Record, col: usize) -> Looks {
+        let text = record.text(col);
+        if text.is_empty() || self.settings.is_missing_mark(text) {
+            Looks::Missing
+        } else if number::is_number_somehow(text) || Notation::POINT.parse(text).or(number::boolean(text)).is_some() {
+            Looks::Number
+        } else {
+            Looks::Text
+        }
+    }
+
+    fn has(&self, record: &Record, looks: Looks) -> bool {
+        (0..record.fields.len()).any(|col| self.looks(record, col) == looks)
+    }
+
+    fn count(&self, records: &[Record], col: usize, looks: Looks) -> usize {
+        records.iter().filter(|record| self.looks(record, col) == looks).count()
+    }
+
+    pub fn is_mostly_numbers(&self, records: &[Record], col: usize) -> bool {
+        self.count(records, col, Looks::Number) > self.count(records, col, Looks::Text)
+    }
+
+    fn text_columns(&self, record: &Record) -> impl Iterator<Item = usize> {
+        (0..record.fields.len()).filter(move |&col| self.looks(record, col) == Looks::Text)
+    }
+
+    /// The sign of a header: text on top of a column of numbers.
+    fn has_text_over_numbers(&self, top: &Record, below: &[Record]) -> bool {
+        self.text_columns(top).any(|col| self.is_mostly_numbers(below, col))
+    }
+
+    /// The sign of a record: one of its texts comes again in the same column.
+    fn recurs(&self, top: &Record, below: &[Record]) -> bool {
+        self.text_columns(top).any(|col| below.iter().any(|record| record.text(col) == top.text(col)))
+    }
+
+    /// Whether the file alone shows a row with no numbers to be a header. A column of codes such as `V10` and `345`
+    /// does not, so some column must hold nothing but numbers.
+    fn is_plainly_header(&self, top: &Record, below: &[Record]) -> bool {
+        let is_numeric = |col| self.count(below, col, Looks::Number) > 0 && self.count(below, col, Looks::Text) == 0;
+        let words = self.text_columns(top).filter(|&col| is_numeric(col)).map(|col| top.text(col));
+        let words: BTreeSet<_> = words.filter(|word| !may_stand_for_number(word)).collect();
+        // A record may have a word or two, such as `refused`, where the others have numbers. Three make a header.
+        words.len() >= if self.recurs(top, below) { 3 } else { 1 }
+    }
+
+    /// Whether the row holds the names that the steward has declared.
+    fn is_declared(&self, top: &Record, below: &[Record]) -> bool {
+        let cells: BTreeSet<_> = top.filled().map(|cell| folded(&String::from_utf8_lossy(cell))).collect();
+        // `C1` is also how a steward names a column of a file with no header, in which a cell may happen to be `C1`.
+        let is_all_positions = cells.iter().all(|cell| is_position(cell));
+        let declared = &self.settings.declared_columns;
+        let found = declared.intersection(&cells).filter(|name| is_all_positions || !is_position(name)).count();
+        if found == 0 {
+            return false;
+        }
+        // With a name misspelt, the others still count, so that the error can say which one it is.
+        let is_like_a_record =
+            self.recurs(top, below) || (self.has(top, Looks::Number) && !self.has_text_over_numbers(top, below));
+        found == declared.len() || !is_like_a_record
+    }
+
+    /// The number of records above the header. They are dropped only if a header plainly follows them.
+    pub fn count_titles(&self, records: &[Record]) -> usize {
+        let expects_header = self.settings.header.unwrap_or(self.settings.is_data_set);
+        if !expects_header || self.settings.skip.is_some() {
+            return 0;
+        }
+        let (width, _) = usual_width(records);
+        let is_lone = |record: &Record| record.filled().count() == 1;
+        let is_title = |record: &&Record| is_lone(record) || record.fields.len() != width;
+        let (titles, table) = records.split_at(records.iter().take_while(is_title).count());
+        let Some((top, below)) = table.split_first() else { return 0 };
+        let is_named = self.is_declared(top, below);
+        // In a table of text, a lone cell on top is a title unless a program wrote the file.
+        let is_stated = self.settings.header == Some(true)
+            && self.settings.rows.is_none()
+            && width > 2
+            && titles.iter().all(is_lone);
+        let is_plain = !self.has(top, Looks::Number) && (is_stated || self.has_text_over_numbers(top, below));
+        if is_named || is_plain { titles.len() } else { 0 }
+    }
+
+    pub fn is_header(&self, top: &Record, below: &[Record]) -> Result<bool> {
+        if let Some(stated) = self.settings.header {
+            return Ok(stated);
+        }
+        if !self.settings.is_data_set {
+            return Ok(false);
+        }
+        if self.is_declared(top, below) {
+            return Ok(true);
+        }
+        let has_numbers = self.has(top, Looks::Number);
+        let has_text_over_numbers = self.has_text_over_numbers(top, below);
+        // A stated number of rows will show it if a header is taken for data.
+        if !self.settings.is_as_saved() && (has_numbers || !has_text_over_numbers) {
+            return Ok(false);
+        }
+        let lacks_name = |col| top.text(col).is_empty() && below.iter().any(|record| !record.text(col).is_empty());
+        match (has_text_over_numbers, has_numbers) {
+            // Only the first column may lack a name: pandas and R put row labels there.
+            (true, false) if self.settings.is_as_saved() && (1..top.fields.len()).any(lacks_name) => Err(
+                Error::invalid("it is unclear whether the first row is a header or a title: some columns have no name")
+                    .with_help("state `header` as true, or state the lines above the table with `skip`"),
+            ),
+            (true, false) if self.is_plainly_header(top, below) => Ok(true),
+            (false, true) if !may_be_names(top, below) => Ok(false),
+            (false, false) if below.is_empty() || !self.has(top, Looks::Text) => Ok(self.has(top, Looks::Text)),
+            _ => Err(Error::invalid("it is unclear whether the first row holds column names or data")
+                .with_help("state `header`, as true or false; if a title is above the names, state `skip` too")),
+        }
+    }
+}
+
+/// Whether a record could well have this text in a column of numbers: a bound such as `<5`, or a way to say "missing".
+fn may_stand_for_number(text: &[u8]) -> bool {
+    const WORDS: [&str; 12] = [
+        "n/a",
+        "#n/a",
+        "n.a.",
+        "null",
+        "none",
+        "missing",
+        "unknown",
+        "refused",
+        "declined",
+        "pending",
+        "not done",
+        "not measured",
+    ];
+    let text = folded(&String::from_utf8_lossy(text));
+    let bound = text.strip_prefix(['<', '>', '≤', '≥']).map(|rest| rest.trim_start_matches(['=', ' ']));
+    WORDS.contains(&text.as_str())
+        || text.chars().all(|sign| "-.*".contains(sign))
+        || bound.is_some_and(|number| number::is_number_somehow(number.as_bytes()))
+}
+
+/// Whether a folded name is like `c1`, as columns with no header are named.
+fn is_position(name: &str) -> bool {
+    name.strip_prefix('c').is_some_and(|number| number.parse::<usize>().is_ok())
+}
+
+/// Whether a row of numbers may be column names: 0, 1, 2 as pandas writes them, years, doses or wavelengths.
+fn may_be_names(top: &Record, below: &[Record]) -> bool {
+    let numbers = |record: &Record| record.filled().filter_map(|text| Notation::POINT.parse(text)).collect::<Vec<_>>();
+    let rises = |row: &[f64]| row.is_sorted_by(|a, b| a < b);
+    let are_years = |row: &[f64]| row.iter().all(|year| year.fract() == 0.0 && (1900.0..2100.0).contains(year));
+    let is_evenly_spaced = |row: &[f64]| rises(row) && row.array_windows().all(|[a, b, c]| b - a == c - b);
+    let names = numbers(top);
+    let is_only_on_top = |test: &dyn Fn(&[f64]) -> bool| test(&names) && !below.iter().any(|row| test(&numbers(row)));
+    let is_fraction = |text: &[u8]| text.iter().any(|byte| b".,".contains(byte));
+    let is_whole_over_fractions =
+        |col| !is_fraction(top.text(col)) && below.iter().any(|row| is_fraction(row.text(col)));
+
+    let counts_up = names.array_windows().all(|[a, b]| *b == a + 1.0);
+    (names.len() > 1 && are_years(&names) && (counts_up || is_only_on_top(&are_years)))
+        || (names.len() > 2 && names[0] == 0.0 && counts_up)
+        || (names.len() > 2 && rises(&names) && (0..top.fields.len()).all(is_whole_over_fractions))
+        || (names.len() > 3 && !below.is_empty() && is_only_on_top(&is_evenly_spaced))
+}

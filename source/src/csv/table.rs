@@ -1,0 +1,132 @@
+//! Reading all the rows of a CSV file.
+//!
+//! It takes two passes. The first only counts lines, so that the result is allocated once, at its size. In the second,
+//! threads take turns to read a block, and each parses its block straight into the result.
+
+use std::fs::File;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rayon::iter::{ParallelBridge, ParallelIterator};
+
+use super::fields::whole_records;
+use super::rows::{Cells, RowParser};
+use super::totals;
+use crate::input::{Block, Blocks, split_line, whole_lines};
+use crate::settings::DataType;
+use fedra_common::data::frame::Dictionary;
+use fedra_common::memory::Buffer;
+use fedra_common::{Error, Result, Shape};
+
+pub struct Table {
+    pub rows: usize,
+    pub numbers: Buffer<f64>,
+    /// Empty for a matrix.
+    pub texts: Buffer<f64>,
+    pub dictionary: Dictionary,
+}
+
+/// Reads the data that starts at the given byte and line.
+pub fn read(file: &File, (offset, line): (usize, usize), parser: &RowParser, is_frame: bool) -> Result<Table> {
+    let surveyed = survey(Blocks::new(file, whole_lines)?.starting_at(offset, line)?, parser)?;
+    let blocks = Blocks::new(file, |text| whole_records(text, parser.separator))?.starting_at(offset, line)?;
+    parse(blocks, surveyed, parser, is_frame)
+}
+
+/// Parses blocks that hold at most so many rows, as far as the byte at which the data ends.
+pub fn parse(
+    blocks: impl Iterator<Item = Result<Block>> + Send,
+    (most_rows, end): (usize, usize),
+    parser: &RowParser,
+    is_frame: bool,
+) -> Result<Table> {
+    let (cols, text_cols) = (parser.cols, if is_frame { parser.cols } else { 0 });
+    let mut numbers = Buffer::filled(Shape::new(most_rows, cols).cells(), 0.0)?;
+    let mut texts = Buffer::filled(Shape::new(most_rows, text_cols).cells(), 0.0)?;
+    let (mut free_numbers, mut free_texts, mut next_row) = (&mut numbers[..], &mut texts[..], 0);
+    let allot = |block: Result<Block>| {
+        let mut block = block?;
+        block.truncate(end.saturating_sub(block.offset));
+        let (first_row, room) = (next_row, parser.most_rows(block.lines(), block.bytes()));
+        next_row += room;
+        match (free_numbers.split_off_mut(..room * cols), free_texts.split_off_mut(..room * text_cols)) {
+            (Some(numbers), Some(texts)) => {
+                Ok((block, first_row, Cells { numbers, texts, dictionary: Dictionary::default() }))
+            }
+            _ => Err(Error::invalid("the file changed while it was being read")),
+        }
+    };
+
+    let dictionary = Mutex::new(Dictionary::default());
+    let parse = |(block, first_row, mut cells): (Block, usize, Cells)| {
+        let rows = parser.parse(&block, &mut cells)?;
+        let mut dictionary = dictionary.lock().expect("no holder panics");
+        cells.dictionary.iter().try_for_each(|(_, text)| dictionary.insert(text).map(drop))?;
+        Ok(first_row..first_row + rows)
+    };
+    let spans = try_map_in_parallel(blocks.map(allot), parse)?;
+
+    // Blank lines and line breaks inside quotes leave gaps.
+    let mut rows = 0;
+    for span in spans {
+        if span.start != rows {
+            numbers.copy_within(span.start * cols..span.end * cols, rows * cols);
+            texts.copy_within(span.start * text_cols..span.end * text_cols, rows * text_cols);
+        }
+        rows += span.len();
+    }
+    numbers.truncate(rows * cols);
+    texts.truncate(rows * text_cols);
+    Ok(Table { rows, numbers, texts, dictionary: dictionary.into_inner().expect("no holder panics") })
+}
+
+/// No fewer than the rows of the data, and the byte at which it ends.
+pub fn survey(blocks: impl Iterator<Item = Result<Block>>, parser: &RowParser) -> Result<(usize, usize)> {
+    let is_filling = |byte: &u8| !byte.is_ascii_whitespace() && *byte != parser.separator;
+    let (mut lines, mut bytes, mut last_line, mut is_total) = (0, 0, 0..0, false);
+    let mut ends_in_empty_row = false;
+    for block in blocks {
+        let block = block?;
+        let mut below_data = &block.text[..];
+        (lines, bytes) = (lines + block.lines(), bytes + block.bytes());
+        if let Some(last) = block.text.iter().rposition(is_filling) {
+            let start = whole_lines(&block.text[..last]).unwrap_or(0);
+            last_line = block.offset + start..block.offset + last + 1;
+            is_total = totals::is_labelled(&block.text[start..=last], parser.separator);
+            (below_data, ends_in_empty_row) = (split_line(&block.text[last..]).1, false);
+        }
+        ends_in_empty_row |= below_data.contains(&parser.separator);
+    }
+    let settings = parser.settings;
+    let is_settled = settings.rows.is_some() || settings.fill.is_some() || settings.default.is_some();
+    if ends_in_empty_row && !is_settled && settings.data_type != Some(DataType::Frame) {
+        return Err(Error::invalid("it is unclear whether the bare separators at the end are rows of zeros")
+            .with_help("state fill=TRUE to read them so, or delete those lines"));
+    }
+    let end = match settings.footer {
+        Some(true) => last_line.start,
+        None if is_total && settings.is_as_saved() && parser.targets.len() > 1 => {
+            return Err(totals::unclear());
+        }
+        // In a file of one column a blank line is a missing value, but not at the end unless rows were counted.
+        _ if parser.targets.len() == 1 && settings.rows.is_none() => last_line.end,
+        _ => usize::MAX,
+    };
+    Ok((parser.most_rows(lines, bytes), end))
+}
+
+/// Gives the results in order, or the earliest error whichever thread was faster. Takes no items after an error.
+fn try_map_in_parallel<T: Send, U: Send>(
+    items: impl Iterator<Item = Result<T>> + Send,
+    work: impl Fn(T) -> Result<U> + Sync,
+) -> Result<Vec<U>> {
+    let failed = AtomicBool::new(false);
+    let mut results: Vec<_> = items
+        .take_while(|_| !failed.load(Relaxed))
+        .enumerate()
+        .par_bridge()
+        .map(|(index, item)| (index, item.and_then(&work).inspect_err(|_| failed.store(true, Relaxed))))
+        .collect();
+    results.sort_unstable_by_key(|&(index, _)| index);
+    results.into_iter().map(|(_, result)| result).collect()
+}

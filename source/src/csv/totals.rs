@@ -1,0 +1,83 @@
+//! Recognising a last row that holds the totals of the rows above it.
+
+use std::fs::File;
+use std::ops::Range;
+
+use crate::settings::{DataType, Settings};
+use fedra_common::{Error, Matrix, Result, Shape};
+
+/// A row is taken for totals only on the evidence of this many terms, which chance seldom gives.
+const MIN_TERMS: usize = 5;
+
+/// Most files are cleared by the first of these blocks of rows.
+const BLOCK_ROWS: usize = 256;
+
+pub fn unclear() -> Error {
+    Error::invalid("the last row seems to hold totals, not data")
+        .with_help("state `footer`: true leaves the row out, and false keeps it")
+}
+
+pub fn is_labelled(line: &[u8], separator: u8) -> bool {
+    const LABELS: [&[u8]; 5] = [b"total", b"totals", b"grand total", b"sum", b"summe"];
+    let mut fields = line.split(|&byte| byte == separator || b"\":".contains(&byte)).map(<[u8]>::trim_ascii);
+    let first = fields.find(|field| !field.is_empty()).unwrap_or_default();
+    LABELS.iter().any(|label| label.eq_ignore_ascii_case(first))
+}
+
+/// One column's cell in the last row, and what is known of the cells above it.
+struct Candidate {
+    col: usize,
+    last: f64,
+    sum: f64,
+    terms: usize,
+}
+
+/// Fails if the last row of these cells holds totals. Where they are only some of the file's columns, all of them
+/// decide, so that picking columns cannot turn a record into totals.
+pub fn require_none(
+    file: &File,
+    name: &str,
+    settings: &Settings,
+    is_picked: bool,
+    shape: Shape,
+    rows: impl Fn(Range<usize>) -> Result<Matrix>,
+) -> Result<()> {
+    if settings.footer.is_some() || !settings.is_as_saved() || !adds_up(shape, rows)? {
+        return Ok(());
+    }
+    if !is_picked {
+        return Err(unclear());
+    }
+    let as_frame = Settings { data_type: Some(DataType::Frame), ..settings.clone() };
+    super::read(file, name, &as_frame, None).map(drop)
+}
+
+/// Whether, whatever its label, at least half of the last row's positive numbers are the sums of their columns.
+/// Terms that cancel, or of which one is half of the sum, add up by chance too often to count.
+fn adds_up(shape: Shape, rows: impl Fn(Range<usize>) -> Result<Matrix>) -> Result<bool> {
+    if shape.rows < 2 {
+        return Ok(false);
+    }
+    let (above, last) = (shape.rows - 1, rows(shape.rows - 1..shape.rows)?);
+    let cells = (0..shape.cols).map(|col| Candidate { col, last: last.get(0, col), sum: 0.0, terms: 0 });
+    let mut candidates: Vec<_> = cells.filter(|it| it.last > 0.0 && it.last.is_finite()).collect();
+    let mut positive = candidates.len();
+    for start in (0..above).step_by(BLOCK_ROWS) {
+        if candidates.is_empty() {
+            break;
+        }
+        let block = rows(start..above.min(start + BLOCK_ROWS))?;
+        candidates.retain_mut(|it| {
+            let terms = (0..block.shape().rows).map(|row| block.get(row, it.col));
+            terms.filter(|term| *term != 0.0 && !term.is_nan()).all(|term| {
+                (it.sum, it.terms) = (it.sum + term, it.terms + 1);
+                // A column with negative terms speaks for neither side.
+                positive -= usize::from(term < 0.0);
+                term > 0.0 && term < it.last / 2.0 && it.sum <= it.last * (1.0 + 1e-9)
+            })
+        });
+    }
+    candidates.retain(|it| it.sum >= it.last * (1.0 - 1e-9));
+    let terms: usize = candidates.iter().map(|it| it.terms).sum();
+    Ok(terms >= MIN_TERMS && 2 * candidates.len() >= positive)
+}

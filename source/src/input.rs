@@ -1,0 +1,195 @@
+//! Getting text out of an open file, in bounded pieces, and saying where it is wrong.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use memchr::{memchr, memchr_iter, memchr2, memrchr2};
+
+use fedra_common::memory::Buffer;
+use fedra_common::{Error, Result, bail, ensure};
+
+/// Small enough to stay in a core's cache between being read and parsed. Tiny in tests, so that they cross borders.
+const BLOCK_BYTES: usize = if cfg!(test) { 1 << 10 } else { 1 << 18 };
+const MAX_LINE_BYTES: usize = if cfg!(test) { 1 << 20 } else { 1 << 27 };
+const MAX_SMALL_FILE_BYTES: usize = 1 << 24;
+
+pub fn unreadable(cause: io::Error) -> Error {
+    Error::invalid(format!("cannot read the file: {cause}"))
+}
+
+/// Adds what only the data's owner may see: the line and the start of the offending text.
+pub fn at_line(error: Error, line: usize, text: &[u8]) -> Error {
+    let start = String::from_utf8_lossy(&text[..text.len().min(60)]);
+    error.with_private(format!("line {line}: {start:?}"))
+}
+
+pub fn utf8(bytes: &[u8]) -> Result<&str> {
+    str::from_utf8(bytes).map_err(|_| Error::invalid("the text is not UTF-8").with_help("save the file as UTF-8"))
+}
+
+/// Looks first, since opening a pipe waits for its other end.
+pub fn open(path: &Path) -> Result<File> {
+    let failed = |cause: io::Error| Error::invalid(cause.to_string());
+    ensure!(path.metadata().map_err(failed)?.is_file(), "not a regular file");
+    File::open(path).map_err(failed)
+}
+
+/// The file at its start, if it is a regular one. A pipe or a device could block or never end.
+pub fn rewound(mut file: &File) -> Result<&File> {
+    ensure!(file.metadata().map_err(unreadable)?.is_file(), "not a regular file");
+    file.rewind().map_err(unreadable)?;
+    Ok(file)
+}
+
+/// The file as UTF-8, with no byte-order mark.
+pub fn decoded(file: &File) -> Result<Box<dyn Read + Send + '_>> {
+    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(rewound(file)?)))
+}
+
+/// All of a file that describes data or holds one value.
+pub fn read_small(file: &File) -> Result<String> {
+    let mut bytes = Vec::new();
+    decoded(file)?.take(MAX_SMALL_FILE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    ensure!(bytes.len() <= MAX_SMALL_FILE_BYTES, "the file is over the limit of {} MiB", MAX_SMALL_FILE_BYTES >> 20);
+    Ok(utf8(&bytes)?.into())
+}
+
+/// The first line and what follows it. A line ends with LF, CRLF or CR.
+pub fn split_line(text: &[u8]) -> (&[u8], &[u8]) {
+    let (line, rest) = text.split_at(memchr2(b'\n', b'\r', text).unwrap_or(text.len()));
+    (line, rest.strip_prefix(b"\r\n").or(rest.get(1..)).unwrap_or_default())
+}
+
+pub fn count_line_breaks(text: &[u8]) -> usize {
+    let lone_returns = memchr_iter(b'\r', text).filter(|&at| text.get(at + 1) != Some(&b'\n'));
+    memchr_iter(b'\n', text).count() + lone_returns.count()
+}
+
+/// The length of `text` up to and including its last line break.
+pub fn whole_lines(text: &[u8]) -> Option<usize> {
+    memrchr2(b'\n', b'\r', text).map(|at| at + 1)
+}
+
+/// A run of whole records.
+pub struct Block {
+    pub text: Buffer<u8>,
+    /// The position in the decoded file.
+    pub offset: usize,
+    pub first_line: usize,
+    line_breaks: usize,
+}
+
+impl Block {
+    /// The number of lines, a last one with no line break included.
+    pub fn lines(&self) -> usize {
+        self.line_breaks + self.missing_line_break()
+    }
+
+    /// The length that the text would have if its last line were ended.
+    pub fn bytes(&self) -> usize {
+        self.text.len() + self.missing_line_break()
+    }
+
+    fn missing_line_break(&self) -> usize {
+        self.text.last().is_some_and(|last| !b"\r\n".contains(last)).into()
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.line_breaks -= count_line_breaks(self.text.get(len..).unwrap_or_default());
+        self.text.truncate(len);
+    }
+}
+
+/// Cuts a file into blocks that can be parsed independently.
+pub struct Blocks<'a, F> {
+    source: Box<dyn Read + Send + 'a>,
+    /// Gives the length of the whole records at the start of a text.
+    whole_records: F,
+    /// What was read past the end of the last block.
+    carry: Buffer<u8>,
+    offset: usize,
+    line: usize,
+    ended: bool,
+}
+
+impl<'a, F: Fn(&[u8]) -> Option<usize>> Blocks<'a, F> {
+    pub fn new(file: &'a File, whole_records: F) -> Result<Self> {
+        Ok(Self { source: decoded(file)?, whole_records, carry: Buffer::new(), offset: 0, line: 1, ended: false })
+    }
+
+    /// Starts at a later byte, which is on the given line.
+    pub fn starting_at(mut self, offset: usize, line: usize) -> Result<Self> {
+        io::copy(&mut self.source.by_ref().take(offset as u64), &mut io::sink()).map_err(unreadable)?;
+        Ok(Self { offset, line, ..self })
+    }
+
+    fn read_block(&mut self) -> Result<Block> {
+        let mut text = std::mem::take(&mut self.carry);
+        let end = loop {
+            text = self.extended(&text)?;
+            if self.ended {
+                break text.len();
+            }
+            // A final CR may be the first half of a CRLF.
+            if let Some(end) = (self.whole_records)(text.strip_suffix(b"\r").unwrap_or(&text)) {
+                break end;
+            }
+            if text.len() >= MAX_LINE_BYTES {
+                let message = format!("a line is over {} MiB long, or a quote is never closed", MAX_LINE_BYTES >> 20);
+                return Err(at_line(Error::invalid(message), self.line, &text));
+            }
+        };
+        self.carry = Buffer::copied(&text[end..])?;
+        text.truncate(end);
+        let block = Block { line_breaks: count_line_breaks(&text), text, offset: self.offset, first_line: self.line };
+        self.offset += end;
+        self.line += block.line_breaks;
+        Ok(block)
+    }
+
+    /// `start` and at least as much again from the file.
+    fn extended(&mut self, start: &[u8]) -> Result<Buffer<u8>> {
+        let mut len = start.len();
+        let mut text = Buffer::filled(BLOCK_BYTES.max(2 * len), 0)?;
+        text[..len].copy_from_slice(start);
+        while len < text.len() && !self.ended {
+            let count = self.source.read(&mut text[len..]).map_err(unreadable)?;
+            self.ended = count == 0;
+            len += count;
+        }
+        text.truncate(len);
+        if memchr(0, &text).is_some() {
+            bail!(
+                "the file has a NUL byte, so it is not text: it may be compressed, a workbook, or UTF-16 with no byte-order mark"
+            );
+        }
+        Ok(text)
+    }
+}
+
+impl<F: Fn(&[u8]) -> Option<usize>> Iterator for Blocks<'_, F> {
+    type Item = Result<Block>;
+
+    fn next(&mut self) -> Option<Result<Block>> {
+        (!self.ended).then(|| self.read_block().inspect_err(|_| self.ended = true))
+    }
+}
+
+/// Visits each line that is not blank, trimmed, and adds it to any error.
+pub fn for_each_line(file: &File, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    for block in Blocks::new(file, whole_lines)? {
+        let block = block?;
+        let (mut rest, mut number) = (&block.text[..], block.first_line);
+        while !rest.is_empty() {
+            let (line, after) = split_line(rest);
+            let line = line.trim_ascii();
+            if !line.is_empty() {
+                visit(line).map_err(|error| at_line(error, number, line))?;
+            }
+            (rest, number) = (after, number + 1);
+        }
+    }
+    Ok(())
+}

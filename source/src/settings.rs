@@ -1,0 +1,270 @@
+//! The options of a read or a write, from the `.mtd` file and the arguments.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::Options;
+use fedra_common::data::frame::ColumnType;
+use fedra_common::text::folded;
+use fedra_common::{Error, Result, ensure};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Csv,
+    Text,
+    MatrixMarket,
+    Libsvm,
+    Parquet,
+    Binary,
+    Federated,
+}
+
+const FORMATS: [(&str, Format); 7] = [
+    ("csv", Format::Csv),
+    ("text", Format::Text),
+    ("mm", Format::MatrixMarket),
+    ("libsvm", Format::Libsvm),
+    ("parquet", Format::Parquet),
+    ("binary", Format::Binary),
+    ("federated", Format::Federated),
+];
+
+impl Format {
+    pub fn name(self) -> &'static str {
+        FORMATS.iter().find(|(_, format)| *format == self).expect("every format is listed").0
+    }
+
+    pub fn of_extension(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+            "csv" | "tsv" => Some(Self::Csv),
+            "mtx" => Some(Self::MatrixMarket),
+            "libsvm" => Some(Self::Libsvm),
+            "parquet" => Some(Self::Parquet),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DataType {
+    Matrix,
+    Frame,
+    Scalar,
+}
+
+const DATA_TYPES: [(&str, DataType); 3] =
+    [("matrix", DataType::Matrix), ("frame", DataType::Frame), ("scalar", DataType::Scalar)];
+
+/// Keys that SystemDS writes and that have no effect on values.
+const REMARKS: [&str; 5] = ["author", "created", "description", "rows_in_block", "cols_in_block"];
+
+/// `None` is an option that was not stated.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    pub data_type: Option<DataType>,
+    pub value_type: Option<String>,
+    pub format: Option<Format>,
+    pub rows: Option<usize>,
+    pub cols: Option<usize>,
+    pub non_zeros: Option<usize>,
+    pub schema: Option<Vec<ColumnType>>,
+    pub header: Option<bool>,
+    pub separator: Option<u8>,
+    pub index_separator: Option<u8>,
+    pub decimal_mark: Option<u8>,
+    /// Lines to ignore at the top.
+    pub skip: Option<usize>,
+    /// Whether the last line is to be ignored.
+    pub footer: Option<bool>,
+    pub fill: Option<bool>,
+    pub default: Option<f64>,
+    pub missing_marks: Vec<String>,
+    /// More of them, by the folded name of a column.
+    pub column_marks: BTreeMap<String, Vec<String>>,
+    /// The folded names of columns that the site's steward says the file has. They help to find its layout, which the
+    /// names that a script asks for must never do.
+    pub declared_columns: BTreeSet<String>,
+    pub sparse: bool,
+    /// Whether an empty cell is a zero that a program left out, in a frame too.
+    pub empty_is_zero: bool,
+    pub is_data_set: bool,
+}
+
+impl Settings {
+    pub fn new(mtd: Option<&str>, arguments: &Options) -> Result<Self> {
+        let mtd = mtd.map(parse_mtd).transpose()?.unwrap_or_default();
+        let mut settings = Self::default();
+        for (key, value) in &mtd {
+            settings.set(key, value).map_err(|error| error.within("the .mtd file"))?;
+        }
+        for (key, value) in arguments {
+            let before = settings.clone();
+            settings.set(key, value)?;
+            // A size of -1 states nothing, so it neither conflicts nor overrides.
+            if is_unknown_size(key, value) {
+                settings = before;
+            } else if mtd.get(key).is_some_and(|stated| !is_unknown_size(key, stated)) {
+                ensure!(settings == before, "the argument `{key}` conflicts with the .mtd file");
+            }
+        }
+        Ok(settings)
+    }
+
+    pub fn for_data_set(mut self, as_frame: bool) -> Self {
+        self.missing_marks.extend(["NA", "NaN", "?"].map(String::from));
+        let data_type = Some(if as_frame { DataType::Frame } else { DataType::Matrix });
+        // Only a program counts a matrix's non-zeros. SystemDS may leave the zeros empty, and says so nowhere else.
+        let cells = self.rows.zip(self.cols).map(|(rows, cols)| rows.saturating_mul(cols));
+        let has_zeros = self.non_zeros.zip(cells).is_some_and(|(non_zeros, cells)| non_zeros < cells);
+        let empty_is_zero =
+            has_zeros && self.data_type != Some(DataType::Frame) && self.default.is_none_or(|it| it == 0.0);
+        let default = self.default.or(Some(if empty_is_zero { 0.0 } else { f64::NAN }));
+        Self { data_type, default, empty_is_zero, is_data_set: true, ..self }
+    }
+
+    /// The numbers that mean missing in a column of a named data set, however they are written.
+    pub fn missing_numbers_in(&self, column: &str) -> Vec<f64> {
+        let marks = self.missing_marks.iter().chain(self.column_marks.get(&folded(column)).into_iter().flatten());
+        marks.filter_map(|mark| mark.parse().ok()).filter(|number: &f64| self.is_data_set && !number.is_nan()).collect()
+    }
+
+    /// Whether the file is taken as a person saved it. One whose rows were counted was written by a program.
+    pub fn is_as_saved(&self) -> bool {
+        self.is_data_set && self.rows.is_none()
+    }
+
+    pub fn is_missing_mark(&self, text: &[u8]) -> bool {
+        self.missing_marks.iter().any(|mark| mark.as_bytes() == text)
+    }
+
+    /// The separator of a CSV file, as stated or by DML's default.
+    pub fn separator_for(&self, path: &Path) -> u8 {
+        let is_tsv = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tsv"));
+        self.separator.unwrap_or(if is_tsv { b'\t' } else { b',' })
+    }
+
+    fn set(&mut self, key: &str, value: &Value) -> Result<()> {
+        let option = Stated { key, value };
+        match key {
+            "data_type" => self.data_type = Some(option.one_of(&DATA_TYPES)?),
+            "value_type" => self.value_type = Some(option.text()?.to_ascii_lowercase()),
+            "format" => self.format = Some(option.one_of(&FORMATS)?),
+            "rows" => self.rows = option.count()?,
+            "cols" => self.cols = option.count()?,
+            "nnz" => self.non_zeros = option.count()?,
+            "schema" => self.schema = Some(option.schema()?),
+            "header" => self.header = Some(option.flag()?),
+            "sep" => self.separator = Some(option.separator()?),
+            "indSep" => self.index_separator = Some(option.separator()?),
+            "dec" => self.decimal_mark = Some(option.one_of(&[(".", b'.'), (",", b',')])?),
+            "skip" => self.skip = option.count()?,
+            "footer" => self.footer = Some(option.flag()?),
+            "fill" => self.fill = Some(option.flag()?),
+            "default" => self.default = Some(option.number()?),
+            "naStrings" => self.missing_marks = option.texts(),
+            "sparse" => self.sparse = option.flag()?,
+            "privacy" | "fine_grained_privacy" => option.require_no_constraint()?,
+            _ if REMARKS.contains(&key) => {}
+            _ => {
+                return Err(Error::invalid(format!("there is no option `{key}`")).with_help(
+                    "the options are data_type, value_type, format, rows, cols, nnz, schema, header, sep, indSep, dec, \
+                     skip, footer, fill, default, naStrings, sparse and description",
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn parse_mtd(text: &str) -> Result<Options> {
+    serde_json::from_str(text)
+        .map_err(|cause| Error::invalid("the .mtd file is not a valid JSON object").with_private(cause.to_string()))
+}
+
+fn is_unknown_size(key: &str, value: &Value) -> bool {
+    matches!(key, "rows" | "cols" | "nnz") && value.as_f64() == Some(-1.0)
+}
+
+/// One option, to be read as the type that its key calls for.
+struct Stated<'a> {
+    key: &'a str,
+    value: &'a Value,
+}
+
+impl Stated<'_> {
+    fn expected(&self, what: &str) -> Error {
+        Error::invalid(format!("`{}` must be {what}", self.key))
+    }
+
+    fn text(&self) -> Result<&str> {
+        self.value.as_str().ok_or_else(|| self.expected("a string"))
+    }
+
+    /// A list, or one item alone.
+    fn texts(&self) -> Vec<String> {
+        let items = self.value.as_array().map_or(std::slice::from_ref(self.value), Vec::as_slice);
+        items.iter().map(|item| item.as_str().map_or_else(|| item.to_string(), |text| text.trim().into())).collect()
+    }
+
+    fn one_of<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
+        let text = self.text()?;
+        choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, choice)| choice).ok_or_else(|| {
+            let names: Vec<_> = choices.iter().map(|(name, _)| format!("{name:?}")).collect();
+            self.expected(&format!("one of {}", names.join(", ")))
+        })
+    }
+
+    fn flag(&self) -> Result<bool> {
+        let spelled = || self.value.as_str()?.to_ascii_lowercase().parse().ok();
+        self.value.as_bool().or_else(spelled).ok_or_else(|| self.expected("TRUE or FALSE"))
+    }
+
+    /// JSON has no NaN, so it comes as a string, or as the null that serialisers put in its place.
+    fn number(&self) -> Result<f64> {
+        let number = match self.value {
+            Value::Null => Some(f64::NAN),
+            Value::String(text) => text.parse().ok(),
+            other => other.as_f64(),
+        };
+        number.ok_or_else(|| self.expected("a number"))
+    }
+
+    fn count(&self) -> Result<Option<usize>> {
+        match self.number()? {
+            -1.0 => Ok(None),
+            count if count >= 0.0 && count.fract() == 0.0 => Ok(Some(count as usize)),
+            _ => Err(self.expected("a whole number, 0 or more")),
+        }
+    }
+
+    fn separator(&self) -> Result<u8> {
+        match *self.text()?.as_bytes() {
+            [b'\\', b't'] => Ok(b'\t'),
+            [mark] | [mark, b' '] if !mark.is_ascii_alphanumeric() && !b"\"'\r\n.+-".contains(&mark) => Ok(mark),
+            _ => Err(self.expected("one ASCII character that is not a quote, a line break or part of a number")),
+        }
+    }
+
+    /// SystemDS's privacy constraints are a level, or lists of cell ranges by level. Nothing here tracks them, so data
+    /// that has one is not used at all.
+    fn require_no_constraint(&self) -> Result<()> {
+        let is_unconstrained = match self.value {
+            Value::String(level) => level.eq_ignore_ascii_case("none"),
+            Value::Object(ranges) => ranges.values().all(|list| list.as_array().is_some_and(Vec::is_empty)),
+            _ => false,
+        };
+        if is_unconstrained {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("`{}` states a constraint that fedra does not enforce", self.key)).with_help(
+            "what may leave a site is set by `release`, `min_rows` and `columns` in its site.toml; the data's owner \
+             can state the rule there, and then remove this option",
+        ))
+    }
+
+    fn schema(&self) -> Result<Vec<ColumnType>> {
+        self.texts().iter().flat_map(|list| list.split_terminator(',')).map(str::parse).collect()
+    }
+}

@@ -1,0 +1,385 @@
+//! The files of the data folder, or those that the steward names, each loaded once until it changes.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use cap_std::fs::{Dir, Metadata, MetadataExt};
+use fedra_common::data::compressed::{CompressionMode, Stored};
+use fedra_common::protocol::udf::Source;
+use fedra_common::text::folded;
+use fedra_common::{Error, ErrorKind, Result, bail, ensure, memory};
+use fedra_source::{Contents, ReadOptions};
+
+use crate::config::DataSet;
+use crate::data::people::People;
+use crate::data::texts::Texts;
+use crate::release::secret::Secret;
+
+/// A file with one of these endings is a data set, named by its stem.
+const DATA_SET_ENDINGS: [&str; 5] = ["csv", "tsv", "parquet", "mtx", "libsvm"];
+
+pub struct Catalog {
+    /// Every file that a script names is opened through this handle, which the kernel keeps from leaving the folder.
+    folder: Dir,
+    /// The folder's absolute path, as given and with links resolved.
+    roots: [PathBuf; 2],
+    cache: Mutex<HashMap<Key, Arc<Entry>>>,
+    secret: Secret,
+}
+
+/// All that decides what a load gives.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key {
+    file: PathBuf,
+    /// Whether the path is the steward's, and so may lead anywhere.
+    is_trusted: bool,
+    /// For a data set, how it is read and the columns asked for.
+    data_set: Option<(ReadOptions, Vec<String>)>,
+    /// Columns that the file must have, asked for or not.
+    required: Vec<String>,
+    /// The column that says who each row is about.
+    person: Option<String>,
+    as_frame: bool,
+    mode: CompressionMode,
+}
+
+impl Key {
+    /// With no `columns`, all that are visible.
+    pub fn of(data_set: &DataSet, columns: &[String], as_frame: bool) -> Self {
+        let DataSet { path, reading, visible, person, .. } = data_set;
+        let columns = if columns.is_empty() { visible.as_deref().unwrap_or_default() } else { columns };
+        // Codes under a wrong name would pass for data. A list of visible columns has been checked against them.
+        let required = reading.coded_columns().filter(|_| visible.is_none()).cloned().collect();
+        let data_set = Some((reading.clone(), columns.to_vec()));
+        let (file, person) = (path.clone(), person.clone());
+        Self { file, is_trusted: true, data_set, required, person, as_frame, mode: CompressionMode::Plain }
+    }
+
+    pub fn for_frame(&self) -> Self {
+        Self { as_frame: true, ..self.clone() }
+    }
+
+    /// Frames are always plain.
+    pub fn wishing(self, mode: CompressionMode) -> Self {
+        Self { mode: if self.as_frame { CompressionMode::Plain } else { mode }, ..self }
+    }
+}
+
+/// Locked while its file loads, so that jobs which ask at once share one load.
+type Entry = Mutex<Option<(Version, Arc<Loaded>)>>;
+
+/// The identity, size and times of change of a file and of its `.mtd`.
+type Version = [Option<[i64; 6]>; 2];
+
+pub struct Loaded {
+    pub cells: Stored,
+    pub column_names: Vec<String>,
+    /// Of a frame.
+    pub texts: Option<Arc<Texts>>,
+    pub people: Option<Arc<People>>,
+    /// Of the file's version and the way it was read, and not of its cells, which could be guessed from it.
+    pub mark: u64,
+    /// Marks of the file's path and of its version, however it was read.
+    pub edition: (u64, u64),
+}
+
+impl Loaded {
+    pub fn new(cells: Stored, column_names: Vec<String>, texts: Option<Arc<Texts>>) -> Self {
+        Self { cells, column_names, texts, people: None, mark: 0, edition: (0, 0) }
+    }
+}
+
+/// The same in every run of one build.
+pub fn mark(of: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(of)
+}
+
+impl Catalog {
+    pub fn open(folder: &Path) -> Result<Arc<Self>> {
+        let open = || {
+            let roots = [std::path::absolute(folder)?, folder.canonicalize()?];
+            Ok(Self {
+                folder: Dir::open_ambient_dir(folder, cap_std::ambient_authority())?,
+                roots,
+                cache: Mutex::default(),
+                secret: Secret::default(),
+            })
+        };
+        let catalog = Arc::new(open().map_err(|cause: io::Error| {
+            Error::new(ErrorKind::Usage, format!("cannot open the folder {}: {cause}", folder.display()))
+        })?);
+        memory::register(Arc::<Self>::downgrade(&catalog));
+        Ok(catalog)
+    }
+
+    /// A seed that only this site can make from the given one, and always the same.
+    pub fn secret_seed(&self, seed: u64) -> Result<u64> {
+        self.secret.mix(&self.folder, seed)
+    }
+
+    pub fn data_sets(&self) -> Vec<String> {
+        self.data_set_files().map(|(name, _)| name).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    fn data_set_files(&self) -> impl Iterator<Item = (String, PathBuf)> {
+        self.folder.entries().into_iter().flatten().filter_map(|entry| {
+            let file = PathBuf::from(entry.ok()?.file_name());
+            let (name, ending) = (file.file_stem()?.to_str()?, file.extension()?.to_str()?);
+            let is_data = DATA_SET_ENDINGS.contains(&ending.to_lowercase().as_str()) && !name.starts_with('.');
+            is_data.then(|| (name.to_owned(), file.clone()))
+        })
+    }
+
+    /// What a script asks of the data folder.
+    pub fn key(&self, source: &Source, as_frame: bool) -> Result<Key> {
+        let (file, data_set) = match source {
+            Source::DataSet { name, columns } => (self.find(name)?, Some((ReadOptions::default(), columns.clone()))),
+            Source::Path(path) => (self.relative(Path::new(path)), None),
+        };
+        let key = Key {
+            file,
+            is_trusted: false,
+            data_set,
+            required: Vec::new(),
+            person: None,
+            as_frame,
+            mode: CompressionMode::Plain,
+        };
+        let is_hidden = |part| matches!(part, Component::Normal(name) if name.as_encoded_bytes().starts_with(b"."));
+        self.version(&key)?;
+        if key.file.components().any(is_hidden) {
+            let message = "files and folders whose names start with a dot are not served";
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
+        Ok(key)
+    }
+
+    fn find(&self, name: &str) -> Result<PathBuf> {
+        let mut files = self.data_set_files().filter(|(found, _)| found == name);
+        let Some((_, file)) = files.next() else { bail!("there is no such data set") };
+        ensure!(files.next().is_none(), "several files have this name and different endings");
+        Ok(file)
+    }
+
+    /// An absolute path from elsewhere stays as it is, for the folder's handle to refuse.
+    fn relative(&self, path: &Path) -> PathBuf {
+        self.roots.iter().find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path).to_owned()
+    }
+
+    pub fn load(&self, key: &Key) -> Result<Arc<Loaded>> {
+        let version = self.version(key)?;
+        let entry = {
+            let mut cache = self.cache.lock().expect("never poisoned");
+            // Failed loads leave empty entries, which must not pile up.
+            cache
+                .retain(|_, entry| Arc::strong_count(entry) > 1 || entry.try_lock().is_ok_and(|entry| entry.is_some()));
+            cache.entry(key.clone()).or_default().clone()
+        };
+        let mut entry = entry.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        if let Some((_, loaded)) = entry.as_ref().filter(|(loaded_as, _)| *loaded_as == version) {
+            return Ok(loaded.clone());
+        }
+        *entry = None;
+        let loaded = self.read(key)?;
+        let edition = (mark(&key.file), mark(version));
+        let loaded = Arc::new(Loaded { mark: mark((key, version, loaded.cells.ratio().is_some())), edition, ..loaded });
+        ensure!(self.version(key)? == version, "the file changed while it was read; run the job again");
+        tracing::info!(file = ?key.file, shape = %loaded.cells.shape(), bytes = loaded.cells.bytes(), "loaded");
+        *entry = Some((version, loaded.clone()));
+        Ok(loaded)
+    }
+
+    fn version(&self, key: &Key) -> Result<Version> {
+        let stamp = |path: &Path| match self.metadata(key, path) {
+            Ok(it) if it.is_file() => {
+                Ok(Some([it.ino() as i64, it.size() as i64, it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()]))
+            }
+            Ok(_) => bail!("it is not a regular file"),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(cause) => Err(unreadable(cause)),
+        };
+        let version = [stamp(&key.file)?, stamp(&key.file.with_added_extension("mtd"))?];
+        match version {
+            [None, _] if key.is_trusted => {
+                Err(Error::invalid("its file is missing").with_private(key.file.display().to_string()))
+            }
+            [None, _] => bail!("there is no such file in the data folder"),
+            _ => Ok(version),
+        }
+    }
+
+    fn open_file(&self, key: &Key, path: &Path) -> Result<std::fs::File> {
+        match key.is_trusted {
+            true => std::fs::File::open(path).map_err(unreadable),
+            false => self.folder.open(path).map(cap_std::fs::File::into_std).map_err(unreadable),
+        }
+    }
+
+    fn mtd(&self, key: &Key) -> Result<Option<String>> {
+        let [_, mtd] = self.version(key)?;
+        mtd.map(|_| fedra_source::read_mtd(self.open_file(key, &key.file.with_added_extension("mtd"))?)).transpose()
+    }
+
+    /// The names in the header of a data set's file, hidden ones too.
+    pub fn column_names(&self, key: &Key) -> Result<Vec<String>> {
+        let Some((reading, _)) = &key.data_set else { return Ok(Vec::new()) };
+        reading.column_names(self.open_file(key, &key.file)?, &key.file.to_string_lossy(), self.mtd(key)?.as_deref())
+    }
+
+    /// Goes past the cache.
+    pub fn read(&self, key: &Key) -> Result<Loaded> {
+        let (open, mtd) = (|path: &Path| self.open_file(key, path), self.mtd(key)?);
+        let (file, name) = (open(&key.file)?, key.file.to_string_lossy());
+        let mut loaded = match key.mode {
+            CompressionMode::Plain => read_plain(key, file, &name, mtd.as_deref())?,
+            mode => {
+                let compressed = match &key.data_set {
+                    None => fedra_source::compress(file, &name, mtd.as_deref(), mode)?,
+                    Some((reading, columns)) => reading.compress(file, &name, mtd.as_deref(), columns, mode)?,
+                };
+                let Some((cells, names)) = compressed else {
+                    // If it stays plain, its cells are shared with the jobs that ask for no more.
+                    let plain = self.load(&key.clone().wishing(CompressionMode::Plain))?;
+                    let (cells, column_names) = (mode.meet(plain.cells.whole()?)?, plain.column_names.clone());
+                    return Ok(Loaded { people: plain.people.clone(), ..Loaded::new(cells, column_names, None) });
+                };
+                Loaded::new(cells, names.unwrap_or_default(), None)
+            }
+        };
+        let seen: BTreeSet<String> = loaded.column_names.iter().map(|name| folded(name)).collect();
+        let unseen: Vec<String> = key.required.iter().filter(|name| !seen.contains(*name)).cloned().collect();
+        if let Some((reading, _)) = key.data_set.as_ref().filter(|_| !unseen.is_empty()) {
+            let probe = reading.read(open(&key.file)?, &name, mtd.as_deref(), true, &unseen);
+            probe.map_err(|error| error.within("the site's `missing` does not fit its file"))?;
+        }
+        if let Some(((reading, _), person)) = key.data_set.as_ref().zip(key.person.as_ref()) {
+            let column = reading.read(open(&key.file)?, &name, mtd.as_deref(), true, std::slice::from_ref(person));
+            // The column may be hidden, so only the site's own log names it.
+            let unfit = |cause: String| Error::invalid("the site's `person` does not fit its file").with_private(cause);
+            let people = match column {
+                Ok(Contents::Frame(column)) if column.numbers.shape().rows == loaded.cells.shape().rows => {
+                    People::of(&column)?
+                }
+                Err(error) if error.kind == ErrorKind::TooLarge => return Err(error),
+                Err(error) => return Err(unfit(error.to_string())),
+                Ok(_) => return Err(unfit(format!("the column {person:?} does not have a cell in each row"))),
+            };
+            loaded.people = Some(Arc::new(people));
+        }
+        Ok(loaded)
+    }
+
+    /// In bytes, or 0 if the file cannot be found.
+    pub fn size(&self, key: &Key) -> u64 {
+        self.metadata(key, &key.file).map_or(0, |file| file.size())
+    }
+
+    fn metadata(&self, key: &Key, path: &Path) -> io::Result<Metadata> {
+        if key.is_trusted { path.metadata().map(Metadata::from_just_metadata) } else { self.folder.metadata(path) }
+    }
+}
+
+fn read_plain(key: &Key, file: std::fs::File, name: &str, mtd: Option<&str>) -> Result<Loaded> {
+    let options = key.as_frame.then(|| ("data_type".into(), "frame".into())).into_iter().collect();
+    let contents = match &key.data_set {
+        None => fedra_source::read(file, name, mtd, &options)?,
+        Some((reading, columns)) => reading.read(file, name, mtd, key.as_frame, columns)?,
+    };
+    let (cells, column_names, texts) = match contents {
+        Contents::Matrix { cells, names } => (cells, names.unwrap_or_default(), None),
+        Contents::Frame(frame) if key.as_frame => {
+            let names = frame.columns.iter().map(|column| column.name.clone()).collect();
+            (frame.numbers.clone(), names, Some(Texts::of(&frame)?))
+        }
+        Contents::Frame(_) => bail!("it holds a frame, so it needs `type=\"frame\"`"),
+        Contents::Scalar { .. } => bail!("it holds a scalar"),
+    };
+    Ok(Loaded::new(cells.into(), column_names, texts))
+}
+
+fn unreadable(cause: io::Error) -> Error {
+    // The folder's handle reports an escape as a denial that does not come from the system.
+    if cause.kind() == io::ErrorKind::PermissionDenied && cause.raw_os_error().is_none() {
+        return Error::new(ErrorKind::Refused, "the path leads outside the data folder")
+            .with_help("give a path relative to the site's data folder, or an absolute one inside it");
+    }
+    Error::invalid(format!("the file cannot be read: {cause}"))
+}
+
+/// Drops the files that no job has open.
+impl memory::Cache for Catalog {
+    fn shrink(&self, _: usize) {
+        for entry in self.cache.lock().expect("never poisoned").values() {
+            if let Ok(mut entry) = entry.try_lock() {
+                entry.take_if(|(_, loaded)| Arc::strong_count(loaded) == 1);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    fn load(catalog: &Catalog, source: &Source) -> Result<Arc<Loaded>> {
+        catalog.load(&catalog.key(source, false)?)
+    }
+
+    fn by_name(name: &str) -> Source {
+        Source::DataSet { name: name.into(), columns: Vec::new() }
+    }
+
+    #[test]
+    fn a_file_is_loaded_once_until_it_changes() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("visits.csv"), "age,bmi\n40,22\n").unwrap();
+        let catalog = Catalog::open(folder.path()).unwrap();
+        assert_eq!(catalog.data_sets(), ["visits"]);
+
+        let first = load(&catalog, &by_name("visits")).unwrap();
+        assert!(Arc::ptr_eq(&first, &load(&catalog, &by_name("visits")).unwrap()));
+        fs::write(folder.path().join("visits.csv"), "age,bmi\n41,22\n50,30\n").unwrap();
+        assert_eq!(
+            load(&catalog, &by_name("visits")).unwrap().cells.whole().unwrap().stored(),
+            [41.0, 22.0, 50.0, 30.0]
+        );
+        assert_eq!(
+            first.cells.whole().unwrap().stored(),
+            [40.0, 22.0],
+            "a running job keeps the version that it opened"
+        );
+    }
+
+    #[test]
+    fn nothing_outside_the_folder_is_opened() {
+        let top = tempfile::tempdir().unwrap();
+        let (data, secret) = (top.path().join("data"), top.path().join("secret.csv"));
+        fs::create_dir(&data).unwrap();
+        fs::write(&secret, "1,2\n").unwrap();
+        fs::write(data.join("own.csv"), "3,4\n").unwrap();
+        std::os::unix::fs::symlink(&secret, data.join("link.csv")).unwrap();
+        std::os::unix::fs::symlink("..", data.join("up")).unwrap();
+        let catalog = Catalog::open(&data).unwrap();
+
+        let inside = |name: &str| data.join(name).display().to_string();
+        let paths = [
+            "../secret.csv".into(),
+            "../absent.csv".into(),
+            "up/secret.csv".into(),
+            inside("../secret.csv"),
+            secret.display().to_string(),
+        ];
+        for source in paths.into_iter().map(Source::Path).chain([by_name("link")]) {
+            assert_eq!(load(&catalog, &source).err().map(|error| error.kind), Some(ErrorKind::Refused), "{source:?}");
+        }
+        assert_eq!(
+            load(&catalog, &Source::Path(inside("own.csv"))).unwrap().cells.whole().unwrap().stored(),
+            [3.0, 4.0]
+        );
+    }
+}

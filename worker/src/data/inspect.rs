@@ -1,0 +1,155 @@
+//! The start-up check: what a steward should know of each data set before an analyst finds out.
+
+use fedra_common::memory::Buffer;
+use fedra_common::policy::{Policy, Release};
+use fedra_common::protocol::udf::Source;
+use fedra_common::{Dense, Error, ErrorKind, Matrix, Result, table};
+
+use crate::config::{Config, Data};
+use crate::data::catalog::{Catalog, Key, Loaded};
+
+/// The most columns that one finding names.
+const NAMES_SHOWN: usize = 20;
+
+/// A wider matrix is a sparse one, in which empty columns are no surprise.
+const MAX_COLUMNS_EXAMINED: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Severity {
+    Fact,
+    Warning,
+    /// No script can use the data set as it is.
+    Fault,
+}
+
+/// For the steward alone, since it may quote data.
+pub struct Finding {
+    pub data_set: String,
+    pub severity: Severity,
+    pub text: String,
+}
+
+impl Config {
+    /// Reads each data set in turn, but for those that would take it past `max_bytes` in all.
+    pub fn inspect(&self, mut max_bytes: u64) -> Result<Vec<Finding>> {
+        let catalog = Catalog::open(&self.home)?;
+        let subjects: Vec<(String, Result<Key>, Policy)> = match &self.data {
+            Data::Folder(policy) => {
+                let key =
+                    |name: &String| catalog.key(&Source::DataSet { name: name.clone(), columns: Vec::new() }, false);
+                catalog.data_sets().iter().map(|name| (name.clone(), key(name), *policy)).collect()
+            }
+            Data::Named(data_sets) => {
+                (data_sets.iter()).map(|(name, it)| (name.clone(), Ok(Key::of(it, &[], false)), it.policy)).collect()
+            }
+        };
+        let mut findings = Vec::new();
+        for (name, key, policy) in subjects {
+            let mut say = |severity, text| findings.push(Finding { data_set: name.clone(), severity, text });
+            let Some(left) = max_bytes.checked_sub(key.as_ref().map_or(0, |key| catalog.size(key))) else {
+                say(Severity::Fact, "too large to check at start-up; `--check` reads it".into());
+                continue;
+            };
+            max_bytes = left;
+            if let Err(error) = key.and_then(|key| examine(&catalog, &key, policy, &mut say)) {
+                say(Severity::Fault, format!("cannot be read: {}", explained(&error)));
+            }
+        }
+        Ok(findings)
+    }
+}
+
+fn examine(catalog: &Catalog, key: &Key, policy: Policy, say: &mut impl FnMut(Severity, String)) -> Result<()> {
+    let (file, as_matrix) = match catalog.read(key) {
+        // Columns of text do not spoil the others.
+        Err(error) if error.kind == ErrorKind::Invalid => {
+            let deeper = |other: Error| if other.kind == ErrorKind::Invalid { other } else { error.clone() };
+            (catalog.read(&key.for_frame()).map_err(deeper)?, Some(error))
+        }
+        read => (read?, None),
+    };
+    let Loaded { cells, column_names: names, texts, people, .. } = file;
+    let mut cells = cells.whole()?;
+    let mut has_text = vec![false; names.len()];
+    if let Some(texts) = texts {
+        let cell = |row, col| match (cells.get(row, col), texts.codes.get(row, col)) {
+            (number, code) if number.is_nan() && code != 0.0 => {
+                has_text[col] = true;
+                code
+            }
+            (number, _) => number,
+        };
+        cells = Dense::from_fn(cells.shape(), cell)?.into();
+    }
+    let (rows, cols) = (cells.shape().rows, cells.shape().cols);
+    let list = |test: &dyn Fn(usize) -> bool| {
+        let name = |col: usize| names.get(col).map_or(format!("C{}", col + 1), |name| name.escape_debug().to_string());
+        let mut chosen = (0..cols).filter(|&col| test(col));
+        let shown = chosen.by_ref().take(NAMES_SHOWN).map(name).collect::<Vec<_>>().join(", ");
+        match chosen.count() {
+            0 => shown,
+            more => format!("{shown} and {more} more"),
+        }
+    };
+    say(Severity::Fact, format!("{rows} rows, {cols} columns: {}", list(&|_| true)));
+    say(Severity::Fact, described(policy));
+    if let Some(people) = &people {
+        let (count, most) = (people.count(), table::counted(people.most_rows, "row"));
+        say(Severity::Fact, format!("{count} people, with up to {most} each; `min_rows` counts people"));
+        if people.nameless_rows > 0 {
+            say(Severity::Warning, format!("{} rows name no person, and count as none", people.nameless_rows));
+        }
+    }
+    let counted = people.map_or(rows, |people| people.count());
+    if rows == 0 || (policy.release == Release::Aggregates && counted < policy.min_rows as usize) {
+        say(Severity::Warning, "too few rows for any result to leave".into());
+    }
+    if cols > MAX_COLUMNS_EXAMINED {
+        return Ok(());
+    }
+    let spans = spans(&cells)?;
+    let mut warn = |what: &str, columns: String| {
+        if rows > 1 && !columns.is_empty() {
+            say(Severity::Warning, format!("{what}: {columns}"));
+        }
+    };
+    warn("wholly missing", list(&|col| spans[col].least > spans[col].most));
+    warn("constant", list(&|col| spans[col].least == spans[col].most));
+    warn("holds text", list(&|col| has_text.get(col) == Some(&true)));
+    as_matrix.iter().for_each(|error| warn("not a matrix as a whole", explained(error)));
+    Ok(())
+}
+
+/// Of the cells of a column that are not missing.
+#[derive(Clone, Copy)]
+struct Span {
+    least: f64,
+    most: f64,
+    non_zeros: usize,
+}
+
+fn spans(cells: &Matrix) -> Result<Buffer<Span>> {
+    let empty = Span { least: f64::INFINITY, most: f64::NEG_INFINITY, non_zeros: 0 };
+    let (rows, mut spans) = (cells.shape().rows, Buffer::filled(cells.shape().cols, empty)?);
+    let widen = |span: &mut Span, value: f64| {
+        *span = Span { least: span.least.min(value), most: span.most.max(value), non_zeros: span.non_zeros + 1 };
+    };
+    (0..rows).for_each(|row| cells.for_non_zeros(row, |col, value| widen(&mut spans[col], value)));
+    spans.iter_mut().filter(|span| span.non_zeros < rows).for_each(|span| widen(span, 0.0));
+    Ok(spans)
+}
+
+fn described(Policy { release, min_rows, single_values, model_updates }: Policy) -> String {
+    match release {
+        Release::Rows => "releases rows: anything may leave".into(),
+        Release::Aggregates => format!(
+            "releases aggregates: min_rows = {min_rows}, single_values = {single_values}, model_updates = {model_updates}"
+        ),
+    }
+}
+
+/// On one line, whatever the data holds.
+fn explained(error: &Error) -> String {
+    let help = error.help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
+    format!("{error}{help}").replace(char::is_control, " ")
+}

@@ -1,0 +1,9 @@
+//! The site's data: loading it, checking it, and writing the results that stay at the site.
+
+pub mod catalog;
+pub mod eviction;
+pub mod inspect;
+pub mod output;
+pub mod pairing;
+pub mod people;
+pub mod texts;

@@ -1,0 +1,140 @@
+//! A site that dials out. It stays joined to its coordinator, and answers each call on a new connection.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fedra_common::{Error, ErrorKind, Result};
+use fedra_identity::{Credentials, Peer};
+use fedra_proto::switchboard_client::SwitchboardClient;
+use fedra_proto::{self as proto, FromSite, GREETING_TIMEOUT, Hangup, Joining, from_site};
+use tokio::sync::Semaphore;
+use tokio_stream::StreamExt;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Request, Status};
+
+use crate::net::route::Route;
+use crate::net::server::{COORDINATORS, Site};
+
+/// Between two tries to join. It doubles, and stays well below the time that a job waits for a site.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+
+/// A dead line must show in time for the jobs that are waiting to call on a new one.
+const PING_INTERVAL: Duration = Duration::from_secs(3);
+const PING_TIMEOUT: Duration = Duration::from_secs(7);
+
+/// Calls that are being answered at one time, so that a coordinator cannot use up the open files.
+const MAX_ANSWERS: usize = 512;
+
+/// The coordinator that a site dials.
+pub struct Coordinator {
+    route: Route,
+    endpoint: Endpoint,
+    tls: Option<Credentials>,
+    joining: Joining,
+}
+
+impl Coordinator {
+    /// Reads the proxy from the environment. Without `tls` it is plain text, and the site goes by `name`.
+    pub fn new(address: &str, tls: Option<Credentials>, name: String) -> Result<Self> {
+        let endpoint = proto::endpoint(address).ok_or_else(|| {
+            Error::new(ErrorKind::Usage, format!("cannot connect to {address:?}: it is not HOST:PORT"))
+        })?;
+        Ok(Self { route: Route::to(address)?, endpoint, tls, joining: Joining { name, instance: rand::random() } })
+    }
+
+    pub(crate) async fn stay_joined(self: Arc<Self>, site: Arc<Site>) -> Infallible {
+        tracing::info!("dialling {}", self.route);
+        if let Some(credentials) = &self.tls {
+            credentials.log_warnings();
+        }
+        let (answers, mut pause, mut last_cause) = (Arc::new(Semaphore::new(MAX_ANSWERS)), FIRST_PAUSE, None);
+        loop {
+            let started = Instant::now();
+            let Err(cause) = self.take_calls(&site, &answers, &mut last_cause).await;
+            site.set_reachable(false).await;
+            // A coordinator can be away for days, and once is enough to say so.
+            if last_cause.as_ref() != Some(&cause) {
+                tracing::warn!(help = cause.help, "not joined to {}, and trying again: {cause}", self.route);
+            }
+            last_cause = Some(cause);
+            pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+            // So that the sites do not all come back at once.
+            tokio::time::sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
+        }
+    }
+
+    async fn take_calls(
+        self: &Arc<Self>,
+        site: &Arc<Site>,
+        answers: &Arc<Semaphore>,
+        last_cause: &mut Option<Error>,
+    ) -> Result<Infallible> {
+        let endpoint = self.endpoint.clone().http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_TIMEOUT);
+        let joining = self.joining.clone();
+        let (mut calls, _) = self.open(&endpoint, |mut client| async move { client.join(joining).await }).await?;
+        site.set_reachable(true).await;
+        tracing::info!("joined {}", self.route);
+        *last_cause = None;
+        while let Some(call) = calls.message().await.map_err(broken)? {
+            let permit = answers.clone().acquire_owned().await;
+            let (coordinator, site) = (self.clone(), site.clone());
+            tokio::spawn(async move {
+                if let Err(error) = coordinator.answer(site, &call.ticket).await {
+                    tracing::warn!(help = error.help, "cannot answer a call: {error}");
+                }
+                drop(permit);
+            });
+        }
+        Err(unavailable("it hung up"))
+    }
+
+    async fn answer(&self, site: Arc<Site>, ticket: &str) -> Result<()> {
+        let (outbox, replies) = tokio::sync::mpsc::channel(4);
+        let mut request = Request::new(ReceiverStream::new(replies).map(with_hangup));
+        let ticket = ticket.parse().map_err(|_| unavailable("its ticket is malformed"))?;
+        request.metadata_mut().insert(proto::TICKET_KEY, ticket);
+        let (inbox, peer) = self.open(&self.endpoint, |mut client| async move { client.answer(request).await }).await?;
+        crate::net::stream::converse(site, peer, inbox, outbox).await;
+        Ok(())
+    }
+
+    /// Makes one call on a new connection.
+    async fn open<T, Called: Future<Output = Result<tonic::Response<T>, Status>>>(
+        &self,
+        endpoint: &Endpoint,
+        call: impl FnOnce(SwitchboardClient<Channel>) -> Called,
+    ) -> Result<(T, Option<Peer>)> {
+        let open = async {
+            let socket = self.route.open().await.map_err(unavailable)?;
+            let connection = fedra_identity::dial(socket, self.tls.as_ref(), &COORDINATORS).await?;
+            let (peer, fault) = (connection.peer().cloned(), connection.fault());
+            let channel =
+                connection.into_channel(endpoint).await.map_err(|cause| unavailable(proto::root_cause(&cause)))?;
+            let response =
+                call(SwitchboardClient::new(channel).max_decoding_message_size(proto::MAX_MESSAGE_BYTES)).await;
+            let response = response.map_err(|status| fault.get().cloned().unwrap_or_else(|| broken(status)))?;
+            Ok((response.into_inner(), peer))
+        };
+        let silent = |_| unavailable(format!("no answer within {} s", GREETING_TIMEOUT.as_secs()));
+        tokio::time::timeout(GREETING_TIMEOUT, open).await.map_err(silent)?
+    }
+}
+
+/// The end that dialled cannot send a status.
+fn with_hangup(message: Result<FromSite, Status>) -> FromSite {
+    message.unwrap_or_else(|status| {
+        let hangup = Hangup { code: status.code().into(), message: status.message().into() };
+        FromSite { message: Some(from_site::Message::Hangup(hangup)) }
+    })
+}
+
+fn broken(status: Status) -> Error {
+    unavailable(proto::reason(&status).replace(char::is_control, " "))
+}
+
+fn unavailable(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Unavailable, message)
+}

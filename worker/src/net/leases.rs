@@ -1,0 +1,117 @@
+//! The live sessions. One ends when its stream closes it, or when no stream has held it for the length of a lease.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use fedra_common::protocol::udf::Reply;
+use fedra_common::{Error, Result};
+use fedra_identity::Peer;
+use tokio::sync::watch;
+use tonic::Status;
+
+use crate::data::eviction::Hoarding;
+use crate::session::Session;
+
+/// The longest that a coordinator can ask for.
+const MAX_LEASE: Duration = Duration::from_secs(300);
+
+const DRAIN_CHECK_EVERY: Duration = Duration::from_millis(20);
+
+pub struct Leases {
+    usual_length: Duration,
+    is_draining: AtomicBool,
+    sessions: Mutex<HashMap<String, Arc<Lease>>>,
+}
+
+pub struct Lease {
+    /// Unguessable, since in plain text it is all that another stream needs to take the session over.
+    pub id: String,
+    /// Who began the session, and alone may resume it.
+    pub peer: Option<Peer>,
+    pub cancelled: AtomicBool,
+    /// Counts the streams that have held the session. Only the latest still does.
+    pub holder: watch::Sender<u64>,
+    /// The last request that has begun. It changes only under the lock of `progress`, which a long request holds.
+    pub acknowledged: AtomicU64,
+    pub progress: Arc<tokio::sync::Mutex<Progress>>,
+    pub hoarding: Hoarding,
+}
+
+pub struct Progress {
+    pub session: Session,
+    /// For a coordinator whose stream broke before the reply arrived.
+    pub last_reply: Result<Reply>,
+    /// The answer to every request, once the job has lost its values to make room.
+    pub eviction: Option<Error>,
+}
+
+impl Leases {
+    pub fn new(usual_length: Duration) -> Self {
+        Self { usual_length, is_draining: AtomicBool::new(false), sessions: Mutex::default() }
+    }
+
+    pub fn length(&self, asked_millis: u64) -> Duration {
+        if asked_millis == 0 { self.usual_length } else { Duration::from_millis(asked_millis).min(MAX_LEASE) }
+    }
+
+    pub fn all(&self) -> Vec<Arc<Lease>> {
+        self.sessions.lock().expect("never poisoned").values().cloned().collect()
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.is_draining.load(Ordering::Relaxed)
+    }
+
+    /// Starts no session from now on, and waits for the others to end. They can still be resumed.
+    pub fn drain(&self) -> impl Future<Output = ()> {
+        self.is_draining.store(true, Ordering::Relaxed);
+        async {
+            while !self.sessions.lock().expect("never poisoned").is_empty() {
+                tokio::time::sleep(DRAIN_CHECK_EVERY).await;
+            }
+        }
+    }
+
+    /// Also returns the caller's number as the session's holder.
+    pub fn start(&self, session: Session, peer: Option<&Peer>) -> Result<(Arc<Lease>, u64), Status> {
+        let mut sessions = self.sessions.lock().expect("never poisoned");
+        self.check_open()?;
+        let lease = Arc::new(Lease {
+            id: format!("{:032x}", rand::random::<u128>()),
+            peer: peer.cloned(),
+            cancelled: AtomicBool::new(false),
+            holder: watch::Sender::new(1),
+            acknowledged: AtomicU64::new(0),
+            progress: Arc::new(Progress { session, last_reply: Ok(Reply::default()), eviction: None }.into()),
+            hoarding: Hoarding::default(),
+        });
+        sessions.insert(lease.id.clone(), lease.clone());
+        Ok((lease, 1))
+    }
+
+    /// As [`start`](Self::start), for the session with this id.
+    pub fn resume(&self, id: &str, peer: Option<&Peer>) -> Result<(Arc<Lease>, u64), Status> {
+        let sessions = self.sessions.lock().expect("never poisoned");
+        let own = sessions.get(id).filter(|lease| lease.peer.as_ref().map(Peer::member) == peer.map(Peer::member));
+        let lease = own.cloned().ok_or_else(|| Status::not_found("the session has ended, or its lease ran out"))?;
+        lease.holder.send_modify(|holder| *holder += 1);
+        let holder = *lease.holder.borrow();
+        Ok((lease, holder))
+    }
+
+    /// Fails once no session may start.
+    pub fn check_open(&self) -> Result<(), Status> {
+        if self.is_draining() { Err(Status::unavailable("it is shutting down, and takes no new jobs")) } else { Ok(()) }
+    }
+
+    /// Ends the session, unless a later stream has taken it over.
+    pub fn end(&self, lease: &Lease, holder: u64) {
+        let mut sessions = self.sessions.lock().expect("never poisoned");
+        if *lease.holder.borrow() == holder {
+            lease.cancelled.store(true, Ordering::Relaxed);
+            sessions.remove(&lease.id);
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! The streams to coordinators, whether the site listens or dials out.
+
+pub mod greeting;
+pub mod join;
+pub mod leases;
+pub mod route;
+pub mod server;
+pub mod stream;

@@ -1,0 +1,63 @@
+//! Watches a column that may turn out to hold only zeros and ones, and so to be a set of rows.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use fedra_common::exec::pipeline::{Watcher, apply};
+use fedra_common::op::{Op, Unary};
+use fedra_common::{Matrix, Result};
+
+use super::profile::Profile;
+use super::terms::Terms;
+
+pub struct Members {
+    inside: Terms,
+    outside: Terms,
+    rows: AtomicUsize,
+    has_other_values: AtomicBool,
+}
+
+pub struct Set {
+    pub rows: usize,
+    pub inside: Profile,
+    /// A sum over these rows is the total less the sum over the others, so they are as good as another set.
+    pub outside: Profile,
+}
+
+impl Members {
+    /// Both are for the sum of one column.
+    pub fn new(inside: Terms, outside: Terms) -> Self {
+        Self { inside, outside, rows: AtomicUsize::new(0), has_other_values: AtomicBool::new(false) }
+    }
+
+    /// None unless the column is a set with rows inside and outside it.
+    pub fn finish(&self) -> Result<Option<Set>> {
+        if self.has_other_values.load(Relaxed) {
+            return Ok(None);
+        }
+        let both = self.inside.finish(None)?.pop().zip(self.outside.finish(None)?.pop());
+        Ok(both.map(|((inside, _), (outside, _))| Set { rows: self.rows.load(Relaxed), inside, outside }))
+    }
+}
+
+impl Watcher for Members {
+    fn see(&self, rows: Range<usize>, column: &[&Matrix]) -> Result<()> {
+        if self.has_seen_enough() || column[0].stored().iter().any(|&value| value != 0.0 && value != 1.0) {
+            self.has_other_values.store(true, Relaxed);
+            return Ok(());
+        }
+        self.rows.fetch_add(column[0].non_zeros(), Relaxed);
+        self.inside.see(rows.clone(), column)?;
+        self.outside.see(rows, &[&apply(&Op::Map(Unary::Not), column)?])
+    }
+
+    fn has_seen_enough(&self) -> bool {
+        self.has_other_values.load(Relaxed)
+    }
+
+    fn forget(&self) {
+        self.inside.forget();
+        self.outside.forget();
+        self.rows.store(0, Relaxed);
+    }
+}

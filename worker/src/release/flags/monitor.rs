@@ -1,0 +1,284 @@
+//! Raises one job's flags, and names the sets of rows that it works on.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use fedra_common::memory::Buffer;
+use fedra_common::op::Op;
+use fedra_common::{Matrix, Result};
+
+use super::members::{Members, Set};
+use super::probe::Probe;
+use super::profile::{self, Profile};
+use super::{Flag, Kind};
+use crate::audit::Traffic;
+use crate::data::catalog::mark;
+use crate::release::guard::{Admitted, Origins, Standing};
+use crate::release::provenance::{ColumnSet, Provenance, Usage};
+
+/// A job's first profiles are kept to its end, and of the later ones the latest.
+const FIRST_PROFILES: usize = 1024;
+const LATEST_PROFILES: usize = 1024;
+
+const MAX_FLAGS_OF_A_KIND: usize = 20;
+const MAX_ROW_SETS: usize = 100;
+
+/// Bounds the memory for telling a new step or set of rows from an earlier one.
+const MAX_REMEMBERED: usize = 1 << 16;
+
+/// Examining a sum takes longer than the sum. Past this much work, counted in cells read, a step that repeats an earlier
+/// one, as in a loop, is examined only once in so many times, at random.
+const WORK_IN_FULL: usize = 50_000_000;
+const WORK_PER_MEMBER: usize = 20;
+const WORK_PER_COMPARISON: usize = 20;
+const REPEATS_PER_READING: u32 = 32;
+
+type DataSets = Arc<BTreeSet<String>>;
+
+#[derive(Default)]
+pub struct Monitor {
+    /// Whether every sum is read, however long that takes.
+    is_thorough: bool,
+    work: usize,
+    /// Hashes of the steps, and of the sets of rows, that it has seen.
+    seen: HashSet<u64>,
+    /// The data sets whose own rows have no profile yet, with their sizes and thresholds.
+    unprofiled: Vec<(DataSets, Origins, usize, u32)>,
+    profiles: Vec<(DataSets, Profile)>,
+    profile_count: usize,
+    /// By data set: its rows, and the numbers that have left.
+    data_sets: BTreeMap<String, (usize, usize)>,
+    raised: BTreeSet<Flag>,
+    row_sets: BTreeSet<String>,
+    /// What the audit log does not have yet.
+    news: (Vec<Flag>, Vec<String>),
+}
+
+impl Monitor {
+    pub fn new(is_thorough: bool) -> Self {
+        Self { is_thorough, ..Self::default() }
+    }
+
+    /// A set of rows that is nearly the whole data set is as telling as two sets that are nearly the same.
+    pub fn opened(&mut self, name: &str, standing: &Standing, provenance: &Provenance) {
+        let (origins, rows) = (standing.origins(fedra_common::op::Axis::Rows), standing.shape().rows);
+        if self.data_sets.contains_key(name) {
+            return;
+        }
+        self.data_sets.insert(name.into(), (rows, 0));
+        if let Some(origins) = origins.filter(|_| standing.is_protected()) {
+            self.unprofiled.push((provenance.data_sets.clone(), origins.clone(), rows, standing.min_rows()));
+        }
+    }
+
+    /// None for a step on data that may leave anyway.
+    pub fn probe(&mut self, op: &Op, inputs: &[&Standing], admitted: &Admitted, from: &Provenance) -> Option<Probe> {
+        if !admitted.standing.is_protected() || inputs.is_empty() {
+            return None;
+        }
+        let shapes: Vec<_> = inputs.iter().map(|input| input.shape()).collect();
+        let is_new = self.is_new((op, &shapes, from.columns()));
+        let is_cheap = self.is_thorough || self.work < WORK_IN_FULL;
+        let probe = Probe::new(op, inputs, admitted, is_new || is_cheap || rand::random_ratio(1, REPEATS_PER_READING));
+        if probe.terms.is_some() {
+            self.work = self.work.saturating_add(shapes[0].cells());
+        }
+        Some(probe)
+    }
+
+    fn is_new(&mut self, what: impl std::hash::Hash) -> bool {
+        if self.seen.len() == MAX_REMEMBERED {
+            self.seen.clear();
+        }
+        self.seen.insert(mark(what))
+    }
+
+    /// Reads the probe of a step that has run.
+    pub fn examine(&mut self, probe: &Probe, from: &Provenance, result: Told, usage: &Usage) -> Result<()> {
+        for (data_sets, origins, rows, min_rows) in std::mem::take(&mut self.unprofiled) {
+            self.profiles.extend(RowSet::of(&origins, rows, min_rows)?.profile.map(|profile| (data_sets, profile)));
+        }
+        let mut kinds = BTreeSet::new();
+        for (origins, length) in &probe.row_sets {
+            if self.is_new((origins, length, &from.data_sets)) {
+                self.examine_rows(RowSet::of(origins, *length, probe.min_rows)?, probe, from, &mut kinds);
+            }
+        }
+        if let Some(rarity) = &probe.rarity {
+            let picks_out_few = rarity.picks_out_few();
+            kinds.extend(picks_out_few.then_some(Kind::SmallGroup));
+            let set = rarity.members.as_ref().filter(|_| !picks_out_few).map(Members::finish).transpose()?;
+            if let Some(Set { rows, inside, outside }) = set.flatten() {
+                self.work += WORK_PER_MEMBER * rows;
+                self.compare(&outside, probe, from, &mut kinds);
+                if self.compare_and_keep(inside, probe, from, &mut kinds) {
+                    let mut columns = usage.names(from.columns());
+                    columns.extend(from.is_random.then(|| "random numbers".into()));
+                    self.name_rows(format!(
+                        "{rows} rows of {} that meet a condition on {}",
+                        of(from),
+                        columns.join(", ")
+                    ));
+                }
+            }
+        }
+        if !matches!(result, Told::Never) {
+            let released = if let Told::Now(state) = result { Some(state) } else { None };
+            for terms in probe.terms.iter().chain(&probe.addends) {
+                for (profile, is_dominated) in terms.finish(released)? {
+                    kinds.extend(is_dominated.then_some(Kind::Dominance));
+                    self.compare_and_keep(profile, probe, from, &mut kinds);
+                }
+            }
+            let are_few = probe.holders.as_ref().zip(released).is_some_and(|(holders, state)| holders.are_few(state));
+            kinds.extend((probe.gives_single_values || are_few).then_some(Kind::SingleValues));
+            kinds.extend(probe.is_training.then_some(Kind::ModelUpdates));
+        }
+        for kind in kinds {
+            self.raise(kind, &from.data_sets, usage.names(from.columns()));
+        }
+        Ok(())
+    }
+
+    fn examine_rows(&mut self, set: RowSet, probe: &Probe, from: &Provenance, kinds: &mut BTreeSet<Kind>) {
+        let RowSet { profile: Some(profile), first, last, count, is_plain } = set else { return };
+        if profile.people() < probe.min_rows as usize {
+            kinds.insert(Kind::SmallGroup);
+            return self.name_rows(format!("the rows of fewer than {} people in {}", probe.min_rows, of(from)));
+        }
+        self.compare_and_keep(profile, probe, from, kinds);
+        let is_whole =
+            from.data_sets.iter().all(|name| self.data_sets.get(name).is_some_and(|(rows, _)| *rows == count));
+        self.name_rows(match is_plain && last - first + 1 == count {
+            true if is_whole => format!("all {count} rows of {}", of(from)),
+            true => format!("rows {} to {} of {}", first + 1, last + 1, of(from)),
+            false => format!("{count} rows that are filtered, stacked or reshaped from {}", of(from)),
+        });
+    }
+
+    /// Compares a profile with the earlier ones. Returns whether it is one of them.
+    fn compare(&mut self, profile: &Profile, probe: &Probe, from: &Provenance, kinds: &mut BTreeSet<Kind>) -> bool {
+        self.work += WORK_PER_COMPARISON * self.profiles.len();
+        let mut is_known = false;
+        for (data_sets, earlier) in &self.profiles {
+            let distance = profile.distance_below(earlier, probe.min_rows as usize);
+            if let Some(distance) = distance.filter(|_| !data_sets.is_disjoint(&from.data_sets)) {
+                is_known |= distance == 0;
+                kinds.extend((distance > 0).then_some(Kind::Differencing));
+            }
+        }
+        is_known
+    }
+
+    /// Returns whether it is new.
+    fn compare_and_keep(
+        &mut self,
+        profile: Profile,
+        probe: &Probe,
+        from: &Provenance,
+        kinds: &mut BTreeSet<Kind>,
+    ) -> bool {
+        let is_known = self.compare(&profile, probe, from, kinds);
+        if !is_known {
+            let entry = (from.data_sets.clone(), profile);
+            match self.profiles.len() < FIRST_PROFILES + LATEST_PROFILES {
+                true => self.profiles.push(entry),
+                false => self.profiles[FIRST_PROFILES + self.profile_count % LATEST_PROFILES] = entry,
+            }
+            self.profile_count += 1;
+        }
+        !is_known
+    }
+
+    /// Counts a value that has left.
+    pub fn released(&mut self, from: &Provenance, numbers: usize, is_row_level: bool, usage: &Usage) {
+        if is_row_level {
+            if !from.data_sets.is_empty() {
+                self.raise(Kind::SingleValues, &from.data_sets, usage.names(from.columns()));
+            }
+            return;
+        }
+        for name in from.data_sets.iter() {
+            let (rows, total) = self.data_sets.entry(name.clone()).or_default();
+            *total = total.saturating_add(numbers);
+            let (total, data_set) = (*total, BTreeSet::from([name.clone()]));
+            let is_raised = |flag: &Flag| flag.kind == Kind::Volume && flag.data_sets == data_set;
+            if total <= usage.cells_used_at_least(name).max(*rows) || self.raised.iter().any(is_raised) {
+                continue;
+            }
+            let (columns, cells): (ColumnSet, _) = usage.used_of(name);
+            if total > cells {
+                self.raise(Kind::Volume, &data_set, usage.names(&columns));
+            }
+        }
+    }
+
+    /// The coordinator has said that the script gets a result of this site alone.
+    pub fn unpooled(&mut self) {
+        self.raise(Kind::SiteAlone, &BTreeSet::new(), Vec::new());
+    }
+
+    fn raise(&mut self, kind: Kind, data_sets: &BTreeSet<String>, columns: Vec<String>) {
+        let flag = Flag { kind, data_sets: data_sets.clone(), columns };
+        if self.raised.iter().filter(|flag| flag.kind == kind).count() < MAX_FLAGS_OF_A_KIND
+            && self.raised.insert(flag.clone())
+        {
+            self.news.0.push(flag);
+        }
+    }
+
+    fn name_rows(&mut self, words: String) {
+        if self.row_sets.len() < MAX_ROW_SETS && self.row_sets.insert(words.clone()) {
+            self.news.1.push(words);
+        }
+    }
+
+    /// Hands over what it has found since the last call.
+    pub fn report(&mut self, traffic: &mut Traffic) {
+        (traffic.flags, traffic.row_sets) = std::mem::take(&mut self.news);
+    }
+}
+
+/// Whether the coordinator gets a step's result.
+#[derive(Clone, Copy)]
+pub enum Told<'a> {
+    /// It has just been released, as this partial result.
+    Now(&'a Matrix),
+    /// It stays at the site, for other steps to read.
+    Later,
+    /// It is a partial result that was refused.
+    Never,
+}
+
+fn of(value: &Provenance) -> String {
+    match Vec::from_iter(value.data_sets.iter().map(String::as_str)).join(" and ") {
+        names if names.is_empty() => "random numbers".into(),
+        names => names,
+    }
+}
+
+/// The rows behind the positions of an axis.
+struct RowSet {
+    profile: Option<Profile>,
+    /// The least and the greatest row number.
+    first: usize,
+    last: usize,
+    count: usize,
+    /// Whether each position is one row, after that of the position before.
+    is_plain: bool,
+}
+
+impl RowSet {
+    fn of(origins: &Origins, length: usize, min_rows: u32) -> Result<Self> {
+        let (mut buckets, mut behind) = (Buffer::filled(profile::bucket_count(min_rows), 0.0)?, Vec::new());
+        let mut set = Self { profile: None, first: usize::MAX, last: 0, count: 0, is_plain: true };
+        for position in 0..length {
+            let Some(person) = origins.person_at(position, &mut behind) else { continue };
+            let (row, bucket) = (behind[0].number, person % buckets.len());
+            buckets[bucket] += profile::weight(person);
+            set.is_plain &= behind.len() == 1 && (set.count == 0 || row > set.last);
+            (set.first, set.last, set.count) = (set.first.min(row), set.last.max(row), set.count + 1);
+        }
+        Ok(Self { profile: Profile::new(buckets.iter().copied())?, ..set })
+    }
+}

@@ -1,0 +1,90 @@
+//! Watches a value that is computed for each row, and finds whether it sets fewer than `min_rows` people apart from all
+//! the others. A condition does that plainly. So does arithmetic such as `max(0, 1 - abs(id - 7))`, or overwriting rows.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use fedra_common::exec::pipeline::Watcher;
+use fedra_common::{Matrix, Result, Shape};
+
+use super::members::Members;
+use super::profile::ROUNDING;
+use crate::release::guard::{Origins, Tally};
+
+pub struct Rarity {
+    origins: Origins,
+    min_rows: u32,
+    is_condition: bool,
+    /// Each value that nearly everyone may have, and by column the people who have another.
+    exceptions: Mutex<Option<Vec<(f64, Tally)>>>,
+    /// Set once every such value has enough exceptions.
+    is_settled: AtomicBool,
+    /// For a single column.
+    pub members: Option<Members>,
+}
+
+impl Rarity {
+    pub fn new(origins: Origins, min_rows: u32, is_condition: bool, members: Option<Members>) -> Self {
+        let (exceptions, is_settled) = Default::default();
+        Self { origins, min_rows, is_condition, exceptions, is_settled, members }
+    }
+
+    pub fn picks_out_few(&self) -> bool {
+        let exceptions = self.exceptions.lock().expect("never poisoned");
+        exceptions.iter().flatten().any(|(_, tally)| tally.has_small_cell(self.min_rows))
+    }
+
+    fn count(&self, first: usize, block: &Matrix) -> Result<()> {
+        let mut exceptions = self.exceptions.lock().expect("never poisoned");
+        let exceptions = match &mut *exceptions {
+            Some(exceptions) => exceptions,
+            unset => {
+                let common = if self.is_condition { vec![0.0, 1.0] } else { Vec::from_iter(majority(block)) };
+                let tally = || Tally::new(Shape::new(block.shape().cols, 1), self.origins.clone(), self.min_rows);
+                unset.insert(common.into_iter().map(|value| Ok((value, tally()?))).collect::<Result<_>>()?)
+            }
+        };
+        for (common, tally) in exceptions.iter_mut() {
+            tally.add_columns(first, block, |value| !is_same(value, *common))?;
+        }
+        self.is_settled.store(exceptions.iter().all(|(_, tally)| tally.is_full()), Relaxed);
+        Ok(())
+    }
+}
+
+impl Watcher for Rarity {
+    fn see(&self, rows: Range<usize>, result: &[&Matrix]) -> Result<()> {
+        if let Some(members) = &self.members {
+            members.see(rows.clone(), result)?;
+        }
+        if self.is_settled.load(Relaxed) { Ok(()) } else { self.count(rows.start, result[0]) }
+    }
+
+    fn has_seen_enough(&self) -> bool {
+        self.members.as_ref().is_none_or(Members::has_seen_enough) && self.is_settled.load(Relaxed)
+    }
+
+    fn forget(&self) {
+        *self.exceptions.lock().expect("never poisoned") = None;
+        self.is_settled.store(false, Relaxed);
+        if let Some(members) = &self.members {
+            members.forget();
+        }
+    }
+}
+
+fn is_same(a: f64, b: f64) -> bool {
+    a == b || (a.is_nan() && b.is_nan()) || (b.is_finite() && (a - b).abs() <= ROUNDING * b.abs())
+}
+
+/// The value that most of a block's first column has, if any does, by Boyer and Moore's vote.
+fn majority(block: &Matrix) -> Option<f64> {
+    let values = || (0..block.shape().rows).map(|row| block.get(row, 0));
+    let (candidate, _) = values().fold((0.0, 0), |(candidate, lead), value| match lead {
+        0 => (value, 1),
+        _ if is_same(value, candidate) => (candidate, lead + 1),
+        _ => (candidate, lead - 1),
+    });
+    (2 * values().filter(|&value| is_same(value, candidate)).count() > block.shape().rows).then_some(candidate)
+}

@@ -1,0 +1,225 @@
+//! Watches a sum over rows, and makes a [`Profile`] of each of its cells.
+//!
+//! A result with many cells has them added up in groups. What is found in a group is true of one of its cells.
+
+use std::ops::Range;
+use std::sync::{Mutex, OnceLock};
+
+use fedra_common::exec::pipeline::{Watcher, apply};
+use fedra_common::kernel::simd::{sum_terms, vectorised};
+use fedra_common::memory::Buffer;
+use fedra_common::op::{Axis, Binary, Op, Over, Reduction};
+use fedra_common::{Matrix, Result, Shape};
+
+use super::profile::{self, Profile, ROUNDING};
+use crate::release::guard::Origins;
+
+const MAX_GROUPS: usize = 128;
+
+/// A product of more cells is a fit or a projection, and its spread is not worth a second profile for each.
+const MAX_PRODUCTS_WITH_SPREAD: usize = 8;
+
+/// Of a block, for finding the usual term.
+const SAMPLED_ROWS: usize = 31;
+
+pub struct Terms {
+    form: Form,
+    /// The axis of the first input that runs over the rows.
+    axis: Axis,
+    origins: Origins,
+    groups: usize,
+    /// Whether each group is one cell.
+    is_exact: bool,
+    /// If the spread of the terms is profiled too, the power of their distances from the usual term.
+    spread: Option<i32>,
+    usual: OnceLock<Vec<f64>>,
+    buckets: usize,
+    /// One for each thread that has been here, with a row for each bucket: the groups' sums, then their spreads.
+    sums: Mutex<Vec<Buffer<f64>>>,
+}
+
+#[derive(Clone, Copy)]
+enum Form {
+    /// The terms are the product of all inputs, cell by cell.
+    Cells,
+    /// Each column of the first input times each of the second.
+    Pairs,
+    /// The totals of those by the first's columns, in this many groups, and then by the second's.
+    Margins(usize),
+    /// A row's weight goes to the cell that its labels name.
+    Labels(Shape),
+}
+
+impl Terms {
+    /// None for an op that is no sum.
+    pub fn new(op: &Op, axis: Axis, inputs: &[Shape], origins: Origins, min_rows: u32) -> Option<Self> {
+        use Reduction::{Covariance, Deviation, Mean, Moments, Sum, Variance};
+        let width = axis.other().length(inputs[0]);
+        let (form, cells, groups, spread) = match *op {
+            Op::Reduce(reduction @ (Sum | Mean | Variance | Deviation | Moments | Covariance), over) => {
+                let groups = if over == Over::All { 1 } else { width.min(MAX_GROUPS) };
+                let power = if matches!(reduction, Variance | Deviation | Moments) { 2 } else { 1 };
+                (Form::Cells, if over == Over::All { 1 } else { width }, groups, Some(power))
+            }
+            Op::Cross { .. } | Op::Product | Op::Grouped(_) => match width.saturating_mul(inputs[1].cols) {
+                cells @ ..=MAX_GROUPS if axis == Axis::Rows => {
+                    let power = if matches!(op, Op::Grouped(Variance | Deviation | Moments)) { 2 } else { 1 };
+                    (Form::Pairs, cells, cells, (cells <= MAX_PRODUCTS_WITH_SPREAD).then_some(power))
+                }
+                _ => {
+                    let [left, right] = [width, inputs[1].cols].map(|columns| columns.min(MAX_GROUPS));
+                    (Form::Margins(left), usize::MAX, left + right, None)
+                }
+            },
+            Op::Table(shape) => (Form::Labels(shape), shape.cells(), shape.cells().min(MAX_GROUPS), None),
+            _ => return None,
+        };
+        let (buckets, usual, sums) = (profile::bucket_count(min_rows), OnceLock::new(), Mutex::default());
+        let has_terms = groups > 0 && inputs.iter().all(|input| input.cells() > 0);
+        has_terms.then(|| Self { form, axis, origins, groups, is_exact: cells == groups, spread, usual, buckets, sums })
+    }
+
+    fn width(&self) -> usize {
+        self.groups * if self.spread.is_some() { 2 } else { 1 }
+    }
+
+    /// One row's absolute terms, by group. The first input's columns count from `first_col`.
+    #[inline(always)]
+    fn fill(&self, terms: &mut [f64], inputs: &[&Matrix], row: usize, first_col: usize) {
+        terms.fill(0.0);
+        let cell = |input: &Matrix, col| input.get(row.min(input.shape().rows - 1), col);
+        let total = |input: &Matrix| sum_terms([input.stored_in_row(row)], |[value]| [value.abs()])[0];
+        match (self.form, inputs) {
+            (Form::Cells, &[x]) => add_row(terms, x, row, first_col, 1.0),
+            (Form::Cells, _) => inputs[0].for_non_zeros(row, |col, value| {
+                let product = inputs[1..].iter().fold(1.0, |product, other| Binary::Term.of(product, cell(other, col)));
+                terms[(first_col + col) % terms.len()] += Binary::Term.of(value, product).abs();
+            }),
+            (Form::Pairs, &[left, right]) if right.shape().cols == 1 => add_row(terms, left, row, 0, cell(right, 0)),
+            (Form::Pairs, _) => inputs[0].for_non_zeros(row, |col, value| {
+                let width = inputs[1].shape().cols;
+                add_row(&mut terms[col * width..][..width], inputs[1], row, 0, value);
+            }),
+            (Form::Margins(left_groups), _) => {
+                let (by_left, by_right) = terms.split_at_mut(left_groups);
+                add_row(by_left, inputs[0], row, first_col, total(inputs[1]));
+                add_row(by_right, inputs[1], row, 0, total(inputs[0]));
+            }
+            (Form::Labels(shape), _) => {
+                let position = |input, count| (cell(input, 0) as usize).checked_sub(1).filter(|&at| at < count);
+                if let Some((i, j)) = position(inputs[0], shape.rows).zip(position(inputs[1], shape.cols)) {
+                    terms[(i * shape.cols + j) % terms.len()] = cell(inputs[2], 0).abs();
+                }
+            }
+        }
+    }
+
+    /// `first` is the place of the block's first cell, and `spread` has the power and the usual terms.
+    #[inline(always)]
+    fn add_block(&self, sums: &mut [f64], inputs: &[&Matrix], first: (usize, usize), spread: Option<(i32, &Vec<f64>)>) {
+        let (mut terms, mut behind, width) = (vec![0.0; self.groups], Vec::new(), self.width());
+        for row in 0..inputs[0].shape().rows {
+            let Some(person) = self.origins.person_at(first.0 + row, &mut behind) else { continue };
+            self.fill(&mut terms, inputs, row, first.1);
+            let (totals, spreads) = sums[person % self.buckets * width..][..width].split_at_mut(self.groups);
+            let weight = profile::weight(person);
+            for (total, term) in totals.iter_mut().zip(&terms) {
+                *total += term * weight;
+            }
+            let Some((power, usual)) = spread else { continue };
+            for ((spread, term), usual) in spreads.iter_mut().zip(&terms).zip(usual) {
+                let distance = (term - usual).abs();
+                *spread += if power == 2 { distance * distance } else { distance };
+            }
+        }
+    }
+
+    /// For each group, the median term of some rows.
+    fn usual_terms(&self, inputs: &[&Matrix], first_col: usize) -> Vec<f64> {
+        let rows = inputs[0].shape().rows;
+        let sample = (0..rows).step_by(rows.div_ceil(SAMPLED_ROWS)).map(|row| {
+            let mut terms = vec![0.0; self.groups];
+            self.fill(&mut terms, inputs, row, first_col);
+            terms
+        });
+        let sample: Vec<_> = sample.collect();
+        let median = |group: usize| {
+            let mut terms: Vec<f64> = sample.iter().map(|terms| terms[group]).collect();
+            *terms.select_nth_unstable_by(sample.len() / 2, f64::total_cmp).1
+        };
+        (0..self.groups).map(median).collect()
+    }
+
+    /// For each group that tells something: its profile, and whether two people dominate it. A cell that is NaN in the
+    /// `released` partial result tells nothing.
+    pub fn finish(&self, released: Option<&Matrix>) -> Result<Vec<(Profile, bool)>> {
+        let hidden = released.filter(|state| state.stored().iter().any(|cell| cell.is_nan()));
+        let is_told = |&group: &usize| match hidden {
+            None => true,
+            // A reduction has a column for each cell, so its first row has them all.
+            Some(state) => self.is_exact && !state.get(group / state.shape().cols, group % state.shape().cols).is_nan(),
+        };
+        let (sums, width) = (std::mem::take(&mut *self.sums.lock().expect("never poisoned")), self.width());
+        let column = |at: usize| {
+            Profile::new((0..self.buckets).map(|bucket| sums.iter().map(|sums| sums[bucket * width + at]).sum()))
+        };
+        let mut found = Vec::new();
+        for group in (0..self.groups).filter(is_told) {
+            let Some(profile) = column(group)? else { continue };
+            let mut is_dominated = profile.is_dominated();
+            if let Some((power, usual)) = self.spread.zip(self.usual.get()) {
+                let is_real = |spread: &Profile| spread.total() > (ROUNDING * usual[group]).powi(power);
+                is_dominated |= column(self.groups + group)?.filter(is_real).is_some_and(|it| it.is_dominated());
+            }
+            found.push((profile, is_dominated));
+        }
+        Ok(found)
+    }
+}
+
+impl Watcher for Terms {
+    fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
+        // Where the rows run across, a block has all of them, and some of the columns.
+        let (first_row, first_col) = if self.axis == Axis::Rows { (rows.start, 0) } else { (0, rows.start) };
+        let turned = |at: usize| self.axis == Axis::Cols && (at == 0 || matches!(self.form, Form::Cells));
+        let upright =
+            |(at, &x): (usize, &&Matrix)| if turned(at) { apply(&Op::Transpose, &[x]) } else { Ok(x.clone()) };
+        let inputs = inputs.iter().enumerate().map(upright).collect::<Result<Vec<_>>>()?;
+        let inputs: Vec<&Matrix> = inputs.iter().collect();
+        if inputs[0].shape().cells() == 0 {
+            return Ok(());
+        }
+        // Blocks of columns would each add a distance of their own.
+        let spread = self.spread.filter(|_| self.axis == Axis::Rows);
+        let spread = spread.map(|power| (power, self.usual.get_or_init(|| self.usual_terms(&inputs, first_col))));
+
+        let (idle, width) = (self.sums.lock().expect("never poisoned").pop(), self.width());
+        let mut sums = idle.map_or_else(|| Buffer::filled(self.buckets * width, 0.0), Ok)?;
+        vectorised(
+            #[inline(always)]
+            || self.add_block(&mut sums, &inputs, (first_row, first_col), spread),
+        );
+        self.sums.lock().expect("never poisoned").push(sums);
+        Ok(())
+    }
+
+    fn forget(&self) {
+        self.sums.lock().expect("never poisoned").clear();
+    }
+}
+
+/// Adds the absolute values of a row, times `factor`, to the groups in turn.
+#[inline(always)]
+fn add_row(groups: &mut [f64], block: &Matrix, row: usize, first_col: usize, factor: f64) {
+    match block {
+        _ if factor == 0.0 => {}
+        Matrix::Dense(dense) if first_col == 0 => {
+            for values in dense.row(row).chunks(groups.len()) {
+                for (group, value) in groups.iter_mut().zip(values) {
+                    *group += (value * factor).abs();
+                }
+            }
+        }
+        _ => block.for_non_zeros(row, |col, value| groups[(first_col + col) % groups.len()] += (value * factor).abs()),
+    }
+}

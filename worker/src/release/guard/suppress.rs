@@ -1,0 +1,131 @@
+//! Withholds the small cells of a table, and enough others that its totals do not give them away.
+//!
+//! A withheld cell cannot be worked out from the totals of rows and columns if it is a corner of a withheld
+//! rectangle, since then any amount can be moved around the four corners with no total changing. In a single row or
+//! column, one partner does the same.
+//!
+//! Among zeros, the place of a withheld cell would tell a row's values, so there the zeros are withheld too.
+
+use fedra_common::exec::partial::Partial;
+use fedra_common::op::Op;
+use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
+
+use super::tally::Tally;
+
+/// Finding the rectangles takes time in the square of this.
+const MAX_CELLS: usize = 20_000;
+
+pub fn applies_to(op: &Op) -> bool {
+    matches!(op, Op::Table(_) | Op::Cross { .. } | Op::Reduce(..) | Op::Grouped(_))
+}
+
+/// The partial result with NaN for each withheld cell. The tallies are all of one shape.
+pub fn withhold(op: &Op, state: &Matrix, tallies: &[Tally], min_rows: u32) -> Result<Matrix> {
+    let shape = tallies[0].shape;
+    if shape.cells() > MAX_CELLS {
+        let message = format!(
+            "some cells have fewer than {min_rows} rows (`min_rows`), and it withholds only in results of up to {MAX_CELLS} cells"
+        );
+        return Err(Error::new(ErrorKind::Refused, message).with_help("merge rare categories"));
+    }
+    let fewest = |cell| tallies.iter().map(|tally| tally.rows_in(cell)).filter(|&rows| rows > 0).min().unwrap_or(0);
+    let counts: Vec<u32> = (0..shape.cells()).map(fewest).collect();
+    let (hidden, usual) = (pattern(&counts, shape, min_rows), Partial::state_shape(op, shape));
+    let usual = Shape::new(usual.rows, state.shape().cols);
+    Partial::hide(op, state, usual, |row, col| match op {
+        // A reduction has a column of fields for each cell.
+        Op::Reduce(..) | Op::Grouped(_) => hidden[col],
+        Op::Cross { symmetric: true } => hidden[row * usual.cols + col] || hidden[col * usual.cols + row],
+        _ => hidden[row * usual.cols + col],
+    })
+}
+
+/// The small cells, and the empty ones of a row, column or table in which small cells outnumber those with enough.
+fn telling(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
+    let mut hidden: Vec<bool> = counts.iter().map(|count| (1..min_rows).contains(count)).collect();
+    let rows = (0..shape.rows).map(|row| (row * shape.cols..(row + 1) * shape.cols).step_by(1));
+    let cols = (0..shape.cols).map(|col| (col..counts.len()).step_by(shape.cols));
+    for cells in rows.chain(cols).chain([(0..counts.len()).step_by(1)]) {
+        let filled = cells.clone().filter(|&cell| counts[cell] > 0);
+        if 2 * filled.clone().filter(|&cell| counts[cell] < min_rows).count() > filled.count() {
+            cells.for_each(|cell| hidden[cell] |= counts[cell] == 0);
+        }
+    }
+    hidden
+}
+
+fn pattern(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
+    let is_small = |cell: usize| (1..min_rows).contains(&counts[cell]);
+    let mut hidden = telling(counts, shape, min_rows);
+    for small in (0..counts.len()).filter(|&cell| is_small(cell)) {
+        let (row, col) = (small / shape.cols, small % shape.cols);
+        let corners =
+            |other: usize| [other, row * shape.cols + other % shape.cols, other / shape.cols * shape.cols + col];
+        // A count near zero leaves little room to move an amount, so large partners come first. Among those, the
+        // ones that lose the least.
+        let price = |other: &usize| {
+            let partners = corners(*other).into_iter().filter(|&cell| cell != small);
+            partners.fold((0, 0, 0), |(empty, scant, lost), cell| {
+                let newly_lost = if hidden[cell] { 0 } else { u64::from(counts[cell]) };
+                (empty + u32::from(counts[cell] == 0), scant + u32::from(is_small(cell)), lost + newly_lost)
+            })
+        };
+        let is_opposite = |&other: &usize| {
+            other != small
+                && (shape.rows == 1 || other / shape.cols != row)
+                && (shape.cols == 1 || other % shape.cols != col)
+        };
+        if let Some(opposite) = (0..counts.len()).filter(is_opposite).min_by_key(price) {
+            corners(opposite).into_iter().for_each(|cell| hidden[cell] = true);
+        }
+    }
+    hidden
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    fn shown(counts: &[u32], shape: Shape) -> String {
+        let cells = counts
+            .iter()
+            .zip(pattern(counts, shape, 5))
+            .map(|(count, hidden)| if hidden { "*".into() } else { count.to_string() });
+        cells.collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn the_partners_are_the_smallest_cells_that_are_large_enough() {
+        assert_eq!(shown(&[40, 1, 0, 9, 1, 30], Shape::new(6, 1)), "40 * 0 * * 30");
+        assert_eq!(shown(&[2, 50, 8, 7, 60, 9, 70, 80, 90], Shape::new(3, 3)), "* 50 * * 60 * 70 80 90");
+        assert_eq!(shown(&[5, 0, 9], Shape::new(1, 3)), "5 0 9");
+    }
+
+    #[test]
+    fn the_place_of_a_withheld_cell_tells_no_value() {
+        assert_eq!(shown(&[0, 1, 0, 0, 1, 0], Shape::new(6, 1)), "* * * * * *");
+        assert_eq!(shown(&[0, 1, 0, 1, 0, 0, 0, 0, 0], Shape::new(3, 3)), "* * * * * * * * *");
+        assert_eq!(shown(&[0, 1, 0, 7, 8, 9, 0, 9, 9], Shape::new(3, 3)).split_at(5).0, "* * *");
+    }
+
+    #[test]
+    fn every_small_cell_is_a_corner_of_a_withheld_rectangle() {
+        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(5);
+        for _ in 0..300 {
+            let (rows, cols) = (random.random_range(2..7), random.random_range(2..7));
+            let counts: Vec<u32> = (0..rows * cols).map(|_| random.random_range(0..25)).collect();
+            let hidden = pattern(&counts, Shape::new(rows, cols), 5);
+            let at = |row: usize, col: usize| hidden[row * cols + col];
+            for (row, col) in
+                (0..counts.len()).filter(|&cell| (1..5).contains(&counts[cell])).map(|cell| (cell / cols, cell % cols))
+            {
+                let closes = |(i, j): (usize, usize)| {
+                    i != row && j != col && at(row, col) && at(i, j) && at(row, j) && at(i, col)
+                };
+                assert!((0..counts.len()).map(|cell| (cell / cols, cell % cols)).any(closes), "{counts:?}");
+            }
+        }
+    }
+}

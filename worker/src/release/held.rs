@@ -1,0 +1,207 @@
+//! Values as a site holds them, and the one door through which they leave.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fedra_common::data::compressed::Stored;
+use fedra_common::op::Op;
+use fedra_common::policy::{Policy, Release};
+use fedra_common::protocol::udf::{Opened, Reply, ValueId};
+use fedra_common::{Error, ErrorKind, Matrix, Result, Shape, levels};
+
+use crate::access::Grant;
+use crate::audit::{self, Caller, Event, Recorder, Traffic};
+use crate::data::catalog::{self, Loaded};
+use crate::data::texts::Glossaries;
+use crate::release::flags::Monitor;
+use crate::release::guard::Standing;
+use crate::release::provenance::{Provenance, Usage};
+
+#[derive(Clone)]
+pub struct Held {
+    pub matrix: Stored,
+    pub standing: Standing,
+    pub provenance: Provenance,
+    /// Keeps a file in the cache while a job has it open.
+    pub _file: Option<Arc<Loaded>>,
+}
+
+impl Held {
+    /// The shape of what is sent, and how many numbers that tells.
+    fn size(&self, released: &Matrix) -> (Shape, usize) {
+        let finished = self.standing.shape();
+        match self.provenance.op() {
+            Some(Op::Distinct) => {
+                let sent = Shape::new(released.shape().rows, levels::iter(released).len());
+                (sent, sent.cells())
+            }
+            Some(Op::QuantileQuery(_)) => (released.shape(), released.shape().cells()),
+            Some(Op::Cross { symmetric: true }) => (released.shape(), (finished.cells() + finished.rows) / 2),
+            _ => (released.shape(), finished.cells()),
+        }
+    }
+}
+
+/// A reply in the making. Values can only be added through the release check, and the reply can only be had through
+/// the audit log.
+#[derive(Default)]
+pub struct Answer {
+    reply: Reply,
+    traffic: Traffic,
+}
+
+impl Answer {
+    pub fn release(&mut self, id: ValueId, value: &Held, usage: &mut Usage, monitor: Option<&mut Monitor>) {
+        let Held { standing, provenance, .. } = value;
+        let cleared =
+            standing.clear(&value.matrix).and_then(|it| usage.use_for_release(provenance.columns()).map(|()| it));
+        let Some(released) = self.report(id, cleared) else { return };
+        let (withheld, released) = (released.has_withheld_cells(), released.into_matrix());
+        // Only a site with an audit log has a monitor.
+        if let Some(monitor) = monitor {
+            let ((Shape { rows, cols }, numbers), row_level) = (value.size(&released), standing.holds_records());
+            monitor.released(provenance, numbers, row_level, usage);
+            self.traffic.released.push(audit::Released {
+                kind: provenance.kind(),
+                rows,
+                cols,
+                row_level,
+                data_sets: (*provenance.data_sets).clone(),
+                columns: usage.names(provenance.columns()),
+                numbers,
+                withheld,
+            });
+        }
+        self.reply.values.push((id, released));
+    }
+
+    pub fn releases_anything(&self) -> bool {
+        !self.traffic.released.is_empty() || !self.reply.values.is_empty()
+    }
+
+    /// The values that have passed the release check so far.
+    pub fn released(&self) -> impl Iterator<Item = (ValueId, &Matrix)> {
+        self.reply.values.iter().map(|(id, value)| (*id, value))
+    }
+
+    /// The texts come in the order of the codes, so those must be free to leave too. The codes come from the
+    /// coordinator, so the log names every data set that the job has opened.
+    pub fn tell(
+        &mut self,
+        id: ValueId,
+        codes: &Held,
+        glossaries: &Glossaries,
+        usage: &mut Usage,
+        data_sets: BTreeSet<String>,
+    ) {
+        let cleared =
+            usage.use_for_release(codes.provenance.columns()).and_then(|()| codes.standing.clear(&codes.matrix));
+        let told = cleared.and_then(|codes| glossaries.look_up(codes.into_matrix().stored(), usage));
+        let Some((texts, columns)) = self.report(id, told) else { return };
+        let (kind, rows, columns) = ("texts".into(), texts.iter().count(), usage.names(&columns));
+        let released = audit::Released { kind, rows, cols: 1, data_sets, columns, numbers: rows, ..Default::default() };
+        self.traffic.released.push(released);
+        self.reply.texts = texts;
+    }
+
+    /// Tells whether the rows of two data sets belong together, which is one bit about their cells.
+    pub fn tell_pairing(&mut self, data_sets: [String; 2], verdict: Result<()>) {
+        let (kind, data_sets) = ("check of row order".into(), data_sets.into());
+        let released = audit::Released { kind, rows: 1, cols: 1, data_sets, numbers: 1, ..Default::default() };
+        self.traffic.released.push(released);
+        self.report(0, verdict);
+    }
+
+    /// Logs a refusal that the coordinator says it gave in the site's name.
+    pub fn note_foreseen(&mut self, reason: &str) {
+        self.traffic.note(&Error::new(ErrorKind::Refused, format!("the coordinator did not ask, since {reason}")));
+    }
+
+    /// Passes a success on. A failure goes into the reply and, with its private part, into the site's own log.
+    pub fn report<T>(&mut self, id: ValueId, outcome: Result<T>) -> Option<T> {
+        let error = match outcome {
+            Ok(value) => return Some(value),
+            Err(error) => with_remedy(error),
+        };
+        if self.reply.faults.last().is_none_or(|(_, last)| *last != error) {
+            tracing::warn!(value = id, kind = ?error.kind, reason = ?error.to_string(), "not served");
+            self.traffic.note(&error);
+        }
+        self.reply.faults.push((id, error));
+        None
+    }
+
+    /// Shapes are not secret. The numbers of zeros and of distinct values are, so the density is only a power of two,
+    /// and the compression has one digit. A job that may not compute on all these columns gets neither.
+    pub fn describe(&mut self, layers: &[(ValueId, Stored)], grant: &Grant, may_compute: bool) {
+        let &Grant { ref data_set, ref file, policy, has_output, .. } = grant;
+        let (shape @ Shape { rows, cols }, columns) = (file.cells.shape(), grant.column_names().to_vec());
+        self.reply.opened.extend(layers.iter().map(|(id, cells)| Opened {
+            id: *id,
+            shape,
+            density: if may_compute { cells.density().log2().ceil().exp2() } else { 1.0 },
+            compression: cells.ratio().filter(|_| may_compute).and_then(|ratio| format!("{ratio:.0e}").parse().ok()),
+            column_names: columns.clone(),
+            column_types: file.texts.as_ref().map_or_else(Vec::new, |texts| texts.column_types.clone()),
+            policy,
+            has_output,
+        }));
+        self.traffic.opened.push(audit::Opened { data_set: data_set.clone(), rows, cols, columns });
+    }
+
+    /// Lets a coordinator tell whether the site would make the same value again.
+    pub fn mark(&mut self, id: ValueId, source: u64, policy: Policy) {
+        let Policy { release, min_rows, single_values, model_updates } = policy;
+        let rules = (release == Release::Rows, min_rows, single_values, model_updates);
+        self.reply.marks.push((id, catalog::mark((source, rules))));
+    }
+
+    pub fn stored(&mut self, path: &Path, data_sets: &BTreeSet<String>) {
+        let file = path.strip_prefix(".").unwrap_or(path).display().to_string();
+        self.reply.stored.push(file.clone());
+        self.traffic.stored.push(audit::Stored { file, data_sets: data_sets.clone() });
+    }
+
+    /// Takes back all that was to leave. What was stored stays on record.
+    pub fn retract(&mut self, reason: &Error) {
+        tracing::warn!(reason = ?reason.to_string(), "request rejected");
+        *self = Self {
+            traffic: Traffic { stored: std::mem::take(&mut self.traffic.stored), ..Traffic::default() },
+            ..Self::default()
+        };
+        self.traffic.note(reason);
+    }
+
+    pub fn timed(&mut self, step_times: Vec<Duration>, busy: Duration) {
+        (self.reply.step_times, self.reply.busy) = (step_times, busy);
+    }
+
+    pub fn finish(
+        mut self,
+        recorder: &Recorder,
+        caller: &Caller,
+        usage: &mut Usage,
+        monitor: Option<&mut Monitor>,
+    ) -> Result<Reply> {
+        if let Some(monitor) = monitor {
+            self.traffic.used = usage.newly_used();
+            monitor.report(&mut self.traffic);
+        }
+        if recorder.is_on() && !self.traffic.is_empty() {
+            recorder.record(Event::Request { caller: caller.clone(), traffic: Box::new(self.traffic) })?;
+        }
+        Ok(self.reply)
+    }
+}
+
+/// The memory budget knows nothing of sites, so its errors do not say who can raise it.
+pub fn with_remedy(error: Error) -> Error {
+    if error.kind != ErrorKind::TooLarge || error.help.is_some() {
+        return error;
+    }
+    error.with_help(
+        "work on less at a time, try again when its other jobs are done, or ask its steward for more `memory`",
+    )
+}

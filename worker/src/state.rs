@@ -1,0 +1,130 @@
+//! What all jobs at a site share: the rules in force, the files and the audit log.
+
+use std::sync::{Arc, RwLock};
+
+use fedra_common::{Error, ErrorKind, Result};
+use fedra_proto::Unapproved;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+
+use crate::approval::{Approvals, Gate, Submission};
+use crate::audit::{Caller, Event, Recorder};
+use crate::config::{Config, Data};
+use crate::data::catalog::Catalog;
+use crate::metrics::Metrics;
+use crate::release::flags::Monitor;
+use crate::session::Session;
+
+pub struct WorkerState {
+    config: RwLock<Arc<Config>>,
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) recorder: Recorder,
+    pub(crate) gate: Gate,
+    pub(crate) metrics: Metrics,
+    /// Each running job holds a clone.
+    seats: Arc<()>,
+}
+
+impl WorkerState {
+    pub fn new(config: Config) -> Result<Arc<Self>> {
+        let (recorder, catalog) = (Recorder::open(config.audit.as_deref())?, Catalog::open(&config.home)?);
+        let (gate, metrics) = (Gate::new(Approvals::of(&config), recorder.clone()), Metrics::new());
+        let start = Event::Start { version: env!("CARGO_PKG_VERSION").into(), config: hash_of(&config) };
+        recorder.record(start).map_err(|error| Error { kind: ErrorKind::Usage, help: None, ..error })?;
+        if config.require_approval {
+            gate.catch_up()?;
+        }
+        let config = RwLock::new(Arc::new(config));
+        Ok(Arc::new(Self { config, catalog, recorder, gate, metrics, seats: Arc::default() }))
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.read().expect("never poisoned").clone()
+    }
+
+    /// Puts other rules in force, for running jobs too. The audit log stays where it is.
+    pub fn replace(&self, config: Config) {
+        let mut current = self.config.write().expect("never poisoned");
+        // A log that cannot be written stops every release, and is no reason to keep rules that may be too loose.
+        drop(self.recorder.record(Event::Reload { config: hash_of(&config) }));
+        *current = Arc::new(config);
+    }
+
+    /// All of them, so that a site which bars a caller from one refuses, and is not silently left out.
+    pub(crate) fn data_sets(&self, caller: &Caller) -> Vec<String> {
+        let config = self.config();
+        let is_there = |name: &&String| config.stand_in(&caller.site).is_none_or(|stand_in| stand_in.has(name));
+        match &config.data {
+            Data::Folder(_) => self.catalog.data_sets(),
+            Data::Named(data_sets) => data_sets.keys().filter(is_there).cloned().collect(),
+        }
+    }
+
+    /// Starts a job, if the caller may and there is room.
+    pub(crate) fn admit(self: &Arc<Self>, caller: Caller) -> Result<Session> {
+        let (config, seat) = (self.config(), self.seats.clone());
+        let (jobs, limit) = (Arc::strong_count(&seat) - 1, config.limits.jobs);
+        let refusal = if !config.allow.admits(caller.peer.as_deref()) {
+            Error::new(ErrorKind::Refused, format!("it does not let {} connect (`allow`)", caller.certified()))
+                .with_help("ask its steward for access")
+        } else if jobs > limit {
+            Error::new(ErrorKind::Refused, format!("it already runs as many jobs as it may, {limit} (`limits.jobs`)"))
+                .with_help("try again later")
+        } else {
+            self.recorder.record(Event::Job(caller.clone()))?;
+            self.metrics.admitted.inc();
+            return Ok(Session::new(self.clone(), caller, seat));
+        };
+        Err(self.deny(caller, refusal))
+    }
+
+    fn deny(&self, caller: Caller, refusal: Error) -> Error {
+        self.metrics.denied.inc();
+        self.recorder.record(Event::Denied { caller, reason: refusal.message.clone() }).err().unwrap_or(refusal)
+    }
+
+    /// Puts the steward's latest decisions in the audit log.
+    pub fn log_decisions(&self) -> Result<()> {
+        if self.config().require_approval { self.gate.log_decisions() } else { Ok(()) }
+    }
+
+    /// What to tell a new job, if approval is all that it lacks. One that names no script can look at the catalog.
+    pub(crate) fn unapproved(&self, caller: &Caller) -> Result<Option<Unapproved>> {
+        let config = self.config();
+        let is_let_in = config.allow.admits(caller.peer.as_deref());
+        if !is_let_in || caller.script.is_empty() || !config.needs_approval(&caller.analyst) {
+            return Ok(None);
+        }
+        let lack = self.gate.lack_of_approval(caller).map_err(|refusal| self.deny(caller.clone(), refusal))?;
+        Ok(lack.map(|(status, has_inputs)| Unapproved {
+            status: status.into(),
+            data_sets: self.data_sets(caller),
+            max_input_bytes: if has_inputs { 0 } else { config.limits.inputs.0 },
+        }))
+    }
+
+    pub(crate) fn refuse_study(&self, caller: Caller, submission: Result<Submission>) -> Error {
+        let refusal = self.gate.refuse(&caller, submission);
+        self.deny(caller, refusal)
+    }
+
+    /// For a new job, if there is a log to put its flags in. A rehearsal has the time to examine every sum.
+    pub(crate) fn monitor(&self, caller: &Caller) -> Option<Monitor> {
+        let config = self.config();
+        (self.recorder.is_on() && config.stand_in(&caller.site).is_none())
+            .then(|| Monitor::new(config.stand_ins.is_some()))
+    }
+
+    /// Adds the site's metrics, with their present values.
+    pub fn report_metrics(&self, registry: &mut Registry) {
+        let jobs = Arc::strong_count(&self.seats) as i64 - 1;
+        registry.register("jobs_running", "Jobs that have a session", ConstGauge::new(jobs));
+        let waiting = self.gate.waiting().len() as i64;
+        registry.register("scripts_waiting", "Scripts that wait for approval", ConstGauge::new(waiting));
+        self.metrics.report(registry);
+    }
+}
+
+fn hash_of(config: &Config) -> Option<String> {
+    config.origin.as_ref().map(|(_, hash)| hash.clone())
+}
