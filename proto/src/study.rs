@@ -8,7 +8,7 @@ use crate::Study;
 
 impl Study {
     /// What sites know a study by. The names of the script's files are left out, so it is the same on any machine.
-    /// `docs/audit.md` states the layout.
+    /// `docs/reference/audit.md` states the layout.
     pub fn hash(&self) -> String {
         let mut hash = Sha256::new();
         let add = |hash: &mut Sha256, text: &str| {

@@ -1,4 +1,5 @@
-//! fedra's own format for matrices and frames: their memory as it is, with a checksum. `docs/files.md` has the layout.
+//! fedra's own format for matrices and frames: their memory as it is, with a checksum.
+//! `docs/reference/files.md` has the layout.
 
 use std::collections::BTreeSet;
 use std::fs::File;

@@ -1,4 +1,4 @@
-//! Reading and writing files. `docs/files.md` describes the formats and their options.
+//! Reading and writing files. `docs/reference/files.md` describes the formats and their options.
 //!
 //! The readers take open files, since a worker must control what is opened. Their errors
 //! name a cause and no path; the line and its text go in [`Error::private`].

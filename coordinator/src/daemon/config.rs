@@ -1,4 +1,4 @@
-//! Reads `coordinator.toml`, which `docs/deploy.md` describes.
+//! Reads `coordinator.toml`, which `docs/reference/coordinator.md` describes.
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU16, NonZeroU32};

@@ -1,4 +1,4 @@
-//! How long a job bears with a site, and what it keeps in order to go on. `docs/links.md` describes both.
+//! How long a job bears with a site, and what it keeps in order to go on. `docs/reference/links.md` describes both.
 
 use std::time::Duration;
 

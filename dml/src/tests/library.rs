@@ -39,7 +39,8 @@ fn the_reference_has_each_signature_and_no_other() {
         .map(|it| format!("`{}({})` | `{}`", it.name, listed(&it.parameters), listed(&it.results)))
         .collect();
 
-    let rows = include_str!("../../../docs/library.md").lines().map(|line| line.split('|').map(str::trim).collect());
+    let rows =
+        include_str!("../../../docs/reference/library.md").lines().map(|line| line.split('|').map(str::trim).collect());
     let mut found: Vec<String> = rows
         .filter(|cells: &Vec<&str>| cells.len() == 6 && cells[1].starts_with('`'))
         .map(|cells| cells[1..3].join(" | "))

@@ -1,10 +1,10 @@
-//! Keeps `docs/functions.md` in step with the table of built-ins.
+//! Keeps `docs/reference/functions.md` in step with the table of built-ins.
 
 use std::collections::BTreeSet;
 
 use fedra_dml::builtins::Builtin;
 
-const PAGE: &str = include_str!("../../../docs/functions.md");
+const PAGE: &str = include_str!("../../../docs/reference/functions.md");
 
 /// The cells of each row that documents functions.
 fn rows() -> impl Iterator<Item = Vec<&'static str>> {
@@ -23,7 +23,10 @@ fn the_page_has_every_signature_and_alias_and_no_other() {
     let actual: BTreeSet<_> = actual.collect();
     let (missing, stale): (Vec<_>, Vec<_>) =
         (actual.difference(&listed).collect(), listed.difference(&actual).collect());
-    assert!(missing.is_empty() && stale.is_empty(), "docs/functions.md lacks {missing:#?} and should lose {stale:#?}");
+    assert!(
+        missing.is_empty() && stale.is_empty(),
+        "docs/reference/functions.md lacks {missing:#?} and should lose {stale:#?}"
+    );
 }
 
 #[test]

@@ -100,7 +100,7 @@ fn an_authority_of_the_first_version_still_works() {
 #[test]
 fn the_commands_of_the_manual_run_in_order() {
     let federation = Federation::empty();
-    let manual = std::fs::read_to_string(repository().join("docs/certificates.md")).unwrap();
+    let manual = std::fs::read_to_string(repository().join("docs/guides/certificates.md")).unwrap();
     let lines: Vec<_> = manual.lines().filter_map(|line| line.strip_prefix("fedra pki ")).collect();
     assert!(lines.len() > 8);
     for line in lines {

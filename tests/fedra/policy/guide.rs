@@ -1,4 +1,4 @@
-//! Runs the commands of `docs/site-guide.md`, on a free port of loopback.
+//! Runs the commands of `docs/guides/site-guide.md`, on a free port of loopback.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use crate::support::repository;
 
 #[test]
 fn the_site_guide_leads_to_a_running_worker() {
-    let guide = std::fs::read_to_string(repository().join("docs/site-guide.md")).unwrap();
+    let guide = std::fs::read_to_string(repository().join("docs/guides/site-guide.md")).unwrap();
     let scratch = Scratch::new();
     let binaries = Path::new(env!("CARGO_BIN_EXE_fedra")).parent().unwrap();
     let shell = |commands: &str| {

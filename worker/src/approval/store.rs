@@ -1,4 +1,4 @@
-//! The folder `approvals`. `docs/approval.md` describes its files.
+//! The folder `approvals`. `docs/reference/approval.md` describes its files.
 
 use std::fs::{self, File, Permissions};
 use std::io;

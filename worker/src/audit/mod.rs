@@ -1,4 +1,4 @@
-//! The audit log: who asked, and what left. `docs/audit.md` describes the format.
+//! The audit log: who asked, and what left. `docs/reference/audit.md` describes the format.
 
 mod entry;
 mod log;

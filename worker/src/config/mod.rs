@@ -1,4 +1,4 @@
-//! What a site's steward has decided. `docs/site-config.md` describes the file that it comes from.
+//! What a site's steward has decided. `docs/reference/site-config.md` describes the file that it comes from.
 
 mod file;
 mod summary;

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::sites::Exchange;
 
-/// `docs/planner.md` describes the fields, which `--stats-json` writes.
+/// `docs/reference/explain.md` describes the fields, which `--stats-json` writes.
 #[derive(Debug, Default, Serialize)]
 pub struct Stats {
     /// In a rehearsal, where each branch or loop of the script's own starts that was reached and never entered.

@@ -1,5 +1,6 @@
 //! Signs that a job's results may tell of single people, for the audit log and so for the steward's preview. A flag
-//! refuses nothing, and no flag reaches the analyst. `docs/approval.md` says what each does and does not catch.
+//! refuses nothing, and no flag reaches the analyst. `docs/reference/approval.md` says what each does and does not
+//! catch.
 //!
 //! A `probe` puts watchers on a step: `terms` on a sum, `rarity` and `members` on a condition, and `holders` on an extreme. The job's
 //! `monitor` reads them afterwards, and compares the `profile` of each sum and set of rows with the earlier ones.
