@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use fedra_common::policy::{Policy, Release};
-use fedra_coordinator::daemon::JOB_COMMAND;
 use fedra_coordinator::folder::{files_in, plain};
 use fedra_coordinator::{Compression, Strategy};
+use fedra_service::daemon::JOB_COMMAND;
 
 const EXIT_STATUSES: &str = "\
 SystemDS's spelling works too: fedra -f SCRIPT [-nvargs ...] [-args ...] [-stats] [-explain] [-exec MODE]

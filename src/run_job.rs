@@ -11,7 +11,7 @@ pub fn run_job() -> Result<()> {
     // If the machine runs short, the kernel is to end a job and not the daemon.
     drop(fs::write("/proc/self/oom_score_adj", "1000"));
     drop(fs::write("/proc/self/comm", "fedra-job"));
-    let outcome = ignore_stops().and_then(|()| fedra_coordinator::daemon::run_job());
+    let outcome = ignore_stops().and_then(|()| fedra_service::daemon::run_job());
     outcome.map_err(|cause| usage(format!("cannot run a job, which only `fedra coordinator` may ask for: {cause}")))
 }
 

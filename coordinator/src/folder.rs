@@ -8,7 +8,10 @@ use std::sync::{Arc, Mutex};
 
 use bytesize::ByteSize;
 use fedra_common::{Error, ErrorKind, Result, ensure};
+use fedra_proto::{CHUNK_BYTES, FilePiece};
 use fedra_source::{Contents, Options};
+use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use tokio::io::AsyncReadExt;
 
 /// Of a job's inputs, and likewise of its results.
 pub const MAX_FILES: usize = 10_000;
@@ -200,4 +203,18 @@ fn walk(root: &Path, is_wanted: impl Fn(&[u8]) -> bool) -> io::Result<Vec<(PathB
     }
     files.sort();
     Ok(files)
+}
+
+/// Reads a file as messages that carry `name`. An empty file gives one piece.
+pub fn pieces_of(file: PathBuf, name: PathBuf) -> BoxStream<'static, io::Result<FilePiece>> {
+    let path = name.to_string_lossy().into_owned();
+    let read = |file: Option<tokio::fs::File>| async {
+        let (Some(mut file), mut data) = (file, Vec::new()) else { return Ok(None) };
+        let is_full = (&mut file).take(CHUNK_BYTES as u64).read_to_end(&mut data).await? == CHUNK_BYTES;
+        Ok(Some((data, is_full.then_some(file))))
+    };
+    let chunks = stream::once(tokio::fs::File::open(file))
+        .map_ok(move |file| stream::try_unfold(Some(file), read))
+        .try_flatten();
+    chunks.map_ok(move |data| FilePiece { path: path.clone(), data: data.into() }).boxed()
 }

@@ -113,7 +113,7 @@ impl Job {
     }
 
     /// Waits until the sites' stewards have approved such a script, and does not run it.
-    pub(crate) fn await_approval(&self, files: &[(&str, &str)], log: &mut (dyn Write + Send)) -> Result<(), Failed> {
+    pub fn await_approval(&self, files: &[(&str, &str)], log: &mut (dyn Write + Send)) -> Result<(), Failed> {
         let wait =
             |program: &Program, sources: &Sources| Ok(approval::wait(self, &Draft::new(self, program, sources), log)?);
         with_program(|sources| fedra_dml::load_files(files, sources), wait)

@@ -1,9 +1,7 @@
 //! Runs a script. The `interpreter` and its `builtins` trace ops on `value`s; the `engine` plans and runs them when
 //! a result is needed; `sites` holds the sessions that carry them, and shows the `study` to stewards.
-//! The `daemon` does so for the jobs that analysts submit.
 
 mod cancel;
-pub mod daemon;
 mod exec;
 pub mod folder;
 mod job;
@@ -19,4 +17,4 @@ pub use exec::{Compression, Stats};
 pub use fedra_planner::plan::Strategy;
 pub use job::{Failed, Job};
 pub use progress::Progress;
-pub use sites::{Federation, LinkTimeouts, Member, Rehearsal, Security, Survey, Switchboard};
+pub use sites::{Entry, Federation, LinkTimeouts, Member, Rehearsal, Security, Survey, Switchboard, relay};

@@ -11,8 +11,7 @@ use futures_util::stream::{self, Stream, StreamExt, TryStreamExt};
 use sha2::{Digest, Sha256};
 
 use crate::Job;
-use crate::daemon::pieces_of;
-use crate::folder::{Folder, plain};
+use crate::folder::{Folder, pieces_of, plain};
 
 /// What is known of a study from its script alone.
 pub struct Draft {

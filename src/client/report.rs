@@ -6,8 +6,8 @@ use std::path::Path;
 
 use fedra_common::table::{self, Table};
 use fedra_common::{Error, Result};
-use fedra_coordinator::daemon::state_name;
 use fedra_proto::{Job, Output};
+use fedra_service::daemon::state_name;
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;

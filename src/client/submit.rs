@@ -6,11 +6,12 @@ use std::path::{Component, Path, PathBuf};
 
 use fedra_common::{ErrorKind, Result};
 use fedra_coordinator::Failed;
-use fedra_coordinator::daemon::{CANCELLED_STATUS, pieces_of};
+use fedra_coordinator::folder::pieces_of;
 use fedra_dml::Sources;
 use fedra_proto::submission::{Compress, Planner};
 use fedra_proto::upload::Part;
 use fedra_proto::{Complete, Job, Script, SourceFile, Submission, Upload};
+use fedra_service::daemon::CANCELLED_STATUS;
 use tokio::sync::mpsc;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;

@@ -83,7 +83,7 @@ impl Federation {
     }
 
     /// From the tables of the file at `path`.
-    pub(crate) fn of_tables(
+    pub fn of_tables(
         path: &Path,
         tls: Option<Files>,
         timeouts: LinkTimeouts,
@@ -101,7 +101,7 @@ impl Federation {
     }
 
     /// Changes nothing if an entry is wrong.
-    pub(crate) fn set_sites(&mut self, sites: BTreeMap<String, Entry>) -> Result<()> {
+    pub fn set_sites(&mut self, sites: BTreeMap<String, Entry>) -> Result<()> {
         let mut members = BTreeMap::new();
         for (name, entry) in sites {
             let member = entry.member(&name, &members).map_err(|error| error.within(format!("site {name:?}")))?;

@@ -15,7 +15,7 @@ use tonic::{Status, Streaming};
 
 use super::Daemon;
 use super::store::{Owner, new_id};
-use crate::folder::{MAX_FILES, confine};
+use fedra_coordinator::folder::{MAX_FILES, confine};
 
 /// How long an upload may stall while it holds a place in the queue.
 const STALL: Duration = Duration::from_secs(60);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Member;
+use fedra_coordinator::Member;
 
 /// The hidden command that a job's process runs.
 pub const JOB_COMMAND: &str = "run-job";

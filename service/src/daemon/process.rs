@@ -19,8 +19,8 @@ use super::messages::{Assignment, FromJob, JOB_COMMAND, Task, ToJob, line};
 use super::pool::Account;
 use super::queue::Live;
 use super::spool::Spool;
-use crate::Federation;
-use crate::sites::relay;
+use fedra_coordinator::Federation;
+use fedra_coordinator::relay;
 
 /// A halted job has this long to stop by itself, which it cannot in the middle of a sort or a factorisation.
 const TIME_TO_STOP: Duration = Duration::from_millis(1500);

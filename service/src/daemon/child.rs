@@ -19,9 +19,9 @@ use prost::Message;
 use super::ending::Ending;
 use super::messages::{Assignment, FromJob, Shortage, Task, ToJob, line};
 use super::spool::MAX_PIECE_BYTES;
-use crate::folder::Folder;
-use crate::sites::relay::Relay;
-use crate::{Cancel, Compression, Federation, Job, LinkTimeouts, Strategy};
+use fedra_coordinator::folder::Folder;
+use fedra_coordinator::relay::Relay;
+use fedra_coordinator::{Cancel, Compression, Federation, Job, LinkTimeouts, Strategy};
 
 pub(super) const REPAY_EVERY: Duration = Duration::from_millis(50);
 

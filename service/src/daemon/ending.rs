@@ -3,7 +3,7 @@
 use fedra_common::{Error, ErrorKind};
 use fedra_proto::job::State;
 
-use crate::Failed;
+use fedra_coordinator::Failed;
 
 /// What a shell reports after Ctrl-C.
 pub const CANCELLED_STATUS: u8 = 130;

@@ -17,7 +17,7 @@ use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::ending::Ending;
-use crate::folder::{files_in, remove_unfinished};
+use fedra_coordinator::folder::{files_in, remove_unfinished};
 
 const VERSION: u32 = 1;
 

@@ -7,7 +7,7 @@ use fedra_common::{Error, Result};
 use fedra_source::read_text;
 
 use super::config::sites_in;
-use crate::Federation;
+use fedra_coordinator::Federation;
 
 pub struct Roster {
     file: PathBuf,

@@ -42,9 +42,8 @@ use self::pool::Pool;
 use self::queue::Queue;
 use self::roster::Roster;
 use self::service::Service;
-pub use self::service::pieces_of;
 use self::store::{Store, Stored};
-use crate::Security;
+use fedra_coordinator::Security;
 
 /// Room for the largest script, with its names and arguments.
 const MAX_SUBMISSION_BYTES: usize = 24 << 20;

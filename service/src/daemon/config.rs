@@ -9,7 +9,7 @@ use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::Files;
 use serde::{Deserialize, Deserializer};
 
-use crate::sites::{Entry, Federation, LinkTimeouts, Security};
+use fedra_coordinator::{Entry, Federation, LinkTimeouts, Security};
 
 pub struct Config {
     /// Where it was read from, and what that held.

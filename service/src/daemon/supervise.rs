@@ -16,7 +16,7 @@ use super::queue::{Live, Place};
 use super::spool::Spool;
 use super::store::Owner;
 use super::{Daemon, state_name};
-use crate::Security;
+use fedra_coordinator::Security;
 
 const STORE_OUTPUT_EVERY: Duration = Duration::from_millis(50);
 const COUNT_FOLLOWERS_EVERY: Duration = Duration::from_millis(250);

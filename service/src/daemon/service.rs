@@ -1,18 +1,16 @@
 //! The calls of `jobs.proto`.
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fedra_common::Error;
+use fedra_coordinator::folder::pieces_of;
 use fedra_identity::{Peer, Role};
 use fedra_proto::job_event::Event;
 use fedra_proto::jobs_server::Jobs;
-use fedra_proto::{ANALYST_KEY, CHUNK_BYTES, FilePiece, FollowRequest, Job, JobEvent, JobId, JobList, ListRequest};
+use fedra_proto::{ANALYST_KEY, FilePiece, FollowRequest, Job, JobEvent, JobId, JobList, ListRequest};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use tokio::fs::File;
-use tokio::io::AsyncReadExt;
 use tokio::sync::watch;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -122,18 +120,6 @@ impl Jobs for Service {
         let job = self.ended_job(request).await?;
         self.0.with_store(move |store| store.delete(&job.id).map(|()| Response::new(job))).await
     }
-}
-
-/// At least one.
-pub fn pieces_of(file: PathBuf, name: PathBuf) -> BoxStream<'static, std::io::Result<FilePiece>> {
-    let path = name.to_string_lossy().into_owned();
-    let read = |file: Option<File>| async {
-        let (Some(mut file), mut data) = (file, Vec::new()) else { return Ok(None) };
-        let is_full = (&mut file).take(CHUNK_BYTES as u64).read_to_end(&mut data).await? == CHUNK_BYTES;
-        Ok(Some((data, is_full.then_some(file))))
-    };
-    let chunks = stream::once(File::open(file)).map_ok(move |file| stream::try_unfold(Some(file), read)).try_flatten();
-    chunks.map_ok(move |data| FilePiece { path: path.clone(), data: data.into() }).boxed()
 }
 
 struct Follower {
