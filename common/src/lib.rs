@@ -1,8 +1,7 @@
 //! What the coordinator and the sites both compute with: matrices, the ops and their kernels, the rules of
-//! disclosure and the wire. It opens no socket.
+//! disclosure and the wire. It opens no socket, and no file but those that state the memory limits.
 
 pub mod data;
-pub mod durable;
 mod error;
 pub mod exec;
 pub mod kernel;

@@ -88,7 +88,7 @@ impl Folder {
         } else if !input.exists() {
             Err(Error::invalid("the job has no such file").with_help("send it along with `--input FILE`"))
         } else if result_mtd.exists() {
-            Ok((fedra_source::open(&input)?.0, Some(fedra_source::read_text(&result_mtd)?)))
+            Ok((fedra_source::open(&input)?.0, Some(fedra_disk::read_text(&result_mtd)?)))
         } else {
             fedra_source::open(&input)
         }

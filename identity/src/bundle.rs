@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use fedra_common::{Error, Result, durable};
+use fedra_common::{Error, Result};
+use fedra_disk::durable;
 use rcgen::KeyPair;
 
 use crate::authority::{named, unmade};

@@ -69,7 +69,7 @@ fn blocks<T: PemObject>(path: &Path, what: &str, openssl_command: &str) -> Resul
             )),
         }
     };
-    let text = fedra_source::read_text(path)
+    let text = fedra_disk::read_text(path)
         .map_err(|error| if path.is_file() { not_pem(&error.message) } else { fault(&error.message) })?;
     // Pasted text is often indented. Where files were joined, a block may follow a byte-order mark or the last block's
     // end on the same line, and would be skipped without a word.

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use fedra_common::{Error, Result};
-use fedra_source::read_text;
+use fedra_disk::read_text;
 use rcgen::{PublicKeyData, RevokedCertParams, SerialNumber, SubjectPublicKeyInfo};
 use time::OffsetDateTime;
 use tokio_rustls::rustls::pki_types::ServerName;

@@ -1,59 +1,22 @@
 //! Getting text out of an open file, in bounded pieces, and saying where it is wrong.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::path::Path;
+use std::io::{self, Read};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::{memchr, memchr_iter, memchr2, memrchr2};
 
 use fedra_common::memory::Buffer;
-use fedra_common::{Error, Result, bail, ensure};
+use fedra_common::{Error, Result, bail};
+pub use fedra_disk::{decoded, open, read_small, rewound, unreadable, utf8};
 
 /// Small enough to stay in a core's cache between being read and parsed. Tiny in tests, so that they cross borders.
 const BLOCK_BYTES: usize = if cfg!(test) { 1 << 10 } else { 1 << 18 };
 const MAX_LINE_BYTES: usize = if cfg!(test) { 1 << 20 } else { 1 << 27 };
-const MAX_SMALL_FILE_BYTES: usize = 1 << 24;
-
-pub fn unreadable(cause: io::Error) -> Error {
-    Error::invalid(format!("cannot read the file: {cause}"))
-}
 
 /// Adds what only the data's owner may see: the line and the start of the offending text.
 pub fn at_line(error: Error, line: usize, text: &[u8]) -> Error {
     let start = String::from_utf8_lossy(&text[..text.len().min(60)]);
     error.with_private(format!("line {line}: {start:?}"))
-}
-
-pub fn utf8(bytes: &[u8]) -> Result<&str> {
-    str::from_utf8(bytes).map_err(|_| Error::invalid("the text is not UTF-8").with_help("save the file as UTF-8"))
-}
-
-/// Looks first, since opening a pipe waits for its other end.
-pub fn open(path: &Path) -> Result<File> {
-    let failed = |cause: io::Error| Error::invalid(cause.to_string());
-    ensure!(path.metadata().map_err(failed)?.is_file(), "not a regular file");
-    File::open(path).map_err(failed)
-}
-
-/// The file at its start, if it is a regular one. A pipe or a device could block or never end.
-pub fn rewound(mut file: &File) -> Result<&File> {
-    ensure!(file.metadata().map_err(unreadable)?.is_file(), "not a regular file");
-    file.rewind().map_err(unreadable)?;
-    Ok(file)
-}
-
-/// The file as UTF-8, with no byte-order mark.
-pub fn decoded(file: &File) -> Result<Box<dyn Read + Send + '_>> {
-    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(rewound(file)?)))
-}
-
-/// All of a file that describes data or holds one value.
-pub fn read_small(file: &File) -> Result<String> {
-    let mut bytes = Vec::new();
-    decoded(file)?.take(MAX_SMALL_FILE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    ensure!(bytes.len() <= MAX_SMALL_FILE_BYTES, "the file is over the limit of {} MiB", MAX_SMALL_FILE_BYTES >> 20);
-    Ok(utf8(&bytes)?.into())
 }
 
 /// The first line and what follows it. A line ends with LF, CRLF or CR.

@@ -96,12 +96,6 @@ pub fn open(path: &Path) -> Result<(File, Option<String>)> {
     Ok((input::open(path)?, mtd.exists().then(|| read_mtd(input::open(&mtd)?)).transpose()?))
 }
 
-/// All of a small text file, such as a configuration. Lines that all end in a lone CR end in LF instead.
-pub fn read_text(path: &Path) -> Result<String> {
-    let text = input::read_small(&input::open(path)?)?;
-    Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
-}
-
 pub fn read_mtd(file: File) -> Result<String> {
     input::read_small(&file).map_err(|error| error.within("the .mtd file"))
 }

@@ -11,7 +11,8 @@ use tempfile::NamedTempFile;
 
 use super::settings::{Format, Settings};
 use super::{Contents, Options, binary, columns, coordinate, csv, libsvm, parquet};
-use fedra_common::{Error, Result, bail, durable, ensure};
+use fedra_common::{Error, Result, bail, ensure};
+use fedra_disk::durable;
 
 pub type Output<'a> = BufWriter<Capped<'a>>;
 

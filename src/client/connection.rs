@@ -95,7 +95,7 @@ impl Settings {
 }
 
 fn read(path: &Path) -> Result<File> {
-    let text = fedra_source::read_text(path).map_err(|error| error.to_string());
+    let text = fedra_disk::read_text(path).map_err(|error| error.to_string());
     let file = text.and_then(|text| toml::from_str(&text).map_err(|cause| cause.to_string()));
     file.map_err(|cause| usage(cause.trim_end()).within(path.display()))
 }

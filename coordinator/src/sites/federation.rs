@@ -75,7 +75,7 @@ impl Federation {
     /// A federation file. With `insecure`, its certificates are left unread.
     pub fn read(path: &Path, insecure: bool) -> Result<Self> {
         let read = || {
-            let text = fedra_source::read_text(path).map_err(|error| usage(error.to_string()))?;
+            let text = fedra_disk::read_text(path).map_err(|error| usage(error.to_string()))?;
             let file: File = toml::from_str(&text).map_err(|error| usage(error.to_string().trim_end()))?;
             Self::of_tables(path, file.tls, file.links, file.sites, insecure)
         };

@@ -117,7 +117,7 @@ impl Config {
     /// The paths in the file are relative to it. With `insecure`, its certificates are left unread.
     pub fn read(path: &Path, insecure: bool) -> Result<Self> {
         let read = || {
-            let text = fedra_source::read_text(path)?;
+            let text = fedra_disk::read_text(path)?;
             let File { listen, state, metrics, health, memory, limits, tls, links, sites } = parse(&text)?;
             let federation =
                 Federation { is_closed: true, ..Federation::of_tables(path, tls, links, sites, insecure)? };

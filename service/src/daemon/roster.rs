@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use fedra_common::{Error, Result};
-use fedra_source::read_text;
+use fedra_disk::read_text;
 
 use super::config::sites_in;
 use fedra_coordinator::Federation;

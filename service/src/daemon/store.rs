@@ -10,7 +10,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-use fedra_common::durable;
+use fedra_disk::durable;
 use fedra_proto::job::State;
 use fedra_proto::{Job, Output, Submission};
 use prost::Message;

@@ -5,7 +5,8 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use fedra_common::{Error, ErrorKind, Result, durable, ensure};
+use fedra_common::{Error, ErrorKind, Result, ensure};
+use fedra_disk::durable;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;

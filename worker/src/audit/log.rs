@@ -6,7 +6,8 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use fedra_common::{Error, ErrorKind, Result, durable};
+use fedra_common::{Error, ErrorKind, Result};
+use fedra_disk::durable;
 use time::OffsetDateTime;
 use time::macros::format_description;
 

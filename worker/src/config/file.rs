@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use fedra_common::policy::{Policy, Release};
 use fedra_common::text::folded;
-use fedra_common::{Error, ErrorKind, Result, bail, durable, ensure};
+use fedra_common::{Error, ErrorKind, Result, bail, ensure};
+use fedra_disk::durable;
 use fedra_identity::Files;
 use fedra_source::{Options, ReadOptions};
 use serde::{Deserialize, Deserializer};
@@ -98,7 +99,7 @@ impl Config {
     /// The paths in the file are relative to it.
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
-            let text = fedra_source::read_text(path)?;
+            let text = fedra_disk::read_text(path)?;
             let table: SiteTable = toml::from_str(&text).map_err(|cause| misspelt(&cause))?;
             table.resolve(durable::parent(path), (path.into(), sha256(text.as_bytes())))
         };

@@ -5,7 +5,8 @@ use std::io::{self, Read, Write};
 use std::sync::Mutex;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
-use fedra_common::{Error, ErrorKind, Result, durable};
+use fedra_common::{Error, ErrorKind, Result};
+use fedra_disk::durable;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 
