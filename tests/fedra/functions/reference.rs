@@ -34,6 +34,6 @@ fn every_row_says_where_it_runs_and_what_leaves() {
     for row in rows() {
         let is_known =
             ["stays", "reduces", "fetches", "local"].iter().any(|word| row[2].starts_with(&format!("**{word}**")));
-        assert!(row.len() == 5 && !row[1].is_empty() && is_known, "{row:?}");
+        assert!(row.len() == 4 && !row[1].is_empty() && is_known, "{row:?}");
     }
 }
