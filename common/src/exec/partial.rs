@@ -5,7 +5,7 @@
 
 use crate::kernel::cross::{self, CrossSum};
 use crate::kernel::wide::{self, Wide};
-use crate::kernel::{fold, moments, quantile, scan, sum, window};
+use crate::kernel::{fold, moments, quantile, sum, window};
 use crate::memory::Buffer;
 use crate::op::{ConvOrPool, Op, Over, Reduction, Window};
 use crate::{Dense, Matrix, Result, Shape, bail, ensure};
@@ -33,7 +33,6 @@ impl Kind {
                 Self::Moments(reduction, over)
             }
             Op::Grouped(reduction) => Self::of(&Op::Reduce(reduction, Over::Rows))?,
-            Op::Carry(scan) => Self::of(&Op::Reduce(scan.total(), Over::Rows))?,
             Op::Cross { symmetric } => Self::Cross { symmetric },
             Op::Table(_) | Op::PartialLikelihood(_) | Op::Train(_) => Self::Counts,
             Op::ConvOrPool(ConvOrPool::FilterGradient, window) => Self::FilterGradient(window),
@@ -199,9 +198,6 @@ impl Partial {
         }
         if let Op::QuantileQuery(query) = *op {
             return quantile::merge(query, result, &Vec::from_iter(states));
-        }
-        if let Op::Carry(running) = *op {
-            return scan::carry(running, result, states);
         }
         let mut partial = Self::new(op, result)?;
         states.into_iter().try_for_each(|state| partial.merge(state))?;

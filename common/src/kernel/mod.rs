@@ -5,6 +5,7 @@ mod algebra;
 mod arrange;
 mod assign;
 mod cellwise;
+mod coordinator;
 pub(crate) mod cross;
 pub(crate) mod elementary;
 pub(crate) mod fold;
@@ -35,6 +36,8 @@ pub(crate) mod window;
 use std::sync::atomic::AtomicBool;
 
 pub use assign::{DENSE_TARGET_CELLS, assign};
+pub use coordinator::run_at_coordinator;
+pub use scan::carry;
 
 use crate::exec::partial::Partial;
 use crate::op::{ConvOrPool, Op, Over, Reduction};
@@ -73,18 +76,14 @@ pub(crate) fn run(op: &Op, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
         Op::Lookup => pick::lookup(inputs[0], inputs[1]),
         Op::Table(_) => labels::table(inputs, shape),
         Op::Scan(scan, axis) => scan::scan(*scan, *axis, inputs[0], &inputs[1..], shape),
-        Op::Carry(running) => scan::carry(*running, shape, inputs.iter().copied()),
         Op::Reverse(axis) => pick::reverse(inputs[0], *axis),
         Op::Filter { axis, kept } => pick::filter(inputs[0], inputs[1], *axis, *kept),
         Op::Band { from, to } => pick::band(inputs[0], *from, *to),
         Op::Distinct => levels::of(inputs[0]),
-        Op::Search { exact } => search::search(inputs[0], inputs[1], *exact),
+        Op::SearchSorted { exact } => search::search(inputs[0], inputs[1], *exact),
         Op::Numbers { columns, first } => numbers::numbers(inputs[0], inputs[1], *columns, *first),
-        Op::Order { decreasing } => pick::order(inputs[0], *decreasing),
         Op::PartialLikelihood(ties) => survival::partial_likelihood(*ties, inputs[0], shape),
         Op::QuantileQuery(query) => quantile::query(*query, inputs, shape),
-        Op::QuantileUpdate(update) => quantile::update(*update, inputs, shape),
-        Op::Algebra(algebra) => algebra::run(*algebra, inputs, shape),
         Op::Probability(function) => probability::probability(*function, inputs, shape),
         Op::ConvOrPool(sweep, window) => window::sweep(*sweep, *window, inputs, shape),
         Op::Train(training) => training::train(training, inputs, shape, &AtomicBool::new(false)),

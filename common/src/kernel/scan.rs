@@ -7,7 +7,7 @@ use crate::memory::Buffer;
 use crate::op::{self, Axis, Op, Over, Scan};
 use crate::{Dense, Matrix, Result, Shape};
 
-/// `carry` is what the rows before these ended with: a row, or the rows of an [`Op::Carry`] one by one.
+/// `carry` is what the rows before these ended with: a row, or the rows of a [`carry`] one by one.
 pub fn scan(scan: Scan, axis: Axis, x: &Matrix, carry: &[&Matrix], shape: Shape) -> Result<Matrix> {
     let x = x.to_dense()?;
     let carried = |row: usize, col: usize, or: f64| carry.get(row).map_or(or, |carry| carry.get(0, col));

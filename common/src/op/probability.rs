@@ -18,6 +18,12 @@ pub enum Distribution {
     Exponential,
 }
 
+impl Probability {
+    pub(super) fn name(self) -> [&'static str; 2] {
+        [self.distribution.name(), if self.inverse { "icdf" } else { "cdf" }]
+    }
+}
+
 impl Distribution {
     pub const ALL: [Self; 5] = [Self::Normal, Self::Student, Self::ChiSquared, Self::Fisher, Self::Exponential];
 

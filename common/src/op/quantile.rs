@@ -1,5 +1,6 @@
 //! The steps of a [search for quantiles](crate::kernel::quantile), and their shapes.
 
+use super::Density;
 use crate::data::matrix::MAX_DIMENSION;
 use crate::{Result, Shape, bail, ensure};
 
@@ -17,6 +18,9 @@ pub const SEARCH_WIDTH: usize = SEARCH_FIELDS + MAX_BINS;
 
 /// The cells before the bounds in a column's row of brackets.
 pub(crate) const BRACKET_FIELDS: usize = 2;
+
+/// The estimated share of their room that searches and their counts fill.
+const SEARCH_DENSITY: Density = Density::Fixed(0.01);
 
 /// What a site is asked. The inputs are values, weights, and either a column of shares or the searches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,6 +68,14 @@ impl QuantileQuery {
         }
     }
 
+    pub(super) fn density(self) -> Density {
+        match self {
+            Self::Direct | Self::Bracket => Density::Fixed(1.0),
+            Self::Count => SEARCH_DENSITY,
+            Self::CoarseSample | Self::FineSample | Self::List => Density::FewValues,
+        }
+    }
+
     /// Whether the third input is a column of shares. If not, it is the searches.
     pub fn takes_shares(self) -> bool {
         matches!(self, Self::Direct | Self::Bracket)
@@ -94,6 +106,13 @@ impl QuantileUpdate {
         match self {
             Self::CheckShares => "quantile shares",
             Self::Start { .. } | Self::Narrow { .. } | Self::Repivot { .. } | Self::Finish => "search for quantiles",
+        }
+    }
+
+    pub(super) fn density(self) -> Density {
+        match self {
+            Self::CheckShares | Self::Finish => Density::Fixed(1.0),
+            Self::Start { .. } | Self::Narrow { .. } | Self::Repivot { .. } => SEARCH_DENSITY,
         }
     }
 

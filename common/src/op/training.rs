@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::{Number, Op};
 use crate::{Error, ErrorKind, Result, Shape, bail, ensure};
 
-/// A ResNet-50 with its gradients and Adam takes about 6,000.
+/// The most steps in a body. A ResNet-50 with its gradients and Adam takes about 6,000.
 pub const MAX_BODY_STEPS: usize = 16_384;
 
-/// Full batches, and a last one of another size.
+/// A training has full batches, and a last one of another size.
 const MAX_STAGES: usize = 2;
 
 /// Features and labels: the inputs that are cut into batches. They come first.
@@ -79,17 +79,17 @@ impl Body {
             .with_help("work on the whole batch at once, not row by row"))
     }
 
-    /// A body has only what sites can run, and no loop of its own.
+    /// A body has no loop of its own, and no step of a search that takes several rounds.
     pub fn check_op(op: &Op) -> Result<()> {
-        let is_barred = matches!(
-            op,
-            Op::Train(_) | Op::Algebra(_) | Op::Order { .. } | Op::QuantileQuery(_) | Op::QuantileUpdate(_)
-        );
-        ensure!(!is_barred, "`{op}` cannot run within a batch of training");
-        Ok(())
+        if matches!(op, Op::Train(_) | Op::QuantileQuery(_)) { Err(Self::barred(op)) } else { Ok(()) }
     }
 
-    /// Of each value.
+    /// The error for an op that cannot be a step of a body.
+    pub fn barred(op: &impl std::fmt::Display) -> Error {
+        Error::invalid(format!("`{op}` cannot run within a batch of training"))
+    }
+
+    /// The shape of each value.
     pub fn shapes(&self) -> &[Shape] {
         &self.shapes
     }

@@ -1,6 +1,5 @@
 //! Convolution and pooling. Each row is one image, laid out by channel, height and width.
 
-use super::Form;
 use crate::{Error, ErrorKind, Result, Shape, bail, ensure};
 
 /// The most cells that all the windows of one image cover. The widest layers of common networks have 30 million.
@@ -57,10 +56,6 @@ impl ConvOrPool {
         matches!(self, Self::Convolve | Self::DataGradient)
     }
 
-    pub(super) fn form(self) -> Form {
-        if self == Self::FilterGradient { Form::Reducing } else { Form::RowWise }
-    }
-
     pub(super) fn shape(self, window: Window, inputs: &[Shape]) -> Result<Shape> {
         window.check(self.pools())?;
         let name = self.name();
@@ -76,13 +71,13 @@ impl ConvOrPool {
         };
         let images = ("images", Shape::new(first.rows, window.image_cells()));
         let filters = ("filters", Shape::new(planes, window.filter_cells()));
-        let swept = ("gradient", Shape::new(first.rows, planes.saturating_mul(window.positions())));
+        let outputs = ("gradient", Shape::new(first.rows, planes.saturating_mul(window.positions())));
         let (wanted, result) = match self {
-            Self::Convolve => ([images, filters], swept),
-            Self::FilterGradient => ([images, swept], filters),
-            Self::DataGradient => ([swept, filters], images),
-            Self::MaxPool | Self::MeanPool => ([images, images], swept),
-            Self::MaxPoolGradient | Self::MeanPoolGradient => ([images, swept], images),
+            Self::Convolve => ([images, filters], outputs),
+            Self::FilterGradient => ([images, outputs], filters),
+            Self::DataGradient => ([outputs, filters], images),
+            Self::MaxPool | Self::MeanPool => ([images, images], outputs),
+            Self::MaxPoolGradient | Self::MeanPoolGradient => ([images, outputs], images),
         };
         for ((what, wanted), given) in wanted.into_iter().zip([first, second]) {
             ensure!(wanted == given, "with these shapes `{name}` needs its {what} as a {wanted} matrix, not {given}");
@@ -117,7 +112,7 @@ impl Window {
         [0, 1].map(|axis| (self.padded(axis) - self.size[axis] as usize) / self.stride[axis] as usize + 1)
     }
 
-    /// Of a window that has passed the shape rule.
+    /// How many positions the window takes in an image. It must have passed the shape rule.
     pub fn positions(self) -> usize {
         self.steps()[0].saturating_mul(self.steps()[1])
     }

@@ -1,9 +1,10 @@
 //! What a value would tell of a site's records. A worker applies these rules to the ops that it ran itself; the
 //! planner applies them only to avoid asking for what would be refused.
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 mod training;
 
-use crate::op::{Axis, ConvOrPool, Generator, Op, Over};
+use crate::op::{Axis, ElementWise, Flow, Generator, Move, Op, Over, Properties};
 use crate::{Error, ErrorKind, Matrix, Result, Shape};
 
 /// What may leave a site.
@@ -27,7 +28,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// Of what the coordinator has sent.
+    /// The policy of an operand that the coordinator has sent.
     pub const OPEN: Self = Self { release: Release::Rows, min_rows: 1, single_values: true, model_updates: true };
 
     pub fn default_for(release: Release) -> Self {
@@ -39,7 +40,7 @@ impl Policy {
         match (self.release, other.release) {
             (_, Release::Rows) => self,
             (Release::Rows, _) => other,
-            _ => Self {
+            (Release::Aggregates, Release::Aggregates) => Self {
                 min_rows: self.min_rows.max(other.min_rows),
                 single_values: self.single_values && other.single_values,
                 model_updates: self.model_updates && other.model_updates,
@@ -104,13 +105,21 @@ impl Exposure {
         let role = |uniform| if uniform { Role::Uniform } else { Role::Chosen };
         let Shape { rows, cols } = operand.shape();
         let same = |a: &[f64], b: &[f64]| a.iter().map(|x| x.to_bits()).eq(b.iter().map(|x| x.to_bits()));
-        match operand {
-            Matrix::Dense(dense) if rows * cols > 0 => Self {
+        if let Matrix::Dense(dense) = operand
+            && rows * cols > 0
+        {
+            return Self {
                 rows: role(same(&dense.cells()[cols..], &dense.cells()[..(rows - 1) * cols])),
                 cols: role(dense.cells().chunks_exact(cols).all(|row| same(&row[1..], &row[..cols - 1]))),
-            },
-            _ if operand.stored().is_empty() => Self::of_shape(Shape::SCALAR),
-            _ => Self::of_shape(operand.shape()),
+            };
+        }
+        Self::of_shape(if operand.stored().is_empty() { Shape::SCALAR } else { operand.shape() })
+    }
+
+    fn along(self, axis: Axis) -> Role {
+        match axis {
+            Axis::Rows => self.rows,
+            Axis::Cols => self.cols,
         }
     }
 
@@ -120,8 +129,8 @@ impl Exposure {
 
     /// Whether values may meet along an axis: not if it runs over records in one, and the script chose it in another.
     pub fn line_up(values: impl Iterator<Item = Self>, axis: Axis) -> Result<()> {
-        let mut roles = values.map(|value| if axis == Axis::Rows { value.rows } else { value.cols });
-        roles.try_fold(Role::Uniform, Role::aligned).map(drop)
+        values.map(|value| value.along(axis)).try_fold(Role::Uniform, Role::aligned)?;
+        Ok(())
     }
 
     /// Whether the value has a cell for each record, or for some.
@@ -143,69 +152,67 @@ impl Exposure {
             .with_help("reduce over the rows first, as `sum`, `colMeans` and `t(X) %*% y` do"))
     }
 
+    /// The exposure of a matrix product.
+    fn times(self, right: Self) -> Result<Self> {
+        self.cols.aligned(right.rows)?;
+        Ok(Self { rows: self.rows, cols: right.cols })
+    }
+
     /// The exposure of an op's result, or why a site that releases only aggregates will not run it. The inputs
     /// have passed the op's shape rule.
     pub fn after(op: &Op, inputs: &[Self], shape: Shape) -> Result<Self> {
-        let aligned = |role: fn(&Self) -> Role| inputs.iter().map(role).try_fold(Role::Uniform, Role::aligned);
-        let joined = |role: fn(&Self) -> Role| inputs.iter().map(role).fold(Role::Chosen, Role::max);
-        let (rows, cols) = (|input: &Self| input.rows, |input: &Self| input.cols);
-        let cellwise = || Ok::<_, Error>(Self { rows: aligned(rows)?, cols: aligned(cols)? });
-        let result = match op {
-            Op::Generate { generator: Generator::Fill(_), .. } => Self::of_shape(Shape::SCALAR),
+        use Axis::{Cols, Rows};
+        let Properties { flow, cut_inputs, .. } = op.properties();
+        let (cut, whole) = inputs.split_at(cut_inputs.min(inputs.len()));
+        let aligned =
+            |inputs: &[Self], axis| inputs.iter().map(|input| input.along(axis)).try_fold(Role::Uniform, Role::aligned);
+        let joined = |axis| inputs.iter().map(|input| input.along(axis)).fold(Role::Chosen, Role::max);
+        let paired = || Ok::<_, Error>(Self { rows: aligned(inputs, Rows)?, cols: aligned(inputs, Cols)? });
+        // An input that every row sees whole must not hold records.
+        let rows_of_cut = || {
+            let rows = aligned(cut, Rows)?;
+            whole.iter().try_for_each(|input| input.may_leave()).map(|()| rows)
+        };
+        let result = match flow {
+            Flow::Generated(Generator::Fill(_)) => Self::of_shape(Shape::SCALAR),
             // A site mixes its secret into the seed, so no one can tell which row has which number.
-            Op::Generate { generator: Generator::Random { .. }, .. } => Self::RECORDS,
-            Op::Generate { .. } => Self::of_shape(shape),
-            Op::Map(_) | Op::Slice(..) | Op::Reverse(_) => inputs[0],
-            Op::Zip(_) | Op::Select | Op::Probability(_) | Op::Filter { .. } | Op::Numbers { .. } => cellwise()?,
-            Op::Search { .. } => inputs[1].may_leave().map(|()| inputs[0])?,
-            Op::Reduce(_, Over::Rows) | Op::Carry(_) => Self { rows: Role::Uniform, ..cellwise()? },
-            Op::Reduce(_, Over::Cols) => Self { cols: Role::Uniform, ..cellwise()? },
-            Op::Reduce(_, Over::All) | Op::Distinct => cellwise().map(|_| Self::of_shape(shape))?,
-            Op::Grouped(_) => aligned(rows).map(|_| Self { rows: Role::Chosen, cols: joined(cols) })?,
-            Op::Product => {
-                inputs[0].cols.aligned(inputs[1].rows)?;
-                Self { rows: inputs[0].rows, cols: inputs[1].cols }
+            Flow::Generated(Generator::Random { .. }) => Self::RECORDS,
+            Flow::Generated(Generator::Sequence { .. } | Generator::Permutation { .. }) => Self::of_shape(shape),
+            Flow::ElementWise(ElementWise::Arithmetic | ElementWise::Opaque | ElementWise::Check)
+            | Flow::Move(Move::Filter(_)) => paired()?,
+            Flow::ElementWise(ElementWise::InTable) => inputs[1].may_leave().map(|()| inputs[0])?,
+            Flow::ElementWise(ElementWise::ByPosition) | Flow::Move(Move::Assign { .. }) | Flow::Scan(_) => {
+                paired().map(|both| Self { rows: both.rows.indexed(), cols: both.cols.indexed() })?
             }
-            Op::Cross { .. } => Self::after(&Op::Product, &[inputs[0].transposed(), inputs[1]], shape)?,
-            Op::Transpose => inputs[0].transposed(),
-            Op::Assign { .. } | Op::Scan(..) | Op::Band { .. } => {
-                cellwise().map(|both| Self { rows: both.rows.indexed(), cols: both.cols.indexed() })?
-            }
-            Op::Bind(Axis::Rows) => Self { rows: joined(rows), cols: aligned(cols)? },
-            Op::Bind(Axis::Cols) => Self { rows: aligned(rows)?, cols: joined(cols) },
-            Op::Reshape(_) => match inputs[0] {
+            Flow::Move(Move::Slice(..) | Move::Reverse(_)) => inputs[0],
+            Flow::Move(Move::Transpose) => inputs[0].transposed(),
+            Flow::Move(Move::Bind(Rows)) => Self { rows: joined(Rows), cols: aligned(inputs, Cols)? },
+            Flow::Move(Move::Bind(Cols)) => Self { rows: aligned(inputs, Rows)?, cols: joined(Cols) },
+            Flow::Move(Move::Reshape) => match inputs[0] {
                 Self { rows: Role::Uniform, cols: Role::Uniform } => inputs[0],
                 Self { cols: Role::Records, .. } => Self { rows: Role::Records, cols: Role::Records },
                 Self { rows, .. } => Self { rows: rows.indexed(), cols: Role::Chosen },
             },
-            Op::Diagonal { .. } => Self { rows: inputs[0].rows.aligned(inputs[0].cols)?, cols: Role::Uniform },
-            Op::OneHot { .. } => Self { rows: aligned(rows)?, cols: joined(cols) },
-            Op::Lookup => {
-                Self::after(&Op::Product, &[Self { cols: inputs[0].cols.indexed(), ..inputs[0] }, inputs[1]], shape)?
+            Flow::Move(Move::Diagonal { .. }) => {
+                Self { rows: inputs[0].rows.aligned(inputs[0].cols)?, cols: Role::Uniform }
             }
-            Op::Table(_) => cellwise().map(|_| Self { rows: joined(cols), cols: Role::Chosen })?,
-            Op::PartialLikelihood(_) => Self { rows: joined(cols), cols: joined(cols) },
-            Op::QuantileQuery(_) => {
-                inputs[0].rows.aligned(inputs[1].rows)?;
-                inputs[2].may_leave()?;
-                Self { rows: joined(cols), cols: Role::Chosen }
+            Flow::WithinRows => Self { rows: rows_of_cut()?, cols: joined(Cols) },
+            Flow::Lookup => Self { cols: inputs[0].cols.indexed(), ..inputs[0] }.times(inputs[1])?,
+            Flow::Product { inner: Cols } => inputs[0].times(inputs[1])?,
+            Flow::Product { inner: Rows } => inputs[0].transposed().times(inputs[1])?,
+            Flow::Reduce(Over::Rows) => Self { rows: Role::Uniform, ..paired()? },
+            Flow::Reduce(Over::Cols) => Self { cols: Role::Uniform, ..paired()? },
+            Flow::Reduce(Over::All) => paired().map(|_| Self::of_shape(shape))?,
+            Flow::AcrossRows(over_columns) => {
+                rows_of_cut()?;
+                let role = |axis| if over_columns.contains(&axis) { joined(Cols) } else { Role::Chosen };
+                Self { rows: role(Rows), cols: role(Cols) }
             }
-            Op::ConvOrPool(sweep, _) if sweep.takes_filters() => {
-                inputs[1].may_leave()?;
-                Self { rows: inputs[0].rows, cols: joined(cols) }
-            }
-            Op::ConvOrPool(ConvOrPool::FilterGradient, _) => {
-                aligned(rows).map(|_| Self { rows: joined(cols), cols: Role::Chosen })?
-            }
-            Op::ConvOrPool(..) => Self { rows: aligned(rows)?, cols: joined(cols) },
-            Op::Train(training) => training::check(training, inputs).map(|()| Self::of_shape(shape))?,
-            Op::Algebra(_) | Op::Order { .. } | Op::QuantileUpdate(_) => {
-                inputs.iter().try_for_each(|input| input.may_leave())?;
-                Self::of_shape(shape)
-            }
+            Flow::Table => paired().map(|_| Self { rows: joined(Cols), cols: Role::Chosen })?,
+            Flow::Training(training) => training::check(training, inputs).map(|()| Self::of_shape(shape))?,
         };
         // An axis of one position is the same all along, unless that position is a record.
-        let settle = |role, length| if role == Role::Chosen && length <= 1 { Role::Uniform } else { role };
-        Ok(Self { rows: settle(result.rows, shape.rows), cols: settle(result.cols, shape.cols) })
+        let sized = |role, length| if role == Role::Chosen && length <= 1 { Role::Uniform } else { role };
+        Ok(Self { rows: sized(result.rows, shape.rows), cols: sized(result.cols, shape.cols) })
     }
 }

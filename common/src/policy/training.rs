@@ -2,11 +2,10 @@
 //! some. Instead the graph must treat all rows of a batch alike, and carry none of them on.
 
 use super::{Exposure, Role, refusal};
-use crate::op::{Axis, BATCHED_INPUTS, Body, Generator, Instruction, Op, Over, Reduction, Training};
+use crate::op::{Aggregate, Axis, BATCHED_INPUTS, Body, ElementWise, Flow, Instruction, Move, Over, Training};
 use crate::{Result, Shape};
 
-const AXES: [Axis; 2] = [Axis::Rows, Axis::Cols];
-
+/// Whether a site that releases only aggregates will run a training on these inputs.
 pub fn check(training: &Training, inputs: &[Exposure]) -> Result<()> {
     let batched = &inputs[..BATCHED_INPUTS];
     if batched.iter().any(|input| input.has_records_across()) {
@@ -30,38 +29,49 @@ pub fn check(training: &Training, inputs: &[Exposure]) -> Result<()> {
     Ok(())
 }
 
+/// The exposure of a step's result, given those of the `values` before it.
 fn after(Instruction { op, inputs }: &Instruction, body: &Body, values: &[Exposure]) -> Result<Exposure> {
     let (shape, batch_rows) = (body.shapes()[values.len()], body.batch_rows());
     let shapes: Vec<Shape> = inputs.iter().map(|&input| body.shapes()[input]).collect();
     let inputs: Vec<Exposure> = inputs.iter().map(|&input| values[input]).collect();
-    let has_records =
-        |axis| inputs.iter().any(|input| Role::Records == if axis == Axis::Rows { input.rows } else { input.cols });
-    let has_any = AXES.into_iter().any(has_records);
-    let treats_rows_alike = match *op {
-        // Random numbers of another height than the batch are for the model.
-        Op::Generate { generator: Generator::Random { .. }, .. } if shape.rows != batch_rows => {
-            return Ok(Exposure::of_shape(shape));
+    // Random numbers of another height than the batch are for the model.
+    if op.is_random() && shape.rows != batch_rows {
+        return Ok(Exposure::of_shape(shape));
+    }
+    let has_records = |axis| inputs.iter().any(|input| input.along(axis) == Role::Records);
+    let has_any = Axis::BOTH.into_iter().any(has_records);
+    let treats_rows_alike = match op.flow() {
+        Flow::Generated(_) | Flow::Product { .. } | Flow::Move(Move::Transpose) => true,
+        Flow::ElementWise(ElementWise::Arithmetic | ElementWise::Opaque | ElementWise::InTable) => true,
+        Flow::ElementWise(ElementWise::Check | ElementWise::ByPosition) => !has_any,
+        Flow::Move(Move::Diagonal { .. }) | Flow::Training(_) => !has_any,
+        Flow::Move(Move::Slice(axis, _) | Move::Bind(axis) | Move::Reverse(axis) | Move::Filter(axis))
+        | Flow::Scan(axis) => !has_records(axis),
+        Flow::Move(Move::Assign { .. }) => {
+            Axis::BOTH.into_iter().all(|axis| !has_records(axis) || axis.length(shapes[1]) == axis.length(shape))
         }
-        Op::Reduce(Reduction::Min | Reduction::Max | Reduction::IndexMin | Reduction::IndexMax, over) => match over {
-            Over::Rows => !has_records(Axis::Rows),
-            Over::Cols => !has_records(Axis::Cols),
-            Over::All => !has_any,
-        },
-        Op::Generate { .. } | Op::Map(_) | Op::Zip(_) | Op::Select | Op::Probability(_) | Op::Search { .. } => true,
-        Op::Reduce(..) | Op::Product | Op::Cross { .. } | Op::Transpose => true,
-        Op::Slice(axis, _) | Op::Bind(axis) | Op::Reverse(axis) | Op::Scan(_, axis) | Op::Filter { axis, .. } => {
-            !has_records(axis)
-        }
-        Op::Assign { .. } => AXES.into_iter().all(|it| !has_records(it) || it.length(shapes[1]) == it.length(shape)),
-        Op::Reshape(_) => !has_any || (!has_records(Axis::Cols) && shape.rows.is_multiple_of(batch_rows)),
-        Op::OneHot { .. } | Op::Lookup | Op::Table(_) | Op::Grouped(_) | Op::ConvOrPool(..) => !has_records(Axis::Cols),
-        Op::Carry(_) => !has_any,
-        Op::Diagonal { .. } | Op::Band { .. } | Op::Distinct | Op::Numbers { .. } | Op::QuantileQuery(_) => !has_any,
-        Op::PartialLikelihood(_) | Op::Order { .. } | Op::QuantileUpdate(_) | Op::Algebra(_) | Op::Train(_) => !has_any,
+        Flow::Move(Move::Reshape) => !has_any || (!has_records(Axis::Cols) && shape.rows.is_multiple_of(batch_rows)),
+        Flow::WithinRows | Flow::Lookup | Flow::Table => !has_records(Axis::Cols),
+        Flow::Reduce(_) if op.aggregate().is_some_and(blends_rows) => true,
+        Flow::Reduce(Over::Rows) => !has_records(Axis::Rows),
+        Flow::Reduce(Over::Cols) => !has_records(Axis::Cols),
+        Flow::Reduce(Over::All) => !has_any,
+        Flow::AcrossRows(_) if op.aggregate().is_some_and(blends_rows) => !has_records(Axis::Cols),
+        Flow::AcrossRows(_) => !has_any,
     };
     if !treats_rows_alike {
         return Err(refusal(&format!("in training `{op}` could single out a row of the batch"))
             .with_help("compute on all rows of the batch alike, and sum over them"));
     }
     Exposure::after(op, &inputs, shape)
+}
+
+/// Whether every row goes into the aggregate in the same way, so that none is picked out by its rank or its value.
+fn blends_rows(aggregate: Aggregate) -> bool {
+    match aggregate {
+        Aggregate::Reduce(reduction, _) | Aggregate::Grouped(reduction) => !reduction.is_extreme(),
+        Aggregate::Products { .. } | Aggregate::Multilinear | Aggregate::Table(_) | Aggregate::Count => true,
+        Aggregate::Running(_) | Aggregate::Distinct | Aggregate::Quantiles => false,
+        Aggregate::PartialLikelihood | Aggregate::Model(_) => false,
+    }
 }

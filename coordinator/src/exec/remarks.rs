@@ -25,7 +25,7 @@ impl Engine<'_> {
     pub(super) fn remark_on_merge(&mut self, node: &Node) {
         let Some(pending_op) = node.pending_op().filter(|pending_op| pending_op.kind == Kind::Merge) else { return };
         // Sites train apart, and flag their updates themselves.
-        let is_seen = !node.is_bookkeeping.get() && !matches!(pending_op.op, Op::Train(_));
+        let is_seen = !node.is_bookkeeping.get() && !matches!(pending_op.op.shared(), Some(Op::Train(_)));
         let Some(map) = pending_op.inputs.iter().find_map(|input| input.map.as_ref()).filter(|_| is_seen) else {
             return;
         };

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use fedra_common::exec::partial::Partial;
-use fedra_common::op::Op;
+use fedra_common::op::{CoordinatorOp, Op};
 use fedra_common::protocol::udf::{Evaluation, Reply, Request, Step, ValueId};
 use fedra_common::{Error, Matrix, Result, kernel};
-use fedra_planner::graph::{self, Kind, Node, Task};
+use fedra_planner::graph::{self, Kind, Node, NodeOp, Task};
 use fedra_planner::plan::{Planned, slowest};
 use fedra_planner::{HERE, SiteId};
 
@@ -98,10 +98,10 @@ impl Engine<'_> {
         let result = {
             let pending_op = node.pending_op().expect("the node is pending");
             let inputs =
-                pending_op.tasks[0].inputs.iter().map(|&(input, range)| part(&pending_op.inputs[input], range));
-            match (&pending_op.op, &pending_op.inputs[..]) {
+                pending_op.inputs.iter().flat_map(|input| (0..input.range_count()).map(|range| part(input, range)));
+            match (pending_op.op.shared(), &pending_op.inputs[..]) {
                 // Nothing else will read the target, so it can change in place.
-                (&Op::Assign { row, col }, [target, block]) if Rc::strong_count(target) == 1 => {
+                (Some(&Op::Assign { row, col }), [target, block]) if Rc::strong_count(target) == 1 => {
                     kernel::assign(target.take_part(0).expect("it has been computed"), row, col, &part(block, 0))
                 }
                 _ => graph::compute(&pending_op.op, &inputs.collect::<Vec<_>>()),
@@ -171,15 +171,21 @@ impl Engine<'_> {
         self.stats.ran(node, estimate, slowest(times));
         let mut error = refusals::combine(ids().filter_map(|id| results.faults.get(&id).cloned()));
         if pending_op.kind == Kind::Merge && error.is_none() {
-            let expected = Partial::state_shape(&pending_op.op, node.shape);
+            let reduction = &pending_op.tasks[0].op;
+            let expected = Partial::state_shape(reduction, node.shape);
             if at_sites && node.holds_records() {
                 pending_op.tasks.iter().for_each(|task| self.stats.fetched(task.site, node.shape.cells(), node.span));
             }
             let states = pending_op.tasks.iter().zip(ids()).map(|(task, id)| match results.values.remove(&id) {
-                Some(state) if Partial::allows_shape(&pending_op.op, expected, state.shape()) => Ok(state),
+                Some(state) if Partial::allows_shape(reduction, expected, state.shape()) => Ok(state),
                 state => self.delivered(task.site, state, expected),
             });
-            match Partial::combine(&pending_op.op, node.shape, &states.collect::<Result<Vec<_>>>()?) {
+            let states = states.collect::<Result<Vec<_>>>()?;
+            let merged = match pending_op.op {
+                NodeOp::Coordinator(CoordinatorOp::Carry(scan)) => kernel::carry(scan, node.shape, &states),
+                _ => Partial::combine(reduction, node.shape, &states),
+            };
+            match merged {
                 Ok(merged) => node.hold(0, merged),
                 Err(too_large) => error = Some(too_large),
             }

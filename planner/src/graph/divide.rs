@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use fedra_common::op::{Axis, Form, Op};
+use fedra_common::op::{Algebra, Axis, CoordinatorOp, Form, Op};
 use fedra_common::{Result, Shape};
 
 use super::{Graph, Kind, Node, PendingOp, Task, assemble};
@@ -27,6 +27,25 @@ impl Graph {
         Ok(node)
     }
 
+    /// The node for an op that only the coordinator has. Its inputs are gathered there.
+    pub(super) fn coordinator_node(&mut self, op: CoordinatorOp, mut inputs: Vec<Rc<Node>>) -> Result<Rc<Node>> {
+        for input in inputs.iter_mut().filter(|input| input.deferred_axis().is_none()) {
+            *input = self.as_drawn(input)?;
+        }
+        let shape = op.shape(&Vec::from_iter(inputs.iter().map(|input| input.shape)))?;
+        if op == CoordinatorOp::Algebra(Algebra::Solve) {
+            self.pair(&inputs);
+        }
+        for input in &mut inputs {
+            *input = self.assembled(input)?;
+            input.set_direct_edits(0);
+        }
+        if inputs.iter().any(|input| input.map.is_some()) {
+            inputs = inputs.iter().map(|input| self.gather(input)).collect::<Result<_>>()?;
+        }
+        self.whole(op.into(), inputs, shape)
+    }
+
     /// The node for an op that takes its inputs whole, and not as pieces.
     pub(super) fn direct(&mut self, op: Op, inputs: Vec<Rc<Node>>) -> Result<Rc<Node>> {
         let inputs = inputs.iter().map(|input| self.assembled(input)).collect::<Result<Vec<_>>>()?;
@@ -42,7 +61,7 @@ impl Graph {
     /// Where the op cannot be divided, its inputs are gathered at the coordinator.
     fn divided(&mut self, op: Op, inputs: Vec<Rc<Node>>, shapes: &[Shape], shape: Shape) -> Result<Rc<Node>> {
         if inputs.iter().all(|input| input.map.is_none()) {
-            return self.whole(op, inputs, shape);
+            return self.whole(op.into(), inputs, shape);
         }
         let first = inputs[0].map.clone();
         match (&op, first) {
@@ -103,7 +122,7 @@ impl Graph {
             _ => {}
         }
         let inputs = inputs.iter().map(|input| self.gather(input)).collect::<Result<_>>()?;
-        self.whole(op, inputs, shape)
+        self.whole(op.into(), inputs, shape)
     }
 
     /// A row-wise or reducing op, range by range along `map`. Inputs that it cuts are aligned with the map, and
@@ -132,7 +151,7 @@ impl Graph {
         let tasks = tasks.collect();
         let (kind, map) =
             if op.form() == Form::Reducing { (Kind::Merge, None) } else { (Kind::Ranges, Some(map.clone())) };
-        self.trace(PendingOp { op, inputs, kind, tasks, symbolic: None, withholds: false }, shape, map)
+        self.trace(PendingOp { op: op.into(), inputs, kind, tasks, symbolic: None, withholds: false }, shape, map)
     }
 
     /// A node with one range for each share.
@@ -146,7 +165,7 @@ impl Graph {
         let map = shares.iter().map(|(task, rows)| Range { site: task.site, rows: *rows }).collect();
         let tasks = shares.into_iter().map(|(task, _)| task).collect();
         self.trace(
-            PendingOp { op, inputs, kind: Kind::Ranges, tasks, symbolic: None, withholds: false },
+            PendingOp { op: op.into(), inputs, kind: Kind::Ranges, tasks, symbolic: None, withholds: false },
             shape,
             Some(map),
         )

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use fedra_common::op::{Axis, Op, Over};
+use fedra_common::op::{Axis, ElementWise, Flow, Move, Op, Over};
 use fedra_common::text::folded;
 use fedra_common::{Error, Result, Shape, ensure};
 
@@ -100,26 +100,22 @@ impl Tensor {
 /// Names follow a matrix through the ops that keep its columns what they are.
 fn names_after(op: &Op, inputs: &[Tensor], result: Shape) -> Result<Option<Names>> {
     let Some(any) = inputs.iter().find_map(Tensor::names) else { return Ok(None) };
-    Ok(match op {
-        Op::Slice(Axis::Cols, range) => Some(any.slice(range)),
-        Op::Bind(Axis::Cols) => {
+    Ok(match op.flow() {
+        Flow::Move(Move::Slice(Axis::Cols, range)) => Some(any.slice(range)),
+        Flow::Move(Move::Bind(Axis::Cols)) => {
             Some(Names::bound(&Vec::from_iter(inputs.iter().map(|input| (input.names(), input.shape().cols))))?)
         }
-        Op::Assign { col, .. } => {
+        Flow::Move(Move::Assign { col, .. }) => {
             if let (Some(target), Some(block)) = (inputs[0].names(), inputs[1].names()) {
-                ensure_same_order(&target.slice(&(*col..col + block.width())), block)?;
+                ensure_same_order(&target.slice(&(col..col + block.width())), block)?;
             }
             inputs[0].names().cloned()
         }
-        Op::Reduce(_, Over::Rows) | Op::Scan(_, Axis::Rows) => {
+        Flow::Reduce(Over::Rows) | Flow::Scan(Axis::Rows) => {
             inputs[0].names().filter(|names| names.width() == result.cols).cloned()
         }
-        Op::Map(_)
-        | Op::Zip(_)
-        | Op::Select
-        | Op::Slice(Axis::Rows, _)
-        | Op::Bind(Axis::Rows)
-        | Op::Reverse(Axis::Rows) => {
+        Flow::ElementWise(ElementWise::Arithmetic)
+        | Flow::Move(Move::Slice(Axis::Rows, _) | Move::Bind(Axis::Rows) | Move::Reverse(Axis::Rows)) => {
             let mut full = inputs.iter().filter_map(Tensor::names).filter(|names| names.width() == result.cols);
             let Some(first) = full.next() else { return Ok(None) };
             let Some(other) = full.find(|&names| names != first) else { return Ok(Some(first.clone())) };
@@ -127,7 +123,9 @@ fn names_after(op: &Op, inputs: &[Tensor], result: Shape) -> Result<Option<Names
             // A column that mixes two others is neither of them.
             Some(Names::blank(result.cols)?)
         }
-        _ => None,
+        Flow::Generated(_) | Flow::ElementWise(_) | Flow::Move(_) | Flow::WithinRows | Flow::Lookup => None,
+        Flow::Product { .. } | Flow::Scan(_) | Flow::Reduce(_) | Flow::AcrossRows(_) | Flow::Table => None,
+        Flow::Training(_) => None,
     })
 }
 

@@ -27,11 +27,11 @@ impl Graph {
         self.node(Op::Distinct, vec![stored])
     }
 
-    /// See [`Op::Search`].
+    /// See [`Op::SearchSorted`].
     pub fn search(&mut self, x: &Tensor, table: Matrix, exact: bool) -> Result<Tensor> {
         let inputs = vec![x.node.clone(), self.at_hand(table)];
         Ok(Tensor {
-            node: self.node(Op::Search { exact }, inputs)?,
+            node: self.node(Op::SearchSorted { exact }, inputs)?,
             transposed: x.transposed,
             labels: x.labels.unnamed(),
         })

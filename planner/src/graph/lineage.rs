@@ -5,11 +5,11 @@ use std::collections::{HashMap, VecDeque};
 use std::hash::{Hash, Hasher};
 use std::rc::{Rc, Weak};
 
-use fedra_common::op::Op;
+use fedra_common::op::Cost;
 use fedra_common::{Matrix, Result, Shape};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::{Graph, Node, Rewrite, compute};
+use super::{Graph, Node, NodeOp, Rewrite, compute};
 
 pub type Lineage = u128;
 
@@ -54,15 +54,16 @@ impl Graph {
     /// Runs an op on values that are at hand, unless it is dear and has lately run on the same cells.
     pub(super) fn compute_or_recall(
         &mut self,
-        op: &Op,
+        op: &NodeOp,
         inputs: &[Rc<Node>],
         cells: &[Matrix],
         shape: Shape,
     ) -> Result<Rc<Node>> {
-        let work = match op {
-            Op::Product | Op::Cross { .. } => cells[0].stored().len() as f64 * shape.cols as f64,
-            Op::Algebra(_) => cells[0].shape().cells() as f64 * cells[0].shape().cols as f64,
-            _ => 0.0,
+        let work = match op.cost() {
+            Cost::Product | Cost::Gram => cells[0].stored().len() as f64 * shape.cols as f64,
+            Cost::Cubic => cells[0].shape().cells() as f64 * cells[0].shape().cols as f64,
+            Cost::View | Cost::Copy | Cost::Join | Cost::Light | Cost::Heavy => 0.0,
+            Cost::Convolution(..) | Cost::Training(_) => 0.0,
         };
         if work <= WORK_PER_HASHED_CELL * cells.iter().map(|input| input.stored().len() as f64).sum::<f64>() {
             return Ok(self.at_hand(compute(op, cells)?));

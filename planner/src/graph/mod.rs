@@ -10,6 +10,7 @@ pub(crate) mod lineage;
 mod missing;
 mod names;
 mod node;
+mod op;
 mod ordered;
 mod random;
 mod rearrange;
@@ -27,6 +28,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::{Rc, Weak};
 
 use fedra_common::exec::pipeline;
+use fedra_common::kernel;
 use fedra_common::memory::Reservation;
 use fedra_common::op::{Body, Form, Generator, Op};
 use fedra_common::policy::{Exposure, Release};
@@ -40,6 +42,7 @@ use self::lineage::{Known, Lineage};
 pub use self::names::Names;
 pub use self::node::{Failure, Kind, Node, PendingOp, Task};
 use self::node::{NODE_BYTES, Origin, RANGE_BITS, RemoteCopy, Unneeded};
+pub use self::op::NodeOp;
 pub use self::rewrite::Rewrite;
 use self::rows::Pairings;
 pub use self::rows::{DataSet, Holder, Pairing};
@@ -192,11 +195,14 @@ impl Graph {
     }
 
     /// An op on values that are in one piece.
-    fn whole(&mut self, op: Op, inputs: Vec<Rc<Node>>, shape: Shape) -> Result<Rc<Node>> {
+    fn whole(&mut self, op: NodeOp, inputs: Vec<Rc<Node>>, shape: Shape) -> Result<Rc<Node>> {
         // Random numbers in a body are drawn anew for each batch, so they are never at hand.
         let varies = self.is_body
-            && matches!(op, Op::Generate { generator: Generator::Random { .. } | Generator::Permutation { .. }, .. });
-        let symbolic = symbolic_size(&op, &inputs, shape).filter(|_| !varies);
+            && matches!(
+                op.shared(),
+                Some(Op::Generate { generator: Generator::Random { .. } | Generator::Permutation { .. }, .. })
+            );
+        let symbolic = op.shared().and_then(|op| symbolic_size(op, &inputs, shape)).filter(|_| !varies);
         if symbolic.is_none()
             && !varies
             && let Some(matrices) =
@@ -205,23 +211,18 @@ impl Graph {
             return self.compute_or_recall(&op, &inputs, &matrices?, shape);
         }
         if self.is_body {
-            Body::check_op(&op).and(Body::check_length(self.trace_count as usize))?;
+            op.for_body()?;
+            Body::check_length(self.trace_count as usize)?;
         }
-        let task = Task { site: HERE, op: op.clone(), inputs: (0..inputs.len()).map(|input| (input, 0)).collect() };
-        self.trace(
-            PendingOp { op, inputs, kind: Kind::Whole, tasks: vec![task], symbolic, withholds: false },
-            shape,
-            None,
-        )
+        let task =
+            |op: &Op| Task { site: HERE, op: op.clone(), inputs: (0..inputs.len()).map(|input| (input, 0)).collect() };
+        let tasks = Vec::from_iter(op.shared().map(task));
+        self.trace(PendingOp { op, inputs, kind: Kind::Whole, tasks, symbolic, withholds: false }, shape, None)
     }
 
     /// A value in one piece, if it can be had without asking a site.
     fn settle(&mut self, node: &Rc<Node>) -> Result<Option<Matrix>> {
-        let Some((op, inputs)) = node
-            .pending_op()
-            .filter(|pending_op| pending_op.symbolic.is_some())
-            .map(|pending_op| (pending_op.op.clone(), pending_op.inputs.clone()))
-        else {
+        let Some((op, inputs)) = node.pending_op().and_then(|pending_op| pending_op.as_symbolic()) else {
             return Ok(node.part(0).filter(|_| node.map.is_none()));
         };
         let Some(inputs) =
@@ -229,7 +230,7 @@ impl Graph {
         else {
             return Ok(None);
         };
-        node.hold(0, compute(&op, &inputs?)?);
+        node.hold(0, compute(&op.into(), &inputs?)?);
         self.complete(node);
         Ok(node.part(0))
     }
@@ -268,7 +269,7 @@ impl Graph {
         }
 
         let (origin, _room) = (rewrite::origin(&pending_op), Reservation::of::<u8>(NODE_BYTES + pending_op.bytes())?);
-        let mut node = Node { map, origin, _room, ..self.blank(shape, density::estimate(&pending_op)) };
+        let mut node = Node { map, origin, _room, ..self.blank(shape, density::estimate(&pending_op, shape)) };
         node.lineage.set(Some(lineage));
         node.mirrored.set(written::inherits_mirror(&pending_op));
         if let Err((site, reason)) = self.apply_policy(&mut node, &pending_op) {
@@ -290,7 +291,7 @@ impl Graph {
         let inputs: Vec<Exposure> = pending_op.inputs.iter().map(|input| input.exposure()).collect();
         let keeper = pending_op.inputs.iter().find_map(|input| input.kept_by);
         let guarded = || self.guarded(pending_op.tasks.iter().map(|task| task.site));
-        let after = || Exposure::after(&pending_op.op, &inputs, node.shape);
+        let after = || pending_op.op.exposure(&inputs, node.shape);
         let (exposure, keeper) = match (pending_op.kind, pending_op.op.is_random()) {
             (Kind::Gather | Kind::Scatter, _) => (Ok(inputs[0]), keeper),
             (Kind::Whole, true) => (Ok(Exposure::of_shape(node.shape)), None),
@@ -367,7 +368,11 @@ impl Graph {
 }
 
 /// Runs an op at the coordinator, on matrices that are in one piece.
-pub fn compute(op: &Op, inputs: &[Matrix]) -> Result<Matrix> {
+pub fn compute(op: &NodeOp, inputs: &[Matrix]) -> Result<Matrix> {
+    let op = match op {
+        NodeOp::Shared(op) => op,
+        NodeOp::Coordinator(op) => return kernel::run_at_coordinator(*op, &Vec::from_iter(inputs)),
+    };
     // Single cells stand in for pending scalars, and so must behave as those do, down to the sign of a zero.
     if inputs.iter().all(|input| input.shape() == Shape::SCALAR) {
         let cells = inputs.iter().map(|input| input.get(0, 0));
@@ -391,7 +396,7 @@ fn lineage_of(pending_op: &PendingOp, map: &Option<FederationMap>) -> Lineage {
 
 /// The number of ops that make a value from generators and scalars alone, if they are few.
 fn symbolic_size(op: &Op, inputs: &[Rc<Node>], shape: Shape) -> Option<usize> {
-    let is_cheap = op.form() == Form::RowWise && !matches!(op, Op::Product | Op::Probability(_) | Op::ConvOrPool(..));
+    let is_cheap = op.form() == Form::RowWise && op.cost().is_light();
     if !is_cheap
         || shape == Shape::SCALAR
         || !(inputs.is_empty() || inputs.iter().any(|input| input.symbolic().is_some()))

@@ -12,6 +12,7 @@ use fedra_dml::Span;
 
 use super::assemble::Edits;
 use super::lineage::{self, Lineage};
+use super::op::NodeOp;
 use super::random::Drawn;
 use super::rows::Rows;
 use super::selection::Selection;
@@ -76,9 +77,10 @@ pub(super) enum Origin {
 /// An op, divided into tasks.
 #[derive(Clone)]
 pub struct PendingOp {
-    pub op: Op,
+    pub op: NodeOp,
     pub inputs: Vec<Rc<Node>>,
     pub kind: Kind,
+    /// An op that only the coordinator has is not divided, and has none.
     pub tasks: Vec<Task>,
     /// Whether the sites are to withhold small cells of their partial results, rather than refuse them.
     pub withholds: bool,
@@ -87,6 +89,12 @@ pub struct PendingOp {
 }
 
 impl PendingOp {
+    /// The op and its inputs, if it is made from generators alone.
+    pub(super) fn as_symbolic(&self) -> Option<(Op, Vec<Rc<Node>>)> {
+        let op = self.op.shared().filter(|_| self.symbolic.is_some())?;
+        Some((op.clone(), self.inputs.clone()))
+    }
+
     /// The memory that it takes, with the handles of the ranges that its tasks give.
     pub(super) fn bytes(&self) -> usize {
         const RANGE_BYTES: usize = 128;
@@ -243,7 +251,7 @@ impl Node {
         let inputs: Vec<Exposure> = pending_op.inputs.iter().map(|input| input.exposure()).collect();
         // A reduction over the rows keeps only what runs along its inputs' columns.
         inputs.iter().any(|input| input.has_records_across())
-            && Exposure::after(&pending_op.op, &inputs, self.shape).ok().is_none_or(Exposure::holds_records)
+            && pending_op.op.exposure(&inputs, self.shape).ok().is_none_or(Exposure::holds_records)
     }
 
     pub(super) fn lineage(&self) -> Lineage {

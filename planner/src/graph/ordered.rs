@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use fedra_common::op::{Axis, Binary, Op, Over, Reduction, Scan};
+use fedra_common::op::{Axis, Binary, CoordinatorOp, Op, Over, Reduction, Scan};
 use fedra_common::{Result, Shape};
 
 use super::divide::share;
@@ -62,13 +62,13 @@ impl Graph {
             let function = if scan == Scan::Min { Binary::Min } else { Binary::Max };
             return before.map_or(Ok(own.clone()), |before| self.zip(function, vec![before, own]));
         }
-        let (op, inputs) = (Op::Carry(scan), vec![part.node.clone()]);
+        let (op, inputs) = (CoordinatorOp::Carry(scan), vec![part.node.clone()]);
         let tasks = vec![Task { site, op: Op::Reduce(scan.total(), Over::Rows), inputs: vec![(0, 0)] }];
         let pending_op =
-            PendingOp { op: op.clone(), inputs, kind: Kind::Merge, tasks, symbolic: None, withholds: false };
+            PendingOp { op: op.into(), inputs, kind: Kind::Merge, tasks, symbolic: None, withholds: false };
         let own = self.trace(pending_op, part.shape().with_rows(scan.carry_rows()), None)?;
         own.is_bookkeeping.set(true);
-        Ok(before.map_or(Ok(own.clone()), |before| self.node(op, vec![before.node, own]))?.into())
+        Ok(before.map_or(Ok(own.clone()), |before| self.coordinator_node(op, vec![before.node, own]))?.into())
     }
 
     /// What the other ranges need to know of one.

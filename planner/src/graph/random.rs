@@ -46,9 +46,10 @@ impl Graph {
             Some(Drawn::InSecret(map)) => Some(map.clone()),
             _ => None,
         });
-        let (Some(map), Some(pending_op)) = (secret, node.pending_op()) else { return Ok(node.clone()) };
-        let (op, inputs) = (pending_op.op.clone(), pending_op.inputs.clone());
-        drop(pending_op);
+        let Some(map) = secret else { return Ok(node.clone()) };
+        let Some((op, inputs)) = node.pending_op().and_then(|pending_op| pending_op.as_symbolic()) else {
+            return Ok(node.clone());
+        };
         if op.is_random() { self.along(op, inputs, node.shape, &map) } else { self.node(op, inputs) }
     }
 }

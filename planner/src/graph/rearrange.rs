@@ -21,7 +21,7 @@ impl Graph {
             Task { site: HERE, op: op.clone(), inputs: (0..node.range_count()).map(|range| (0, range)).collect() };
         self.trace(
             PendingOp {
-                op,
+                op: op.into(),
                 inputs: vec![node.clone()],
                 kind: Kind::Gather,
                 tasks: vec![task],
@@ -36,10 +36,7 @@ impl Graph {
     /// The value in the ranges of `map`.
     pub(super) fn align(&mut self, node: &Rc<Node>, map: &FederationMap) -> Result<Rc<Node>> {
         let node = &self.as_drawn(node)?;
-        let symbolic = node
-            .pending_op()
-            .filter(|pending_op| pending_op.symbolic.is_some())
-            .map(|pending_op| (pending_op.op.clone(), pending_op.inputs.clone()));
+        let symbolic = node.pending_op().and_then(|pending_op| pending_op.as_symbolic());
         match (&node.map, symbolic) {
             (Some(own), _) if own == map => Ok(node.clone()),
             (Some(own), _) if node.shape.rows > 0 => self.realign(node, own, map),
@@ -58,7 +55,7 @@ impl Graph {
             .collect();
         let op = Op::Slice(Axis::Rows, 0..node.shape.rows);
         self.trace(
-            PendingOp { op, inputs, kind: Kind::Scatter, tasks, symbolic: None, withholds: false },
+            PendingOp { op: op.into(), inputs, kind: Kind::Scatter, tasks, symbolic: None, withholds: false },
             node.shape,
             Some(map.clone()),
         )

@@ -42,8 +42,8 @@ impl fmt::Display for Rewrite {
 }
 
 pub(super) fn origin(pending_op: &PendingOp) -> Origin {
-    match (&pending_op.op, &pending_op.inputs[..]) {
-        (Op::Zip(Binary::Multiply | Binary::Term), [x, weights] | [weights, x])
+    match (pending_op.op.shared(), &pending_op.inputs[..]) {
+        (Some(Op::Zip(Binary::Multiply | Binary::Term)), [x, weights] | [weights, x])
             if weights.shape.cols == 1 && x.shape.cols > 1 =>
         {
             Origin::ScaledRows(x.serial)
@@ -98,7 +98,7 @@ impl Graph {
             && !inputs.iter().any(outgrows);
         let inner = first
             .pending_op()
-            .filter(|inner| foldable && inner.op == Op::Zip(function) && inner.inputs.len() < MAX_FOLDED_INPUTS);
+            .filter(|inner| foldable && inner.op == Op::Zip(function).into() && inner.inputs.len() < MAX_FOLDED_INPUTS);
         let inner = inner.map(|inner| {
             inner
                 .inputs

@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use fedra_common::Shape;
-use fedra_common::op::{Algebra, Axis, Form, Op};
+use fedra_common::op::{Axis, Form, Op};
 
 use super::{Graph, Node, Tensor};
 use crate::SiteId;
@@ -188,7 +188,6 @@ impl Graph {
         }
         match op {
             Op::Slice(..) | Op::Reverse(_) | Op::Scan(..) => inputs[0].rows.get().cloned(),
-            Op::Algebra(Algebra::Solve) => self.pair(inputs).and(None),
             Op::Reshape(_) if shape.rows == inputs[0].shape.rows => inputs[0].rows.get().cloned(),
             Op::Assign { .. } if inputs[1].shape.cols < shape.cols => self.pair(inputs),
             // Whole rows are replaced, so they are paired with nothing.

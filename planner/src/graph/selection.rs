@@ -31,7 +31,7 @@ impl Tensor {
     pub fn is_positions(&self) -> bool {
         let is_generated = || {
             self.node.pending_op().is_some_and(
-                |pending_op| matches!(pending_op.op, Op::Generate { generator, .. } if generator == POSITIONS),
+                |pending_op| matches!(pending_op.op.shared(), Some(&Op::Generate { generator, .. }) if generator == POSITIONS),
             )
         };
         let counts_up = |cells: &[f64]| {

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use fedra_common::op::{Axis, Binary, Generator, Number, Op, Over, Reduction, Unary};
+use fedra_common::op::{Axis, Binary, CoordinatorOp, Generator, Number, Op, Over, Reduction, Unary};
 use fedra_common::{Matrix, Result, Shape};
 
 use super::labels::Labels;
@@ -74,12 +74,8 @@ impl Graph {
         if tensor.transposed == transposed || tensor.node.shape == Shape::SCALAR {
             return Ok(tensor.node.clone());
         }
-        let op = tensor
-            .node
-            .pending_op()
-            .filter(|pending_op| pending_op.symbolic.is_some())
-            .map(|pending_op| pending_op.op.clone());
-        if let Some(Op::Generate { generator: fill @ Generator::Fill(_), shape, .. }) = op {
+        let op = tensor.node.pending_op().and_then(|pending_op| pending_op.as_symbolic());
+        if let Some((Op::Generate { generator: fill @ Generator::Fill(_), shape, .. }, _)) = op {
             return Ok(self.generate(fill, shape.transposed())?.node);
         }
         self.node(Op::Transpose, vec![tensor.node.clone()])
@@ -102,6 +98,13 @@ impl Graph {
     pub fn apply(&mut self, op: Op, inputs: &[Tensor]) -> Result<Tensor> {
         let result = self.apply_oriented(op.clone(), inputs, false)?;
         Ok(Tensor { labels: Labels::after(&op, inputs, result.shape())?, ..result })
+    }
+
+    /// An op that only the coordinator has.
+    pub fn apply_at_coordinator(&mut self, op: CoordinatorOp, inputs: &[Tensor]) -> Result<Tensor> {
+        let nodes = inputs.iter().map(|input| self.oriented(input, false)).collect::<Result<_>>()?;
+        let result = Tensor::from(self.coordinator_node(op, nodes)?);
+        Ok(result.keeping_missing(inputs.iter().any(Tensor::keeps_missing)))
     }
 
     fn apply_oriented(&mut self, op: Op, inputs: &[Tensor], transposed: bool) -> Result<Tensor> {

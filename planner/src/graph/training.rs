@@ -57,13 +57,16 @@ impl Graph {
         let number_all = |nodes: &[Rc<Node>]| nodes.iter().map(|node| numbers[&node.serial]).collect();
         let cells = |node: &Rc<Node>| node.part(0).expect("it is neither pending nor a placeholder");
         let steps = steps.iter().map(|node| match node.pending_op() {
-            Some(pending_op) => Instruction { op: pending_op.op.clone(), inputs: number_all(&pending_op.inputs) },
+            Some(pending_op) => {
+                Ok(Instruction { op: pending_op.op.for_body()?.clone(), inputs: number_all(&pending_op.inputs) })
+            }
             None => {
                 let generator = Generator::Fill(Number(cells(node).get(0, 0)));
-                Instruction { op: Op::Generate { generator, first_row: 0, shape: node.shape }, inputs: Vec::new() }
+                Ok(Instruction { op: Op::Generate { generator, first_row: 0, shape: node.shape }, inputs: Vec::new() })
             }
         });
-        let body = Body::new(inputs().map(|node| node.shape).collect(), steps.collect(), number_all(&next))?;
+        let body =
+            Body::new(inputs().map(|node| node.shape).collect(), steps.collect::<Result<_>>()?, number_all(&next))?;
         Ok((body, constants.iter().map(cells).collect()))
     }
 
@@ -97,7 +100,7 @@ impl Graph {
             shape = op.shape(&read.iter().map(|&(at, range)| inputs[at].shape_of(range)).collect::<Vec<_>>())?;
             tasks.push(Task { site: rows[0].home(range), op, inputs: read });
         }
-        let op = tasks[0].op.clone();
+        let op = tasks[0].op.clone().into();
         let pending_op = PendingOp { op, inputs, kind: Kind::Merge, tasks, symbolic: None, withholds: false };
         Ok(self.trace(pending_op, shape, None)?.into())
     }

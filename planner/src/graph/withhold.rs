@@ -25,7 +25,7 @@ impl Graph {
         let (pending, mut reached) = (self.pending(), HashSet::from([x.node.serial]));
         for node in pending.iter().rev() {
             let Some(pending_op) = node.pending_op().filter(|_| reached.contains(&node.serial)) else { continue };
-            let is_arithmetic = pending_op.kind == Kind::Whole && passes_nan_on(&pending_op.op);
+            let is_arithmetic = pending_op.kind == Kind::Whole && pending_op.op.shared().is_some_and(passes_nan_on);
             reached.extend(
                 pending_op
                     .inputs

@@ -8,9 +8,9 @@ use super::{Kind, Node, PendingOp, Tensor};
 
 /// For the ops that only rearrange a value, which no line of the script asks for.
 pub(super) fn inherits_mirror(pending_op: &PendingOp) -> bool {
-    match (pending_op.kind, &pending_op.op) {
+    match (pending_op.kind, pending_op.op.shared()) {
         (Kind::Gather, _) => pending_op.inputs[0].mirrored.get(),
-        (Kind::Ranges, Op::Transpose) => !pending_op.inputs[0].mirrored.get(),
+        (Kind::Ranges, Some(Op::Transpose)) => !pending_op.inputs[0].mirrored.get(),
         _ => false,
     }
 }
@@ -18,7 +18,8 @@ pub(super) fn inherits_mirror(pending_op: &PendingOp) -> bool {
 impl Tensor {
     /// Notes that the script sees the node as this tensor, if the node was traced at `serial` or later.
     pub(super) fn written_since(self, serial: u64) -> Self {
-        if self.node.serial >= serial && self.node.pending_op().is_some_and(|pending_op| pending_op.op != Op::Transpose)
+        if self.node.serial >= serial
+            && self.node.pending_op().is_some_and(|pending_op| pending_op.op.shared() != Some(&Op::Transpose))
         {
             self.node.mirrored.set(self.transposed);
         }
@@ -44,7 +45,8 @@ impl Node {
     /// What plans and statistics call a pending node.
     pub fn written_name(&self) -> Option<String> {
         let (pending_op, mirrored) = (self.pending_op()?, self.mirrored.get());
-        let written = match pending_op.op {
+        let Some(op) = pending_op.op.shared() else { return Some(pending_op.op.to_string()) };
+        let written = match *op {
             _ if pending_op.kind == Kind::Gather => return Some("gather".into()),
             _ if pending_op.kind == Kind::Scatter => return Some("scatter".into()),
             Op::Product | Op::Cross { symmetric: false } if mirrored => Op::Product,

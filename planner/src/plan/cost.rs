@@ -2,10 +2,10 @@
 
 use fedra_common::exec::partial::Partial;
 use fedra_common::memory;
-use fedra_common::op::{Axis, Op};
+use fedra_common::op::{Cost, Op};
 
 use super::problem::Item;
-use crate::graph::{Kind, Node, PendingOp, Task};
+use crate::graph::{Kind, Node, PendingOp};
 use crate::{HERE, SiteId, SiteProfile};
 
 /// Every machine is taken to be this fast. Links differ by far more than machines do.
@@ -21,29 +21,27 @@ pub fn without_penalties(price: f64) -> f64 {
     price % NO_ROOM
 }
 
-/// The memory traffic and arithmetic of one task.
-fn task_seconds(node: &Node, pending_op: &PendingOp, range: usize, task: &Task) -> f64 {
-    let input = |position: usize| (&pending_op.inputs[task.inputs[position].0], task.inputs[position].1);
+/// The memory traffic and arithmetic of one task, which reads these ranges of the inputs at these positions.
+fn task_seconds(node: &Node, pending_op: &PendingOp, range: usize, cost: Cost, inputs: &[(usize, usize)]) -> f64 {
+    let input = |position: usize| (&pending_op.inputs[inputs[position].0], inputs[position].1);
     let stored = |(node, range): (&std::rc::Rc<Node>, usize)| node.bytes_of(range) / 8.0;
     let written = if pending_op.kind == Kind::Merge { node.bytes_of(0) } else { node.bytes_of(range) };
-    let read: f64 = (0..task.inputs.len()).map(|position| 8.0 * stored(input(position))).sum();
-    let (bytes, flops) = match task.op {
-        Op::Product | Op::Cross { symmetric: false } => {
-            (read + written, 2.0 * stored(input(0)) * node.shape.cols as f64)
-        }
-        Op::Cross { symmetric: true } => (read + written, stored(input(0)) * node.shape.cols as f64),
-        Op::Algebra(_) => (read + written, 2.0 * stored(input(0)) * node.shape.rows as f64),
-        Op::ConvOrPool(sweep, window) if !sweep.pools() => {
-            let filters = if sweep.takes_filters() { input(1).0.shape } else { node.shape };
+    let read: f64 = (0..inputs.len()).map(|position| 8.0 * stored(input(position))).sum();
+    let (bytes, flops) = match cost {
+        Cost::Product => (read + written, 2.0 * stored(input(0)) * node.shape.cols as f64),
+        Cost::Gram => (read + written, stored(input(0)) * node.shape.cols as f64),
+        Cost::Cubic => (read + written, 2.0 * stored(input(0)) * node.shape.rows as f64),
+        Cost::Convolution(kind, window) => {
+            let filters = if kind.takes_filters() { input(1).0.shape } else { node.shape };
             let images = input(0).0.shape_of(input(0).1).rows;
             (read + written, 2.0 * images as f64 * filters.cells() as f64 * window.positions() as f64)
         }
         // A dense layer takes one product forward and two back.
-        Op::Train(ref training) => (read + written, 6.0 * training.rows() as f64 * node.shape.rows as f64),
-        Op::Slice(Axis::Cols, _) => (written, 0.0),
-        Op::Slice(Axis::Rows, _) | Op::Reshape(_) => (0.0, 0.0),
-        Op::Bind(_) if task.inputs.len() == 1 => (0.0, 0.0),
-        _ => (read + written, read.max(written) / 2.0),
+        Cost::Training(training) => (read + written, 6.0 * training.rows() as f64 * node.shape.rows as f64),
+        Cost::Copy => (written, 0.0),
+        Cost::View => (0.0, 0.0),
+        Cost::Join if inputs.len() == 1 => (0.0, 0.0),
+        Cost::Join | Cost::Light | Cost::Heavy => (read + written, read.max(written) / 2.0),
     };
     SECONDS_PER_TASK + bytes / BYTES_PER_SECOND + flops / FLOPS
 }
@@ -57,9 +55,10 @@ pub fn slowest(shares: impl Iterator<Item = (SiteId, f64)>) -> f64 {
 
 /// The size of one task's partial result.
 pub fn partial_bytes(node: &Node, pending_op: &PendingOp) -> f64 {
-    match pending_op.op {
+    let op = &pending_op.tasks[0].op;
+    match op {
         Op::Distinct | Op::QuantileQuery(_) => node.bytes_of(0),
-        _ => 8.0 * Partial::state_shape(&pending_op.op, node.shape).cells() as f64,
+        _ => 8.0 * Partial::state_shape(op, node.shape).cells() as f64,
     }
 }
 
@@ -99,19 +98,26 @@ pub fn item(node: &Node, readers: &[SiteId], sites: &[SiteProfile]) -> Item {
             .tasks
             .iter()
             .enumerate()
-            .map(|(range, task)| (task.site, task_seconds(node, &pending_op, range, task)))
+            .map(|(range, task)| (task.site, task_seconds(node, &pending_op, range, task.op.cost(), &task.inputs)))
     };
     let partials = if merges {
         slowest(pending_op.tasks.iter().map(|task| over_link(task.site, partial_bytes(node, &pending_op))))
     } else {
         0.0
     };
+    let seconds_here = || match pending_op.tasks[..] {
+        [] if pending_op.kind == Kind::Whole => {
+            let inputs = Vec::from_iter((0..pending_op.inputs.len()).map(|input| (input, 0)));
+            task_seconds(node, &pending_op, 0, pending_op.op.cost(), &inputs)
+        }
+        _ => tasks().map(|(_, seconds)| seconds).sum(),
+    };
     let can_leave_here = matches!(pending_op.kind, Kind::Ranges | Kind::Merge);
     Item {
         inputs: Vec::new(),
         run_at_sites: can_leave_here.then(|| slowest(tasks())),
         // What a site keeps to itself, such as its random numbers, cannot be made here either.
-        run_here: node.kept_by.is_none().then(|| tasks().map(|(_, seconds)| seconds).sum()),
+        run_here: node.kept_by.is_none().then(seconds_here),
         merges,
         partials,
         fetch,

@@ -1,6 +1,6 @@
 //! The search against trying every choice of places.
 
-use fedra_common::op::{Axis, Binary, Op, Over, Reduction, Unary};
+use fedra_common::op::{Axis, Binary, CoordinatorOp, Over, Reduction, Unary};
 use fedra_common::policy::Release;
 use fedra_planner::graph::{Graph, Tensor};
 use fedra_planner::plan::problem::{At, Item, Problem};
@@ -89,7 +89,7 @@ fn random_op(graph: &mut Graph, values: &[Tensor], random: &mut ChaCha8Rng) -> O
         4 => graph.reduce(Reduction::Max, Over::Cols, &[a]),
         5 => graph.product(&a.t(), &b),
         6 => graph.slice(&a, Axis::Cols, 0..1),
-        _ => graph.apply(Op::Order { decreasing: false }, &[a]),
+        _ => graph.apply_at_coordinator(CoordinatorOp::Order { decreasing: false }, &[a]),
     };
     result.ok()
 }

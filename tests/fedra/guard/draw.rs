@@ -218,9 +218,10 @@ impl<'a> Drawing<'a> {
             }
             29 => match small {
                 1 | 2 => (Op::Distinct, vec![]),
-                3 => {
-                    (Op::Search { exact: self.random.random() }, vec![self.operand(matrix(2, 9, |_, col| col as f64))])
-                }
+                3 => (
+                    Op::SearchSorted { exact: self.random.random() },
+                    vec![self.operand(matrix(2, 9, |_, col| col as f64))],
+                ),
                 _ => (Op::Numbers { columns: axis, first: self.up_to(9) }, vec![self.shaped(rows, cols)]),
             },
             32 => {

@@ -16,7 +16,7 @@ use self::pass::{Outputs, Pass};
 use crate::data::compressed::Stored;
 use crate::data::compressed::direct::{self, Coding, Gives};
 use crate::exec::partial::Partial;
-use crate::op::{Form, Op, Over};
+use crate::op::{Cost, Form, Op, Over};
 use crate::{Error, ErrorKind, Matrix, Result, Shape, ensure, kernel};
 
 /// With a hundred columns a block takes 200 KB, which leaves room in L2 for a few more.
@@ -155,12 +155,13 @@ impl Pipeline {
 
     fn work_of(&self, slot: Slot) -> usize {
         let step = self.step_at(slot);
-        if matches!(step.op, Op::Train(_)) {
+        if matches!(step.op.cost(), Cost::Training(_)) {
             // Its inputs say nothing of how much its body does.
             return usize::MAX;
         }
         let inputs = step.inputs.iter().map(|&input| self.shape(input).cells()).fold(0, usize::saturating_add);
-        let reuse = if matches!(step.op, Op::Product | Op::Cross { .. }) { 1 + self.shape(slot).cols / 8 } else { 1 };
+        let reuse =
+            if matches!(step.op.cost(), Cost::Product | Cost::Gram) { 1 + self.shape(slot).cols / 8 } else { 1 };
         inputs.saturating_mul(reuse).saturating_add(self.shape(slot).cells())
     }
 

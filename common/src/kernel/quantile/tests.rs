@@ -5,7 +5,7 @@ use rand_chacha::ChaCha8Rng;
 use super::*;
 use crate::exec::partial::Partial;
 use crate::exec::pipeline::apply;
-use crate::op::{BRACKET_FIELDS, Op, SEARCH_WIDTH};
+use crate::op::{BRACKET_FIELDS, CoordinatorOp, Op, SEARCH_WIDTH};
 use crate::{Matrix, Shape, kernel};
 
 /// The value and weight of each of a site's rows.
@@ -43,9 +43,15 @@ fn search(sites: &[Site], shares: &[f64]) -> Outcome {
         Partial::combine(&op, shape(rows), &replies).unwrap()
     };
     let (bins, brackets) = (bins(rows, sites.len()), ask(QuantileQuery::Bracket, &shares));
-    let mut searches = apply(&Op::QuantileUpdate(QuantileUpdate::Start { bins }), &[&shares, &brackets]).unwrap();
+    let mut searches = kernel::run_at_coordinator(
+        CoordinatorOp::QuantileUpdate(QuantileUpdate::Start { bins }),
+        &[&shares, &brackets],
+    )
+    .unwrap();
     for (query, update) in rounds(bins) {
-        searches = apply(&Op::QuantileUpdate(update), &[&searches, &ask(query, &searches)]).unwrap();
+        searches =
+            kernel::run_at_coordinator(CoordinatorOp::QuantileUpdate(update), &[&searches, &ask(query, &searches)])
+                .unwrap();
     }
     Outcome { answers: cells(&searches), brackets, released }
 }

@@ -75,7 +75,7 @@ pub fn encode(op: &Op) -> Result<proto::Op> {
         Op::Reverse(axis) => Wire::Reverse(axis.number()),
         Op::Filter { axis, kept } => Wire::Filter(proto::Filter { axis: axis.number(), kept: kept as u64 }),
         Op::Distinct => Wire::Distinct(Plain {}),
-        Op::Search { exact } => Wire::Search(proto::Search { exact }),
+        Op::SearchSorted { exact } => Wire::Search(proto::Search { exact }),
         Op::Numbers { columns, first } => {
             Wire::Numbers(proto::Numbers { columns: columns.number(), first: first as u64 })
         }
@@ -85,15 +85,12 @@ pub fn encode(op: &Op) -> Result<proto::Op> {
         Op::Probability(Probability { distribution, inverse, upper }) => {
             Wire::Probability(proto::Probability { distribution: distribution.number(), inverse, upper })
         }
-        Op::ConvOrPool(sweep, Window { channels, image, size, stride, padding }) => {
+        Op::ConvOrPool(kind, Window { channels, image, size, stride, padding }) => {
             let [image, window, stride, padding] = [image, size, stride, padding]
                 .map(|[height, width]| Some(proto::conv_or_pool::Extent { height, width }));
-            Wire::ConvOrPool(proto::ConvOrPool { kind: sweep.number(), channels, image, window, stride, padding })
+            Wire::ConvOrPool(proto::ConvOrPool { kind: kind.number(), channels, image, window, stride, padding })
         }
         Op::Train(ref it) => Wire::Train(training::encode(it)?),
-        Op::Algebra(_) | Op::Carry(_) | Op::Order { .. } | Op::QuantileUpdate(_) => {
-            bail!("only the coordinator runs `{op}`")
-        }
     };
     Ok(proto::Op { op: Some(wire) })
 }
@@ -125,7 +122,7 @@ pub fn decode(op: proto::Op) -> Result<Op> {
         Wire::Reverse(axis) => Op::Reverse(Axis::from_number(axis)?),
         Wire::Filter(filter) => Op::Filter { axis: Axis::from_number(filter.axis)?, kept: filter.kept as usize },
         Wire::Distinct(_) => Op::Distinct,
-        Wire::Search(proto::Search { exact }) => Op::Search { exact },
+        Wire::Search(proto::Search { exact }) => Op::SearchSorted { exact },
         Wire::Numbers(it) => Op::Numbers { columns: Axis::from_number(it.columns)?, first: it.first as usize },
         Wire::Band(proto::Band { from, to }) => Op::Band { from, to },
         Wire::Probability(proto::Probability { distribution, inverse, upper }) => {

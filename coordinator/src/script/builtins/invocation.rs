@@ -3,10 +3,8 @@
 use std::rc::Rc;
 
 use fedra_common::Error;
-use fedra_common::op::Op;
 use fedra_dml::ast::Argument;
 use fedra_dml::builtins::Builtin;
-use fedra_planner::graph::Tensor;
 
 use crate::exec::Engine;
 use crate::script::value::{FromValue, Value};
@@ -77,11 +75,5 @@ impl<'a, 'e> Invocation<'a, 'e> {
         let given: Vec<Value> = self.given.iter_mut().filter_map(Option::take).collect();
         let values = given.into_iter().chain(self.rest().into_iter().map(|(_, value)| value));
         values.map(|value| self.engine.get(value).map_err(|stop| stop.about(format_args!("`{}`", self.name)))).collect()
-    }
-
-    /// A built-in that is one op on all its arguments.
-    pub(super) fn apply(&mut self, op: Op) -> ScriptResult<Value> {
-        let inputs: Vec<Tensor> = self.all()?;
-        Ok(Value::Matrix(self.engine.graph.apply(op, &inputs)?))
     }
 }

@@ -24,7 +24,7 @@ mod statistics;
 mod study;
 mod transform;
 
-use fedra_common::op::{Algebra, Axis, Binary, ConvOrPool, Distribution, Op, Over, Reduction, Scan, Unary};
+use fedra_common::op::{Algebra, Axis, Binary, ConvOrPool, Distribution, Over, Reduction, Scan, Unary};
 use fedra_dml::builtins::Builtin;
 
 pub use self::frames::compare_frames;
@@ -171,11 +171,11 @@ impl Invocation<'_, '_> {
             B::Diag => self.diag(),
             B::Trace => self.trace(),
 
-            B::Solve => self.apply(Op::Algebra(Algebra::Solve)),
-            B::Inverse => self.apply(Op::Algebra(Algebra::Inverse)),
-            B::Cholesky => self.apply(Op::Algebra(Algebra::Cholesky)),
+            B::Solve => self.algebra(Algebra::Solve),
+            B::Inverse => self.algebra(Algebra::Inverse),
+            B::Cholesky => self.algebra(Algebra::Cholesky),
             B::Det => self.determinant(),
-            B::SqrtMatrix => self.apply(Op::Algebra(Algebra::SquareRoot)),
+            B::SqrtMatrix => self.algebra(Algebra::SquareRoot),
             B::Eigen => return self.decompose(Algebra::Eigen),
             B::Svd => return self.decompose(Algebra::Svd),
             B::Qr => return self.decompose(Algebra::Qr),

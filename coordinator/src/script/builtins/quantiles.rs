@@ -2,7 +2,9 @@
 //! all the quantiles that a script asks for together share the same eight round trips.
 
 use fedra_common::kernel::quantile;
-use fedra_common::op::{Axis, Binary, Op, Over, QuantileQuery, QuantileUpdate, Reduction, SHARE_TOLERANCE, Unary};
+use fedra_common::op::{
+    Axis, Binary, CoordinatorOp, Op, Over, QuantileQuery, QuantileUpdate, Reduction, SHARE_TOLERANCE, Unary,
+};
 use fedra_common::{Matrix, Result, Shape, ensure};
 use fedra_planner::graph::{Graph, Tensor};
 
@@ -98,7 +100,10 @@ pub(super) fn quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>,
         return graph.bind(Axis::Cols, &columns);
     }
     let weights = weights.cloned().map_or_else(|| graph.scalar(1.0), Ok)?;
-    let shares = graph.apply(Op::QuantileUpdate(QuantileUpdate::CheckShares), std::slice::from_ref(shares))?;
+    let shares = graph.apply_at_coordinator(
+        CoordinatorOp::QuantileUpdate(QuantileUpdate::CheckShares),
+        std::slice::from_ref(shares),
+    )?;
     let ranges = graph.in_place(x)?.range_count().max(graph.in_place(&weights)?.range_count());
     let ask = |graph: &mut Graph, query, asked: &Tensor| {
         graph.apply(Op::QuantileQuery(query), &[x.clone(), weights.clone(), asked.clone()])
@@ -107,10 +112,13 @@ pub(super) fn quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>,
         return Ok(ask(graph, QuantileQuery::Direct, &shares)?.t());
     }
     let (bins, brackets) = (quantile::bins(rows, ranges), ask(graph, QuantileQuery::Bracket, &shares)?);
-    let mut searches = graph.apply(Op::QuantileUpdate(QuantileUpdate::Start { bins }), &[shares.clone(), brackets])?;
+    let mut searches = graph.apply_at_coordinator(
+        CoordinatorOp::QuantileUpdate(QuantileUpdate::Start { bins }),
+        &[shares.clone(), brackets],
+    )?;
     for (query, update) in quantile::rounds(bins) {
         let replies = ask(graph, query, &searches)?;
-        searches = graph.apply(Op::QuantileUpdate(update), &[searches, replies])?;
+        searches = graph.apply_at_coordinator(CoordinatorOp::QuantileUpdate(update), &[searches, replies])?;
     }
     Ok(graph.reshape(&searches, Shape::new(cols, shares.shape().cells()))?.t())
 }

@@ -1,7 +1,7 @@
 //! Built-ins that depend on the order of rows, or change it: running values, `rev`, `removeEmpty`, `order`, and
 //! the triangles.
 
-use fedra_common::op::{Axis, Binary, Op, Over, Reduction, Scan, Unary};
+use fedra_common::op::{Axis, Binary, CoordinatorOp, Op, Over, Reduction, Scan, Unary};
 use fedra_common::{bail, ensure};
 use fedra_planner::graph::Tensor;
 
@@ -116,7 +116,8 @@ impl Invocation<'_, '_> {
         // NaN sorts as the greatest value, and a missing one goes last in either direction.
         let is_negated = decreasing && keys.keeps_missing();
         let keys = if is_negated { graph.map(Unary::Negate, &keys)? } else { keys };
-        let index = graph.apply(Op::Order { decreasing: decreasing && !is_negated }, &[keys])?;
+        let index =
+            graph.apply_at_coordinator(CoordinatorOp::Order { decreasing: decreasing && !is_negated }, &[keys])?;
         let names = x.names().cloned();
         Ok(Value::Matrix(if as_index { index } else { graph.apply(Op::Lookup, &[index, x])?.with_names(names) }))
     }

@@ -49,7 +49,7 @@ pub fn follow(op: &Op, inputs: &[&Standing], shape: Shape) -> Result<Course> {
         Op::Map(_) | Op::Zip(_) | Op::Select | Op::Probability(_) | Op::Band { .. } | Op::Numbers { .. } => {
             cellwise(shape)
         }
-        Op::Search { .. } => first.origins.clone(),
+        Op::SearchSorted { .. } => first.origins.clone(),
         Op::Distinct => {
             AXES.into_iter().for_each(|axis| collapse(axis, first.origins(axis).cloned()));
             [None, None]
