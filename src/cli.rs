@@ -1,12 +1,11 @@
 //! The command line.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use fedra_common::policy::{Policy, Release};
-use fedra_coordinator::folder::{files_in, plain};
 use fedra_coordinator::{Compression, Strategy};
 use fedra_service::daemon::JOB_COMMAND;
 
@@ -94,25 +93,6 @@ impl ScriptArguments {
     pub fn values(&self) -> HashMap<String, String> {
         let positional = (1..).map(|position: usize| position.to_string()).zip(self.args.iter().cloned());
         positional.chain(self.nvargs.iter().cloned()).collect()
-    }
-
-    /// Each file of `--input` with its `.mtd`, and all the files of each folder.
-    pub fn input_files(&self) -> fedra_common::Result<BTreeSet<PathBuf>> {
-        let mut files = BTreeSet::new();
-        for path in &self.input {
-            let unusable =
-                |cause: &dyn std::fmt::Display| crate::usage(format!("cannot use the input {path:?}: {cause}"));
-            let kind = path.metadata().map_err(|cause| unusable(&cause))?;
-            let found = if kind.is_dir() {
-                files_in(path).map_err(|cause| unusable(&cause))?.into_iter().map(|(file, _)| path.join(file)).collect()
-            } else if kind.is_file() {
-                vec![path.clone(), path.with_added_extension("mtd")]
-            } else {
-                return Err(unusable(&"it is not a regular file"));
-            };
-            files.extend(found.iter().filter(|file| file.is_file()).map(|file| plain(file)));
-        }
-        Ok(files)
     }
 }
 

@@ -22,7 +22,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use fedra_common::{Error, ErrorKind};
-use fedra_coordinator::Failed;
+use fedra_coordinator::JobError;
 
 use crate::cli::{Cli, Command};
 
@@ -33,21 +33,21 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse_from(spelling::translate(std::env::args_os())).command {
         Command::Run(arguments) => run::run(arguments),
         Command::Check { script } => run::check(&script),
-        Command::Audit(arguments) => audit::review(&arguments).map_err(Failed::from),
-        Command::Pki(arguments) => pki::pki(arguments).map_err(Failed::from),
-        Command::Sites(arguments) => sites::sites(arguments).map_err(Failed::from),
-        Command::Worker(arguments) => serve::serve(arguments).map_err(Failed::from),
-        Command::Approvals(arguments) => approvals::approvals(arguments).map_err(Failed::from),
-        Command::Coordinator(arguments) => coordinate::coordinate(arguments).map_err(Failed::from),
-        Command::RunJob { .. } => run_job::run_job().map_err(Failed::from),
+        Command::Audit(arguments) => audit::review(&arguments).map_err(JobError::from),
+        Command::Pki(arguments) => pki::pki(arguments).map_err(JobError::from),
+        Command::Sites(arguments) => sites::sites(arguments).map_err(JobError::from),
+        Command::Worker(arguments) => serve::serve(arguments).map_err(JobError::from),
+        Command::Approvals(arguments) => approvals::approvals(arguments).map_err(JobError::from),
+        Command::Coordinator(arguments) => coordinate::coordinate(arguments).map_err(JobError::from),
+        Command::RunJob { .. } => run_job::run_job().map_err(JobError::from),
         Command::Client(command) => match client::run(command) {
             Ok(status) => return status.into(),
             Err(failure) => Err(failure),
         },
     };
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
-    drop(writeln!(std::io::stderr(), "{}", failure.report));
-    failure.exit_status().into()
+    drop(writeln!(std::io::stderr(), "{failure}"));
+    fedra_coordinator::exit_status(failure.kind).into()
 }
 
 /// A wrong call or configuration.

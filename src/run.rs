@@ -5,8 +5,9 @@ use std::io::ErrorKind::IsADirectory;
 use std::io::{IsTerminal, Write, stderr, stdout};
 use std::path::Path;
 
-use fedra_common::{ErrorKind, Result};
-use fedra_coordinator::{Failed, Federation, Job, Progress, Security, Stats};
+use fedra_common::Result;
+use fedra_coordinator::folder::expand_inputs;
+use fedra_coordinator::{Federation, Job, JobError, Progress, Security, Stats};
 use fedra_dml::Sources;
 use fedra_identity::{Expected, Named, Role};
 use tokio::runtime::Runtime;
@@ -16,7 +17,7 @@ use crate::interrupt::Interrupt;
 use crate::simulate::Simulation;
 use crate::{serve, usage};
 
-pub fn run(arguments: RunArguments) -> Result<(), Failed> {
+pub fn run(arguments: RunArguments) -> Result<(), JobError> {
     arguments.budget.apply();
     let script = &arguments.job;
     ensure_exists(&script.script)?;
@@ -33,7 +34,7 @@ pub fn run(arguments: RunArguments) -> Result<(), Failed> {
     let job = Job {
         arguments: script.values(),
         federation,
-        inputs: script.input_files()?.into_iter().collect(),
+        inputs: expand_inputs(&script.input)?.into_iter().collect(),
         waits_for_approval: script.wait,
         strategy: script.planner.into(),
         compression: script.compress.into(),
@@ -70,7 +71,7 @@ fn unwritable(path: &Path, cause: std::io::Error) -> fedra_common::Error {
 }
 
 /// Runs a job for someone who may watch it, and may stop it.
-fn attend(job: &Job, script: &Path) -> Result<Stats, Failed> {
+fn attend(job: &Job, script: &Path) -> Result<Stats, JobError> {
     let interrupt =
         Interrupt::cancels(job.cancel.clone()).map_err(|cause| usage(format!("cannot wait for Ctrl-C: {cause}")))?;
     let outcome = match &job.progress {
@@ -116,11 +117,11 @@ pub fn federation(file: Option<&Path>, insecure: bool) -> Result<Federation> {
     Ok(federation)
 }
 
-pub fn check(script: &Path) -> Result<(), Failed> {
+pub fn check(script: &Path) -> Result<(), JobError> {
     ensure_exists(script)?;
     let mut sources = Sources::default();
     let errors = fedra_dml::check(script, &mut sources);
-    if errors.is_empty() { Ok(()) } else { Err(Failed::with(ErrorKind::Invalid, &errors, &sources)) }
+    if errors.is_empty() { Ok(()) } else { Err(JobError::in_script(errors, sources)) }
 }
 
 /// A script that is not there is a wrong call, and not an error in a script.

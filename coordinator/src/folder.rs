@@ -1,6 +1,6 @@
 //! Where a script's `read` and `write` go.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path, PathBuf};
@@ -202,6 +202,26 @@ fn walk(root: &Path, is_wanted: impl Fn(&[u8]) -> bool) -> io::Result<Vec<(PathB
         }
     }
     files.sort();
+    Ok(files)
+}
+
+/// The files that `--input` names: each file with its `.mtd`, and all the files of each folder.
+pub fn expand_inputs(paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
+    let mut files = BTreeSet::new();
+    for path in paths {
+        let unusable = |cause: &dyn std::fmt::Display| {
+            Error::new(ErrorKind::Usage, format!("cannot use the input {path:?}: {cause}"))
+        };
+        let kind = path.metadata().map_err(|cause| unusable(&cause))?;
+        let found = if kind.is_dir() {
+            files_in(path).map_err(|cause| unusable(&cause))?.into_iter().map(|(file, _)| path.join(file)).collect()
+        } else if kind.is_file() {
+            vec![path.clone(), path.with_added_extension("mtd")]
+        } else {
+            return Err(unusable(&"it is not a regular file"));
+        };
+        files.extend(found.iter().filter(|file| file.is_file()).map(|file| plain(file)));
+    }
     Ok(files)
 }
 

@@ -11,10 +11,10 @@ use fedra_planner::plan::Strategy;
 use crate::exec::{Compression, Engine, Stats};
 use crate::folder::Folder;
 use crate::script::interpreter::{Branches, Interpreter, STACK_BYTES};
-use crate::script_error::ScriptError;
+use crate::script_error::ScriptResult;
 use crate::sites::{Federation, approval};
 use crate::study::Draft;
-use crate::{Cancel, Progress};
+use crate::{Cancel, JobError, Progress};
 
 pub struct Job {
     /// What the sites log the job by.
@@ -59,34 +59,6 @@ impl Default for Job {
     }
 }
 
-#[derive(Debug)]
-pub struct Failed {
-    pub kind: ErrorKind,
-    /// Ready to show, with the source line.
-    pub report: String,
-}
-
-impl Failed {
-    pub fn with(kind: ErrorKind, errors: &[Diagnostic], sources: &Sources) -> Self {
-        Self { kind, report: errors.iter().map(|error| sources.render(error)).collect::<Vec<_>>().join("\n\n") }
-    }
-
-    pub fn exit_status(&self) -> u8 {
-        match self.kind {
-            ErrorKind::Invalid | ErrorKind::TooLarge => 1,
-            ErrorKind::Usage => 2,
-            ErrorKind::Refused => 3,
-            ErrorKind::Unavailable => 4,
-        }
-    }
-}
-
-impl From<Error> for Failed {
-    fn from(error: Error) -> Self {
-        Self::with(error.kind, &[Box::<ScriptError>::from(error).diagnostic()], &Sources::default())
-    }
-}
-
 trait Load: FnOnce(&mut Sources) -> Result<Program, Vec<Diagnostic>> + Send {}
 
 impl<F: FnOnce(&mut Sources) -> Result<Program, Vec<Diagnostic>> + Send> Load for F {}
@@ -98,7 +70,7 @@ impl Job {
         script: &Path,
         output: &mut (dyn Write + Send),
         log: &mut (dyn Write + Send),
-    ) -> Result<Stats, Failed> {
+    ) -> Result<Stats, JobError> {
         self.run_loaded(|sources| fedra_dml::load(script, sources), output, log)
     }
 
@@ -108,12 +80,12 @@ impl Job {
         files: &[(&str, &str)],
         output: &mut (dyn Write + Send),
         log: &mut (dyn Write + Send),
-    ) -> Result<Stats, Failed> {
+    ) -> Result<Stats, JobError> {
         self.run_loaded(|sources| fedra_dml::load_files(files, sources), output, log)
     }
 
     /// Waits until the sites' stewards have approved such a script, and does not run it.
-    pub fn await_approval(&self, files: &[(&str, &str)], log: &mut (dyn Write + Send)) -> Result<(), Failed> {
+    pub fn await_approval(&self, files: &[(&str, &str)], log: &mut (dyn Write + Send)) -> Result<(), JobError> {
         let wait =
             |program: &Program, sources: &Sources| Ok(approval::wait(self, &Draft::new(self, program, sources), log)?);
         with_program(|sources| fedra_dml::load_files(files, sources), wait)
@@ -124,7 +96,7 @@ impl Job {
         load: impl Load,
         output: &mut (dyn Write + Send),
         log: &mut (dyn Write + Send),
-    ) -> Result<Stats, Failed> {
+    ) -> Result<Stats, JobError> {
         with_program(load, |program, sources| self.interpret(program, sources, output, log))
     }
 
@@ -134,7 +106,7 @@ impl Job {
         sources: &Sources,
         output: &mut dyn Write,
         log: &mut dyn Write,
-    ) -> Result<Stats, Failed> {
+    ) -> ScriptResult<Stats> {
         let draft = Draft::new(self, program, sources);
         if self.waits_for_approval {
             approval::wait(self, &draft, log)?;
@@ -149,20 +121,22 @@ impl Job {
         };
         let mut stats = engine.finish(outcome.as_ref().err().map(|stop| &stop.error));
         stats.untaken_branches = branches.map_or_else(Vec::new, |branches| branches.untaken(program, sources));
-        outcome.map(|()| stats).map_err(|stop| Failed::with(stop.error.kind, &[stop.diagnostic()], sources))
+        outcome.map(|()| stats)
     }
 }
 
 /// Scripts may nest and recurse, so they are loaded and used on a stack of known size.
 fn with_program<T: Send>(
     load: impl Load,
-    work: impl FnOnce(&Program, &Sources) -> Result<T, Failed> + Send,
-) -> Result<T, Failed> {
+    work: impl FnOnce(&Program, &Sources) -> ScriptResult<T> + Send,
+) -> Result<T, JobError> {
     let span = tracing::Span::current();
     let load_and_work = || {
         let mut sources = Sources::default();
-        let program = load(&mut sources).map_err(|errors| Failed::with(ErrorKind::Invalid, &errors, &sources))?;
-        work(&program, &sources)
+        match load(&mut sources) {
+            Ok(program) => work(&program, &sources).map_err(|error| JobError::at_run_time(&error, sources)),
+            Err(diagnostics) => Err(JobError::in_script(diagnostics, sources)),
+        }
     };
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().name("interpreter".into()).stack_size(STACK_BYTES);

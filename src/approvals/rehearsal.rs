@@ -113,8 +113,8 @@ pub(super) fn perform(config: Config, approvals: &Approvals, id: &str) -> Result
     match job.run_files(&files, &mut io::sink(), &mut io::sink()) {
         Ok(stats) => super::print(&stats.untaken_branches.join("\n")),
         Err(failure) => {
-            drop(writeln!(io::stderr(), "{}", failure.report));
-            std::process::exit(failure.exit_status().into());
+            drop(writeln!(io::stderr(), "{failure}"));
+            std::process::exit(fedra_coordinator::exit_status(failure.kind).into());
         }
     }
     if study.files.iter().any(|file| library::is_library_name(&file.name) && !library::has(&file.name, &file.text)) {

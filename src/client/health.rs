@@ -34,7 +34,7 @@ pub async fn check(arguments: &Arguments) -> u8 {
             u8::from(!is_serving)
         }
         Err(error) => {
-            drop(writeln!(stderr(), "{}", fedra_coordinator::Failed::from(error).report));
+            drop(writeln!(stderr(), "{}", fedra_coordinator::JobError::from(error)));
             1
         }
     }

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use fedra_common::{Error, ErrorKind};
-use fedra_coordinator::Failed;
+use fedra_coordinator::JobError;
 use fedra_proto::{Job, JobId, ListRequest};
 
 use self::connection::{Coordinator, Settings};
@@ -82,7 +82,7 @@ impl Common {
 }
 
 /// Gives the exit status, which may be that of a job.
-pub fn run(command: Command) -> Result<u8, Failed> {
+pub fn run(command: Command) -> Result<u8, JobError> {
     let runtime = crate::serve::runtime()?;
     let status = runtime.block_on(async {
         match command {

@@ -5,8 +5,8 @@ use std::io::{Write, stderr};
 use std::path::{Component, Path, PathBuf};
 
 use fedra_common::{ErrorKind, Result};
-use fedra_coordinator::Failed;
-use fedra_coordinator::folder::pieces_of;
+use fedra_coordinator::JobError;
+use fedra_coordinator::folder::{expand_inputs, pieces_of};
 use fedra_dml::Sources;
 use fedra_proto::submission::{Compress, Planner};
 use fedra_proto::upload::Part;
@@ -25,7 +25,7 @@ use crate::run::{StatsFile, ensure_exists};
 use crate::stops::Stops;
 use crate::usage;
 
-pub async fn submit(script: ScriptArguments, detach: bool, common: &Common) -> Result<u8, Failed> {
+pub async fn submit(script: ScriptArguments, detach: bool, common: &Common) -> Result<u8, JobError> {
     let (submission, inputs) = (submission(&script, !detach)?, input_files(&script)?);
     let stats_file = StatsFile::create(&script)?;
     let (mut coordinator, report) = common.connect().await?;
@@ -72,11 +72,12 @@ async fn attend(coordinator: &mut Coordinator, job: &Job, report: Report) -> Res
 }
 
 /// Loading the script here finds the files that it sources, and its first errors.
-fn submission(arguments: &ScriptArguments, attended: bool) -> Result<Submission, Failed> {
+fn submission(arguments: &ScriptArguments, attended: bool) -> Result<Submission, JobError> {
     ensure_exists(&arguments.script)?;
     let mut sources = Sources::default();
-    fedra_dml::load(&arguments.script, &mut sources)
-        .map_err(|errors| Failed::with(ErrorKind::Invalid, &errors, &sources))?;
+    if let Err(errors) = fedra_dml::load(&arguments.script, &mut sources) {
+        return Err(JobError::in_script(errors, sources));
+    }
     let files = sources.opened().map(|(name, text)| SourceFile { name: name.into(), text: text.into() }).collect();
     let planner = match arguments.planner {
         PlannerName::Cost => Planner::Cost,
@@ -109,7 +110,7 @@ fn input_files(arguments: &ScriptArguments) -> Result<BTreeSet<PathBuf>> {
             Err(usage(format!("cannot send the input {path:?}: a submitted job stays within its own folder"))
                 .with_help("name it by a relative path with no `..`, the one that the script reads"))
         }
-        None => arguments.input_files(),
+        None => expand_inputs(&arguments.input),
     }
 }
 

@@ -1,5 +1,7 @@
 //! What all jobs at a site share: the rules in force, the files and the audit log.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, RwLock};
 
 use fedra_common::{Error, ErrorKind, Result};
@@ -21,8 +23,24 @@ pub struct WorkerState {
     pub(crate) recorder: Recorder,
     pub(crate) gate: Gate,
     pub(crate) metrics: Metrics,
-    /// Each running job holds a clone.
-    seats: Arc<()>,
+    /// The number of [`JobPermit`]s. It is no semaphore, since a reload can lower `limits.jobs` below it.
+    running_jobs: Arc<AtomicUsize>,
+}
+
+/// Counts one job against `limits.jobs` until it is dropped.
+pub struct JobPermit(Arc<AtomicUsize>);
+
+impl JobPermit {
+    fn try_acquire(running_jobs: &Arc<AtomicUsize>, limit: usize) -> Option<Self> {
+        running_jobs.fetch_update(Relaxed, Relaxed, |jobs| (jobs < limit).then_some(jobs + 1)).ok()?;
+        Some(Self(running_jobs.clone()))
+    }
+}
+
+impl Drop for JobPermit {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
 }
 
 impl WorkerState {
@@ -35,7 +53,7 @@ impl WorkerState {
             gate.catch_up()?;
         }
         let config = RwLock::new(Arc::new(config));
-        Ok(Arc::new(Self { config, catalog, recorder, gate, metrics, seats: Arc::default() }))
+        Ok(Arc::new(Self { config, catalog, recorder, gate, metrics, running_jobs: Arc::default() }))
     }
 
     pub fn config(&self) -> Arc<Config> {
@@ -62,20 +80,20 @@ impl WorkerState {
 
     /// Starts a job, if the caller may and there is room.
     pub(crate) fn admit(self: &Arc<Self>, caller: Caller) -> Result<Session> {
-        let (config, seat) = (self.config(), self.seats.clone());
-        let (jobs, limit) = (Arc::strong_count(&seat) - 1, config.limits.jobs);
-        let refusal = if !config.allow.admits(caller.peer.as_deref()) {
-            Error::new(ErrorKind::Refused, format!("it does not let {} connect (`allow`)", caller.certified()))
-                .with_help("ask its steward for access")
-        } else if jobs > limit {
-            Error::new(ErrorKind::Refused, format!("it already runs as many jobs as it may, {limit} (`limits.jobs`)"))
-                .with_help("try again later")
-        } else {
-            self.recorder.record(Event::Job(caller.clone()))?;
-            self.metrics.admitted.inc();
-            return Ok(Session::new(self.clone(), caller, seat));
+        let config = self.config();
+        if !config.allow.admits(caller.peer.as_deref()) {
+            let message = format!("it does not let {} connect (`allow`)", caller.certified());
+            let refusal = Error::new(ErrorKind::Refused, message).with_help("ask its steward for access");
+            return Err(self.deny(caller, refusal));
+        }
+        let limit = config.limits.jobs;
+        let Some(permit) = JobPermit::try_acquire(&self.running_jobs, limit) else {
+            let message = format!("it already runs as many jobs as it may, {limit} (`limits.jobs`)");
+            return Err(self.deny(caller, Error::new(ErrorKind::Refused, message).with_help("try again later")));
         };
-        Err(self.deny(caller, refusal))
+        self.recorder.record(Event::Job(caller.clone()))?;
+        self.metrics.admitted.inc();
+        Ok(Session::new(self.clone(), caller, permit))
     }
 
     fn deny(&self, caller: Caller, refusal: Error) -> Error {
@@ -117,7 +135,7 @@ impl WorkerState {
 
     /// Adds the site's metrics, with their present values.
     pub fn report_metrics(&self, registry: &mut Registry) {
-        let jobs = Arc::strong_count(&self.seats) as i64 - 1;
+        let jobs = self.running_jobs.load(Relaxed) as i64;
         registry.register("jobs_running", "Jobs that have a session", ConstGauge::new(jobs));
         let waiting = self.gate.waiting().len() as i64;
         registry.register("scripts_waiting", "Scripts that wait for approval", ConstGauge::new(waiting));

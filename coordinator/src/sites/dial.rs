@@ -1,26 +1,27 @@
-//! Opens a stream to a site that listens: TCP, then TLS, then HTTP/2.
+//! Opens a session's stream to a site that listens, and says why a site cannot be reached.
 
 use std::time::{Duration, Instant};
 
 use fedra_common::Error;
-use fedra_identity::{Connection, Expected, Named, Role};
+use fedra_identity::{Expected, Named, Role};
+use fedra_net::{DialError, PeerChannel, Route};
 use fedra_proto::site_client::SiteClient;
 use fedra_proto::{self as proto, ToSite};
-use tokio::net::TcpStream;
+use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::transport::Endpoint;
 
 use super::stream::{Break, Inbox, seconds, unavailable};
 use super::{Member, Security};
 
+/// Dials a site, never through a proxy, and starts `Site.Session` with the `outgoing` messages.
 pub async fn dial(
     member: &Member,
     address: &str,
     security: &Security,
     outgoing: mpsc::Receiver<ToSite>,
 ) -> Result<Inbox, Break> {
-    let endpoint = proto::endpoint(address).ok_or_else(|| {
+    let route = Route::direct(address).ok_or_else(|| {
         Break::Final(Error::invalid("this is neither HOST:PORT nor the name of a site in the federation"))
     })?;
     let credentials = match security {
@@ -28,35 +29,33 @@ pub async fn dial(
         Security::PlainText => None,
         Security::Tls(credentials) => Some(credentials),
     };
-
-    let socket = TcpStream::connect(address).await.and_then(|socket| socket.set_nodelay(true).map(|()| socket));
-    let socket = socket.map_err(|cause| member.unreachable(unavailable(cause.to_string())))?;
-    let host = endpoint.uri().host().unwrap_or_default().trim_matches(['[', ']']);
-    let named = member.certified_name.clone().map_or_else(|| Named::Host(host.into()), Named::Member);
-    let connection = fedra_identity::dial(socket, credentials, &Expected { roles: &[Role::Site], named }).await;
-    call(member, connection.map_err(Break::Passing)?, &endpoint, outgoing).await
+    let named = member.certified_name.clone().map_or_else(|| Named::Host(route.host().into()), Named::Member);
+    let dialled = route.dial(credentials, &Expected { roles: &[Role::Site], named }).await;
+    start_session(dialled.map_err(|failure| member.not_dialled(failure))?, outgoing).await
 }
 
-/// Starts `Site.Session` over an open connection.
-pub async fn call(
-    member: &Member,
-    connection: Connection,
-    endpoint: &Endpoint,
+/// Starts `Site.Session` in plain text with a worker in this process, which holds the other end of `pipe`.
+pub async fn over_pipe(member: &Member, pipe: DuplexStream, outgoing: mpsc::Receiver<ToSite>) -> Result<Inbox, Break> {
+    let connection = fedra_identity::dial(pipe, None, &Expected { roles: &[Role::Site], named: Named::Anyone }).await;
+    let endpoint = proto::endpoint("rehearsal:1").expect("it is HOST:PORT");
+    let opened = PeerChannel::over(connection.map_err(Break::Final)?, &endpoint).await;
+    start_session(opened.map_err(|failure| member.not_dialled(failure))?, outgoing).await
+}
+
+async fn start_session(
+    PeerChannel { channel, peer, fault }: PeerChannel,
     outgoing: mpsc::Receiver<ToSite>,
 ) -> Result<Inbox, Break> {
-    let (peer, fault) = (connection.peer().cloned(), connection.fault());
-    let open = async {
-        let channel = connection.into_channel(endpoint).await;
-        let channel = channel.map_err(|cause| member.unreachable(unavailable(proto::root_cause(&cause))))?;
-        let mut client = SiteClient::new(channel).max_decoding_message_size(proto::MAX_MESSAGE_BYTES);
-        Ok((Instant::now(), client.session(ReceiverStream::new(outgoing)).await?.into_inner()))
-    };
-    let (greeted_at, messages) = open.await.map_err(|broken: Break| broken.or_fault(&fault))?;
-    Ok(Inbox { messages, peer, fault, greeted_at, is_relayed: false })
+    let mut client = SiteClient::new(channel).max_decoding_message_size(proto::MAX_MESSAGE_BYTES);
+    let greeted_at = Instant::now();
+    match client.session(ReceiverStream::new(outgoing)).await {
+        Ok(response) => Ok(Inbox { messages: response.into_inner(), peer, fault, greeted_at, is_relayed: false }),
+        Err(status) => Err(Break::from(status).or_fault(&fault)),
+    }
 }
 
 impl Member {
-    /// For a site that has not answered in time. One that dials out may have tried, and been turned away.
+    /// The error for a site that has not answered in time. A site that dials out may have tried, and been turned away.
     pub(super) fn silent(&self, security: &Security, limit: Duration) -> Break {
         if self.address.is_some() {
             return self.unreachable(unavailable(format!("no answer within {}", seconds(limit))));
@@ -68,6 +67,14 @@ impl Member {
         match refusal {
             Some(refusal) => Break::Passing(refusal.within("it dials in and is turned away")),
             None => self.unreachable(unavailable(format!("it has not dialled in within {}", seconds(limit)))),
+        }
+    }
+
+    fn not_dialled(&self, failure: DialError) -> Break {
+        match failure {
+            DialError::Unreachable(cause) => self.unreachable(unavailable(cause)),
+            DialError::Handshake(error) => Break::Passing(error),
+            DialError::Aborted(error) => Break::Final(error),
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use fedra_common::protocol::udf::{Request, ValueId};
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::Peer;
+use fedra_net::Backoff;
 use fedra_proto::{GREETING_TIMEOUT, Hello, Unapproved, Welcome};
 
 use super::lineage::{Allowance, Lineage};
@@ -167,7 +168,8 @@ impl<'a> Link<'a> {
 
     /// The same request number makes a site that has the session answer again, and not run the request again.
     async fn reconnect(&mut self, deadline: Instant) -> Result<Session> {
-        let (timeouts, mut pause) = (self.federation.timeouts, FIRST_PAUSE);
+        let timeouts = self.federation.timeouts;
+        let mut backoff = Backoff::exponential(FIRST_PAUSE, timeouts.heartbeat());
         let mut session = self.welcome.session.clone();
         loop {
             let limit = deadline.saturating_duration_since(Instant::now()).max(FIRST_PAUSE).min(GREETING_TIMEOUT);
@@ -182,10 +184,7 @@ impl<'a> Link<'a> {
                     return if session.is_empty() { self.begin_anew(welcome) } else { Ok(Session::Resumed) };
                 }
                 Err(Break::Forgotten) if !session.is_empty() => session.clear(),
-                Err(Break::Passing(_)) if Instant::now() + 2 * pause < deadline => {
-                    tokio::time::sleep(pause).await;
-                    pause = (pause * 2).min(timeouts.heartbeat());
-                }
+                Err(Break::Passing(_)) if Instant::now() + 2 * backoff.next_delay() < deadline => backoff.wait().await,
                 Err(Break::Passing(cause)) => {
                     return Err(cause.within(format_args!("{LOST}, and not regained in {}", seconds(timeouts.grace))));
                 }

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use fedra_common::{Error, Result};
-use fedra_identity::{Expected, Named, Role};
 use fedra_proto::{self as proto, ToSite};
 use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
 
-use super::dial::call;
+use super::dial::over_pipe;
 use super::stream::{Break, Inbox, unavailable};
 use super::{Federation, Member, Security};
 use crate::exec::Tile;
@@ -39,10 +38,7 @@ impl Rehearsal {
     pub(super) async fn call(&self, member: &Member, outgoing: mpsc::Receiver<ToSite>) -> Result<Inbox, Break> {
         let (ours, theirs) = tokio::io::duplex(proto::CHUNK_BYTES);
         self.pipes.send(theirs).map_err(|_| Break::Final(unavailable("the rehearsal's worker has stopped")))?;
-        let connection =
-            fedra_identity::dial(ours, None, &Expected { roles: &[Role::Site], named: Named::Anyone }).await;
-        let endpoint = proto::endpoint("rehearsal:1").expect("it is HOST:PORT");
-        call(member, connection.map_err(Break::Final)?, &endpoint, outgoing).await
+        over_pipe(member, ours, outgoing).await
     }
 
     /// Ranges of rows in which a copy of this site's file takes the place of each other site's.

@@ -3,7 +3,7 @@
 use fedra_common::{Error, ErrorKind};
 use fedra_proto::job::State;
 
-use fedra_coordinator::Failed;
+use fedra_coordinator::{JobError, exit_status};
 
 /// What a shell reports after Ctrl-C.
 pub const CANCELLED_STATUS: u8 = 130;
@@ -25,10 +25,11 @@ impl Ending {
         Self { state: State::Done, exit_status: 0, error: String::new(), stats }
     }
 
-    pub fn failed(failure: impl Into<Failed>) -> Self {
+    pub fn failed(failure: impl Into<JobError>) -> Self {
         let failure = failure.into();
-        let error = failure.report[..failure.report.floor_char_boundary(MAX_ERROR_BYTES)].into();
-        Self { state: State::Failed, exit_status: failure.exit_status(), error, stats: String::new() }
+        let report = failure.to_string();
+        let error = report[..report.floor_char_boundary(MAX_ERROR_BYTES)].into();
+        Self { state: State::Failed, exit_status: exit_status(failure.kind), error, stats: String::new() }
     }
 
     /// By no fault of the script's.

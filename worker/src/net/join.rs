@@ -6,20 +6,20 @@ use std::time::{Duration, Instant};
 
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::{Credentials, Peer};
+use fedra_net::{Backoff, DialError, PeerChannel, Route};
 use fedra_proto::switchboard_client::SwitchboardClient;
 use fedra_proto::{self as proto, FromSite, GREETING_TIMEOUT, Hangup, Joining, from_site};
 use tokio::sync::Semaphore;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Channel;
 use tonic::{Request, Status};
 
-use crate::net::route::Route;
 use crate::net::server::{COORDINATORS, Site};
 
-/// Between two tries to join. It doubles, and stays well below the time that a job waits for a site.
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+/// The bounds of the back-off between tries to join. It stays well below the time that a job waits for a site.
+const FIRST_DELAY: Duration = Duration::from_millis(100);
+const LONGEST_DELAY: Duration = Duration::from_secs(4);
 
 /// A dead line must show in time for the jobs that are waiting to call on a new one.
 const PING_INTERVAL: Duration = Duration::from_secs(3);
@@ -31,7 +31,6 @@ const MAX_ANSWERS: usize = 512;
 /// The coordinator that a site dials.
 pub struct Coordinator {
     route: Route,
-    endpoint: Endpoint,
     tls: Option<Credentials>,
     joining: Joining,
 }
@@ -39,10 +38,14 @@ pub struct Coordinator {
 impl Coordinator {
     /// Reads the proxy from the environment. Without `tls` it is plain text, and the site goes by `name`.
     pub fn new(address: &str, tls: Option<Credentials>, name: String) -> Result<Self> {
-        let endpoint = proto::endpoint(address).ok_or_else(|| {
+        let route = Route::direct(address).ok_or_else(|| {
             Error::new(ErrorKind::Usage, format!("cannot connect to {address:?}: it is not HOST:PORT"))
         })?;
-        Ok(Self { route: Route::to(address)?, endpoint, tls, joining: Joining { name, instance: rand::random() } })
+        Ok(Self {
+            route: route.with_proxy_from_environment()?,
+            tls,
+            joining: Joining { name, instance: rand::random() },
+        })
     }
 
     pub(crate) async fn stay_joined(self: Arc<Self>, site: Arc<Site>) -> Infallible {
@@ -50,7 +53,8 @@ impl Coordinator {
         if let Some(credentials) = &self.tls {
             credentials.log_warnings();
         }
-        let (answers, mut pause, mut last_cause) = (Arc::new(Semaphore::new(MAX_ANSWERS)), FIRST_PAUSE, None);
+        let (answers, mut last_cause) = (Arc::new(Semaphore::new(MAX_ANSWERS)), None);
+        let mut backoff = Backoff::exponential(FIRST_DELAY, LONGEST_DELAY).with_jitter();
         loop {
             let started = Instant::now();
             let Err(cause) = self.take_calls(&site, &answers, &mut last_cause).await;
@@ -60,9 +64,10 @@ impl Coordinator {
                 tracing::warn!(help = cause.help, "not joined to {}, and trying again: {cause}", self.route);
             }
             last_cause = Some(cause);
-            pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
-            // So that the sites do not all come back at once.
-            tokio::time::sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
+            if started.elapsed() > LONGEST_DELAY {
+                backoff.reset();
+            }
+            backoff.wait().await;
         }
     }
 
@@ -72,9 +77,9 @@ impl Coordinator {
         answers: &Arc<Semaphore>,
         last_cause: &mut Option<Error>,
     ) -> Result<Infallible> {
-        let endpoint = self.endpoint.clone().http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_TIMEOUT);
+        let route = self.route.clone().with_keep_alive(PING_INTERVAL, PING_TIMEOUT);
         let joining = self.joining.clone();
-        let (mut calls, _) = self.open(&endpoint, |mut client| async move { client.join(joining).await }).await?;
+        let (mut calls, _) = self.open(&route, |mut client| async move { client.join(joining).await }).await?;
         site.set_reachable(true).await;
         tracing::info!("joined {}", self.route);
         *last_cause = None;
@@ -96,7 +101,7 @@ impl Coordinator {
         let mut request = Request::new(ReceiverStream::new(replies).map(with_hangup));
         let ticket = ticket.parse().map_err(|_| unavailable("its ticket is malformed"))?;
         request.metadata_mut().insert(proto::TICKET_KEY, ticket);
-        let (inbox, peer) = self.open(&self.endpoint, |mut client| async move { client.answer(request).await }).await?;
+        let (inbox, peer) = self.open(&self.route, |mut client| async move { client.answer(request).await }).await?;
         crate::net::stream::converse(site, peer, inbox, outbox).await;
         Ok(())
     }
@@ -104,15 +109,12 @@ impl Coordinator {
     /// Makes one call on a new connection.
     async fn open<T, Called: Future<Output = Result<tonic::Response<T>, Status>>>(
         &self,
-        endpoint: &Endpoint,
+        route: &Route,
         call: impl FnOnce(SwitchboardClient<Channel>) -> Called,
     ) -> Result<(T, Option<Peer>)> {
         let open = async {
-            let socket = self.route.open().await.map_err(unavailable)?;
-            let connection = fedra_identity::dial(socket, self.tls.as_ref(), &COORDINATORS).await?;
-            let (peer, fault) = (connection.peer().cloned(), connection.fault());
-            let channel =
-                connection.into_channel(endpoint).await.map_err(|cause| unavailable(proto::root_cause(&cause)))?;
+            let PeerChannel { channel, peer, fault } =
+                route.dial(self.tls.as_ref(), &COORDINATORS).await.map_err(DialError::into_error)?;
             let response =
                 call(SwitchboardClient::new(channel).max_decoding_message_size(proto::MAX_MESSAGE_BYTES)).await;
             let response = response.map_err(|status| fault.get().cloned().unwrap_or_else(|| broken(status)))?;

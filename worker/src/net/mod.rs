@@ -3,6 +3,5 @@
 pub mod greeting;
 pub mod join;
 pub mod leases;
-pub mod route;
 pub mod server;
 pub mod stream;

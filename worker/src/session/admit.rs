@@ -42,9 +42,9 @@ impl Session {
             let policy = self.access.draw();
             let mut source = 0;
             if policy.release == Release::Aggregates {
-                *seed = self.custodian.catalog.secret_seed(*seed)?;
+                *seed = self.state.catalog.secret_seed(*seed)?;
                 // Mixed twice, it stands for the secret and does not give the seed away.
-                source = self.custodian.catalog.secret_seed(*seed)?;
+                source = self.state.catalog.secret_seed(*seed)?;
             }
             answer.mark(step.id, source, policy);
             let standing = Standing::of_random(evaluation.add(step, stored)?, policy);
@@ -57,7 +57,7 @@ impl Session {
             if training.steps().any(|it| it.op.is_random())
                 && step.inputs.iter().filter_map(standing).any(Standing::is_protected)
             {
-                Arc::make_mut(training).seed = self.custodian.catalog.secret_seed(training.seed)?;
+                Arc::make_mut(training).seed = self.state.catalog.secret_seed(training.seed)?;
             }
         }
         let shape = evaluation.add(step, stored)?;

@@ -25,13 +25,13 @@ use crate::release::flags::{Monitor, Probe, Told};
 use crate::release::guard::Standing;
 use crate::release::held::{Answer, Held, with_remedy};
 use crate::release::provenance::{Provenance, Usage};
-use crate::state::WorkerState;
+use crate::state::{JobPermit, WorkerState};
 
 /// A value's place in its session's table, which may be half empty, and the handles of its cells, rows and columns.
 const VALUE_BYTES: usize = 2 * size_of::<Held>() + 384;
 
 pub struct Session {
-    custodian: Arc<WorkerState>,
+    state: Arc<WorkerState>,
     access: Access,
     values: HashMap<ValueId, Held>,
     /// What the values take from the memory budget beside their cells.
@@ -47,7 +47,7 @@ pub struct Session {
     glossaries: Glossaries,
     output: Output,
     /// Counts the job against the site's limit.
-    _seat: Arc<()>,
+    _job_permit: JobPermit,
 }
 
 /// A request that has passed its checks.
@@ -76,11 +76,11 @@ impl Work {
 }
 
 impl Session {
-    pub fn new(custodian: Arc<WorkerState>, caller: Caller, seat: Arc<()>) -> Self {
-        let access = Access::new(caller, custodian.config());
+    pub fn new(state: Arc<WorkerState>, caller: Caller, job_permit: JobPermit) -> Self {
+        let access = Access::new(caller, state.config());
         Self {
-            monitor: custodian.monitor(&access.caller),
-            custodian,
+            monitor: state.monitor(&access.caller),
+            state,
             access,
             values: HashMap::new(),
             room: Reservation::default(),
@@ -90,7 +90,7 @@ impl Session {
             measured: HashSet::new(),
             glossaries: Glossaries::default(),
             output: Output::default(),
-            _seat: seat,
+            _job_permit: job_permit,
         }
     }
 
@@ -106,7 +106,7 @@ impl Session {
     /// Frees, opens and stores what the request names, and checks its graph. Only opening can take long.
     pub fn prepare(&mut self, request: Request) -> Result<Work> {
         let started = Instant::now();
-        self.access.renew(self.custodian.config())?;
+        self.access.renew(self.state.config())?;
         request.free.iter().for_each(|id| drop(self.values.remove(id)));
         self.check_limits(&request)?;
         self.room = Reservation::default();
@@ -125,7 +125,7 @@ impl Session {
         opens.into_iter().for_each(|open| self.open(open, may_compute, &mut answer));
         // A stand-in's rows are not those of the site that it plays.
         if let Some(names) = paired.filter(|_| self.access.config.stand_in(&self.access.caller.site).is_none()) {
-            let verdict = pairing::check(&mut self.access, &self.custodian.catalog, &names)?;
+            let verdict = pairing::check(&mut self.access, &self.state.catalog, &names)?;
             answer.tell_pairing(names, verdict);
         }
         for (id, matrix) in operands {
@@ -162,7 +162,7 @@ impl Session {
     /// Holds the job to its approval, as that is now. Returns whether it may compute: one that names no script needs no
     /// approval to look at names and shapes.
     fn check_approval(&mut self, request: &Request) -> Result<bool> {
-        let (caller, gate) = (&self.access.caller, &self.custodian.gate);
+        let (caller, gate) = (&self.access.caller, &self.state.gate);
         if !self.access.config.needs_approval(&caller.analyst) {
             self.usage.limit_to(None);
             return Ok(true);
@@ -183,7 +183,7 @@ impl Session {
     }
 
     fn grant(&mut self, source: Source, as_frame: bool, mode: CompressionMode, may_compute: bool) -> Result<Grant> {
-        let (config, catalog) = (self.access.config.clone(), &self.custodian.catalog);
+        let (config, catalog) = (self.access.config.clone(), &self.state.catalog);
         if let Some(stand_in) = config.stand_in(&self.access.caller.site) {
             return stand_in.grant(self.access.open(
                 &stand_in.source(source),
@@ -199,7 +199,7 @@ impl Session {
         if is_bound && !self.measured.contains(&grant.data_set) {
             let rows = grant.file.cells.shape().rows;
             let size = [rows, grant.file.people.as_ref().map_or(rows, |people| people.count())];
-            self.custodian.gate.check_size(caller, &grant.data_set, size, grant.policy.min_rows)?;
+            self.state.gate.check_size(caller, &grant.data_set, size, grant.policy.min_rows)?;
             self.measured.insert(grant.data_set.clone());
         }
         Ok(grant)
@@ -262,18 +262,17 @@ impl Session {
         if let Err(error) = &outcome {
             answer.retract(error);
         }
-        let reply =
-            answer.finish(&self.custodian.recorder, &self.access.caller, &mut self.usage, self.monitor.as_mut())?;
+        let reply = answer.finish(&self.state.recorder, &self.access.caller, &mut self.usage, self.monitor.as_mut())?;
         outcome.map(|()| reply)
     }
 
     /// The rules and the approval may have changed while a request ran.
     fn recheck(&mut self, answer: &Answer) -> Result<()> {
-        self.access.renew(self.custodian.config())?;
+        self.access.renew(self.state.config())?;
         if !self.access.config.needs_approval(&self.access.caller.analyst) || !answer.releases_anything() {
             return Ok(());
         }
-        self.usage.limit_to(Some(self.custodian.gate.scope(&self.access.caller, &mut self.permit)?));
+        self.usage.limit_to(Some(self.state.gate.scope(&self.access.caller, &mut self.permit)?));
         self.usage.check_used()
     }
 
@@ -306,7 +305,7 @@ impl Session {
             let stored = self.store(&store, &mut answer);
             answer.report(store.ids[0], stored);
         }
-        self.custodian.metrics.request_seconds.observe(started.elapsed().as_secs_f64());
+        self.state.metrics.request_seconds.observe(started.elapsed().as_secs_f64());
         answer.timed(steps.iter().map(|&id| evaluation.time(id)).collect(), started.elapsed());
         (answer, examined)
     }

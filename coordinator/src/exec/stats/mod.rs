@@ -9,57 +9,70 @@ use fedra_dml::{Sources, Span};
 use fedra_planner::graph::{Graph, Node};
 use fedra_planner::plan::Planner;
 use fedra_planner::{HERE, SiteId};
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::sites::Exchange;
 
 /// `docs/reference/explain.md` describes the fields, which `--stats-json` writes.
-#[derive(Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Stats {
     /// In a rehearsal, where each branch or loop of the script's own starts that was reached and never entered.
     #[serde(skip)]
     pub untaken_branches: Vec<String>,
-    seconds: f64,
-    rounds: u64,
-    opening_rounds: u64,
-    plans: PlanStats,
-    sites: Vec<SiteStats>,
-    ops: BTreeMap<String, OpStats>,
-    rewrites: BTreeMap<String, u64>,
+    pub seconds: f64,
+    pub rounds: u64,
+    pub opening_rounds: u64,
+    pub plans: PlanStats,
+    pub sites: Vec<SiteStats>,
+    pub ops: BTreeMap<String, OpStats>,
+    pub rewrites: BTreeMap<String, u64>,
     /// The ratio, by matrix and site.
-    compression: BTreeMap<String, BTreeMap<String, f64>>,
-    rows_fetched_at: Vec<String>,
+    pub compression: BTreeMap<String, BTreeMap<String, f64>>,
+    pub rows_fetched_at: Vec<String>,
     #[serde(skip)]
     fetched_spans: BTreeSet<Span>,
 }
 
-#[derive(Debug, Default, Serialize)]
-struct PlanStats {
-    made: u64,
-    reused: u64,
-    planning_seconds: f64,
-    estimated_seconds: f64,
-    seconds: f64,
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PlanStats {
+    pub made: u64,
+    pub reused: u64,
+    pub planning_seconds: f64,
+    #[serde(deserialize_with = "null_as_infinity")]
+    pub estimated_seconds: f64,
+    pub seconds: f64,
 }
 
-#[derive(Debug, Default, Serialize)]
-struct SiteStats {
-    name: String,
-    requests: u64,
-    bytes_to: u64,
-    bytes_from: u64,
-    row_cells_fetched: u64,
-    busy_seconds: f64,
-    transit_seconds: f64,
-    latency_seconds: f64,
-    bytes_per_second: f64,
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SiteStats {
+    pub name: String,
+    pub requests: u64,
+    pub bytes_to: u64,
+    pub bytes_from: u64,
+    pub row_cells_fetched: u64,
+    pub busy_seconds: f64,
+    pub transit_seconds: f64,
+    #[serde(deserialize_with = "null_as_infinity")]
+    pub latency_seconds: f64,
+    #[serde(deserialize_with = "null_as_infinity")]
+    pub bytes_per_second: f64,
 }
 
-#[derive(Debug, Default, Serialize)]
-struct OpStats {
-    count: u64,
-    estimated_seconds: f64,
-    seconds: f64,
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OpStats {
+    pub count: u64,
+    #[serde(deserialize_with = "null_as_infinity")]
+    pub estimated_seconds: f64,
+    pub seconds: f64,
+}
+
+/// Reads an estimate, which need not be finite. JSON has `null` for such a number.
+fn null_as_infinity<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(input)?.unwrap_or(f64::INFINITY))
 }
 
 impl Stats {

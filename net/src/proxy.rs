@@ -1,73 +1,29 @@
-//! The way out of a site's network: straight, or through the HTTP proxy that the environment names.
+//! The HTTP proxy that the environment names. `docs/reference/links.md` describes the variables.
 
+use std::env;
 use std::net::Ipv6Addr;
 use std::num::NonZeroU16;
-use std::{env, fmt};
 
 use fedra_common::{Error, ErrorKind, Result};
-use fedra_proto::root_cause;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use tokio::net::TcpStream;
 use tonic::transport::Uri;
-use tower::ServiceExt;
 
-/// In order of precedence.
+/// The variables that name a proxy, and those that exempt addresses from it, each in order of precedence.
 const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];
 const EXEMPTION_VARIABLES: [&str; 2] = ["NO_PROXY", "no_proxy"];
 
-pub struct Route {
-    target: Uri,
-    proxy: Option<Intercept>,
-}
-
-impl Route {
-    pub fn to(address: &str) -> Result<Self> {
-        let target =
-            format!("https://{address}").parse().map_err(|_| usage(format!("{address:?} is not HOST:PORT")))?;
-        let proxy = match first_set(&PROXY_VARIABLES) {
-            Some(name) if !is_exempt(&target)? => Some(parse_proxy(&read(name)?, &target).map_err(|cause| {
-                usage(format!("cannot use the proxy in {name}: {cause}")).with_help(
-                    "write http://HOST:PORT or http://USER:PASSWORD@HOST:PORT, with percent codes for signs in the \
-                     password: %40 for @, %2F for /, %23 for #, %3F for ?, %25 for % and %20 for a space",
-                )
-            })?),
-            _ => None,
-        };
-        Ok(Self { target, proxy })
+/// The proxy through which to reach `target`, if any. A proxy that applies and is malformed is an error.
+pub fn for_target(target: &Uri) -> Result<Option<Intercept>> {
+    let Some(name) = first_set(&PROXY_VARIABLES) else { return Ok(None) };
+    if is_exempt(target)? {
+        return Ok(None);
     }
-
-    pub async fn open(&self) -> Result<TcpStream, String> {
-        let mut connector = HttpConnector::new();
-        connector.enforce_http(false);
-        connector.set_nodelay(true);
-        let socket = match &self.proxy {
-            None => connector.oneshot(self.target.clone()).await.map_err(|cause| root_cause(&cause))?,
-            Some(proxy) => {
-                let mut tunnel = Tunnel::new(proxy.uri().clone(), connector);
-                if let Some(credentials) = proxy.basic_auth() {
-                    tunnel = tunnel.with_auth(credentials.clone());
-                }
-                let socket = tunnel.oneshot(self.target.clone()).await;
-                socket.map_err(|cause| format!("at the proxy: {}", root_cause(&cause)))?
-            }
-        };
-        Ok(socket.into_inner())
-    }
-}
-
-/// Without the proxy's credentials.
-impl fmt::Display for Route {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(target) = self.target.authority() {
-            write!(out, "{target}")?;
-        }
-        if let Some(proxy) = &self.proxy {
-            write!(out, " through the proxy {}", proxy.uri())?;
-        }
-        Ok(())
-    }
+    parse_proxy(&read(name)?, target).map(Some).map_err(|cause| {
+        usage(format!("cannot use the proxy in {name}: {cause}")).with_help(
+            "write http://HOST:PORT or http://USER:PASSWORD@HOST:PORT, with percent codes for signs in the \
+             password: %40 for @, %2F for /, %23 for #, %3F for ?, %25 for % and %20 for a space",
+        )
+    })
 }
 
 /// The first of these variables that is not empty.
@@ -108,7 +64,7 @@ fn parse_proxy(url: &str, target: &Uri) -> Result<Intercept, &'static str> {
     Matcher::builder().https(format!("http://{rest}")).build().intercept(target).ok_or("it is not a URL")
 }
 
-/// A host name or an IP address, with or without a port.
+/// Whether this is a host name or an IP address, with or without a port.
 fn is_address(address: &str) -> bool {
     let host = match address.rsplit_once(':') {
         Some((host, port)) if port.parse::<NonZeroU16>().is_ok() => host,
