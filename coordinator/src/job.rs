@@ -6,14 +6,18 @@ use std::path::{Path, PathBuf};
 
 use fedra_common::{Error, ErrorKind};
 use fedra_dml::{Diagnostic, Program, Sources};
+use fedra_planner::graph::Graph;
 use fedra_planner::plan::Strategy;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
 
-use crate::exec::{Compression, Engine, Stats};
+use crate::exec::{Compression, DataOpener, Executor, SiteOutputs, Stats, StringDictionary};
 use crate::folder::Folder;
+use crate::log::Log;
+use crate::script::Context;
 use crate::script::interpreter::{Branches, Interpreter, STACK_BYTES};
 use crate::script_error::ScriptResult;
-use crate::sites::{Federation, approval};
-use crate::study::Draft;
+use crate::sites::{Federation, JobEnv, JobIdentity, Sessions, StudyBuilder, approval, local_user};
 use crate::{Cancel, JobError, Progress};
 
 pub struct Job {
@@ -43,7 +47,7 @@ impl Default for Job {
     fn default() -> Self {
         Self {
             id: format!("{:016x}", rand::random::<u64>()),
-            analyst: std::env::var("USER").unwrap_or_default(),
+            analyst: local_user(),
             cancel: Cancel::default(),
             progress: None,
             arguments: HashMap::new(),
@@ -86,9 +90,25 @@ impl Job {
 
     /// Waits until the sites' stewards have approved such a script, and does not run it.
     pub fn await_approval(&self, files: &[(&str, &str)], log: &mut (dyn Write + Send)) -> Result<(), JobError> {
-        let wait =
-            |program: &Program, sources: &Sources| Ok(approval::wait(self, &Draft::new(self, program, sources), log)?);
+        let wait = |program: &Program, sources: &Sources| {
+            Ok(approval::wait(self.env(&Log::new(log, sources)), &self.study(program, sources))?)
+        };
         with_program(|sources| fedra_dml::load_files(files, sources), wait)
+    }
+
+    fn study(&self, program: &Program, sources: &Sources) -> StudyBuilder {
+        StudyBuilder::new(program, sources, &self.arguments, &self.inputs, &self.folder)
+    }
+
+    fn env<'a>(&'a self, log: &'a Log<'a>) -> JobEnv<'a> {
+        JobEnv {
+            identity: JobIdentity { id: &self.id, analyst: &self.analyst },
+            federation: &self.federation,
+            folder: &self.folder,
+            cancel: &self.cancel,
+            progress: self.progress.as_ref(),
+            log,
+        }
     }
 
     fn run_loaded(
@@ -107,19 +127,29 @@ impl Job {
         output: &mut dyn Write,
         log: &mut dyn Write,
     ) -> ScriptResult<Stats> {
-        let draft = Draft::new(self, program, sources);
+        let log = &Log::new(log, sources);
+        let (env, study) = (self.env(log), self.study(program, sources));
         if self.waits_for_approval {
-            approval::wait(self, &draft, log)?;
+            approval::wait(env, &study)?;
         }
-        let mut engine = Engine::new(self, draft, program, sources, output, log);
+        let mut cx = Context {
+            graph: Graph::default(),
+            executor: Executor::new(Sessions::new(env, study), self.strategy, self.explain, output),
+            opener: DataOpener::new(program, self.compression, self.explain, log),
+            outputs: SiteOutputs::new(log),
+            strings: StringDictionary::default(),
+            seeds: ChaCha8Rng::seed_from_u64(self.seed.unwrap_or_else(rand::random)),
+            folder: &self.folder,
+            log,
+        };
         let mut branches = self.federation.rehearsal.is_some().then(Branches::default);
-        let ran = Interpreter::new(program, &self.arguments, &mut engine).noting(branches.as_mut()).run();
+        let ran = Interpreter::new(program, &self.arguments, &mut cx).noting(branches.as_mut()).run();
         // What the script printed before an error still comes out, and an error in that is the earlier one.
-        let outcome = match (engine.flush(), ran) {
+        let outcome = match (cx.executor.flush(&mut cx.graph), ran) {
             (Err(again), Err(first)) if again.error == first.error => Err(first),
             (flushed, ran) => flushed.and(ran),
         };
-        let mut stats = engine.finish(outcome.as_ref().err().map(|stop| &stop.error));
+        let mut stats = cx.executor.finish(&mut cx.graph, outcome.as_ref().err().map(|stop| &stop.error));
         stats.untaken_branches = branches.map_or_else(Vec::new, |branches| branches.untaken(program, sources));
         outcome.map(|()| stats)
     }

@@ -4,118 +4,88 @@
 use std::time::{Duration, Instant};
 
 use fedra_common::memory;
+use fedra_planner::graph::Graph;
 use fedra_planner::plan::batch::{self, Speculation};
 
-use super::Engine;
-use crate::script_error::ScriptResult;
-
-/// Past this many pending steps and effects for each round that they take, the graph is forced between two
-/// iterations, where the least is live. Past twice as many it is forced anywhere.
+/// The backlog, in pending steps and effects, that is allowed for each round that those steps take.
 const BACKLOG_PER_ROUND: u64 = 3072;
 
-/// Deeper graphs get no more room, which keeps a round within the 65,536 steps that a site takes by default.
+/// Deeper graphs get no longer backlog, which keeps a round within the 65,536 steps that a site takes by default.
 const MAX_BACKLOG_ROUNDS: u32 = 8;
 
 /// A small memory budget gets a shorter backlog. A waiting step takes about a quarter of this here and at each site.
 const BUDGET_PER_STEP: usize = 8192;
 const MIN_BACKLOG: u64 = 128;
 
-/// How long the interpreter may work on its own while something is waiting. Tracing is not such work, and is allowed
-/// for by the step.
+/// How long the interpreter may work on its own while something is pending. Tracing is not such work, so each pending
+/// step adds the time that tracing it takes.
 const MAX_AGE: Duration = Duration::from_millis(200);
 const AGE_PER_STEP: Duration = Duration::from_micros(250);
+
+/// Where in the script the backlog is checked.
+#[derive(Clone, Copy)]
+pub enum Checkpoint {
+    /// Between two iterations of a loop, which is the best place to force, since the least is live there.
+    Iteration,
+    /// Between any two statements, where twice the backlog is allowed.
+    Statement,
+}
 
 #[derive(Default)]
 pub struct FlushPolicy {
     /// The graph's trace count when it was last forced.
     forced_at: u64,
-    /// Less than that by what was still pending when the backlog was last counted.
-    emptied_at: u64,
-    /// The room for the rounds after the first, as of that count.
-    extra_room: u64,
-    waiting_since: Option<Instant>,
+    /// The trace count less the steps that were pending, when those were last counted. Whatever the trace count has
+    /// gained on this is an upper bound on the backlog.
+    completed: u64,
+    /// The backlog that the rounds after the first were allowed, when the pending steps were last counted.
+    extra_backlog: u64,
+    /// When the interpreter was first seen to work while something was pending, and the job's rounds by then.
+    waiting_since: Option<(Instant, u64)>,
 }
 
 impl FlushPolicy {
-    /// Time spent waiting for the sites is not the interpreter's own.
-    pub fn waited(&mut self) {
-        self.waiting_since = None;
-    }
-
-    pub fn forced(&mut self, trace_count: u64, speculation: Speculation) {
-        (self.forced_at, self.waiting_since, self.extra_room) = (trace_count, None, 0);
+    /// Records that the graph has been forced.
+    pub fn forced(&mut self, graph: &Graph, speculation: Speculation) {
+        (self.forced_at, self.waiting_since, self.extra_backlog) = (graph.trace_count(), None, 0);
         if speculation == Speculation::All {
-            self.emptied_at = trace_count;
+            self.completed = graph.trace_count();
         }
     }
-}
 
-impl Engine<'_> {
-    /// Called between any two steps of the interpreter.
+    /// The steps that have been traced since the graph was last forced.
     #[inline]
-    pub fn keep_up(&mut self) -> ScriptResult<()> {
-        self.cancel.check()?;
-        if self.graph.is_body() {
-            return Ok(());
-        }
-        let new_steps = self.graph.trace_count() - self.flush_policy.forced_at;
-        if new_steps == 0 && self.effects.is_empty() {
-            return Ok(());
-        }
-        self.limit_backlog(2)?;
-        let waited = self.flush_policy.waiting_since.get_or_insert_with(Instant::now).elapsed();
-        let backlog = new_steps.min(self.graph.trace_count() - self.flush_policy.emptied_at);
-        if waited <= MAX_AGE + AGE_PER_STEP * backlog as u32 {
-            return Ok(());
-        }
-        // While the script is still tracing, what it traces next can share the rounds after the first.
-        match new_steps {
-            0 => self.force(self.effects.needs(), Speculation::Within(u32::MAX)),
-            _ => self.force(Vec::new(), Speculation::Within(1)),
-        }
+    pub fn new_steps(&self, graph: &Graph) -> u64 {
+        graph.trace_count() - self.forced_at
     }
 
-    fn limit_backlog(&mut self, leeway: u64) -> ScriptResult<()> {
-        let (traced, queued) = (self.graph.trace_count(), self.effects.len() as u64);
-        let affordable = MIN_BACKLOG.max((memory::budget() / BUDGET_PER_STEP / self.graph.sites.len()) as u64);
-        let room = affordable.min(BACKLOG_PER_ROUND + self.flush_policy.extra_room);
-        if traced - self.flush_policy.emptied_at + queued <= leeway * room {
-            return Ok(());
+    /// Whether pending work has waited too long. `rounds` counts the job's rounds so far: each starts the clock again,
+    /// since time spent waiting for the sites is not the interpreter's own.
+    pub fn is_overdue(&mut self, graph: &Graph, new_steps: u64, rounds: u64) -> bool {
+        self.waiting_since.take_if(|(_, rounds_then)| *rounds_then != rounds);
+        let (since, _) = self.waiting_since.get_or_insert_with(|| (Instant::now(), rounds));
+        let backlog = new_steps.min(graph.trace_count() - self.completed);
+        since.elapsed() > MAX_AGE + AGE_PER_STEP * backlog as u32
+    }
+
+    /// Whether the pending steps and the queued effects are so many that all of them should run now.
+    pub fn is_backlog_full(&mut self, graph: &mut Graph, effects: usize, checkpoint: Checkpoint) -> bool {
+        let slack = match checkpoint {
+            Checkpoint::Iteration => 1,
+            Checkpoint::Statement => 2,
+        };
+        let (traced, effects) = (graph.trace_count(), effects as u64);
+        let affordable = MIN_BACKLOG.max((memory::budget() / BUDGET_PER_STEP / graph.sites.len()) as u64);
+        if traced - self.completed + effects <= slack * affordable.min(BACKLOG_PER_ROUND + self.extra_backlog) {
+            return false;
         }
-        // Most of those steps may be done by now.
-        let pending = self.graph.pending();
+        // The upper bound is over the limit, but most of those steps may be done by now, so count them.
+        let pending = graph.pending();
         let backlog: u64 = pending.iter().filter_map(|node| Some(node.pending_op()?.steps())).sum();
         let rounds = batch::depths(&pending).into_iter().fold(1, u32::max).min(MAX_BACKLOG_ROUNDS);
-        drop(pending);
-        let room = BACKLOG_PER_ROUND * u64::from(rounds);
-        (self.flush_policy.emptied_at, self.flush_policy.extra_room) =
-            (traced.saturating_sub(backlog), room - BACKLOG_PER_ROUND);
-        let room = affordable.min(room);
-        // Forcing well before the limit keeps these counts rare.
-        if 4 * (backlog + queued) > 3 * leeway * room {
-            self.force(self.effects.needs(), Speculation::All)
-        } else {
-            Ok(())
-        }
-    }
-
-    pub fn enter_loop(&mut self, iterations: Option<u64>) {
-        self.planner.loops.enter(&self.graph, iterations);
-    }
-
-    pub fn leave_loop(&mut self) {
-        self.planner.loops.leave();
-    }
-
-    pub fn end_iteration(&mut self) -> ScriptResult<()> {
-        if self.graph.is_body() {
-            return Ok(());
-        }
-        if let Some(rounds) = self.planner.loops.rounds_due(&mut self.graph) {
-            self.force(Vec::new(), Speculation::Within(rounds))?;
-        }
-        self.planner.loops.end_iteration();
-        self.limit_backlog(1)?;
-        self.keep_up()
+        let limit = BACKLOG_PER_ROUND * u64::from(rounds);
+        (self.completed, self.extra_backlog) = (traced.saturating_sub(backlog), limit - BACKLOG_PER_ROUND);
+        // Forcing at three quarters of the limit keeps these counts rare.
+        4 * (backlog + effects) > 3 * slack * affordable.min(limit)
     }
 }

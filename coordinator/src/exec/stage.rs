@@ -8,13 +8,15 @@ use fedra_common::exec::partial::Partial;
 use fedra_common::op::{CoordinatorOp, Op};
 use fedra_common::protocol::udf::{Evaluation, Reply, Request, Step, ValueId};
 use fedra_common::{Error, Matrix, Result, kernel};
-use fedra_planner::graph::{self, Kind, Node, NodeOp, Task};
+use fedra_planner::graph::{self, Graph, Kind, Node, NodeOp, Task};
 use fedra_planner::plan::{Planned, slowest};
 use fedra_planner::{HERE, SiteId};
 
-use super::Engine;
+use super::dispatcher::Dispatcher;
+use super::stats::RoundKind;
+use crate::cancel::Cancel;
+use crate::refusals;
 use crate::sites::breach;
-use crate::{Cancel, refusals};
 
 /// A wave that holds its nodes. Nothing else of the batch does, so a node that only its own wave reads is known to
 /// be dead after it, and is never stored.
@@ -49,9 +51,15 @@ struct Results {
     kept: HashSet<ValueId>,
 }
 
-impl Engine<'_> {
+pub struct StageRunner<'r, 'a> {
+    pub graph: &'r mut Graph,
+    pub dispatcher: &'r mut Dispatcher<'a>,
+    pub cancel: &'r Cancel,
+}
+
+impl StageRunner<'_, '_> {
     /// An error is one that ends the job. Any other stays with its node, and fails only what uses it.
-    pub(super) fn run_stage(&mut self, mut stage: Stage) -> Result<()> {
+    pub fn run(&mut self, mut stage: Stage) -> Result<()> {
         if !stage.ranged {
             stage.nodes.into_iter().for_each(|(node, estimate)| self.run_whole(&node, estimate));
             return Ok(());
@@ -60,9 +68,9 @@ impl Engine<'_> {
         stage.fetches.retain(|node| node.failure().is_none());
 
         if stage.at_sites {
-            stage.nodes.iter().for_each(|(node, _)| self.remark_on_merge(node));
+            stage.nodes.iter().for_each(|(node, _)| self.dispatcher.audit_notes.note_merge(node));
         }
-        stage.fetches.iter().for_each(|node| self.remark_on_fetch(node));
+        stage.fetches.iter().for_each(|node| self.dispatcher.audit_notes.note_fetch(node));
         let (mut requests, sent) = self.requests(&stage);
         let mut results = Results::default();
         if let Some(own) = requests.remove(&HERE) {
@@ -71,8 +79,7 @@ impl Engine<'_> {
         }
         let mut asked: BTreeMap<SiteId, Asked> =
             requests.iter().map(|(&site, request)| (site, Asked::of(request))).collect();
-        let exchanges = self.sites.exchange(&mut self.graph, requests, self.log)?;
-        self.stats.round(&exchanges, false);
+        let exchanges = self.dispatcher.round(self.graph, requests, RoundKind::Work)?;
         for (site, node, range) in &sent {
             if exchanges.get(site).is_some_and(|exchange| exchange.reply.is_ok()) {
                 self.graph.copied(node, *site, *range);
@@ -107,7 +114,7 @@ impl Engine<'_> {
                 _ => graph::compute(&pending_op.op, &inputs.collect::<Vec<_>>()),
             }
         };
-        self.stats.ran(node, estimate, started.elapsed().as_secs_f64());
+        self.dispatcher.stats.ran(node, estimate, started.elapsed().as_secs_f64());
         match result {
             Ok(matrix) => {
                 node.hold(0, matrix);
@@ -168,13 +175,16 @@ impl Engine<'_> {
         let site = |task: &Task| if at_sites { task.site } else { HERE };
         let times =
             pending_op.tasks.iter().zip(ids()).filter_map(|(task, id)| Some((site(task), *results.seconds.get(&id)?)));
-        self.stats.ran(node, estimate, slowest(times));
+        self.dispatcher.stats.ran(node, estimate, slowest(times));
         let mut error = refusals::combine(ids().filter_map(|id| results.faults.get(&id).cloned()));
         if pending_op.kind == Kind::Merge && error.is_none() {
             let reduction = &pending_op.tasks[0].op;
             let expected = Partial::state_shape(reduction, node.shape);
             if at_sites && node.holds_records() {
-                pending_op.tasks.iter().for_each(|task| self.stats.fetched(task.site, node.shape.cells(), node.span));
+                pending_op
+                    .tasks
+                    .iter()
+                    .for_each(|task| self.dispatcher.stats.fetched(task.site, node.shape.cells(), node.span));
             }
             let states = pending_op.tasks.iter().zip(ids()).map(|(task, id)| match results.values.remove(&id) {
                 Some(state) if Partial::allows_shape(reduction, expected, state.shape()) => Ok(state),
@@ -221,7 +231,7 @@ impl Engine<'_> {
             let (site, shape) = (node.home(range), node.shape_of(range));
             node.hold(range, self.delivered(site, results.values.remove(&node.id(range)), shape)?);
             if node.holds_records() {
-                self.stats.fetched(site, shape.cells(), node.span);
+                self.dispatcher.stats.fetched(site, shape.cells(), node.span);
             }
         }
         Ok(())

@@ -1,65 +1,56 @@
-//! Warnings about a line of the script. Those that depend on the data cost no round trip of their own.
+//! Warnings that depend on the data. Each waits for a round that the job makes anyway, so it costs no round trip.
 
-use std::collections::HashSet;
 use std::rc::Rc;
 
 use fedra_common::Result;
 use fedra_dml::Span;
-use fedra_planner::graph::{Node, Tensor};
+use fedra_planner::graph::{Graph, Node, Tensor};
 
-use super::Engine;
+use crate::log::Log;
 
-#[derive(Default)]
-pub struct Warnings {
-    /// Those that a line gives only once, however often it runs.
-    given: HashSet<(Span, String)>,
-    /// Each is given if its node turns out to be NaN.
-    undecided: Vec<(Rc<Node>, (Span, String))>,
+pub struct DeferredWarnings<'a> {
+    undecided: Vec<Warning>,
+    log: &'a Log<'a>,
 }
 
-impl Warnings {
-    pub fn needs(&self) -> impl Iterator<Item = Rc<Node>> {
-        self.undecided.iter().map(|(node, _)| node.clone())
-    }
+struct Warning {
+    /// The warning is given if this cell turns out to be NaN.
+    test: Rc<Node>,
+    span: Span,
+    message: String,
 }
 
-impl Engine<'_> {
-    /// Logs a remark on the line that is running.
-    pub fn warn(&mut self, message: &str) {
-        self.warn_at(self.graph.place(), message);
+impl<'a> DeferredWarnings<'a> {
+    pub(super) fn new(log: &'a Log<'a>) -> Self {
+        Self { undecided: Vec::new(), log }
     }
 
-    fn warn_at(&mut self, span: Span, message: &str) {
-        let place = self.sources.location(span);
-        self.note(format_args!("warning: {place}: {}", message.replace(char::is_control, " ")));
-    }
-
-    /// As [`warn`](Self::warn), unless this line has had that warning.
-    pub fn warn_once(&mut self, message: &str) {
-        if self.warnings.given.insert((self.graph.place(), message.into())) {
-            self.warn(message);
+    /// Warns once about the running line, after the next round, unless all of `x` is finite.
+    pub fn warn_unless_finite(&mut self, graph: &mut Graph, x: &Tensor, message: String) -> Result<()> {
+        let span = graph.place();
+        if self.log.has_warned(span, &message) {
+            return Ok(());
         }
-    }
-
-    /// Warns once, after the next round, unless all of `x` is finite.
-    pub fn warn_unless_finite(&mut self, x: &Tensor, message: String) -> Result<()> {
-        let warning = (self.graph.place(), message);
-        if !self.warnings.given.contains(&warning) {
-            let total = self.graph.nan_unless_finite(x)?;
-            self.warnings.undecided.push((self.graph.local(&total)?.0, warning));
-            if self.warnings.undecided.last().is_some_and(|(node, _)| !node.is_pending()) {
-                self.decide_warnings();
-            }
+        let total = graph.nan_unless_finite(x)?;
+        let (test, _) = graph.local(&total)?;
+        let is_decided = !test.is_pending();
+        self.undecided.push(Warning { test, span, message });
+        if is_decided {
+            self.emit();
         }
         Ok(())
     }
 
-    pub(super) fn decide_warnings(&mut self) {
-        let decided: Vec<_> = self.warnings.undecided.extract_if(.., |(node, _)| !node.is_pending()).collect();
-        for (node, (span, message)) in decided {
-            let holds = node.part(0).is_some_and(|cell| cell.get(0, 0).is_nan());
-            if holds && self.warnings.given.insert((span, message.clone())) {
-                self.warn_at(span, &message);
+    /// The nodes that the undecided warnings wait for.
+    pub(super) fn needs(&self) -> impl Iterator<Item = Rc<Node>> {
+        self.undecided.iter().map(|warning| warning.test.clone())
+    }
+
+    /// Gives or drops each warning whose test has run.
+    pub(super) fn emit(&mut self) {
+        for Warning { test, span, message } in self.undecided.extract_if(.., |warning| !warning.test.is_pending()) {
+            if test.part(0).is_some_and(|cell| cell.get(0, 0).is_nan()) {
+                self.log.warn_once(span, &message);
             }
         }
     }

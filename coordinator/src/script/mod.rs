@@ -1,6 +1,10 @@
-//! Runs a script: the interpreter and its built-ins trace ops on values and frames.
+//! Runs a script: the [`interpreter`] and the [`builtins`] trace ops on [`value`]s, and ask the layer below,
+//! [`exec`](crate::exec), for the cells that they need.
 
-pub mod builtins;
-pub mod frame;
+mod builtins;
+mod context;
 pub mod interpreter;
-pub mod value;
+mod operators;
+mod value;
+
+pub use self::context::Context;

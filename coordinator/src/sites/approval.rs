@@ -1,7 +1,6 @@
 //! Asks the stewards of all the sites that a script may need to approve it, and tells the analyst where each stands.
 
-use std::collections::BTreeMap;
-use std::io::Write;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,9 +16,8 @@ use futures_util::future::join_all;
 use super::lineage::Allowance;
 use super::link::{Link, Reached};
 use super::reactor::Reactor;
-use super::{Member, Survey};
-use crate::Job;
-use crate::study::{Draft, Setting, Study};
+use super::study::{Setting, Study, StudyBuilder};
+use super::{JobEnv, Member, Survey};
 
 /// Between two questions to the sites that have not approved. It grows by half each time.
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -42,9 +40,10 @@ enum Answer {
     Unreachable(Error),
 }
 
-struct Inquiry<'a> {
-    job: &'a Job,
-    draft: &'a Draft,
+struct Inquiry<'a, 'e> {
+    env: JobEnv<'e>,
+    /// What the script's calls of `federated` may open.
+    openings: &'a BTreeSet<Opening>,
     study: Arc<Study>,
     /// The sites that the job is known to need, whatever its script seems to say.
     needed: &'a [String],
@@ -56,20 +55,19 @@ struct Inquiry<'a> {
 /// Asks once, for a job that has met a site which has not approved it. `admitted` has the sites that it has a session
 /// with, and whether by approval. Gives the refusal that ends the job.
 pub(super) fn ask(
-    job: &Job,
-    draft: &Draft,
+    env: JobEnv,
+    builder: &StudyBuilder,
     study: Arc<Study>,
     reactor: &mut Reactor,
     admitted: BTreeMap<String, bool>,
     needed: &[String],
-    log: &mut dyn Write,
 ) -> Error {
     let answers = admitted.into_iter().map(|(name, needs_approval)| (name, Answer::admitted(needs_approval))).collect();
-    let mut inquiry = Inquiry { job, draft, study, needed, answers, surveys: None };
+    let mut inquiry = Inquiry { env, openings: &builder.openings, study, needed, answers, surveys: None };
     if let Err(error) = inquiry.ask_all(reactor) {
         return error;
     }
-    inquiry.report(log);
+    inquiry.report();
     let holdup = needed.iter().find_map(|name| Some(attributed(name, inquiry.answers.get(name)?.holdup()?)));
     match (inquiry.refusal(), holdup) {
         (Some(refusal), _) => refusal,
@@ -84,31 +82,33 @@ pub(super) fn ask(
 }
 
 /// Returns once every site that the script may need has approved it. Fails as soon as one has refused it for good.
-pub fn wait(job: &Job, draft: &Draft, log: &mut dyn Write) -> Result<()> {
-    let study = Arc::new(draft.seal(&job.folder)?);
-    let (mut inquiry, mut reactor) =
-        (Inquiry { job, draft, study, needed: &[], answers: BTreeMap::new(), surveys: None }, Reactor::start()?);
+pub fn wait(env: JobEnv, builder: &StudyBuilder) -> Result<()> {
+    let study = Arc::new(builder.build(env.folder)?);
+    let (mut inquiry, mut reactor) = (
+        Inquiry { env, openings: &builder.openings, study, needed: &[], answers: BTreeMap::new(), surveys: None },
+        Reactor::start()?,
+    );
     let (mut pause, mut reported) = (FIRST_PAUSE, None);
     loop {
         inquiry.ask_all(&mut reactor)?;
         let (refusal, is_held_up) = (inquiry.refusal(), inquiry.answers.values().any(|it| it.holdup().is_some()));
         if (is_held_up || reported.is_some()) && reported.as_ref() != Some(&inquiry.answers) {
-            inquiry.report(log);
+            inquiry.report();
             reported = Some(inquiry.answers.clone());
         }
         match refusal {
             Some(refusal) => return Err(refusal),
             None if !is_held_up => return Ok(()),
-            None => reactor.watch(async { tokio::time::sleep(pause).await }, || job.cancel.check())?,
+            None => reactor.watch(async { tokio::time::sleep(pause).await }, || env.cancel.check())?,
         }
         pause = (pause + pause / 2).min(LONGEST_PAUSE);
     }
 }
 
-impl Inquiry<'_> {
+impl Inquiry<'_, '_> {
     /// Asks the sites that may yet change their answer, all at once.
     fn ask_all(&mut self, reactor: &mut Reactor) -> Result<()> {
-        let (mut sites, cancel) = (self.candidates()?, &self.job.cancel);
+        let (mut sites, cancel) = (self.candidates()?, self.env.cancel);
         sites.retain(|name, _| self.answers.get(name).is_none_or(|answer| answer.holdup().is_some()));
         loop {
             let asking = join_all(sites.iter().map(|(name, member)| self.ask_one(name, member)));
@@ -131,13 +131,13 @@ impl Inquiry<'_> {
     async fn survey(&self, sites: &BTreeMap<String, Member>) -> BTreeMap<String, Survey> {
         let visits = sites.iter().map(async |(name, member)| {
             let is_wanted = |data_set: &str| self.may_open(name, data_set);
-            Some((name.clone(), self.job.federation.visit(self.job, name, member, is_wanted).await.ok()?))
+            Some((name.clone(), self.env.federation.visit(self.env.identity, name, member, is_wanted).await.ok()?))
         });
         join_all(visits).await.into_iter().flatten().collect()
     }
 
     fn setting(&self, site: &str) -> Setting {
-        let (members, survey) = (&self.job.federation.members, |name: &str| self.surveys.as_ref()?.get(name));
+        let (members, survey) = (&self.env.federation.members, |name: &str| self.surveys.as_ref()?.get(name));
         let outline = |(name, opened): (&String, &Result<Opened>)| {
             let own = survey(site).and_then(|own| own.data_sets.get(name)?.as_ref().ok());
             let outline = opened.as_ref().map(|Opened { shape, column_names, .. }| {
@@ -162,9 +162,9 @@ impl Inquiry<'_> {
 
     /// The sites that some call of `federated` may reach.
     fn candidates(&self) -> Result<BTreeMap<String, Member>> {
-        let federation = &self.job.federation;
+        let federation = self.env.federation;
         let mut sites = self.needed.iter().map(|name| federation.find(name)).collect::<Result<BTreeMap<_, _>>>()?;
-        for opening in &self.draft.openings {
+        for opening in self.openings {
             match opening {
                 Opening::DataSet { sites: chosen, .. } => {
                     let members = federation.members.iter().filter(|(name, _)| is_among(name, chosen.as_deref()));
@@ -178,11 +178,11 @@ impl Inquiry<'_> {
     }
 
     fn site_at(&self, address: &str) -> Option<(String, Member)> {
-        self.job.federation.find(address.split_once('/')?.0).ok()
+        self.env.federation.find(address.split_once('/')?.0).ok()
     }
 
     fn may_open(&self, site: &str, data_set: &str) -> bool {
-        self.draft.openings.iter().any(|opening| match opening {
+        self.openings.iter().any(|opening| match opening {
             Opening::DataSet { name, sites } => {
                 is_among(site, sites.as_deref()) && name.as_ref().is_none_or(|it| folded(it) == folded(data_set))
             }
@@ -197,12 +197,12 @@ impl Inquiry<'_> {
         };
         self.needed.iter().any(|name| name == site)
             || data_sets.iter().any(|data_set| self.may_open(site, data_set))
-            || self.draft.openings.iter().any(has_address_there)
+            || self.openings.iter().any(has_address_there)
     }
 
     /// None if the site needs the study, and the others have not been surveyed yet.
     async fn ask_one(&self, name: &str, member: &Member) -> Option<Answer> {
-        let (federation, hello) = (&self.job.federation, self.job.hello(name, &self.study));
+        let (federation, hello) = (self.env.federation, self.env.identity.hello(name, &self.study));
         let (stream, unapproved) =
             match Link::connect(federation, member, hello, self.study.clone(), Allowance::new(0)).await {
                 Ok(Reached::Unapproved(stream, unapproved)) => (stream, unapproved),
@@ -237,9 +237,9 @@ impl Inquiry<'_> {
         })
     }
 
-    /// A log that cannot be written does not stop the job.
-    fn report(&self, log: &mut dyn Write) {
-        let mut lines = format!("approval of {}:\n", &self.study.hash[..HASH_DIGITS]);
+    /// Logs where the study stands at each site.
+    fn report(&self) {
+        let mut lines = format!("approval of {}:", &self.study.hash[..HASH_DIGITS]);
         for (name, answer) in &self.answers {
             let words = match answer {
                 Answer::NotNeeded => continue,
@@ -248,10 +248,10 @@ impl Inquiry<'_> {
                 Answer::Waiting(_) => "not approved yet",
                 Answer::Refused(error) | Answer::Unreachable(error) => &error.message,
             };
-            lines += &format!("  site {name}: {words}").replace(char::is_control, " ");
             lines.push('\n');
+            lines += &format!("  site {name}: {words}").replace(char::is_control, " ");
         }
-        drop(log.write_all(lines.as_bytes()));
+        self.env.log.line(format_args!("{lines}"));
     }
 }
 

@@ -13,8 +13,8 @@ use super::lineage::{Allowance, Lineage};
 use super::replay::Replay;
 use super::split::{RequestLimits, Split};
 use super::stream::{Break, Exchange, Greeting, Stream, Vigil, seconds, unavailable};
+use super::study::{Setting, Study};
 use super::{Federation, Member};
-use crate::study::{Setting, Study};
 
 /// For one request, which may itself be what brings the link or the worker down.
 const MAX_BREAKS: u32 = 20;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fedra_common::{Error, Result};
+use fedra_common::Result;
 use fedra_proto::{self as proto, ToSite};
 use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
@@ -10,7 +10,6 @@ use tokio::sync::mpsc;
 use super::dial::over_pipe;
 use super::stream::{Break, Inbox, unavailable};
 use super::{Federation, Member, Security};
-use crate::exec::Tile;
 
 #[derive(Clone)]
 pub struct Rehearsal {
@@ -41,26 +40,8 @@ impl Rehearsal {
         over_pipe(member, ours, outgoing).await
     }
 
-    /// Ranges of rows in which a copy of this site's file takes the place of each other site's.
-    pub(crate) fn stand_in_for(&self, federation: &Federation, mut tiles: Vec<Tile>) -> Result<Vec<Tile>> {
-        let is_own =
-            |tile: &Tile| tile.place().and_then(|(site, _)| federation.find(site)).is_ok_and(|it| it.0 == self.site);
-        if tiles.iter().all(is_own) {
-            return Ok(tiles);
-        }
-        let own = tiles.iter().find(|tile| is_own(tile)).cloned();
-        let Some(own) = own.filter(|own| tiles.iter().all(|tile| tile.cols == own.cols)) else {
-            return Err(Error::invalid("this needs columns that only other sites have"));
-        };
-        tiles.sort_by_key(|tile| tile.rows.start);
-        let mut end = 0;
-        for tile in &mut tiles {
-            let rows = if is_own(tile) { tile.rows.len() } else { own.rows.len() };
-            if !is_own(tile) {
-                tile.address = format!("{}/{}", tile.place()?.0, own.place()?.1);
-            }
-            (tile.rows, end) = (end..end + rows, end + rows);
-        }
-        Ok(tiles)
+    /// Whether this name or address is that of the site which plays itself.
+    pub(crate) fn is_real_site(&self, federation: &Federation, site: &str) -> bool {
+        federation.find(site).is_ok_and(|(name, _)| name == self.site)
     }
 }

@@ -14,8 +14,8 @@ use tokio::time::timeout;
 use tonic::{Code, Status, Streaming};
 
 use super::dial::dial;
+use super::study::{Setting, Study};
 use super::{Federation, Member, relay};
-use crate::study::{Setting, Study};
 
 /// How long the end of a job waits for a site to take in its Close. If that is lost, the lease runs out.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);

@@ -13,9 +13,8 @@ use super::lineage::Allowance;
 use super::link::{Link, Reached};
 use super::reactor::Reactor;
 use super::stream::{breach, unavailable};
-use super::{Federation, Member};
-use crate::Job;
-use crate::study::Study;
+use super::study::Study;
+use super::{Federation, JobIdentity, Member, local_user};
 
 /// The shortest of this many round trips counts.
 const ROUND_TRIPS: usize = 3;
@@ -33,8 +32,9 @@ pub struct Survey {
 impl Federation {
     /// All sites at once, by name. One that fails does not hold up the others.
     pub fn survey(&self) -> Result<BTreeMap<&str, Result<Survey>>> {
-        let job = Job { id: format!("sites-{:08x}", rand::random::<u32>()), ..Job::default() };
-        let visits = self.members.iter().map(|(name, member)| self.visit(&job, name, member, |_| true));
+        let (id, analyst) = (format!("sites-{:08x}", rand::random::<u32>()), local_user());
+        let job = JobIdentity { id: &id, analyst: &analyst };
+        let visits = self.members.iter().map(|(name, member)| self.visit(job, name, member, |_| true));
         let surveys = Reactor::start()?.block_on(join_all(visits));
         Ok(self.members.keys().map(String::as_str).zip(surveys).collect())
     }
@@ -42,7 +42,7 @@ impl Federation {
     /// Opens only the data sets that are wanted.
     pub(super) async fn visit(
         &self,
-        job: &Job,
+        job: JobIdentity<'_>,
         name: &str,
         member: &Member,
         is_wanted: impl Fn(&str) -> bool,

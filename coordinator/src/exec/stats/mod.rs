@@ -75,6 +75,13 @@ fn null_as_infinity<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error
     Ok(Option::deserialize(input)?.unwrap_or(f64::INFINITY))
 }
 
+/// The statistics count the rounds that open data apart from all others.
+#[derive(Clone, Copy)]
+pub enum RoundKind {
+    Opening,
+    Work,
+}
+
 impl Stats {
     /// The list leaves out the coordinator, which is site 0.
     fn site(&mut self, site: SiteId) -> &mut SiteStats {
@@ -82,9 +89,12 @@ impl Stats {
         &mut self.sites[site - 1]
     }
 
-    pub(super) fn round(&mut self, exchanges: &BTreeMap<SiteId, Exchange>, is_opening: bool) {
+    pub(super) fn round(&mut self, exchanges: &BTreeMap<SiteId, Exchange>, kind: RoundKind) {
         let rounds = exchanges.values().map(|exchange| exchange.requests).max().unwrap_or(0);
-        *(if is_opening { &mut self.opening_rounds } else { &mut self.rounds }) += rounds;
+        match kind {
+            RoundKind::Opening => self.opening_rounds += rounds,
+            RoundKind::Work => self.rounds += rounds,
+        }
         for (&site, exchange) in exchanges {
             let site = self.site(site);
             site.requests += exchange.requests;

@@ -5,49 +5,44 @@ use fedra_common::{Result, Shape, bail, ensure};
 use fedra_planner::graph::{Graph, Tensor};
 
 use super::Invocation;
+use super::groups::{column, largest_labels, warn_of_missing_labels};
 use crate::script::value::Value;
 use crate::script_error::ScriptResult;
 
 /// The most columns where each takes ops of its own.
 const MAX_SINGLE_COLUMNS: usize = 10_000;
 
-impl Invocation<'_, '_> {
-    pub(super) fn aggregate(&mut self) -> ScriptResult<Value> {
-        let (x, labels, function): (Tensor, Value, String) =
-            (self.get("target")?, self.get("groups")?, self.get("fn")?);
-        let x = if x.shape().rows == 1 && matches!(&labels, Value::Matrix(labels) if labels.shape().cells() > 1) {
-            x.t()
-        } else {
-            x
-        };
-        let labels = self.column("groups", labels, x.shape().rows)?;
-        let weights =
-            self.optional("weights")?.map(|weights| self.column("weights", weights, x.shape().rows)).transpose()?;
-        let count = match self.optional("ngroups")? {
-            Some(count) => count,
-            None => self.largest_labels([&labels])?[0],
-        };
-        let order = match self.optional::<Value>("order")? {
-            Some(order) if order.is_string() => Value::judged_from(&self.convert::<String>("order", order)?)?.as_cell(),
-            order => order.map(|order| self.convert("order", order)).transpose()?,
-        };
-        self.warn_of_missing_labels(&labels, "leaves out")?;
-        let (skips_missing, graph) = (self.skips_missing()?, &mut self.engine.graph);
-        let statistic = |graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>| {
-            Groups::new(graph, &labels, weights.cloned(), count)?.statistic(x, &function, order)
-        };
-        let result = if skips_missing {
-            ensure!(
-                x.shape().cols <= MAX_SINGLE_COLUMNS,
-                "with `na.rm`, groups take at most {MAX_SINGLE_COLUMNS} columns"
-            );
-            graph.of_present_by_column(&x, weights.as_ref(), statistic)?
-        } else {
-            statistic(graph, &x, weights.as_ref())?
-        };
-        let names = x.names().filter(|names| names.width() == result.shape().cols).cloned();
-        Ok(Value::Matrix(result.with_names(names)))
-    }
+pub(super) fn aggregate(call: &mut Invocation) -> ScriptResult<Value> {
+    let (x, labels, function): (Tensor, Value, String) = (call.get("target")?, call.get("groups")?, call.get("fn")?);
+    let x = if x.shape().rows == 1 && matches!(&labels, Value::Matrix(labels) if labels.shape().cells() > 1) {
+        x.t()
+    } else {
+        x
+    };
+    let labels = column(call, "groups", labels, x.shape().rows)?;
+    let weights =
+        call.optional("weights")?.map(|weights| column(call, "weights", weights, x.shape().rows)).transpose()?;
+    let count = match call.optional("ngroups")? {
+        Some(count) => count,
+        None => largest_labels(call, [&labels])?[0],
+    };
+    let order = match call.optional::<Value>("order")? {
+        Some(order) if order.is_string() => Value::judged_from(&call.convert::<String>("order", order)?)?.as_cell(),
+        order => order.map(|order| call.convert("order", order)).transpose()?,
+    };
+    warn_of_missing_labels(call, &labels, "leaves out")?;
+    let (skips_missing, graph) = (call.skips_missing()?, &mut call.cx.graph);
+    let statistic = |graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>| {
+        Groups::new(graph, &labels, weights.cloned(), count)?.statistic(x, &function, order)
+    };
+    let result = if skips_missing {
+        ensure!(x.shape().cols <= MAX_SINGLE_COLUMNS, "with `na.rm`, groups take at most {MAX_SINGLE_COLUMNS} columns");
+        graph.of_present_by_column(&x, weights.as_ref(), statistic)?
+    } else {
+        statistic(graph, &x, weights.as_ref())?
+    };
+    let names = x.names().filter(|names| names.width() == result.shape().cols).cloned();
+    Ok(Value::Matrix(result.with_names(names)))
 }
 
 /// Each statistic has a row for each group.

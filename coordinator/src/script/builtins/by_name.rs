@@ -8,7 +8,7 @@ use fedra_common::text::folded;
 use fedra_common::{Error, Result};
 use fedra_planner::graph::{Graph, Names, Tensor};
 
-use crate::script::frame::Frame;
+use crate::exec::frame::Frame;
 
 /// The matrices, each with its columns in the order of the first that has names.
 pub fn matrices(graph: &mut Graph, mut parts: Vec<Tensor>) -> Result<Vec<Tensor>> {

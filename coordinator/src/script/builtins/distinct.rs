@@ -9,32 +9,30 @@ use super::Invocation;
 use crate::script::value::Value;
 use crate::script_error::ScriptResult;
 
-impl Invocation<'_, '_> {
-    pub(super) fn unique(&mut self) -> ScriptResult<Value> {
-        let x: Tensor = self.get("data")?;
-        let values = self.distinct_values(&x)?;
-        let values = self.engine.graph.constant(Dense::new(Shape::new(values.len(), 1), values).into());
-        Ok(Value::Matrix(values.keeping_missing(x.keeps_missing())))
-    }
+pub(super) fn unique(call: &mut Invocation) -> ScriptResult<Value> {
+    let x: Tensor = call.get("data")?;
+    let values = distinct_values(call, &x)?;
+    let values = call.cx.graph.constant(Dense::new(Shape::new(values.len(), 1), values).into());
+    Ok(Value::Matrix(values.keeping_missing(x.keeps_missing())))
+}
 
-    pub(super) fn count_distinct(&mut self) -> ScriptResult<Value> {
-        let x = self.get("data")?;
-        Ok(Value::Integer(self.distinct_values(&x)?.len() as i64))
-    }
+pub(super) fn count_distinct(call: &mut Invocation) -> ScriptResult<Value> {
+    let x = call.get("data")?;
+    Ok(Value::Integer(distinct_values(call, &x)?.len() as i64))
+}
 
-    /// Rising, with NaN last. Their number decides a shape, so they are forced.
-    fn distinct_values(&mut self, x: &Tensor) -> ScriptResult<Buffer<f64>> {
-        let direction: String = self.get_or("dir", "rc".into())?;
-        ensure!(direction == "rc", "`{}` takes all cells together, so `dir` is \"rc\", not {direction:?}", self.name);
-        let graph = &mut self.engine.graph;
-        let is_missing = graph.map(Unary::IsNan, x)?;
-        let missing = graph.reduce(Reduction::Sum, Over::All, &[is_missing])?;
-        let nodes = vec![graph.distinct(x)?, graph.local(&missing)?.0];
-        let found = self.engine.resolve(nodes)?;
-        let mut values = Buffer::collect(levels::iter(&found[0]).map(|(value, _)| value))?;
-        if found[1].get(0, 0) > 0.0 {
-            values.push(f64::NAN)?;
-        }
-        Ok(values)
+/// Rising, with NaN last. Their number decides a shape, so they are forced.
+fn distinct_values(call: &mut Invocation, x: &Tensor) -> ScriptResult<Buffer<f64>> {
+    let direction: String = call.get_or("dir", "rc".into())?;
+    ensure!(direction == "rc", "`{}` takes all cells together, so `dir` is \"rc\", not {direction:?}", call.name);
+    let graph = &mut call.cx.graph;
+    let is_missing = graph.map(Unary::IsNan, x)?;
+    let missing = graph.reduce(Reduction::Sum, Over::All, &[is_missing])?;
+    let nodes = vec![graph.distinct(x)?, graph.local(&missing)?.0];
+    let found = call.cx.resolve(nodes)?;
+    let mut values = Buffer::collect(levels::iter(&found[0]).map(|(value, _)| value))?;
+    if found[1].get(0, 0) > 0.0 {
+        values.push(f64::NAN)?;
     }
+    Ok(values)
 }

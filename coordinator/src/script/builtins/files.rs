@@ -9,122 +9,129 @@ use serde_json::Value as Json;
 use super::Invocation;
 use crate::exec::Tile;
 use crate::folder::Folder;
+use crate::script::Context;
 use crate::script::value::{Numeric, Value};
 use crate::script_error::ScriptResult;
 
 /// Takes the cells that a write waited for.
 type MakeContents = dyn FnOnce(&[Matrix]) -> Result<Contents>;
 
-impl Invocation<'_, '_> {
-    pub(super) fn read(&mut self) -> ScriptResult<Value> {
-        let (path, options) = (PathBuf::from(self.get::<String>("path")?), self.options()?);
-        self.engine.finish_writes()?;
-        self.engine.check_read(&path)?;
-        let in_file = |error: Error| error.within(format_args!("cannot read {path:?}"));
-        let (file, mtd) = self.engine.folder.open(&path).map_err(in_file)?;
-        if fedra_source::is_federated(mtd.as_deref(), &options) {
-            let parts = fedra_source::read_federated(file).map_err(in_file)?;
-            let as_frame = parts.iter().any(|part| part.is_frame);
-            let tiles = parts.into_iter().map(|part| Tile {
-                address: format!("{}/{}", part.address, part.filepath),
-                rows: part.begin[0]..part.end[0],
-                cols: part.begin[1]..part.end[1],
-            });
-            return Ok(self.engine.open_tiles(tiles.collect(), as_frame)?);
-        }
-        match fedra_source::read(file, &path.to_string_lossy(), mtd.as_deref(), &options).map_err(in_file)? {
-            Contents::Matrix { cells, names } => {
-                Ok(Value::Matrix(self.engine.graph.constant(cells).named(&names.unwrap_or_default())?))
-            }
-            Contents::Frame(frame) => Ok(self.engine.adopt(frame).map_err(in_file)?.into()),
-            Contents::Scalar { text, value_type } => Ok(scalar(text, &value_type).map_err(in_file)?),
-        }
-    }
-
-    pub(super) fn write(&mut self) -> ScriptResult<()> {
-        let (value, path, options): (Value, _, _) =
-            (self.get("x")?, PathBuf::from(self.get::<String>("path")?), self.options()?);
-        let (needs, contents): (_, Box<MakeContents>) = match value {
-            Value::Matrix(matrix) if self.engine.store_at_sites(&matrix, &path, &options)? => return Ok(()),
-            Value::Matrix(matrix) => {
-                let (node, names) = (self.engine.graph.local(&matrix)?.0, matrix.header());
-                (vec![node], Box::new(|cells| Ok(Contents::Matrix { cells: cells[0].clone(), names })))
-            }
-            Value::Frame(frame) => {
-                let frame = self.engine.fetch(&frame)?.for_file()?;
-                (Vec::new(), Box::new(|_| Ok(Contents::Frame(frame))))
-            }
-            scalar => {
-                let value_type = scalar.numeric().map_or("string", |numeric| match numeric {
-                    Numeric::Integer => "int",
-                    Numeric::Double => "double",
-                    Numeric::Boolean => "boolean",
-                });
-                let text = self.engine.text_of(scalar)?;
-                (
-                    text.needs(),
-                    Box::new(move |cells| {
-                        Ok(Contents::Scalar { text: text.render(cells)?, value_type: value_type.into() })
-                    }),
-                )
-            }
-        };
-        self.engine.note_write(&path);
-        let folder = self.engine.folder.clone();
-        self.engine.write_effect(
-            needs,
-            Box::new(move |cells| store(&folder, &path, &contents(cells)?, &options).map(|()| None)),
-        )
-    }
-
-    /// The named arguments of `read` and `write`, in the form of a `.mtd` file's keys.
-    fn options(&mut self) -> ScriptResult<Options> {
-        let options = self.rest().into_iter().map(|(name, value)| {
-            let Some(name) = name else { bail!("the options of `{}` need names, as in `format=\"csv\"`", self.name) };
-            Ok((name.to_string(), self.json(value, true)?))
+pub(super) fn read(call: &mut Invocation) -> ScriptResult<Value> {
+    let (path, options) = (PathBuf::from(call.get::<String>("path")?), options(call)?);
+    let cx = &mut *call.cx;
+    cx.executor.flush_writes(&mut cx.graph)?;
+    cx.executor.dispatcher.check_read(&mut cx.graph, &path)?;
+    let in_file = |error: Error| error.within(format_args!("cannot read {path:?}"));
+    let (file, mtd) = cx.folder.open(&path).map_err(in_file)?;
+    if fedra_source::is_federated(mtd.as_deref(), &options) {
+        let parts = fedra_source::read_federated(file).map_err(in_file)?;
+        let as_frame = parts.iter().any(|part| part.is_frame);
+        let tiles = parts.into_iter().map(|part| Tile {
+            address: format!("{}/{}", part.address, part.filepath),
+            rows: part.begin[0]..part.end[0],
+            cols: part.begin[1]..part.end[1],
         });
-        options.collect()
+        return Ok(open_tiles(cx, tiles.collect(), as_frame)?);
     }
+    match fedra_source::read(file, &path.to_string_lossy(), mtd.as_deref(), &options).map_err(in_file)? {
+        Contents::Matrix { cells, names } => {
+            Ok(Value::Matrix(cx.graph.constant(cells).named(&names.unwrap_or_default())?))
+        }
+        Contents::Frame(frame) => Ok(cx.strings.import(&mut cx.graph, frame).map_err(in_file)?.into()),
+        Contents::Scalar { text, value_type } => Ok(scalar(text, &value_type).map_err(in_file)?),
+    }
+}
 
-    fn json(&mut self, value: Value, may_be_list: bool) -> ScriptResult<Json> {
-        Ok(match self.engine.at_hand(value)? {
-            Value::Integer(integer) => integer.into(),
-            Value::Double(double) if double.is_finite() => double.into(),
-            Value::Boolean(boolean) => boolean.into(),
-            Value::List(list) if may_be_list => {
-                Json::Array(list.values().map(|entry| self.json(entry.clone(), false)).collect::<ScriptResult<_>>()?)
-            }
-            other => other.printed().ok_or_else(|| other.is_not("a scalar as an option"))?.into(),
-        })
+pub(super) fn write(call: &mut Invocation) -> ScriptResult<()> {
+    let (value, path, options): (Value, _, _) =
+        (call.get("x")?, PathBuf::from(call.get::<String>("path")?), options(call)?);
+    let cx = &mut *call.cx;
+    if let Value::Matrix(matrix) = &value
+        && cx.outputs.write(&mut cx.graph, &mut cx.executor, &cx.opener, matrix, &path, &options)?
+    {
+        return Ok(());
     }
+    let (needs, contents): (_, Box<MakeContents>) = match value {
+        Value::Matrix(matrix) => {
+            let (node, names) = (cx.graph.local(&matrix)?.0, matrix.header());
+            (vec![node], Box::new(|cells| Ok(Contents::Matrix { cells: cells[0].clone(), names })))
+        }
+        Value::Frame(frame) => {
+            let frame = cx.fetch(&frame)?.for_file()?;
+            (Vec::new(), Box::new(|_| Ok(Contents::Frame(frame))))
+        }
+        scalar => {
+            let value_type = scalar.numeric().map_or("string", |numeric| match numeric {
+                Numeric::Integer => "int",
+                Numeric::Double => "double",
+                Numeric::Boolean => "boolean",
+            });
+            let text = scalar.into_text(cx)?;
+            (
+                text.needs(),
+                Box::new(move |cells| {
+                    Ok(Contents::Scalar { text: text.render(cells)?, value_type: value_type.into() })
+                }),
+            )
+        }
+    };
+    cx.executor.dispatcher.sessions.study.record_write(&path);
+    let folder = cx.folder.clone();
+    cx.executor.queue_write(
+        &mut cx.graph,
+        needs,
+        Box::new(move |cells| store(&folder, &path, &contents(cells)?, &options).map(|()| None)),
+    )
+}
 
-    pub(super) fn federated(&mut self) -> ScriptResult<Value> {
-        let kind: String = self.get_or("type", "matrix".into())?;
-        let as_frame = kind.eq_ignore_ascii_case("frame");
-        ensure!(as_frame || kind.eq_ignore_ascii_case("matrix"), "`type` is \"matrix\" or \"frame\", not {kind:?}");
-        let (columns, sites) = (self.optional::<Vec<String>>("columns")?, self.optional("sites")?);
-        Ok(
-            match (
-                self.optional::<String>("name")?,
-                self.optional::<Vec<String>>("addresses")?,
-                self.optional::<Vec<Vec<usize>>>("ranges")?,
-            ) {
-                (Some(name), None, None) => {
-                    ensure!(
-                        columns.as_ref().is_none_or(|columns| !columns.is_empty()),
-                        "`columns` must name at least one column"
-                    );
-                    self.engine.open_data_set(&name, columns.unwrap_or_default(), sites, as_frame)?
-                }
-                (None, Some(addresses), Some(corners)) if columns.is_none() && sites.is_none() => {
-                    self.engine.open_tiles(tiles(addresses, &corners)?, as_frame)?
-                }
-                _ => bail!(
-                    "`federated` takes a data set's name, perhaps with `columns` and `sites`, or else `addresses` and `ranges`"
-                ),
-            },
-        )
+/// The named arguments of `read` and `write`, in the form of a `.mtd` file's keys.
+fn options(call: &mut Invocation) -> ScriptResult<Options> {
+    let options = call.rest().into_iter().map(|(name, value)| {
+        let Some(name) = name else { bail!("the options of `{}` need names, as in `format=\"csv\"`", call.name) };
+        Ok((name.to_string(), json(call, value, true)?))
+    });
+    options.collect()
+}
+
+fn json(call: &mut Invocation, value: Value, may_be_list: bool) -> ScriptResult<Json> {
+    Ok(match value.materialise(call.cx)? {
+        Value::Integer(integer) => integer.into(),
+        Value::Double(double) if double.is_finite() => double.into(),
+        Value::Boolean(boolean) => boolean.into(),
+        Value::List(list) if may_be_list => {
+            Json::Array(list.values().map(|entry| json(call, entry.clone(), false)).collect::<ScriptResult<_>>()?)
+        }
+        other => other.printed().ok_or_else(|| other.is_not("a scalar as an option"))?.into(),
+    })
+}
+
+pub(super) fn federated(call: &mut Invocation) -> ScriptResult<Value> {
+    let kind: String = call.get_or("type", "matrix".into())?;
+    let as_frame = kind.eq_ignore_ascii_case("frame");
+    ensure!(as_frame || kind.eq_ignore_ascii_case("matrix"), "`type` is \"matrix\" or \"frame\", not {kind:?}");
+    let (columns, sites) = (call.optional::<Vec<String>>("columns")?, call.optional("sites")?);
+    let name = call.optional::<String>("name")?;
+    let (addresses, corners) = (call.optional("addresses")?, call.optional::<Vec<Vec<usize>>>("ranges")?);
+    match (name, addresses, corners) {
+        (Some(name), None, None) => {
+            ensure!(
+                columns.as_ref().is_none_or(|columns| !columns.is_empty()),
+                "`columns` must name at least one column"
+            );
+            let (Context { graph, executor, opener, .. }, columns) = (&mut *call.cx, columns.unwrap_or_default());
+            Ok(opener.open_data_set(graph, &mut executor.dispatcher, &name, columns, sites, as_frame)?.into())
+        }
+        (None, Some(addresses), Some(corners)) if columns.is_none() && sites.is_none() => {
+            Ok(open_tiles(call.cx, tiles(addresses, &corners)?, as_frame)?)
+        }
+        _ => bail!(
+            "`federated` takes a data set's name, perhaps with `columns` and `sites`, or else `addresses` and `ranges`"
+        ),
     }
+}
+
+fn open_tiles(cx: &mut Context, tiles: Vec<Tile>, as_frame: bool) -> Result<Value> {
+    Ok(cx.opener.open_tiles(&mut cx.graph, &mut cx.executor.dispatcher, tiles, as_frame)?.into())
 }
 
 fn tiles(addresses: Vec<String>, corners: &[Vec<usize>]) -> Result<Vec<Tile>> {

@@ -3,7 +3,7 @@
 use fedra_common::text::double;
 use fedra_common::{Error, Result, bail, ensure};
 
-use crate::exec::Engine;
+use crate::script::Context;
 use crate::script::value::{PendingText, Value, truncate};
 use crate::script_error::ScriptResult;
 
@@ -18,7 +18,7 @@ struct Specifier {
     conversion: char,
 }
 
-pub fn apply(engine: &mut Engine<'_>, mut pattern: &str, arguments: &[Value]) -> ScriptResult<PendingText> {
+pub fn apply(cx: &mut Context, mut pattern: &str, arguments: &[Value]) -> ScriptResult<PendingText> {
     let (mut text, mut next) = (PendingText::default(), 0);
     while let Some((literal, rest)) = pattern.split_once('%') {
         text.append(PendingText::ready(literal)?);
@@ -33,7 +33,7 @@ pub fn apply(engine: &mut Engine<'_>, mut pattern: &str, arguments: &[Value]) ->
                 let argument = argument.ok_or_else(|| {
                     Error::invalid(format!("the format needs more than its {} arguments", arguments.len()))
                 })?;
-                engine.text_as(argument.clone(), move |value| specifier.show(&value))?
+                argument.clone().into_text_with(cx, move |value| specifier.show(&value))?
             }
         });
     }

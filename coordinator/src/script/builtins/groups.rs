@@ -8,104 +8,103 @@ use super::{Invocation, filled};
 use crate::script::value::{Numeric, Value};
 use crate::script_error::ScriptResult;
 
-impl Invocation<'_, '_> {
-    /// `table(a, b [, weights] [, rows, cols])`. `outputEmpty` tunes how SystemDS stores the result.
-    pub(super) fn table(&mut self) -> ScriptResult<Value> {
-        let [first, second, rows, cols] = ["odim1", "odim2", "rows", "cols"].map(|name| self.optional::<usize>(name));
-        let sizes = [first?, second?, rows?, cols?];
-        let (a, b, weights): (Value, Value, Option<Value>) =
-            (self.get("A")?, self.get("B")?, self.optional("weights")?);
-        let (weights, size) = match (weights, sizes) {
-            // With four arguments the third is a size, and not the weights.
-            (
-                Some(rows),
-                [Some(cols), None, None, None] | [None, Some(cols), None, None] | [None, None, None, Some(cols)],
-            ) => (None, Some(Shape::new(self.convert("rows", rows)?, cols))),
-            (
-                weights,
-                [Some(rows), Some(cols), None, None]
-                | [Some(rows), None, None, Some(cols)]
-                | [None, None, Some(rows), Some(cols)],
-            ) => (weights, Some(Shape::new(rows, cols))),
-            (weights, [None, None, None, None]) => (weights, None),
-            _ => bail!("`table` takes both of its sizes or neither"),
-        };
-        let length = [&a, &b]
-            .into_iter()
-            .find_map(|labels| if let Value::Matrix(labels) = labels { Some(labels.shape().cells()) } else { None });
-        let length = length.unwrap_or(1);
-        let (a, b) = (self.column("A", a, length)?, self.column("B", b, length)?);
-        let weights = weights.map(|weights| self.column("weights", weights, length)).transpose()?;
+/// `table(a, b [, weights] [, rows, cols])`. `outputEmpty` tunes how SystemDS stores the result.
+pub(super) fn table(call: &mut Invocation) -> ScriptResult<Value> {
+    let [first, second, rows, cols] = ["odim1", "odim2", "rows", "cols"].map(|name| call.optional::<usize>(name));
+    let sizes = [first?, second?, rows?, cols?];
+    let (a, b, weights): (Value, Value, Option<Value>) = (call.get("A")?, call.get("B")?, call.optional("weights")?);
+    let (weights, size) = match (weights, sizes) {
+        // With four arguments the third is a size, and not the weights.
+        (
+            Some(rows),
+            [Some(cols), None, None, None] | [None, Some(cols), None, None] | [None, None, None, Some(cols)],
+        ) => (None, Some(Shape::new(call.convert("rows", rows)?, cols))),
+        (
+            weights,
+            [Some(rows), Some(cols), None, None]
+            | [Some(rows), None, None, Some(cols)]
+            | [None, None, Some(rows), Some(cols)],
+        ) => (weights, Some(Shape::new(rows, cols))),
+        (weights, [None, None, None, None]) => (weights, None),
+        _ => bail!("`table` takes both of its sizes or neither"),
+    };
+    let length = [&a, &b]
+        .into_iter()
+        .find_map(|labels| if let Value::Matrix(labels) = labels { Some(labels.shape().cells()) } else { None });
+    let length = length.unwrap_or(1);
+    let (a, b) = (column(call, "A", a, length)?, column(call, "B", b, length)?);
+    let weights = weights.map(|weights| column(call, "weights", weights, length)).transpose()?;
 
-        let is_one_hot = [a.is_positions(), b.is_positions()];
-        let treatment = if is_one_hot.contains(&true) { "gives NaN, or in a product zeros, for" } else { "leaves out" };
-        self.warn_of_missing_labels(&a, treatment)?;
-        self.warn_of_missing_labels(&b, treatment)?;
-        let size = match size {
-            Some(size) => size,
-            None => {
-                let [rows, cols] = self.largest_labels([&a, &b])?;
-                Shape::new(rows, cols)
-            }
-        };
-        let graph = &mut self.engine.graph;
-        Ok(Value::Matrix(match is_one_hot {
-            [true, _] => one_hot(graph, b, weights, size)?,
-            [_, true] => one_hot(graph, a, weights, size.transposed())?.t(),
-            _ => {
-                let weights = weights.map_or_else(|| graph.scalar(1.0), Ok)?;
-                graph.apply(Op::Table(size), &[a, b, weights])?
-            }
-        }))
-    }
-
-    pub(super) fn withheld(&mut self) -> ScriptResult<Value> {
-        Ok(match self.get("x")? {
-            Value::Matrix(x) => Value::Matrix(self.engine.graph.withheld(&x)?),
-            Value::PendingNumber(x, Numeric::Double) => {
-                Value::PendingNumber(self.engine.graph.withheld(&x)?, Numeric::Double)
-            }
-            // It is at hand, or of a type that has no NaN.
-            other => other,
-        })
-    }
-
-    /// An argument as a column of this length: its cells row by row, or a number repeated.
-    pub(super) fn column(&mut self, parameter: &str, value: Value, length: usize) -> ScriptResult<Tensor> {
-        let Value::Matrix(cells) = value else { return filled(self.engine, value, Shape::new(length, 1)) };
-        ensure!(
-            cells.shape().cells() == length,
-            "`{parameter}` of `{}` needs {length} values, and is {}",
-            self.name,
-            cells.shape()
-        );
-        Ok(self.engine.graph.reshape(&cells, Shape::new(length, 1))?)
-    }
-
-    /// The library checks its own labels.
-    pub(super) fn warn_of_missing_labels(&mut self, labels: &Tensor, treatment: &str) -> Result<()> {
-        if !labels.keeps_missing() || self.engine.graph.library_call.is_some() {
-            return Ok(());
+    let is_one_hot = [a.is_positions(), b.is_positions()];
+    let treatment = if is_one_hot.contains(&true) { "gives NaN, or in a product zeros, for" } else { "leaves out" };
+    warn_of_missing_labels(call, &a, treatment)?;
+    warn_of_missing_labels(call, &b, treatment)?;
+    let size = match size {
+        Some(size) => size,
+        None => {
+            let [rows, cols] = largest_labels(call, [&a, &b])?;
+            Shape::new(rows, cols)
         }
-        self.engine.warn_unless_finite(labels, format!("`{}` {treatment} the rows whose label is missing", self.name))
-    }
-
-    /// They decide the result's shape, so they are forced, together.
-    pub(super) fn largest_labels<const N: usize>(&mut self, columns: [&Tensor; N]) -> ScriptResult<[usize; N]> {
-        let graph = &mut self.engine.graph;
-        let pending = columns.map(|labels| {
-            if labels.is_positions() {
-                return graph.scalar(labels.shape().rows as f64);
-            }
-            let present = graph.nan_as(labels, 0.0)?;
-            graph.reduce(Reduction::Max, Over::All, &[present])
-        });
-        let mut largest = [0; N];
-        for (largest, pending) in largest.iter_mut().zip(pending.into_iter().collect::<Result<Vec<_>>>()?) {
-            *largest = self.engine.cells(&pending)?.get(0, 0) as usize;
+    };
+    let graph = &mut call.cx.graph;
+    Ok(Value::Matrix(match is_one_hot {
+        [true, _] => one_hot(graph, b, weights, size)?,
+        [_, true] => one_hot(graph, a, weights, size.transposed())?.t(),
+        _ => {
+            let weights = weights.map_or_else(|| graph.scalar(1.0), Ok)?;
+            graph.apply(Op::Table(size), &[a, b, weights])?
         }
-        Ok(largest)
+    }))
+}
+
+pub(super) fn withheld(call: &mut Invocation) -> ScriptResult<Value> {
+    Ok(match call.get("x")? {
+        Value::Matrix(x) => Value::Matrix(call.cx.graph.withheld(&x)?),
+        Value::PendingNumber(x, Numeric::Double) => Value::PendingNumber(call.cx.graph.withheld(&x)?, Numeric::Double),
+        // It is at hand, or of a type that has no NaN.
+        other => other,
+    })
+}
+
+/// An argument as a column of this length: its cells row by row, or a number repeated.
+pub(super) fn column(call: &mut Invocation, parameter: &str, value: Value, length: usize) -> ScriptResult<Tensor> {
+    let Value::Matrix(cells) = value else { return filled(call.cx, value, Shape::new(length, 1)) };
+    ensure!(
+        cells.shape().cells() == length,
+        "`{parameter}` of `{}` needs {length} values, and is {}",
+        call.name,
+        cells.shape()
+    );
+    Ok(call.cx.graph.reshape(&cells, Shape::new(length, 1))?)
+}
+
+/// The library checks its own labels.
+pub(super) fn warn_of_missing_labels(call: &mut Invocation, labels: &Tensor, treatment: &str) -> Result<()> {
+    if !labels.keeps_missing() || call.cx.graph.library_call.is_some() {
+        return Ok(());
     }
+    call.cx.executor.warnings.warn_unless_finite(
+        &mut call.cx.graph,
+        labels,
+        format!("`{}` {treatment} the rows whose label is missing", call.name),
+    )
+}
+
+/// They decide the result's shape, so they are forced, together.
+pub(super) fn largest_labels<const N: usize>(call: &mut Invocation, columns: [&Tensor; N]) -> ScriptResult<[usize; N]> {
+    let graph = &mut call.cx.graph;
+    let pending = columns.map(|labels| {
+        if labels.is_positions() {
+            return graph.scalar(labels.shape().rows as f64);
+        }
+        let present = graph.nan_as(labels, 0.0)?;
+        graph.reduce(Reduction::Max, Over::All, &[present])
+    });
+    let mut largest = [0; N];
+    for (largest, pending) in largest.iter_mut().zip(pending.into_iter().collect::<Result<Vec<_>>>()?) {
+        *largest = call.cx.cells(&pending)?.get(0, 0) as usize;
+    }
+    Ok(largest)
 }
 
 /// `table(seq(1, n), labels)` needs no row numbers, so it runs at the sites whatever their policy.

@@ -6,12 +6,12 @@ use fedra_common::Error;
 use fedra_dml::ast::Argument;
 use fedra_dml::builtins::Builtin;
 
-use crate::exec::Engine;
+use crate::script::Context;
 use crate::script::value::{FromValue, Value};
 use crate::script_error::ScriptResult;
 
 pub struct Invocation<'a, 'e> {
-    pub(super) engine: &'a mut Engine<'e>,
+    pub(super) cx: &'a mut Context<'e>,
     pub(super) builtin: Builtin,
     /// As the script spells it.
     pub(super) name: &'a str,
@@ -22,7 +22,7 @@ pub struct Invocation<'a, 'e> {
 
 impl<'a, 'e> Invocation<'a, 'e> {
     pub fn new<'t>(
-        engine: &'a mut Engine<'e>,
+        cx: &'a mut Context<'e>,
         builtin: Builtin,
         name: &'a str,
         arguments: impl Iterator<Item = (&'t Argument, Value)>,
@@ -34,7 +34,7 @@ impl<'a, 'e> Invocation<'a, 'e> {
                 None => rest.push((argument.name.as_deref().map(Rc::from), value)),
             }
         }
-        Self { engine, builtin, name, given, rest }
+        Self { cx, builtin, name, given, rest }
     }
 
     /// Takes an argument, if the call has it.
@@ -59,7 +59,7 @@ impl<'a, 'e> Invocation<'a, 'e> {
 
     /// For an argument that was taken as a plain value first.
     pub(super) fn convert<T: FromValue>(&mut self, parameter: &str, value: Value) -> ScriptResult<T> {
-        self.engine.get(value).map_err(|stop| stop.about(format_args!("`{parameter}` of `{}`", self.name)))
+        self.cx.get(value).map_err(|stop| stop.about(format_args!("`{parameter}` of `{}`", self.name)))
     }
 
     /// Takes the arguments beyond the parameters.
@@ -74,6 +74,6 @@ impl<'a, 'e> Invocation<'a, 'e> {
         }
         let given: Vec<Value> = self.given.iter_mut().filter_map(Option::take).collect();
         let values = given.into_iter().chain(self.rest().into_iter().map(|(_, value)| value));
-        values.map(|value| self.engine.get(value).map_err(|stop| stop.about(format_args!("`{}`", self.name)))).collect()
+        values.map(|value| self.cx.get(value).map_err(|stop| stop.about(format_args!("`{}`", self.name)))).collect()
     }
 }

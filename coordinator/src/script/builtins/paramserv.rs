@@ -28,70 +28,68 @@ pub struct TrainingOptions {
     pub seed: Option<u64>,
 }
 
-impl Invocation<'_, '_> {
-    pub fn training_options(mut self) -> ScriptResult<TrainingOptions> {
-        // None of these changes what is computed. Rounds are synchronous, which is one order that ASP allows.
-        self.choice("mode", &["LOCAL", "REMOTE_SPARK"])?;
-        self.choice("checkpointing", &["NONE", "EPOCH", "EPOCH10"])?;
-        self.choice("utype", &["BSP", "ASP"])?;
-        self.choice("scheme", &["DISJOINT_CONTIGUOUS", "KEEP_DATA_ON_WORKER"])?;
-        self.choice("runtime_balancing", &["NONE"])?;
-        ensure!(!self.switch("he", false)?, "`paramserv` has no homomorphic encryption (`he`)");
-        ensure!(self.get_or("num_backup_workers", 0usize)? == 0, "`paramserv` has no backup workers: it waits for all");
+pub fn training_options(call: &mut Invocation) -> ScriptResult<TrainingOptions> {
+    // None of these changes what is computed. Rounds are synchronous, which is one order that ASP allows.
+    choice(call, "mode", &["LOCAL", "REMOTE_SPARK"])?;
+    choice(call, "checkpointing", &["NONE", "EPOCH", "EPOCH10"])?;
+    choice(call, "utype", &["BSP", "ASP"])?;
+    choice(call, "scheme", &["DISJOINT_CONTIGUOUS", "KEEP_DATA_ON_WORKER"])?;
+    choice(call, "runtime_balancing", &["NONE"])?;
+    ensure!(!switch(call, "he", false)?, "`paramserv` has no homomorphic encryption (`he`)");
+    ensure!(call.get_or("num_backup_workers", 0usize)? == 0, "`paramserv` has no backup workers: it waits for all");
 
-        let batches = self.count("nbatches", Some(1))?;
-        let validation = match (self.optional("val")?, self.optional("val_features")?, self.optional("val_labels")?) {
-            (Some(name), Some(features), Some(labels)) => Some((name, features, labels)),
-            (Some(_), ..) => bail!("`val` of `paramserv` needs `val_features` and `val_labels`"),
-            (None, ..) => None,
-        };
-        Ok(TrainingOptions {
-            model: Value::List(self.get("model")?),
-            hyperparams: self.optional::<Rc<List>>("hyperparams")?.map(Value::List).map_or(List::value(vec![]), Ok)?,
-            features: self.get("features")?,
-            labels: self.get("labels")?,
-            upd: self.get("upd")?,
-            agg: self.get("agg")?,
-            validation,
-            epochs: self.count("epochs", None)?,
-            batch_rows: self.count("batchsize", Some(64))?,
-            batches_per_round: match self.choice("freq", &["EPOCH", "BATCH", "NBATCHES"])? {
-                "BATCH" => 1,
-                "NBATCHES" => batches,
-                _ => usize::MAX,
-            },
-            workers: self.count("k", Some(1))?,
-            weighs_rows: self.switch("weighting", true)?,
-            averages_models: self.switch("modelAvg", false)?,
-            seed: self.optional::<i64>("seed")?.filter(|&seed| seed != -1).map(|seed| seed as u64),
-        })
-    }
+    let batches = count(call, "nbatches", Some(1))?;
+    let validation = match (call.optional("val")?, call.optional("val_features")?, call.optional("val_labels")?) {
+        (Some(name), Some(features), Some(labels)) => Some((name, features, labels)),
+        (Some(_), ..) => bail!("`val` of `paramserv` needs `val_features` and `val_labels`"),
+        (None, ..) => None,
+    };
+    Ok(TrainingOptions {
+        model: Value::List(call.get("model")?),
+        hyperparams: call.optional::<Rc<List>>("hyperparams")?.map(Value::List).map_or(List::value(vec![]), Ok)?,
+        features: call.get("features")?,
+        labels: call.get("labels")?,
+        upd: call.get("upd")?,
+        agg: call.get("agg")?,
+        validation,
+        epochs: count(call, "epochs", None)?,
+        batch_rows: count(call, "batchsize", Some(64))?,
+        batches_per_round: match choice(call, "freq", &["EPOCH", "BATCH", "NBATCHES"])? {
+            "BATCH" => 1,
+            "NBATCHES" => batches,
+            _ => usize::MAX,
+        },
+        workers: count(call, "k", Some(1))?,
+        weighs_rows: switch(call, "weighting", true)?,
+        averages_models: switch(call, "modelAvg", false)?,
+        seed: call.optional::<i64>("seed")?.filter(|&seed| seed != -1).map(|seed| seed as u64),
+    })
+}
 
-    /// By default the first.
-    fn choice(&mut self, parameter: &str, choices: &[&'static str]) -> ScriptResult<&'static str> {
-        let given: String = self.get_or(parameter, choices[0].into())?;
-        let known = choices.iter().find(|choice| choice.eq_ignore_ascii_case(&given));
-        Ok(*known.ok_or_else(|| {
-            Error::invalid(format!("`paramserv` does not support `{parameter}={given:?}`"))
-                .with_help(format!("use \"{}\"", choices.join("\" or \"")))
-        })?)
-    }
+/// By default the first.
+fn choice(call: &mut Invocation, parameter: &str, choices: &[&'static str]) -> ScriptResult<&'static str> {
+    let given: String = call.get_or(parameter, choices[0].into())?;
+    let known = choices.iter().find(|choice| choice.eq_ignore_ascii_case(&given));
+    Ok(*known.ok_or_else(|| {
+        Error::invalid(format!("`paramserv` does not support `{parameter}={given:?}`"))
+            .with_help(format!("use \"{}\"", choices.join("\" or \"")))
+    })?)
+}
 
-    /// SystemDS takes these as booleans or as strings.
-    fn switch(&mut self, parameter: &str, default: bool) -> ScriptResult<bool> {
-        let mut value = self.get_or(parameter, Value::Boolean(default))?;
-        if let Value::String(word) = &value {
-            value = Value::judged_from(&word.to_uppercase())?;
-        }
-        self.convert(parameter, value)
+/// SystemDS takes these as booleans or as strings.
+fn switch(call: &mut Invocation, parameter: &str, default: bool) -> ScriptResult<bool> {
+    let mut value = call.get_or(parameter, Value::Boolean(default))?;
+    if let Value::String(word) = &value {
+        value = Value::judged_from(&word.to_uppercase())?;
     }
+    call.convert(parameter, value)
+}
 
-    fn count(&mut self, parameter: &str, default: Option<usize>) -> ScriptResult<usize> {
-        let count = match default {
-            Some(default) => self.get_or(parameter, default)?,
-            None => self.get(parameter)?,
-        };
-        ensure!(count > 0, "`{parameter}` of `paramserv` must be at least 1");
-        Ok(count)
-    }
+fn count(call: &mut Invocation, parameter: &str, default: Option<usize>) -> ScriptResult<usize> {
+    let count = match default {
+        Some(default) => call.get_or(parameter, default)?,
+        None => call.get(parameter)?,
+    };
+    ensure!(count > 0, "`{parameter}` of `paramserv` must be at least 1");
+    Ok(count)
 }

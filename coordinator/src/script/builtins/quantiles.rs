@@ -9,61 +9,60 @@ use fedra_common::{Matrix, Result, Shape, ensure};
 use fedra_planner::graph::{Graph, Tensor};
 
 use super::Invocation;
+use super::statistics::weights_and;
 use crate::script::value::{Numeric, Value};
 use crate::script_error::ScriptResult;
 
 /// A share times this is reached only by passing the share.
 const JUST_OVER: f64 = 1.0 + 10.0 * SHARE_TOLERANCE;
 
-impl Invocation<'_, '_> {
-    /// `quantile(x [, w], p)`
-    pub(super) fn quantile(&mut self) -> ScriptResult<Value> {
-        let (weights, shares) = self.weights_and("p")?;
-        let (is_scalar, shares): (_, Tensor) = (!matches!(shares, Value::Matrix(_)), self.convert("p", shares)?);
-        self.down_columns(weights, is_scalar, |graph, x, weights| quantiles(graph, x, weights, &shares))
-    }
+/// `quantile(x [, w], p)`
+pub(super) fn quantile(call: &mut Invocation) -> ScriptResult<Value> {
+    let (weights, shares) = weights_and(call, "p")?;
+    let (is_scalar, shares): (_, Tensor) = (!matches!(shares, Value::Matrix(_)), call.convert("p", shares)?);
+    down_columns(call, weights, is_scalar, |graph, x, weights| quantiles(graph, x, weights, &shares))
+}
 
-    pub(super) fn median(&mut self) -> ScriptResult<Value> {
-        let weights = self.optional("w")?;
-        self.down_columns(weights, true, median)
-    }
+pub(super) fn median(call: &mut Invocation) -> ScriptResult<Value> {
+    let weights = call.optional("w")?;
+    down_columns(call, weights, true, trace_median)
+}
 
-    pub(super) fn interquartile_mean(&mut self) -> ScriptResult<Value> {
-        let weights = self.optional("w")?;
-        self.down_columns(weights, true, interquartile_mean)
-    }
+pub(super) fn interquartile_mean(call: &mut Invocation) -> ScriptResult<Value> {
+    let weights = call.optional("w")?;
+    down_columns(call, weights, true, trace_interquartile_mean)
+}
 
-    /// A statistic of each column of the argument `x`, under that column's name.
-    fn down_columns(
-        &mut self,
-        weights: Option<Tensor>,
-        may_be_scalar: bool,
-        statistic: impl Fn(&mut Graph, &Tensor, Option<&Tensor>) -> Result<Tensor>,
-    ) -> ScriptResult<Value> {
-        let (x, skips_missing): (Tensor, _) = (self.get("x")?, self.skips_missing()?);
-        let Shape { rows, cols } = x.shape();
-        ensure!(rows != 1 || cols == 1, "quantiles are taken down columns, and a {} matrix has one row", x.shape());
-        let graph = &mut self.engine.graph;
-        let result = if skips_missing {
-            graph.of_present_by_column(&x, weights.as_ref(), statistic)?
-        } else {
-            statistic(graph, &x, weights.as_ref())?
-        };
-        if may_be_scalar && result.shape() == Shape::SCALAR {
-            return Ok(self.engine.scalar(&result, Numeric::Double)?);
-        }
-        Ok(Value::Matrix(result.with_names(x.names().cloned())))
+/// A statistic of each column of the argument `x`, under that column's name.
+fn down_columns(
+    call: &mut Invocation,
+    weights: Option<Tensor>,
+    may_be_scalar: bool,
+    statistic: impl Fn(&mut Graph, &Tensor, Option<&Tensor>) -> Result<Tensor>,
+) -> ScriptResult<Value> {
+    let (x, skips_missing): (Tensor, _) = (call.get("x")?, call.skips_missing()?);
+    let Shape { rows, cols } = x.shape();
+    ensure!(rows != 1 || cols == 1, "quantiles are taken down columns, and a {} matrix has one row", x.shape());
+    let graph = &mut call.cx.graph;
+    let result = if skips_missing {
+        graph.of_present_by_column(&x, weights.as_ref(), statistic)?
+    } else {
+        statistic(graph, &x, weights.as_ref())?
+    };
+    if may_be_scalar && result.shape() == Shape::SCALAR {
+        return Ok(Value::scalar(&mut call.cx.graph, &result, Numeric::Double)?);
     }
+    Ok(Value::Matrix(result.with_names(x.names().cloned())))
 }
 
 /// The mean of the first value that reaches half the weight and the first that passes it.
-fn median(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>) -> Result<Tensor> {
+fn trace_median(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>) -> Result<Tensor> {
     let both = two_quantiles(graph, x, weights, [0.5, 0.5 * JUST_OVER])?;
     graph.reduce(Reduction::Mean, Over::Rows, &[both])
 }
 
 /// Clamping to the quartiles puts a quarter of the weight on each, which is then taken off again.
-fn interquartile_mean(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>) -> Result<Tensor> {
+fn trace_interquartile_mean(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>) -> Result<Tensor> {
     let quartiles = two_quantiles(graph, x, weights, [0.25 * JUST_OVER, 0.75])?;
     let (lower, upper) = (graph.slice(&quartiles, Axis::Rows, 0..1)?, graph.slice(&quartiles, Axis::Rows, 1..2)?);
     let (zeros, two) = (graph.filled(0.0, x.shape())?, graph.scalar(2.0)?);

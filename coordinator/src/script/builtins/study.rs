@@ -6,7 +6,7 @@ use fedra_common::{Error, ErrorKind, Matrix, Result, bail, ensure};
 use fedra_planner::graph::Tensor;
 
 use super::Invocation;
-use crate::script::frame::columns;
+use crate::exec::frame::columns;
 use crate::script::value::{List, PendingText, Text, Value};
 use crate::script_error::ScriptResult;
 
@@ -19,71 +19,64 @@ pub fn names_of(x: &Tensor) -> Result<Vec<String>> {
     columns::distinct(x.names(), x.shape().cols, |col| format!("x{}", col + 1))
 }
 
-impl Invocation<'_, '_> {
-    pub(super) fn name_list(&mut self) -> ScriptResult<Value> {
-        let entries = names_of(&self.get("x")?)?.into_iter().map(|name| Ok((None, Value::string(name)?)));
-        Ok(List::value(entries.collect::<Result<_>>()?)?)
-    }
+pub(super) fn name_list(call: &mut Invocation) -> ScriptResult<Value> {
+    let entries = names_of(&call.get("x")?)?.into_iter().map(|name| Ok((None, Value::string(name)?)));
+    Ok(List::value(entries.collect::<Result<_>>()?)?)
+}
 
-    pub(super) fn site_indicator(&mut self) -> ScriptResult<Value> {
-        let x = self.get("x")?;
-        self.engine.remark_on_site_indicator(&x)?;
-        Ok(Value::Matrix(self.engine.graph.site_indicator(&x)?))
-    }
+pub(super) fn site_indicator(call: &mut Invocation) -> ScriptResult<Value> {
+    let x = call.get("x")?;
+    call.cx.executor.dispatcher.audit_notes.note_site_indicator(&mut call.cx.graph, &x)?;
+    Ok(Value::Matrix(call.cx.graph.site_indicator(&x)?))
+}
 
-    pub(super) fn cox_likelihood(&mut self) -> ScriptResult<Value> {
-        let ties = match self.get_or("ties", String::from("efron"))?.as_str() {
-            "efron" => Ties::Efron,
-            "breslow" => Ties::Breslow,
-            "hypergeometric" => Ties::Hypergeometric,
-            other => bail!("`ties` is \"efron\", \"breslow\" or \"hypergeometric\", not {other:?}"),
-        };
-        let [strata, time, event, score, x]: [Tensor; 5] =
-            [self.get("strata")?, self.get("time")?, self.get("event")?, self.get("score")?, self.get("X")?];
-        let are_columns = [&strata, &time, &event, &score].iter().all(|column| column.shape().cols == 1);
-        ensure!(are_columns, "`score`, `time`, `event` and `strata` must be columns");
-        let graph = &mut self.engine.graph;
-        let rows = graph.bind(Axis::Cols, &[strata, time, event, score, x])?;
-        let rows = graph.grouped_by_site(&rows)?;
-        Ok(Value::Matrix(graph.apply(Op::PartialLikelihood(ties), &[rows])?))
-    }
+pub(super) fn cox_likelihood(call: &mut Invocation) -> ScriptResult<Value> {
+    let ties = match call.get_or("ties", String::from("efron"))?.as_str() {
+        "efron" => Ties::Efron,
+        "breslow" => Ties::Breslow,
+        "hypergeometric" => Ties::Hypergeometric,
+        other => bail!("`ties` is \"efron\", \"breslow\" or \"hypergeometric\", not {other:?}"),
+    };
+    let [strata, time, event, score, x]: [Tensor; 5] =
+        [call.get("strata")?, call.get("time")?, call.get("event")?, call.get("score")?, call.get("X")?];
+    let are_columns = [&strata, &time, &event, &score].iter().all(|column| column.shape().cols == 1);
+    ensure!(are_columns, "`score`, `time`, `event` and `strata` must be columns");
+    let graph = &mut call.cx.graph;
+    let rows = graph.bind(Axis::Cols, &[strata, time, event, score, x])?;
+    let rows = graph.grouped_by_site(&rows)?;
+    Ok(Value::Matrix(graph.apply(Op::PartialLikelihood(ties), &[rows])?))
+}
 
-    pub(super) fn warning(&mut self) -> ScriptResult<()> {
-        let message: Text = self.get("message")?;
-        self.engine.warn(&message);
-        Ok(())
-    }
+pub(super) fn warning(call: &mut Invocation) -> ScriptResult<()> {
+    let message: Text = call.get("message")?;
+    call.cx.log.warn(call.cx.graph.place(), &message);
+    Ok(())
+}
 
-    pub(super) fn tabulate(&mut self) -> ScriptResult<Value> {
-        let (x, labels): (Tensor, Vec<String>) = (self.get("x")?, self.get_or("rowNames", Vec::new())?);
-        let (missing, shape): (String, _) = (self.get_or("missing", "NaN".into())?, x.shape());
-        ensure!(
-            labels.is_empty() || labels.len() == shape.rows,
-            "{} names do not fit {} rows",
-            labels.len(),
-            shape.rows
-        );
-        if shape.cells().max(shape.rows) > MAX_TABLE_CELLS {
-            let message = format!("a {shape} table is too large: it may have at most {MAX_TABLE_CELLS} cells or rows");
-            return Err(Error::new(ErrorKind::TooLarge, message).into());
-        }
-        let (headings, (cells, _)) = (names_of(&x)?, self.engine.graph.local(&x)?);
-        let mut nodes = vec![cells];
-        if let Some(marks) = self.optional::<Tensor>("where")? {
-            ensure!(marks.shape() == shape, "`where` must be {shape} like the table, not {}", marks.shape());
-            nodes.push(self.engine.graph.local(&marks)?.0);
-        }
-        let text = PendingText::waiting(nodes, move |cells| {
-            let is_marked = |row, col| cells.get(1).is_none_or(|marks| marks.get(row, col) != 0.0);
-            table(&cells[0], &headings, &labels, |row, col| if is_marked(row, col) { &missing } else { "NaN" })
-        });
-        Ok(text.into_value()?)
+pub(super) fn tabulate(call: &mut Invocation) -> ScriptResult<Value> {
+    let (x, labels): (Tensor, Vec<String>) = (call.get("x")?, call.get_or("rowNames", Vec::new())?);
+    let (missing, shape): (String, _) = (call.get_or("missing", "NaN".into())?, x.shape());
+    ensure!(labels.is_empty() || labels.len() == shape.rows, "{} names do not fit {} rows", labels.len(), shape.rows);
+    if shape.cells().max(shape.rows) > MAX_TABLE_CELLS {
+        let message = format!("a {shape} table is too large: it may have at most {MAX_TABLE_CELLS} cells or rows");
+        return Err(Error::new(ErrorKind::TooLarge, message).into());
     }
+    let (headings, (cells, _)) = (names_of(&x)?, call.cx.graph.local(&x)?);
+    let mut nodes = vec![cells];
+    if let Some(marks) = call.optional::<Tensor>("where")? {
+        ensure!(marks.shape() == shape, "`where` must be {shape} like the table, not {}", marks.shape());
+        nodes.push(call.cx.graph.local(&marks)?.0);
+    }
+    let text = PendingText::waiting(nodes, move |cells| {
+        let is_marked = |row, col| cells.get(1).is_none_or(|marks| marks.get(row, col) != 0.0);
+        render_table(&cells[0], &headings, &labels, |row, col| if is_marked(row, col) { &missing } else { "NaN" })
+    });
+    Ok(text.into_value()?)
 }
 
 /// Labels stand to the left, and numbers to the right. `missing` gives the text for a NaN by its row and column.
 /// There is no final line break.
-fn table<'a>(
+fn render_table<'a>(
     cells: &Matrix,
     headings: &[String],
     labels: &[String],

@@ -8,8 +8,8 @@ use fedra_dml::ast::{Call, Callee, Function};
 use fedra_dml::builtins::Builtin;
 use fedra_planner::graph::Tensor;
 
-use super::{Frame, Interpreter};
-use crate::script::builtins::Invocation;
+use super::{Frame, Interpreter, training};
+use crate::script::builtins::{self, Invocation};
 use crate::script::value::{List, Text, Value};
 use crate::script_error::ScriptResult;
 
@@ -63,14 +63,14 @@ impl Interpreter<'_, '_> {
             .map(|argument| self.evaluate(&argument.value, frame))
             .collect::<ScriptResult<Vec<_>>>()?;
         let arguments = call.arguments.iter().zip(values);
-        self.engine.graph.span = span;
+        self.cx.graph.span = span;
         match call.callee {
             Callee::Function(id) => {
                 let bound = arguments
                     .map(|(argument, value)| (argument.parameter.expect("functions take no further arguments"), value));
                 self.run_function(&self.program.functions[id], bound.collect(), span, wanted)
             }
-            Callee::Builtin(builtin) if self.engine.graph.is_body() && has_effect(builtin) => {
+            Callee::Builtin(builtin) if self.cx.graph.is_body() && has_effect(builtin) => {
                 let message =
                     format!("`paramserv` traces this function once for all batches, so it cannot call `{}`", call.name);
                 Err(Error::invalid(message)
@@ -78,14 +78,18 @@ impl Interpreter<'_, '_> {
                     .into())
             }
             Callee::Builtin(Builtin::Paramserv) => {
-                let options =
-                    Invocation::new(self.engine, Builtin::Paramserv, &call.name, arguments).training_options()?;
-                Ok(vec![self.paramserv(options, span)?])
+                let options = builtins::training_options(&mut Invocation::new(
+                    self.cx,
+                    Builtin::Paramserv,
+                    &call.name,
+                    arguments,
+                ))?;
+                Ok(vec![training::paramserv(self, options, span)?])
             }
             Callee::Builtin(builtin) => {
-                let mut invocation = Invocation::new(self.engine, builtin, &call.name, arguments);
+                let mut invocation = Invocation::new(self.cx, builtin, &call.name, arguments);
                 if !matches!(builtin, Builtin::Eval | Builtin::EvalList) {
-                    return invocation.run();
+                    return builtins::run(&mut invocation);
                 }
                 let (name, arguments) = (invocation.get("name")?, invocation.rest());
                 Ok(vec![self.eval(name, arguments, span, builtin == Builtin::EvalList)?])
@@ -104,11 +108,11 @@ impl Interpreter<'_, '_> {
         span: Span,
         wanted: usize,
     ) -> ScriptResult<Vec<Value>> {
-        let (program, outer) = (self.program, self.engine.graph.library_call);
+        let (program, outer) = (self.program, self.cx.graph.library_call);
         let is_library = program.is_in_library(function.span);
-        self.engine.graph.library_call = outer.or(Some(span)).filter(|_| is_library);
+        self.cx.graph.library_call = outer.or(Some(span)).filter(|_| is_library);
         let results = self.run_body(function, arguments, span, wanted);
-        self.engine.graph.library_call = outer;
+        self.cx.graph.library_call = outer;
         if is_library && outer.is_none() {
             return results.map_err(|stop| stop.leaving(&function.name, |it| program.is_in_library(it)));
         }
@@ -134,7 +138,7 @@ impl Interpreter<'_, '_> {
         for (parameter, value) in function.parameters.iter().zip(given) {
             let default = || parameter.default.as_ref().expect("arguments were bound to the parameters");
             let value = value.map_or_else(|| self.evaluate(default(), &mut frame), Ok)?;
-            let value = self.engine.conform(value, parameter.kind);
+            let value = value.conform(self.cx, parameter.kind);
             frame.set(
                 parameter.slot,
                 value.map_err(|stop| stop.about(format_args!("`{}` of `{}`", parameter.name, function.name)))?,
@@ -144,7 +148,7 @@ impl Interpreter<'_, '_> {
         self.calls.calls -= 1;
 
         let results = function.results.iter().take(wanted).map(|result| {
-            let value = frame.get(result.slot).and_then(|value| self.engine.conform(value, result.kind));
+            let value = frame.get(result.slot).and_then(|value| value.conform(self.cx, result.kind));
             value.map_err(|stop| {
                 stop.about(format_args!("the result of `{}`", function.name)).at(result.span).called_from(span)
             })
@@ -186,7 +190,7 @@ impl Interpreter<'_, '_> {
             )?);
         }
         match results.swap_remove(0) {
-            number if number.numeric().is_some() => Ok(Value::Matrix(self.engine.get::<Tensor>(number)?)),
+            number if number.numeric().is_some() => Ok(Value::Matrix(self.cx.get::<Tensor>(number)?)),
             other => Ok(other),
         }
     }

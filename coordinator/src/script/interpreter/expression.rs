@@ -2,10 +2,13 @@
 
 use fedra_common::Error;
 use fedra_common::op::Op;
-use fedra_dml::ast::{Expr, ExprKind, Link, Literal, Operator};
+use fedra_dml::ast::{self, Expr, ExprKind, Index, Link, Literal, Operator};
 use fedra_planner::graph::Tensor;
 
-use super::{Frame, Interpreter, Variable, operators};
+use super::index::{Subscript, Subscripts};
+use super::{Frame, Interpreter, Variable};
+use crate::exec::pairing;
+use crate::script::operators;
 use crate::script::value::{List, Value};
 use crate::script_error::{ScriptError, ScriptResult};
 
@@ -13,7 +16,7 @@ impl Interpreter<'_, '_> {
     pub(super) fn evaluate(&mut self, expr: &Expr, frame: &mut Frame<'_>) -> ScriptResult<Value> {
         let value = self.evaluate_kind(expr, frame);
         // Rows that do not belong together are the cause of whatever else went wrong with them.
-        self.engine.check_pairings().and(value).map_err(|stop| stop.at(expr.span))
+        pairing::check(&mut self.cx.graph, &mut self.cx.executor).and(value).map_err(|stop| stop.at(expr.span))
     }
 
     fn evaluate_kind(&mut self, expr: &Expr, frame: &mut Frame<'_>) -> ScriptResult<Value> {
@@ -33,8 +36,8 @@ impl Interpreter<'_, '_> {
             }
             ExprKind::Unary(operator, operand) => {
                 let operand = self.evaluate(operand, frame)?;
-                self.engine.graph.span = expr.span;
-                operators::unary(self.engine, *operator, operand)
+                self.cx.graph.span = expr.span;
+                operators::unary(self.cx, *operator, operand)
             }
             ExprKind::Chain(first, links) if links[0].operator == Operator::MatrixProduct => {
                 self.products(first, links, frame)
@@ -42,8 +45,8 @@ impl Interpreter<'_, '_> {
             ExprKind::Chain(first, links) => self.chain(first, links, frame),
             ExprKind::Index(target, index) => {
                 let (target, subscripts) = (self.evaluate(target, frame)?, self.subscripts(index, frame)?);
-                self.engine.graph.span = expr.span;
-                subscripts.read(self.engine, target)
+                self.cx.graph.span = expr.span;
+                subscripts.read(self.cx, target)
             }
             ExprKind::Call(call) => Ok(self.call(call, expr.span, 1, frame)?.swap_remove(0)),
             ExprKind::List(items) => {
@@ -57,11 +60,11 @@ impl Interpreter<'_, '_> {
         let mut value = self.evaluate(first, frame)?;
         for (position, link) in links.iter().enumerate() {
             let operand = self.evaluate(&link.operand, frame)?;
-            self.engine.graph.span = link.span;
-            value = operators::binary(self.engine, link.operator, value, operand).map_err(|stop| stop.at(link.span))?;
+            self.cx.graph.span = link.span;
+            value = operators::binary(self.cx, link.operator, value, operand).map_err(|stop| stop.at(link.span))?;
             // One generated statement can be longer than a whole graph should be.
             if position % 256 == 255 {
-                self.engine.keep_up()?;
+                self.cx.executor.poll(&mut self.cx.graph)?;
             }
         }
         Ok(value)
@@ -83,9 +86,26 @@ impl Interpreter<'_, '_> {
                 Box::<ScriptError>::from(Error { help: hint, ..error }).at(link.span)
             })?;
             factors.push(factor);
-            self.engine.graph.span = link.span;
+            self.cx.graph.span = link.span;
         }
-        Ok(Value::Matrix(self.engine.graph.product_chain(&factors)?))
+        Ok(Value::Matrix(self.cx.graph.product_chain(&factors)?))
+    }
+
+    pub(super) fn subscripts(&mut self, index: &Index, frame: &mut Frame<'_>) -> ScriptResult<Subscripts> {
+        Ok(Subscripts {
+            rows: self.subscript(index.rows.as_ref(), frame)?,
+            cols: self.subscript(index.cols.as_ref(), frame)?,
+        })
+    }
+
+    fn subscript(&mut self, range: Option<&ast::Range>, frame: &mut Frame<'_>) -> ScriptResult<Subscript> {
+        let Some(ast::Range { from, to }) = range else { return Ok(Subscript::All) };
+        let first = self.evaluate(from, frame)?;
+        if first.is_string() && to.is_none() {
+            return Ok(Subscript::Name(self.cx.get(first)?));
+        }
+        let first = self.cx.get(first).map_err(|stop| stop.about("an index").at(from.span))?;
+        Ok(Subscript::Between(first, to.as_ref().map_or(Ok(first), |to| self.evaluate_as(to, frame))?))
     }
 
     fn missing_argument(&self, name: &str) -> Error {

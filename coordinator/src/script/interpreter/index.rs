@@ -5,17 +5,15 @@ use std::rc::Rc;
 
 use fedra_common::op::Axis;
 use fedra_common::{Error, Result, Shape, bail, ensure};
-use fedra_dml::ast::{self, Index};
 use fedra_planner::graph::{Names, Tensor};
 
-use super::{Frame, Interpreter};
-use crate::exec::Engine;
-use crate::script::frame;
+use crate::exec::frame::Frame;
+use crate::script::Context;
 use crate::script::value::{List, Text, Value};
 use crate::script_error::ScriptResult;
 
 /// One side of an index, evaluated.
-enum Subscript {
+pub enum Subscript {
     All,
     /// From 1, with both ends included.
     Between(i64, i64),
@@ -23,27 +21,8 @@ enum Subscript {
 }
 
 pub struct Subscripts {
-    rows: Subscript,
-    cols: Subscript,
-}
-
-impl Interpreter<'_, '_> {
-    pub(super) fn subscripts(&mut self, index: &Index, frame: &mut Frame<'_>) -> ScriptResult<Subscripts> {
-        Ok(Subscripts {
-            rows: self.subscript(index.rows.as_ref(), frame)?,
-            cols: self.subscript(index.cols.as_ref(), frame)?,
-        })
-    }
-
-    fn subscript(&mut self, range: Option<&ast::Range>, frame: &mut Frame<'_>) -> ScriptResult<Subscript> {
-        let Some(ast::Range { from, to }) = range else { return Ok(Subscript::All) };
-        let first = self.evaluate(from, frame)?;
-        if first.is_string() && to.is_none() {
-            return Ok(Subscript::Name(self.engine.get(first)?));
-        }
-        let first = self.engine.get(first).map_err(|stop| stop.about("an index").at(from.span))?;
-        Ok(Subscript::Between(first, to.as_ref().map_or(Ok(first), |to| self.evaluate_as(to, frame))?))
-    }
+    pub rows: Subscript,
+    pub cols: Subscript,
 }
 
 impl Subscript {
@@ -98,7 +77,7 @@ impl Subscripts {
     }
 
     /// A frame's column may also go by its name.
-    fn of_frame(&self, frame: &frame::Frame) -> Result<[Range<usize>; 2]> {
+    fn of_frame(&self, frame: &Frame) -> Result<[Range<usize>; 2]> {
         let Subscript::Name(name) = &self.cols else { return self.of_matrix(&frame.layers[0]) };
         let col = frame.columns.position(name)?;
         Ok([self.rows.within(frame.shape().rows, "rows")?, col..col + 1])
@@ -112,15 +91,13 @@ impl Subscripts {
         }
     }
 
-    pub fn read(&self, engine: &mut Engine<'_>, target: Value) -> ScriptResult<Value> {
+    pub fn read(&self, cx: &mut Context, target: Value) -> ScriptResult<Value> {
         match target {
-            Value::Matrix(matrix) => Ok(Value::Matrix(self.read_matrix(engine, &matrix)?)),
+            Value::Matrix(matrix) => Ok(Value::Matrix(self.read_matrix(cx, &matrix)?)),
             Value::Frame(frame) => {
-                let ([rows, cols], graph) = (self.of_frame(&frame)?, &mut engine.graph);
+                let ([rows, cols], graph) = (self.of_frame(&frame)?, &mut cx.graph);
                 let mut cuts = in_cheapest_order(&frame.layers[0], rows, cols);
-                Ok(cuts
-                    .try_fold(frame::Frame::clone(&frame), |part, (axis, range)| part.slice(graph, axis, range))?
-                    .into())
+                Ok(cuts.try_fold(Frame::clone(&frame), |part, (axis, range)| part.slice(graph, axis, range))?.into())
             }
             Value::List(list) => {
                 let positions = self.of_list(&list)?;
@@ -130,21 +107,21 @@ impl Subscripts {
         }
     }
 
-    fn read_matrix(&self, engine: &mut Engine<'_>, matrix: &Tensor) -> Result<Tensor> {
+    fn read_matrix(&self, cx: &mut Context, matrix: &Tensor) -> Result<Tensor> {
         let [rows, cols] = self.of_matrix(matrix)?;
         let mut cuts = in_cheapest_order(matrix, rows, cols);
-        cuts.try_fold(matrix.clone(), |part, (axis, range)| engine.graph.slice(&part, axis, range))
+        cuts.try_fold(matrix.clone(), |part, (axis, range)| cx.graph.slice(&part, axis, range))
     }
 
-    pub fn assign(&self, engine: &mut Engine<'_>, target: Value, value: Value) -> ScriptResult<Value> {
+    pub fn assign(&self, cx: &mut Context, target: Value, value: Value) -> ScriptResult<Value> {
         match target {
-            Value::Matrix(matrix) => Ok(Value::Matrix(self.assign_matrix(engine, matrix, value)?)),
-            Value::Frame(frame) => self.assign_frame(engine, Rc::unwrap_or_clone(frame), value),
+            Value::Matrix(matrix) => Ok(Value::Matrix(self.assign_matrix(cx, matrix, value)?)),
+            Value::Frame(frame) => self.assign_frame(cx, Rc::unwrap_or_clone(frame), value),
             Value::List(list) => {
                 let positions = self.of_list(&list)?;
                 // Indexing gives a list, so a list as long as the index stands for its entries.
                 let new = match &value {
-                    Value::List(new) if new.len() == 1 || positions.len() != 1 => engine.get::<Vec<Value>>(value)?,
+                    Value::List(new) if new.len() == 1 || positions.len() != 1 => cx.get::<Vec<Value>>(value)?,
                     _ => vec![value],
                 };
                 ensure!(new.len() == positions.len(), "cannot assign {} entries to {}", new.len(), positions.len());
@@ -156,25 +133,23 @@ impl Subscripts {
         }
     }
 
-    fn assign_frame(&self, engine: &mut Engine<'_>, target: frame::Frame, value: Value) -> ScriptResult<Value> {
+    fn assign_frame(&self, cx: &mut Context, target: Frame, value: Value) -> ScriptResult<Value> {
         let [rows, cols] = self.of_frame(&target)?;
         let block = match value {
-            Value::Frame(_) | Value::Matrix(_) => engine.frame_of(value)?,
-            scalar => {
-                engine.scalar_row(scalar, &target.columns[cols.clone()])?.repeated(&mut engine.graph, rows.len())?
-            }
+            Value::Frame(_) | Value::Matrix(_) => value.into_frame(cx)?,
+            scalar => scalar.into_frame_row(cx, &target.columns[cols.clone()])?.repeated(&mut cx.graph, rows.len())?,
         };
         let shape = Shape::new(rows.len(), cols.len());
         ensure!(block.shape() == shape, "cannot assign {} cells to an index of {shape}", block.shape());
-        Ok(target.assign(&mut engine.graph, rows.start, cols.start, &block)?.into())
+        Ok(target.assign(&mut cx.graph, rows.start, cols.start, &block)?.into())
     }
 
-    fn assign_matrix(&self, engine: &mut Engine<'_>, matrix: Tensor, value: Value) -> ScriptResult<Tensor> {
+    fn assign_matrix(&self, cx: &mut Context, matrix: Tensor, value: Value) -> ScriptResult<Tensor> {
         let [rows, cols] = self.of_matrix(&matrix)?;
         let shape = Shape::new(rows.len(), cols.len());
         let block = match value {
             Value::Matrix(block) => block,
-            scalar => crate::script::builtins::filled(engine, scalar, shape)?,
+            scalar => crate::script::builtins::filled(cx, scalar, shape)?,
         };
         if block.shape() != shape {
             let help = (block.shape() == shape.transposed()).then(|| "did you mean to transpose it with `t()`?".into());
@@ -184,6 +159,6 @@ impl Subscripts {
             }
             .into());
         }
-        Ok(engine.graph.assign(matrix, rows.start, cols.start, &block)?)
+        Ok(cx.graph.assign(matrix, rows.start, cols.start, &block)?)
     }
 }

@@ -4,7 +4,6 @@ mod branches;
 mod call;
 mod expression;
 mod index;
-pub mod operators;
 mod training;
 
 use std::collections::HashMap;
@@ -15,14 +14,15 @@ use fedra_dml::ast::{Block, Body, Expr, Program, Slot, Statement, StatementKind}
 
 pub use self::branches::Branches;
 pub use self::call::STACK_BYTES;
-use crate::exec::Engine;
+use crate::exec::pairing;
+use crate::script::Context;
 use crate::script::value::{FromValue, Value};
 use crate::script_error::ScriptResult;
 
 pub struct Interpreter<'a, 'e> {
     program: &'a Program,
     arguments: &'a HashMap<String, String>,
-    engine: &'a mut Engine<'e>,
+    cx: &'a mut Context<'e>,
     calls: call::Depth,
     branches: Option<&'a mut Branches>,
 }
@@ -98,8 +98,8 @@ impl<'a> Frame<'a> {
 }
 
 impl<'a, 'e> Interpreter<'a, 'e> {
-    pub fn new(program: &'a Program, arguments: &'a HashMap<String, String>, engine: &'a mut Engine<'e>) -> Self {
-        Self { program, arguments, engine, calls: call::Depth::from_here(), branches: None }
+    pub fn new(program: &'a Program, arguments: &'a HashMap<String, String>, cx: &'a mut Context<'e>) -> Self {
+        Self { program, arguments, cx, calls: call::Depth::from_here(), branches: None }
     }
 
     /// Also notes the branches that it does not take.
@@ -120,9 +120,11 @@ impl<'a, 'e> Interpreter<'a, 'e> {
             }
             frame.hand_over(&statement.last_read);
             let done = self.statement(statement, frame);
-            self.engine.check_pairings().and(done).map_err(|stop| stop.at(statement.span))?;
+            pairing::check(&mut self.cx.graph, &mut self.cx.executor)
+                .and(done)
+                .map_err(|stop| stop.at(statement.span))?;
             frame.retire(&statement.dead_after);
-            self.engine.keep_up().map_err(|stop| stop.at(statement.span))
+            self.cx.executor.poll(&mut self.cx.graph).map_err(|stop| stop.at(statement.span))
         })
     }
 
@@ -134,8 +136,8 @@ impl<'a, 'e> Interpreter<'a, 'e> {
             }
             StatementKind::AssignIndex { target, index, value } => {
                 let (value, subscripts) = (self.evaluate(value, frame)?, self.subscripts(index, frame)?);
-                self.engine.graph.span = statement.span;
-                let changed = subscripts.assign(self.engine, frame.take(*target)?, value)?;
+                self.cx.graph.span = statement.span;
+                let changed = subscripts.assign(self.cx, frame.take(*target)?, value)?;
                 frame.set(*target, changed);
             }
             StatementKind::Call { targets, call, span } => {
@@ -151,24 +153,24 @@ impl<'a, 'e> Interpreter<'a, 'e> {
                 self.block(otherwise, frame)?;
             }
             StatementKind::While { condition, body } => {
-                self.engine.enter_loop(None);
+                self.cx.executor.enter_loop(&self.cx.graph, None);
                 while self.evaluate_as(condition, frame)? {
                     self.block(body, frame)?;
-                    self.engine.end_iteration()?;
+                    self.cx.executor.end_iteration(&mut self.cx.graph)?;
                 }
-                self.engine.leave_loop();
+                self.cx.executor.leave_loop();
             }
             StatementKind::For { variable, from, to, step, body } => {
                 let (from, to) = (self.evaluate(from, frame)?, self.evaluate(to, frame)?);
                 let step = step.as_ref().map(|step| self.evaluate_as(step, frame)).transpose()?;
-                let counter = Counter::new(self.engine, from, to, step)?;
-                self.engine.enter_loop(Some(counter.count));
+                let counter = Counter::new(self.cx, from, to, step)?;
+                self.cx.executor.enter_loop(&self.cx.graph, Some(counter.count));
                 for iteration in 0..counter.count {
                     frame.set(*variable, counter.at(iteration));
                     self.block(body, frame)?;
-                    self.engine.end_iteration()?;
+                    self.cx.executor.end_iteration(&mut self.cx.graph)?;
                 }
-                self.engine.leave_loop();
+                self.cx.executor.leave_loop();
             }
         }
         Ok(())
@@ -176,7 +178,7 @@ impl<'a, 'e> Interpreter<'a, 'e> {
 
     fn evaluate_as<T: FromValue>(&mut self, expr: &Expr, frame: &mut Frame<'_>) -> ScriptResult<T> {
         let value = self.evaluate(expr, frame)?;
-        self.engine.get(value).map_err(|stop| stop.at(expr.span))
+        self.cx.get(value).map_err(|stop| stop.at(expr.span))
     }
 }
 
@@ -192,15 +194,15 @@ enum Steps {
 }
 
 impl Counter {
-    fn new(engine: &mut Engine<'_>, from: Value, to: Value, step: Option<f64>) -> ScriptResult<Self> {
+    fn new(cx: &mut Context, from: Value, to: Value, step: Option<f64>) -> ScriptResult<Self> {
         if let Some(step) = step.filter(|step| step.fract() != 0.0) {
-            let (from, to) = (engine.get(from)?, engine.get(to)?);
+            let (from, to) = (cx.get(from)?, cx.get(to)?);
             return Ok(Self {
                 count: crate::script::builtins::sequence_length(from, to, step)?,
                 steps: Steps::Fractional { from, step },
             });
         }
-        let (from, to) = (i128::from(engine.get::<i64>(from)?), i128::from(engine.get::<i64>(to)?));
+        let (from, to) = (i128::from(cx.get::<i64>(from)?), i128::from(cx.get::<i64>(to)?));
         let step = step.map_or(if from <= to { 1 } else { -1 }, |step| step as i128);
         ensure!(step != 0, "the step of a loop cannot be 0");
         let Ok(count) = u64::try_from(((to - from) * step.signum()).div_euclid(step.saturating_abs()).max(-1) + 1)

@@ -9,12 +9,12 @@ use fedra_dml::ast::Type;
 use fedra_planner::graph::Tensor;
 
 use super::{List, Numeric, Text, Value, truncate};
-use crate::exec::Engine;
-use crate::script::frame::Frame;
+use crate::exec::frame::Frame;
+use crate::script::Context;
 use crate::script_error::ScriptResult;
 
 pub trait FromValue: Sized {
-    fn from_value(value: Value, engine: &mut Engine<'_>) -> ScriptResult<Self>;
+    fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self>;
 
     /// The bytes that the conversion copies, which nothing charges to the memory budget.
     fn copied_bytes(_: &Value) -> usize {
@@ -22,44 +22,40 @@ pub trait FromValue: Sized {
     }
 }
 
-impl Engine<'_> {
-    pub fn get<T: FromValue>(&mut self, value: Value) -> ScriptResult<T> {
-        T::from_value(value, self)
-    }
-
+impl Value {
     /// The value with nothing pending in it. A matrix of one cell becomes a scalar.
-    pub fn at_hand(&mut self, value: Value) -> ScriptResult<Value> {
-        Ok(match value {
-            Value::PendingNumber(cell, numeric) => numeric.value(self.cells(&cell)?.get(0, 0))?,
-            Value::Matrix(cell) if cell.shape() == Shape::SCALAR => Value::Double(self.cells(&cell)?.get(0, 0)),
-            Value::PendingString(text) => Value::string(text.render(&self.resolve(text.needs())?)?)?,
+    pub fn materialise(self, cx: &mut Context) -> ScriptResult<Value> {
+        Ok(match self {
+            Value::PendingNumber(cell, numeric) => numeric.value(cx.cells(&cell)?.get(0, 0))?,
+            Value::Matrix(cell) if cell.shape() == Shape::SCALAR => Value::Double(cx.cells(&cell)?.get(0, 0)),
+            Value::PendingString(text) => Value::string(text.render(&cx.resolve(text.needs())?)?)?,
             other => other,
         })
     }
 
     /// A scalar, or a matrix of one cell, as another numeric type. What is pending stays so.
-    pub fn cast(&mut self, value: Value, numeric: Numeric) -> ScriptResult<Value> {
+    pub fn cast(self, cx: &mut Context, numeric: Numeric) -> ScriptResult<Value> {
         use fedra_common::op::{Binary, Unary};
-        match value {
-            _ if value.numeric() == Some(numeric) => Ok(value),
+        match self {
+            _ if self.numeric() == Some(numeric) => Ok(self),
             Value::PendingNumber(cell, _) | Value::Matrix(cell) if cell.shape() == Shape::SCALAR => {
                 let cell = match numeric {
-                    Numeric::Integer => self.graph.map(Unary::Truncate, &cell)?,
+                    Numeric::Integer => cx.graph.map(Unary::Truncate, &cell)?,
                     Numeric::Double => cell,
                     Numeric::Boolean => {
-                        let zero = self.graph.scalar(0.0)?;
-                        self.graph.zip_as_written(Binary::NotEqual, vec![cell, zero])?
+                        let zero = cx.graph.scalar(0.0)?;
+                        cx.graph.zip_as_written(Binary::NotEqual, vec![cell, zero])?
                     }
                 };
-                let value = self.scalar(&cell, numeric)?;
+                let cast = Value::scalar(&mut cx.graph, &cell, numeric)?;
                 // A NaN must fail here as it would at hand, and not go on into a comparison. This costs no round trip.
-                if let (Value::PendingNumber(cell, Numeric::Integer), false) = (&value, self.graph.is_body()) {
-                    let (node, _) = self.graph.local(cell)?;
-                    self.effect(vec![node], Box::new(|cells| truncate(cells[0].get(0, 0)).map(|_| None)))?;
+                if let (Value::PendingNumber(cell, Numeric::Integer), false) = (&cast, cx.graph.is_body()) {
+                    let (node, _) = cx.graph.local(cell)?;
+                    cx.queue_effect(vec![node], Box::new(|cells| truncate(cells[0].get(0, 0)).map(|_| None)))?;
                 }
-                Ok(value)
+                Ok(cast)
             }
-            _ => match (numeric, value.as_cell().ok_or_else(|| value.is_not("a number"))?) {
+            _ => match (numeric, self.as_cell().ok_or_else(|| self.is_not("a number"))?) {
                 (Numeric::Boolean, cell) => Ok(Value::Boolean(cell != 0.0)),
                 (_, cell) => Ok(numeric.value(cell)?),
             },
@@ -67,52 +63,52 @@ impl Engine<'_> {
     }
 
     /// A function's argument or result as its declared type.
-    pub fn conform(&mut self, value: Value, declared: Type) -> ScriptResult<Value> {
-        match (declared, &value) {
-            (Type::Double, _) => self.cast(value, Numeric::Double),
-            (Type::Integer, _) => self.cast(value, Numeric::Integer),
-            (Type::Boolean, _) => self.cast(value, Numeric::Boolean),
-            (Type::String, _) if value.is_string() || value.numeric().is_some() => {
-                Ok(self.text_of(value)?.into_value()?)
+    pub fn conform(self, cx: &mut Context, declared: Type) -> ScriptResult<Value> {
+        match (declared, &self) {
+            (Type::Double, _) => self.cast(cx, Numeric::Double),
+            (Type::Integer, _) => self.cast(cx, Numeric::Integer),
+            (Type::Boolean, _) => self.cast(cx, Numeric::Boolean),
+            (Type::String, _) if self.is_string() || self.numeric().is_some() => {
+                Ok(self.into_text(cx)?.into_value()?)
             }
-            (Type::Any, _) | (Type::Matrix, Value::Matrix(_)) | (Type::List, Value::List(_)) => Ok(value),
-            (Type::Frame, Value::Frame(_)) => Ok(value),
-            _ => Err(value.is_not(&format!("a {}", declared.to_string().to_lowercase())).into()),
+            (Type::Any, _) | (Type::Matrix, Value::Matrix(_)) | (Type::List, Value::List(_)) => Ok(self),
+            (Type::Frame, Value::Frame(_)) => Ok(self),
+            _ => Err(self.is_not(&format!("a {}", declared.to_string().to_lowercase())).into()),
         }
     }
 }
 
 impl FromValue for Value {
-    fn from_value(value: Value, _: &mut Engine<'_>) -> ScriptResult<Self> {
+    fn from_value(value: Value, _: &mut Context) -> ScriptResult<Self> {
         Ok(value)
     }
 }
 
 impl FromValue for f64 {
-    fn from_value(value: Value, engine: &mut Engine<'_>) -> ScriptResult<Self> {
-        let value = engine.at_hand(value)?;
+    fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self> {
+        let value = value.materialise(cx)?;
         Ok(value.as_cell().ok_or_else(|| value.is_not("a number"))?)
     }
 }
 
 impl FromValue for i64 {
-    fn from_value(value: Value, engine: &mut Engine<'_>) -> ScriptResult<Self> {
-        if let Value::Integer(integer) = value { Ok(integer) } else { Ok(truncate(engine.get(value)?)?) }
+    fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self> {
+        if let Value::Integer(integer) = value { Ok(integer) } else { Ok(truncate(cx.get(value)?)?) }
     }
 }
 
 /// A size or count.
 impl FromValue for usize {
-    fn from_value(value: Value, engine: &mut Engine<'_>) -> ScriptResult<Self> {
-        let size: i64 = engine.get(value)?;
+    fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self> {
+        let size: i64 = cx.get(value)?;
         ensure!((0..=MAX_DIMENSION as i64).contains(&size), "expected a size from 0 to {MAX_DIMENSION}, found {size}");
         Ok(size as usize)
     }
 }
 
 impl FromValue for bool {
-    fn from_value(value: Value, engine: &mut Engine<'_>) -> ScriptResult<Self> {
-        let value = engine.at_hand(value)?;
+    fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self> {
+        let value = value.materialise(cx)?;
         let cell = value.as_cell().ok_or_else(|| value.is_not("TRUE or FALSE"))?;
         if cell.is_nan() {
             let remedy = "a missing value makes an aggregate NaN, unless that has `na.rm=TRUE`; `is.na` tests for it";
@@ -123,8 +119,8 @@ impl FromValue for bool {
 }
 
 impl FromValue for Text {
-    fn from_value(value: Value, engine: &mut Engine<'_>) -> ScriptResult<Self> {
-        match engine.at_hand(value)? {
+    fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self> {
+        match value.materialise(cx)? {
             Value::String(text) => Ok(text),
             other => Err(other.is_not("a string").into()),
         }
@@ -132,8 +128,8 @@ impl FromValue for Text {
 }
 
 impl FromValue for String {
-    fn from_value(value: Value, engine: &mut Engine<'_>) -> ScriptResult<Self> {
-        Ok(engine.get::<Text>(value)?.to_string())
+    fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self> {
+        Ok(cx.get::<Text>(value)?.to_string())
     }
 
     fn copied_bytes(value: &Value) -> usize {
@@ -143,16 +139,16 @@ impl FromValue for String {
 
 /// A scalar counts as a matrix of one cell.
 impl FromValue for Tensor {
-    fn from_value(value: Value, engine: &mut Engine<'_>) -> ScriptResult<Self> {
+    fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self> {
         match value {
             Value::Matrix(tensor) | Value::PendingNumber(tensor, _) => Ok(tensor),
-            _ => Ok(engine.graph.scalar(value.as_cell().ok_or_else(|| value.is_not("a matrix or number"))?)?),
+            _ => Ok(cx.graph.scalar(value.as_cell().ok_or_else(|| value.is_not("a matrix or number"))?)?),
         }
     }
 }
 
 impl FromValue for Rc<Frame> {
-    fn from_value(value: Value, _: &mut Engine<'_>) -> ScriptResult<Self> {
+    fn from_value(value: Value, _: &mut Context) -> ScriptResult<Self> {
         match value {
             Value::Frame(frame) => Ok(frame),
             other => Err(other.is_not("a frame").with_help("use `as.frame`, or open the data as a frame").into()),
@@ -161,22 +157,22 @@ impl FromValue for Rc<Frame> {
 }
 
 impl FromValue for Rc<List> {
-    fn from_value(value: Value, _: &mut Engine<'_>) -> ScriptResult<Self> {
+    fn from_value(value: Value, _: &mut Context) -> ScriptResult<Self> {
         if let Value::List(list) = value { Ok(list) } else { Err(value.is_not("a list").into()) }
     }
 }
 
 /// The entries of a list. A single value counts as a list of one.
 impl<T: FromValue> FromValue for Vec<T> {
-    fn from_value(value: Value, engine: &mut Engine<'_>) -> ScriptResult<Self> {
+    fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self> {
         match value {
             Value::List(list) => {
                 // Entries may share one long string. Callers also copy the vector, and make an op of it.
                 let bytes = list.values().map(|entry| 4 * size_of::<T>() + T::copied_bytes(entry));
                 let _room = Reservation::of::<u8>(bytes.fold(0, usize::saturating_add))?;
-                list.values().map(|entry| engine.get(entry.clone())).collect()
+                list.values().map(|entry| cx.get(entry.clone())).collect()
             }
-            single => Ok(vec![engine.get(single)?]),
+            single => Ok(vec![cx.get(single)?]),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The values of a running script.
 
 mod convert;
+mod frames;
 mod list;
 mod text;
 
@@ -8,13 +9,13 @@ use std::rc::Rc;
 
 use fedra_common::text::double;
 use fedra_common::{Error, Result, bail};
-use fedra_planner::graph::Tensor;
+use fedra_planner::graph::{Graph, Tensor};
 
 pub use self::convert::FromValue;
 pub use self::list::List;
 pub use self::text::{PendingText, SharedText, Text};
-use crate::exec::Engine;
-use crate::script::frame::Frame;
+use crate::exec::FederatedData;
+use crate::exec::frame::Frame;
 
 /// Cloning is cheap, and nothing is changed in place while it is shared, so assignment is by value.
 #[derive(Clone)]
@@ -35,6 +36,15 @@ pub enum Value {
 impl From<Frame> for Value {
     fn from(frame: Frame) -> Self {
         Self::Frame(Rc::new(frame))
+    }
+}
+
+impl From<FederatedData> for Value {
+    fn from(data: FederatedData) -> Self {
+        match data {
+            FederatedData::Matrix(matrix) => Self::Matrix(matrix),
+            FederatedData::Frame(frame) => frame.into(),
+        }
     }
 }
 
@@ -144,14 +154,12 @@ impl Value {
             _ => error,
         }
     }
-}
 
-impl Engine<'_> {
     /// A matrix of one cell as a scalar, which is pending if the cell is.
-    pub fn scalar(&mut self, cell: &Tensor, numeric: Numeric) -> Result<Value> {
+    pub fn scalar(graph: &mut Graph, cell: &Tensor, numeric: Numeric) -> Result<Value> {
         // A plain number could not tell later comparisons which rules it follows.
         let keeps_missing = cell.keeps_missing();
-        match self.graph.local(cell)? {
+        match graph.local(cell)? {
             (_, Some(cells)) if !keeps_missing || numeric == Numeric::Integer => numeric.value(cells.get(0, 0)),
             (node, _) => Ok(Value::PendingNumber(Tensor::from(node).keeping_missing(keeps_missing), numeric)),
         }

@@ -8,7 +8,7 @@ use fedra_common::{Matrix, Result, Shape, ensure};
 use fedra_planner::graph::Node;
 
 use super::{Numeric, Value};
-use crate::exec::Engine;
+use crate::script::Context;
 use crate::script_error::ScriptResult;
 
 const MAX_STRING_BYTES: usize = 1 << 28;
@@ -142,55 +142,53 @@ impl PendingText {
     }
 }
 
-impl Engine<'_> {
+impl Value {
     /// How a scalar prints, now or later.
-    pub fn text_of(&mut self, value: Value) -> ScriptResult<PendingText> {
-        match value {
+    pub fn into_text(self, cx: &mut Context) -> ScriptResult<PendingText> {
+        match self {
             Value::String(text) => Ok(PendingText(vec![Piece::Ready(text)])),
             Value::PendingString(text) => Ok(PendingText::clone(&text)),
-            other => self.text_as(other, |scalar| Ok(scalar.printed().expect("the scalar is at hand"))),
+            other => other.into_text_with(cx, |scalar| Ok(scalar.printed().expect("the scalar is at hand"))),
         }
     }
 
     /// What `show` makes of a scalar once that is at hand.
-    pub fn text_as(
-        &mut self,
-        value: Value,
+    pub fn into_text_with(
+        self,
+        cx: &mut Context,
         show: impl Fn(Value) -> Result<String> + 'static,
     ) -> ScriptResult<PendingText> {
-        Ok(match value {
-            Value::PendingNumber(cell, numeric) => {
-                PendingText::waiting(vec![self.graph.local(&cell)?.0], move |cells| {
-                    show(numeric.value(cells[0].get(0, 0))?)
-                })
-            }
+        Ok(match self {
+            Value::PendingNumber(cell, numeric) => PendingText::waiting(vec![cx.graph.local(&cell)?.0], move |cells| {
+                show(numeric.value(cells[0].get(0, 0))?)
+            }),
             Value::Matrix(cell) if cell.shape() == Shape::SCALAR => {
-                let number = self.scalar(&cell, Numeric::Double)?;
-                self.text_as(number, show)?
+                let number = Value::scalar(&mut cx.graph, &cell, Numeric::Double)?;
+                number.into_text_with(cx, show)?
             }
             Value::PendingString(text) => {
                 PendingText::waiting(text.needs(), move |cells| show(Value::string(text.render(cells)?)?))
             }
             Value::Matrix(_) | Value::Frame(_) | Value::List(_) => {
-                return Err(value.is_not("a scalar").with_help("`toString` gives its text").into());
+                return Err(self.is_not("a scalar").with_help("`toString` gives its text").into());
             }
-            _ => PendingText::ready(show(value)?)?,
+            _ => PendingText::ready(show(self)?)?,
         })
     }
 
-    /// `a + b`, where one is a string.
-    pub fn concatenate(&mut self, a: Value, b: Value) -> ScriptResult<Value> {
-        let a = match (a, &b) {
+    /// `self + b`, where one is a string.
+    pub fn concatenate(self, cx: &mut Context, b: Value) -> ScriptResult<Value> {
+        let a = match (self, &b) {
             (Value::String(text), Value::String(more)) => return Ok(Value::String(text.followed_by(more)?)),
             (Value::String(text), _) if let Some(more) = b.printed() => {
                 return Ok(Value::String(text.followed_by(&more)?));
             }
             (a, _) => a,
         };
-        let mut joined = self.text_of(a)?;
-        joined.append(self.text_of(b)?);
+        let mut joined = a.into_text(cx)?;
+        joined.append(b.into_text(cx)?);
         let is_long = joined.0.len() > MAX_PIECES;
         let joined = joined.into_value()?;
-        if is_long { self.at_hand(joined) } else { Ok(joined) }
+        if is_long { joined.materialise(cx) } else { Ok(joined) }
     }
 }

@@ -9,16 +9,16 @@ use fedra_planner::graph::{Graph, Names, Tensor};
 use super::meta::Meta;
 use super::spec::{Coding, Missing, Treatment};
 use super::{runs, stored_like};
-use crate::exec::Engine;
+use crate::exec::frame::{Frame, with};
+use crate::script::Context;
 use crate::script::builtins::rows::keep;
-use crate::script::frame::{Frame, with};
 use crate::script_error::ScriptResult;
 
 /// More stand for words or buckets, which no one reads by name.
 const MAX_NAMED_DUMMIES: usize = 1 << 16;
 
-pub fn apply(engine: &mut Engine<'_>, frame: &Frame, treatments: &[Treatment], meta: &Meta) -> ScriptResult<Tensor> {
-    let graph = &mut engine.graph;
+pub fn apply(cx: &mut Context, frame: &Frame, treatments: &[Treatment], meta: &Meta) -> ScriptResult<Tensor> {
+    let graph = &mut cx.graph;
     let (mut pieces, mut gaps) = (Vec::new(), Vec::new());
     for (cols, treatment) in runs(treatments) {
         let (part, col) = (frame.slice(graph, Axis::Cols, cols.clone())?, cols.start);
@@ -35,7 +35,7 @@ pub fn apply(engine: &mut Engine<'_>, frame: &Frame, treatments: &[Treatment], m
     gaps.push(graph.scalar(0.0)?);
     let has_gap = graph.zip(Binary::Or, gaps)?;
     let is_complete = graph.map(Unary::Not, &has_gap)?;
-    keep(engine, &encoded, Axis::Rows, &is_complete)
+    keep(cx, &encoded, Axis::Rows, &is_complete)
 }
 
 struct Encoder<'a> {

@@ -9,11 +9,11 @@ use super::apply::{highest_code, table};
 use super::meta::Meta;
 use super::spec::{Coding, Treatment};
 use super::{runs, stored_like};
-use crate::exec::Engine;
-use crate::script::builtins::statistics::row_index;
-use crate::script::frame::{Frame, with};
+use crate::exec::frame::{Frame, with};
+use crate::script::Context;
+use crate::script::builtins::statistics::extreme_position;
 
-pub fn decode(engine: &mut Engine<'_>, encoded: &Tensor, treatments: &[Treatment], meta: &Meta) -> Result<Frame> {
+pub fn decode(cx: &mut Context, encoded: &Tensor, treatments: &[Treatment], meta: &Meta) -> Result<Frame> {
     let widths = runs(treatments).map(|(cols, treatment)| match treatment.coding {
         Coding::Recode if treatment.dummies => Ok(highest_code(&meta.categories(cols.start)?)),
         Coding::Bin { count, .. } | Coding::Hash { buckets: count } if treatment.dummies => Ok(count),
@@ -25,40 +25,40 @@ pub fn decode(engine: &mut Engine<'_>, encoded: &Tensor, treatments: &[Treatment
 
     let (mut parts, mut start) = (Vec::new(), 0);
     for ((cols, treatment), width) in runs(treatments).zip(widths) {
-        let mut codes = engine.graph.slice(encoded, Axis::Cols, start..start + width)?;
+        let mut codes = cx.graph.slice(encoded, Axis::Cols, start..start + width)?;
         start += width;
         if treatment.dummies {
-            codes = position_of_largest(&mut engine.graph, codes)?;
+            codes = position_of_largest(&mut cx.graph, codes)?;
         }
         let part = match treatment.coding {
-            Coding::Recode => categories(engine, &codes, meta.categories(cols.start)?)?,
+            Coding::Recode => categories(cx, &codes, meta.categories(cols.start)?)?,
             Coding::Bin { count, .. } => {
                 let edges = meta.edges(cols.start, count)?;
                 let middles = edges.windows(2).zip(1..).map(|(bin, code)| (f64::from(code), bin[0].midpoint(bin[1])));
-                let middles = engine.graph.search(&codes, table(&middles.collect::<Vec<_>>())?, true)?;
-                Frame::of_numbers(&mut engine.graph, middles, ColumnType::Fp64)?
+                let middles = cx.graph.search(&codes, table(&middles.collect::<Vec<_>>())?, true)?;
+                Frame::of_numbers(&mut cx.graph, middles, ColumnType::Fp64)?
             }
-            Coding::Number | Coding::Hash { .. } => Frame::of_numbers(&mut engine.graph, codes, ColumnType::Fp64)?,
+            Coding::Number | Coding::Hash { .. } => Frame::of_numbers(&mut cx.graph, codes, ColumnType::Fp64)?,
         };
-        parts.push(part.map(|_, layer| stored_like(&mut engine.graph, encoded, layer.clone()))?);
+        parts.push(part.map(|_, layer| stored_like(&mut cx.graph, encoded, layer.clone()))?);
     }
     let names = meta.columns.iter().map(|column| column.name.clone()).collect();
-    Frame::bind(&mut engine.graph, Axis::Cols, &parts)?.named(names)
+    Frame::bind(&mut cx.graph, Axis::Cols, &parts)?.named(names)
 }
 
 /// NaN for a row with nothing above zero.
 fn position_of_largest(graph: &mut Graph, dummies: Tensor) -> Result<Tensor> {
     let largest = graph.reduce(Reduction::Max, Over::Cols, std::slice::from_ref(&dummies))?;
     let is_set = with(graph, &largest, Binary::Greater, 0.0)?;
-    let position = row_index(graph, dummies, Reduction::IndexMax, Reduction::Max)?;
+    let position = extreme_position(graph, dummies, Reduction::IndexMax, Reduction::Max)?;
     let none = graph.scalar(f64::NAN)?;
     graph.select(is_set, position, none)
 }
 
-fn categories(engine: &mut Engine<'_>, codes: &Tensor, mut categories: Vec<(&str, f64)>) -> Result<Frame> {
+fn categories(cx: &mut Context, codes: &Tensor, mut categories: Vec<(&str, f64)>) -> Result<Frame> {
     categories.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let cells = categories.iter().map(|&(name, code)| Ok((code, engine.text_cell(name)?)));
-    let (cells, graph) = (cells.collect::<Result<Vec<_>>>()?, &mut engine.graph);
+    let cells = categories.iter().map(|&(name, code)| Ok((code, cx.strings.encode(name)?)));
+    let (cells, graph) = (cells.collect::<Result<Vec<_>>>()?, &mut cx.graph);
     Frame::of_numbers(graph, codes.clone(), ColumnType::String)?.map(|at, _| {
         let pairs: Vec<_> = cells.iter().map(|&(code, cell)| (code, cell.layers()[at])).collect();
         let found = graph.search(codes, table(&pairs)?, true)?;

@@ -11,9 +11,9 @@ use fedra_planner::graph::{Graph, Node};
 
 use super::meta::{self, Meta};
 use super::spec::{Coding, Missing, Treatment};
-use crate::exec::Engine;
+use crate::exec::frame::Frame;
+use crate::script::Context;
 use crate::script::builtins::quantiles::quantiles;
-use crate::script::frame::Frame;
 use crate::script_error::ScriptResult;
 
 /// What is asked of one column: nodes, and later their cells.
@@ -31,17 +31,18 @@ fn answer(node: &Option<Rc<Node>>) -> Option<Matrix> {
     node.as_ref().map(|node| node.part(0).expect("the survey is resolved"))
 }
 
-pub fn learn(engine: &mut Engine<'_>, frame: &Frame, treatments: &[Treatment]) -> ScriptResult<Meta> {
-    let surveys = treatments.iter().enumerate().map(|(col, it)| Survey::of(&mut engine.graph, frame, col, it));
+pub fn learn(cx: &mut Context, frame: &Frame, treatments: &[Treatment]) -> ScriptResult<Meta> {
+    let surveys = treatments.iter().enumerate().map(|(col, it)| Survey::of(&mut cx.graph, frame, col, it));
     let surveys = surveys.collect::<Result<Vec<_>>>()?;
     let nodes = surveys.iter().flat_map(|it| [&it.numbers, &it.words, &it.mean, &it.span]);
-    engine.resolve(nodes.flatten().cloned().collect())?;
+    cx.resolve(nodes.flatten().cloned().collect())?;
 
     let words: Vec<Matrix> = surveys.iter().filter_map(|survey| answer(&survey.words)).collect();
-    engine.learn(&words.iter().flat_map(levels::iter).map(|(code, _)| code).collect::<Vec<_>>(), &frame.holders)?;
+    let codes: Vec<f64> = words.iter().flat_map(levels::iter).map(|(code, _)| code).collect();
+    cx.strings.decode(&mut cx.graph, &mut cx.executor.dispatcher, &codes, &frame.holders)?;
 
     let lines = surveys.iter().zip(treatments).zip(frame.columns.iter()).map(|((survey, treatment), column)| {
-        let lines = survey.lines(treatment, column.kind, &engine.dictionary);
+        let lines = survey.lines(treatment, column.kind, cx.strings.known());
         lines.map_err(|error| error.within(format_args!("column {:?}", column.name)))
     });
     Ok(Meta { columns: frame.columns.clone(), lines: lines.collect::<Result<_>>()? })

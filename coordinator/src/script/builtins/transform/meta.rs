@@ -7,8 +7,8 @@ use fedra_common::data::matrix::MAX_DIMENSION;
 use fedra_common::memory::Buffer;
 use fedra_common::{Error, Result, ensure};
 
-use crate::exec::Engine;
-use crate::script::frame::{Columns, Fetched, Frame};
+use crate::exec::frame::{Columns, FetchedFrame, Frame};
+use crate::script::Context;
 
 const MARK: char = '·';
 const MISSING: &str = "missing";
@@ -28,21 +28,21 @@ pub fn fill_line(value: &str) -> String {
 }
 
 impl Meta {
-    pub fn of(frame: &Fetched<'_>) -> Self {
+    pub fn of(frame: &FetchedFrame<'_>) -> Self {
         let lines = |col| (0..frame.shape().rows).filter_map(|row| Some(frame.text(row, col)?.into())).collect();
         Self { columns: frame.columns.clone(), lines: (0..frame.columns.len()).map(lines).collect() }
     }
 
-    pub fn to_frame(&self, engine: &mut Engine<'_>) -> Result<Frame> {
+    pub fn to_frame(&self, cx: &mut Context) -> Result<Frame> {
         let (rows, cols) = (self.lines.iter().map(Vec::len).fold(1, usize::max), self.lines.len());
         let mut cells = Buffer::filled(rows * cols, Cell::MISSING)?;
         for (col, lines) in self.lines.iter().enumerate() {
             for (row, line) in lines.iter().enumerate() {
-                cells[row * cols + col] = engine.text_cell(line)?;
+                cells[row * cols + col] = cx.strings.encode(line)?;
             }
         }
         let columns = self.columns.retyped(|_, _| Ok(ColumnType::String))?;
-        Frame::of_cells(&mut engine.graph, columns, rows, &cells)
+        Frame::of_cells(&mut cx.graph, columns, rows, &cells)
     }
 
     /// What stands in for a missing cell.

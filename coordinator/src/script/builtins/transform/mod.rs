@@ -18,42 +18,40 @@ use fedra_planner::graph::{Graph, Tensor};
 use self::meta::Meta;
 use self::spec::{Coding, Treatment};
 use super::Invocation;
-use crate::script::frame::{Frame, columns};
+use crate::exec::frame::{Frame, columns};
 use crate::script::value::{Text, Value};
 use crate::script_error::ScriptResult;
 
-impl Invocation<'_, '_> {
-    pub(super) fn transform_encode(&mut self) -> ScriptResult<Vec<Value>> {
-        let frame: Rc<Frame> = self.get("target")?;
-        let treatments = self.treatments(&frame)?;
-        let meta = learn::learn(self.engine, &frame, &treatments)?;
-        let encoded = apply::apply(self.engine, &frame, &treatments, &meta)?;
-        Ok(vec![Value::Matrix(encoded), meta.to_frame(self.engine)?.into()])
-    }
+pub(super) fn transform_encode(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
+    let frame: Rc<Frame> = call.get("target")?;
+    let treatments = treatments(call, &frame)?;
+    let meta = learn::learn(call.cx, &frame, &treatments)?;
+    let encoded = apply::apply(call.cx, &frame, &treatments, &meta)?;
+    Ok(vec![Value::Matrix(encoded), meta.to_frame(call.cx)?.into()])
+}
 
-    pub(super) fn transform_apply(&mut self) -> ScriptResult<Value> {
-        let (frame, meta): (Rc<Frame>, Rc<Frame>) = (self.get("target")?, self.get("meta")?);
-        let (ours, theirs) = (frame.columns.len(), meta.columns.len());
-        ensure!(ours == theirs, "`target` has {ours} columns, but `meta` describes {theirs}");
-        columns::ensure_same_order(&frame.columns, &meta.columns)?;
-        let (treatments, meta) = (self.treatments(&frame)?, Meta::of(&self.engine.fetch(&meta)?));
-        for (col, _) in treatments.iter().enumerate().filter(|(_, treatment)| treatment.coding == Coding::Recode) {
-            meta.ensure_categories(col)?;
-        }
-        Ok(Value::Matrix(apply::apply(self.engine, &frame, &treatments, &meta)?))
+pub(super) fn transform_apply(call: &mut Invocation) -> ScriptResult<Value> {
+    let (frame, meta): (Rc<Frame>, Rc<Frame>) = (call.get("target")?, call.get("meta")?);
+    let (ours, theirs) = (frame.columns.len(), meta.columns.len());
+    ensure!(ours == theirs, "`target` has {ours} columns, but `meta` describes {theirs}");
+    columns::ensure_same_order(&frame.columns, &meta.columns)?;
+    let (treatments, meta) = (treatments(call, &frame)?, Meta::of(&call.cx.fetch(&meta)?));
+    for (col, _) in treatments.iter().enumerate().filter(|(_, treatment)| treatment.coding == Coding::Recode) {
+        meta.ensure_categories(col)?;
     }
+    Ok(Value::Matrix(apply::apply(call.cx, &frame, &treatments, &meta)?))
+}
 
-    pub(super) fn transform_decode(&mut self) -> ScriptResult<Value> {
-        let (encoded, meta): (Tensor, Rc<Frame>) = (self.get("target")?, self.get("meta")?);
-        let (treatments, meta) = (self.treatments(&meta)?, Meta::of(&self.engine.fetch(&meta)?));
-        Ok(decode::decode(self.engine, &encoded, &treatments, &meta)?.into())
-    }
+pub(super) fn transform_decode(call: &mut Invocation) -> ScriptResult<Value> {
+    let (encoded, meta): (Tensor, Rc<Frame>) = (call.get("target")?, call.get("meta")?);
+    let (treatments, meta) = (treatments(call, &meta)?, Meta::of(&call.cx.fetch(&meta)?));
+    Ok(decode::decode(call.cx, &encoded, &treatments, &meta)?.into())
+}
 
-    fn treatments(&mut self, frame: &Frame) -> ScriptResult<Vec<Treatment>> {
-        ensure!(!frame.columns.is_empty(), "`{}` needs a frame with columns", self.name);
-        let text: Text = self.get("spec")?;
-        Ok(spec::parse(&text, &frame.columns).map_err(|error| error.within("`spec`"))?)
-    }
+fn treatments(call: &mut Invocation, frame: &Frame) -> ScriptResult<Vec<Treatment>> {
+    ensure!(!frame.columns.is_empty(), "`{}` needs a frame with columns", call.name);
+    let text: Text = call.get("spec")?;
+    Ok(spec::parse(&text, &frame.columns).map_err(|error| error.within("`spec`"))?)
 }
 
 /// Each column that is treated, alone, and each run of those that only pass through.

@@ -5,7 +5,7 @@ use fedra_common::{Error, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use crate::script::frame::Columns;
+use crate::exec::frame::Columns;
 
 const MAX_BINS: usize = 100_000;
 

@@ -3,7 +3,7 @@
 use fedra_common::{Error, Result};
 use fedra_planner::graph::{Graph, Tensor};
 
-use crate::exec::Engine;
+use crate::script::Context;
 use crate::script::builtins::names_of;
 use crate::script_error::ScriptResult;
 
@@ -21,13 +21,13 @@ impl InputCheck {
         Ok(total.map(|total| Self { parameter, input: input.clone(), total }))
     }
 
-    pub fn finish(self, engine: &mut Engine<'_>) -> ScriptResult<()> {
+    pub fn finish(self, cx: &mut Context) -> ScriptResult<()> {
         let Self { parameter, input, total } = self;
-        if !engine.cells(&total)?.get(0, 0).is_nan() {
+        if !cx.cells(&total)?.get(0, 0).is_nan() {
             return Ok(());
         }
-        let totals = engine.graph.nan_unless_finite_by_column(&input)?;
-        let totals = engine.cells(&totals)?;
+        let totals = cx.graph.nan_unless_finite_by_column(&input)?;
+        let totals = cx.cells(&totals)?;
         let col = (0..input.shape().cols).find(|&col| totals.get(0, col).is_nan()).unwrap_or(0);
         let message =
             format!("the column {:?} of `{parameter}` has missing or infinite values", names_of(&input)?[col]);
@@ -36,9 +36,9 @@ impl InputCheck {
 }
 
 /// The model is at the coordinator.
-pub fn check_model(engine: &mut Engine<'_>, model: &[Tensor], epoch: usize) -> ScriptResult<()> {
+pub fn check_model(cx: &mut Context, model: &[Tensor], epoch: usize) -> ScriptResult<()> {
     for (entry, matrix) in (1..).zip(model) {
-        if !engine.cells(matrix)?.stored().iter().all(|cell| cell.is_finite()) {
+        if !cx.cells(matrix)?.stored().iter().all(|cell| cell.is_finite()) {
             let message = format!("in epoch {epoch}, entry {entry} of the model is no longer finite");
             let remedy = "lower the learning rate, scale the features, or look for NaN in them";
             return Err(Error::invalid(message).with_help(remedy).into());

@@ -14,56 +14,59 @@ fn tidied(path: &Path) -> PathBuf {
     path.components().filter(|part| *part != Component::CurDir).collect()
 }
 
-impl<'a> Interpreter<'a, '_> {
-    /// By the name that `eval` takes or, as in SystemDS, by `"path/file.dml::name"`.
-    pub(super) fn function_for(&self, role: &str, name: &str, span: Span) -> Result<&'a Function> {
-        let (program, name) = (self.program, name.trim_start_matches(".defaultNS::"));
-        let visible = &program.visible[span.file as usize];
-        let by_name = visible.get(name).or_else(|| program.visible[0].get(name)).map(|&id| &program.functions[id]);
-        let by_path = || {
-            let (path, name) = name.rsplit_once("::")?;
-            let file_of = |span| tidied(Path::new(self.engine.sources().location(span).file));
-            let find = |fits: &dyn Fn(PathBuf) -> bool| {
-                program.functions.iter().find(|function| function.name == name && fits(file_of(function.span)))
-            };
-            // Only names are compared, since a submitted script's files are on no disk here.
-            let (written, beside) = (tidied(Path::new(path)), tidied(&file_of(span).with_file_name(path)));
-            find(&|file| file == written)
-                .or_else(|| find(&|file| file == beside))
-                .or_else(|| find(&|file| file.ends_with(&written)))
+/// By the name that `eval` takes or, as in SystemDS, by `"path/file.dml::name"`.
+pub(super) fn function_for<'a>(
+    interpreter: &Interpreter<'a, '_>,
+    role: &str,
+    name: &str,
+    span: Span,
+) -> Result<&'a Function> {
+    let (program, name) = (interpreter.program, name.trim_start_matches(".defaultNS::"));
+    let visible = &program.visible[span.file as usize];
+    let by_name = visible.get(name).or_else(|| program.visible[0].get(name)).map(|&id| &program.functions[id]);
+    let by_path = || {
+        let (path, name) = name.rsplit_once("::")?;
+        let file_of = |span| tidied(Path::new(interpreter.cx.log.sources().location(span).file));
+        let find = |fits: &dyn Fn(PathBuf) -> bool| {
+            program.functions.iter().find(|function| function.name == name && fits(file_of(function.span)))
         };
-        by_name.or_else(by_path).ok_or_else(|| {
-            let help = fedra_dml::closest(name, visible.keys().map(String::as_str)).map_or(
-                "give a function of this file or of one that it sources: \"f\", \"ns::f\" or \"file.dml::f\"".into(),
-                |likely| format!("did you mean {likely:?}?"),
-            );
-            Error::invalid(format!("`{role}` of `paramserv`: the script has no function {name:?}")).with_help(help)
-        })
-    }
+        // Only names are compared, since a submitted script's files are on no disk here.
+        let (written, beside) = (tidied(Path::new(path)), tidied(&file_of(span).with_file_name(path)));
+        find(&|file| file == written)
+            .or_else(|| find(&|file| file == beside))
+            .or_else(|| find(&|file| file.ends_with(&written)))
+    };
+    by_name.or_else(by_path).ok_or_else(|| {
+        let help = fedra_dml::closest(name, visible.keys().map(String::as_str)).map_or(
+            "give a function of this file or of one that it sources: \"f\", \"ns::f\" or \"file.dml::f\"".into(),
+            |likely| format!("did you mean {likely:?}?"),
+        );
+        Error::invalid(format!("`{role}` of `paramserv`: the script has no function {name:?}")).with_help(help)
+    })
+}
 
-    /// All results of a function, of which there is at least one. It takes what it wants of `offered`, by name.
-    pub(super) fn call_with(
-        &mut self,
-        function: &Function,
-        offered: &[(&str, &Value)],
-        span: Span,
-    ) -> ScriptResult<Vec<Value>> {
-        ensure!(!function.results.is_empty(), "`paramserv` needs a result from `{}`", function.name);
-        let mut arguments = Vec::new();
-        for (position, parameter) in function.parameters.iter().enumerate() {
-            match offered.iter().find(|(name, _)| *name == parameter.name) {
-                Some(&(_, value)) => arguments.push((position, value.clone())),
-                None if parameter.default.is_some() => {}
-                None => {
-                    let names: Vec<&str> = offered.iter().map(|(name, _)| *name).collect();
-                    let message = format!("`paramserv` has no `{}` to give to `{}`", parameter.name, function.name);
-                    let error = Error::invalid(message).with_help(format!("it gives `{}`", names.join("`, `")));
-                    return ScriptResult::Err(error.into()).map_err(|stop| stop.at(parameter.span).called_from(span));
-                }
+/// All results of a function, of which there is at least one. It takes what it wants of `offered`, by name.
+pub(super) fn call_with(
+    interpreter: &mut Interpreter,
+    function: &Function,
+    offered: &[(&str, &Value)],
+    span: Span,
+) -> ScriptResult<Vec<Value>> {
+    ensure!(!function.results.is_empty(), "`paramserv` needs a result from `{}`", function.name);
+    let mut arguments = Vec::new();
+    for (position, parameter) in function.parameters.iter().enumerate() {
+        match offered.iter().find(|(name, _)| *name == parameter.name) {
+            Some(&(_, value)) => arguments.push((position, value.clone())),
+            None if parameter.default.is_some() => {}
+            None => {
+                let names: Vec<&str> = offered.iter().map(|(name, _)| *name).collect();
+                let message = format!("`paramserv` has no `{}` to give to `{}`", parameter.name, function.name);
+                let error = Error::invalid(message).with_help(format!("it gives `{}`", names.join("`, `")));
+                return ScriptResult::Err(error.into()).map_err(|stop| stop.at(parameter.span).called_from(span));
             }
         }
-        let results = self.run_function(function, arguments, span, usize::MAX);
-        self.engine.graph.span = span;
-        results
     }
+    let results = interpreter.run_function(function, arguments, span, usize::MAX);
+    interpreter.cx.graph.span = span;
+    results
 }

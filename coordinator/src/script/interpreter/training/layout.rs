@@ -5,7 +5,7 @@ use std::rc::Rc;
 use fedra_common::{Result, Shape, bail, ensure};
 use fedra_planner::graph::Tensor;
 
-use crate::exec::Engine;
+use crate::script::Context;
 use crate::script::value::{List, Numeric, Value};
 use crate::script_error::ScriptResult;
 
@@ -29,7 +29,7 @@ pub enum Numbers {
 }
 
 struct Walk<'a, 'e> {
-    engine: &'a mut Engine<'e>,
+    cx: &'a mut Context<'e>,
     numbers: Numbers,
     matrices: Vec<Tensor>,
     entries: usize,
@@ -49,20 +49,20 @@ impl Walk<'_, '_> {
                 Layout::Matrix
             }
             _ if self.numbers == Numbers::Vary && value.numeric().is_some() => {
-                self.matrices.push(self.engine.get(value.clone())?);
+                self.matrices.push(self.cx.get(value.clone())?);
                 Layout::Number
             }
             Value::Frame(_) => return Err(value.is_not("a matrix, number or list").into()),
             _ if self.numbers == Numbers::Vary => bail!("it may hold only matrices, numbers and lists"),
-            _ => Layout::Fixed(self.engine.at_hand(value.clone())?),
+            _ => Layout::Fixed(value.clone().materialise(self.cx)?),
         })
     }
 }
 
 impl Layout {
     /// Takes a list apart.
-    pub fn of(engine: &mut Engine<'_>, list: &Value, numbers: Numbers) -> ScriptResult<(Self, Vec<Tensor>)> {
-        let mut walk = Walk { engine, numbers, matrices: Vec::new(), entries: 0 };
+    pub fn of(cx: &mut Context, list: &Value, numbers: Numbers) -> ScriptResult<(Self, Vec<Tensor>)> {
+        let mut walk = Walk { cx, numbers, matrices: Vec::new(), entries: 0 };
         Ok((walk.layout(list)?, walk.matrices))
     }
 
@@ -79,18 +79,18 @@ impl Layout {
     }
 
     /// Puts it together again, around other matrices.
-    pub fn around(&self, engine: &mut Engine<'_>, matrices: &[Tensor]) -> Result<Value> {
-        self.filled(engine, &mut matrices.iter())
+    pub fn around(&self, cx: &mut Context, matrices: &[Tensor]) -> Result<Value> {
+        self.filled(cx, &mut matrices.iter())
     }
 
-    fn filled(&self, engine: &mut Engine<'_>, matrices: &mut std::slice::Iter<'_, Tensor>) -> Result<Value> {
+    fn filled(&self, cx: &mut Context, matrices: &mut std::slice::Iter<'_, Tensor>) -> Result<Value> {
         const MISSING: &str = "there is a matrix for each place";
         match self {
             Self::Matrix => Ok(Value::Matrix(matrices.next().expect(MISSING).clone())),
-            Self::Number => engine.scalar(matrices.next().expect(MISSING), Numeric::Double),
+            Self::Number => Value::scalar(&mut cx.graph, matrices.next().expect(MISSING), Numeric::Double),
             Self::Fixed(value) => Ok(value.clone()),
             Self::List(entries) => {
-                let entries = entries.iter().map(|(name, entry)| Ok((name.clone(), entry.filled(engine, matrices)?)));
+                let entries = entries.iter().map(|(name, entry)| Ok((name.clone(), entry.filled(cx, matrices)?)));
                 List::value(entries.collect::<Result<_>>()?)
             }
         }

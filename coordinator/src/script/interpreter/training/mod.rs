@@ -16,22 +16,28 @@ use fedra_common::{Matrix, Shape};
 use fedra_dml::Span;
 use fedra_dml::ast::Function;
 use fedra_planner::graph::{Node, Tensor, TrainingTask};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
 
 use self::finite::InputCheck;
+use self::functions::{call_with, function_for};
 use self::layout::{Layout, Numbers, ensure_shapes, shapes};
 use self::workers::Worker;
 use super::Interpreter;
+use crate::exec::pairing;
 use crate::script::builtins::TrainingOptions;
 use crate::script::value::Value;
 use crate::script_error::ScriptResult;
 
-impl Interpreter<'_, '_> {
-    pub(super) fn paramserv(&mut self, options: TrainingOptions, span: Span) -> ScriptResult<Value> {
-        let outer_seeds = options.seed.map(|seed| self.engine.seed_with(seed));
-        let model = Trainer::new(self, &options, span)?.run()?;
-        outer_seeds.into_iter().for_each(|seeds| self.engine.restore_seeds(seeds));
-        Ok(model)
+/// Trains a model, and gives it. With a seed of its own, the training leaves the script's source of seeds as it was.
+pub fn paramserv(interpreter: &mut Interpreter, options: TrainingOptions, span: Span) -> ScriptResult<Value> {
+    let seeds = options.seed.map(ChaCha8Rng::seed_from_u64);
+    let outer_seeds = seeds.map(|seeds| std::mem::replace(&mut interpreter.cx.seeds, seeds));
+    let model = Trainer::new(interpreter, &options, span)?.run()?;
+    if let Some(seeds) = outer_seeds {
+        interpreter.cx.seeds = seeds;
     }
+    Ok(model)
 }
 
 struct Trainer<'t, 'a, 'e> {
@@ -54,29 +60,29 @@ struct Trainer<'t, 'a, 'e> {
 
 impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
     fn new(interpreter: &'t mut Interpreter<'a, 'e>, options: &'t TrainingOptions, span: Span) -> ScriptResult<Self> {
-        let upd = interpreter.function_for("upd", &options.upd, span)?;
-        let agg = interpreter.function_for("agg", &options.agg, span)?;
-        let engine = &mut *interpreter.engine;
-        let rows = engine.graph.training_rows(&options.features, &options.labels)?;
-        engine.check_pairings()?;
+        let upd = function_for(interpreter, "upd", &options.upd, span)?;
+        let agg = function_for(interpreter, "agg", &options.agg, span)?;
+        let cx = &mut *interpreter.cx;
+        let rows = cx.graph.training_rows(&options.features, &options.labels)?;
+        pairing::check(&mut cx.graph, &mut cx.executor)?;
         let (layout, start) =
-            Layout::of(engine, &options.model, Numbers::Vary).map_err(|stop| stop.about("`model` of `paramserv`"))?;
-        let start = start.iter().map(|matrix| engine.cells(matrix).map(|cells| engine.graph.constant(cells)));
+            Layout::of(cx, &options.model, Numbers::Vary).map_err(|stop| stop.about("`model` of `paramserv`"))?;
+        let start = start.iter().map(|matrix| cx.cells(matrix).map(|cells| cx.graph.constant(cells)));
         let model = (layout, start.collect::<ScriptResult<_>>()?);
-        let (layout, matrices) = Layout::of(engine, &options.hyperparams, Numbers::AreFixed)
+        let (layout, matrices) = Layout::of(cx, &options.hyperparams, Numbers::AreFixed)
             .map_err(|stop| stop.about("`hyperparams` of `paramserv`"))?;
-        let hyperparams = (layout, matrices.iter().map(|matrix| engine.cells(matrix)).collect::<ScriptResult<_>>()?);
+        let hyperparams = (layout, matrices.iter().map(|matrix| cx.cells(matrix)).collect::<ScriptResult<_>>()?);
         let (gradients, bodies, turn) = (None, HashMap::new(), 0);
         Ok(Self { interpreter, options, span, upd, agg, rows, model, hyperparams, gradients, bodies, turn })
     }
 
     fn run(mut self) -> ScriptResult<Value> {
         let (options, span) = (self.options, self.span);
-        let val = options.validation.as_ref().map(|(name, ..)| self.interpreter.function_for("val", name, span));
+        let val = options.validation.as_ref().map(|(name, ..)| function_for(self.interpreter, "val", name, span));
         let val = val.transpose()?;
-        let workers = Worker::all(self.interpreter.engine, &self.rows[0], options.batch_rows, options.workers);
+        let workers = Worker::all(self.interpreter.cx, &self.rows[0], options.batch_rows, options.workers);
         let batches = workers.iter().map(|worker| worker.batches).max().unwrap_or(0);
-        let graph = &mut self.interpreter.engine.graph;
+        let graph = &mut self.interpreter.cx.graph;
         let mut input_checks = Vec::from_iter(InputCheck::trace(graph, "features", &options.features)?);
         input_checks.extend(InputCheck::trace(graph, "labels", &options.labels)?);
         // An epoch's scores wait for the next round trip, and ride on it.
@@ -85,13 +91,13 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
             for first in (0..batches).step_by(options.batches_per_round) {
                 self.round(&workers, first..first.saturating_add(options.batches_per_round))?;
                 for check in input_checks.drain(..) {
-                    check.finish(self.interpreter.engine)?;
+                    check.finish(self.interpreter.cx)?;
                 }
-                finite::check_model(self.interpreter.engine, &self.model.1, epoch)?;
+                finite::check_model(self.interpreter.cx, &self.model.1, epoch)?;
                 scores.take().map(|scores| self.report(scores)).transpose()?;
             }
             if let Some((val, (_, features, labels))) = val.zip(options.validation.as_ref()) {
-                let model = self.model.0.around(self.interpreter.engine, &self.model.1)?;
+                let model = self.model.0.around(self.interpreter.cx, &self.model.1)?;
                 let hyperparams = &options.hyperparams;
                 let offered = [
                     ("val_features", features),
@@ -99,21 +105,20 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
                     ("model", &model),
                     ("hyperparams", hyperparams),
                 ];
-                scores = Some((epoch, val, self.interpreter.call_with(val, &offered, span)?));
+                scores = Some((epoch, val, call_with(self.interpreter, val, &offered, span)?));
             }
         }
         scores.map(|scores| self.report(scores)).transpose()?;
-        Ok(self.model.0.around(self.interpreter.engine, &self.model.1)?)
+        Ok(self.model.0.around(self.interpreter.cx, &self.model.1)?)
     }
 
     fn report(&mut self, (epoch, val, scores): (usize, &Function, Vec<Value>)) -> ScriptResult<()> {
-        let (engine, mut shown) = (&mut *self.interpreter.engine, Vec::new());
+        let (cx, mut shown) = (&mut *self.interpreter.cx, Vec::new());
         for (result, score) in val.results.iter().zip(scores) {
-            let score: f64 =
-                engine.get(score).map_err(|stop| stop.about(format_args!("`{}` of `val`", result.name)))?;
+            let score: f64 = cx.get(score).map_err(|stop| stop.about(format_args!("`{}` of `val`", result.name)))?;
             shown.push(format!("{} {score:.4}", result.name));
         }
-        engine.note(format_args!("epoch {epoch} of {}: {}", self.options.epochs, shown.join(", ")));
+        cx.log.line(format_args!("epoch {epoch} of {}: {}", self.options.epochs, shown.join(", ")));
         Ok(())
     }
 
@@ -125,15 +130,15 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
             total_weight += task.training.weight.0;
             trainees.push(task);
         }
-        let (reported, engine) = (self.reported(), &mut *self.interpreter.engine);
+        let (reported, cx) = (self.reported(), &mut *self.interpreter.cx);
         let sums = reported.iter().filter(|_| !self.options.averages_models);
-        let mut start = sums.map(|&shape| engine.graph.filled(0.0, shape)).collect::<Result<Vec<_>, _>>()?;
+        let mut start = sums.map(|&shape| cx.graph.filled(0.0, shape)).collect::<Result<Vec<_>, _>>()?;
         start.extend_from_slice(&self.model.1);
-        let sum = engine.graph.train(&self.rows, &start, trainees)?;
-        let sum = engine.cells(&sum)?;
+        let sum = cx.graph.train(&self.rows, &start, trainees)?;
+        let sum = cx.cells(&sum)?;
 
         // The weights are whole numbers, so a counter on which all agree comes out exact.
-        let graph = &mut engine.graph;
+        let graph = &mut cx.graph;
         let quotient = vec![graph.constant(sum), graph.scalar(total_weight)?];
         let (cells, mut end) = (graph.zip(Binary::Divide, quotient)?, 0);
         let means = reported.into_iter().map(|shape| {
@@ -143,7 +148,7 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
         let means = means.collect::<Result<Vec<_>, _>>()?;
         self.model.1 = match &self.gradients {
             Some((layout, _)) if !self.options.averages_models => {
-                let (gradients, model) = (layout.around(engine, &means)?, self.model.1.clone());
+                let (gradients, model) = (layout.around(cx, &means)?, self.model.1.clone());
                 self.updated(&model, &gradients, &self.options.hyperparams)?
             }
             _ => means,
@@ -177,10 +182,10 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
     }
 
     fn add_body(&mut self, batch_rows: usize) -> ScriptResult<()> {
-        let apart = self.interpreter.engine.graph.for_body();
-        let script = std::mem::replace(&mut self.interpreter.engine.graph, apart);
+        let apart = self.interpreter.cx.graph.for_body();
+        let script = std::mem::replace(&mut self.interpreter.cx.graph, apart);
         let traced = self.trace_batch(batch_rows);
-        let graph = &mut self.interpreter.engine.graph;
+        let graph = &mut self.interpreter.cx.graph;
         *graph = script;
         let (body, constants) = traced?;
         let constants = constants.into_iter().map(|cells| graph.constant(cells)).collect();
@@ -190,26 +195,25 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
 
     /// No value of the script's graph may enter here, and none of this graph may leave.
     fn trace_batch(&mut self, batch_rows: usize) -> ScriptResult<(Body, Vec<Matrix>)> {
-        let engine = &mut *self.interpreter.engine;
-        let batch = self.rows.each_ref().map(|rows| engine.graph.placeholder(rows.shape.with_rows(batch_rows)));
-        let model: Vec<_> = self.model.1.iter().map(|matrix| engine.graph.placeholder(matrix.shape())).collect();
-        let constants: Vec<_> = self.hyperparams.1.iter().map(|cells| engine.graph.constant(cells.clone())).collect();
-        let (list, hyperparams) =
-            (self.model.0.around(engine, &model)?, self.hyperparams.0.around(engine, &constants)?);
+        let cx = &mut *self.interpreter.cx;
+        let batch = self.rows.each_ref().map(|rows| cx.graph.placeholder(rows.shape.with_rows(batch_rows)));
+        let model: Vec<_> = self.model.1.iter().map(|matrix| cx.graph.placeholder(matrix.shape())).collect();
+        let constants: Vec<_> = self.hyperparams.1.iter().map(|cells| cx.graph.constant(cells.clone())).collect();
+        let (list, hyperparams) = (self.model.0.around(cx, &model)?, self.hyperparams.0.around(cx, &constants)?);
         let [features, labels] = batch.clone().map(Value::Matrix);
         let offered = [("features", &features), ("labels", &labels), ("model", &list), ("hyperparams", &hyperparams)];
-        let gradients = self.interpreter.call_with(self.upd, &offered, self.span)?.swap_remove(0);
+        let gradients = call_with(self.interpreter, self.upd, &offered, self.span)?.swap_remove(0);
 
         let about = format!("the result of `{}`", self.upd.name);
         let (layout, terms) =
-            Layout::of(self.interpreter.engine, &gradients, Numbers::Vary).map_err(|stop| stop.about(&about))?;
+            Layout::of(self.interpreter.cx, &gradients, Numbers::Vary).map_err(|stop| stop.about(&about))?;
         let (_, wanted) = self.gradients.get_or_insert((layout, shapes(&terms)));
         ensure_shapes(&shapes(&terms), wanted, "that for a batch of another size").map_err(|it| it.within(&about))?;
 
         // If each round has one batch, no worker has a use for a model of its own.
         let steps_locally = self.options.averages_models || self.options.batches_per_round > 1;
         let updated = if steps_locally { self.updated(&model, &gradients, &hyperparams)? } else { model.clone() };
-        let (graph, mut placeholders, mut next) = (&mut self.interpreter.engine.graph, batch.to_vec(), Vec::new());
+        let (graph, mut placeholders, mut next) = (&mut self.interpreter.cx.graph, batch.to_vec(), Vec::new());
         for term in terms.into_iter().filter(|_| !self.options.averages_models) {
             let sum = graph.placeholder(term.shape());
             next.push(graph.zip(Binary::Add, vec![sum.clone(), term])?);
@@ -220,10 +224,10 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
 
     /// The model after `agg`.
     fn updated(&mut self, model: &[Tensor], gradients: &Value, hyperparams: &Value) -> ScriptResult<Vec<Tensor>> {
-        let list = self.model.0.around(self.interpreter.engine, model)?;
+        let list = self.model.0.around(self.interpreter.cx, model)?;
         let offered = [("model", &list), ("gradients", gradients), ("hyperparams", hyperparams)];
-        let result = self.interpreter.call_with(self.agg, &offered, self.span)?.swap_remove(0);
-        let checked = Layout::of(self.interpreter.engine, &result, Numbers::Vary).and_then(|(layout, updated)| {
+        let result = call_with(self.interpreter, self.agg, &offered, self.span)?.swap_remove(0);
+        let checked = Layout::of(self.interpreter.cx, &result, Numbers::Vary).and_then(|(layout, updated)| {
             layout.ensure_names(&self.model.0)?;
             ensure_shapes(&shapes(&updated), &shapes(model), "the model")?;
             Ok(updated)

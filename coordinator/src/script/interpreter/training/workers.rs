@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fedra_planner::graph::Node;
 
-use crate::exec::Engine;
+use crate::script::Context;
 
 /// A range of a federated matrix, or a part of a local one.
 pub struct Worker {
@@ -26,10 +26,10 @@ impl Worker {
         Self { range, first_row: rows.start, batches, batch_rows, last_batch_rows }
     }
 
-    pub fn all(engine: &Engine<'_>, features: &Node, batch_rows: usize, local_parts: usize) -> Vec<Self> {
+    pub fn all(cx: &Context, features: &Node, batch_rows: usize, local_parts: usize) -> Vec<Self> {
         let parts = if features.map.is_none() { local_parts } else { 1 };
         let of_range = |range| {
-            let (rows, least) = (features.shape_of(range).rows, engine.min_rows(features.home(range)));
+            let (rows, least) = (features.shape_of(range).rows, cx.opener.min_rows(features.home(range)));
             let length = rows.div_ceil(parts).max(1);
             (0..rows).step_by(length).map(move |at| Self::new(range, at..rows.min(at + length), batch_rows, least))
         };

@@ -1,6 +1,6 @@
 //! A job as a site's steward sees it: its script, its arguments, and the files that it reads at the coordinator.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -10,18 +10,17 @@ use fedra_proto::{self as proto, Script, SourceFile, to_site};
 use futures_util::stream::{self, Stream, StreamExt, TryStreamExt};
 use sha2::{Digest, Sha256};
 
-use crate::Job;
 use crate::folder::{Folder, pieces_of, plain};
 
-/// What is known of a study from its script alone.
-pub struct Draft {
-    /// Without its inputs.
+/// A study before its inputs are hashed. It also keeps track of the files that the running script reads and writes.
+pub struct StudyBuilder {
+    /// The study without its inputs.
     message: proto::Study,
     pub openings: BTreeSet<Opening>,
     /// The paths that the script is known to read. None where it can read only the files that were sent with it.
     named: Option<BTreeSet<PathBuf>>,
     written: BTreeSet<PathBuf>,
-    uncovered: Option<PathBuf>,
+    unlisted: Option<PathBuf>,
 }
 
 /// The default is that of a session with no script.
@@ -40,37 +39,44 @@ pub struct Setting {
     pub other_sites: Vec<proto::OtherSite>,
 }
 
-impl Draft {
-    pub fn new(job: &Job, program: &Program, sources: &Sources) -> Self {
+impl StudyBuilder {
+    /// `inputs` are the files that the script reads by a path which it computes.
+    pub fn new(
+        program: &Program,
+        sources: &Sources,
+        arguments: &HashMap<String, String>,
+        inputs: &[PathBuf],
+        folder: &Folder,
+    ) -> Self {
         let files = sources.files().map(|(name, text)| SourceFile { name: name.into(), text: text.into() });
-        let script = Script { files: files.collect(), arguments: job.arguments.clone() };
-        let Mentions { reads, writes, openings } = Mentions::of(program, &job.arguments);
+        let script = Script { files: files.collect(), arguments: arguments.clone() };
+        let Mentions { reads, writes, openings } = Mentions::of(program, arguments);
         // What the last run wrote would otherwise give each run another hash.
-        let named = reads.difference(&writes).map(Path::new).chain(job.inputs.iter().map(PathBuf::as_path));
-        let named = matches!(job.folder, Folder::Anywhere).then(|| named.map(plain).collect());
+        let named = reads.difference(&writes).map(Path::new).chain(inputs.iter().map(PathBuf::as_path));
+        let named = matches!(folder, Folder::Anywhere).then(|| named.map(plain).collect());
         let repeats = sources.repeats.iter().map(|&(statement, file)| proto::Repeat { statement, file }).collect();
         let message = proto::Study { script: Some(script), repeats, ..Default::default() };
-        Self { message, openings, named, written: BTreeSet::new(), uncovered: None }
+        Self { message, openings, named, written: BTreeSet::new(), unlisted: None }
     }
 
-    pub fn note_write(&mut self, path: &Path) {
+    pub fn record_write(&mut self, path: &Path) {
         self.written.insert(plain(path));
     }
 
-    pub fn note_read(&mut self, path: &Path) {
+    pub fn record_read(&mut self, path: &Path) {
         let path = plain(path);
         if self.named.as_ref().is_some_and(|named| !named.contains(&path)) && !self.written.contains(&path) {
-            self.uncovered.get_or_insert(path);
+            self.unlisted.get_or_insert(path);
         }
     }
 
     /// The first file that the script has read and that its study does not list.
-    pub fn uncovered_read(&self) -> Option<&Path> {
-        self.uncovered.as_deref()
+    pub fn unlisted_read(&self) -> Option<&Path> {
+        self.unlisted.as_deref()
     }
 
-    /// Hashes the inputs as they are now.
-    pub fn seal(&self, folder: &Folder) -> Result<Study> {
+    /// Completes the study with the hashes that its inputs have now.
+    pub fn build(&self, folder: &Folder) -> Result<Study> {
         let found = folder.inputs(self.named.iter().flatten().cloned());
         let found = found.map_err(|cause| Error::invalid(format!("cannot list the job's inputs: {}", cause.kind())))?;
         let (mut inputs, mut files) = (Vec::new(), Vec::new());

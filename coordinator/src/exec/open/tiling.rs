@@ -5,9 +5,10 @@ use std::ops::Range;
 use fedra_common::op::Axis;
 use fedra_common::{Error, Result, Shape, bail, ensure};
 
-/// Overlaps are found by comparing all pairs.
+/// The most tiles in one matrix, since overlaps are found by comparing all pairs.
 const MAX_TILES: usize = 4096;
 
+/// One file of a federated matrix, and the cells that it stands for.
 #[derive(Clone, Debug)]
 pub struct Tile {
     /// `SITE/PATH`
@@ -28,8 +29,8 @@ impl Tile {
         }
     }
 
-    /// The site and the path there.
-    pub fn place(&self) -> Result<(&str, &str)> {
+    /// Splits the address into the site and the path there.
+    pub fn site_and_path(&self) -> Result<(&str, &str)> {
         let place = self.address.split_once('/').filter(|(site, path)| !site.is_empty() && !path.is_empty());
         place.ok_or_else(|| Error::invalid(format!("{:?} is not an address of the form HOST:PORT/PATH", self.address)))
     }
@@ -100,4 +101,26 @@ pub fn bands(tiles: &[Tile], mut positions: Vec<usize>) -> Result<(Axis, Vec<Vec
         }
     }
     bail!("the ranges interlock; they must be separable by straight cuts between rows or columns")
+}
+
+/// The tiles for a rehearsal, in which a copy of the real site's file takes the place of each other site's rows.
+pub fn with_stand_ins(mut tiles: Vec<Tile>, is_real: impl Fn(&str) -> bool) -> Result<Vec<Tile>> {
+    let is_own = |tile: &Tile| tile.site_and_path().is_ok_and(|(site, _)| is_real(site));
+    if tiles.iter().all(is_own) {
+        return Ok(tiles);
+    }
+    let own = tiles.iter().find(|tile| is_own(tile)).cloned();
+    let Some(own) = own.filter(|own| tiles.iter().all(|tile| tile.cols == own.cols)) else {
+        return Err(Error::invalid("this needs columns that only other sites have"));
+    };
+    tiles.sort_by_key(|tile| tile.rows.start);
+    let mut end = 0;
+    for tile in &mut tiles {
+        let rows = if is_own(tile) { tile.rows.len() } else { own.rows.len() };
+        if !is_own(tile) {
+            tile.address = format!("{}/{}", tile.site_and_path()?.0, own.site_and_path()?.1);
+        }
+        (tile.rows, end) = (end..end + rows, end + rows);
+    }
+    Ok(tiles)
 }

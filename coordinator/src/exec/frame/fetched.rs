@@ -8,16 +8,15 @@ use fedra_common::memory::Reservation;
 use fedra_common::{Dense, Matrix, Result, Shape};
 
 use super::Columns;
-use crate::script::value::Value;
 
-pub struct Fetched<'a> {
+pub struct FetchedFrame<'a> {
     pub columns: Columns,
     pub layers: [Matrix; 3],
     /// Has the text of every cell.
     pub dictionary: &'a Dictionary,
 }
 
-impl Fetched<'_> {
+impl FetchedFrame<'_> {
     pub fn shape(&self) -> Shape {
         self.layers[0].shape()
     }
@@ -40,16 +39,6 @@ impl Fetched<'_> {
         // Many cells may share one long text.
         let _room = Reservation::of::<u8>(texts.clone().map(|text| size_of::<String>() + text.len()).sum())?;
         Ok(texts.map(String::from).collect())
-    }
-
-    /// In its column's type. A missing cell is an empty string, or NaN.
-    pub fn scalar(&self, row: usize, col: usize) -> Result<Value> {
-        Ok(match (self.columns[col].kind, self.layers[0].get(row, col)) {
-            (ColumnType::String, _) => Value::string(self.text(row, col).unwrap_or_default())?,
-            (ColumnType::Int64 | ColumnType::Int32, number) if !number.is_nan() => Value::Integer(number as i64),
-            (ColumnType::Boolean, number) if !number.is_nan() => Value::Boolean(number != 0.0),
-            (_, number) => Value::Double(number),
-        })
     }
 
     pub fn for_file(&self) -> Result<frame::Frame> {

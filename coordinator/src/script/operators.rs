@@ -7,28 +7,28 @@ use fedra_common::{Error, Result, Shape, bail, ensure};
 use fedra_dml::ast::{Operator, UnaryOperator};
 use fedra_planner::graph::Tensor;
 
-use crate::exec::Engine;
+use crate::script::Context;
 use crate::script::builtins::compare_frames;
 use crate::script::value::{Numeric, Value};
 use crate::script_error::ScriptResult;
 
-pub fn unary(engine: &mut Engine<'_>, operator: UnaryOperator, x: Value) -> ScriptResult<Value> {
+pub fn unary(cx: &mut Context, operator: UnaryOperator, x: Value) -> ScriptResult<Value> {
     match operator {
-        UnaryOperator::Minus if is_whole(&x) => zip(engine, Binary::Subtract, vec![Value::Integer(0), x]),
-        UnaryOperator::Minus => map(engine, Unary::Negate, x),
-        UnaryOperator::Not => map(engine, Unary::Not, x),
+        UnaryOperator::Minus if is_whole(&x) => zip(cx, Binary::Subtract, vec![Value::Integer(0), x]),
+        UnaryOperator::Minus => map(cx, Unary::Negate, x),
+        UnaryOperator::Not => map(cx, Unary::Not, x),
         UnaryOperator::Plus if x.numeric().is_some() || matches!(x, Value::Matrix(_)) => Ok(x),
         UnaryOperator::Plus => Err(x.is_not("a matrix or number").into()),
     }
 }
 
-pub fn binary(engine: &mut Engine<'_>, operator: Operator, a: Value, b: Value) -> ScriptResult<Value> {
+pub fn binary(cx: &mut Context, operator: Operator, a: Value, b: Value) -> ScriptResult<Value> {
     let function = cell_function(operator)?;
     match of_scalars(function, &a, &b) {
         Some(value) => Ok(value?),
-        None if [&a, &b].iter().any(|side| matches!(side, Value::Frame(_))) => compare_frames(engine, function, a, b),
-        None if a.is_string() || b.is_string() => of_strings(engine, function, a, b),
-        None => zip(engine, function, vec![a, b]),
+        None if [&a, &b].iter().any(|side| matches!(side, Value::Frame(_))) => compare_frames(cx, function, a, b),
+        None if a.is_string() || b.is_string() => of_strings(cx, function, a, b),
+        None => zip(cx, function, vec![a, b]),
     }
 }
 
@@ -53,31 +53,31 @@ pub fn cell_function(operator: Operator) -> Result<Binary> {
     })
 }
 
-pub fn map(engine: &mut Engine<'_>, function: Unary, x: Value) -> ScriptResult<Value> {
+pub fn map(cx: &mut Context, function: Unary, x: Value) -> ScriptResult<Value> {
     let numeric = if function.is_predicate() { Numeric::Boolean } else { Numeric::Double };
     if let Some(cell) = x.as_cell() {
         return Ok(numeric.value(function.of(cell))?);
     }
-    let (is_matrix, x): (_, Tensor) = (matches!(x, Value::Matrix(_)), engine.get(x)?);
-    let result = engine.graph.map(if x.keeps_missing() { function.keeping_missing() } else { function }, &x)?;
-    Ok(if is_matrix { Value::Matrix(result) } else { engine.scalar(&result, numeric)? })
+    let (is_matrix, x): (_, Tensor) = (matches!(x, Value::Matrix(_)), cx.get(x)?);
+    let result = cx.graph.map(if x.keeps_missing() { function.keeping_missing() } else { function }, &x)?;
+    Ok(if is_matrix { Value::Matrix(result) } else { Value::scalar(&mut cx.graph, &result, numeric)? })
 }
 
 /// Folds a function over two or more matrices and numbers.
-pub fn zip(engine: &mut Engine<'_>, function: Binary, mut operands: Vec<Value>) -> ScriptResult<Value> {
+pub fn zip(cx: &mut Context, function: Binary, mut operands: Vec<Value>) -> ScriptResult<Value> {
     let has_matrix = operands.iter().any(|operand| matches!(operand, Value::Matrix(_)));
     // Integers must be checked for overflow, which a cell cannot do. In a batch of training they go on as doubles.
-    if !has_matrix && keeps_integers(function) && operands.iter().all(is_whole) && !engine.graph.is_body() {
-        operands = operands.into_iter().map(|operand| engine.at_hand(operand)).collect::<ScriptResult<_>>()?;
+    if !has_matrix && keeps_integers(function) && operands.iter().all(is_whole) && !cx.graph.is_body() {
+        operands = operands.into_iter().map(|operand| operand.materialise(cx)).collect::<ScriptResult<_>>()?;
     }
     if operands.iter().all(|operand| operand.as_cell().is_some()) {
         let fold = |a: Value, b| of_scalars(function, &a, b).expect("both are at hand");
         return Ok(operands[1..].iter().try_fold(operands[0].clone(), fold)?);
     }
-    let tensors = operands.into_iter().map(|operand| engine.get(operand)).collect::<ScriptResult<Vec<Tensor>>>()?;
+    let tensors = operands.into_iter().map(|operand| cx.get(operand)).collect::<ScriptResult<Vec<Tensor>>>()?;
     let shapes: Vec<Shape> = tensors.iter().map(Tensor::shape).collect();
-    let result = ensure_no_outer(&shapes).and_then(|()| engine.graph.zip_as_written(function, tensors))?;
-    Ok(if has_matrix { Value::Matrix(result) } else { engine.scalar(&result, result_type(function))? })
+    let result = ensure_no_outer(&shapes).and_then(|()| cx.graph.zip_as_written(function, tensors))?;
+    Ok(if has_matrix { Value::Matrix(result) } else { Value::scalar(&mut cx.graph, &result, result_type(function))? })
 }
 
 /// Stretching a column and a row to a whole matrix is more often a mistake than meant.
@@ -153,14 +153,14 @@ fn compare(function: Binary, order: Ordering) -> Option<bool> {
 }
 
 /// A number beside a string stands for its printed form.
-fn of_strings(engine: &mut Engine<'_>, function: Binary, a: Value, b: Value) -> ScriptResult<Value> {
+fn of_strings(cx: &mut Context, function: Binary, a: Value, b: Value) -> ScriptResult<Value> {
     if function == Binary::Add {
-        return engine.concatenate(a, b);
+        return a.concatenate(cx, b);
     }
     let misfit =
         || Error::invalid(format!("`{}` cannot combine {} with {}", function.name(), a.describe(), b.describe()));
     // Ordering a number as text would put 10 before 9.
     let comparable = (a.is_string() && b.is_string()) || matches!(function, Binary::Equal | Binary::NotEqual);
-    let texts = engine.at_hand(a.clone())?.printed().zip(engine.at_hand(b.clone())?.printed()).filter(|_| comparable);
+    let texts = a.clone().materialise(cx)?.printed().zip(b.clone().materialise(cx)?.printed()).filter(|_| comparable);
     Ok(Value::Boolean(texts.and_then(|(a, b)| compare(function, a.cmp(&b))).ok_or_else(misfit)?))
 }

@@ -16,7 +16,7 @@ use fedra_planner::graph::{Graph, Tensor};
 
 pub use self::columns::Columns;
 pub use self::compare::with;
-pub use self::fetched::Fetched;
+pub use self::fetched::FetchedFrame;
 
 #[derive(Clone)]
 pub struct Frame {
@@ -39,7 +39,7 @@ impl Frame {
         Ok(Self { columns, layers: [numbers.with_names(None), none.clone(), none], holders: BTreeSet::new() })
     }
 
-    /// From cells, row by row, whose texts the engine knows.
+    /// From cells, row by row, whose strings are in the job's dictionary.
     pub fn of_cells(graph: &mut Graph, columns: Columns, rows: usize, cells: &[Cell]) -> Result<Self> {
         let shape = Shape::new(rows, columns.len());
         let layers = layers(|at| {

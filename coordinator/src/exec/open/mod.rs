@@ -1,0 +1,184 @@
+//! Opens federated data: has the sites load their parts, and checks that those fit together before any work.
+
+mod compression;
+mod discovery;
+mod headers;
+mod parts;
+mod tiling;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
+
+use fedra_common::policy::Release;
+use fedra_common::protocol::udf::{Open, Request, Source, ValueId};
+use fedra_common::{Error, Result, ensure};
+use fedra_dml::Program;
+use fedra_planner::SiteId;
+use fedra_planner::graph::{DataSet, Graph, Holder};
+
+pub use self::compression::Compression;
+use self::compression::CompressionAdvisor;
+pub use self::parts::FederatedData;
+use self::parts::Part;
+pub use self::tiling::Tile;
+use super::dispatcher::Dispatcher;
+use super::stats::RoundKind;
+use crate::log::Log;
+use crate::sites::breach;
+
+pub struct DataOpener<'a> {
+    compression: CompressionAdvisor<'a>,
+    /// For each site, the highest `min_rows` among the opened data sets that release only aggregates.
+    min_rows: HashMap<SiteId, u32>,
+    /// The sites at which an opened data set has an output folder.
+    output_sites: HashSet<SiteId>,
+    log: &'a Log<'a>,
+}
+
+impl<'a> DataOpener<'a> {
+    /// With `explain`, the decision on compression is logged for each read.
+    pub fn new(program: &'a Program, compression: Compression, explain: bool, log: &'a Log<'a>) -> Self {
+        let compression = CompressionAdvisor::new(compression, program, explain);
+        Self { compression, min_rows: HashMap::new(), output_sites: HashSet::new(), log }
+    }
+
+    /// The fewest rows that a site takes in a batch of training, by the data sets that the job has opened there.
+    pub fn min_rows(&self, site: SiteId) -> usize {
+        self.min_rows.get(&site).map_or(1, |&rows| rows as usize)
+    }
+
+    pub(super) fn has_output_folder(&self, site: SiteId) -> bool {
+        self.output_sites.contains(&site)
+    }
+
+    /// Opens the data set of this name at the chosen sites, or else at all that have it, in the order of their names.
+    pub fn open_data_set(
+        &mut self,
+        graph: &mut Graph,
+        dispatcher: &mut Dispatcher,
+        name: &str,
+        mut columns: Vec<String>,
+        chosen: Option<Vec<String>>,
+        as_frame: bool,
+    ) -> Result<FederatedData> {
+        let holders = discovery::holders(graph, dispatcher, name, chosen)?;
+        let spellings: HashMap<SiteId, String> = holders.iter().cloned().collect();
+        let file = |site: SiteId, columns: &[String]| {
+            (site, Source::DataSet { name: spellings[&site].clone(), columns: columns.to_vec() })
+        };
+        let files = holders.iter().map(|(site, _)| file(*site, &columns)).collect();
+        let mut parts = self.open_files(graph, dispatcher, files, true, as_frame)?;
+        let reorder = headers::need_reordering(&graph.sites, name, &parts)?;
+        self.report(graph, dispatcher, name, &parts);
+        let holder = |it: &Part| Holder { site: it.site, name: spellings[&it.site].clone(), rows: it.file.shape.rows };
+        let data_set = Rc::new(DataSet { holders: parts.iter().map(holder).collect() });
+
+        // The ranges of one matrix have consecutive ids, so leaving out an empty site also means opening again.
+        let is_empty = |part: &Part| part.file.shape.rows == 0;
+        if reorder || (parts.iter().any(is_empty) && !parts.iter().all(is_empty)) {
+            let opened = parts.iter().flat_map(|part| part.layers().map(|layer| (part.site, layer.id)));
+            graph.unneeded.borrow_mut().extend(opened);
+            parts.retain(|part| !is_empty(part));
+            if reorder {
+                columns = parts[0].file.column_names.clone();
+            }
+            let files = parts.iter().map(|part| file(part.site, &columns)).collect();
+            parts = self.open_files(graph, dispatcher, files, true, as_frame)?;
+            headers::need_reordering(&graph.sites, name, &parts)?;
+        }
+        parts::stack(graph, &parts, Some(&data_set))
+    }
+
+    /// Opens the matrix or frame that these files tile.
+    pub fn open_tiles(
+        &mut self,
+        graph: &mut Graph,
+        dispatcher: &mut Dispatcher,
+        mut tiles: Vec<Tile>,
+        as_frame: bool,
+    ) -> Result<FederatedData> {
+        let mut shape = tiling::check(&tiles)?;
+        let federation = dispatcher.sessions.env.federation;
+        if let Some(rehearsal) = &federation.rehearsal {
+            tiles = tiling::with_stand_ins(tiles, |site| rehearsal.is_real_site(federation, site))?;
+            shape = tiling::check(&tiles)?;
+        }
+        tiles.sort_by_key(|tile| (tile.shape().cells() == 0, tile.rows.start, tile.cols.start));
+        let filled = tiles.iter().filter(|tile| tile.shape().cells() > 0).count().max(1);
+        let by_rows = tiles[..filled].iter().all(|tile| tile.cols.len() == shape.cols);
+
+        let (sites, paths): (Vec<_>, Vec<_>) = tiles.iter().map(Tile::site_and_path).collect::<Result<_>>()?;
+        let sites = dispatcher.connect(graph, &sites)?;
+        let files = sites.into_iter().zip(paths).map(|(site, path)| (site, Source::Path(path.into()))).collect();
+        let mut parts = self.open_files(graph, dispatcher, files, by_rows, as_frame)?;
+        for (tile, part) in tiles.iter().zip(&mut parts) {
+            let (stated, found) = (tile.shape(), part.file.shape);
+            ensure!(
+                stated == found || (stated.rows, found.rows) == (0, 0),
+                "the range of {:?} is {stated}, but the file is {found}",
+                tile.address
+            );
+            part.file.shape = stated;
+        }
+        headers::ensure_same_order(&tiles, &parts)?;
+        self.report(graph, dispatcher, &format!("a {shape} {}", if as_frame { "frame" } else { "matrix" }), &parts);
+        if by_rows {
+            parts::stack(graph, &parts[..filled], None)
+        } else {
+            parts::assemble(graph, &tiles, &parts, (0..filled).collect())
+        }
+    }
+
+    /// Opens files in one round. If they go `together` they become the ranges of one matrix, and else a matrix each.
+    fn open_files(
+        &mut self,
+        graph: &mut Graph,
+        dispatcher: &mut Dispatcher,
+        files: Vec<(SiteId, Source)>,
+        together: bool,
+        as_frame: bool,
+    ) -> Result<Vec<Part>> {
+        let (mut requests, mut asked) = (BTreeMap::<SiteId, Request>::new(), Vec::new());
+        let shared: Vec<_> = (0..if as_frame { 3 } else { 1 }).map(|_| graph.reserve()).collect();
+        for (position, (site, source)) in files.into_iter().enumerate() {
+            let ids: Vec<ValueId> =
+                shared.iter().map(|shared| if together { shared(position) } else { graph.reserve()(0) }).collect();
+            let (texts, mode) = (ids[1..].try_into().ok(), self.compression.mode(graph.span));
+            requests.entry(site).or_default().opens.push(Open { id: ids[0], source, texts, mode });
+            asked.push((site, ids));
+        }
+        let mut opened = HashMap::new();
+        for (site, reply) in dispatcher.control_round(graph, requests, RoundKind::Opening)? {
+            opened.extend(reply.opened.into_iter().map(|file| ((site, file.id), file)));
+        }
+        for (&(site, _), file) in &opened {
+            if file.policy.release == Release::Aggregates {
+                let least = self.min_rows.entry(site).or_default();
+                *least = file.policy.min_rows.max(*least);
+            }
+            if file.has_output {
+                self.output_sites.insert(site);
+            }
+        }
+        let part = |(site, ids): (SiteId, Vec<ValueId>)| {
+            let layers = ids.iter().map(|&id| opened.remove(&(site, id))).collect::<Option<Vec<_>>>();
+            let part = layers.and_then(|layers| Part::new(site, layers));
+            part.ok_or_else(|| graph.sites[site].attribute(breach(Error::invalid("a file was not opened"))))
+        };
+        asked.into_iter().map(part).collect()
+    }
+
+    /// Tells the analyst how many rows each site holds of `what`, and records how it holds them.
+    fn report(&mut self, graph: &Graph, dispatcher: &mut Dispatcher, what: &str, parts: &[Part]) {
+        let mut shares = Vec::new();
+        for part in parts {
+            let site = &graph.sites[part.site].name;
+            shares.push(format!("{site} ({} rows)", part.file.shape.rows));
+            if let Some(ratio) = part.file.compression {
+                dispatcher.stats.compressed(what, site, ratio);
+            }
+        }
+        self.log.line(format_args!("{}: {}", what.escape_debug(), shares.join(", ")));
+        self.compression.explain(graph.span, &graph.sites, parts, self.log);
+    }
+}
