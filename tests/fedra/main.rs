@@ -16,6 +16,7 @@ mod identity;
 mod library;
 mod limits;
 mod links;
+mod manual;
 mod parquet;
 mod planner;
 mod policy;

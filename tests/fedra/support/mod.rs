@@ -2,6 +2,7 @@
 
 mod compare;
 mod distant;
+mod guide;
 mod ran;
 mod raw;
 mod relay;
@@ -16,6 +17,7 @@ use tempfile::TempDir;
 
 pub use self::compare::{assert_close, difference};
 pub use self::distant::Distant;
+pub use self::guide::Guide;
 pub use self::ran::Ran;
 pub use self::raw::{Raw, Udf};
 pub use self::relay::Relay;
