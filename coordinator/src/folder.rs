@@ -1,7 +1,7 @@
 //! Where a script's `read` and `write` go.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use bytesize::ByteSize;
 use fedra_common::{Error, ErrorKind, Result, ensure};
 use fedra_proto::{CHUNK_BYTES, FilePiece};
-use fedra_source::{Contents, Options};
+use fedra_source::{Contents, Options, SourceFile};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tokio::io::AsyncReadExt;
 
@@ -78,20 +78,15 @@ impl Folder {
         }
     }
 
-    /// The file, and the text of its `.mtd`.
-    pub fn open(&self, path: &Path) -> Result<(File, Option<String>)> {
-        let Self::Own(own) = self else { return fedra_source::open(path) };
-        let path = &own.place_of(path);
-        let ([result, result_mtd], [input, _]) = (with_mtd(&own.results, path)?, with_mtd(&own.inputs, path)?);
-        if result.exists() {
-            fedra_source::open(&result)
-        } else if !input.exists() {
-            Err(Error::invalid("the job has no such file").with_help("send it along with `--input FILE`"))
-        } else if result_mtd.exists() {
-            Ok((fedra_source::open(&input)?.0, Some(fedra_disk::read_text(&result_mtd)?)))
-        } else {
-            fedra_source::open(&input)
-        }
+    /// Opens the file that a script reads by this path, with its `.mtd` if it has one.
+    pub fn open(&self, path: &Path) -> Result<SourceFile> {
+        let [data, mtd] = match self {
+            Self::Anywhere => [path.into(), path.with_added_extension("mtd")],
+            Self::Own(own) => own.find(path)?,
+        };
+        let data = fedra_disk::open(&data)?;
+        let mtd = if mtd.exists() { Some(fedra_disk::open(&mtd)?) } else { None };
+        SourceFile::new(data, path, mtd)
     }
 
     pub fn write(&self, path: &Path, contents: &Contents, options: &Options) -> Result<()> {
@@ -108,7 +103,7 @@ impl Folder {
         ensure!(count + files.len() <= MAX_FILES, "a job may write {MAX_FILES} files");
 
         let mut room = own.limit.0.checked_sub(bytes);
-        let outcome = fedra_source::write_within(&files[0], contents, options, &mut room);
+        let outcome = fedra_source::write_with_quota(&files[0], contents, options, &mut room);
         let written = measure();
         *used = (bytes + written.0, count + written.1);
         outcome.map_err(|error| match room {
@@ -123,6 +118,20 @@ impl Folder {
 }
 
 impl OwnFolder {
+    /// Where a file and its `.mtd` are on the disk. A result hides the input of the same name.
+    fn find(&self, path: &Path) -> Result<[PathBuf; 2]> {
+        let path = &self.place_of(path);
+        let ([result, result_mtd], [input, input_mtd]) =
+            (with_mtd(&self.results, path)?, with_mtd(&self.inputs, path)?);
+        if result.exists() {
+            Ok([result, result_mtd])
+        } else if input.exists() {
+            Ok([input, if result_mtd.exists() { result_mtd } else { input_mtd }])
+        } else {
+            Err(Error::invalid("the job has no such file").with_help("send it along with `--input FILE`"))
+        }
+    }
+
     fn place_of(&self, path: &Path) -> PathBuf {
         if self.takes_any_path { contained(path) } else { path.into() }
     }

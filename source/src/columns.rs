@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Contents;
-use super::settings::{DataType, Settings};
+use crate::Contents;
+use crate::settings::DataType;
+use crate::source::Projection;
 use fedra_common::data::frame::{Column, ColumnType, Frame};
 use fedra_common::text::folded;
 use fedra_common::{Dense, Error, ErrorKind, Matrix, Result, Shape, bail, ensure};
@@ -44,7 +45,7 @@ pub fn pick(names: &[impl AsRef<str>], wanted: &[String]) -> Result<Vec<usize>> 
 }
 
 /// Keeps the wanted columns of something that was read whole.
-pub fn select(contents: Contents, wanted: Option<&[String]>) -> Result<Contents> {
+pub fn select(contents: Contents, wanted: Projection) -> Result<Contents> {
     let Some(wanted) = wanted else { return Ok(contents) };
     let keep = |matrix: &Matrix, picks: &[usize]| {
         let shape = Shape::new(matrix.shape().rows, picks.len());
@@ -70,9 +71,9 @@ pub fn select(contents: Contents, wanted: Option<&[String]>) -> Result<Contents>
     })
 }
 
-/// Gives the stated data type, if any.
-pub fn convert(contents: Contents, settings: &Settings) -> Result<Contents> {
-    Ok(match (contents, settings.data_type) {
+/// Converts between a matrix and a frame, if the other data type is stated.
+pub fn convert(contents: Contents, data_type: Option<DataType>) -> Result<Contents> {
+    Ok(match (contents, data_type) {
         (Contents::Matrix { cells, names }, Some(DataType::Frame)) => Contents::Frame(to_frame(cells, names)?),
         (Contents::Frame(frame), Some(DataType::Matrix)) => to_matrix(frame)?,
         (contents, _) => contents,

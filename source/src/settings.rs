@@ -1,51 +1,16 @@
 //! The options of a read or a write, from the `.mtd` file and the arguments.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::Value;
 
-use super::Options;
+use crate::Options;
+use crate::format::{FORMATS, Format};
+use crate::missing::MissingCodes;
 use fedra_common::data::frame::ColumnType;
 use fedra_common::text::folded;
-use fedra_common::{Error, Result, ensure};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Csv,
-    Text,
-    MatrixMarket,
-    Libsvm,
-    Parquet,
-    Binary,
-    Federated,
-}
-
-const FORMATS: [(&str, Format); 7] = [
-    ("csv", Format::Csv),
-    ("text", Format::Text),
-    ("mm", Format::MatrixMarket),
-    ("libsvm", Format::Libsvm),
-    ("parquet", Format::Parquet),
-    ("binary", Format::Binary),
-    ("federated", Format::Federated),
-];
-
-impl Format {
-    pub fn name(self) -> &'static str {
-        FORMATS.iter().find(|(_, format)| *format == self).expect("every format is listed").0
-    }
-
-    pub fn of_extension(path: &Path) -> Option<Self> {
-        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
-            "csv" | "tsv" => Some(Self::Csv),
-            "mtx" => Some(Self::MatrixMarket),
-            "libsvm" => Some(Self::Libsvm),
-            "parquet" => Some(Self::Parquet),
-            _ => None,
-        }
-    }
-}
+use fedra_common::{Error, Result, Shape, ensure};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DataType {
@@ -58,14 +23,14 @@ const DATA_TYPES: [(&str, DataType); 3] =
     [("matrix", DataType::Matrix), ("frame", DataType::Frame), ("scalar", DataType::Scalar)];
 
 /// Keys that SystemDS writes and that have no effect on values.
-const REMARKS: [&str; 5] = ["author", "created", "description", "rows_in_block", "cols_in_block"];
+const IGNORED_KEYS: [&str; 5] = ["author", "created", "description", "rows_in_block", "cols_in_block"];
 
-/// `None` is an option that was not stated.
+/// The checked options. `None` is an option that was not stated.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
     pub data_type: Option<DataType>,
     pub value_type: Option<String>,
-    pub format: Option<Format>,
+    pub format: Option<&'static Format>,
     pub rows: Option<usize>,
     pub cols: Option<usize>,
     pub non_zeros: Option<usize>,
@@ -80,15 +45,16 @@ pub struct Settings {
     pub footer: Option<bool>,
     pub fill: Option<bool>,
     pub default: Option<f64>,
-    pub missing_marks: Vec<String>,
-    /// More of them, by the folded name of a column.
-    pub column_marks: BTreeMap<String, Vec<String>>,
+    /// The texts that mean missing in every column.
+    pub na_strings: Vec<String>,
+    pub missing_codes: MissingCodes,
     /// The folded names of columns that the site's steward says the file has. They help to find its layout, which the
     /// names that a script asks for must never do.
     pub declared_columns: BTreeSet<String>,
     pub sparse: bool,
     /// Whether an empty cell is a zero that a program left out, in a frame too.
     pub empty_is_zero: bool,
+    /// Whether the file is a site's named data set, and not the argument of DML's `read`.
     pub is_data_set: bool,
 }
 
@@ -112,8 +78,9 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Adds the defaults of a site's named data set.
     pub fn for_data_set(mut self, as_frame: bool) -> Self {
-        self.missing_marks.extend(["NA", "NaN", "?"].map(String::from));
+        self.na_strings.extend(["NA", "NaN", "?"].map(String::from));
         let data_type = Some(if as_frame { DataType::Frame } else { DataType::Matrix });
         // Only a program counts a matrix's non-zeros. SystemDS may leave the zeros empty, and says so nowhere else.
         let cells = self.rows.zip(self.cols).map(|(rows, cols)| rows.saturating_mul(cols));
@@ -126,17 +93,17 @@ impl Settings {
 
     /// The numbers that mean missing in a column of a named data set, however they are written.
     pub fn missing_numbers_in(&self, column: &str) -> Vec<f64> {
-        let marks = self.missing_marks.iter().chain(self.column_marks.get(&folded(column)).into_iter().flatten());
+        let marks = self.na_strings.iter().chain(self.missing_codes.get(&folded(column)).into_iter().flatten());
         marks.filter_map(|mark| mark.parse().ok()).filter(|number: &f64| self.is_data_set && !number.is_nan()).collect()
     }
 
     /// Whether the file is taken as a person saved it. One whose rows were counted was written by a program.
-    pub fn is_as_saved(&self) -> bool {
+    pub fn is_saved_by_person(&self) -> bool {
         self.is_data_set && self.rows.is_none()
     }
 
-    pub fn is_missing_mark(&self, text: &[u8]) -> bool {
-        self.missing_marks.iter().any(|mark| mark.as_bytes() == text)
+    pub fn is_na_string(&self, text: &[u8]) -> bool {
+        self.na_strings.iter().any(|mark| mark.as_bytes() == text)
     }
 
     /// The separator of a CSV file, as stated or by DML's default.
@@ -145,12 +112,25 @@ impl Settings {
         self.separator.unwrap_or(if is_tsv { b'\t' } else { b',' })
     }
 
+    /// The size of a table that was found to have the shape `found`, if that agrees with `rows` and `cols`.
+    pub fn confirm_size(&self, found: Shape) -> Result<Shape> {
+        let stated = Shape::new(self.rows.unwrap_or(found.rows), self.cols.unwrap_or(found.cols));
+        // A file with no cells cannot always show its other dimension.
+        if stated == found || (found == Shape::default() && stated.cells() == 0) {
+            return stated.checked();
+        }
+        let what = if stated.cols == found.cols { "rows" } else { "columns" };
+        Err(Error::invalid(format!("the file does not have the stated number of {what}"))
+            .with_help("correct `rows` and `cols`, or check that the file is complete and `header` and `sep` are right")
+            .with_private(format!("stated {stated}, found {found}")))
+    }
+
     fn set(&mut self, key: &str, value: &Value) -> Result<()> {
-        let option = Stated { key, value };
+        let option = OptionValue { key, value };
         match key {
             "data_type" => self.data_type = Some(option.one_of(&DATA_TYPES)?),
             "value_type" => self.value_type = Some(option.text()?.to_ascii_lowercase()),
-            "format" => self.format = Some(option.one_of(&FORMATS)?),
+            "format" => self.format = Some(option.one_of(&Vec::from_iter(FORMATS.iter().map(|&it| (it.name, it))))?),
             "rows" => self.rows = option.count()?,
             "cols" => self.cols = option.count()?,
             "nnz" => self.non_zeros = option.count()?,
@@ -163,10 +143,10 @@ impl Settings {
             "footer" => self.footer = Some(option.flag()?),
             "fill" => self.fill = Some(option.flag()?),
             "default" => self.default = Some(option.number()?),
-            "naStrings" => self.missing_marks = option.texts(),
+            "naStrings" => self.na_strings = option.texts(),
             "sparse" => self.sparse = option.flag()?,
             "privacy" | "fine_grained_privacy" => option.require_no_constraint()?,
-            _ if REMARKS.contains(&key) => {}
+            _ if IGNORED_KEYS.contains(&key) => {}
             _ => {
                 return Err(Error::invalid(format!("there is no option `{key}`")).with_help(
                     "the options are data_type, value_type, format, rows, cols, nnz, schema, header, sep, indSep, dec, \
@@ -188,12 +168,12 @@ fn is_unknown_size(key: &str, value: &Value) -> bool {
 }
 
 /// One option, to be read as the type that its key calls for.
-struct Stated<'a> {
+struct OptionValue<'a> {
     key: &'a str,
     value: &'a Value,
 }
 
-impl Stated<'_> {
+impl OptionValue<'_> {
     fn expected(&self, what: &str) -> Error {
         Error::invalid(format!("`{}` must be {what}", self.key))
     }
@@ -202,7 +182,7 @@ impl Stated<'_> {
         self.value.as_str().ok_or_else(|| self.expected("a string"))
     }
 
-    /// A list, or one item alone.
+    /// The items of a list, or a single item, as texts.
     fn texts(&self) -> Vec<String> {
         let items = self.value.as_array().map_or(std::slice::from_ref(self.value), Vec::as_slice);
         items.iter().map(|item| item.as_str().map_or_else(|| item.to_string(), |text| text.trim().into())).collect()

@@ -2,18 +2,40 @@
 
 mod properties;
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::Write;
 
 use serde_json::{Value, json};
 
 use super::*;
 use fedra_common::text::double;
+use fedra_common::{Error, Result, Shape};
 
 pub fn file(bytes: impl AsRef<[u8]>) -> File {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(bytes.as_ref()).unwrap();
     file
+}
+
+pub fn source_file(data: File, name: &str, mtd: Option<&str>) -> SourceFile {
+    SourceFile::new(data, name, mtd.map(file)).unwrap()
+}
+
+/// Reads as DML's `read` does.
+pub fn read(data: File, name: &str, mtd: Option<&str>, arguments: &Options) -> Result<Contents> {
+    Reader::open(source_file(data, name, mtd), arguments)?.read(&[])
+}
+
+/// Reads a data set about which its steward has said nothing.
+pub fn read_data_set(
+    data: File,
+    name: &str,
+    mtd: Option<&str>,
+    as_frame: bool,
+    columns: Option<&[String]>,
+) -> Result<Contents> {
+    Reader::open_data_set(source_file(data, name, mtd), &ReadOptions::default(), as_frame)?
+        .read(columns.unwrap_or_default())
 }
 
 pub fn options(value: Value) -> Options {
@@ -50,7 +72,7 @@ pub fn written(name: &str, contents: &Contents, arguments: Value) -> (Vec<u8>, O
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     write(&path, contents, &options(arguments)).unwrap();
-    (fs::read(&path).unwrap(), File::open(path.with_added_extension("mtd")).ok().map(|mtd| read_mtd(mtd).unwrap()))
+    (fs::read(&path).unwrap(), fs::read_to_string(path.with_added_extension("mtd")).ok())
 }
 
 pub fn read_bytes(bytes: impl AsRef<[u8]>, name: &str, arguments: Value) -> Result<Contents> {
@@ -103,6 +125,33 @@ fn a_failed_write_leaves_the_old_file_and_nothing_else() {
     assert_eq!(count_files(), 1, "the old .mtd is gone");
     write(folder.path(), &matrix(1, 1, &[2.0]), &Options::new()).unwrap_err();
     fails(read(File::open(&folder).unwrap(), "x.csv", None, &Options::new()), "not a regular file");
+}
+
+#[test]
+fn the_version_follows_the_file_and_its_mtd_however_they_are_read() {
+    let (mut data, mut mtd) = (file("1,2\n"), file("{}"));
+    let version = |data: &File, mtd: Option<&File>, format| {
+        let file = SourceFile::new(data.try_clone().unwrap(), "x", mtd.map(|mtd| mtd.try_clone().unwrap()));
+        Reader::open(file.unwrap(), &options(json!({"format": format}))).unwrap().version()
+    };
+    let first = version(&data, Some(&mtd), "csv");
+    for format in format::FORMATS {
+        assert_eq!(version(&data, Some(&mtd), format.name), first);
+    }
+    assert_ne!(version(&data, None, "csv"), first);
+    mtd.write_all(b" ").unwrap();
+    let second = version(&data, Some(&mtd), "csv");
+    data.write_all(b"3,4\n").unwrap();
+    assert!(second != first && version(&data, Some(&mtd), "csv") != second);
+}
+
+#[test]
+fn a_format_that_cannot_be_written_says_so() {
+    let folder = tempfile::tempdir().unwrap();
+    let refusal =
+        |format| write(&folder.path().join("x"), &clinics(), &options(json!({"format": format}))).unwrap_err();
+    assert_eq!(refusal("mm").message, "a frame can be written as csv, parquet or binary, not as mm");
+    assert_eq!(refusal("federated").message, "fedra reads the format \"federated\", but does not write it");
 }
 
 #[test]
@@ -170,7 +219,7 @@ fn binary_files_of_version_1_stay_readable() {
 
 #[test]
 fn other_binary_files_get_advice() {
-    fails(read_bytes([binary::MAGIC, &2u64.to_le_bytes()].concat(), "x", json!({})), "upgrade fedra");
+    fails(read_bytes([*b"\x89FEDRA\r\n", 2u64.to_le_bytes()].concat(), "x", json!({})), "upgrade fedra");
     fails(read_bytes(b"SEQ\x062org.apache.sysds", "x", json!({"format": "binary"})), "convert it with SystemDS");
     assert_eq!(show(read_bytes("SEQ,PAR1\n1,2", "x.csv", json!({"header": true}))), "SEQ PAR1 | 1 2");
 }
@@ -201,12 +250,14 @@ fn parquet_from_pyarrow_is_read_by_column() {
 
 #[test]
 fn federated_parts_are_listed() {
-    assert!(is_federated(Some(r#"{"format": "federated"}"#), &Options::new()) && !is_federated(None, &Options::new()));
+    let parts = |list: &str, mtd| federated_parts(&source_file(file(list), "x", mtd), &Options::new());
+    let listed = |list: &str| parts(list, Some(r#"{"format": "federated"}"#));
     let list =
         r#"[{"dataType": "FRAME", "address": "north:8001", "filepath": "x.csv", "begin": [0, 0], "end": [5, 2]}]"#;
     let (address, filepath) = ("north:8001".into(), "x.csv".into());
     let part = FederatedPart { address, filepath, is_frame: true, begin: [0, 0], end: [5, 2] };
-    assert_eq!(read_federated(file(list)).unwrap(), [part]);
-    read_federated(file(list.replace("[0, 0]", "[6, 0]"))).unwrap_err();
-    read_federated(file("{}")).unwrap_err();
+    assert_eq!(listed(list).unwrap().unwrap(), [part]);
+    assert_eq!(parts(list, None).unwrap(), None);
+    listed(&list.replace("[0, 0]", "[6, 0]")).unwrap_err();
+    listed("{}").unwrap_err();
 }

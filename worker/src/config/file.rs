@@ -177,7 +177,7 @@ impl DataSetTable {
         Ok(DataSet {
             path: folder.join(self.file),
             reading: ReadOptions::new(options, missing.collect::<Result<Vec<_>>>()?)?
-                .declaring(self.columns.iter().flatten().chain(&self.person)),
+                .with_declared_columns(self.columns.iter().flatten().chain(&self.person)),
             visible: self.columns,
             person: self.person,
             allow: self.allow,

@@ -1,25 +1,23 @@
 //! The files of the data folder, or those that the steward names, each loaded once until it changes.
 
 use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use cap_std::fs::{Dir, Metadata, MetadataExt};
+use cap_std::fs::{Dir, Metadata};
 use fedra_common::data::compressed::{CompressionMode, Stored};
 use fedra_common::protocol::udf::Source;
 use fedra_common::text::folded;
 use fedra_common::{Error, ErrorKind, Result, bail, ensure, memory};
-use fedra_source::{Contents, ReadOptions};
+use fedra_source::{Contents, Options, ReadOptions, Reader, SourceFile, Version};
 
 use crate::config::DataSet;
 use crate::data::people::People;
 use crate::data::texts::Texts;
 use crate::release::secret::Secret;
-
-/// A file with one of these endings is a data set, named by its stem.
-const DATA_SET_ENDINGS: [&str; 5] = ["csv", "tsv", "parquet", "mtx", "libsvm"];
 
 pub struct Catalog {
     /// Every file that a script names is opened through this handle, which the kernel keeps from leaving the folder.
@@ -52,10 +50,15 @@ impl Key {
         let DataSet { path, reading, visible, person, .. } = data_set;
         let columns = if columns.is_empty() { visible.as_deref().unwrap_or_default() } else { columns };
         // Codes under a wrong name would pass for data. A list of visible columns has been checked against them.
-        let required = reading.coded_columns().filter(|_| visible.is_none()).cloned().collect();
+        let required = reading.columns_with_missing_codes().filter(|_| visible.is_none()).cloned().collect();
         let data_set = Some((reading.clone(), columns.to_vec()));
         let (file, person) = (path.clone(), person.clone());
         Self { file, is_trusted: true, data_set, required, person, as_frame, mode: CompressionMode::Plain }
+    }
+
+    /// The columns to read. Empty for all of them.
+    fn columns(&self) -> &[String] {
+        self.data_set.as_ref().map_or(&[], |(_, columns)| columns)
     }
 
     pub fn for_frame(&self) -> Self {
@@ -70,9 +73,6 @@ impl Key {
 
 /// Locked while its file loads, so that jobs which ask at once share one load.
 type Entry = Mutex<Option<(Version, Arc<Loaded>)>>;
-
-/// The identity, size and times of change of a file and of its `.mtd`.
-type Version = [Option<[i64; 6]>; 2];
 
 pub struct Loaded {
     pub cells: Stored,
@@ -89,6 +89,19 @@ pub struct Loaded {
 impl Loaded {
     pub fn new(cells: Stored, column_names: Vec<String>, texts: Option<Arc<Texts>>) -> Self {
         Self { cells, column_names, texts, people: None, mark: 0, edition: (0, 0) }
+    }
+
+    fn from_contents(contents: Contents, as_frame: bool) -> Result<Self> {
+        let (cells, column_names, texts) = match contents {
+            Contents::Matrix { cells, names } => (cells, names.unwrap_or_default(), None),
+            Contents::Frame(frame) if as_frame => {
+                let names = frame.columns.iter().map(|column| column.name.clone()).collect();
+                (frame.numbers.clone(), names, Some(Texts::of(&frame)?))
+            }
+            Contents::Frame(_) => bail!("it holds a frame, so it needs `type=\"frame\"`"),
+            Contents::Scalar { .. } => bail!("it holds a scalar"),
+        };
+        Ok(Self::new(cells.into(), column_names, texts))
     }
 }
 
@@ -124,11 +137,12 @@ impl Catalog {
         self.data_set_files().map(|(name, _)| name).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
+    /// The files that have the extension of a format, each with its stem, which names it as a data set.
     fn data_set_files(&self) -> impl Iterator<Item = (String, PathBuf)> {
         self.folder.entries().into_iter().flatten().filter_map(|entry| {
             let file = PathBuf::from(entry.ok()?.file_name());
-            let (name, ending) = (file.file_stem()?.to_str()?, file.extension()?.to_str()?);
-            let is_data = DATA_SET_ENDINGS.contains(&ending.to_lowercase().as_str()) && !name.starts_with('.');
+            let name = file.file_stem()?.to_str()?;
+            let is_data = fedra_source::has_known_extension(&file) && !name.starts_with('.');
             is_data.then(|| (name.to_owned(), file.clone()))
         })
     }
@@ -149,7 +163,7 @@ impl Catalog {
             mode: CompressionMode::Plain,
         };
         let is_hidden = |part| matches!(part, Component::Normal(name) if name.as_encoded_bytes().starts_with(b"."));
-        self.version(&key)?;
+        self.locate(&key)?;
         if key.file.components().any(is_hidden) {
             let message = "files and folders whose names start with a dot are not served";
             return Err(Error::new(ErrorKind::Refused, message));
@@ -169,135 +183,130 @@ impl Catalog {
         self.roots.iter().find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path).to_owned()
     }
 
+    /// The table of this key: from the cache if its source is unchanged, and otherwise read and cached.
     pub fn load(&self, key: &Key) -> Result<Arc<Loaded>> {
-        let version = self.version(key)?;
-        let entry = {
-            let mut cache = self.cache.lock().expect("never poisoned");
-            // Failed loads leave empty entries, which must not pile up.
-            cache
-                .retain(|_, entry| Arc::strong_count(entry) > 1 || entry.try_lock().is_ok_and(|entry| entry.is_some()));
-            cache.entry(key.clone()).or_default().clone()
-        };
+        let reader = self.reader(key)?;
+        let (version, entry) = (reader.version(), self.entry(key));
         let mut entry = entry.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        if let Some((_, loaded)) = entry.as_ref().filter(|(loaded_as, _)| *loaded_as == version) {
+        if let Some((cached_version, loaded)) = &*entry
+            && *cached_version == version
+        {
             return Ok(loaded.clone());
         }
         *entry = None;
-        let loaded = self.read(key)?;
+        let loaded = self.read_from(&reader, key)?;
         let edition = (mark(&key.file), mark(version));
         let loaded = Arc::new(Loaded { mark: mark((key, version, loaded.cells.ratio().is_some())), edition, ..loaded });
-        ensure!(self.version(key)? == version, "the file changed while it was read; run the job again");
+        ensure!(self.reader(key)?.version() == version, "the file changed while it was read; run the job again");
         tracing::info!(file = ?key.file, shape = %loaded.cells.shape(), bytes = loaded.cells.bytes(), "loaded");
         *entry = Some((version, loaded.clone()));
         Ok(loaded)
     }
 
-    fn version(&self, key: &Key) -> Result<Version> {
-        let stamp = |path: &Path| match self.metadata(key, path) {
-            Ok(it) if it.is_file() => {
-                Ok(Some([it.ino() as i64, it.size() as i64, it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()]))
-            }
-            Ok(_) => bail!("it is not a regular file"),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(cause) => Err(unreadable(cause)),
-        };
-        let version = [stamp(&key.file)?, stamp(&key.file.with_added_extension("mtd"))?];
-        match version {
-            [None, _] if key.is_trusted => {
-                Err(Error::invalid("its file is missing").with_private(key.file.display().to_string()))
-            }
-            [None, _] => bail!("there is no such file in the data folder"),
-            _ => Ok(version),
-        }
-    }
-
-    fn open_file(&self, key: &Key, path: &Path) -> Result<std::fs::File> {
-        match key.is_trusted {
-            true => std::fs::File::open(path).map_err(unreadable),
-            false => self.folder.open(path).map(cap_std::fs::File::into_std).map_err(unreadable),
-        }
-    }
-
-    fn mtd(&self, key: &Key) -> Result<Option<String>> {
-        let [_, mtd] = self.version(key)?;
-        mtd.map(|_| fedra_source::read_mtd(self.open_file(key, &key.file.with_added_extension("mtd"))?)).transpose()
+    fn entry(&self, key: &Key) -> Arc<Entry> {
+        let mut cache = self.cache.lock().expect("never poisoned");
+        // Failed loads and evictions leave empty entries, which must not pile up.
+        cache.retain(|_, entry| match Arc::get_mut(entry) {
+            Some(idle) => idle.get_mut().is_ok_and(|cached| cached.is_some()),
+            None => true,
+        });
+        cache.entry(key.clone()).or_default().clone()
     }
 
     /// The names in the header of a data set's file, hidden ones too.
     pub fn column_names(&self, key: &Key) -> Result<Vec<String>> {
-        let Some((reading, _)) = &key.data_set else { return Ok(Vec::new()) };
-        reading.column_names(self.open_file(key, &key.file)?, &key.file.to_string_lossy(), self.mtd(key)?.as_deref())
+        self.reader(key)?.column_names()
     }
 
-    /// Goes past the cache.
+    /// Reads the table of this key, and leaves the cache alone.
     pub fn read(&self, key: &Key) -> Result<Loaded> {
-        let (open, mtd) = (|path: &Path| self.open_file(key, path), self.mtd(key)?);
-        let (file, name) = (open(&key.file)?, key.file.to_string_lossy());
-        let mut loaded = match key.mode {
-            CompressionMode::Plain => read_plain(key, file, &name, mtd.as_deref())?,
-            mode => {
-                let compressed = match &key.data_set {
-                    None => fedra_source::compress(file, &name, mtd.as_deref(), mode)?,
-                    Some((reading, columns)) => reading.compress(file, &name, mtd.as_deref(), columns, mode)?,
-                };
-                let Some((cells, names)) = compressed else {
-                    // If it stays plain, its cells are shared with the jobs that ask for no more.
-                    let plain = self.load(&key.clone().wishing(CompressionMode::Plain))?;
-                    let (cells, column_names) = (mode.meet(plain.cells.whole()?)?, plain.column_names.clone());
-                    return Ok(Loaded { people: plain.people.clone(), ..Loaded::new(cells, column_names, None) });
-                };
-                Loaded::new(cells, names.unwrap_or_default(), None)
-            }
+        self.read_from(&self.reader(key)?, key)
+    }
+
+    fn read_from(&self, reader: &Reader, key: &Key) -> Result<Loaded> {
+        let mut loaded = if key.mode == CompressionMode::Plain {
+            Loaded::from_contents(reader.read(key.columns())?, key.as_frame)?
+        } else if let Some(matrix) = reader.read_compressed(key.columns(), key.mode)? {
+            Loaded::new(matrix.cells, matrix.names.unwrap_or_default(), None)
+        } else {
+            // The plain table comes from the cache, so if it stays plain it is shared with the jobs that ask for that.
+            let plain = self.load(&key.clone().wishing(CompressionMode::Plain))?;
+            let (cells, column_names) = (key.mode.meet(plain.cells.whole()?)?, plain.column_names.clone());
+            return Ok(Loaded { people: plain.people.clone(), ..Loaded::new(cells, column_names, None) });
         };
-        let seen: BTreeSet<String> = loaded.column_names.iter().map(|name| folded(name)).collect();
-        let unseen: Vec<String> = key.required.iter().filter(|name| !seen.contains(*name)).cloned().collect();
-        if let Some((reading, _)) = key.data_set.as_ref().filter(|_| !unseen.is_empty()) {
-            let probe = reading.read(open(&key.file)?, &name, mtd.as_deref(), true, &unseen);
-            probe.map_err(|error| error.within("the site's `missing` does not fit its file"))?;
-        }
-        if let Some(((reading, _), person)) = key.data_set.as_ref().zip(key.person.as_ref()) {
-            let column = reading.read(open(&key.file)?, &name, mtd.as_deref(), true, std::slice::from_ref(person));
-            // The column may be hidden, so only the site's own log names it.
-            let unfit = |cause: String| Error::invalid("the site's `person` does not fit its file").with_private(cause);
-            let people = match column {
-                Ok(Contents::Frame(column)) if column.numbers.shape().rows == loaded.cells.shape().rows => {
-                    People::of(&column)?
-                }
-                Err(error) if error.kind == ErrorKind::TooLarge => return Err(error),
-                Err(error) => return Err(unfit(error.to_string())),
-                Ok(_) => return Err(unfit(format!("the column {person:?} does not have a cell in each row"))),
-            };
-            loaded.people = Some(Arc::new(people));
+        self.check_required_columns(key, &loaded.column_names)?;
+        if let Some(person) = &key.person {
+            loaded.people = Some(Arc::new(self.read_people(key, person, loaded.cells.shape().rows)?));
         }
         Ok(loaded)
     }
 
+    /// Fails unless each of the key's required columns is among those that were read, or can be read as well.
+    fn check_required_columns(&self, key: &Key, read: &[String]) -> Result<()> {
+        let read: BTreeSet<String> = read.iter().map(|name| folded(name)).collect();
+        let unread: Vec<String> = key.required.iter().filter(|name| !read.contains(*name)).cloned().collect();
+        if !unread.is_empty() {
+            let probe = self.reader(&key.for_frame())?.read(&unread);
+            probe.map_err(|error| error.within("the site's `missing` does not fit its file"))?;
+        }
+        Ok(())
+    }
+
+    /// Reads the `person` column of a table that has so many rows.
+    fn read_people(&self, key: &Key, person: &str, rows: usize) -> Result<People> {
+        // The column may be hidden, so only the site's own log names it.
+        let unfit = |cause: String| Error::invalid("the site's `person` does not fit its file").with_private(cause);
+        match self.reader(&key.for_frame())?.read(&[person.into()]) {
+            Ok(Contents::Frame(column)) if column.numbers.shape().rows == rows => People::of(&column),
+            Ok(_) => Err(unfit(format!("the column {person:?} does not have a cell in each row"))),
+            Err(error) if error.kind == ErrorKind::TooLarge => Err(error),
+            Err(error) => Err(unfit(error.to_string())),
+        }
+    }
+
+    /// Opens the key's source. Every read of a site's data begins here.
+    fn reader(&self, key: &Key) -> Result<Reader> {
+        let mtd = self.locate(key)?.map(|mtd| self.open_file(key, &mtd)).transpose()?;
+        let file = SourceFile::new(self.open_file(key, &key.file)?, &key.file, mtd)?;
+        match &key.data_set {
+            Some((options, _)) => Reader::open_data_set(file, options, key.as_frame),
+            None if key.as_frame => Reader::open(file, &Options::from_iter([("data_type".into(), "frame".into())])),
+            None => Reader::open(file, &Options::new()),
+        }
+    }
+
+    /// Checks that the key's file exists, and gives the path of its `.mtd` if it has one. Both must be regular files,
+    /// since opening a pipe would wait for its other end.
+    fn locate(&self, key: &Key) -> Result<Option<PathBuf>> {
+        let exists = |path: &Path| match self.metadata(key, path) {
+            Ok(metadata) if metadata.is_file() => Ok(true),
+            Ok(_) => bail!("it is not a regular file"),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
+            Err(cause) => Err(unreadable(cause)),
+        };
+        let mtd = key.file.with_added_extension("mtd");
+        match (exists(&key.file)?, exists(&mtd)?) {
+            (true, has_mtd) => Ok(has_mtd.then_some(mtd)),
+            (false, _) if key.is_trusted => {
+                Err(Error::invalid("its file is missing").with_private(key.file.display().to_string()))
+            }
+            (false, _) => bail!("there is no such file in the data folder"),
+        }
+    }
+
+    fn open_file(&self, key: &Key, path: &Path) -> Result<File> {
+        if key.is_trusted { File::open(path) } else { self.folder.open(path).map(cap_std::fs::File::into_std) }
+            .map_err(unreadable)
+    }
+
     /// In bytes, or 0 if the file cannot be found.
     pub fn size(&self, key: &Key) -> u64 {
-        self.metadata(key, &key.file).map_or(0, |file| file.size())
+        self.metadata(key, &key.file).map_or(0, |file| file.len())
     }
 
     fn metadata(&self, key: &Key, path: &Path) -> io::Result<Metadata> {
         if key.is_trusted { path.metadata().map(Metadata::from_just_metadata) } else { self.folder.metadata(path) }
     }
-}
-
-fn read_plain(key: &Key, file: std::fs::File, name: &str, mtd: Option<&str>) -> Result<Loaded> {
-    let options = key.as_frame.then(|| ("data_type".into(), "frame".into())).into_iter().collect();
-    let contents = match &key.data_set {
-        None => fedra_source::read(file, name, mtd, &options)?,
-        Some((reading, columns)) => reading.read(file, name, mtd, key.as_frame, columns)?,
-    };
-    let (cells, column_names, texts) = match contents {
-        Contents::Matrix { cells, names } => (cells, names.unwrap_or_default(), None),
-        Contents::Frame(frame) if key.as_frame => {
-            let names = frame.columns.iter().map(|column| column.name.clone()).collect();
-            (frame.numbers.clone(), names, Some(Texts::of(&frame)?))
-        }
-        Contents::Frame(_) => bail!("it holds a frame, so it needs `type=\"frame\"`"),
-        Contents::Scalar { .. } => bail!("it holds a scalar"),
-    };
-    Ok(Loaded::new(cells.into(), column_names, texts))
 }
 
 fn unreadable(cause: io::Error) -> Error {
@@ -309,12 +318,12 @@ fn unreadable(cause: io::Error) -> Error {
     Error::invalid(format!("the file cannot be read: {cause}"))
 }
 
-/// Drops the files that no job has open.
+/// Evicts the tables that only the cache holds. Dropping one that a job has open would free nothing.
 impl memory::Cache for Catalog {
     fn shrink(&self, _: usize) {
         for entry in self.cache.lock().expect("never poisoned").values() {
             if let Ok(mut entry) = entry.try_lock() {
-                entry.take_if(|(_, loaded)| Arc::strong_count(loaded) == 1);
+                entry.take_if(|(_, loaded)| Arc::get_mut(loaded).is_some());
             }
         }
     }

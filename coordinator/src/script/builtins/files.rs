@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use fedra_common::{Error, Matrix, Result, bail, ensure};
-use fedra_source::{Contents, Options};
+use fedra_source::{Contents, Options, Reader};
 use serde_json::Value as Json;
 
 use super::Invocation;
@@ -22,9 +22,8 @@ pub(super) fn read(call: &mut Invocation) -> ScriptResult<Value> {
     cx.executor.flush_writes(&mut cx.graph)?;
     cx.executor.dispatcher.check_read(&mut cx.graph, &path)?;
     let in_file = |error: Error| error.within(format_args!("cannot read {path:?}"));
-    let (file, mtd) = cx.folder.open(&path).map_err(in_file)?;
-    if fedra_source::is_federated(mtd.as_deref(), &options) {
-        let parts = fedra_source::read_federated(file).map_err(in_file)?;
+    let file = cx.folder.open(&path).map_err(in_file)?;
+    if let Some(parts) = fedra_source::federated_parts(&file, &options).map_err(in_file)? {
         let as_frame = parts.iter().any(|part| part.is_frame);
         let tiles = parts.into_iter().map(|part| Tile {
             address: format!("{}/{}", part.address, part.filepath),
@@ -33,7 +32,7 @@ pub(super) fn read(call: &mut Invocation) -> ScriptResult<Value> {
         });
         return Ok(open_tiles(cx, tiles.collect(), as_frame)?);
     }
-    match fedra_source::read(file, &path.to_string_lossy(), mtd.as_deref(), &options).map_err(in_file)? {
+    match Reader::open(file, &options).and_then(|reader| reader.read(&[])).map_err(in_file)? {
         Contents::Matrix { cells, names } => {
             Ok(Value::Matrix(cx.graph.constant(cells).named(&names.unwrap_or_default())?))
         }

@@ -3,16 +3,15 @@
 //! It takes two passes. The first only counts lines, so that the result is allocated once, at its size. In the second,
 //! threads take turns to read a block, and each parses its block straight into the result.
 
-use std::fs::File;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
-use super::fields::whole_records;
+use super::plan::ParsePlan;
 use super::rows::{Cells, RowParser};
 use super::totals;
-use crate::input::{Block, Blocks, split_line, whole_lines};
+use crate::blocks::{Block, split_line, whole_lines};
 use crate::settings::DataType;
 use fedra_common::data::frame::Dictionary;
 use fedra_common::memory::Buffer;
@@ -26,28 +25,29 @@ pub struct Table {
     pub dictionary: Dictionary,
 }
 
-/// Reads the data that starts at the given byte and line.
-pub fn read(file: &File, (offset, line): (usize, usize), parser: &RowParser, is_frame: bool) -> Result<Table> {
-    let surveyed = survey(Blocks::new(file, whole_lines)?.starting_at(offset, line)?, parser)?;
-    let blocks = Blocks::new(file, |text| whole_records(text, parser.separator))?.starting_at(offset, line)?;
-    parse(blocks, surveyed, parser, is_frame)
+/// How far the data of a file, or of some of its blocks, reaches.
+pub struct Extent {
+    /// An upper bound on the number of rows.
+    pub max_rows: usize,
+    /// The byte at which the data ends. A footer or blank lines may follow.
+    pub end: usize,
 }
 
-/// Parses blocks that hold at most so many rows, as far as the byte at which the data ends.
+/// The second pass: parses blocks in parallel, each into its own rows of the result.
 pub fn parse(
     blocks: impl Iterator<Item = Result<Block>> + Send,
-    (most_rows, end): (usize, usize),
+    Extent { max_rows, end }: Extent,
     parser: &RowParser,
     is_frame: bool,
 ) -> Result<Table> {
     let (cols, text_cols) = (parser.cols, if is_frame { parser.cols } else { 0 });
-    let mut numbers = Buffer::filled(Shape::new(most_rows, cols).cells(), 0.0)?;
-    let mut texts = Buffer::filled(Shape::new(most_rows, text_cols).cells(), 0.0)?;
+    let mut numbers = Buffer::filled(Shape::new(max_rows, cols).cells(), 0.0)?;
+    let mut texts = Buffer::filled(Shape::new(max_rows, text_cols).cells(), 0.0)?;
     let (mut free_numbers, mut free_texts, mut next_row) = (&mut numbers[..], &mut texts[..], 0);
-    let allot = |block: Result<Block>| {
+    let assign_rows = |block: Result<Block>| {
         let mut block = block?;
         block.truncate(end.saturating_sub(block.offset));
-        let (first_row, room) = (next_row, parser.most_rows(block.lines(), block.bytes()));
+        let (first_row, room) = (next_row, parser.max_rows(block.lines(), block.bytes()));
         next_row += room;
         match (free_numbers.split_off_mut(..room * cols), free_texts.split_off_mut(..room * text_cols)) {
             (Some(numbers), Some(texts)) => {
@@ -61,10 +61,12 @@ pub fn parse(
     let parse = |(block, first_row, mut cells): (Block, usize, Cells)| {
         let rows = parser.parse(&block, &mut cells)?;
         let mut dictionary = dictionary.lock().expect("no holder panics");
-        cells.dictionary.iter().try_for_each(|(_, text)| dictionary.insert(text).map(drop))?;
+        for (_, text) in cells.dictionary.iter() {
+            dictionary.insert(text)?;
+        }
         Ok(first_row..first_row + rows)
     };
-    let spans = try_map_in_parallel(blocks.map(allot), parse)?;
+    let spans = try_map_in_parallel(blocks.map(assign_rows), parse)?;
 
     // Blank lines and line breaks inside quotes leave gaps.
     let mut rows = 0;
@@ -80,16 +82,17 @@ pub fn parse(
     Ok(Table { rows, numbers, texts, dictionary: dictionary.into_inner().expect("no holder panics") })
 }
 
-/// No fewer than the rows of the data, and the byte at which it ends.
-pub fn survey(blocks: impl Iterator<Item = Result<Block>>, parser: &RowParser) -> Result<(usize, usize)> {
-    let is_filling = |byte: &u8| !byte.is_ascii_whitespace() && *byte != parser.separator;
+/// The first pass: counts the lines, and finds where the data ends.
+pub fn measure(plan: &ParsePlan) -> Result<Extent> {
+    let parser = &plan.parser;
+    let is_content = |byte: &u8| !byte.is_ascii_whitespace() && *byte != parser.separator;
     let (mut lines, mut bytes, mut last_line, mut is_total) = (0, 0, 0..0, false);
     let mut ends_in_empty_row = false;
-    for block in blocks {
+    for block in plan.line_blocks()? {
         let block = block?;
         let mut below_data = &block.text[..];
         (lines, bytes) = (lines + block.lines(), bytes + block.bytes());
-        if let Some(last) = block.text.iter().rposition(is_filling) {
+        if let Some(last) = block.text.iter().rposition(is_content) {
             let start = whole_lines(&block.text[..last]).unwrap_or(0);
             last_line = block.offset + start..block.offset + last + 1;
             is_total = totals::is_labelled(&block.text[start..=last], parser.separator);
@@ -98,21 +101,21 @@ pub fn survey(blocks: impl Iterator<Item = Result<Block>>, parser: &RowParser) -
         ends_in_empty_row |= below_data.contains(&parser.separator);
     }
     let settings = parser.settings;
-    let is_settled = settings.rows.is_some() || settings.fill.is_some() || settings.default.is_some();
-    if ends_in_empty_row && !is_settled && settings.data_type != Some(DataType::Frame) {
+    let is_stated = settings.rows.is_some() || settings.fill.is_some() || settings.default.is_some();
+    if ends_in_empty_row && !is_stated && settings.data_type != Some(DataType::Frame) {
         return Err(Error::invalid("it is unclear whether the bare separators at the end are rows of zeros")
             .with_help("state fill=TRUE to read them so, or delete those lines"));
     }
     let end = match settings.footer {
         Some(true) => last_line.start,
-        None if is_total && settings.is_as_saved() && parser.targets.len() > 1 => {
+        None if is_total && settings.is_saved_by_person() && parser.targets.len() > 1 => {
             return Err(totals::unclear());
         }
         // In a file of one column a blank line is a missing value, but not at the end unless rows were counted.
         _ if parser.targets.len() == 1 && settings.rows.is_none() => last_line.end,
         _ => usize::MAX,
     };
-    Ok((parser.most_rows(lines, bytes), end))
+    Ok(Extent { max_rows: parser.max_rows(lines, bytes), end })
 }
 
 /// Gives the results in order, or the earliest error whichever thread was faster. Takes no items after an error.

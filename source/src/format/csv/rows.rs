@@ -2,24 +2,25 @@
 
 use super::fields::{Field, Fields};
 use super::number::{self, Notation};
-use crate::input::{Block, at_line, count_line_breaks, split_line, utf8};
+use crate::blocks::{Block, at_line, count_line_breaks, split_line};
 use crate::settings::Settings;
 use fedra_common::data::frame::{ColumnType, Dictionary};
 use fedra_common::{Error, Result, bail};
+use fedra_disk::utf8;
 
 /// What becomes of one column of the file.
 #[derive(Clone, Copy)]
 pub enum Target {
-    /// This column of a matrix.
+    /// It fills this column of a matrix.
     Matrix(usize),
-    /// This column of a frame.
+    /// It fills this column of a frame.
     Frame(usize, ColumnType),
     Ignored,
     /// It has no name, and must stay empty.
     Margin,
 }
 
-/// Where rows go. `texts` is empty for a matrix.
+/// The part of the result that one block fills. `texts` is empty for a matrix.
 pub struct Cells<'a> {
     pub numbers: &'a mut [f64],
     pub texts: &'a mut [f64],
@@ -29,7 +30,7 @@ pub struct Cells<'a> {
 pub struct RowParser<'a> {
     pub settings: &'a Settings,
     /// For each column of the file, the texts that mean missing there alone.
-    pub marks: Vec<&'a [String]>,
+    pub codes: Vec<&'a [String]>,
     /// The numbers that mean missing in every column.
     pub missing_numbers: Vec<f64>,
     pub separator: u8,
@@ -42,25 +43,25 @@ pub struct RowParser<'a> {
 }
 
 impl RowParser<'_> {
-    /// No fewer than the rows in a text. Each takes a line, and a byte for every field.
-    pub fn most_rows(&self, lines: usize, bytes: usize) -> usize {
+    /// An upper bound on the rows in a text. Each takes a line, and a byte for every field.
+    pub fn max_rows(&self, lines: usize, bytes: usize) -> usize {
         lines.min(bytes / self.targets.len().max(1))
     }
 
-    /// Fills the first rows of `cells`, which has room for [`Self::most_rows`], and gives their number.
+    /// Fills the first rows of `cells`, which has room for [`Self::max_rows`], and gives their number.
     pub fn parse(&self, block: &Block, cells: &mut Cells) -> Result<usize> {
-        let marks = &self.settings.missing_marks;
+        let codes = &self.settings.na_strings;
         // A number that means missing, such as -999, has to be compared as text.
         let numbers_are_plain =
-            !marks.iter().any(|mark| self.notation.parse(mark.as_bytes()).is_some_and(|n| !n.is_nan()));
-        let (most_rows, mut rows) = (self.most_rows(block.lines(), block.bytes()), 0);
+            !codes.iter().any(|mark| self.notation.parse(mark.as_bytes()).is_some_and(|n| !n.is_nan()));
+        let (max_rows, mut rows) = (self.max_rows(block.lines(), block.bytes()), 0);
         let mut fields = Fields::new(&block.text, self.separator);
         while !fields.rest.is_empty() {
-            if self.targets.len() != 1 && fields.skip_empty_line(self.settings.is_as_saved()) {
+            if self.targets.len() != 1 && fields.skip_empty_line(self.settings.is_saved_by_person()) {
                 continue;
             }
             let record = fields.rest;
-            let parsed = if rows < most_rows {
+            let parsed = if rows < max_rows {
                 self.parse_record(&mut fields, cells, rows * self.cols, numbers_are_plain)
             } else {
                 Err(ragged("fewer"))
@@ -102,7 +103,7 @@ impl RowParser<'_> {
                 cells.numbers[first + col] = number;
             } else {
                 let field = fields.field()?;
-                self.store(field, target, self.marks[index], cells, first).map_err(|error| {
+                self.store(field, target, self.codes[index], cells, first).map_err(|error| {
                     error
                         .within(format_args!("column {}", index + 1))
                         .with_private(String::from_utf8_lossy(field.bytes))
@@ -119,18 +120,18 @@ impl RowParser<'_> {
     }
 
     #[inline]
-    fn store(&self, field: Field, target: Target, marks: &[String], cells: &mut Cells, first: usize) -> Result<()> {
+    fn store(&self, field: Field, target: Target, codes: &[String], cells: &mut Cells, first: usize) -> Result<()> {
         let text = field.trimmed();
-        let is_marked = || {
-            self.settings.is_missing_mark(text)
-                || marks.iter().any(|mark| mark.as_bytes() == text)
+        let is_missing = || {
+            self.settings.is_na_string(text)
+                || codes.iter().any(|mark| mark.as_bytes() == text)
                 || self.missing_numbers.iter().any(|&code| self.notation.parse(text) == Some(code))
         };
         match target {
             Target::Ignored => {}
             Target::Margin if text.is_empty() => {}
             Target::Margin => bail!("a column with no name holds data"),
-            Target::Matrix(col) | Target::Frame(col, _) if is_marked() => cells.numbers[first + col] = f64::NAN,
+            Target::Matrix(col) | Target::Frame(col, _) if is_missing() => cells.numbers[first + col] = f64::NAN,
             _ if self.point_is_unclear && number::may_mark_thousands(text) => return Err(number::unclear_notation()),
             Target::Frame(col, _) if text.is_empty() && self.settings.empty_is_zero => cells.numbers[first + col] = 0.0,
             Target::Matrix(col) => cells.numbers[first + col] = self.matrix_cell(text)?,

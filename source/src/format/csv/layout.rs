@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::fields::{Field, Fields};
-use super::header::Sniffer;
+use super::header::HeaderSniffer;
 use super::number::{self, Notation};
+use crate::blocks::{Position, at_line, count_line_breaks, split_line};
 use crate::columns::check_width;
-use crate::input::{at_line, count_line_breaks, split_line};
 use crate::settings::Settings;
 use fedra_common::memory::Buffer;
 use fedra_common::text::folded;
 use fedra_common::{Error, Result};
 
-/// In order of preference: where a comma splits rows as evenly as another mark does, it is a decimal comma.
+/// The separators that are tried, in order of preference: where a comma splits rows as evenly as another mark does, it is a decimal comma.
 const SEPARATORS: [u8; 4] = *b"\t;|,";
 const SAMPLE_RECORDS: usize = 200;
 
@@ -25,14 +25,15 @@ pub struct Layout<'a> {
     pub header: Option<Record<'a>>,
     /// The first few records of data.
     pub sample: Vec<Record<'a>>,
-    /// The byte and the line at which the data starts.
-    pub start: (usize, usize),
+    /// Where the data starts.
+    pub start: Position,
 }
 
 pub struct Record<'a> {
     pub fields: Buffer<Field<'a>>,
-    /// The text from this record on, and from the next line on.
+    /// The text from the start of this record on.
     from: &'a [u8],
+    /// The text from the next record on.
     after: &'a [u8],
 }
 
@@ -41,14 +42,15 @@ impl Record<'_> {
         self.fields.get(col).map_or(&[], |field| field.trimmed())
     }
 
+    /// The fields that are not empty.
     pub fn filled(&self) -> impl Iterator<Item = &[u8]> {
         self.fields.iter().map(|field| field.trimmed()).filter(|text| !text.is_empty())
     }
 }
 
 impl<'a> Layout<'a> {
-    /// `head` is the start of the file, in whole lines.
-    pub fn find(head: &'a [u8], name: &str, settings: &Settings) -> Result<Self> {
+    /// Works the layout out from `head`, which is the start of the file in whole lines.
+    pub fn find(head: &'a [u8], name: &Path, settings: &Settings) -> Result<Self> {
         let mut text = head;
         for _ in 0..settings.skip.unwrap_or(0) {
             if text.is_empty() {
@@ -66,16 +68,16 @@ impl<'a> Layout<'a> {
         };
         let position = |rest: &[u8]| {
             let offset = head.len() - rest.len();
-            (offset, 1 + count_line_breaks(&head[..offset]))
+            Position { offset, line: 1 + count_line_breaks(&head[..offset]) }
         };
 
         let mut sample = records(text, separator, settings)?;
-        let sniffer = Sniffer { settings };
+        let sniffer = HeaderSniffer { settings };
         sample.drain(..sniffer.count_titles(&sample));
         let has_header = match sample.split_first() {
             Some((first, below)) => sniffer
                 .is_header(first, below)
-                .map_err(|error| at_line(error, position(first.from).1, split_line(first.from).0))?,
+                .map_err(|error| at_line(error, position(first.from).line, split_line(first.from).0))?,
             None => false,
         };
         let width = sample.first().map_or(0, |first| first.fields.len());
@@ -90,7 +92,7 @@ impl<'a> Layout<'a> {
         Ok(Self { separator, width: width.max(is_blank_column.into()), header, sample, start: position(data) })
     }
 
-    /// The columns with no name and no data, like the one that a separator at the end of each line makes.
+    /// The margins: columns with no name and no data, like the one that a separator at the end of each line makes.
     pub fn margins(&self, settings: &Settings) -> Result<Vec<usize>> {
         let is_empty = |col| self.header.iter().chain(&self.sample).all(|record| record.text(col).is_empty());
         let last = self.width.saturating_sub(1);
@@ -99,7 +101,7 @@ impl<'a> Layout<'a> {
             _ if self.header.is_some() => (0..self.width).filter(|&col| is_empty(col)).collect(),
             _ if last == 0 || !is_empty(last) => Vec::new(),
             Some(_) => vec![last],
-            None if settings.is_as_saved() && settings.declared_columns.is_empty() => {
+            None if settings.is_saved_by_person() && settings.declared_columns.is_empty() => {
                 return Err(Error::invalid(
                     "it is unclear whether the last column is missing values or no column at all",
                 )
@@ -128,14 +130,14 @@ impl<'a> Layout<'a> {
             }
             proves(Notation::COMMA, Notation::POINT).then_some(Notation::COMMA)
         };
-        // A code or a note may look like a number in the other notation, so the likeliest columns are heard first.
+        // A code or a note may look like a number in the other notation, so the likeliest columns decide first.
         shown_by(&|col| settings.declared_columns.contains(&folded(&names[col])))
-            .or_else(|| shown_by(&|col| Sniffer { settings }.is_mostly_numbers(&self.sample, col)))
+            .or_else(|| shown_by(&|col| HeaderSniffer { settings }.is_mostly_numbers(&self.sample, col)))
             .or_else(|| shown_by(&|_| true))
     }
 
     /// For a file whose notation is unknown: fails if a cell of these columns would need it.
-    pub fn require_no_marks(&self, columns: &[usize]) -> Result<()> {
+    pub fn require_unambiguous_numbers(&self, columns: &[usize]) -> Result<()> {
         // Semicolons come from countries where a point marks thousands.
         let is_open = |cell: &&[u8]| {
             number::is_number_somehow(cell) && (cell.contains(&b',') || self.separator == b';' && cell.contains(&b'.'))
@@ -156,7 +158,7 @@ fn records<'a>(text: &'a [u8], separator: u8, settings: &Settings) -> Result<Vec
     let mut records = Vec::new();
     let mut cursor = Fields::new(text, separator);
     // A header is never empty, so empty fields can be data only if there is none.
-    let empty_rows_are_data = !settings.is_as_saved() && settings.header != Some(true);
+    let empty_rows_are_data = !settings.is_saved_by_person() && settings.header != Some(true);
     while !cursor.rest.is_empty() && records.len() < SAMPLE_RECORDS {
         if cursor.skip_empty_line(!empty_rows_are_data) {
             continue;
@@ -178,12 +180,14 @@ fn records<'a>(text: &'a [u8], separator: u8, settings: &Settings) -> Result<Vec
 /// The most common number of fields, and how many records have it.
 pub fn usual_width(records: &[Record]) -> (usize, usize) {
     let mut counts = BTreeMap::new();
-    records.iter().for_each(|record| *counts.entry(record.fields.len()).or_insert(0) += 1);
+    for record in records {
+        *counts.entry(record.fields.len()).or_insert(0) += 1;
+    }
     counts.into_iter().max_by_key(|&(_, count)| count).unwrap_or_default()
 }
 
-fn choose_separator(text: &[u8], name: &str, settings: &Settings) -> Result<u8> {
-    let default = settings.separator_for(Path::new(name));
+fn choose_separator(text: &[u8], name: &Path, settings: &Settings) -> Result<u8> {
+    let default = settings.separator_for(name);
     if settings.separator.is_some() || (settings.cols.is_some() && !settings.is_data_set) {
         return Ok(default);
     }

@@ -1,22 +1,21 @@
 //! Recognising a last row that holds the totals of the rows above it.
 
-use std::fs::File;
-use std::ops::Range;
-
+use super::plan::ParsePlan;
 use crate::settings::{DataType, Settings};
-use fedra_common::{Error, Matrix, Result, Shape};
+use fedra_common::{Error, Matrix, Result};
 
 /// A row is taken for totals only on the evidence of this many terms, which chance seldom gives.
 const MIN_TERMS: usize = 5;
 
-/// Most files are cleared by the first of these blocks of rows.
-const BLOCK_ROWS: usize = 256;
+/// The rows of a matrix in memory are examined this many at a time. The first block rules out totals in most files.
+pub const BLOCK_ROWS: usize = 256;
 
 pub fn unclear() -> Error {
     Error::invalid("the last row seems to hold totals, not data")
         .with_help("state `footer`: true leaves the row out, and false keeps it")
 }
 
+/// Whether a line's first field that is not empty is a word such as `Total`.
 pub fn is_labelled(line: &[u8], separator: u8) -> bool {
     const LABELS: [&[u8]; 5] = [b"total", b"totals", b"grand total", b"sum", b"summe"];
     let mut fields = line.split(|&byte| byte == separator || b"\":".contains(&byte)).map(<[u8]>::trim_ascii);
@@ -32,41 +31,31 @@ struct Candidate {
     terms: usize,
 }
 
-/// Fails if the last row of these cells holds totals. Where they are only some of the file's columns, all of them
-/// decide, so that picking columns cannot turn a record into totals.
-pub fn require_none(
-    file: &File,
-    name: &str,
-    settings: &Settings,
-    is_picked: bool,
-    shape: Shape,
-    rows: impl Fn(Range<usize>) -> Result<Matrix>,
-) -> Result<()> {
-    if settings.footer.is_some() || !settings.is_as_saved() || !adds_up(shape, rows)? {
+/// Fails if the `last` row holds the totals of the blocks of rows `above` it. Where those have only some of the file's
+/// columns, all columns decide, so that picking columns cannot turn a record into totals.
+pub fn require_none(plan: &ParsePlan, last: &Matrix, above: impl Iterator<Item = Result<Matrix>>) -> Result<()> {
+    let settings = plan.parser.settings;
+    if settings.footer.is_some() || !settings.is_saved_by_person() || !adds_up(last, above)? {
         return Ok(());
     }
-    if !is_picked {
+    if !plan.is_projected {
         return Err(unclear());
     }
+    // Reading every column repeats this check on all of them.
     let as_frame = Settings { data_type: Some(DataType::Frame), ..settings.clone() };
-    super::read(file, name, &as_frame, None).map(drop)
+    super::read(plan.file, &as_frame, None)?;
+    Ok(())
 }
 
 /// Whether, whatever its label, at least half of the last row's positive numbers are the sums of their columns.
 /// Terms that cancel, or of which one is half of the sum, add up by chance too often to count.
-fn adds_up(shape: Shape, rows: impl Fn(Range<usize>) -> Result<Matrix>) -> Result<bool> {
-    if shape.rows < 2 {
-        return Ok(false);
-    }
-    let (above, last) = (shape.rows - 1, rows(shape.rows - 1..shape.rows)?);
-    let cells = (0..shape.cols).map(|col| Candidate { col, last: last.get(0, col), sum: 0.0, terms: 0 });
+fn adds_up(last: &Matrix, mut above: impl Iterator<Item = Result<Matrix>>) -> Result<bool> {
+    let cells = (0..last.shape().cols).map(|col| Candidate { col, last: last.get(0, col), sum: 0.0, terms: 0 });
     let mut candidates: Vec<_> = cells.filter(|it| it.last > 0.0 && it.last.is_finite()).collect();
     let mut positive = candidates.len();
-    for start in (0..above).step_by(BLOCK_ROWS) {
-        if candidates.is_empty() {
-            break;
-        }
-        let block = rows(start..above.min(start + BLOCK_ROWS))?;
+    while !candidates.is_empty()
+        && let Some(block) = above.next().transpose()?
+    {
         candidates.retain_mut(|it| {
             let terms = (0..block.shape().rows).map(|row| block.get(row, it.col));
             terms.filter(|term| *term != 0.0 && !term.is_nan()).all(|term| {

@@ -9,18 +9,20 @@ use std::sync::Arc;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::columns::check_width;
-use super::input::{rewound, unreadable};
-use super::output::{Output, unwritable};
-use super::settings::Settings;
-use super::{Contents, confirm_size};
+use super::{Format, Magic, Mtd};
+use crate::columns::{check_width, select};
+use crate::output::{Output, unwritable};
+use crate::settings::Settings;
+use crate::source::{Projection, Source};
+use crate::{Contents, SourceFile, Version};
 use fedra_common::data::frame::{Column, Dictionary, Frame};
 use fedra_common::memory::{Buffer, Reservation};
 use fedra_common::{Dense, Error, Matrix, Result, Shape, Sparse, ensure};
+use fedra_disk::{rewound, unreadable};
 
 const _: () = assert!(cfg!(target_endian = "little") && usize::BITS == 64, "arrays are copied as they are in memory");
 
-pub const MAGIC: &[u8] = b"\x89FEDRA\r\n";
+const MAGIC: &[u8] = b"\x89FEDRA\r\n";
 const VERSION: usize = 1;
 
 const MATRIX: usize = 0;
@@ -28,27 +30,61 @@ const FRAME: usize = 1;
 const DENSE: usize = 0;
 const SPARSE: usize = 1;
 
-pub fn read(file: &File, settings: &Settings) -> Result<Contents> {
+pub static FORMAT: Format = Format {
+    name: "binary",
+    extensions: &[],
+    magic: Magic::Bytes(MAGIC),
+    open: |file, settings| Box::new(Binary { file, settings }),
+    write_matrix: Some(|out, cells, names, _| write_matrix(out, cells, names)),
+    write_frame: Some(|out, frame, _| write_frame(out, frame)),
+    mtd: Mtd::Standard,
+};
+
+struct Binary {
+    file: SourceFile,
+    settings: Settings,
+}
+
+impl Source for Binary {
+    fn version(&self) -> Version {
+        self.file.version
+    }
+
+    /// The names follow the cells, so this reads the whole file.
+    fn column_names(&self) -> Result<Vec<String>> {
+        Ok(match self.read(None)? {
+            Contents::Matrix { names, .. } => names.unwrap_or_default(),
+            Contents::Frame(frame) => frame.columns.into_iter().map(|column| column.name).collect(),
+            Contents::Scalar { .. } => Vec::new(),
+        })
+    }
+
+    fn read(&self, columns: Projection) -> Result<Contents> {
+        select(read(&self.file.handle, &self.settings)?, columns)
+    }
+}
+
+fn read(file: &File, settings: &Settings) -> Result<Contents> {
     let left = file.metadata().map_err(unreadable)?.len() as usize;
-    let mut reader = Reader { source: BufReader::new(rewound(file)?), left, hash: Xxh3::new() };
-    ensure!(reader.array::<u8>(MAGIC.len()).is_ok_and(|start| *start == *MAGIC), "not a fedra binary file");
-    let version = reader.word()?;
+    let mut decoder = Decoder { source: BufReader::new(rewound(file)?), left, hash: Xxh3::new() };
+    ensure!(decoder.array::<u8>(MAGIC.len()).is_ok_and(|start| *start == *MAGIC), "not a fedra binary file");
+    let version = decoder.word()?;
     if version > VERSION {
         let message =
             format!("the file has version {version} of the binary format, and this fedra reads up to {VERSION}");
         return Err(Error::invalid(message).with_help("upgrade fedra, or have the file written as csv or parquet"));
     }
-    let kind = reader.word()?;
-    let numbers = reader.matrix()?;
+    let kind = decoder.word()?;
+    let numbers = decoder.matrix()?;
     let shape = numbers.shape();
     let contents = match kind {
-        MATRIX => Contents::Matrix { cells: numbers, names: reader.names(shape.cols)? },
-        FRAME => Contents::Frame(reader.frame(numbers)?),
+        MATRIX => Contents::Matrix { cells: numbers, names: decoder.names(shape.cols)? },
+        FRAME => Contents::Frame(decoder.frame(numbers)?),
         _ => return Err(damaged()),
     };
-    let checksum = reader.hash.digest() as usize;
-    intact(reader.word()? == checksum && reader.left == 0)?;
-    confirm_size(shape, settings)?;
+    let checksum = decoder.hash.digest() as usize;
+    ensure_intact(decoder.word()? == checksum && decoder.left == 0)?;
+    settings.confirm_size(shape)?;
     Ok(contents)
 }
 
@@ -56,18 +92,18 @@ fn damaged() -> Error {
     Error::invalid("the binary file is damaged or cut short")
 }
 
-fn intact(condition: bool) -> Result<()> {
+fn ensure_intact(condition: bool) -> Result<()> {
     if condition { Ok(()) } else { Err(damaged()) }
 }
 
-struct Reader<'a> {
+struct Decoder<'a> {
     source: BufReader<&'a File>,
-    /// The bytes not yet read. No length is believed that needs more.
+    /// The number of bytes not yet read. A stated length that needs more is damage, and is never allocated.
     left: usize,
     hash: Xxh3,
 }
 
-impl Reader<'_> {
+impl Decoder<'_> {
     fn array<T: Pod>(&mut self, len: usize) -> Result<Buffer<T>> {
         self.left = self.left.checked_sub(len.saturating_mul(size_of::<T>())).ok_or_else(damaged)?;
         let mut values = Buffer::filled(len, T::zeroed())?;
@@ -85,10 +121,10 @@ impl Reader<'_> {
         Ok(str::from_utf8(&self.array(len)?).map_err(|_| damaged())?.into())
     }
 
-    /// A text for each column, or none at all.
+    /// Reads a list that has a text for each column, or is empty.
     fn names(&mut self, cols: usize) -> Result<Option<Vec<String>>> {
         let count = self.word()?;
-        intact(count == 0 || count == cols)?;
+        ensure_intact(count == 0 || count == cols)?;
         check_width(count)?;
         (count > 0).then(|| (0..count).map(|_| self.text()).collect()).transpose()
     }
@@ -120,44 +156,44 @@ impl Reader<'_> {
         for _ in 0..self.word()? {
             dictionary.insert(&self.text()?)?;
         }
-        intact(columns.len() == cols && texts.shape() == numbers.shape())?;
-        intact(texts.stored().iter().all(|&code| code == 0.0 || dictionary.get(code).is_some()))?;
+        ensure_intact(columns.len() == cols && texts.shape() == numbers.shape())?;
+        ensure_intact(texts.stored().iter().all(|&code| code == 0.0 || dictionary.get(code).is_some()))?;
         Ok(Frame { columns, numbers, texts, dictionary: Arc::new(dictionary) })
     }
 }
 
-pub fn write_matrix(out: &mut Output, cells: &Matrix, names: Option<&[String]>) -> Result<()> {
-    let mut writer = Writer::start(out, MATRIX)?;
-    writer.matrix(cells)?;
-    writer.texts(names.unwrap_or_default().iter())?;
-    writer.finish()
+fn write_matrix(out: &mut Output, cells: &Matrix, names: Option<&[String]>) -> Result<()> {
+    let mut encoder = Encoder::start(out, MATRIX)?;
+    encoder.matrix(cells)?;
+    encoder.texts(names.unwrap_or_default().iter())?;
+    encoder.finish()
 }
 
-pub fn write_frame(out: &mut Output, frame: &Frame) -> Result<()> {
-    let mut writer = Writer::start(out, FRAME)?;
-    writer.matrix(&frame.numbers)?;
-    writer.texts(frame.columns.iter().map(|column| &column.name))?;
-    writer.texts(frame.columns.iter().map(|column| column.kind.to_string()))?;
-    writer.matrix(&frame.texts)?;
+fn write_frame(out: &mut Output, frame: &Frame) -> Result<()> {
+    let mut encoder = Encoder::start(out, FRAME)?;
+    encoder.matrix(&frame.numbers)?;
+    encoder.texts(frame.columns.iter().map(|column| &column.name))?;
+    encoder.texts(frame.columns.iter().map(|column| column.kind.to_string()))?;
+    encoder.matrix(&frame.texts)?;
     // A slice of a frame shares the whole one's dictionary, and the texts of other rows must not get into the file.
     let _set = Reservation::of::<[&str; 2]>(frame.dictionary.iter().count())?;
     let mut used = BTreeSet::new();
     used.extend(frame.texts.stored().iter().filter_map(|&code| frame.dictionary.get(code)));
-    writer.texts(used.into_iter())?;
-    writer.finish()
+    encoder.texts(used.into_iter())?;
+    encoder.finish()
 }
 
-struct Writer<W> {
+struct Encoder<W> {
     out: W,
     hash: Xxh3,
 }
 
-impl<W: Write> Writer<W> {
+impl<W: Write> Encoder<W> {
     fn start(out: W, kind: usize) -> Result<Self> {
-        let mut writer = Self { out, hash: Xxh3::new() };
-        writer.array(MAGIC)?;
-        writer.array(&[VERSION, kind])?;
-        Ok(writer)
+        let mut encoder = Self { out, hash: Xxh3::new() };
+        encoder.array(MAGIC)?;
+        encoder.array(&[VERSION, kind])?;
+        Ok(encoder)
     }
 
     fn array<T: Pod>(&mut self, values: &[T]) -> Result<()> {

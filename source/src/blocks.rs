@@ -1,4 +1,4 @@
-//! Getting text out of an open file, in bounded pieces, and saying where it is wrong.
+//! Reading a text file in bounded blocks of whole records, and naming the line of an error.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -7,9 +7,10 @@ use memchr::{memchr, memchr_iter, memchr2, memrchr2};
 
 use fedra_common::memory::Buffer;
 use fedra_common::{Error, Result, bail};
-pub use fedra_disk::{decoded, open, read_small, rewound, unreadable, utf8};
+use fedra_disk::{decoded, unreadable};
 
-/// Small enough to stay in a core's cache between being read and parsed. Tiny in tests, so that they cross borders.
+/// A block is small enough to stay in a core's cache between being read and parsed. In tests it is tiny, so that their
+/// files have many.
 const BLOCK_BYTES: usize = if cfg!(test) { 1 << 10 } else { 1 << 18 };
 const MAX_LINE_BYTES: usize = if cfg!(test) { 1 << 20 } else { 1 << 27 };
 
@@ -65,11 +66,25 @@ impl Block {
     }
 }
 
-/// Cuts a file into blocks that can be parsed independently.
-pub struct Blocks<'a, F> {
+/// A place in a decoded file.
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub offset: usize,
+    /// The line that the offset lies on, counted from 1.
+    pub line: usize,
+}
+
+impl Position {
+    pub const START: Self = Self { offset: 0, line: 1 };
+}
+
+/// Gives the length of the whole records at the start of a text, if it holds any.
+type WholeRecords = dyn Fn(&[u8]) -> Option<usize> + Send;
+
+/// Cuts a file into blocks that can be parsed independently. It moves the file's cursor, so only one can be in use at a time.
+pub struct Blocks<'a> {
     source: Box<dyn Read + Send + 'a>,
-    /// Gives the length of the whole records at the start of a text.
-    whole_records: F,
+    whole_records: Box<WholeRecords>,
     /// What was read past the end of the last block.
     carry: Buffer<u8>,
     offset: usize,
@@ -77,15 +92,15 @@ pub struct Blocks<'a, F> {
     ended: bool,
 }
 
-impl<'a, F: Fn(&[u8]) -> Option<usize>> Blocks<'a, F> {
-    pub fn new(file: &'a File, whole_records: F) -> Result<Self> {
-        Ok(Self { source: decoded(file)?, whole_records, carry: Buffer::new(), offset: 0, line: 1, ended: false })
-    }
-
-    /// Starts at a later byte, which is on the given line.
-    pub fn starting_at(mut self, offset: usize, line: usize) -> Result<Self> {
-        io::copy(&mut self.source.by_ref().take(offset as u64), &mut io::sink()).map_err(unreadable)?;
-        Ok(Self { offset, line, ..self })
+impl<'a> Blocks<'a> {
+    pub fn new(
+        file: &'a File,
+        Position { offset, line }: Position,
+        whole_records: impl Fn(&[u8]) -> Option<usize> + Send + 'static,
+    ) -> Result<Self> {
+        let mut source = decoded(file)?;
+        io::copy(&mut source.by_ref().take(offset as u64), &mut io::sink()).map_err(unreadable)?;
+        Ok(Self { source, whole_records: Box::new(whole_records), carry: Buffer::new(), offset, line, ended: false })
     }
 
     fn read_block(&mut self) -> Result<Block> {
@@ -112,7 +127,7 @@ impl<'a, F: Fn(&[u8]) -> Option<usize>> Blocks<'a, F> {
         Ok(block)
     }
 
-    /// `start` and at least as much again from the file.
+    /// A buffer that holds `start`, and then at least as much again from the file.
     fn extended(&mut self, start: &[u8]) -> Result<Buffer<u8>> {
         let mut len = start.len();
         let mut text = Buffer::filled(BLOCK_BYTES.max(2 * len), 0)?;
@@ -132,17 +147,22 @@ impl<'a, F: Fn(&[u8]) -> Option<usize>> Blocks<'a, F> {
     }
 }
 
-impl<F: Fn(&[u8]) -> Option<usize>> Iterator for Blocks<'_, F> {
+impl Iterator for Blocks<'_> {
     type Item = Result<Block>;
 
     fn next(&mut self) -> Option<Result<Block>> {
-        (!self.ended).then(|| self.read_block().inspect_err(|_| self.ended = true))
+        if self.ended {
+            return None;
+        }
+        let block = self.read_block();
+        self.ended |= block.is_err();
+        Some(block)
     }
 }
 
 /// Visits each line that is not blank, trimmed, and adds it to any error.
 pub fn for_each_line(file: &File, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    for block in Blocks::new(file, whole_lines)? {
+    for block in Blocks::new(file, Position::START, whole_lines)? {
         let block = block?;
         let (mut rest, mut number) = (&block.text[..], block.first_line);
         while !rest.is_empty() {

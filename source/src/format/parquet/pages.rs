@@ -26,9 +26,11 @@ pub struct Pages {
     stored: SerializedPageReader<File>,
     compression: Compression,
     has_nulls: bool,
-    /// For the pages as they are in the file, and for what the library decodes of the dictionary and the last page.
+    /// The charge for the pages as they are in the file.
     _for_stored: Reservation,
+    /// The charge for the dictionary, as the library decodes it.
     for_dictionary: Reservation,
+    /// The charge for the library's decoder of the current page.
     for_decoder: Reservation,
 }
 
@@ -90,7 +92,7 @@ impl AsRef<[u8]> for Charged {
     }
 }
 
-/// The first `plain` bytes are not compressed.
+/// Decompresses a page, whose first `plain` bytes are not compressed.
 fn unpack(compression: Compression, stored: &Bytes, plain: usize) -> Result<Bytes> {
     let (levels, packed) = stored.split_at_checked(plain).ok_or_else(|| damaged("a page is cut short"))?;
     let page = match compression {

@@ -1,74 +1,44 @@
-//! CSV and TSV files.
+//! Decides from the top of a CSV file which columns the result has, and how the rest is parsed.
 
-mod compress;
-mod fields;
-mod header;
-mod layout;
-mod number;
-mod rows;
-mod table;
-#[cfg(test)]
-mod tests;
-mod totals;
-mod write;
-
-use std::fs::File;
-use std::sync::Arc;
-
-pub use compress::compress;
-use layout::Layout;
-use number::Notation;
-use rows::{RowParser, Target};
-pub use write::{write_frame, write_matrix};
-
-use super::input::{Blocks, utf8, whole_lines};
-use super::settings::{DataType, Settings};
-use super::{Contents, columns, confirm_size};
-use fedra_common::data::frame::{Column, ColumnType, Frame};
+use fedra_common::data::frame::ColumnType;
 use fedra_common::text::folded;
-use fedra_common::{Dense, Matrix, Result, Shape, bail, ensure};
+use fedra_common::{Result, Shape, bail, ensure};
+use fedra_disk::utf8;
 
-pub fn read(file: &File, name: &str, settings: &Settings, wanted: Option<&[String]>) -> Result<Contents> {
-    let outline = Outline::find(file, name, settings, wanted)?;
-    let table = table::read(file, outline.start, &outline.parser, outline.kinds.is_some())?;
-    let shape = outline.shape(table.rows)?;
-    let matrix = |cells| Matrix::from(Dense::new(shape, cells)).by_density();
-    let numbers = matrix(table.numbers)?;
-    totals::require_none(file, name, settings, wanted.is_some(), shape, |rows| Ok(numbers.slice_rows(rows)))?;
-    let Some(kinds) = outline.kinds else {
-        return Ok(Contents::Matrix { cells: numbers, names: outline.matrix_names() });
-    };
-    let columns = outline.names.into_iter().zip(kinds).map(|(name, kind)| Column { name, kind }).collect();
-    Ok(Contents::Frame(Frame { columns, numbers, texts: matrix(table.texts)?, dictionary: Arc::new(table.dictionary) }))
-}
+use super::fields::whole_records;
+use super::layout::Layout;
+use super::number::Notation;
+use super::rows::{RowParser, Target};
+use crate::blocks::{Blocks, Position, whole_lines};
+use crate::settings::{DataType, Settings};
+use crate::source::Projection;
+use crate::{SourceFile, columns};
 
-/// The names in the file's header, if it has one.
-pub fn column_names_of(file: &File, name: &str, settings: &Settings) -> Result<Option<Vec<String>>> {
-    Ok(Outline::find(file, name, settings, None)?.matrix_names())
-}
-
-/// What the top of a file says about the result, and about how to parse the rest.
-struct Outline<'a> {
-    parser: RowParser<'a>,
-    /// The byte and the line at which the data starts.
-    start: (usize, usize),
+pub struct ParsePlan<'a> {
+    pub file: &'a SourceFile,
+    pub parser: RowParser<'a>,
+    /// The names of the result's columns.
+    pub names: Vec<String>,
+    /// The types of the result's columns, if it is a frame.
+    pub kinds: Option<Vec<ColumnType>>,
+    /// Whether the columns were picked by name, so that the file may have others.
+    pub is_projected: bool,
+    /// Where the data starts, below any title and header.
+    start: Position,
+    has_header: bool,
     has_row_near_top: bool,
-    /// The file's columns, apart from its margins.
+    /// The number of columns in the file, apart from its margins.
     width: usize,
-    names: Vec<String>,
-    /// Whether the names come from the file or the caller.
-    is_named: bool,
-    /// For a frame.
-    kinds: Option<Vec<ColumnType>>,
 }
 
-impl<'a> Outline<'a> {
-    fn find(file: &File, name: &str, settings: &'a Settings, wanted: Option<&[String]>) -> Result<Self> {
-        let head = Blocks::new(file, whole_lines)?.next().expect("even an empty file has a block")?;
-        let mut layout = Layout::find(&head.text, name, settings)?;
+impl<'a> ParsePlan<'a> {
+    pub fn new(file: &'a SourceFile, settings: &'a Settings, wanted: Projection) -> Result<Self> {
+        let head =
+            Blocks::new(&file.handle, Position::START, whole_lines)?.next().expect("even an empty file has a block")?;
+        let mut layout = Layout::find(&head.text, &file.name, settings)?;
         // A file's only line may be a record. Unless the steward vouches for it, no name is looked up there.
-        let is_vouched_for = settings.header.is_some() || !settings.declared_columns.is_empty();
-        if wanted.is_some() && layout.sample.is_empty() && !is_vouched_for {
+        let is_header_confirmed = settings.header.is_some() || !settings.declared_columns.is_empty();
+        if wanted.is_some() && layout.sample.is_empty() && !is_header_confirmed {
             (layout.header, layout.width) = (None, 0);
         }
         // An empty file has the stated columns, so that it can be stacked on others.
@@ -90,17 +60,17 @@ impl<'a> Outline<'a> {
         }
         let notation = layout.notation(&all_names, settings);
         if notation.is_none() {
-            layout.require_no_marks(&picks)?;
+            layout.require_unambiguous_numbers(&picks)?;
         }
         // Semicolons come from countries where a point marks thousands.
         let point_is_unclear = notation.is_none() && layout.separator == b';';
-        let mut marks = vec![&[][..]; width];
+        let mut codes = vec![&[][..]; width];
         for (name, &pick) in names.iter().zip(&picks) {
-            marks[pick] = settings.column_marks.get(&folded(name)).map_or(&[], Vec::as_slice);
+            codes[pick] = settings.missing_codes.get(&folded(name)).map_or(&[], Vec::as_slice);
         }
         let parser = RowParser {
             settings,
-            marks,
+            codes,
             missing_numbers: settings.missing_numbers_in(""),
             separator: layout.separator,
             notation: notation.unwrap_or(Notation::POINT),
@@ -109,29 +79,43 @@ impl<'a> Outline<'a> {
             cols: picks.len(),
         };
         Ok(Self {
+            file,
             parser,
             start: layout.start,
             has_row_near_top: layout.width > 0,
             width: width - margins.len(),
             names,
-            is_named: layout.header.is_some() || wanted.is_some(),
+            has_header: layout.header.is_some(),
+            is_projected: wanted.is_some(),
             kinds: kinds.map(|kinds| picks.iter().map(|&pick| kinds[pick]).collect()),
         })
     }
 
-    /// The shape of the result, if the number of rows found agrees with all else.
-    fn shape(&self, rows: usize) -> Result<Shape> {
-        ensure!(self.has_row_near_top || rows == 0, "there is no whole row near the top of the file");
-        Ok(Shape::new(confirm_size(Shape::new(rows, self.width), self.parser.settings)?.rows, self.parser.cols))
+    /// The data in blocks of whole lines. A block may end inside a quoted field.
+    pub fn line_blocks(&self) -> Result<Blocks<'a>> {
+        Blocks::new(&self.file.handle, self.start, whole_lines)
     }
 
-    fn matrix_names(self) -> Option<Vec<String>> {
-        self.is_named.then_some(self.names)
+    /// The data in blocks of whole records, which can be parsed independently.
+    pub fn record_blocks(&self) -> Result<Blocks<'a>> {
+        let separator = self.parser.separator;
+        Blocks::new(&self.file.handle, self.start, move |text| whole_records(text, separator))
+    }
+
+    /// The shape of the result, if the number of rows that were found agrees with the top of the file and the settings.
+    pub fn confirm_shape(&self, rows: usize) -> Result<Shape> {
+        ensure!(self.has_row_near_top || rows == 0, "there is no whole row near the top of the file");
+        Ok(Shape::new(self.parser.settings.confirm_size(Shape::new(rows, self.width))?.rows, self.parser.cols))
+    }
+
+    /// The names of a matrix's columns. It has none unless they come from the header or the caller.
+    pub fn matrix_names(&self) -> Option<Vec<String>> {
+        (self.has_header || self.is_projected).then(|| self.names.clone())
     }
 }
 
 /// The name of each column of the file. An empty file has whichever are wanted.
-fn column_names(layout: &Layout, width: usize, wanted: Option<&[String]>) -> Result<Vec<String>> {
+fn column_names(layout: &Layout, width: usize, wanted: Projection) -> Result<Vec<String>> {
     Ok(match (&layout.header, wanted) {
         (Some(header), _) => {
             header.fields.iter().map(|field| field.unescape(&String::from_utf8_lossy(field.bytes)).into()).collect()
@@ -142,7 +126,7 @@ fn column_names(layout: &Layout, width: usize, wanted: Option<&[String]>) -> Res
 }
 
 /// The positions in the file of the result's columns.
-fn pick_columns(layout: &Layout, names: &[String], wanted: Option<&[String]>, margins: &[usize]) -> Result<Vec<usize>> {
+fn pick_columns(layout: &Layout, names: &[String], wanted: Projection, margins: &[usize]) -> Result<Vec<usize>> {
     let mut picks: Vec<usize> = (0..names.len()).filter(|col| margins.binary_search(col).is_err()).collect();
     if let Some(wanted) = wanted {
         let offered: Vec<&String> = picks.iter().map(|&col| &names[col]).collect();
@@ -155,7 +139,9 @@ fn pick_columns(layout: &Layout, names: &[String], wanted: Option<&[String]>, ma
         picks = chosen.into_iter().map(|at| picks[at]).collect();
     }
     if let Some(header) = &layout.header {
-        picks.iter().try_for_each(|&pick| utf8(header.fields[pick].bytes).map(drop))?;
+        for &pick in &picks {
+            utf8(header.fields[pick].bytes)?;
+        }
     }
     Ok(picks)
 }

@@ -11,37 +11,31 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::schema::types::Type;
 
 use super::pages::{BATCH_TEXTS, Pages, cause_of};
-use super::{catching_panics, damaged, durations};
-use crate::input::utf8;
-use crate::settings::{self, Settings};
-use crate::{Contents, columns, confirm_size};
+use super::{damaged, durations};
+use crate::columns;
+use crate::settings::Settings;
+use crate::source::Projection;
 use fedra_common::data::frame::{Column, ColumnType, Dictionary, Frame};
 use fedra_common::memory::{Buffer, Reservation};
 use fedra_common::{Dense, Error, Matrix, Result, Shape, bail, ensure};
+use fedra_disk::utf8;
 
 const BATCH_ROWS: usize = 1024;
 
 /// The most memory that a byte of the footer takes once it is decoded.
 const FOOTER_GROWTH: usize = 16;
 
-/// A null is NaN. The result is a matrix unless a frame is asked for.
-pub fn read(file: File, settings: &Settings, wanted: Option<&[String]>) -> Result<Contents> {
-    let frame = catching_panics(|| read_frame(Arc::new(file), settings, wanted))?;
-    if settings.data_type == Some(settings::DataType::Frame) {
-        Ok(Contents::Frame(frame))
-    } else {
-        columns::to_matrix(frame)
-    }
-}
-
 /// The names of the columns that can be read.
-pub fn column_names_of(file: File) -> Result<Vec<String>> {
-    let (metadata, _charge) = catching_panics(|| read_footer(&file))?;
+pub fn column_names(file: &File) -> Result<Vec<String>> {
+    let (metadata, _charge) = read_footer(file)?;
     let fields = metadata.file_metadata().schema().get_fields().iter();
-    Ok(fields.filter(|field| is_data(field) && Meaning::of(field).is_ok()).map(|field| field.name().into()).collect())
+    Ok(fields
+        .filter(|field| is_data(field) && Conversion::of(field).is_ok())
+        .map(|field| field.name().into())
+        .collect())
 }
 
-/// pandas and Dask save row labels that have no name as columns with such names.
+/// Whether a column holds data, and not the unnamed row labels that pandas and Dask save beside it.
 fn is_data(field: &Type) -> bool {
     !field.name().starts_with("__index_level_") && field.name() != "__null_dask_index__"
 }
@@ -54,8 +48,8 @@ fn read_footer(file: &File) -> Result<(ParquetMetaData, Reservation)> {
     Ok((ParquetMetaDataReader::new().parse_and_finish(file).map_err(damaged)?, charge))
 }
 
-fn read_frame(file: Arc<File>, settings: &Settings, wanted: Option<&[String]>) -> Result<Frame> {
-    let (metadata, _charge) = read_footer(&file)?;
+pub fn read_frame(file: &Arc<File>, settings: &Settings, wanted: Projection) -> Result<Frame> {
+    let (metadata, _charge) = read_footer(file)?;
     let schema = metadata.file_metadata().schema_descr();
     let fields = schema.root_schema().get_fields();
     let picks = match wanted {
@@ -64,20 +58,24 @@ fn read_frame(file: Arc<File>, settings: &Settings, wanted: Option<&[String]>) -
     };
     let in_column = |pick: usize| move |error: Error| error.within(format_args!("column {}", pick + 1));
     let units_per_day = durations::units_per_day(metadata.file_metadata())?;
-    let meaning = |&pick: &usize| match (Meaning::of(&fields[pick]), units_per_day.get(pick)) {
-        (Ok(Meaning::Plain(ColumnType::Int64)), Some(&Some(units_per_day))) => Ok(Meaning::Duration { units_per_day }),
-        (Ok(Meaning::Plain(ColumnType::Fp32)), _) if settings.is_data_set => Ok(Meaning::ShortDecimal),
-        (meaning, _) => meaning.map_err(in_column(pick)),
+    let conversion = |&pick: &usize| match (Conversion::of(&fields[pick]), units_per_day.get(pick)) {
+        (Ok(Conversion::Plain(ColumnType::Int64)), Some(&Some(units_per_day))) => {
+            Ok(Conversion::Duration { units_per_day })
+        }
+        (Ok(Conversion::Plain(ColumnType::Fp32)), _) if settings.is_data_set => Ok(Conversion::ShortDecimal),
+        (conversion, _) => conversion.map_err(in_column(pick)),
     };
-    let meanings: Vec<_> = picks.iter().map(meaning).collect::<Result<_>>()?;
+    let conversions: Vec<_> = picks.iter().map(conversion).collect::<Result<_>>()?;
     // A nested field has several leaves, and a flat one has one.
     let mut leaves = vec![0; fields.len()];
-    (0..schema.num_columns()).for_each(|leaf| leaves[schema.get_column_root_idx(leaf)] = leaf);
+    for leaf in 0..schema.num_columns() {
+        leaves[schema.get_column_root_idx(leaf)] = leaf;
+    }
 
     let rows = usize::try_from(metadata.file_metadata().num_rows()).map_err(damaged)?;
     let shape = Shape::new(rows, picks.len()).checked()?;
-    confirm_size(Shape::new(rows, if wanted.is_some() { fields.len() } else { shape.cols }), settings)?;
-    let has_text = meanings.contains(&Meaning::Text);
+    settings.confirm_size(Shape::new(rows, if wanted.is_some() { fields.len() } else { shape.cols }))?;
+    let has_text = conversions.contains(&Conversion::Text);
     let mut table = Table {
         settings,
         numbers: Buffer::filled(shape.cells(), 0.0)?,
@@ -89,12 +87,12 @@ fn read_frame(file: Arc<File>, settings: &Settings, wanted: Option<&[String]>) -
     for group in metadata.row_groups() {
         let height = usize::try_from(group.num_rows()).ok().filter(|&height| height <= rows - first_row);
         let height = height.ok_or_else(|| damaged("the row groups have too many rows"))?;
-        for (col, (&pick, &meaning)) in picks.iter().zip(&meanings).enumerate() {
+        for (col, (&pick, &conversion)) in picks.iter().zip(&conversions).enumerate() {
             let pages = Pages::of(file.clone(), group.column(leaves[pick]), height)?;
             let places = (first_row..first_row + height).map(|row| row * shape.cols + col);
             let values = get_column_reader(schema.column(leaves[pick]), Box::new(pages));
             table
-                .fill(places, values, meaning, &settings.missing_numbers_in(fields[pick].name()))
+                .fill(places, values, conversion, &settings.missing_numbers_in(fields[pick].name()))
                 .map_err(in_column(pick))?;
         }
         first_row += height;
@@ -103,11 +101,13 @@ fn read_frame(file: Arc<File>, settings: &Settings, wanted: Option<&[String]>) -
         return Err(damaged("the row groups have too few rows"));
     }
 
-    let column =
-        |(&pick, meaning): (&usize, &Meaning)| Column { name: fields[pick].name().into(), kind: meaning.kind() };
+    let column = |(&pick, conversion): (&usize, &Conversion)| Column {
+        name: fields[pick].name().into(),
+        kind: conversion.kind(),
+    };
     let matrix = |cells| Matrix::from(Dense::new(shape, cells)).by_density();
     Ok(Frame {
-        columns: picks.iter().zip(&meanings).map(column).collect(),
+        columns: picks.iter().zip(&conversions).map(column).collect(),
         numbers: matrix(table.numbers)?,
         texts: if has_text { matrix(table.texts)? } else { Matrix::zeros(shape)? },
         dictionary: Arc::new(table.dictionary),
@@ -129,9 +129,9 @@ fn short_decimal(single: f32) -> f64 {
     rounded.find(|&decimal| decimal as f32 == single).unwrap_or(exact)
 }
 
-/// What a column's stored values stand for.
+/// How a column's stored values become cells.
 #[derive(Clone, Copy, PartialEq)]
-enum Meaning {
+enum Conversion {
     Plain(ColumnType),
     Unsigned,
     Decimal {
@@ -139,14 +139,14 @@ enum Meaning {
     },
     /// Single precision, read by [`short_decimal`].
     ShortDecimal,
-    /// Read as days.
+    /// A duration, read as days.
     Duration {
         units_per_day: f64,
     },
     Text,
 }
 
-impl Meaning {
+impl Conversion {
     fn of(field: &Type) -> Result<Self> {
         use ConvertedType as C;
         let info = field.get_basic_info();
@@ -206,6 +206,7 @@ impl Meaning {
     }
 }
 
+/// The cells of the frame that is being read, in row-major order.
 struct Table<'a> {
     settings: &'a Settings,
     numbers: Buffer<f64>,
@@ -219,7 +220,7 @@ impl Table<'_> {
         &mut self,
         places: impl ExactSizeIterator<Item = usize> + Clone,
         values: ColumnReader,
-        meaning: Meaning,
+        conversion: Conversion,
         codes: &[f64],
     ) -> Result<()> {
         use ColumnReader::*;
@@ -228,32 +229,36 @@ impl Table<'_> {
         match values {
             BoolColumnReader(values) => copy(values, places, numbers, |&value, _| Ok(f64::from(value))),
             FloatColumnReader(values) => copy(values, places, numbers, |&value, _| {
-                Ok(match meaning {
+                Ok(match conversion {
                     _ if codes.iter().any(|&code| code as f32 == value) => f64::NAN,
-                    Meaning::ShortDecimal => short_decimal(value),
+                    Conversion::ShortDecimal => short_decimal(value),
                     _ => f64::from(value),
                 })
             }),
             DoubleColumnReader(values) => copy(values, places, numbers, |&value, _| Ok(value)),
-            Int32ColumnReader(values) => copy(values, places, numbers, |&value, _| meaning.integer(value.into(), 32)),
-            Int64ColumnReader(values) => copy(values, places, numbers, |&value, _| meaning.integer(value.into(), 64)),
-            ByteArrayColumnReader(values) if meaning == Meaning::Text => {
+            Int32ColumnReader(values) => {
+                copy(values, places, numbers, |&value, _| conversion.integer(value.into(), 32))
+            }
+            Int64ColumnReader(values) => {
+                copy(values, places, numbers, |&value, _| conversion.integer(value.into(), 64))
+            }
+            ByteArrayColumnReader(values) if conversion == Conversion::Text => {
                 copy(values, places, numbers, |value, place| {
                     let text = utf8(value.data())?;
-                    if settings.is_missing_mark(text.trim().as_bytes()) || (settings.is_data_set && text.is_empty()) {
+                    if settings.is_na_string(text.trim().as_bytes()) || (settings.is_data_set && text.is_empty()) {
                         return Ok(f64::NAN);
                     }
                     texts[place] = dictionary.insert(text)?;
                     Ok(fast_float2::parse(text.trim()).unwrap_or(f64::NAN))
                 })
             }
-            ByteArrayColumnReader(values) => copy(values, places, numbers, |value, _| meaning.decimal(value.data())),
+            ByteArrayColumnReader(values) => copy(values, places, numbers, |value, _| conversion.decimal(value.data())),
             FixedLenByteArrayColumnReader(values) => {
-                copy(values, places, numbers, |value, _| meaning.decimal(value.data()))
+                copy(values, places, numbers, |value, _| conversion.decimal(value.data()))
             }
             Int96ColumnReader(_) => Err(damaged("a timestamp is marked as another type")),
         }?;
-        if meaning != Meaning::Text && !codes.is_empty() {
+        if conversion != Conversion::Text && !codes.is_empty() {
             for place in filled {
                 if codes.contains(&numbers[place]) {
                     numbers[place] = f64::NAN;
@@ -264,6 +269,7 @@ impl Table<'_> {
     }
 }
 
+/// Decodes one value into each of `places`, through `number`. A null is NaN.
 fn copy<T: DataType>(
     mut reader: ColumnReaderImpl<T>,
     mut places: impl ExactSizeIterator<Item = usize>,

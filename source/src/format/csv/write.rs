@@ -2,7 +2,11 @@
 
 use std::io::{self, Write};
 
+use serde_json::json;
+
 use super::fields::needs_formula_guard;
+use crate::Contents;
+use crate::format::MtdKeys;
 use crate::output::Output;
 use crate::settings::Settings;
 use fedra_common::Matrix;
@@ -41,6 +45,16 @@ pub fn write_frame(out: &mut Output, frame: &Frame, settings: &Settings) -> io::
             (ColumnType::Fp32 | ColumnType::Fp64, number) => write!(csv.out, "{}", Double(number)),
         })
     })
+}
+
+pub fn mtd_keys(contents: &Contents, settings: &Settings) -> MtdKeys {
+    let mut keys =
+        vec![("header", json!(settings.header == Some(true))), ("sep", json!(settings.separator.map(char::from)))];
+    // Without this, a site would take the zeros that were left empty for missing values.
+    if settings.sparse && matches!(contents, Contents::Matrix { .. }) {
+        keys.push(("default", json!(0.0)));
+    }
+    keys
 }
 
 struct Writer<W> {

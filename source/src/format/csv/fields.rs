@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use memchr::memchr;
 
 use super::number::Notation;
-use crate::input::{split_line, whole_lines};
+use crate::blocks::{split_line, whole_lines};
 use fedra_common::{Error, Result};
 
 /// A field without its padding and its outer quotes.
@@ -101,10 +101,11 @@ impl<'a> Fields<'a> {
         // Outside quotes, a comma that separates fields is no decimal mark.
         let is_whole_field = rest.first().is_none_or(|&byte| ends_field(byte, self.separator))
             && (quote == 1 || notation.decimal_mark != self.separator);
-        is_whole_field.then(|| {
-            self.rest = rest;
-            number
-        })
+        if !is_whole_field {
+            return None;
+        }
+        self.rest = rest;
+        Some(number)
     }
 
     /// Steps over what ends a field, and tells whether the record goes on.
@@ -176,7 +177,7 @@ fn closing_quote(text: &[u8]) -> Option<usize> {
     }
 }
 
-/// Where there are quotes they come thick, and a look at the next few bytes costs less than starting a vector search.
+/// The position of the first quote. Quotes are usually close together, so looking at a few bytes beats a vector search.
 #[inline]
 fn next_quote(text: &[u8]) -> Option<usize> {
     text.iter().take(16).position(|&byte| byte == b'"').or_else(|| memchr(b'"', text))

@@ -3,21 +3,55 @@
 use std::fs::File;
 use std::io::Write;
 
-use super::confirm_size;
-use super::coordinate::{Entries, index, value};
-use super::input::for_each_line;
-use super::output::{Output, unwritable};
-use super::settings::Settings;
 use fedra_common::memory::Buffer;
 use fedra_common::text::Double;
 use fedra_common::{Matrix, Result, Shape, bail, ensure};
+use serde_json::json;
 
-pub fn index_separator(settings: &Settings) -> u8 {
+use super::{Format, Magic, Mtd, MtdKeys};
+use crate::blocks::for_each_line;
+use crate::columns::select;
+use crate::entries::{Entries, index, value};
+use crate::output::{Output, unwritable};
+use crate::settings::Settings;
+use crate::source::{Projection, Source};
+use crate::{Contents, SourceFile, Version};
+
+pub static FORMAT: Format = Format {
+    name: "libsvm",
+    extensions: &["libsvm"],
+    magic: Magic::None,
+    open: |file, settings| Box::new(Libsvm { file, settings }),
+    write_matrix: Some(|out, cells, _, settings| write(out, cells, settings)),
+    write_frame: None,
+    mtd: Mtd::Extended(mtd_keys),
+};
+
+struct Libsvm {
+    file: SourceFile,
+    settings: Settings,
+}
+
+impl Source for Libsvm {
+    fn version(&self) -> Version {
+        self.file.version
+    }
+
+    fn column_names(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    fn read(&self, columns: Projection) -> Result<Contents> {
+        select(Contents::unnamed(read(&self.file.handle, &self.settings)?), columns)
+    }
+}
+
+fn index_separator(settings: &Settings) -> u8 {
     settings.index_separator.unwrap_or(b':')
 }
 
-/// DML separates with commas, and everyone else with spaces, so white space always serves.
-pub fn read(file: &File, settings: &Settings) -> Result<Matrix> {
+/// White space always separates features, beside `sep`: DML writes commas, and every other program spaces.
+fn read(file: &File, settings: &Settings) -> Result<Matrix> {
     let (separator, index_separator) = (settings.separator.unwrap_or(b','), index_separator(settings));
     let (mut entries, mut labels) = (Entries::default(), Buffer::new());
     let mut features = settings.cols.unwrap_or(0);
@@ -36,13 +70,15 @@ pub fn read(file: &File, settings: &Settings) -> Result<Matrix> {
         }
         labels.push(value(label)?)
     })?;
-    let rows = confirm_size(Shape::new(labels.len(), features), settings)?.rows;
+    let rows = settings.confirm_size(Shape::new(labels.len(), features))?.rows;
     ensure!(rows == labels.len(), "the file does not have the stated number of rows");
-    labels.iter().enumerate().try_for_each(|(row, &label)| entries.push(row, features, label))?;
+    for (row, &label) in labels.iter().enumerate() {
+        entries.push(row, features, label)?;
+    }
     entries.into_matrix(Shape::new(rows, features + 1))
 }
 
-pub fn write(out: &mut Output, cells: &Matrix, settings: &Settings) -> Result<()> {
+fn write(out: &mut Output, cells: &Matrix, settings: &Settings) -> Result<()> {
     let Some(label) = cells.shape().cols.checked_sub(1) else { bail!("libsvm needs a last column, for the labels") };
     let [separator, index_separator] = [settings.separator.unwrap_or(b','), index_separator(settings)].map(char::from);
     ensure!(separator != index_separator, "`sep` and `indSep` must differ");
@@ -54,4 +90,13 @@ pub fn write(out: &mut Output, cells: &Matrix, settings: &Settings) -> Result<()
         writeln!(out)
     };
     (0..cells.shape().rows).try_for_each(write_row).map_err(unwritable)
+}
+
+/// `cols` counts the features, and not the label.
+fn mtd_keys(contents: &Contents, settings: &Settings) -> MtdKeys {
+    vec![
+        ("cols", json!(contents.numbers().map(|cells| cells.shape().cols - 1))),
+        ("sep", json!(settings.separator.map(char::from))),
+        ("indSep", json!(char::from(index_separator(settings)))),
+    ]
 }

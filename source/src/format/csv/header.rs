@@ -11,43 +11,44 @@ use crate::settings::Settings;
 use fedra_common::text::folded;
 use fedra_common::{Error, Result};
 
+/// What a field seems to hold.
 #[derive(Clone, Copy, PartialEq)]
-enum Looks {
+enum CellKind {
     Missing,
     Number,
     Text,
 }
 
-pub struct Sniffer<'a> {
+pub struct HeaderSniffer<'a> {
     pub settings: &'a Settings,
 }
 
-impl Sniffer<'_> {
-    fn looks(&self, record: &Record, col: usize) -> Looks {
+impl HeaderSniffer<'_> {
+    fn kind(&self, record: &Record, col: usize) -> CellKind {
         let text = record.text(col);
-        if text.is_empty() || self.settings.is_missing_mark(text) {
-            Looks::Missing
+        if text.is_empty() || self.settings.is_na_string(text) {
+            CellKind::Missing
         } else if number::is_number_somehow(text) || Notation::POINT.parse(text).or(number::boolean(text)).is_some() {
-            Looks::Number
+            CellKind::Number
         } else {
-            Looks::Text
+            CellKind::Text
         }
     }
 
-    fn has(&self, record: &Record, looks: Looks) -> bool {
-        (0..record.fields.len()).any(|col| self.looks(record, col) == looks)
+    fn has(&self, record: &Record, kind: CellKind) -> bool {
+        (0..record.fields.len()).any(|col| self.kind(record, col) == kind)
     }
 
-    fn count(&self, records: &[Record], col: usize, looks: Looks) -> usize {
-        records.iter().filter(|record| self.looks(record, col) == looks).count()
+    fn count(&self, records: &[Record], col: usize, kind: CellKind) -> usize {
+        records.iter().filter(|record| self.kind(record, col) == kind).count()
     }
 
     pub fn is_mostly_numbers(&self, records: &[Record], col: usize) -> bool {
-        self.count(records, col, Looks::Number) > self.count(records, col, Looks::Text)
+        self.count(records, col, CellKind::Number) > self.count(records, col, CellKind::Text)
     }
 
     fn text_columns(&self, record: &Record) -> impl Iterator<Item = usize> {
-        (0..record.fields.len()).filter(move |&col| self.looks(record, col) == Looks::Text)
+        (0..record.fields.len()).filter(move |&col| self.kind(record, col) == CellKind::Text)
     }
 
     /// The sign of a header: text on top of a column of numbers.
@@ -63,7 +64,8 @@ impl Sniffer<'_> {
     /// Whether the file alone shows a row with no numbers to be a header. A column of codes such as `V10` and `345`
     /// does not, so some column must hold nothing but numbers.
     fn is_plainly_header(&self, top: &Record, below: &[Record]) -> bool {
-        let is_numeric = |col| self.count(below, col, Looks::Number) > 0 && self.count(below, col, Looks::Text) == 0;
+        let is_numeric =
+            |col| self.count(below, col, CellKind::Number) > 0 && self.count(below, col, CellKind::Text) == 0;
         let words = self.text_columns(top).filter(|&col| is_numeric(col)).map(|col| top.text(col));
         let words: BTreeSet<_> = words.filter(|word| !may_stand_for_number(word)).collect();
         // A record may have a word or two, such as `refused`, where the others have numbers. Three make a header.
@@ -82,7 +84,7 @@ impl Sniffer<'_> {
         }
         // With a name misspelt, the others still count, so that the error can say which one it is.
         let is_like_a_record =
-            self.recurs(top, below) || (self.has(top, Looks::Number) && !self.has_text_over_numbers(top, below));
+            self.recurs(top, below) || (self.has(top, CellKind::Number) && !self.has_text_over_numbers(top, below));
         found == declared.len() || !is_like_a_record
     }
 
@@ -103,7 +105,7 @@ impl Sniffer<'_> {
             && self.settings.rows.is_none()
             && width > 2
             && titles.iter().all(is_lone);
-        let is_plain = !self.has(top, Looks::Number) && (is_stated || self.has_text_over_numbers(top, below));
+        let is_plain = !self.has(top, CellKind::Number) && (is_stated || self.has_text_over_numbers(top, below));
         if is_named || is_plain { titles.len() } else { 0 }
     }
 
@@ -117,22 +119,22 @@ impl Sniffer<'_> {
         if self.is_declared(top, below) {
             return Ok(true);
         }
-        let has_numbers = self.has(top, Looks::Number);
+        let has_numbers = self.has(top, CellKind::Number);
         let has_text_over_numbers = self.has_text_over_numbers(top, below);
         // A stated number of rows will show it if a header is taken for data.
-        if !self.settings.is_as_saved() && (has_numbers || !has_text_over_numbers) {
+        if !self.settings.is_saved_by_person() && (has_numbers || !has_text_over_numbers) {
             return Ok(false);
         }
         let lacks_name = |col| top.text(col).is_empty() && below.iter().any(|record| !record.text(col).is_empty());
         match (has_text_over_numbers, has_numbers) {
             // Only the first column may lack a name: pandas and R put row labels there.
-            (true, false) if self.settings.is_as_saved() && (1..top.fields.len()).any(lacks_name) => Err(
+            (true, false) if self.settings.is_saved_by_person() && (1..top.fields.len()).any(lacks_name) => Err(
                 Error::invalid("it is unclear whether the first row is a header or a title: some columns have no name")
                     .with_help("state `header` as true, or state the lines above the table with `skip`"),
             ),
             (true, false) if self.is_plainly_header(top, below) => Ok(true),
             (false, true) if !may_be_names(top, below) => Ok(false),
-            (false, false) if below.is_empty() || !self.has(top, Looks::Text) => Ok(self.has(top, Looks::Text)),
+            (false, false) if below.is_empty() || !self.has(top, CellKind::Text) => Ok(self.has(top, CellKind::Text)),
             _ => Err(Error::invalid("it is unclear whether the first row holds column names or data")
                 .with_help("state `header`, as true or false; if a title is above the names, state `skip` too")),
         }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
-use crate::tests::{fails, file, matrix, read_bytes, show, written};
-use crate::{Contents, Options, ReadOptions, read, read_data_set};
+use crate::tests::{fails, file, matrix, read, read_bytes, read_data_set, show, source_file, written};
+use crate::{Contents, Options, ReadOptions, Reader};
 use fedra_common::data::compressed::CompressionMode;
 use fedra_common::{Result, Shape};
 
@@ -25,7 +25,17 @@ fn picked(text: impl AsRef<[u8]>, names: &[&str]) -> Result<Contents> {
 /// As a site reads a data set whose steward has named the `declared` columns.
 fn at_site(text: impl AsRef<[u8]>, declared: &[&str], as_frame: bool, wanted: &[&str]) -> Result<Contents> {
     let wanted: Vec<_> = wanted.iter().map(|&name| name.into()).collect();
-    ReadOptions::default().declaring(declared).read(file(text), "x.csv", None, as_frame, &wanted)
+    open(text, &ReadOptions::default().with_declared_columns(declared), as_frame)?.read(&wanted)
+}
+
+fn open(text: impl AsRef<[u8]>, options: &ReadOptions, as_frame: bool) -> Result<Reader> {
+    Reader::open_data_set(source_file(file(text), "x.csv", None), options, as_frame)
+}
+
+/// Reads a data set in batches, through the compressed form.
+fn compressed(text: &str, options: &ReadOptions, wanted: &[String]) -> Result<Contents> {
+    let matrix = open(text, options, false)?.read_compressed(wanted, CompressionMode::Compressed)?.unwrap();
+    Ok(Contents::Matrix { cells: matrix.cells.whole()?, names: matrix.names })
 }
 
 fn shape(contents: Result<Contents>) -> Shape {
@@ -106,7 +116,7 @@ fn a_row_of_totals_is_known_by_its_sums() {
         let text = format!("{rows}{totals}\n");
         fails(data_set(&text), "`footer`");
         fails(picked(&text, &["dose"]), "`footer`");
-        assert!(ReadOptions::default().compress(file(&text), "x.csv", None, &[], CompressionMode::Compressed).is_err());
+        assert!(compressed(&text, &ReadOptions::default(), &[]).is_err());
         assert_eq!(show(data_set_with(&text, json!({"footer": true}))), show(data_set(rows)));
         assert_eq!(shape(data_set_with(&text, json!({"footer": false}))).rows, 7);
     }
@@ -115,6 +125,32 @@ fn a_row_of_totals_is_known_by_its_sums() {
     assert_eq!(shape(picked(by_chance, &["dose"])).rows, 6);
     for data in ["1\n2\n3", "1\n2\n4\n8\n16\n31", "1\n-1\n2\n-1\n1\n1\n3", "0\n0\n0\n0\n0\n0"] {
         assert_eq!(shape(data_set(format!("x\n{data}\n"))).rows, data.lines().count());
+    }
+}
+
+#[test]
+fn batches_give_the_table_and_the_errors_of_a_whole_read() {
+    // Enough lines for several batches, with gaps where a line is blank or a quoted field has a line break.
+    let line =
+        |row: usize| format!("{},{},\"a\nb\",1\n{}", row % 7, row % 3, if row.is_multiple_of(50) { "\n" } else { "" });
+    let rows = format!("x,y,note,one\n{}", String::from_iter((0..6300).map(line)));
+    let coded = |options| ReadOptions::new(crate::tests::options(options), [("y".into(), vec!["2".into()])]).unwrap();
+    let wanted = ["y".into(), "x".into()];
+    for (ending, options, error) in [
+        ("", json!({}), None),
+        ("18900,6300,,6300\n", json!({}), Some("`footer`")),
+        ("18900,6300,,6300\n", json!({"footer": true}), None),
+        ("18901,6301,,6300\n", json!({}), None),
+        ("", json!({"rows": 6301}), Some("stated number of rows")),
+        ("1,two,,1\n", json!({}), Some("not a number")),
+    ] {
+        let (text, options) = (format!("{rows}{ending}"), coded(options));
+        let (whole, batched) =
+            (open(&text, &options, false).unwrap().read(&wanted), compressed(&text, &options, &wanted));
+        match error {
+            Some(cause) => assert_eq!(fails(whole, cause), fails(batched, cause)),
+            None => assert_eq!(show(whole), show(batched)),
+        }
     }
 }
 
@@ -281,7 +317,7 @@ fn the_columns_that_a_steward_declares_settle_the_layout() {
     assert_eq!(show(at_site("code;dose\n345.1;0,5\n", &["dose"], false, &["dose"])), "dose | 0.5");
     fails(at_site("name,town\nRoe,Ely\n", &["name", "twon"], true, &["twon"]), "no column `twon`");
     let coded = ReadOptions::new(Options::new(), [("Town".into(), vec!["-".into()])]).unwrap();
-    assert_eq!(show(coded.read(file("town\nEly\n-\n"), "x.csv", None, true, &[])), r#"town | "Ely" | NaN"#);
+    assert_eq!(show(open("town\nEly\n-\n", &coded, true).unwrap().read(&[])), r#"town | "Ely" | NaN"#);
 }
 
 #[test]

@@ -1,0 +1,66 @@
+//! DML's format `text`: a line `row column value` for each cell that is not zero.
+
+use std::fs::File;
+
+use fedra_common::{Error, Matrix, Result, Shape, ensure};
+
+use super::{Format, Magic, Mtd};
+use crate::blocks::for_each_line;
+use crate::columns::select;
+use crate::entries::{self, Entries, PLACEHOLDER, index, value, words};
+use crate::settings::{DataType, Settings};
+use crate::source::{Projection, Source};
+use crate::{Contents, SourceFile, Version};
+
+pub static FORMAT: Format = Format {
+    name: "text",
+    extensions: &[],
+    magic: Magic::None,
+    open: |file, settings| Box::new(Text { file, settings }),
+    write_matrix: Some(|out, cells, _, _| entries::write(out, cells)),
+    write_frame: None,
+    mtd: Mtd::Standard,
+};
+
+struct Text {
+    file: SourceFile,
+    settings: Settings,
+}
+
+impl Source for Text {
+    fn version(&self) -> Version {
+        self.file.version
+    }
+
+    fn column_names(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    fn read(&self, columns: Projection) -> Result<Contents> {
+        select(Contents::unnamed(read(&self.file.handle, &self.settings)?), columns)
+    }
+}
+
+fn read(file: &File, settings: &Settings) -> Result<Matrix> {
+    let (Some(rows), Some(cols)) = (settings.rows, settings.cols) else {
+        return Err(Error::invalid("the format \"text\", which is the default, needs `rows` and `cols`")
+            .with_help("state them, or state another format, such as format=\"csv\""));
+    };
+    let has_types = settings.data_type == Some(DataType::Frame) && settings.schema.is_some();
+    ensure!(!has_types, "a frame with a schema cannot be read from the format \"text\": write it as csv");
+    let shape = Shape::new(rows, cols).checked()?;
+    let mut entries = Entries::default();
+    for_each_line(file, |line| {
+        if line == PLACEHOLDER {
+            return Ok(());
+        }
+        let [row, col, cell] = words(line, "row column value")?;
+        entries.push(index(row, rows)?, index(col, cols)?, value(cell)?)
+    })?;
+    // Nothing else would show that such a file was cut short.
+    let listed = entries.len();
+    let cells = entries.into_matrix(shape)?;
+    let is_complete = settings.non_zeros.is_none_or(|stated| stated == listed || stated == cells.non_zeros());
+    ensure!(is_complete, "the file does not have the number of cells that `nnz` states");
+    Ok(cells)
+}

@@ -1,0 +1,65 @@
+//! The trait that every way to a table implements.
+
+use fedra_common::{Dense, Result};
+use fedra_disk::FileStamp;
+
+use crate::Contents;
+
+/// The columns to read, by name and in order. `None` is all of them.
+pub type Projection<'a> = Option<&'a [String]>;
+
+/// One table, with the settings that it is to be read by. Opening one does not read it, so it is cheap to open a source
+/// only for its version.
+pub trait Source {
+    /// The state that the data had when the source was opened.
+    fn version(&self) -> Version;
+
+    /// The schema: the names that the source itself gives its columns. Empty if it gives none.
+    fn column_names(&self) -> Result<Vec<String>>;
+
+    /// All rows of these columns, as the matrix or frame that the source naturally holds. The reader converts it to
+    /// the data type that was asked for. A format that cannot skip columns ends with [`crate::columns::select`].
+    fn read(&self, columns: Projection) -> Result<Contents>;
+
+    /// Prepares to read these columns as numbers, a batch of rows at a time. `None` if the source can only be read whole.
+    fn scan(&self, _columns: Projection) -> Result<Option<Box<dyn Scan + '_>>> {
+        Ok(None)
+    }
+}
+
+/// Identifies one state of a source's data. The same read of two equal versions gives the same table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Version {
+    pub(crate) file: FileStamp,
+    pub(crate) mtd: Option<FileStamp>,
+}
+
+/// Chosen columns of a source, ready to be read in batches.
+pub trait Scan {
+    /// The number of columns in each batch.
+    fn width(&self) -> usize;
+
+    /// The names of those columns, as [`Source::read`] gives them for a matrix.
+    fn names(&self) -> Option<Vec<String>>;
+
+    /// About `min_rows` rows or more from the top, without reading the rest. `None` if they hold an error, which a full
+    /// read reports better.
+    fn sample(&self, min_rows: usize) -> Result<Option<Sample>>;
+
+    /// All rows, in order. The first batch has about `min_rows` rows or more, so that it can serve as a sample.
+    fn batches(&self, min_rows: usize) -> Result<Batches<'_>>;
+}
+
+pub struct Sample {
+    pub rows: Dense,
+    /// An estimate of the number of rows in the whole source.
+    pub total_rows: usize,
+}
+
+pub struct Batches<'a> {
+    /// An upper bound on the rows of all batches, so that a consumer can allocate once.
+    pub max_rows: usize,
+    /// An error about the table as a whole, such as a wrong number of rows, comes after the last batch. So a consumer
+    /// must not use what it has built until it has reached the end.
+    pub iter: Box<dyn Iterator<Item = Result<Dense>> + 'a>,
+}
