@@ -16,13 +16,13 @@ use crate::audit::{self, Caller, Event, Recorder, Traffic};
 use crate::data::catalog::{self, Loaded};
 use crate::data::texts::Glossaries;
 use crate::release::flags::Monitor;
-use crate::release::guard::Standing;
+use crate::release::guard::PrivacyLabel;
 use crate::release::provenance::{Provenance, Usage};
 
 #[derive(Clone)]
 pub struct Held {
     pub matrix: Stored,
-    pub standing: Standing,
+    pub label: PrivacyLabel,
     pub provenance: Provenance,
     /// Keeps a file in the cache while a job has it open.
     pub _file: Option<Arc<Loaded>>,
@@ -31,7 +31,7 @@ pub struct Held {
 impl Held {
     /// The shape of what is sent, and how many numbers that tells.
     fn size(&self, released: &Matrix) -> (Shape, usize) {
-        let finished = self.standing.shape();
+        let finished = self.label.shape();
         match self.provenance.op() {
             Some(Op::Distinct) => {
                 let sent = Shape::new(released.shape().rows, levels::iter(released).len());
@@ -54,14 +54,14 @@ pub struct Answer {
 
 impl Answer {
     pub fn release(&mut self, id: ValueId, value: &Held, usage: &mut Usage, monitor: Option<&mut Monitor>) {
-        let Held { standing, provenance, .. } = value;
+        let Held { label, provenance, .. } = value;
         let cleared =
-            standing.clear(&value.matrix).and_then(|it| usage.use_for_release(provenance.columns()).map(|()| it));
+            label.check_release(&value.matrix).and_then(|it| usage.use_for_release(provenance.columns()).map(|()| it));
         let Some(released) = self.report(id, cleared) else { return };
         let (withheld, released) = (released.has_withheld_cells(), released.into_matrix());
         // Only a site with an audit log has a monitor.
         if let Some(monitor) = monitor {
-            let ((Shape { rows, cols }, numbers), row_level) = (value.size(&released), standing.holds_records());
+            let ((Shape { rows, cols }, numbers), row_level) = (value.size(&released), label.holds_records());
             monitor.released(provenance, numbers, row_level, usage);
             self.traffic.released.push(audit::Released {
                 kind: provenance.kind(),
@@ -97,7 +97,7 @@ impl Answer {
         data_sets: BTreeSet<String>,
     ) {
         let cleared =
-            usage.use_for_release(codes.provenance.columns()).and_then(|()| codes.standing.clear(&codes.matrix));
+            usage.use_for_release(codes.provenance.columns()).and_then(|()| codes.label.check_release(&codes.matrix));
         let told = cleared.and_then(|codes| glossaries.look_up(codes.into_matrix().stored(), usage));
         let Some((texts, columns)) = self.report(id, told) else { return };
         let (kind, rows, columns) = ("texts".into(), texts.iter().count(), usage.names(&columns));

@@ -10,7 +10,7 @@ use fedra_common::protocol::udf::{Evaluation, Step, ValueId};
 
 use super::Session;
 use crate::release::flags::Probe;
-use crate::release::guard::Standing;
+use crate::release::guard::PrivacyLabel;
 use crate::release::held::Answer;
 use crate::release::provenance::Provenance;
 
@@ -19,7 +19,7 @@ const MAX_ADDITIONS: usize = 4;
 
 /// What the site knows of a step before it runs.
 pub(super) struct Known {
-    pub standing: Standing,
+    pub label: PrivacyLabel,
     pub provenance: Provenance,
     pub form: Form,
     pub probe: Option<Probe>,
@@ -47,32 +47,27 @@ impl Session {
                 source = self.state.catalog.secret_seed(*seed)?;
             }
             answer.mark(step.id, source, policy);
-            let standing = Standing::of_random(evaluation.add(step, stored)?, policy);
-            let (provenance, _) = Provenance::after(&step.op, &[], standing.shape());
-            return Ok(Known { standing, provenance, form: step.op.form(), probe: None, addends: Vec::new() });
+            let label = PrivacyLabel::of_random(evaluation.add(step, stored)?, policy);
+            let (provenance, _) = Provenance::after(&step.op, &[], label.shape());
+            return Ok(Known { label, provenance, form: step.op.form(), probe: None, addends: Vec::new() });
         }
         if let Op::Train(training) = &mut step.op {
-            let standing =
-                |id| earlier.get(id).map(|it| &it.standing).or(self.values.get(id).map(|held| &held.standing));
+            let label = |id| earlier.get(id).map(|it| &it.label).or(self.values.get(id).map(|held| &held.label));
             if training.steps().any(|it| it.op.is_random())
-                && step.inputs.iter().filter_map(standing).any(Standing::is_protected)
+                && step.inputs.iter().filter_map(label).any(PrivacyLabel::is_protected)
             {
                 Arc::make_mut(training).seed = self.state.catalog.secret_seed(training.seed)?;
             }
         }
         let shape = evaluation.add(step, stored)?;
         let known = |id| match earlier.get(id) {
-            Some(known) => (&known.standing, &known.provenance),
-            None => (&self.values[id].standing, &self.values[id].provenance),
+            Some(known) => (&known.label, &known.provenance),
+            None => (&self.values[id].label, &self.values[id].provenance),
         };
-        let (inputs, sources): (Vec<&Standing>, Vec<_>) = step
-            .inputs
-            .iter()
-            .map(known)
-            .map(|(standing, provenance)| (standing, (provenance, standing.shape())))
-            .unzip();
+        let (inputs, sources): (Vec<&PrivacyLabel>, Vec<_>) =
+            step.inputs.iter().map(known).map(|(label, provenance)| (label, (provenance, label.shape()))).unzip();
         let columns = || self.usage.input_columns(&sources);
-        let (mut admitted, refusal) = Standing::after(&step.op, &inputs, shape, withholds, columns);
+        let (mut admitted, refusal) = PrivacyLabel::after(&step.op, &inputs, shape, withholds, columns);
         let (provenance, used) = Provenance::after(&step.op, &sources, shape);
         // A frame becomes a matrix whole, before the script can leave its `person` column out. No op has changed
         // that column by then, so a failure tells only that it holds text.
@@ -96,10 +91,10 @@ impl Session {
             }
         }
         let is_addition = matches!(step.op, Op::Zip(Binary::Add | Binary::Subtract));
-        let is_whole = |standing: &Standing| standing.shape() == shape && standing.origins(Axis::Rows).is_some();
+        let is_whole = |label: &PrivacyLabel| label.shape() == shape && label.rows_behind(Axis::Rows).is_some();
         let whole = step.inputs.iter().enumerate().filter(|(position, _)| is_addition && is_whole(inputs[*position]));
         let addends = whole.map(|(position, &id)| (position, id)).collect();
-        Ok(Known { standing: admitted.standing, provenance, form: step.op.form(), probe, addends })
+        Ok(Known { label: admitted.label, provenance, form: step.op.form(), probe, addends })
     }
 }
 

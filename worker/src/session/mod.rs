@@ -21,8 +21,8 @@ use crate::audit::Caller;
 use crate::data::output::Output;
 use crate::data::pairing;
 use crate::data::texts::Glossaries;
-use crate::release::flags::{Monitor, Probe, Told};
-use crate::release::guard::Standing;
+use crate::release::flags::{Disposition, Monitor, Probe};
+use crate::release::guard::PrivacyLabel;
 use crate::release::held::{Answer, Held, with_remedy};
 use crate::release::provenance::{Provenance, Usage};
 use crate::state::{JobPermit, WorkerState};
@@ -129,8 +129,8 @@ impl Session {
             answer.tell_pairing(names, verdict);
         }
         for (id, matrix) in operands {
-            let (standing, provenance) = (Standing::of_operand(&matrix), Provenance::default());
-            self.values.insert(id, Held { matrix: matrix.into(), standing, provenance, _file: None });
+            let (label, provenance) = (PrivacyLabel::of_operand(&matrix), Provenance::default());
+            self.values.insert(id, Held { matrix: matrix.into(), label, provenance, _file: None });
         }
 
         let (mut evaluation, mut known) = (Evaluation::default(), HashMap::new());
@@ -218,11 +218,11 @@ impl Session {
         answer.describe(&layers, &grant, may_compute && self.usage.allows(provenance.columns()));
         answer.mark(id, grant.file.mark, grant.policy);
         for (id, matrix) in layers {
-            let (standing, provenance) = (Standing::of_rows(shape, grant.policy, people.clone()), provenance.clone());
+            let (label, provenance) = (PrivacyLabel::of_rows(shape, grant.policy, people.clone()), provenance.clone());
             if let Some(monitor) = &mut self.monitor {
-                monitor.opened(&grant.data_set, &standing, &provenance);
+                monitor.opened(&grant.data_set, &label, &provenance);
             }
-            self.values.insert(id, Held { matrix, standing, provenance, _file: Some(grant.file.clone()) });
+            self.values.insert(id, Held { matrix, label, provenance, _file: Some(grant.file.clone()) });
         }
     }
 
@@ -282,13 +282,13 @@ impl Session {
         evaluation.run(cancelled);
         let (mut results, mut probes) = (HashMap::new(), Vec::new());
         for &id in &steps {
-            let Known { standing, provenance, form, probe, .. } = known.remove(&id).expect("each step was admitted");
+            let Known { label, provenance, form, probe, .. } = known.remove(&id).expect("each step was admitted");
             let outcome = evaluation.outcome(id);
             if let Some(probe) = probe.filter(|_| outcome.is_none_or(Result::is_ok)) {
                 probes.push((id, probe, provenance.clone(), form));
             }
             if let Some(matrix) = outcome.and_then(|outcome| answer.report(id, outcome.clone())) {
-                results.insert(id, Held { matrix, standing, provenance, _file: None });
+                results.insert(id, Held { matrix, label, provenance, _file: None });
             }
         }
         for id in fetch {
@@ -327,8 +327,8 @@ impl Session {
         let Some(monitor) = &mut self.monitor else { return Ok(()) };
         for (id, probe, provenance, form) in probes {
             let told = match form {
-                Form::Reducing => released.get(id).map_or(Told::Never, |state| Told::Now(state)),
-                Form::RowWise | Form::Whole => Told::Later,
+                Form::Reducing => released.get(id).map_or(Disposition::Refused, |state| Disposition::Released(state)),
+                Form::RowWise | Form::Whole => Disposition::Kept,
             };
             monitor.examine(probe, provenance, told, &self.usage)?;
         }

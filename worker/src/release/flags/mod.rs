@@ -2,25 +2,28 @@
 //! refuses nothing, and no flag reaches the analyst. `docs/reference/approval.md` says what each does and does not
 //! catch.
 //!
-//! A `probe` puts watchers on a step: `terms` on a sum, `rarity` and `members` on a condition, and `holders` on an extreme. The job's
-//! `monitor` reads them afterwards, and compares the `profile` of each sum and set of rows with the earlier ones.
+//! A `probe` puts watchers on a step: `sums` on a sum, `small_group` and `membership` on a condition, and `extremes` on
+//! a minimum or maximum. The job's `monitor` reads them afterwards, and compares the `profile` of each sum and set of
+//! rows with the earlier ones.
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
-mod holders;
-mod members;
+mod extremes;
+mod membership;
 mod monitor;
 mod probe;
 mod profile;
-mod rarity;
-mod terms;
+mod small_group;
+mod sums;
 
 use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::monitor::{Monitor, Told};
+pub use self::monitor::{Disposition, Monitor};
 pub use self::probe::Probe;
 
+/// One sign, with the data that it concerns, as the audit log stores it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Flag {
     #[serde(rename = "flag")]

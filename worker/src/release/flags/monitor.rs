@@ -7,13 +7,13 @@ use fedra_common::memory::Buffer;
 use fedra_common::op::Op;
 use fedra_common::{Matrix, Result};
 
-use super::members::{Members, Set};
+use super::membership::{Membership, Set};
 use super::probe::Probe;
 use super::profile::{self, Profile};
 use super::{Flag, Kind};
 use crate::audit::Traffic;
 use crate::data::catalog::mark;
-use crate::release::guard::{Admitted, Origins, Standing};
+use crate::release::guard::{Admitted, PrivacyLabel, RowProvenance};
 use crate::release::provenance::{ColumnSet, Provenance, Usage};
 
 /// A job's first profiles are kept to its end, and of the later ones the latest.
@@ -35,6 +35,7 @@ const REPEATS_PER_READING: u32 = 32;
 
 type DataSets = Arc<BTreeSet<String>>;
 
+/// What one job has done so far, as far as flags depend on it.
 #[derive(Default)]
 pub struct Monitor {
     /// Whether every sum is read, however long that takes.
@@ -43,15 +44,15 @@ pub struct Monitor {
     /// Hashes of the steps, and of the sets of rows, that it has seen.
     seen: HashSet<u64>,
     /// The data sets whose own rows have no profile yet, with their sizes and thresholds.
-    unprofiled: Vec<(DataSets, Origins, usize, u32)>,
+    unprofiled: Vec<(DataSets, RowProvenance, usize, u32)>,
     profiles: Vec<(DataSets, Profile)>,
     profile_count: usize,
     /// By data set: its rows, and the numbers that have left.
     data_sets: BTreeMap<String, (usize, usize)>,
     raised: BTreeSet<Flag>,
     row_sets: BTreeSet<String>,
-    /// What the audit log does not have yet.
-    news: (Vec<Flag>, Vec<String>),
+    /// The flags and the sets of rows that the audit log does not have yet.
+    unlogged: (Vec<Flag>, Vec<String>),
 }
 
 impl Monitor {
@@ -59,28 +60,35 @@ impl Monitor {
         Self { is_thorough, ..Self::default() }
     }
 
-    /// A set of rows that is nearly the whole data set is as telling as two sets that are nearly the same.
-    pub fn opened(&mut self, name: &str, standing: &Standing, provenance: &Provenance) {
-        let (origins, rows) = (standing.origins(fedra_common::op::Axis::Rows), standing.shape().rows);
+    /// Notes a data set that the job has opened. Its rows get a profile too, since a set that is nearly the whole of it
+    /// tells as much as two sets that are nearly the same.
+    pub fn opened(&mut self, name: &str, label: &PrivacyLabel, provenance: &Provenance) {
+        let (row_provenance, rows) = (label.rows_behind(fedra_common::op::Axis::Rows), label.shape().rows);
         if self.data_sets.contains_key(name) {
             return;
         }
         self.data_sets.insert(name.into(), (rows, 0));
-        if let Some(origins) = origins.filter(|_| standing.is_protected()) {
-            self.unprofiled.push((provenance.data_sets.clone(), origins.clone(), rows, standing.min_rows()));
+        if let Some(row_provenance) = row_provenance.filter(|_| label.is_protected()) {
+            self.unprofiled.push((provenance.data_sets.clone(), row_provenance.clone(), rows, label.min_rows()));
         }
     }
 
-    /// None for a step on data that may leave anyway.
-    pub fn probe(&mut self, op: &Op, inputs: &[&Standing], admitted: &Admitted, from: &Provenance) -> Option<Probe> {
-        if !admitted.standing.is_protected() || inputs.is_empty() {
+    /// The probe for a step, or None if its data may leave anyway.
+    pub fn probe(
+        &mut self,
+        op: &Op,
+        inputs: &[&PrivacyLabel],
+        admitted: &Admitted,
+        from: &Provenance,
+    ) -> Option<Probe> {
+        if !admitted.label.is_protected() || inputs.is_empty() {
             return None;
         }
         let shapes: Vec<_> = inputs.iter().map(|input| input.shape()).collect();
         let is_new = self.is_new((op, &shapes, from.columns()));
         let is_cheap = self.is_thorough || self.work < WORK_IN_FULL;
         let probe = Probe::new(op, inputs, admitted, is_new || is_cheap || rand::random_ratio(1, REPEATS_PER_READING));
-        if probe.terms.is_some() {
+        if probe.profiler.is_some() {
             self.work = self.work.saturating_add(shapes[0].cells());
         }
         Some(probe)
@@ -94,45 +102,56 @@ impl Monitor {
     }
 
     /// Reads the probe of a step that has run.
-    pub fn examine(&mut self, probe: &Probe, from: &Provenance, result: Told, usage: &Usage) -> Result<()> {
-        for (data_sets, origins, rows, min_rows) in std::mem::take(&mut self.unprofiled) {
-            self.profiles.extend(RowSet::of(&origins, rows, min_rows)?.profile.map(|profile| (data_sets, profile)));
+    pub fn examine(&mut self, probe: &Probe, from: &Provenance, result: Disposition, usage: &Usage) -> Result<()> {
+        for (data_sets, row_provenance, rows, min_rows) in std::mem::take(&mut self.unprofiled) {
+            self.profiles
+                .extend(RowSet::of(&row_provenance, rows, min_rows)?.profile.map(|profile| (data_sets, profile)));
         }
         let mut kinds = BTreeSet::new();
-        for (origins, length) in &probe.row_sets {
-            if self.is_new((origins, length, &from.data_sets)) {
-                self.examine_rows(RowSet::of(origins, *length, probe.min_rows)?, probe, from, &mut kinds);
+        for (row_provenance, length) in &probe.row_sets {
+            if self.is_new((row_provenance, length, &from.data_sets)) {
+                self.examine_rows(RowSet::of(row_provenance, *length, probe.min_rows)?, probe, from, &mut kinds);
             }
         }
-        if let Some(rarity) = &probe.rarity {
-            let picks_out_few = rarity.picks_out_few();
-            kinds.extend(picks_out_few.then_some(Kind::SmallGroup));
-            let set = rarity.members.as_ref().filter(|_| !picks_out_few).map(Members::finish).transpose()?;
+        if let Some(small_group) = &probe.small_group {
+            let picks_out_few = small_group.picks_out_few();
+            if picks_out_few {
+                kinds.insert(Kind::SmallGroup);
+            }
+            let set = small_group.membership.as_ref().filter(|_| !picks_out_few).map(Membership::finish).transpose()?;
             if let Some(Set { rows, inside, outside }) = set.flatten() {
                 self.work += WORK_PER_MEMBER * rows;
                 self.compare(&outside, probe, from, &mut kinds);
                 if self.compare_and_keep(inside, probe, from, &mut kinds) {
                     let mut columns = usage.names(from.columns());
-                    columns.extend(from.is_random.then(|| "random numbers".into()));
+                    if from.is_random {
+                        columns.push("random numbers".into());
+                    }
                     self.name_rows(format!(
                         "{rows} rows of {} that meet a condition on {}",
-                        of(from),
+                        data_set_names(from),
                         columns.join(", ")
                     ));
                 }
             }
         }
-        if !matches!(result, Told::Never) {
-            let released = if let Told::Now(state) = result { Some(state) } else { None };
-            for terms in probe.terms.iter().chain(&probe.addends) {
-                for (profile, is_dominated) in terms.finish(released)? {
-                    kinds.extend(is_dominated.then_some(Kind::Dominance));
+        if !matches!(result, Disposition::Refused) {
+            let released = if let Disposition::Released(state) = result { Some(state) } else { None };
+            for profiler in probe.profiler.iter().chain(&probe.addends) {
+                for (profile, is_dominated) in profiler.finish(released)? {
+                    if is_dominated {
+                        kinds.insert(Kind::Dominance);
+                    }
                     self.compare_and_keep(profile, probe, from, &mut kinds);
                 }
             }
             let are_few = probe.holders.as_ref().zip(released).is_some_and(|(holders, state)| holders.are_few(state));
-            kinds.extend((probe.gives_single_values || are_few).then_some(Kind::SingleValues));
-            kinds.extend(probe.is_training.then_some(Kind::ModelUpdates));
+            if probe.gives_single_values || are_few {
+                kinds.insert(Kind::SingleValues);
+            }
+            if probe.is_training {
+                kinds.insert(Kind::ModelUpdates);
+            }
         }
         for kind in kinds {
             self.raise(kind, &from.data_sets, usage.names(from.columns()));
@@ -144,15 +163,19 @@ impl Monitor {
         let RowSet { profile: Some(profile), first, last, count, is_plain } = set else { return };
         if profile.people() < probe.min_rows as usize {
             kinds.insert(Kind::SmallGroup);
-            return self.name_rows(format!("the rows of fewer than {} people in {}", probe.min_rows, of(from)));
+            return self.name_rows(format!(
+                "the rows of fewer than {} people in {}",
+                probe.min_rows,
+                data_set_names(from)
+            ));
         }
         self.compare_and_keep(profile, probe, from, kinds);
         let is_whole =
             from.data_sets.iter().all(|name| self.data_sets.get(name).is_some_and(|(rows, _)| *rows == count));
         self.name_rows(match is_plain && last - first + 1 == count {
-            true if is_whole => format!("all {count} rows of {}", of(from)),
-            true => format!("rows {} to {} of {}", first + 1, last + 1, of(from)),
-            false => format!("{count} rows that are filtered, stacked or reshaped from {}", of(from)),
+            true if is_whole => format!("all {count} rows of {}", data_set_names(from)),
+            true => format!("rows {} to {} of {}", first + 1, last + 1, data_set_names(from)),
+            false => format!("{count} rows that are filtered, stacked or reshaped from {}", data_set_names(from)),
         });
     }
 
@@ -164,13 +187,15 @@ impl Monitor {
             let distance = profile.distance_below(earlier, probe.min_rows as usize);
             if let Some(distance) = distance.filter(|_| !data_sets.is_disjoint(&from.data_sets)) {
                 is_known |= distance == 0;
-                kinds.extend((distance > 0).then_some(Kind::Differencing));
+                if distance > 0 {
+                    kinds.insert(Kind::Differencing);
+                }
             }
         }
         is_known
     }
 
-    /// Returns whether it is new.
+    /// Compares a profile with the earlier ones, and keeps it if it is new. Returns whether it is.
     fn compare_and_keep(
         &mut self,
         profile: Profile,
@@ -213,7 +238,7 @@ impl Monitor {
         }
     }
 
-    /// The coordinator has said that the script gets a result of this site alone.
+    /// Notes that, by the coordinator's word, the script gets a result of this site alone.
     pub fn unpooled(&mut self) {
         self.raise(Kind::SiteAlone, &BTreeSet::new(), Vec::new());
     }
@@ -223,34 +248,35 @@ impl Monitor {
         if self.raised.iter().filter(|flag| flag.kind == kind).count() < MAX_FLAGS_OF_A_KIND
             && self.raised.insert(flag.clone())
         {
-            self.news.0.push(flag);
+            self.unlogged.0.push(flag);
         }
     }
 
     fn name_rows(&mut self, words: String) {
         if self.row_sets.len() < MAX_ROW_SETS && self.row_sets.insert(words.clone()) {
-            self.news.1.push(words);
+            self.unlogged.1.push(words);
         }
     }
 
     /// Hands over what it has found since the last call.
     pub fn report(&mut self, traffic: &mut Traffic) {
-        (traffic.flags, traffic.row_sets) = std::mem::take(&mut self.news);
+        (traffic.flags, traffic.row_sets) = std::mem::take(&mut self.unlogged);
     }
 }
 
 /// Whether the coordinator gets a step's result.
 #[derive(Clone, Copy)]
-pub enum Told<'a> {
+pub enum Disposition<'a> {
     /// It has just been released, as this partial result.
-    Now(&'a Matrix),
+    Released(&'a Matrix),
     /// It stays at the site, for other steps to read.
-    Later,
+    Kept,
     /// It is a partial result that was refused.
-    Never,
+    Refused,
 }
 
-fn of(value: &Provenance) -> String {
+/// The names of the data sets behind a value, in words.
+fn data_set_names(value: &Provenance) -> String {
     match Vec::from_iter(value.data_sets.iter().map(String::as_str)).join(" and ") {
         names if names.is_empty() => "random numbers".into(),
         names => names,
@@ -269,11 +295,11 @@ struct RowSet {
 }
 
 impl RowSet {
-    fn of(origins: &Origins, length: usize, min_rows: u32) -> Result<Self> {
+    fn of(row_provenance: &RowProvenance, length: usize, min_rows: u32) -> Result<Self> {
         let (mut buckets, mut behind) = (Buffer::filled(profile::bucket_count(min_rows), 0.0)?, Vec::new());
         let mut set = Self { profile: None, first: usize::MAX, last: 0, count: 0, is_plain: true };
         for position in 0..length {
-            let Some(person) = origins.person_at(position, &mut behind) else { continue };
+            let Some(person) = row_provenance.person_at(position, &mut behind) else { continue };
             let (row, bucket) = (behind[0].number, person % buckets.len());
             buckets[bucket] += profile::weight(person);
             set.is_plain &= behind.len() == 1 && (set.count == 0 || row > set.last);

@@ -4,114 +4,141 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fedra_common::exec::pipeline::Watcher;
-use fedra_common::op::{Axis, Form, Op, Over, Reduction, Scan};
+use fedra_common::op::{Aggregate, Axis, ElementWise, Flow, Form, Move, Op, Over, Reduction, SingleValues};
 use fedra_common::{Matrix, Result, Shape};
 
-use super::holders::Holders;
-use super::members::Members;
-use super::rarity::Rarity;
-use super::terms::Terms;
-use crate::release::guard::{Admitted, Origins, Standing};
+use super::extremes::ExtremeHolders;
+use super::membership::Membership;
+use super::small_group::SmallGroupWatcher;
+use super::sums::SumProfiler;
+use crate::release::guard::{Admitted, PrivacyLabel, RowProvenance};
 
+/// The watchers of one step, and what its op alone tells.
 #[derive(Default)]
 pub struct Probe {
     pub(super) min_rows: u32,
     /// The sets of rows that the step works on or picks, each with its number of positions.
-    pub(super) row_sets: Vec<(Origins, usize)>,
-    pub(super) terms: Option<Arc<Terms>>,
-    /// For `sum(a + b)`, those of `sum(a)` and `sum(b)`: an analyst who knows one of them gets the other.
-    pub(super) addends: Vec<Arc<Terms>>,
-    pub(super) holders: Option<Arc<Holders>>,
-    pub(super) rarity: Option<Arc<Rarity>>,
-    /// Whether it gives single people's values, whatever the data.
+    pub(super) row_sets: Vec<(RowProvenance, usize)>,
+    pub(super) profiler: Option<Arc<SumProfiler>>,
+    /// For `sum(a + b)`, the profilers of `sum(a)` and `sum(b)`: an analyst who knows one of them gets the other.
+    pub(super) addends: Vec<Arc<SumProfiler>>,
+    pub(super) holders: Option<Arc<ExtremeHolders>>,
+    pub(super) small_group: Option<Arc<SmallGroupWatcher>>,
+    /// Whether the step gives single people's values, whatever the data.
     pub(super) gives_single_values: bool,
     pub(super) is_training: bool,
 }
 
 impl Probe {
-    /// Without `reads_terms`, the step's sums get no profiles.
-    pub(super) fn new(op: &Op, inputs: &[&Standing], admitted: &Admitted, reads_terms: bool) -> Self {
-        use Reduction::{IndexMax, IndexMin, Max, Min};
-        let (result, shapes) = (&admitted.standing, Vec::from_iter(inputs.iter().map(|input| input.shape())));
+    /// The probe for a step. Without `profiles_sums`, its sums get no profiles.
+    pub(super) fn new(op: &Op, inputs: &[&PrivacyLabel], admitted: &Admitted, profiles_sums: bool) -> Self {
+        let (result, shapes) = (&admitted.label, Vec::from_iter(inputs.iter().map(|input| input.shape())));
         let min_rows = result.min_rows();
-        let mut probe = Self { min_rows, is_training: matches!(op, Op::Train(_)), ..Self::default() };
-        if let Some((axis, origins)) = admitted.collapsed.first().filter(|_| !probe.is_training) {
-            probe.row_sets.push((origins.clone(), axis.length(shapes[0])));
-            match *op {
-                Op::Reduce(reduction @ (Min | Max), over @ (Over::Rows | Over::All)) if *axis == Axis::Rows => {
-                    probe.holders = Some(Arc::new(Holders::new(reduction, over, origins.clone(), min_rows)));
+        let is_training = matches!(op.aggregate(), Some(Aggregate::Model(_)));
+        let mut probe = Self { min_rows, is_training, ..Self::default() };
+        if let Some(((axis, row_provenance), aggregate)) = admitted.collapsed.first().zip(op.aggregate())
+            && !is_training
+        {
+            probe.row_sets.push((row_provenance.clone(), axis.length(shapes[0])));
+            if let Aggregate::Reduce(reduction @ (Reduction::Min | Reduction::Max), over @ (Over::Rows | Over::All)) =
+                aggregate
+                && *axis == Axis::Rows
+            {
+                probe.holders = Some(Arc::new(ExtremeHolders::new(reduction, over, row_provenance.clone(), min_rows)));
+            } else {
+                match aggregate.single_values() {
+                    Some(SingleValues::OrderStatistics) => probe.gives_single_values = true,
+                    None if profiles_sums => {
+                        probe.profiler =
+                            SumProfiler::new(aggregate, *axis, &shapes, row_provenance.clone(), min_rows).map(Arc::new);
+                    }
+                    // The threshold lets a category leave only if enough people have it.
+                    Some(SingleValues::Categories) | None => {}
                 }
-                Op::Reduce(Min | Max | IndexMin | IndexMax, _)
-                | Op::Scan(Scan::Min | Scan::Max, _)
-                | Op::QuantileQuery(_) => {
-                    probe.gives_single_values = true;
-                }
-                _ if reads_terms => {
-                    probe.terms = Terms::new(op, *axis, &shapes, origins.clone(), min_rows).map(Arc::new)
-                }
-                _ => {}
             }
         }
-        if let Some(origins) = result.origins(Axis::Rows).filter(|_| op.form() != Form::Reducing) {
-            probe.watch_rows(op, &shapes, result.shape(), origins, reads_terms);
+        if let Some(row_provenance) = result.rows_behind(Axis::Rows).filter(|_| op.form() != Form::Reducing) {
+            probe.watch_rows(op, &shapes, result.shape(), row_provenance, profiles_sums);
         }
         probe
     }
 
-    /// For a step whose result has a row for each row of the data.
-    fn watch_rows(&mut self, op: &Op, inputs: &[Shape], shape: Shape, origins: &Origins, reads_terms: bool) {
-        match *op {
-            Op::Slice(Axis::Rows, _) | Op::Filter { axis: Axis::Rows, .. } => {
-                self.row_sets.push((origins.clone(), shape.rows));
-            }
-            Op::Assign { row, .. } => self.row_sets.push((origins.from(row), inputs[1].rows)),
-            _ => {}
-        }
-        let is_condition = match *op {
-            Op::Zip(function) => function.is_predicate(),
-            Op::Map(function) => function.is_predicate(),
-            _ => false,
-        };
+    /// Sets the watchers for a step whose result has a row for each row of the data.
+    fn watch_rows(
+        &mut self,
+        op: &Op,
+        inputs: &[Shape],
+        shape: Shape,
+        row_provenance: &RowProvenance,
+        profiles_sums: bool,
+    ) {
         // A column of the data may be rare by itself. That is for the threshold to judge, if it is ever summed.
-        let only_moves_cells = matches!(
-            op,
-            Op::Slice(..) | Op::Bind(_) | Op::Filter { .. } | Op::Reverse(_) | Op::Transpose | Op::Numbers { .. }
-        );
-        if shape.cells() > 0 && (is_condition || (shape.cols == 1 && !only_moves_cells)) {
-            let terms = || {
-                Terms::new(&Op::Reduce(Reduction::Sum, Over::All), Axis::Rows, &[shape], origins.clone(), self.min_rows)
+        let keeps_columns = match op.flow() {
+            Flow::Move(Move::Slice(Axis::Rows, _) | Move::Filter(Axis::Rows)) => {
+                self.row_sets.push((row_provenance.clone(), shape.rows));
+                true
+            }
+            Flow::Move(Move::Assign { row, .. }) => {
+                self.row_sets.push((row_provenance.starting_at(row), inputs[1].rows));
+                false
+            }
+            Flow::Move(Move::Slice(Axis::Cols, _) | Move::Filter(Axis::Cols))
+            | Flow::Move(Move::Bind(_) | Move::Reverse(_) | Move::Transpose)
+            | Flow::ElementWise(ElementWise::Check) => true,
+            Flow::Move(Move::Reshape | Move::Diagonal { .. }) | Flow::ElementWise(_) | Flow::Generated(_) => false,
+            Flow::WithinRows | Flow::Lookup | Flow::Product { .. } | Flow::Scan(_) | Flow::Reduce(_) => false,
+            Flow::AcrossRows(_) | Flow::Table | Flow::Training(_) => false,
+        };
+        let is_condition = op.is_predicate();
+        if shape.cells() > 0 && (is_condition || (shape.cols == 1 && !keeps_columns)) {
+            let profiler = || {
+                SumProfiler::new(
+                    Aggregate::Reduce(Reduction::Sum, Over::All),
+                    Axis::Rows,
+                    &[shape],
+                    row_provenance.clone(),
+                    self.min_rows,
+                )
             };
-            let members = (shape.cols == 1 && reads_terms).then(|| Some(Members::new(terms()?, terms()?))).flatten();
-            self.rarity = Some(Arc::new(Rarity::new(origins.clone(), self.min_rows, is_condition, members)));
+            let membership =
+                (shape.cols == 1 && profiles_sums).then(|| Some(Membership::new(profiler()?, profiler()?))).flatten();
+            self.small_group =
+                Some(Arc::new(SmallGroupWatcher::new(row_provenance.clone(), self.min_rows, is_condition, membership)));
         }
     }
 
     /// Watchers for an addition whose result is what this step sums, one for each of these inputs of the addition.
-    pub fn watch_addends(&mut self, op: &Op, summed: &Standing, positions: Vec<usize>) -> Vec<Arc<dyn Watcher>> {
-        let is_sum =
-            matches!(op, Op::Reduce(Reduction::Sum | Reduction::Mean, Over::Rows | Over::All)) && self.terms.is_some();
-        let Some(origins) = summed.origins(Axis::Rows).filter(|_| is_sum) else { return Vec::new() };
+    pub fn watch_addends(&mut self, op: &Op, summed: &PrivacyLabel, positions: Vec<usize>) -> Vec<Arc<dyn Watcher>> {
+        let (
+            Some(sum @ Aggregate::Reduce(Reduction::Sum | Reduction::Mean, Over::Rows | Over::All)),
+            Some(row_provenance),
+        ) = (op.aggregate(), summed.rows_behind(Axis::Rows).filter(|_| self.profiler.is_some()))
+        else {
+            return Vec::new();
+        };
         let mut watchers: Vec<Arc<dyn Watcher>> = Vec::new();
         for position in positions {
-            let terms = Terms::new(op, Axis::Rows, &[summed.shape()], origins.clone(), self.min_rows).map(Arc::new);
-            watchers.extend(terms.clone().map(|terms| Arc::new(OneInput(position, terms)) as Arc<dyn Watcher>));
-            self.addends.extend(terms);
+            let profiler = SumProfiler::new(sum, Axis::Rows, &[summed.shape()], row_provenance.clone(), self.min_rows)
+                .map(Arc::new);
+            watchers
+                .extend(profiler.clone().map(|profiler| Arc::new(OneInput(position, profiler)) as Arc<dyn Watcher>));
+            self.addends.extend(profiler);
         }
         watchers
     }
 
     pub fn input_watchers(&self) -> impl Iterator<Item = Arc<dyn Watcher>> {
-        let terms = self.terms.clone().map(|terms| terms as Arc<dyn Watcher>);
-        terms.into_iter().chain(self.holders.clone().map(|holders| holders as Arc<dyn Watcher>))
+        let profiler = self.profiler.clone().map(|profiler| profiler as Arc<dyn Watcher>);
+        profiler.into_iter().chain(self.holders.clone().map(|holders| holders as Arc<dyn Watcher>))
     }
 
     pub fn result_watcher(&self) -> Option<Arc<dyn Watcher>> {
-        self.rarity.clone().map(|rarity| rarity as Arc<dyn Watcher>)
+        self.small_group.clone().map(|small_group| small_group as Arc<dyn Watcher>)
     }
 }
 
-/// Shows its terms only the input at this position.
-struct OneInput(usize, Arc<Terms>);
+/// Shows a profiler only the input at this position.
+struct OneInput(usize, Arc<SumProfiler>);
 
 impl Watcher for OneInput {
     fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {

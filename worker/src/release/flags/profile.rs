@@ -6,7 +6,7 @@
 use fedra_common::Result;
 use fedra_common::memory::Buffer;
 
-/// A prime, so that every k-th row does not fall into a few buckets.
+/// The fewest buckets. It is a prime, so that every k-th row does not fall into a few buckets.
 const MIN_BUCKETS: usize = 509;
 const MAX_BUCKETS: usize = 16_381;
 
@@ -23,8 +23,9 @@ pub const ROUNDING: f64 = 1e-12;
 const CLEAR_DIFFERENCE: f64 = 1e-8;
 
 pub struct Profile {
-    /// Without the empty ones at the end.
+    /// The sum in each bucket, without the empty ones at the end.
     buckets: Buffer<f64>,
+    /// The number of buckets that are not empty.
     filled: usize,
 }
 
@@ -58,6 +59,7 @@ impl Profile {
         self.buckets.iter().sum()
     }
 
+    /// Whether the two largest buckets make up nearly all of the total.
     pub fn is_dominated(&self) -> bool {
         let (first, second) = self
             .buckets

@@ -1,29 +1,35 @@
 //! What the site knows of each value that it holds, and so whether the value may leave.
 //!
-//! A [`Standing`] is worked out from the ops that the site runs itself. Its fields are private to this module, and
-//! [`Standing::clear`] is the only source of the [`Released`] values that a reply takes.
+//! A [`PrivacyLabel`] is worked out from the ops that the site runs itself. Its fields are private to this module, and
+//! [`PrivacyLabel::check_release`] is the only source of the [`Released`] values that a reply takes.
+//!
+//! A step passes four rules, in [`PrivacyLabel::after`]: its [`Exposure`], the flow of its rows (`row_flow`), the
+//! policy's switches ([`forbids`]), and the count of the rows behind each cell (`threshold`, or `batches` for a training).
+//! Each is an exhaustive `match` on the op's properties, so a new op is released only as its entry in the table says.
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 mod batches;
-mod census;
-mod follow;
-mod origins;
+mod contributors;
+mod row_flow;
+mod row_provenance;
 mod small_cells;
 mod suppress;
-mod tally;
+mod threshold;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use fedra_common::data::compressed::Stored;
 use fedra_common::exec::pipeline::Watcher;
-use fedra_common::op::{Axis, Form, Op, Reduction, Scan};
+use fedra_common::op::{Aggregate, Axis, Form, Op, SingleValues};
 use fedra_common::policy::{Exposure, Policy, Release};
 use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
 
-use self::batches::Batches;
-use self::census::Census;
-pub use self::origins::Origins;
-pub use self::tally::Tally;
+use self::batches::BatchCheck;
+pub use self::contributors::ContributorCounts;
+use self::row_flow::RowFlow;
+pub use self::row_provenance::RowProvenance;
+use self::threshold::ThresholdCheck;
 use crate::data::people::People;
 use crate::release::provenance::InputColumns;
 
@@ -43,55 +49,59 @@ impl Released {
     }
 }
 
+/// What a site knows of a value, as far as its release depends on it.
 #[derive(Clone)]
-pub struct Standing {
-    /// Tells values apart, whatever ids the coordinator gives them.
+pub struct PrivacyLabel {
+    /// A number that tells values apart, whatever ids the coordinator gives them.
     serial: u64,
     shape: Shape,
-    /// The strictest of the data sets that it comes from.
+    /// The strictest policy of the data sets that the value comes from.
     policy: Policy,
     exposure: Exposure,
     /// For each axis that runs over rows of a data set, which they are.
-    origins: [Option<Origins>; 2],
-    /// A step that its own policy allowed, and that a stricter one will not if this value is ever mixed in.
-    flaw: Option<Arc<Error>>,
-    /// For a partial result, what was counted while it was made.
-    censuses: Vec<Arc<Census>>,
+    provenance: [Option<RowProvenance>; 2],
+    /// The rule for aggregates that some step towards this value broke. Its own policy allowed that step, but a
+    /// stricter one refuses whatever the value is mixed into.
+    violation: Option<Arc<Error>>,
+    /// For a partial result, the checks that counted its rows while it was made.
+    thresholds: Vec<Arc<ThresholdCheck>>,
 }
 
-/// A step that the site will run, under the eyes of these watchers.
+/// A step that the site will run, with the watchers that must see its inputs.
 pub struct Admitted {
-    pub standing: Standing,
+    pub label: PrivacyLabel,
     pub watchers: Vec<Arc<dyn Watcher>>,
     /// The axes of its first input along which it combines protected rows, each with those rows.
-    pub collapsed: Vec<(Axis, Origins)>,
+    pub collapsed: Vec<(Axis, RowProvenance)>,
 }
 
-impl Standing {
-    fn new(shape: Shape, policy: Policy, exposure: Exposure, origins: [Option<Origins>; 2]) -> Self {
+impl PrivacyLabel {
+    fn new(shape: Shape, policy: Policy, exposure: Exposure, provenance: [Option<RowProvenance>; 2]) -> Self {
         static SERIALS: AtomicU64 = AtomicU64::new(0);
         Self {
             serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             shape,
             policy,
             exposure,
-            origins,
-            flaw: None,
-            censuses: Vec::new(),
+            provenance,
+            violation: None,
+            thresholds: Vec::new(),
         }
     }
 
-    /// A data set.
+    /// The label of a data set as it is loaded.
     pub fn of_rows(shape: Shape, policy: Policy, people: Option<Arc<People>>) -> Self {
-        let origins = people.map_or_else(|| Origins::rows(policy.release == Release::Aggregates), Origins::people);
-        Self::new(shape, policy, Exposure::RECORDS, [Some(origins), None])
+        let provenance =
+            people.map_or_else(|| RowProvenance::rows(policy.release == Release::Aggregates), RowProvenance::people);
+        Self::new(shape, policy, Exposure::RECORDS, [Some(provenance), None])
     }
 
-    /// Random numbers that the site has drawn for its rows. They stay as secret as rows, but make up for none.
+    /// The label of random numbers that the site has drawn for its rows. They stay as secret as rows, but count as none.
     pub fn of_random(shape: Shape, policy: Policy) -> Self {
-        Self::new(shape, policy, Exposure::RECORDS, [Some(Origins::rows(false)), None])
+        Self::new(shape, policy, Exposure::RECORDS, [Some(RowProvenance::rows(false)), None])
     }
 
+    /// The label of a value that the coordinator has sent.
     pub fn of_operand(operand: &Matrix) -> Self {
         Self::new(operand.shape(), Policy::OPEN, Exposure::of_operand(operand), [None, None])
     }
@@ -101,6 +111,7 @@ impl Standing {
         self.exposure.holds_records()
     }
 
+    /// Whether the value comes from a data set that releases only aggregates.
     pub fn is_protected(&self) -> bool {
         self.policy.release == Release::Aggregates
     }
@@ -109,16 +120,17 @@ impl Standing {
         self.policy.min_rows
     }
 
-    /// For a partial result, that of the finished one.
+    /// The value's shape or, for a partial result, the shape of the finished result.
     pub fn shape(&self) -> Shape {
         self.shape
     }
 
-    pub fn origins(&self, axis: Axis) -> Option<&Origins> {
-        self.origins[axis as usize].as_ref()
+    /// The rows of a data set that lie behind an axis, if any do.
+    pub fn rows_behind(&self, axis: Axis) -> Option<&RowProvenance> {
+        self.provenance[axis as usize].as_ref()
     }
 
-    /// The standing of an op's result, whose shape rule has given `shape`. If the site will not run the op, also the
+    /// The label of an op's result, whose shape rule has given `shape`. If the site will not run the op, also the
     /// reason. With `withholds`, small cells of a partial result become NaN in place of a refusal. `columns` is
     /// for refusals to name.
     pub fn after(
@@ -131,45 +143,61 @@ impl Standing {
         let policy = inputs.iter().map(|input| input.policy).fold(Policy::OPEN, Policy::stricter);
         let exposures: Vec<Exposure> = inputs.iter().map(|input| input.exposure).collect();
         let followed = Exposure::after(op, &exposures, shape)
-            .and_then(|exposure| Ok((exposure, follow::follow(op, inputs, shape)?)));
-        let flaw = followed
+            .and_then(|exposure| Ok((exposure, RowFlow::through(op, inputs, shape)?)));
+        let violation = followed
             .as_ref()
             .err()
             .cloned()
             .map(Arc::new)
-            .or_else(|| inputs.iter().find_map(|input| input.flaw.clone()));
-        let (exposure, course) = followed.unwrap_or_else(|_| (Exposure::RECORDS, follow::Course::default()));
+            .or_else(|| inputs.iter().find_map(|input| input.violation.clone()));
+        let (exposure, flow) = followed.unwrap_or_else(|_| (Exposure::RECORDS, RowFlow::default()));
 
-        let mut watchers: Vec<Arc<dyn Watcher>> = course.recorder.into_iter().collect();
-        let mut standing = Self { flaw, ..Self::new(shape, policy, exposure, course.origins) };
+        let mut watchers: Vec<Arc<dyn Watcher>> = flow.recorder.into_iter().collect();
+        let mut label = Self { violation, ..Self::new(shape, policy, exposure, flow.provenance) };
         if policy.release == Release::Rows {
-            return (Admitted { standing, watchers, collapsed: Vec::new() }, None);
+            return (Admitted { label, watchers, collapsed: Vec::new() }, None);
         }
-        let refusal = standing.flaw.as_deref().cloned().or_else(|| {
-            let (refusal, columns) = (forbids(policy, op, !course.collapsed.is_empty())?, columns());
+        let refusal = label.violation.as_deref().cloned().or_else(|| {
+            let (refusal, columns) = (forbids(policy, op, !flow.collapsed.is_empty())?, columns());
             Some(columns.name_in(refusal, &columns.of_input(0)))
         });
-        if let Op::Train(training) = op {
-            let batches = Batches::new(training, inputs, policy).map(|batches| watchers.push(Arc::new(batches)));
-            return (Admitted { standing, watchers, collapsed: course.collapsed }, batches.err().or(refusal));
+        if let Some(Aggregate::Model(training)) = op.aggregate() {
+            let refusal = match BatchCheck::new(training, inputs, policy) {
+                Ok(check) => {
+                    watchers.push(Arc::new(check));
+                    refusal
+                }
+                Err(reason) => Some(reason),
+            };
+            return (Admitted { label, watchers, collapsed: flow.collapsed }, refusal);
         }
-        for (axis, origins) in course.collapsed.iter().cloned() {
-            let census =
-                Arc::new(Census::new(op, axis, origins, policy.min_rows, withholds && axis == Axis::Rows, columns()));
-            standing.censuses.extend((op.form() == Form::Reducing).then(|| census.clone()));
-            watchers.push(census);
+        for (axis, provenance) in flow.collapsed.iter().cloned() {
+            let threshold = Arc::new(ThresholdCheck::new(
+                op,
+                axis,
+                provenance,
+                policy.min_rows,
+                withholds && axis == Axis::Rows,
+                columns(),
+            ));
+            match op.form() {
+                Form::Reducing => label.thresholds.push(threshold.clone()),
+                // Other steps read such a result at once, so its check fails the step itself.
+                Form::RowWise | Form::Whole => {}
+            }
+            watchers.push(threshold);
         }
-        (Admitted { standing, watchers, collapsed: course.collapsed }, refusal)
+        (Admitted { label, watchers, collapsed: flow.collapsed }, refusal)
     }
 
-    /// The release check.
-    pub fn clear(&self, value: &Stored) -> Result<Released> {
+    /// The release check: gives the value as it may leave, or the reason why it may not.
+    pub fn check_release(&self, value: &Stored) -> Result<Released> {
         if self.policy.release == Release::Aggregates {
             self.exposure.may_leave()?;
         }
         let mut released = Released { matrix: value.whole()?, has_withheld_cells: false };
-        for census in &self.censuses {
-            if let Some(matrix) = census.clear(&released.matrix)? {
+        for threshold in &self.thresholds {
+            if let Some(matrix) = threshold.check_release(&released.matrix)? {
                 released = Released { matrix, has_withheld_cells: true };
             }
         }
@@ -177,24 +205,19 @@ impl Standing {
     }
 }
 
-/// What a site that releases only aggregates will not do, whatever the data.
+/// What the policy's switches forbid, whatever the data.
 fn forbids(policy: Policy, op: &Op, collapses_rows: bool) -> Option<Error> {
-    use Reduction::{IndexMax, IndexMin, Max, Min};
-    let (reason, help): (String, _) = match *op {
-        Op::Reduce(Min | Max | IndexMin | IndexMax, _) | Op::Scan(Scan::Min | Scan::Max, _) | Op::QuantileQuery(_)
-            if collapses_rows && !policy.single_values =>
-        {
-            (
-                "it lets no single row's value leave (`single_values`), and extremes and quantiles are such values"
-                    .into(),
-                "use means and moments, or count rows above fixed thresholds; give `table` and `aggregate` their sizes",
-            )
-        }
-        Op::Distinct if collapses_rows && !policy.single_values => (
-            "it lets no single row's value leave (`single_values`), and categories are such values".into(),
-            "use `hash`, or give `transformapply` your own categories",
+    if !collapses_rows {
+        return None;
+    }
+    let Some(aggregate) = op.aggregate() else { return Some(threshold::uncountable(op)) };
+    let (values, help) = match aggregate.single_values().filter(|_| !policy.single_values)? {
+        SingleValues::OrderStatistics => (
+            "extremes and quantiles",
+            "use means and moments, or count rows above fixed thresholds; give `table` and `aggregate` their sizes",
         ),
-        _ => return None,
+        SingleValues::Categories => ("categories", "use `hash`, or give `transformapply` your own categories"),
     };
+    let reason = format!("it lets no single row's value leave (`single_values`), and {values} are such values");
     Some(Error::new(ErrorKind::Refused, reason).with_help(help))
 }

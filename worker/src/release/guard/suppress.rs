@@ -7,56 +7,70 @@
 //! Among zeros, the place of a withheld cell would tell a row's values, so there the zeros are withheld too.
 
 use fedra_common::exec::partial::Partial;
-use fedra_common::op::Op;
+use fedra_common::op::{Aggregate, Op};
 use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
 
-use super::tally::Tally;
+use super::contributors::ContributorCounts;
 
-/// Finding the rectangles takes time in the square of this.
+/// The most cells among which some are withheld. Finding the rectangles takes time in the square of this.
 const MAX_CELLS: usize = 20_000;
 
-pub fn applies_to(op: &Op) -> bool {
-    matches!(op, Op::Table(_) | Op::Cross { .. } | Op::Reduce(..) | Op::Grouped(_))
+/// Whether single cells of this aggregate can be withheld. If not, a small cell has all of it refused.
+pub fn applies_to(aggregate: Aggregate) -> bool {
+    match aggregate {
+        Aggregate::Table(_) | Aggregate::Products { .. } | Aggregate::Reduce(..) | Aggregate::Grouped(_) => true,
+        Aggregate::Running(_) | Aggregate::Multilinear | Aggregate::Count | Aggregate::Distinct => false,
+        Aggregate::Quantiles | Aggregate::PartialLikelihood | Aggregate::Model(_) => false,
+    }
 }
 
-/// The partial result with NaN for each withheld cell. The tallies are all of one shape.
-pub fn withhold(op: &Op, state: &Matrix, tallies: &[Tally], min_rows: u32) -> Result<Matrix> {
-    let shape = tallies[0].shape;
+/// The partial result with NaN for each withheld cell. The counts are all of one shape.
+pub fn withhold(op: &Op, state: &Matrix, counters: &[ContributorCounts], min_rows: u32) -> Result<Matrix> {
+    let shape = counters[0].shape;
     if shape.cells() > MAX_CELLS {
         let message = format!(
             "some cells have fewer than {min_rows} rows (`min_rows`), and it withholds only in results of up to {MAX_CELLS} cells"
         );
         return Err(Error::new(ErrorKind::Refused, message).with_help("merge rare categories"));
     }
-    let fewest = |cell| tallies.iter().map(|tally| tally.rows_in(cell)).filter(|&rows| rows > 0).min().unwrap_or(0);
+    let fewest =
+        |cell| counters.iter().map(|counter| counter.rows_in(cell)).filter(|&rows| rows > 0).min().unwrap_or(0);
     let counts: Vec<u32> = (0..shape.cells()).map(fewest).collect();
     let (hidden, usual) = (pattern(&counts, shape, min_rows), Partial::state_shape(op, shape));
     let usual = Shape::new(usual.rows, state.shape().cols);
-    Partial::hide(op, state, usual, |row, col| match op {
+    let at = |row: usize, col: usize| hidden[row * usual.cols + col];
+    Partial::hide(op, state, usual, |row, col| match op.aggregate() {
         // A reduction has a column of fields for each cell.
-        Op::Reduce(..) | Op::Grouped(_) => hidden[col],
-        Op::Cross { symmetric: true } => hidden[row * usual.cols + col] || hidden[col * usual.cols + row],
-        _ => hidden[row * usual.cols + col],
+        Some(Aggregate::Reduce(..) | Aggregate::Grouped(_)) => hidden[col],
+        Some(Aggregate::Products { symmetric: true }) => at(row, col) || at(col, row),
+        Some(Aggregate::Products { symmetric: false } | Aggregate::Table(_)) => at(row, col),
+        // The places of other aggregates' cells are not known, so all of them are withheld.
+        Some(Aggregate::Running(_) | Aggregate::Multilinear | Aggregate::Count | Aggregate::Distinct)
+        | Some(Aggregate::Quantiles | Aggregate::PartialLikelihood | Aggregate::Model(_))
+        | None => true,
     })
 }
 
 /// The small cells, and the empty ones of a row, column or table in which small cells outnumber those with enough.
-fn telling(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
+fn primary_cells(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
     let mut hidden: Vec<bool> = counts.iter().map(|count| (1..min_rows).contains(count)).collect();
     let rows = (0..shape.rows).map(|row| (row * shape.cols..(row + 1) * shape.cols).step_by(1));
     let cols = (0..shape.cols).map(|col| (col..counts.len()).step_by(shape.cols));
     for cells in rows.chain(cols).chain([(0..counts.len()).step_by(1)]) {
         let filled = cells.clone().filter(|&cell| counts[cell] > 0);
         if 2 * filled.clone().filter(|&cell| counts[cell] < min_rows).count() > filled.count() {
-            cells.for_each(|cell| hidden[cell] |= counts[cell] == 0);
+            for cell in cells {
+                hidden[cell] |= counts[cell] == 0;
+            }
         }
     }
     hidden
 }
 
+/// Which cells to withhold: those of [`primary_cells`], and for each small cell the other corners of a rectangle.
 fn pattern(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
     let is_small = |cell: usize| (1..min_rows).contains(&counts[cell]);
-    let mut hidden = telling(counts, shape, min_rows);
+    let mut hidden = primary_cells(counts, shape, min_rows);
     for small in (0..counts.len()).filter(|&cell| is_small(cell)) {
         let (row, col) = (small / shape.cols, small % shape.cols);
         let corners =
@@ -76,7 +90,9 @@ fn pattern(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
                 && (shape.cols == 1 || other % shape.cols != col)
         };
         if let Some(opposite) = (0..counts.len()).filter(is_opposite).min_by_key(price) {
-            corners(opposite).into_iter().for_each(|cell| hidden[cell] = true);
+            for cell in corners(opposite) {
+                hidden[cell] = true;
+            }
         }
     }
     hidden

@@ -1,5 +1,6 @@
 //! Where each value at a site comes from: its data sets, and which of their columns. That holds a job to the columns
 //! that were approved, keeps a `person` column at the site, and names the columns in the audit log.
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 mod columns;
 mod naming;
@@ -14,25 +15,26 @@ use fedra_common::op::Op;
 
 pub use self::columns::ColumnSet;
 pub use self::naming::InputColumns;
-use self::sources::Sources;
+use self::sources::ColumnSources;
 pub use self::usage::Usage;
 
+/// The data sets and columns behind one value.
 #[derive(Clone, Default)]
 pub struct Provenance {
     pub data_sets: Arc<BTreeSet<String>>,
-    sources: Sources,
+    sources: ColumnSources,
     /// Whether random numbers that the site has drawn lie behind it too.
     pub is_random: bool,
-    /// None for a file or an operand.
+    /// The op that made the value. None for a file or an operand.
     op: Option<Op>,
 }
 
 impl Provenance {
-    /// A file whose columns have these numbers in the job's [`Usage`].
+    /// The provenance of a file whose columns have these numbers in the job's [`Usage`].
     fn of_file(data_set: &str, columns: std::ops::Range<usize>) -> Self {
         Self {
             data_sets: Arc::new([data_set.to_owned()].into()),
-            sources: Sources::of_file(columns),
+            sources: ColumnSources::of_file(columns),
             ..Self::default()
         }
     }
@@ -41,7 +43,7 @@ impl Provenance {
     /// none, so a script can pick its columns out of a whole table.
     pub fn after(op: &Op, inputs: &[(&Self, Shape)], shape: Shape) -> (Self, ColumnSet) {
         let sources: Vec<_> = inputs.iter().map(|(input, shape)| (&input.sources, *shape)).collect();
-        let (sources, used) = Sources::after(op, &sources, shape);
+        let (sources, used) = ColumnSources::after(op, &sources, shape);
         let data_sets = Self::data_sets_of(inputs.iter().map(|(input, _)| *input));
         let is_random = op.is_random() || inputs.iter().any(|(input, _)| input.is_random);
         (Self { data_sets, sources, is_random, op: Some(op.clone()) }, used)
@@ -49,19 +51,25 @@ impl Provenance {
 
     pub fn data_sets_of<'a>(values: impl Iterator<Item = &'a Self>) -> Arc<BTreeSet<String>> {
         // Most steps read one data set, and share the set that names it.
-        let data_sets = values.map(|value| value.data_sets.clone()).reduce(|a, b| match () {
-            () if b.is_subset(&a) => a,
-            () if a.is_subset(&b) => b,
-            () => Arc::new(&*a | &*b),
-        });
+        let union = |a: Arc<BTreeSet<String>>, b: Arc<BTreeSet<String>>| {
+            if b.is_subset(&a) {
+                a
+            } else if a.is_subset(&b) {
+                b
+            } else {
+                Arc::new(&*a | &*b)
+            }
+        };
+        let data_sets = values.map(|value| value.data_sets.clone()).reduce(union);
         data_sets.unwrap_or_default()
     }
 
-    /// Those behind any of its cells.
+    /// The columns behind any of the value's cells.
     pub fn columns(&self) -> &ColumnSet {
         &self.sources.all
     }
 
+    /// What the audit log calls the value.
     pub fn kind(&self) -> String {
         let unmade = if self.data_sets.is_empty() { "operand" } else { "data set" };
         self.op.as_ref().map_or_else(|| unmade.into(), Op::to_string)

@@ -7,9 +7,9 @@ use fedra_common::op::{Axis, Op};
 use fedra_common::{Error, Shape};
 
 use super::ColumnSet;
-use super::sources::Sources;
+use super::sources::ColumnSources;
 
-/// Any more are only counted.
+/// The most columns that a refusal names. Any more are only counted.
 const MAX_NAMES: usize = 8;
 
 /// The numbers that a file's columns have in a job, and their names, which are none if it has no header.
@@ -26,15 +26,15 @@ impl Header {
     }
 }
 
-/// Cheap to make for every step, since it looks nothing up until asked.
+/// The columns behind a step's inputs. It is cheap to make for every step, since it looks nothing up until asked.
 #[derive(Clone)]
 pub struct InputColumns {
     pub(super) headers: Arc<Vec<Header>>,
-    pub(super) inputs: Vec<(Sources, Shape)>,
+    pub(super) inputs: Vec<(ColumnSources, Shape)>,
 }
 
 impl InputColumns {
-    /// Those behind any cell of an input.
+    /// The columns behind any cell of an input.
     pub fn of_input(&self, input: usize) -> ColumnSet {
         self.inputs[input].0.all.clone()
     }
@@ -43,10 +43,11 @@ impl InputColumns {
         ColumnSet::union(self.inputs.iter().map(|(sources, _)| &sources.all))
     }
 
-    /// Those behind some positions along one axis of an input.
+    /// The columns behind some positions along one axis of an input.
     pub fn at(&self, input: usize, axis: Axis, positions: &[usize]) -> ColumnSet {
         let (sources, shape) = &self.inputs[input];
-        let slice = |&at: &usize| Sources::after(&Op::Slice(axis, at..at + 1), &[(sources, *shape)], *shape).0.all;
+        let slice =
+            |&at: &usize| ColumnSources::after(&Op::Slice(axis, at..at + 1), &[(sources, *shape)], *shape).0.all;
         ColumnSet::union(&Vec::from_iter(positions.iter().map(slice)))
     }
 

@@ -5,19 +5,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fedra_common::Shape;
-use fedra_common::op::{Axis, Op};
+use fedra_common::op::{Axis, ElementWise, Flow, Move, Op};
 
 use super::ColumnSet;
 
 /// Past this many runs a value's columns are no longer told apart.
 const MAX_RUNS: usize = 1024;
 
-/// So many runs are left as they are, since narrow ones stay more exact when values are combined.
+/// Up to this many runs are not joined, since narrow ones stay more exact when values are combined.
 const FEW_RUNS: usize = 64;
 
+/// The data's columns behind the cells of one value.
 #[derive(Clone, Default)]
-pub struct Sources {
-    /// Those behind any cell.
+pub struct ColumnSources {
+    /// The columns behind any cell.
     pub all: ColumnSet,
     /// The axis that the data's columns run along, in runs that tile it. None if all cells have the same sources.
     runs: Option<(Axis, Arc<[Run]>)>,
@@ -27,15 +28,15 @@ pub struct Sources {
 #[derive(Clone)]
 struct Run {
     width: usize,
-    /// Behind the first position. Each later one has the next column.
+    /// The column behind the first position. Each later position has the next column.
     first: Option<usize>,
-    /// Behind every position.
+    /// The columns behind every position.
     shared: ColumnSet,
 }
 
-type Input<'a> = (&'a Sources, Shape);
+type Input<'a> = (&'a ColumnSources, Shape);
 
-impl Sources {
+impl ColumnSources {
     pub fn of_file(columns: Range<usize>) -> Self {
         let run = Run { width: columns.len(), first: Some(columns.start), shared: ColumnSet::default() };
         Self::of_runs(Axis::Cols, vec![run])
@@ -51,43 +52,53 @@ impl Sources {
         Self { all, runs: (!is_uniform && runs.len() <= MAX_RUNS).then(|| (axis, runs.into())) }
     }
 
-    /// The sources of an op's result, and the columns that it computes on. An op that is not named here computes on all
-    /// that its inputs come from, which is always safe.
+    /// The sources of an op's result, and the columns that it computes on.
     pub fn after(op: &Op, inputs: &[Input], shape: Shape) -> (Self, ColumnSet) {
         let all = || ColumnSet::union(inputs.iter().map(|(input, _)| &input.all));
         let along = inputs.iter().find_map(|(input, _)| Some(input.runs.as_ref()?.0));
-        let carried = match *op {
-            Op::Map(_) | Op::Zip(_) | Op::Select | Op::Band { .. } | Op::Numbers { .. } => {
-                return (Self::cellwise(inputs, along, shape), all());
+        let moved = |sources| (sources, ColumnSet::default());
+        match op.flow() {
+            Flow::ElementWise(ElementWise::Arithmetic | ElementWise::ByPosition | ElementWise::Check) => {
+                (Self::element_wise(inputs, along, shape), all())
             }
-            Op::Transpose => {
+            Flow::Move(Move::Transpose) => {
                 let runs = inputs[0].0.runs.clone().map(|(axis, runs)| (axis.other(), runs));
-                Self { all: all(), runs }
+                moved(Self { all: all(), runs })
             }
-            Op::Slice(axis, ref range) if along == Some(axis) => {
-                Self::of_runs(axis, cut(&runs_of(inputs[0], axis, axis.length(inputs[0].1)), range.clone()))
+            Flow::Move(Move::Slice(axis, range)) if along == Some(axis) => {
+                moved(Self::of_runs(axis, cut(&runs_of(inputs[0], axis, axis.length(inputs[0].1)), range.clone())))
             }
-            Op::Slice(..) => inputs[0].0.clone(),
-            Op::Reverse(axis) if along != Some(axis) => inputs[0].0.clone(),
-            Op::Bind(axis) if along.unwrap_or(Axis::Cols) == axis => {
+            Flow::Move(Move::Slice(..)) => moved(inputs[0].0.clone()),
+            Flow::Move(Move::Reverse(axis)) if along != Some(axis) => moved(inputs[0].0.clone()),
+            Flow::Move(Move::Bind(axis)) if along.unwrap_or(Axis::Cols) == axis => {
                 let runs = inputs.iter().flat_map(|&input| runs_of(input, axis, axis.length(input.1)));
-                Self::of_runs(axis, runs.collect())
+                moved(Self::of_runs(axis, runs.collect()))
             }
-            Op::Bind(_) => Self::cellwise(inputs, along, shape),
-            Op::Assign { row, col } => {
+            Flow::Move(Move::Bind(_)) => moved(Self::element_wise(inputs, along, shape)),
+            Flow::Move(Move::Assign { row, col }) => {
                 let axis = along.unwrap_or(Axis::Cols);
-                Self::assigned(inputs[0], inputs[1], axis, if axis == Axis::Cols { col } else { row })
+                moved(Self::assigned(inputs[0], inputs[1], axis, if axis == Axis::Cols { col } else { row }))
             }
             // The number of rows that pass tells of the mask, and of nothing else.
-            Op::Filter { axis, .. } if along != Some(axis) => {
-                return (Self::cellwise(inputs, along, shape), inputs[1].0.all.clone());
+            Flow::Move(Move::Filter(axis)) if along != Some(axis) => {
+                (Self::element_wise(inputs, along, shape), inputs[1].0.all.clone())
             }
-            _ => return (Self { all: all(), runs: None }, all()),
-        };
-        (carried, ColumnSet::default())
+            // Each cell is taken to come from all the columns, which is always safe.
+            Flow::Move(Move::Reverse(_) | Move::Filter(_) | Move::Reshape | Move::Diagonal { .. })
+            | Flow::ElementWise(ElementWise::Opaque | ElementWise::InTable)
+            | Flow::Generated(_)
+            | Flow::WithinRows
+            | Flow::Lookup
+            | Flow::Product { .. }
+            | Flow::Scan(_)
+            | Flow::Reduce(_)
+            | Flow::AcrossRows(_)
+            | Flow::Table
+            | Flow::Training(_) => (Self { all: all(), runs: None }, all()),
+        }
     }
 
-    fn cellwise(inputs: &[Input], along: Option<Axis>, shape: Shape) -> Self {
+    fn element_wise(inputs: &[Input], along: Option<Axis>, shape: Shape) -> Self {
         let Some(axis) = along else {
             return Self { all: ColumnSet::union(inputs.iter().map(|(input, _)| &input.all)), runs: None };
         };
@@ -188,12 +199,13 @@ mod tests {
 
     #[test]
     fn a_wide_table_that_is_rebuilt_from_its_columns_still_tells_them_apart() {
-        let (table, shape, one) = (Sources::of_file(0..5000), Shape::new(3, 5000), Shape::new(3, 1));
-        let column =
-            |of: &Sources, col: usize| Sources::after(&Op::Slice(Axis::Cols, col..col + 1), &[(of, shape)], one).0;
+        let (table, shape, one) = (ColumnSources::of_file(0..5000), Shape::new(3, 5000), Shape::new(3, 1));
+        let column = |of: &ColumnSources, col: usize| {
+            ColumnSources::after(&Op::Slice(Axis::Cols, col..col + 1), &[(of, shape)], one).0
+        };
         let columns = Vec::from_iter((0..5000).map(|col| column(&table, col)));
         let inputs = Vec::from_iter(columns.iter().map(|column| (column, one)));
-        let (rebuilt, _) = Sources::after(&Op::Bind(Axis::Cols), &inputs, shape);
+        let (rebuilt, _) = ColumnSources::after(&Op::Bind(Axis::Cols), &inputs, shape);
         assert!((0..5000).all(|col| column(&rebuilt, col).all == columns[col].all));
     }
 
@@ -204,7 +216,7 @@ mod tests {
         let (mut steps, mut exact) = (0, 0);
         for _ in 0..300 {
             let bits = Vec::from_iter((0..18).map(|cell| f64::from(1 << (cell % 6))));
-            let mut values = vec![(Sources::of_file(0..6), Matrix::from_cells(Shape::new(3, 6), &bits).unwrap())];
+            let mut values = vec![(ColumnSources::of_file(0..6), Matrix::from_cells(Shape::new(3, 6), &bits).unwrap())];
             for _ in 0..25 {
                 let (a, b) = (values.choose(&mut random).unwrap(), values.choose(&mut random).unwrap());
                 let axis = if random.random() { Axis::Rows } else { Axis::Cols };
@@ -220,7 +232,7 @@ mod tests {
                 };
                 let Ok(cells) = apply(&op, &Vec::from_iter(inputs.iter().map(|(_, cells)| cells))) else { continue };
                 let inputs = Vec::from_iter(inputs.iter().map(|(sources, cells)| (sources, cells.shape())));
-                let (sources, _) = Sources::after(&op, &inputs, cells.shape());
+                let (sources, _) = ColumnSources::after(&op, &inputs, cells.shape());
                 let found = cells.stored().iter().fold(0, |all, &bits| all | bits as u64);
                 let claimed = sources.all.ranges().iter().cloned().flatten().fold(0, |all, column| all | 1 << column);
                 assert_eq!(found & !claimed, 0, "{op:?}");

@@ -13,7 +13,7 @@ use super::{ColumnSet, InputColumns, Provenance};
 use crate::approval::Scope;
 use crate::audit::Used;
 
-/// A wider file with no header is a sparse one. Its columns are approved and logged as a whole.
+/// A file with no header and more columns than this is a sparse one. Its columns are approved and logged as a whole.
 const MAX_UNNAMED_COLUMNS: usize = 4096;
 
 /// A longer run of neighbouring columns is written as its first and last.
@@ -21,14 +21,14 @@ const MAX_NAMES_IN_A_RUN: usize = 40;
 
 #[derive(Default)]
 pub struct Usage {
-    /// Their columns are numbered on from one to the next.
+    /// The files that the job has opened. Their columns are numbered on from one to the next.
     files: Vec<File>,
-    /// Those of `files`, for steps to share.
+    /// The headers of `files`, for steps to share.
     headers: Arc<Vec<Header>>,
     used: GrowingSet,
-    /// Those of `used` that the audit log does not have yet.
+    /// The columns of `used` that the audit log does not have yet.
     unlogged: Vec<Range<usize>>,
-    /// None while the job needs no approval.
+    /// What the job's approval covers. None while it needs no approval.
     scope: Option<Arc<Scope>>,
     unapproved: ColumnSet,
     /// The `person` columns.
@@ -158,7 +158,7 @@ impl Usage {
         InputColumns { headers: self.headers.clone(), inputs }
     }
 
-    /// For people to read. Where the columns come from several data sets, each name says from which.
+    /// The columns' names, for people to read. Where they come from several data sets, each name says from which.
     pub fn names(&self, columns: &ColumnSet) -> Vec<String> {
         let parts: Vec<_> = self.parts(columns).collect();
         let is_mixed = parts.iter().any(|(file, _)| file.data_set != parts[0].0.data_set);
@@ -205,6 +205,7 @@ impl Usage {
 }
 
 impl File {
+    /// Whether its columns are approved and logged as a whole.
     fn is_one_unit(&self) -> bool {
         self.header.names.is_empty() && self.header.columns.len() > MAX_UNNAMED_COLUMNS
     }
@@ -219,11 +220,14 @@ impl File {
         )
     }
 
+    /// Its columns that an approval does not cover.
     fn outside(&self, scope: &Scope) -> ColumnSet {
-        match () {
-            () if scope.may_use_all(&self.data_set) => ColumnSet::default(),
-            () if self.is_one_unit() => ColumnSet::of([self.header.columns.clone()]),
-            () => self.columns_where(|name| !scope.may_use(&self.data_set, name)),
+        if scope.may_use_all(&self.data_set) {
+            ColumnSet::default()
+        } else if self.is_one_unit() {
+            ColumnSet::of([self.header.columns.clone()])
+        } else {
+            self.columns_where(|name| !scope.may_use(&self.data_set, name))
         }
     }
 }

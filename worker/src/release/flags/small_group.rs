@@ -8,31 +8,37 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use fedra_common::exec::pipeline::Watcher;
 use fedra_common::{Matrix, Result, Shape};
 
-use super::members::Members;
+use super::membership::Membership;
 use super::profile::ROUNDING;
-use crate::release::guard::{Origins, Tally};
+use crate::release::guard::{ContributorCounts, RowProvenance};
 
-pub struct Rarity {
-    origins: Origins,
+/// Counts, in each column of a result, the people who differ from nearly everyone.
+pub struct SmallGroupWatcher {
+    row_provenance: RowProvenance,
     min_rows: u32,
     is_condition: bool,
     /// Each value that nearly everyone may have, and by column the people who have another.
-    exceptions: Mutex<Option<Vec<(f64, Tally)>>>,
+    exceptions: Mutex<Option<Vec<(f64, ContributorCounts)>>>,
     /// Set once every such value has enough exceptions.
     is_settled: AtomicBool,
-    /// For a single column.
-    pub members: Option<Members>,
+    /// The watcher of the set that the value may stand for, if it is a single column.
+    pub membership: Option<Membership>,
 }
 
-impl Rarity {
-    pub fn new(origins: Origins, min_rows: u32, is_condition: bool, members: Option<Members>) -> Self {
+impl SmallGroupWatcher {
+    pub fn new(
+        row_provenance: RowProvenance,
+        min_rows: u32,
+        is_condition: bool,
+        membership: Option<Membership>,
+    ) -> Self {
         let (exceptions, is_settled) = Default::default();
-        Self { origins, min_rows, is_condition, exceptions, is_settled, members }
+        Self { row_provenance, min_rows, is_condition, exceptions, is_settled, membership }
     }
 
     pub fn picks_out_few(&self) -> bool {
         let exceptions = self.exceptions.lock().expect("never poisoned");
-        exceptions.iter().flatten().any(|(_, tally)| tally.has_small_cell(self.min_rows))
+        exceptions.iter().flatten().any(|(_, counter)| counter.has_small_cell(self.min_rows))
     }
 
     fn count(&self, first: usize, block: &Matrix) -> Result<()> {
@@ -41,35 +47,41 @@ impl Rarity {
             Some(exceptions) => exceptions,
             unset => {
                 let common = if self.is_condition { vec![0.0, 1.0] } else { Vec::from_iter(majority(block)) };
-                let tally = || Tally::new(Shape::new(block.shape().cols, 1), self.origins.clone(), self.min_rows);
-                unset.insert(common.into_iter().map(|value| Ok((value, tally()?))).collect::<Result<_>>()?)
+                let counter = || {
+                    ContributorCounts::new(
+                        Shape::new(block.shape().cols, 1),
+                        self.row_provenance.clone(),
+                        self.min_rows,
+                    )
+                };
+                unset.insert(common.into_iter().map(|value| Ok((value, counter()?))).collect::<Result<_>>()?)
             }
         };
-        for (common, tally) in exceptions.iter_mut() {
-            tally.add_columns(first, block, |value| !is_same(value, *common))?;
+        for (common, counter) in exceptions.iter_mut() {
+            counter.add_columns(first, block, |value| !is_same(value, *common))?;
         }
-        self.is_settled.store(exceptions.iter().all(|(_, tally)| tally.is_full()), Relaxed);
+        self.is_settled.store(exceptions.iter().all(|(_, counter)| counter.is_full()), Relaxed);
         Ok(())
     }
 }
 
-impl Watcher for Rarity {
+impl Watcher for SmallGroupWatcher {
     fn see(&self, rows: Range<usize>, result: &[&Matrix]) -> Result<()> {
-        if let Some(members) = &self.members {
-            members.see(rows.clone(), result)?;
+        if let Some(membership) = &self.membership {
+            membership.see(rows.clone(), result)?;
         }
         if self.is_settled.load(Relaxed) { Ok(()) } else { self.count(rows.start, result[0]) }
     }
 
     fn has_seen_enough(&self) -> bool {
-        self.members.as_ref().is_none_or(Members::has_seen_enough) && self.is_settled.load(Relaxed)
+        self.membership.as_ref().is_none_or(Membership::has_seen_enough) && self.is_settled.load(Relaxed)
     }
 
     fn forget(&self) {
         *self.exceptions.lock().expect("never poisoned") = None;
         self.is_settled.store(false, Relaxed);
-        if let Some(members) = &self.members {
-            members.forget();
+        if let Some(membership) = &self.membership {
+            membership.forget();
         }
     }
 }

@@ -8,38 +8,42 @@ use std::sync::{Mutex, OnceLock};
 use fedra_common::exec::pipeline::{Watcher, apply};
 use fedra_common::kernel::simd::{sum_terms, vectorised};
 use fedra_common::memory::Buffer;
-use fedra_common::op::{Axis, Binary, Op, Over, Reduction};
+use fedra_common::op::{Aggregate, Axis, Binary, Op, Over, Reduction};
 use fedra_common::{Matrix, Result, Shape};
 
 use super::profile::{self, Profile, ROUNDING};
-use crate::release::guard::Origins;
+use crate::release::guard::RowProvenance;
 
+/// The most profiles for one input of a sum.
 const MAX_GROUPS: usize = 128;
 
 /// A product of more cells is a fit or a projection, and its spread is not worth a second profile for each.
 const MAX_PRODUCTS_WITH_SPREAD: usize = 8;
 
-/// Of a block, for finding the usual term.
+/// How many rows of a block are sampled for the usual term.
 const SAMPLED_ROWS: usize = 31;
 
-pub struct Terms {
-    form: Form,
+/// The watcher that profiles the terms of one sum.
+pub struct SumProfiler {
+    layout: TermLayout,
     /// The axis of the first input that runs over the rows.
     axis: Axis,
-    origins: Origins,
+    row_provenance: RowProvenance,
     groups: usize,
     /// Whether each group is one cell.
     is_exact: bool,
     /// If the spread of the terms is profiled too, the power of their distances from the usual term.
     spread: Option<i32>,
+    /// Each group's usual term, from the first block that was seen.
     usual: OnceLock<Vec<f64>>,
     buckets: usize,
-    /// One for each thread that has been here, with a row for each bucket: the groups' sums, then their spreads.
+    /// One table for each thread that has been here, with a row for each bucket: the groups' sums, then their spreads.
     sums: Mutex<Vec<Buffer<f64>>>,
 }
 
+/// How a row's terms follow from the inputs.
 #[derive(Clone, Copy)]
-enum Form {
+enum TermLayout {
     /// The terms are the product of all inputs, cell by cell.
     Cells,
     /// Each column of the first input times each of the second.
@@ -50,33 +54,53 @@ enum Form {
     Labels(Shape),
 }
 
-impl Terms {
-    /// None for an op that is no sum.
-    pub fn new(op: &Op, axis: Axis, inputs: &[Shape], origins: Origins, min_rows: u32) -> Option<Self> {
+impl SumProfiler {
+    /// None for an aggregate that is no plain sum, or that has no terms.
+    pub fn new(
+        aggregate: Aggregate,
+        axis: Axis,
+        inputs: &[Shape],
+        row_provenance: RowProvenance,
+        min_rows: u32,
+    ) -> Option<Self> {
         use Reduction::{Covariance, Deviation, Mean, Moments, Sum, Variance};
         let width = axis.other().length(inputs[0]);
-        let (form, cells, groups, spread) = match *op {
-            Op::Reduce(reduction @ (Sum | Mean | Variance | Deviation | Moments | Covariance), over) => {
+        let (layout, cells, groups, spread) = match aggregate {
+            Aggregate::Reduce(reduction @ (Sum | Mean | Variance | Deviation | Moments | Covariance), over) => {
                 let groups = if over == Over::All { 1 } else { width.min(MAX_GROUPS) };
                 let power = if matches!(reduction, Variance | Deviation | Moments) { 2 } else { 1 };
-                (Form::Cells, if over == Over::All { 1 } else { width }, groups, Some(power))
+                (TermLayout::Cells, if over == Over::All { 1 } else { width }, groups, Some(power))
             }
-            Op::Cross { .. } | Op::Product | Op::Grouped(_) => match width.saturating_mul(inputs[1].cols) {
+            Aggregate::Products { .. } | Aggregate::Grouped(_) => match width.saturating_mul(inputs[1].cols) {
                 cells @ ..=MAX_GROUPS if axis == Axis::Rows => {
-                    let power = if matches!(op, Op::Grouped(Variance | Deviation | Moments)) { 2 } else { 1 };
-                    (Form::Pairs, cells, cells, (cells <= MAX_PRODUCTS_WITH_SPREAD).then_some(power))
+                    let power =
+                        if matches!(aggregate, Aggregate::Grouped(Variance | Deviation | Moments)) { 2 } else { 1 };
+                    (TermLayout::Pairs, cells, cells, (cells <= MAX_PRODUCTS_WITH_SPREAD).then_some(power))
                 }
                 _ => {
                     let [left, right] = [width, inputs[1].cols].map(|columns| columns.min(MAX_GROUPS));
-                    (Form::Margins(left), usize::MAX, left + right, None)
+                    (TermLayout::Margins(left), usize::MAX, left + right, None)
                 }
             },
-            Op::Table(shape) => (Form::Labels(shape), shape.cells(), shape.cells().min(MAX_GROUPS), None),
-            _ => return None,
+            Aggregate::Table(shape) => (TermLayout::Labels(shape), shape.cells(), shape.cells().min(MAX_GROUPS), None),
+            Aggregate::Reduce(..) | Aggregate::Running(_) | Aggregate::Multilinear | Aggregate::Count => return None,
+            Aggregate::Distinct | Aggregate::Quantiles | Aggregate::PartialLikelihood | Aggregate::Model(_) => {
+                return None;
+            }
         };
         let (buckets, usual, sums) = (profile::bucket_count(min_rows), OnceLock::new(), Mutex::default());
         let has_terms = groups > 0 && inputs.iter().all(|input| input.cells() > 0);
-        has_terms.then(|| Self { form, axis, origins, groups, is_exact: cells == groups, spread, usual, buckets, sums })
+        has_terms.then(|| Self {
+            layout,
+            axis,
+            row_provenance,
+            groups,
+            is_exact: cells == groups,
+            spread,
+            usual,
+            buckets,
+            sums,
+        })
     }
 
     fn width(&self) -> usize {
@@ -89,23 +113,25 @@ impl Terms {
         terms.fill(0.0);
         let cell = |input: &Matrix, col| input.get(row.min(input.shape().rows - 1), col);
         let total = |input: &Matrix| sum_terms([input.stored_in_row(row)], |[value]| [value.abs()])[0];
-        match (self.form, inputs) {
-            (Form::Cells, &[x]) => add_row(terms, x, row, first_col, 1.0),
-            (Form::Cells, _) => inputs[0].for_non_zeros(row, |col, value| {
+        match (self.layout, inputs) {
+            (TermLayout::Cells, &[x]) => add_row(terms, x, row, first_col, 1.0),
+            (TermLayout::Cells, _) => inputs[0].for_non_zeros(row, |col, value| {
                 let product = inputs[1..].iter().fold(1.0, |product, other| Binary::Term.of(product, cell(other, col)));
                 terms[(first_col + col) % terms.len()] += Binary::Term.of(value, product).abs();
             }),
-            (Form::Pairs, &[left, right]) if right.shape().cols == 1 => add_row(terms, left, row, 0, cell(right, 0)),
-            (Form::Pairs, _) => inputs[0].for_non_zeros(row, |col, value| {
+            (TermLayout::Pairs, &[left, right]) if right.shape().cols == 1 => {
+                add_row(terms, left, row, 0, cell(right, 0))
+            }
+            (TermLayout::Pairs, _) => inputs[0].for_non_zeros(row, |col, value| {
                 let width = inputs[1].shape().cols;
                 add_row(&mut terms[col * width..][..width], inputs[1], row, 0, value);
             }),
-            (Form::Margins(left_groups), _) => {
+            (TermLayout::Margins(left_groups), _) => {
                 let (by_left, by_right) = terms.split_at_mut(left_groups);
                 add_row(by_left, inputs[0], row, first_col, total(inputs[1]));
                 add_row(by_right, inputs[1], row, 0, total(inputs[0]));
             }
-            (Form::Labels(shape), _) => {
+            (TermLayout::Labels(shape), _) => {
                 let position = |input, count| (cell(input, 0) as usize).checked_sub(1).filter(|&at| at < count);
                 if let Some((i, j)) = position(inputs[0], shape.rows).zip(position(inputs[1], shape.cols)) {
                     terms[(i * shape.cols + j) % terms.len()] = cell(inputs[2], 0).abs();
@@ -114,12 +140,12 @@ impl Terms {
         }
     }
 
-    /// `first` is the place of the block's first cell, and `spread` has the power and the usual terms.
+    /// Adds a block whose first cell is at `first`. `spread` has the power and the usual terms.
     #[inline(always)]
     fn add_block(&self, sums: &mut [f64], inputs: &[&Matrix], first: (usize, usize), spread: Option<(i32, &Vec<f64>)>) {
         let (mut terms, mut behind, width) = (vec![0.0; self.groups], Vec::new(), self.width());
         for row in 0..inputs[0].shape().rows {
-            let Some(person) = self.origins.person_at(first.0 + row, &mut behind) else { continue };
+            let Some(person) = self.row_provenance.person_at(first.0 + row, &mut behind) else { continue };
             self.fill(&mut terms, inputs, row, first.1);
             let (totals, spreads) = sums[person % self.buckets * width..][..width].split_at_mut(self.groups);
             let weight = profile::weight(person);
@@ -177,11 +203,11 @@ impl Terms {
     }
 }
 
-impl Watcher for Terms {
+impl Watcher for SumProfiler {
     fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
         // Where the rows run across, a block has all of them, and some of the columns.
         let (first_row, first_col) = if self.axis == Axis::Rows { (rows.start, 0) } else { (0, rows.start) };
-        let turned = |at: usize| self.axis == Axis::Cols && (at == 0 || matches!(self.form, Form::Cells));
+        let turned = |at: usize| self.axis == Axis::Cols && (at == 0 || matches!(self.layout, TermLayout::Cells));
         let upright =
             |(at, &x): (usize, &&Matrix)| if turned(at) { apply(&Op::Transpose, &[x]) } else { Ok(x.clone()) };
         let inputs = inputs.iter().enumerate().map(upright).collect::<Result<Vec<_>>>()?;
@@ -220,6 +246,8 @@ fn add_row(groups: &mut [f64], block: &Matrix, row: usize, first_col: usize, fac
                 }
             }
         }
-        _ => block.for_non_zeros(row, |col, value| groups[(first_col + col) % groups.len()] += (value * factor).abs()),
+        Matrix::Dense(_) | Matrix::Sparse(_) => {
+            block.for_non_zeros(row, |col, value| groups[(first_col + col) % groups.len()] += (value * factor).abs())
+        }
     }
 }

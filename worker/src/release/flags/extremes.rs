@@ -9,12 +9,13 @@ use fedra_common::memory::{Buffer, Reservation};
 use fedra_common::op::{Op, Over, Reduction};
 use fedra_common::{Matrix, Result};
 
-use crate::release::guard::Origins;
+use crate::release::guard::RowProvenance;
 
-pub struct Holders {
+/// Finds the people who hold the extremes of one step.
+pub struct ExtremeHolders {
     reduction: Reduction,
     over: Over,
-    origins: Origins,
+    row_provenance: RowProvenance,
     min_rows: usize,
     found: Mutex<Option<Found>>,
 }
@@ -22,15 +23,15 @@ pub struct Holders {
 struct Found {
     /// For each cell of the result, the extreme so far.
     extremes: Buffer<f64>,
-    /// And up to `min_rows` of the people who have it.
+    /// For each cell, up to `min_rows` of the people who have its extreme.
     people: Vec<Vec<usize>>,
     _room: Reservation,
 }
 
-impl Holders {
-    /// For `Min` or `Max`, over `Rows` or `All`.
-    pub fn new(reduction: Reduction, over: Over, origins: Origins, min_rows: u32) -> Self {
-        Self { reduction, over, origins, min_rows: min_rows as usize, found: Mutex::default() }
+impl ExtremeHolders {
+    /// A watcher for `Min` or `Max`, over `Rows` or `All`.
+    pub fn new(reduction: Reduction, over: Over, row_provenance: RowProvenance, min_rows: u32) -> Self {
+        Self { reduction, over, row_provenance, min_rows: min_rows as usize, found: Mutex::default() }
     }
 
     /// Whether some cell of the `released` partial result is the value of too few people.
@@ -42,7 +43,7 @@ impl Holders {
     }
 }
 
-impl Watcher for Holders {
+impl Watcher for ExtremeHolders {
     fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
         let (block, own) = (inputs[0], apply(&Op::Reduce(self.reduction, self.over), inputs)?);
         let (cells, mut found) = (own.shape().cols, self.found.lock().expect("never poisoned"));
@@ -71,7 +72,7 @@ impl Watcher for Holders {
                 if people.len() == self.min_rows {
                     break;
                 }
-                let person = self.origins.person_at(rows.start + row, &mut behind);
+                let person = self.row_provenance.person_at(rows.start + row, &mut behind);
                 people.extend(person.filter(|person| !people.contains(person)));
             }
         }

@@ -8,25 +8,27 @@ use fedra_common::op::{Op, Unary};
 use fedra_common::{Matrix, Result};
 
 use super::profile::Profile;
-use super::terms::Terms;
+use super::sums::SumProfiler;
 
-pub struct Members {
-    inside: Terms,
-    outside: Terms,
+/// Profiles the rows at which a column is one, and those at which it is zero.
+pub struct Membership {
+    inside: SumProfiler,
+    outside: SumProfiler,
     rows: AtomicUsize,
     has_other_values: AtomicBool,
 }
 
+/// The set of rows at which a column is one.
 pub struct Set {
     pub rows: usize,
     pub inside: Profile,
-    /// A sum over these rows is the total less the sum over the others, so they are as good as another set.
+    /// The other rows. A sum over them is the total less the sum over the set, so they tell as much as the set does.
     pub outside: Profile,
 }
 
-impl Members {
-    /// Both are for the sum of one column.
-    pub fn new(inside: Terms, outside: Terms) -> Self {
+impl Membership {
+    /// Both profilers must be for the sum of one column.
+    pub fn new(inside: SumProfiler, outside: SumProfiler) -> Self {
         Self { inside, outside, rows: AtomicUsize::new(0), has_other_values: AtomicBool::new(false) }
     }
 
@@ -40,7 +42,7 @@ impl Members {
     }
 }
 
-impl Watcher for Members {
+impl Watcher for Membership {
     fn see(&self, rows: Range<usize>, column: &[&Matrix]) -> Result<()> {
         if self.has_seen_enough() || column[0].stored().iter().any(|&value| value != 0.0 && value != 1.0) {
             self.has_other_values.store(true, Relaxed);

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use fedra_common::memory::{Buffer, Reservation};
 use fedra_common::{Dense, Matrix, Result, Shape};
 
-use super::origins::{Origins, Row};
+use super::row_provenance::{Row, RowProvenance};
 
 /// Up to this many cells the counts are an array. A larger result is sparse, or else would not fit.
 const ARRAY_CELLS: usize = 1 << 26;
@@ -15,14 +15,16 @@ const ARRAY_CELLS: usize = 1 << 26;
 /// Dense blocks are read as one bit for each row, a word at a time.
 const WORD_ROWS: usize = 64;
 
-pub struct Tally {
+/// For each cell of a result, how many different rows contribute to it.
+pub struct ContributorCounts {
     pub shape: Shape,
-    origins: Origins,
+    provenance: RowProvenance,
     /// Whether positions are counted, and how many stand for a row. If not, the rows themselves are.
     positions_for_a_row: Option<u32>,
     /// A cell with this count is no longer counted.
     enough: u32,
     counts: Counts,
+    /// The number of cells that do not have enough yet.
     unfilled: usize,
     /// For dense blocks: the cells that may still be short, and the columns of `R` that were ever not zero.
     open: Option<(Buffer<usize>, Buffer<bool>)>,
@@ -44,9 +46,9 @@ impl Counts {
     }
 }
 
-impl Tally {
-    pub fn new(shape: Shape, origins: Origins, enough: u32) -> Result<Self> {
-        let positions_for_a_row = origins.positions_for_a_row();
+impl ContributorCounts {
+    pub fn new(shape: Shape, provenance: RowProvenance, enough: u32) -> Result<Self> {
+        let positions_for_a_row = provenance.positions_for_a_row();
         let enough = enough.saturating_mul(positions_for_a_row.unwrap_or(1));
         let counts = if shape.cells() <= ARRAY_CELLS {
             Counts::Array(Buffer::filled(shape.cells(), 0)?)
@@ -55,7 +57,7 @@ impl Tally {
         };
         Ok(Self {
             shape,
-            origins,
+            provenance,
             positions_for_a_row,
             enough,
             counts,
@@ -65,16 +67,17 @@ impl Tally {
         })
     }
 
-    /// From a table that has counted the positions itself.
-    pub fn of_counts(table: &Matrix, origins: Origins) -> Result<Self> {
+    /// The counts from a table that has counted the positions itself.
+    pub fn of_counts(table: &Matrix, provenance: RowProvenance) -> Result<Self> {
         let shape = table.shape();
-        let mut tally = Self::new(shape, origins, u32::MAX)?;
+        let mut counter = Self::new(shape, provenance, u32::MAX)?;
         for row in 0..shape.rows {
-            table.for_non_zeros(row, |col, count| *tally.counts.at(row * shape.cols + col) = count as u32);
+            table.for_non_zeros(row, |col, count| *counter.counts.at(row * shape.cols + col) = count as u32);
         }
-        Ok(tally)
+        Ok(counter)
     }
 
+    /// Whether every cell has enough rows.
     pub fn is_full(&self) -> bool {
         self.unfilled == 0
     }
@@ -104,17 +107,17 @@ impl Tally {
         }
     }
 
-    /// A position counts only if none of its rows has contributed before, so a row that is stacked, split or spread
-    /// over others is still one row. Returns whether the cell has enough.
+    /// Counts a position towards a cell, and returns whether the cell has enough. A position counts only if none of
+    /// its rows has contributed before, so a row that is stacked, split or spread over others is still one row.
     pub fn credit(&mut self, cell: usize, position: usize) -> Result<bool> {
         if self.count(cell) >= self.enough {
             return Ok(true);
         }
         if self.positions_for_a_row.is_none() {
             let mut rows = Vec::new();
-            self.origins.collect(position, &mut rows);
+            self.provenance.collect(position, &mut rows);
             let (seen, room) = self.seen.entry(cell).or_default();
-            if !self.origins.are_no_padding(&rows) || rows.iter().any(|row| seen.iter().any(|it| it.may_be(row))) {
+            if !self.provenance.are_no_padding(&rows) || rows.iter().any(|row| seen.iter().any(|it| it.may_be(row))) {
                 return Ok(false);
             }
             seen.extend(rows);
@@ -237,7 +240,7 @@ fn rows_before(block: &Matrix, row: usize, col: usize, counts: impl Fn(f64) -> b
         Matrix::Dense(dense) => {
             dense.cells().iter().skip(row * cols + col).step_by(cols).position(|&cell| counts(cell))
         }
-        _ => (row..rows).position(|row| counts(block.get(row, col))),
+        Matrix::Sparse(_) => (row..rows).position(|row| counts(block.get(row, col))),
     }
 }
 

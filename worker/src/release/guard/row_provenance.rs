@@ -12,25 +12,26 @@ use fedra_common::memory::Buffer;
 
 use crate::data::people::{People, Person};
 
-/// Past these, following a position back would take too long or too deep a recursion.
+/// Past these limits, following a position back would take too long or too deep a recursion.
 const MAX_ROWS_PER_POSITION: usize = 64;
 const MAX_POSITIONS_PER_ROW: usize = 4096;
 const MAX_DEPTH: usize = 500;
 
 /// The positions that a filter keeps. They are known once it has run, and that is before anything reads its result.
 #[derive(Default)]
-pub struct Kept {
-    /// Filters with the same mask keep the same positions.
+pub struct FilterPositions {
+    /// The serial number of the mask's label. Filters with the same mask keep the same positions.
     pub mask: u64,
     pub positions: OnceLock<Buffer<u32>>,
 }
 
-impl Hash for Kept {
+impl Hash for FilterPositions {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.mask.hash(state);
     }
 }
 
+/// One of the original rows of a data set.
 #[derive(Clone, Copy)]
 pub struct Row {
     pub number: usize,
@@ -39,12 +40,13 @@ pub struct Row {
     pub is_protected: bool,
 }
 
+/// Whom a row is about.
 #[derive(Clone, Copy)]
 enum Owner {
     /// The data set has no `person` column, so each row is taken for someone's only one.
     Unstated,
     Known(Person),
-    /// Its cell in that column is empty.
+    /// The row's cell in the `person` column is empty.
     Missing,
 }
 
@@ -58,43 +60,48 @@ impl Row {
     }
 }
 
+/// How the positions of an axis lead back to original rows.
 #[derive(Hash)]
 enum Map {
     /// Position `p` is row `p`, protected or not.
     Rows(bool),
-    /// The same for protected rows whose people are known.
+    /// Position `p` is row `p` of a protected data set whose people are known.
     People(Arc<People>),
-    Shifted(Origins, usize),
-    Reversed(Origins, usize),
+    /// The source from this position on.
+    Shifted(RowProvenance, usize),
+    /// The source, of this length, backwards.
+    Reversed(RowProvenance, usize),
     /// Each position stands for `covers / per` of the source's.
     Scaled {
-        source: Origins,
+        source: RowProvenance,
         covers: usize,
         per: usize,
     },
-    Filtered(Origins, Arc<Kept>),
-    /// One after the other, each with its first position. `None` is a stretch from the coordinator.
-    Joined(Vec<(usize, Option<Origins>)>),
-    Mixed(Vec<Origins>),
+    Filtered(RowProvenance, Arc<FilterPositions>),
+    /// Segments one after the other, each with its first position. `None` is a segment from the coordinator.
+    Joined(Vec<(usize, Option<RowProvenance>)>),
+    /// Each position has its rows from all of these.
+    Mixed(Vec<RowProvenance>),
     /// Too involved to follow, so nothing that depends on it is released.
     Lost,
 }
 
 impl Map {
     /// Whether it has protected rows, and whether it may have padding.
-    fn cover(&self) -> (bool, bool) {
+    fn protection_and_padding(&self) -> (bool, bool) {
         match self {
             Self::Rows(are_protected) => (*are_protected, false),
             Self::Shifted(source, _)
             | Self::Reversed(source, _)
             | Self::Scaled { source, .. }
             | Self::Filtered(source, _) => (source.is_protected, source.has_padding),
-            Self::Joined(stretches) => {
-                let stretches = || stretches.iter().map(|(_, origins)| origins);
-                let is_protected = stretches().flatten().any(|origins| origins.is_protected);
+            Self::Joined(segments) => {
+                let segments = || segments.iter().map(|(_, provenance)| provenance);
+                let is_protected = segments().flatten().any(|provenance| provenance.is_protected);
                 (
                     is_protected,
-                    stretches().any(|origins| origins.as_ref().is_none_or(|origins| origins.pads(is_protected))),
+                    segments()
+                        .any(|provenance| provenance.as_ref().is_none_or(|provenance| provenance.pads(is_protected))),
                 )
             }
             Self::Mixed(parts) => {
@@ -113,18 +120,22 @@ impl Map {
             | Self::Reversed(source, _)
             | Self::Scaled { source, .. }
             | Self::Filtered(source, _) => source.has_people,
-            Self::Joined(stretches) => stretches.iter().flat_map(|(_, origins)| origins).any(|it| it.has_people),
+            Self::Joined(segments) => segments.iter().flat_map(|(_, provenance)| provenance).any(|it| it.has_people),
             Self::Mixed(parts) => parts.iter().any(|part| part.has_people),
         }
     }
 }
 
+/// The original rows behind one axis of a value. Clones are cheap.
 #[derive(Clone)]
-pub struct Origins {
-    /// Upper bounds, both. All the rows of one person count as one row here.
+pub struct RowProvenance {
+    /// The most positions that one row lies behind. All the rows of one person count as one row here.
     positions_per_row: usize,
+    /// The most rows behind one position.
     rows_per_position: usize,
+    /// How many maps lie between this one and the data.
     depth: usize,
+    /// Whether any of the rows is protected.
     is_protected: bool,
     /// Whether some position may have no row behind it, or no protected one while others have.
     has_padding: bool,
@@ -135,19 +146,19 @@ pub struct Origins {
     map: Arc<Map>,
 }
 
-impl PartialEq for Origins {
+impl PartialEq for RowProvenance {
     fn eq(&self, other: &Self) -> bool {
         self.fingerprint == other.fingerprint
     }
 }
 
-impl Hash for Origins {
+impl Hash for RowProvenance {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.fingerprint.hash(state);
     }
 }
 
-impl Origins {
+impl RowProvenance {
     pub fn rows(are_protected: bool) -> Self {
         Self::new(0, 1, 1, Map::Rows(are_protected))
     }
@@ -164,24 +175,25 @@ impl Origins {
 
     fn new(depth: usize, positions_per_row: usize, rows_per_position: usize, map: Map) -> Self {
         static SECRET: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        let ((is_protected, has_padding), has_people) = (map.cover(), map.has_people());
+        let ((is_protected, has_padding), has_people) = (map.protection_and_padding(), map.has_people());
         let (fingerprint, map) = (SECRET.hash_one(&map), Arc::new(map));
         Self { positions_per_row, rows_per_position, depth, is_protected, has_padding, has_people, fingerprint, map }
     }
 
     fn derived(depth: usize, positions_per_row: usize, rows_per_position: usize, map: Map) -> Self {
-        let origins = Self::new(depth + 1, positions_per_row, rows_per_position, map);
-        let is_uncountable = positions_per_row > MAX_POSITIONS_PER_ROW || origins.has_padding;
+        let provenance = Self::new(depth + 1, positions_per_row, rows_per_position, map);
+        let is_uncountable = positions_per_row > MAX_POSITIONS_PER_ROW || provenance.has_padding;
         if depth >= MAX_DEPTH || (is_uncountable && rows_per_position > MAX_ROWS_PER_POSITION) {
             return Self::lost();
         }
-        origins
+        provenance
     }
 
     fn rearranged(&self, map: Map) -> Self {
         Self::derived(self.depth, self.positions_per_row, self.rows_per_position, map)
     }
 
+    /// Whether some position may have no row of the kind that counts, protected or not.
     fn pads(&self, protected_rows: bool) -> bool {
         self.has_padding || self.is_protected != protected_rows
     }
@@ -199,7 +211,7 @@ impl Origins {
         (is_counted && !self.is_lost()).then_some(self.positions_per_row as u32)
     }
 
-    /// For an axis that is counted again in every block.
+    /// The same rows, for an axis that is counted again in every block.
     pub fn repeated(&self) -> Self {
         Self::derived(self.depth, usize::MAX, self.rows_per_position, Map::Shifted(self.clone(), 0))
     }
@@ -214,67 +226,74 @@ impl Origins {
         matches!(*self.map, Map::Lost)
     }
 
-    /// From position `start` on.
-    pub fn from(&self, start: usize) -> Self {
-        match &*self.map {
-            _ if start == 0 => self.clone(),
-            Map::Shifted(source, earlier) => source.from(earlier + start),
-            _ => self.rearranged(Map::Shifted(self.clone(), start)),
+    /// The rows behind the positions from `start` on.
+    pub fn starting_at(&self, start: usize) -> Self {
+        if start == 0 {
+            self.clone()
+        } else if let Map::Shifted(source, earlier) = &*self.map {
+            source.starting_at(earlier + start)
+        } else {
+            self.rearranged(Map::Shifted(self.clone(), start))
         }
     }
 
     pub fn reversed(&self, length: usize) -> Self {
-        match &*self.map {
-            Map::Reversed(source, same) if *same == length => source.clone(),
-            _ => self.rearranged(Map::Reversed(self.clone(), length)),
+        if let Map::Reversed(source, same) = &*self.map
+            && *same == length
+        {
+            return source.clone();
         }
+        self.rearranged(Map::Reversed(self.clone(), length))
     }
 
-    pub fn filtered(&self, kept: Arc<Kept>) -> Self {
+    pub fn filtered(&self, kept: Arc<FilterPositions>) -> Self {
         self.rearranged(Map::Filtered(self.clone(), kept))
     }
 
-    /// The same stretch of rows in `to` positions in place of `from`, as after a reshape or a broadcast.
+    /// The same rows in `to` positions in place of `from`, as after a reshape or a broadcast.
     pub fn scaled(&self, from: usize, to: usize) -> Self {
         let common = gcd(from, to).max(1);
         let (covers, per) = (from / common, to / common);
-        match &*self.map {
-            _ if covers == per || covers == 0 || per == 0 => self.clone(),
-            // Rows that were only split can be regrouped exactly.
-            Map::Scaled { source, covers: 1, per: pieces } => source.scaled(covers, per.saturating_mul(*pieces)),
-            _ => {
-                let ragged = usize::from(covers > 1 && per > 1);
-                let positions = self.positions_per_row.saturating_mul(per.div_ceil(covers) + ragged);
-                let rows = self.rows_per_position.saturating_mul(covers.div_ceil(per) + ragged);
-                Self::derived(self.depth, positions, rows, Map::Scaled { source: self.clone(), covers, per })
-            }
+        if covers == per || covers == 0 || per == 0 {
+            return self.clone();
         }
+        // Rows that were only split can be regrouped exactly.
+        if let Map::Scaled { source, covers: 1, per: pieces } = &*self.map {
+            return source.scaled(covers, per.saturating_mul(*pieces));
+        }
+        let ragged = usize::from(covers > 1 && per > 1);
+        let positions = self.positions_per_row.saturating_mul(per.div_ceil(covers) + ragged);
+        let rows = self.rows_per_position.saturating_mul(covers.div_ceil(per) + ragged);
+        Self::derived(self.depth, positions, rows, Map::Scaled { source: self.clone(), covers, per })
     }
 
-    /// Stretches of these lengths, one after the other.
-    pub fn joined(stretches: impl IntoIterator<Item = (usize, Option<Self>)>) -> Option<Self> {
+    /// Segments of these lengths, one after the other.
+    pub fn joined(segments: impl IntoIterator<Item = (usize, Option<Self>)>) -> Option<Self> {
         let mut end = 0;
-        let stretches = stretches.into_iter().filter(|(length, _)| *length > 0).map(|(length, origins)| {
+        let segments = segments.into_iter().filter(|(length, _)| *length > 0).map(|(length, provenance)| {
             end += length;
-            (end - length, origins)
+            (end - length, provenance)
         });
-        let stretches: Vec<_> = stretches.collect();
-        let own = || stretches.iter().filter_map(|(_, origins)| origins.as_ref());
-        let (depth, widest) =
-            (own().map(|origins| origins.depth).max()?, own().map(|origins| origins.rows_per_position).max()?);
+        let segments: Vec<_> = segments.collect();
+        let own = || segments.iter().filter_map(|(_, provenance)| provenance.as_ref());
+        let (depth, widest) = (
+            own().map(|provenance| provenance.depth).max()?,
+            own().map(|provenance| provenance.rows_per_position).max()?,
+        );
         // At least 2, since padding must not be counted as rows.
-        let positions = own().map(|origins| origins.positions_per_row).fold(0, usize::saturating_add).max(2);
-        match &stretches[..] {
+        let positions = own().map(|provenance| provenance.positions_per_row).fold(0, usize::saturating_add).max(2);
+        match &segments[..] {
             [(_, only)] => only.clone(),
-            _ => Some(Self::derived(depth, positions, widest, Map::Joined(stretches))),
+            _ => Some(Self::derived(depth, positions, widest, Map::Joined(segments))),
         }
     }
 
     /// Each position has the rows that it has in any of these.
     pub fn mixed(all: impl IntoIterator<Item = Self>) -> Option<Self> {
         let mut parts: Vec<Self> = Vec::new();
-        for origins in all {
-            let own = if let Map::Mixed(parts) = &*origins.map { &parts[..] } else { std::slice::from_ref(&origins) };
+        for provenance in all {
+            let own =
+                if let Map::Mixed(parts) = &*provenance.map { &parts[..] } else { std::slice::from_ref(&provenance) };
             for part in own {
                 if parts.len() <= MAX_ROWS_PER_POSITION && !parts.contains(part) {
                     parts.push(part.clone());
@@ -302,17 +321,24 @@ impl Origins {
             Map::Shifted(source, start) => source.collect(start + position, rows),
             Map::Reversed(source, length) => source.collect(length - 1 - position, rows),
             Map::Scaled { source, covers, per } => {
-                (position * covers / per..=((position + 1) * covers - 1) / per)
-                    .for_each(|position| source.collect(position, rows));
+                for position in position * covers / per..=((position + 1) * covers - 1) / per {
+                    source.collect(position, rows);
+                }
             }
             Map::Filtered(source, kept) => {
                 source.collect(kept.positions.get().expect("the filter has run")[position] as usize, rows);
             }
-            Map::Joined(stretches) => {
-                let (start, origins) = &stretches[stretches.partition_point(|(start, _)| *start <= position) - 1];
-                origins.iter().for_each(|origins| origins.collect(position - start, rows));
+            Map::Joined(segments) => {
+                let (start, segment) = &segments[segments.partition_point(|(start, _)| *start <= position) - 1];
+                if let Some(segment) = segment {
+                    segment.collect(position - start, rows);
+                }
             }
-            Map::Mixed(parts) => parts.iter().for_each(|part| part.collect(position, rows)),
+            Map::Mixed(parts) => {
+                for part in parts {
+                    part.collect(position, rows);
+                }
+            }
             // All positions may be the same row.
             Map::Lost => rows.push(Row { number: 0, owner: Owner::Unstated, is_protected: true }),
         }
