@@ -1,182 +1,263 @@
-//! The built-in functions and their signatures.
+//! The one table of built-in functions: their classes and signatures.
+//!
+//! A new built-in takes a line here and its lowering, which the compiler then asks for in the coordinator's
+//! `script::builtins::run`. A pass over the program matches on a built-in's [`Class`], and keeps no list of its own.
 
-/// Declares [`Builtin`] from lines of `Variant "name | alias" "parameters" results`.
+/// What a built-in does, as far as a pass can use that without running it. Shape inference and the analysis of
+/// compression both match on this exhaustively.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// Opens data: a file or a data set.
+    Source,
+    /// Acts outside the graph in some other way, as by printing.
+    Effect,
+    /// Makes a matrix of the size that its `rows` and `cols` arguments give.
+    Generate,
+    /// Makes a column that runs from its first argument to `to`.
+    Sequence,
+    /// Gives the number of rows, and looks at no cell.
+    RowCount,
+    /// Gives the number of columns, and looks at no cell.
+    ColumnCount,
+    /// Gives the number of cells, and looks at none.
+    CellCount,
+    /// Puts its arguments into a list or takes them out of one, unchanged.
+    Container,
+    /// Gives the only cell or entry of its argument, which may be a number or a string.
+    Cell,
+    /// Gives a string.
+    Text,
+    /// Works element-wise, and gives the shape of its first argument.
+    Map,
+    /// Works element-wise, and broadcasts its arguments against each other.
+    Zip,
+    /// Is a [`Total`](Self::Total) of one argument, and a [`Zip`](Self::Zip) of several.
+    Extreme,
+    /// Gives a number that follows from the distinct values and their counts, as sums, extremes and moments do. A
+    /// compressed matrix stores those.
+    Total,
+    /// Is a [`Total`](Self::Total) of one argument, and a [`Number`](Self::Number) with more, such as weights.
+    WeightedTotal,
+    /// Gives a [`Total`](Self::Total) of each row.
+    RowTotals,
+    /// Gives a [`Total`](Self::Total) of each column.
+    ColumnTotals,
+    /// Gives a number that is computed in some other way.
+    Number,
+    /// Gives a [`Number`](Self::Number) for each row.
+    NumberPerRow,
+    /// Gives a [`Number`](Self::Number) for each column.
+    NumberPerColumn,
+    Transpose,
+    /// Puts matrices side by side.
+    BindColumns,
+    /// Puts matrices one below the other.
+    BindRows,
+    /// Promises nothing. This is always safe for a built-in that has no effect: its result counts as unknown, and a
+    /// matrix that it takes is not compressed.
+    Other,
+}
+
+impl Class {
+    /// Whether a call reaches outside the graph, so that it cannot be traced once and run many times.
+    pub fn has_effect(self) -> bool {
+        matches!(self, Self::Source | Self::Effect)
+    }
+}
+
+/// A line of the table, as it is written.
+pub(crate) struct Line {
+    pub builtin: Builtin,
+    pub class: Class,
+    pub results: usize,
+    pub names: &'static str,
+    pub parameters: &'static str,
+}
+
+/// Declares [`Builtin`] from lines of `Variant Class results "name | alias" "parameters"`.
 ///
 /// A parameter that ends in `?` is optional, and one that ends in `=` is optional and given by name. `...` takes any
 /// further arguments, named or not.
 macro_rules! builtins {
-    ($($variant:ident $names:literal $parameters:literal $results:literal)*) => {
+    ($($variant:ident $class:ident $results:literal $names:literal $parameters:literal)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Builtin { $($variant),* }
 
-        pub(crate) const TABLE: &[(Builtin, &str, &str, usize)] = &[$((Builtin::$variant, $names, $parameters, $results)),*];
+        /// The lines in the order of the variants.
+        pub(crate) const TABLE: &[Line] = &[$(Line {
+            builtin: Builtin::$variant,
+            class: Class::$class,
+            results: $results,
+            names: $names,
+            parameters: $parameters,
+        }),*];
     };
 }
 
 builtins! {
-    Print "print" "x, ..." 0
-    Stop "stop" "message, ..." 0
-    Assert "assert" "condition, message?" 0
-    Warning "warning" "message" 0
-    ToTable "toTable" "x, rowNames?, missing?, where?" 1
-    ToString "toString" "target, rows?, cols?, decimal?, sep?, linesep?, sparse?" 1
-    Time "time" "" 1
-    Eval "eval" "name, ..." 1
-    EvalList "evalList" "name, ..." 1
+    Print                Effect          0 "print" "x, ..."
+    Stop                 Other           0 "stop" "message, ..."
+    Assert               Other           0 "assert" "condition, message?"
+    Warning              Effect          0 "warning" "message"
+    ToTable              Text            1 "toTable" "x, rowNames?, missing?, where?"
+    ToString             Text            1 "toString" "target, rows?, cols?, decimal?, sep?, linesep?, sparse?"
+    Time                 Effect          1 "time" ""
+    Eval                 Other           1 "eval" "name, ..."
+    EvalList             Other           1 "evalList" "name, ..."
 
-    Read "read" "path, ..." 1
-    Write "write" "x, path, ..." 0
-    Federated "federated" "name?, columns?, sites?, type?, addresses?, ranges?" 1
+    Read                 Source          1 "read" "path, ..."
+    Write                Effect          0 "write" "x, path, ..."
+    Federated            Source          1 "federated" "name?, columns?, sites?, type?, addresses?, ranges?"
 
-    AsScalar "as.scalar | castAsScalar" "x" 1
-    AsMatrix "as.matrix" "x" 1
-    AsDouble "as.double" "x" 1
-    AsInteger "as.integer" "x" 1
-    AsBoolean "as.logical | as.boolean" "x" 1
-    AsList "as.list" "x" 1
+    AsScalar             Cell            1 "as.scalar | castAsScalar" "x"
+    AsMatrix             Container       1 "as.matrix" "x"
+    AsDouble             Total           1 "as.double" "x"
+    AsInteger            Total           1 "as.integer" "x"
+    AsBoolean            Total           1 "as.logical | as.boolean" "x"
+    AsList               Container       1 "as.list" "x"
 
-    Frame "frame" "data, rows, cols, schema?" 1
-    AsFrame "as.frame" "x, colnames?" 1
-    ColumnNames "colnames | getNames" "x" 1
-    SetNames "setNames" "x, names" 1
-    DetectSchema "detectSchema" "x" 1
-    TransformEncode "transformencode" "target, spec" 2
-    TransformApply "transformapply" "target, spec, meta" 1
-    TransformDecode "transformdecode" "target, spec, meta" 1
-    Unique "unique" "data, dir?" 1
-    CountDistinct "countDistinct" "data, dir?" 1
+    Frame                Other           1 "frame" "data, rows, cols, schema?"
+    AsFrame              Other           1 "as.frame" "x, colnames?"
+    ColumnNames          Other           1 "colnames | getNames" "x"
+    SetNames             Other           1 "setNames" "x, names"
+    DetectSchema         Other           1 "detectSchema" "x"
+    TransformEncode      Other           2 "transformencode" "target, spec"
+    TransformApply       Other           1 "transformapply" "target, spec, meta"
+    TransformDecode      Other           1 "transformdecode" "target, spec, meta"
+    Unique               Other           1 "unique" "data, dir?"
+    CountDistinct        Number          1 "countDistinct" "data, dir?"
 
-    List "list" "..." 1
-    Append "append" "x, y, ..." 1
-    Remove "remove" "list, position" 2
+    List                 Container       1 "list" "..."
+    Append               Container       1 "append" "x, y, ..."
+    Remove               Container       2 "remove" "list, position"
 
-    Nrow "nrow" "x" 1
-    Ncol "ncol" "x" 1
-    Length "length" "x" 1
+    Nrow                 RowCount        1 "nrow" "x"
+    Ncol                 ColumnCount     1 "ncol" "x"
+    Length               CellCount       1 "length" "x"
 
-    Matrix "matrix" "data, rows, cols, byrow?, dimnames?" 1
-    Seq "seq" "from, to, incr?" 1
-    Rand "rand | Rand" "rows?, cols?, min?, max?, sparsity?, pdf?, seed?, lambda?" 1
-    Sample "sample" "range, size, replace?, seed?" 1
+    Matrix               Generate        1 "matrix" "data, rows, cols, byrow?, dimnames?"
+    Seq                  Sequence        1 "seq" "from, to, incr?"
+    Rand                 Generate        1 "rand | Rand" "rows?, cols?, min?, max?, sparsity?, pdf?, seed?, lambda?"
+    Sample               Other           1 "sample" "range, size, replace?, seed?"
 
-    Abs "abs" "x" 1
-    Sign "sign" "x" 1
-    Sqrt "sqrt" "x" 1
-    Exp "exp" "x" 1
-    Log "log" "x, base?" 1
-    Round "round" "x" 1
-    Floor "floor" "x" 1
-    Ceil "ceil | ceiling" "x" 1
-    Sin "sin" "x" 1
-    Cos "cos" "x" 1
-    Tan "tan" "x" 1
-    Asin "asin" "x" 1
-    Acos "acos" "x" 1
-    Atan "atan" "x" 1
-    Sinh "sinh" "x" 1
-    Cosh "cosh" "x" 1
-    Tanh "tanh" "x" 1
-    IsNan "is.nan | is.na | isNaN | isNA" "x" 1
-    IsInfinite "is.infinite | isInf" "x" 1
-    Xor "xor" "x, y" 1
-    BitAnd "bitwAnd" "x, y" 1
-    BitOr "bitwOr" "x, y" 1
-    BitXor "bitwXor" "x, y" 1
-    ShiftLeft "bitwShiftL" "x, y" 1
-    ShiftRight "bitwShiftR" "x, y" 1
-    Min "min | pmin" "x, na.rm=, ..." 1
-    Max "max | pmax" "x, na.rm=, ..." 1
-    IfElse "ifelse" "test, yes, no" 1
-    Replace "replace" "target, pattern, replacement" 1
-    Contains "contains" "target, pattern" 1
-    Outer "outer" "x, y, op" 1
-    Ppred "ppred" "x, y, op" 1
+    Abs                  Map             1 "abs" "x"
+    Sign                 Map             1 "sign" "x"
+    Sqrt                 Map             1 "sqrt" "x"
+    Exp                  Map             1 "exp" "x"
+    Log                  Zip             1 "log" "x, base?"
+    Round                Map             1 "round" "x"
+    Floor                Map             1 "floor" "x"
+    Ceil                 Map             1 "ceil | ceiling" "x"
+    Sin                  Map             1 "sin" "x"
+    Cos                  Map             1 "cos" "x"
+    Tan                  Map             1 "tan" "x"
+    Asin                 Map             1 "asin" "x"
+    Acos                 Map             1 "acos" "x"
+    Atan                 Map             1 "atan" "x"
+    Sinh                 Map             1 "sinh" "x"
+    Cosh                 Map             1 "cosh" "x"
+    Tanh                 Map             1 "tanh" "x"
+    IsNan                Map             1 "is.nan | is.na | isNaN | isNA" "x"
+    IsInfinite           Map             1 "is.infinite | isInf" "x"
+    Xor                  Zip             1 "xor" "x, y"
+    BitAnd               Zip             1 "bitwAnd" "x, y"
+    BitOr                Zip             1 "bitwOr" "x, y"
+    BitXor               Zip             1 "bitwXor" "x, y"
+    ShiftLeft            Zip             1 "bitwShiftL" "x, y"
+    ShiftRight           Zip             1 "bitwShiftR" "x, y"
+    Min                  Extreme         1 "min | pmin" "x, na.rm=, ..."
+    Max                  Extreme         1 "max | pmax" "x, na.rm=, ..."
+    IfElse               Zip             1 "ifelse" "test, yes, no"
+    Replace              Map             1 "replace" "target, pattern, replacement"
+    Contains             Total           1 "contains" "target, pattern"
+    Outer                Other           1 "outer" "x, y, op"
+    Ppred                Zip             1 "ppred" "x, y, op"
 
-    Sum "sum" "x, na.rm=" 1
-    Prod "prod" "x, na.rm=" 1
-    Mean "mean | avg" "x, w?, na.rm=" 1
-    Var "var" "x, na.rm=" 1
-    Sd "sd" "x, na.rm=" 1
-    Moment "moment | centralMoment" "x, w?, k?, na.rm=" 1
-    Cov "cov" "x, y, w?, na.rm=" 1
-    RowSums "rowSums" "x, na.rm=" 1
-    RowProds "rowProds" "x, na.rm=" 1
-    RowMeans "rowMeans" "x, na.rm=" 1
-    RowMins "rowMins" "x, na.rm=" 1
-    RowMaxs "rowMaxs" "x, na.rm=" 1
-    RowVars "rowVars" "x, na.rm=" 1
-    RowSds "rowSds" "x, na.rm=" 1
-    RowIndexMin "rowIndexMin" "x" 1
-    RowIndexMax "rowIndexMax" "x" 1
-    ColSums "colSums" "x, na.rm=" 1
-    ColProds "colProds" "x, na.rm=" 1
-    ColMeans "colMeans" "x, na.rm=" 1
-    ColMins "colMins" "x, na.rm=" 1
-    ColMaxs "colMaxs" "x, na.rm=" 1
-    ColVars "colVars" "x, na.rm=" 1
-    ColSds "colSds" "x, na.rm=" 1
+    Sum                  Total           1 "sum" "x, na.rm="
+    Prod                 Number          1 "prod" "x, na.rm="
+    Mean                 WeightedTotal   1 "mean | avg" "x, w?, na.rm="
+    Var                  Total           1 "var" "x, na.rm="
+    Sd                   Total           1 "sd" "x, na.rm="
+    Moment               Total           1 "moment | centralMoment" "x, w?, k?, na.rm="
+    Cov                  Number          1 "cov" "x, y, w?, na.rm="
+    RowSums              RowTotals       1 "rowSums" "x, na.rm="
+    RowProds             NumberPerRow    1 "rowProds" "x, na.rm="
+    RowMeans             RowTotals       1 "rowMeans" "x, na.rm="
+    RowMins              RowTotals       1 "rowMins" "x, na.rm="
+    RowMaxs              RowTotals       1 "rowMaxs" "x, na.rm="
+    RowVars              RowTotals       1 "rowVars" "x, na.rm="
+    RowSds               RowTotals       1 "rowSds" "x, na.rm="
+    RowIndexMin          NumberPerRow    1 "rowIndexMin" "x"
+    RowIndexMax          NumberPerRow    1 "rowIndexMax" "x"
+    ColSums              ColumnTotals    1 "colSums" "x, na.rm="
+    ColProds             NumberPerColumn 1 "colProds" "x, na.rm="
+    ColMeans             ColumnTotals    1 "colMeans" "x, na.rm="
+    ColMins              ColumnTotals    1 "colMins" "x, na.rm="
+    ColMaxs              ColumnTotals    1 "colMaxs" "x, na.rm="
+    ColVars              ColumnTotals    1 "colVars" "x, na.rm="
+    ColSds               ColumnTotals    1 "colSds" "x, na.rm="
 
-    Quantile "quantile" "x, w?, p?, na.rm=" 1
-    Median "median" "x, w?, na.rm=" 1
-    InterQuartileMean "interQuartileMean" "x, w?, na.rm=" 1
-    Table "table | ctable" "A, B, weights?, odim1?, odim2?, outputEmpty?, rows?, cols?" 1
-    Aggregate "aggregate | groupedAggregate" "target, groups, fn, weights?, ngroups?, order?, na.rm=" 1
-    Withheld "withheld" "x" 1
-    NameList "columnNames" "x" 1
-    SiteIndicator "siteIndicator" "x" 1
-    CoxLikelihood "coxLikelihood" "X, score, time, event, strata, ties?" 1
+    Quantile             Other           1 "quantile" "x, w?, p?, na.rm="
+    Median               Other           1 "median" "x, w?, na.rm="
+    InterQuartileMean    Other           1 "interQuartileMean" "x, w?, na.rm="
+    Table                Other           1 "table | ctable" "A, B, weights?, odim1?, odim2?, outputEmpty?, rows?, cols?"
+    Aggregate            Other           1 "aggregate | groupedAggregate" "target, groups, fn, weights?, ngroups?, order?, na.rm="
+    Withheld             Other           1 "withheld" "x"
+    NameList             Other           1 "columnNames" "x"
+    SiteIndicator        Other           1 "siteIndicator" "x"
+    CoxLikelihood        Other           1 "coxLikelihood" "X, score, time, event, strata, ties?"
 
-    CumSum "cumsum" "x" 1
-    RowCumSum "rowcumsum" "x" 1
-    CumProd "cumprod" "x" 1
-    CumMin "cummin" "x" 1
-    CumMax "cummax" "x" 1
-    CumSumProd "cumsumprod" "x" 1
-    Rev "rev" "x" 1
-    Roll "roll" "x, shift" 1
-    RemoveEmpty "removeEmpty" "target, margin, select?, empty.return?" 1
-    Order "order" "target, by?, decreasing?, index.return?" 1
-    LowerTri "lower.tri" "target, diag?, values?" 1
-    UpperTri "upper.tri" "target, diag?, values?" 1
+    CumSum               Other           1 "cumsum" "x"
+    RowCumSum            Other           1 "rowcumsum" "x"
+    CumProd              Other           1 "cumprod" "x"
+    CumMin               Other           1 "cummin" "x"
+    CumMax               Other           1 "cummax" "x"
+    CumSumProd           Other           1 "cumsumprod" "x"
+    Rev                  Other           1 "rev" "x"
+    Roll                 Other           1 "roll" "x, shift"
+    RemoveEmpty          Other           1 "removeEmpty" "target, margin, select?, empty.return?"
+    Order                Other           1 "order" "target, by?, decreasing?, index.return?"
+    LowerTri             Other           1 "lower.tri" "target, diag?, values?"
+    UpperTri             Other           1 "upper.tri" "target, diag?, values?"
 
-    Transpose "t" "x" 1
-    Cbind "cbind" "x, ..." 1
-    Rbind "rbind" "x, ..." 1
-    Diag "diag" "x" 1
-    Trace "trace" "x" 1
+    Transpose            Transpose       1 "t" "x"
+    Cbind                BindColumns     1 "cbind" "x, ..."
+    Rbind                BindRows        1 "rbind" "x, ..."
+    Diag                 Other           1 "diag" "x"
+    Trace                Number          1 "trace" "x"
 
-    Solve "solve" "A, b" 1
-    Inverse "inv | inverse" "A" 1
-    Cholesky "cholesky" "A" 1
-    Det "det" "A" 1
-    SqrtMatrix "sqrtMatrixJava" "A" 1
-    Eigen "eigen" "A" 2
-    Svd "svd" "A" 3
-    Qr "qr" "A" 2
-    Lu "lu" "A" 3
+    Solve                Other           1 "solve" "A, b"
+    Inverse              Other           1 "inv | inverse" "A"
+    Cholesky             Other           1 "cholesky" "A"
+    Det                  Number          1 "det" "A"
+    SqrtMatrix           Other           1 "sqrtMatrixJava" "A"
+    Eigen                Other           2 "eigen" "A"
+    Svd                  Other           3 "svd" "A"
+    Qr                   Other           2 "qr" "A"
+    Lu                   Other           3 "lu" "A"
 
-    Cdf "cdf" "target, dist, mean?, sd?, df?, df1?, df2?, rate?, lower.tail?" 1
-    Icdf "icdf" "target, dist, mean?, sd?, df?, df1?, df2?, rate?, lower.tail?" 1
-    Pnorm "pnorm" "target, mean?, sd?, lower.tail?" 1
-    Qnorm "qnorm" "target, mean?, sd?, lower.tail?" 1
-    Pt "pt" "target, df, lower.tail?" 1
-    Qt "qt" "target, df, lower.tail?" 1
-    Pchisq "pchisq" "target, df, lower.tail?" 1
-    Qchisq "qchisq" "target, df, lower.tail?" 1
-    Pf "pf" "target, df1, df2, lower.tail?" 1
-    Qf "qf" "target, df1, df2, lower.tail?" 1
-    Pexp "pexp" "target, rate?, lower.tail?" 1
-    Qexp "qexp" "target, rate?, lower.tail?" 1
+    Cdf                  Other           1 "cdf" "target, dist, mean?, sd?, df?, df1?, df2?, rate?, lower.tail?"
+    Icdf                 Other           1 "icdf" "target, dist, mean?, sd?, df?, df1?, df2?, rate?, lower.tail?"
+    Pnorm                Other           1 "pnorm" "target, mean?, sd?, lower.tail?"
+    Qnorm                Other           1 "qnorm" "target, mean?, sd?, lower.tail?"
+    Pt                   Other           1 "pt" "target, df, lower.tail?"
+    Qt                   Other           1 "qt" "target, df, lower.tail?"
+    Pchisq               Other           1 "pchisq" "target, df, lower.tail?"
+    Qchisq               Other           1 "qchisq" "target, df, lower.tail?"
+    Pf                   Other           1 "pf" "target, df1, df2, lower.tail?"
+    Qf                   Other           1 "qf" "target, df1, df2, lower.tail?"
+    Pexp                 Other           1 "pexp" "target, rate?, lower.tail?"
+    Qexp                 Other           1 "qexp" "target, rate?, lower.tail?"
 
-    Conv2d "conv2d" "input, filter, input_shape, filter_shape, stride?, padding?" 1
-    Conv2dBackwardFilter "conv2d_backward_filter" "input, dout, input_shape, filter_shape, stride?, padding?" 1
-    Conv2dBackwardData "conv2d_backward_data" "filter, dout, input_shape, filter_shape, stride?, padding?" 1
-    MaxPool "max_pool" "input, input_shape, pool_size, stride?, padding?" 1
-    AvgPool "avg_pool" "input, input_shape, pool_size, stride?, padding?" 1
-    MaxPoolBackward "max_pool_backward" "input, dout, input_shape, pool_size, stride?, padding?" 1
-    AvgPoolBackward "avg_pool_backward" "input, dout, input_shape, pool_size, stride?, padding?" 1
-    BiasAdd "bias_add" "input, bias" 1
-    BiasMultiply "bias_multiply" "input, bias" 1
+    Conv2d               Other           1 "conv2d" "input, filter, input_shape, filter_shape, stride?, padding?"
+    Conv2dBackwardFilter Other           1 "conv2d_backward_filter" "input, dout, input_shape, filter_shape, stride?, padding?"
+    Conv2dBackwardData   Other           1 "conv2d_backward_data" "filter, dout, input_shape, filter_shape, stride?, padding?"
+    MaxPool              Other           1 "max_pool" "input, input_shape, pool_size, stride?, padding?"
+    AvgPool              Other           1 "avg_pool" "input, input_shape, pool_size, stride?, padding?"
+    MaxPoolBackward      Other           1 "max_pool_backward" "input, dout, input_shape, pool_size, stride?, padding?"
+    AvgPoolBackward      Other           1 "avg_pool_backward" "input, dout, input_shape, pool_size, stride?, padding?"
+    BiasAdd              Other           1 "bias_add" "input, bias"
+    BiasMultiply         Other           1 "bias_multiply" "input, bias"
 
-    Paramserv "paramserv" "model, features, labels, upd, agg, epochs, batchsize?, freq?, nbatches?, modelAvg?, weighting?, hyperparams?, val?, val_features?, val_labels?, seed?, k?, utype?, mode?, scheme?, runtime_balancing?, checkpointing?, he?, num_backup_workers?" 1
+    Paramserv            Effect          1 "paramserv" "model, features, labels, upd, agg, epochs, batchsize?, freq?, nbatches?, modelAvg?, weighting?, hyperparams?, val?, val_features?, val_labels?, seed?, k?, utype?, mode?, scheme?, runtime_balancing?, checkpointing?, he?, num_backup_workers?"
 }

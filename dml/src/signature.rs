@@ -4,27 +4,24 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use crate::binding::Formal;
-use crate::builtins::{Builtin, TABLE};
+use crate::builtins::{Builtin, Class, Line, TABLE};
 
 /// A line of the table, taken apart.
 struct Entry {
     names: Vec<&'static str>,
     parameters: Vec<Formal<'static>>,
     is_variadic: bool,
-    results: usize,
     signature: String,
 }
 
-static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
-    TABLE.iter().map(|&(_, names, parameters, results)| Entry::parse(names, parameters, results)).collect()
-});
+static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| TABLE.iter().map(Entry::parse).collect());
 
 static BY_NAME: LazyLock<HashMap<&str, Builtin>> = LazyLock::new(|| {
     Builtin::all().flat_map(|builtin| builtin.names().iter().map(move |&name| (name, builtin))).collect()
 });
 
 impl Entry {
-    fn parse(names: &'static str, parameters: &'static str, results: usize) -> Entry {
+    fn parse(&Line { names, parameters, .. }: &Line) -> Entry {
         let names: Vec<_> = names.split('|').map(str::trim).collect();
         let words = parameters.split(',').map(str::trim).filter(|word| !matches!(*word, "" | "..."));
         Entry {
@@ -38,22 +35,21 @@ impl Entry {
                 })
                 .collect(),
             is_variadic: parameters.ends_with("..."),
-            results,
         }
     }
 }
 
 impl Builtin {
     pub fn all() -> impl Iterator<Item = Builtin> {
-        TABLE.iter().map(|&(builtin, ..)| builtin)
+        TABLE.iter().map(|line| line.builtin)
     }
 
     pub fn named(name: &str) -> Option<Builtin> {
         BY_NAME.get(name).copied()
     }
 
-    pub fn name(self) -> &'static str {
-        self.names()[0]
+    pub fn class(self) -> Class {
+        TABLE[self as usize].class
     }
 
     /// The name, then its aliases.
@@ -71,7 +67,7 @@ impl Builtin {
     }
 
     pub fn results(self) -> usize {
-        self.entry().results
+        TABLE[self as usize].results
     }
 
     /// Such as `seq(from, to, incr?)`.
@@ -80,7 +76,6 @@ impl Builtin {
     }
 
     fn entry(self) -> &'static Entry {
-        // One macro makes the variants and the table, in the same order.
         &ENTRIES[self as usize]
     }
 }

@@ -1,11 +1,10 @@
-//! The results of the built-in functions whose shapes are easy to follow. Any other gives an unknown value.
+//! What is certain about a built-in's result, from its class.
 
 use super::value::{Shape, Size, Value};
 use crate::ast::Argument;
-use crate::builtins::Builtin;
+use crate::builtins::{Builtin, Class};
 
 pub fn result(builtin: Builtin, arguments: &[Argument], values: &[Value]) -> Value {
-    use Builtin::*;
     let find = |is_wanted: &dyn Fn(usize) -> bool| {
         arguments.iter().position(|argument| argument.parameter.is_some_and(is_wanted)).map(|index| values[index])
     };
@@ -15,27 +14,29 @@ pub fn result(builtin: Builtin, arguments: &[Argument], values: &[Value]) -> Val
     let Shape { rows, cols } = first.shape();
     let count = |size: Size| size.map_or(Value::Scalar(None), |size| Value::number(size as f64));
     let is_matrix = |value: &Value| matches!(value, Value::Matrix(_));
-    match builtin {
-        Matrix | Rand => Value::matrix(size("rows"), size("cols")),
-        Seq => Value::matrix(sequence_length(first, named("to"), named("incr")), Some(1)),
-        Nrow => count(rows),
-        Ncol => count(cols),
-        Length => count(rows.zip(cols).and_then(|(rows, cols)| rows.checked_mul(cols))),
-        Sum | Prod | Mean | Var | Sd | Trace | AsDouble | AsInteger => Value::Scalar(None),
-        ToString => Value::String,
-        _ if !is_matrix(&first) => Value::Unknown,
-        Transpose => Value::matrix(cols, rows),
-        Abs | Sign | Sqrt | Exp | Round | Floor | Ceil | Sin | Cos | Tan | Tanh | IsNan | Replace => first,
-        RowSums | RowMeans | RowMins | RowMaxs | RowVars | RowSds | RowIndexMin | RowIndexMax => {
-            Value::matrix(rows, Some(1))
-        }
-        ColSums | ColMeans | ColMins | ColMaxs | ColVars | ColSds => Value::matrix(Some(1), cols),
-        Cbind if values.iter().all(is_matrix) => joined(values, |shape| shape),
-        Rbind if values.iter().all(is_matrix) => {
+    // A rule for shapes holds only if the first argument is a matrix, and not a frame or a scalar.
+    let of_matrix = |result: Value| if is_matrix(&first) { result } else { Value::Unknown };
+    match builtin.class() {
+        Class::Generate => Value::matrix(size("rows"), size("cols")),
+        Class::Sequence => Value::matrix(sequence_length(first, named("to"), named("incr")), Some(1)),
+        Class::RowCount => count(rows),
+        Class::ColumnCount => count(cols),
+        Class::CellCount => count(rows.zip(cols).and_then(|(rows, cols)| rows.checked_mul(cols))),
+        Class::Total | Class::WeightedTotal | Class::Number => Value::Scalar(None),
+        Class::Text => Value::String,
+        Class::Map => of_matrix(first),
+        Class::Transpose => of_matrix(Value::matrix(cols, rows)),
+        Class::RowTotals | Class::NumberPerRow => of_matrix(Value::matrix(rows, Some(1))),
+        Class::ColumnTotals | Class::NumberPerColumn => of_matrix(Value::matrix(Some(1), cols)),
+        Class::BindColumns | Class::BindRows if !values.iter().all(is_matrix) => Value::Unknown,
+        Class::BindColumns => joined(values, |shape| shape),
+        Class::BindRows => {
             let flip = |Shape { rows, cols }| Shape { rows: cols, cols: rows };
             Value::Matrix(flip(joined(values, flip).shape()))
         }
-        _ => Value::Unknown,
+        Class::Source | Class::Effect | Class::Container | Class::Cell | Class::Zip | Class::Extreme | Class::Other => {
+            Value::Unknown
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 use insta::assert_snapshot;
 
+use crate::builtins::{Builtin, Class};
+
 /// `A` is 3 x 2, and the script starts on line 1.
 fn check(script: &str) -> String {
     super::checked(&format!("A = matrix(1, rows=3, cols=2); {script}"))
@@ -28,6 +30,20 @@ fn certain_errors() {
 #[test]
 fn what_branches_and_loops_leave_alone_stays_known() {
     assert_snapshot!(check("if ($a) B = A else B = 2 * A; for (i in 1:2) { B[i, 1] = 0; x = B[i, 3] }"), @"1 `3`: index 3 is out of range [the matrix has 2 columns]");
+}
+
+#[test]
+fn every_built_in_of_a_class_has_its_shape() {
+    for builtin in Builtin::all().filter(|it| it.parameters().iter().filter(|it| !it.optional).count() == 1) {
+        let shape = match builtin.class() {
+            Class::Map => "3 x 2",
+            Class::RowTotals | Class::NumberPerRow => "3 x 1",
+            Class::ColumnTotals | Class::NumberPerColumn => "1 x 2",
+            _ => continue,
+        };
+        let errors = check(&format!("x = {}(A) %*% matrix(1, rows=9, cols=9)", builtin.names()[0]));
+        assert!(errors.contains(&format!("cannot multiply a {shape} matrix")), "{builtin:?}: {errors}");
+    }
 }
 
 #[test]

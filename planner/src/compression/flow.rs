@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use fedra_dml::builtins::Class;
 use fedra_dml::{Builtin, Span};
 
 /// All that a value may be, over the paths that lead to it.
@@ -51,21 +52,27 @@ pub enum Role {
 
 impl Role {
     pub fn of(builtin: Builtin, arguments: &[Flow]) -> Self {
-        use Builtin::*;
-        match builtin {
-            Read | Federated => Self::Read,
-            Nrow | Ncol | Length => Self::Measure,
-            List | Append | Remove | AsList | AsMatrix => Self::Carry,
-            Transpose => Self::Transpose,
-            Cbind => Self::BindColumns,
-            Rbind => Self::BindRows,
-            Min | Max | Mean if arguments.len() == 1 => Self::Total,
-            Sum | Var | Sd | Moment | Contains | AsScalar | AsDouble | AsInteger | AsBoolean => Self::Total,
-            ColSums | ColMeans | ColMins | ColMaxs | ColVars | ColSds => Self::ColumnTotals,
-            RowSums | RowMeans | RowMins | RowMaxs | RowVars | RowSds => Self::RowTotals,
-            Abs | Sign | Sqrt | Exp | Log | Round | Floor | Ceil | Sin | Cos | Tan | Asin | Acos | Atan | Sinh
-            | Cosh | Tanh | IsNan | IsInfinite | Xor | Min | Max | IfElse | Replace => Self::CellWise,
-            _ => Self::Unsupported,
+        match builtin.class() {
+            Class::Source => Self::Read,
+            Class::RowCount | Class::ColumnCount | Class::CellCount => Self::Measure,
+            Class::Container => Self::Carry,
+            Class::Transpose => Self::Transpose,
+            Class::BindColumns => Self::BindColumns,
+            Class::BindRows => Self::BindRows,
+            Class::Extreme | Class::WeightedTotal if arguments.len() == 1 => Self::Total,
+            Class::Total | Class::Cell => Self::Total,
+            Class::ColumnTotals => Self::ColumnTotals,
+            Class::RowTotals => Self::RowTotals,
+            Class::Map | Class::Zip | Class::Extreme => Self::CellWise,
+            Class::WeightedTotal
+            | Class::Number
+            | Class::NumberPerRow
+            | Class::NumberPerColumn
+            | Class::Effect
+            | Class::Generate
+            | Class::Sequence
+            | Class::Text
+            | Class::Other => Self::Unsupported,
         }
     }
 

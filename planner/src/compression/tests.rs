@@ -55,6 +55,7 @@ fn every_op_must_be_supported_on_descendants_too() {
         "sum(t(X) %*% X) + sum(t(v) %*% X)",
         "sum(colSds(X - colMeans(X))) + sum(rowMins(t(X)))",
         "sum(X * X) + sum(ifelse(is.nan(X), 0, X)) + sum(max(exp(X), i, 0))",
+        "sum(bitwAnd(X, 1)) + sum(ppred(X, 0, '>'))",
         "sum(X[, 1] * v) + sum(X[1:5, 2:3] / 2)",
     ];
     supported.iter().for_each(|ops| check(&format!("for (i in 1:9) s = s + {ops}"), &[]));

@@ -42,12 +42,6 @@ fn stack_position() -> usize {
     std::ptr::from_ref(std::hint::black_box(&marker)).addr()
 }
 
-/// Whether a built-in reaches outside the graph.
-fn has_effect(builtin: Builtin) -> bool {
-    use Builtin::*;
-    matches!(builtin, Print | Warning | Time | Read | Write | Federated | Paramserv)
-}
-
 impl Interpreter<'_, '_> {
     /// At least the first `wanted` results.
     pub(super) fn call(
@@ -70,7 +64,7 @@ impl Interpreter<'_, '_> {
                     .map(|(argument, value)| (argument.parameter.expect("functions take no further arguments"), value));
                 self.run_function(&self.program.functions[id], bound.collect(), span, wanted)
             }
-            Callee::Builtin(builtin) if self.cx.graph.is_body() && has_effect(builtin) => {
+            Callee::Builtin(builtin) if self.cx.graph.is_body() && builtin.class().has_effect() => {
                 let message =
                     format!("`paramserv` traces this function once for all batches, so it cannot call `{}`", call.name);
                 Err(Error::invalid(message)
