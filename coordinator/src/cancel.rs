@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use fedra_common::{Error, ErrorKind, Result};
 
-/// Clones share one state. A cancelled job stops at its next statement or in its wait for the sites, closes its
-/// sessions, and fails.
+/// A cancellation token, whose clones share one state. A cancelled job stops at its next statement or in its wait for
+/// the sites, closes its sessions, and fails.
 #[derive(Clone, Default)]
 pub struct Cancel(Arc<AtomicBool>);
 
@@ -15,17 +15,17 @@ impl Cancel {
         self.0.store(true, Ordering::Relaxed);
     }
 
-    #[inline]
-    pub fn is_cancelled(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
-    }
-
+    /// Fails if the job has been cancelled.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        if self.is_cancelled() { Err(Error::new(ErrorKind::Unavailable, "the job was cancelled")) } else { Ok(()) }
+        if self.0.load(Ordering::Relaxed) {
+            Err(Error::new(ErrorKind::Unavailable, "the job was cancelled"))
+        } else {
+            Ok(())
+        }
     }
 
-    /// For the kernels.
+    /// The flag itself, which kernels poll between blocks.
     pub(crate) fn flag(&self) -> &AtomicBool {
         &self.0
     }

@@ -20,8 +20,9 @@ use crate::script_error::ScriptResult;
 use crate::sites::{Federation, JobEnv, JobIdentity, Sessions, StudyBuilder, approval, local_user};
 use crate::{Cancel, JobError, Progress};
 
+/// A script's settings, and its ways to the sites and to files.
 pub struct Job {
-    /// What the sites log the job by.
+    /// The id that the sites log the job under.
     pub id: String,
     pub analyst: String,
     pub cancel: Cancel,
@@ -68,7 +69,7 @@ trait Load: FnOnce(&mut Sources) -> Result<Program, Vec<Diagnostic>> + Send {}
 impl<F: FnOnce(&mut Sources) -> Result<Program, Vec<Diagnostic>> + Send> Load for F {}
 
 impl Job {
-    /// `output` gets what the script prints, and `log` the notices and plans.
+    /// Runs the script at this path. `output` gets what the script prints, and `log` the notices and plans.
     pub fn run(
         &self,
         script: &Path,
@@ -78,7 +79,7 @@ impl Job {
         self.run_loaded(|sources| fedra_dml::load(script, sources), output, log)
     }
 
-    /// The same for a script and the files that it sources, as names and texts.
+    /// Like [`run`](Self::run), for a script and the files that it sources, as names and texts.
     pub fn run_files(
         &self,
         files: &[(&str, &str)],
@@ -149,13 +150,14 @@ impl Job {
             (Err(again), Err(first)) if again.error == first.error => Err(first),
             (flushed, ran) => flushed.and(ran),
         };
-        let mut stats = cx.executor.finish(&mut cx.graph, outcome.as_ref().err().map(|stop| &stop.error));
+        let mut stats = cx.executor.finish(&mut cx.graph, outcome.as_ref().err().map(|error| &error.error));
         stats.untaken_branches = branches.map_or_else(Vec::new, |branches| branches.untaken(program, sources));
         outcome.map(|()| stats)
     }
 }
 
-/// Scripts may nest and recurse, so they are loaded and used on a stack of known size.
+/// Loads a program and does `work` with it, on a thread of its own: scripts may nest and recurse, so the stack must
+/// have a known size.
 fn with_program<T: Send>(
     load: impl Load,
     work: impl FnOnce(&Program, &Sources) -> ScriptResult<T> + Send,

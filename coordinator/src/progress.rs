@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 const SHOWN_AFTER: Duration = Duration::from_secs(1);
 const REDRAW_EVERY: Duration = Duration::from_millis(200);
 
-/// The line is on standard error, until the last clone is dropped.
+/// A handle on the progress line. The line is on standard error, until the last clone is dropped.
 #[derive(Clone)]
 pub struct Progress(Arc<Mutex<State>>);
 
@@ -26,7 +26,8 @@ impl Progress {
         let state = Arc::new(Mutex::new(State { started: now, quiet_since: now, round, line: None }));
         let watched = Arc::downgrade(&state);
         std::thread::Builder::new().name("progress".into()).spawn(move || {
-            while watched.upgrade().map(|state| Self(state).state().draw()).is_some() {
+            while let Some(state) = watched.upgrade() {
+                Self(state).state().draw();
                 std::thread::sleep(REDRAW_EVERY);
             }
         })?;
@@ -38,7 +39,7 @@ impl Progress {
         Clearing(self.clone(), writer)
     }
 
-    /// Takes the line away, for a while.
+    /// Erases the line. It comes back once the job has been quiet for a second.
     pub fn clear(&self) {
         let mut state = self.state();
         (state.quiet_since, state.line) = (Instant::now(), None);

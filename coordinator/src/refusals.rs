@@ -1,8 +1,9 @@
-//! Makes one error of those that several sites gave for the same step, so that an analyst need not find them one by one.
+//! Makes one error of those that several sites gave for the same step, so that an analyst need not find them one by
+//! one.
 
 use fedra_common::{Error, ErrorKind};
 
-/// Sites with yet other reasons are only named.
+/// The most distinct reasons that are spelled out. Sites with yet other reasons are only named.
 const MAX_REASONS: usize = 4;
 
 /// The first of these errors, which are already attributed to their sites. If it is a refusal, it names every other

@@ -1,13 +1,14 @@
-//! An error on its way out of a script.
+//! An error that ends a script, with the line and the calls that it came from.
 
 use fedra_common::Error;
 use fedra_dml::{Diagnostic, Span};
 use fedra_planner::graph::Failure;
 
-/// Deep recursion would bury the message under its calls.
+/// The most calls that an error lists, since deep recursion would bury the message under its calls.
 const MAX_CALLS_SHOWN: usize = 3;
 
-/// A message may quote a string of the script, and a report is copied many times on its way to the analyst.
+/// The longest message. One may quote a string of the script, and a report is copied many times on its way to the
+/// analyst.
 const MAX_MESSAGE_BYTES: usize = 1 << 16;
 
 pub type ScriptResult<T> = Result<T, Box<ScriptError>>;
@@ -16,7 +17,7 @@ pub type ScriptResult<T> = Result<T, Box<ScriptError>>;
 pub struct ScriptError {
     pub error: Error,
     span: Option<Span>,
-    /// From the innermost. None for a late error, whose calls returned long ago.
+    /// The calls that led here, from the innermost. None for the error of a deferred op, whose calls returned long ago.
     calls: Option<Vec<Span>>,
 }
 
@@ -33,7 +34,7 @@ impl From<&Failure> for Box<ScriptError> {
 }
 
 impl ScriptError {
-    /// Places the error, unless something inside `span` has.
+    /// Sets the error's span, unless an inner expression has set one.
     pub fn at(mut self: Box<Self>, span: Span) -> Box<Self> {
         self.span.get_or_insert(span);
         self
@@ -55,15 +56,14 @@ impl ScriptError {
         self
     }
 
-    /// On the way out of a call to the library, whose lines mean nothing to the script's author. An error that arose
-    /// there becomes one of the call, about `function`.
+    /// Adjusts an error that leaves a call to the library, whose lines mean nothing to the script's author. An error
+    /// that arose there becomes one of the call, about `function`.
     pub fn leaving(mut self: Box<Self>, function: &str, is_in_library: impl Fn(Span) -> bool) -> Box<Self> {
-        self.calls.iter_mut().for_each(|calls| calls.retain(|&call| !is_in_library(call)));
-        if self.span.take_if(|span| is_in_library(*span)).is_some() {
-            self.calls.iter_mut().for_each(Vec::clear);
-            return self.about(format_args!("`{function}`"));
+        let arose_in_library = self.span.take_if(|span| is_in_library(*span)).is_some();
+        if let Some(calls) = &mut self.calls {
+            calls.retain(|&call| !arose_in_library && !is_in_library(call));
         }
-        self
+        if arose_in_library { self.about(format_args!("`{function}`")) } else { self }
     }
 
     pub fn diagnostic(&self) -> Diagnostic {

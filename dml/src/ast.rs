@@ -148,10 +148,11 @@ pub enum ExprKind {
     List(Vec<Expr>),
 }
 
+/// One operator of a [chain](ExprKind::Chain), with its right operand.
 #[derive(Debug)]
 pub struct Link {
     pub operator: Operator,
-    /// From the start of the chain to the end of `operand`.
+    /// The span from the start of the chain to the end of `operand`.
     pub span: Span,
     pub operand: Expr,
 }
@@ -207,10 +208,10 @@ pub struct Range {
 
 #[derive(Debug)]
 pub struct Call {
-    /// As written, with its namespace.
+    /// The function's name as written, with its namespace.
     pub name: String,
     pub callee: Callee,
-    /// In the order written.
+    /// The arguments in the order written.
     pub arguments: Vec<Argument>,
 }
 
@@ -218,7 +219,8 @@ pub struct Call {
 pub enum Callee {
     Builtin(Builtin),
     Function(FunctionId),
-    /// Only in functions that no call leads to, which `eval` might still reach.
+    /// A call that did not resolve. It remains only in a function that no call leads to, which `eval` might still
+    /// reach.
     Unknown,
 }
 

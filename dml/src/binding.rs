@@ -9,7 +9,7 @@ use crate::suggest::did_you_mean;
 
 /// A parameter as a caller sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Formal<'a> {
+pub struct FormalParameter<'a> {
     pub name: &'a str,
     pub optional: bool,
     /// Whether only an argument with its name can fill it.
@@ -19,7 +19,7 @@ pub struct Formal<'a> {
 /// What a caller needs to know of a built-in or script function.
 pub(crate) struct Signature<'a> {
     name: &'a str,
-    parameters: Vec<Formal<'a>>,
+    parameters: Vec<FormalParameter<'a>>,
     is_variadic: bool,
     pub results: usize,
 }
@@ -55,7 +55,8 @@ impl Function {
 
 impl<'a> Signature<'a> {
     pub fn of_function(function: &'a Function) -> Self {
-        let formal = |it: &'a Parameter| Formal { name: &it.name, optional: it.default.is_some(), by_name: false };
+        let formal =
+            |it: &'a Parameter| FormalParameter { name: &it.name, optional: it.default.is_some(), by_name: false };
         Signature {
             name: &function.name,
             parameters: function.parameters.iter().map(formal).collect(),
@@ -64,7 +65,7 @@ impl<'a> Signature<'a> {
         }
     }
 
-    /// Messages use `alias`, the name that the script chose.
+    /// A built-in's signature. Messages use `alias`, the name that the script chose.
     pub fn of_builtin(builtin: Builtin, alias: &'a str) -> Self {
         Signature {
             name: alias,
@@ -74,8 +75,9 @@ impl<'a> Signature<'a> {
         }
     }
 
-    /// From left to right, a named argument takes its parameter and any other takes the first that is free.
-    /// A variadic function keeps what is left over, so `eval("f", name="x")` passes `name` on to `f`.
+    /// Gives each argument's parameter. From left to right, a named argument takes its parameter and any other takes
+    /// the first that is free. A variadic function keeps what is left over, so `eval("f", name="x")` passes `name` on
+    /// to `f`.
     pub fn bind(&self, names: &[Option<&str>]) -> Result<Vec<Option<usize>>, Mismatch> {
         let mut is_free = vec![true; self.parameters.len()];
         let mut seen = HashSet::new();

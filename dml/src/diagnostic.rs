@@ -64,7 +64,7 @@ impl Report {
     }
 }
 
-/// `1 result`, `2 results`
+/// A count with its noun, as in `1 result` and `2 results`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

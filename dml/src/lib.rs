@@ -8,18 +8,18 @@ pub mod ast;
 mod binding;
 pub mod builtins;
 mod diagnostic;
-mod habits;
+mod hints;
+mod in_memory;
 mod infer;
 mod lexer;
 pub mod library;
 mod limits;
 mod liveness;
 mod loader;
-mod mentions;
 mod parser;
+mod references;
 mod render;
 mod resolve;
-mod shelf;
 mod signature;
 pub mod source;
 mod spelling;
@@ -31,11 +31,11 @@ mod walk;
 use std::path::Path;
 
 pub use ast::{Function, Operator, Program, Type};
-pub use binding::Formal;
+pub use binding::FormalParameter;
 pub use builtins::Builtin;
 pub use diagnostic::Diagnostic;
 use loader::Script;
-pub use mentions::{Mentions, Opening};
+pub use references::{FederatedCall, References};
 use resolve::Coverage;
 pub use source::{Location, Sources, Span};
 pub use suggest::closest;
@@ -45,14 +45,9 @@ pub fn load(path: &Path, sources: &mut Sources) -> Result<Program, Vec<Diagnosti
     compile(Script::File(path), sources, Coverage::Reachable)
 }
 
-/// Like [`load`], for a script that is already in memory. Messages call it `name`.
-pub fn load_text(name: &str, text: &str, sources: &mut Sources) -> Result<Program, Vec<Diagnostic>> {
-    compile(Script::Text { name, text }, sources, Coverage::Reachable)
-}
-
 /// Like [`load`], for what [`Sources::opened`] gave: names and texts, the script's first. It reads no file.
 pub fn load_files(files: &[(&str, &str)], sources: &mut Sources) -> Result<Program, Vec<Diagnostic>> {
-    compile(Script::Shelved(files), sources, Coverage::Reachable)
+    compile(Script::InMemory(files), sources, Coverage::Reachable)
 }
 
 /// Finds what [`load`] finds, and also errors in sourced functions that nothing calls and in kinds and shapes.

@@ -65,7 +65,7 @@ files! { NN_FILES:
     "nn/optim/sgd_momentum.dml" ""
 }
 
-/// The layer or optimiser that SystemDS has at this path. It has convolution and pooling under two names each.
+/// The layer or optimiser that SystemDS has at this path. SystemDS has convolution and pooling under two names each.
 pub(crate) fn nn_file(path: &str) -> Option<&'static File> {
     let path = path.trim_start_matches("./").trim_start_matches("scripts/").replace("2d_builtin.", "2d.");
     NN_FILES.iter().find(|file| file.name == path)

@@ -3,7 +3,7 @@
 //! A variable is live where some path reads it before assigning it. The walk goes backwards with one set of live
 //! slots and a log of its changes, so a branch or loop costs what it touches, however many variables there are.
 //!
-//! Loops need no fixed point. A survey, in which no loop repeats, finds what each loop reads before assigning it.
+//! Loops need no fixed point. A first walk, in which no loop repeats, finds what each loop reads before assigning it.
 //! Exactly that is carried from one pass of the loop to the next, so a second walk has all it needs to mark.
 
 use std::collections::HashMap;
@@ -11,8 +11,8 @@ use std::mem;
 
 use crate::ast::{Block, Body, Expr, Program, Slot, Statement, StatementKind};
 
-/// How many slots the branches and loops of a program may list. A ladder of n branches that each read a variable of
-/// their own needs n² of them. When the budget runs out, marking stops, and values merely live longer.
+/// How many slots the branches and loops of a program may list. An `if` chain of n branches that each read a variable
+/// of their own needs n² of them. When the budget runs out, marking stops, and values merely live longer.
 const BUDGET: usize = 1 << 23;
 
 pub fn annotate(program: &mut Program) {
@@ -44,7 +44,7 @@ struct LiveSet {
 }
 
 /// How the live set before some code differs from the one after it. Both lists are sorted.
-struct Effect {
+struct LiveSetChange {
     read: Vec<Slot>,
     overwritten: Vec<Slot>,
 }
@@ -71,20 +71,22 @@ impl LiveSet {
     }
 
     /// Undoes all but the first `kept` flips, and returns what they came to.
-    fn rewind(&mut self, kept: usize) -> Effect {
+    fn rewind(&mut self, kept: usize) -> LiveSetChange {
         let mut flips = self.flips.split_off(kept);
         flips.sort_unstable();
         let changed = flips.chunk_by(Slot::eq).filter(|run| run.len() % 2 == 1).map(|run| run[0]);
         let (read, overwritten): (Vec<_>, Vec<_>) = changed.partition(|&slot| self.is_live[slot]);
-        read.iter().chain(&overwritten).for_each(|&slot| self.is_live[slot] ^= true);
-        Effect { read, overwritten }
+        for &slot in read.iter().chain(&overwritten) {
+            self.is_live[slot] ^= true;
+        }
+        LiveSetChange { read, overwritten }
     }
 }
 
 /// Each step turns the live set after some code into the one before it, or gives `None` when over budget.
 struct Walk<'a> {
     live: LiveSet,
-    /// False during the survey.
+    /// Whether this is the second walk, which writes the marks.
     is_marking: bool,
     /// For each loop in the order met, what its body reads before assigning it, beyond what is live anyway.
     carried: &'a mut Vec<Vec<Slot>>,
@@ -108,31 +110,31 @@ impl Walk<'_> {
         for Statement { kind, dead_after, last_read, .. } in block.statements.iter_mut().rev() {
             match kind {
                 StatementKind::Assign { target, value } => {
-                    self.simple(&[*target], reads([&*value]), dead_after, last_read)
+                    self.simple_statement(&[*target], reads([&*value]), dead_after, last_read)
                 }
                 StatementKind::AssignIndex { target, index, value } => {
                     let mut reads = reads(index.bounds().chain([&*value]));
                     reads.push(*target);
-                    self.simple(&[], reads, dead_after, last_read);
+                    self.simple_statement(&[], reads, dead_after, last_read);
                 }
                 StatementKind::Call { targets, call, .. } => {
                     let reads = reads(call.arguments.iter().map(|argument| &argument.value));
-                    self.simple(targets, reads, dead_after, last_read);
+                    self.simple_statement(targets, reads, dead_after, last_read);
                 }
-                StatementKind::If { branches, otherwise } => self.ladder(branches, otherwise)?,
+                StatementKind::If { branches, otherwise } => self.if_chain(branches, otherwise)?,
                 StatementKind::While { condition, body } => {
-                    self.repeat(&[], &reads([&*condition]), &[], body, dead_after)?;
+                    self.loop_statement(&[], &reads([&*condition]), &[], body, dead_after)?;
                 }
                 StatementKind::For { variable, from, to, step, body } => {
                     let bounds = reads([&*from, &*to].into_iter().chain(&*step));
-                    self.repeat(&bounds, &[], &[*variable], body, dead_after)?;
+                    self.loop_statement(&bounds, &[], &[*variable], body, dead_after)?;
                 }
             }
         }
         Some(())
     }
 
-    fn simple(
+    fn simple_statement(
         &mut self,
         targets: &[Slot],
         mut reads: Vec<Slot>,
@@ -149,24 +151,27 @@ impl Walk<'_> {
     }
 
     /// Walks a block that may or may not run, and leaves the live set as it was.
-    fn effect(&mut self, block: &mut Block) -> Option<Effect> {
+    fn change(&mut self, block: &mut Block) -> Option<LiveSetChange> {
         let before = self.live.flips.len();
         self.block(block)?;
-        let effect = self.live.rewind(before);
-        self.spend(effect.read.len() + effect.overwritten.len())?;
-        Some(effect)
+        let change = self.live.rewind(before);
+        self.spend(change.read.len() + change.overwritten.len())?;
+        Some(change)
     }
 
-    /// On entry to a branch, all dies that is live before the ladder and that this branch does not need.
-    fn ladder(&mut self, branches: &mut [(Expr, Block)], otherwise: &mut Block) -> Option<()> {
+    /// Walks an `if` chain. On entry to a branch, each variable dies that is live before the chain and that this branch
+    /// does not need.
+    fn if_chain(&mut self, branches: &mut [(Expr, Block)], otherwise: &mut Block) -> Option<()> {
         let mut read = reads(branches.iter().map(|(condition, _)| condition));
         let mut arms = Vec::with_capacity(branches.len() + 1);
         let mut overwrites = HashMap::<Slot, usize>::new();
         for block in branches.iter_mut().map(|(_, block)| block).chain([otherwise]) {
-            let effect = self.effect(block)?;
-            read.extend(&effect.read);
-            effect.overwritten.iter().for_each(|&slot| *overwrites.entry(slot).or_default() += 1);
-            arms.push((block, effect));
+            let change = self.change(block)?;
+            read.extend(&change.read);
+            for &slot in &change.overwritten {
+                *overwrites.entry(slot).or_default() += 1;
+            }
+            arms.push((block, change));
         }
         let last_read_here = self.live.dead_among(&read);
         overwrites.retain(|_, count| *count == arms.len());
@@ -174,17 +179,17 @@ impl Walk<'_> {
         self.live.insert(&read);
         if self.is_marking {
             self.spend(arms.len().saturating_mul(last_read_here.len()))?;
-            for (block, effect) in arms {
-                let unread = last_read_here.iter().filter(|slot| effect.read.binary_search(slot).is_err());
-                let stale = effect.overwritten.iter().filter(|&&slot| self.live.is_live[slot]);
+            for (block, change) in arms {
+                let unread = last_read_here.iter().filter(|slot| change.read.binary_search(slot).is_err());
+                let stale = change.overwritten.iter().filter(|&&slot| self.live.is_live[slot]);
                 block.dead_on_entry = sorted(unread.chain(stale).copied().collect());
             }
         }
         Some(())
     }
 
-    /// A loop that reads `bounds` once, then reads `condition` and assigns `counter` before each pass.
-    fn repeat(
+    /// Walks a loop that reads `bounds` once, then reads `condition` and assigns `counter` before each pass.
+    fn loop_statement(
         &mut self,
         bounds: &[Slot],
         condition: &[Slot],
@@ -201,7 +206,7 @@ impl Walk<'_> {
         self.mark(dead_after, || self.live.dead_among(&[bounds, &every_pass].concat()));
         self.live.insert(&every_pass);
 
-        let Effect { mut read, overwritten } = self.effect(body)?;
+        let LiveSetChange { mut read, overwritten } = self.change(body)?;
         self.mark(&mut body.dead_on_entry, || {
             let mut unread = self.live.dead_among(&[bounds, counter].concat());
             unread.retain(|slot| read.binary_search(slot).is_err());
@@ -217,7 +222,9 @@ impl Walk<'_> {
 
 fn reads<'a>(expressions: impl IntoIterator<Item = &'a Expr>) -> Vec<Slot> {
     let mut reads = Vec::new();
-    expressions.into_iter().for_each(|expression| expression.collect_reads(&mut reads));
+    for expression in expressions {
+        expression.collect_reads(&mut reads);
+    }
     reads
 }
 

@@ -11,23 +11,23 @@ use encoding_rs_io::DecodeReaderBytes;
 use crate::ast::{Body, Function, FunctionId, Program};
 use crate::builtins::Builtin;
 use crate::diagnostic::{Diagnostic, Report};
+use crate::in_memory::InMemoryFiles;
 use crate::parser::{Import, parse};
-use crate::shelf::Shelf;
 use crate::source::Sources;
 use crate::{library, limits};
 
 pub enum Script<'a> {
     File(&'a Path),
-    Text { name: &'a str, text: &'a str },
-    Shelved(&'a [(&'a str, &'a str)]),
+    /// Names and texts, the script's first. No other file can be sourced.
+    InMemory(&'a [(&'a str, &'a str)]),
 }
 
 /// Returns the program, with its calls not yet resolved, and the number of the script's own file.
 pub fn load(script: Script, sources: &mut Sources) -> Result<(Program, u32), Vec<Diagnostic>> {
     let mut loader = Loader {
         sources,
-        shelf: None,
-        spellings: HashSet::new(),
+        in_memory: None,
+        opened_paths: HashSet::new(),
         report: Report::default(),
         units: Vec::new(),
         by_path: HashMap::new(),
@@ -40,10 +40,9 @@ pub fn load(script: Script, sources: &mut Sources) -> Result<(Program, u32), Vec
     };
     let (path, loaded) = match script {
         Script::File(path) => (path, loader.open(path)),
-        Script::Text { name, text } => (Path::new(name), loader.add(Path::new(name), text)),
-        Script::Shelved(files) => {
+        Script::InMemory(files) => {
             let path = Path::new(files.first().map_or("", |(name, _)| name));
-            loader.shelf = Some(Shelf::new(files));
+            loader.in_memory = Some(InMemoryFiles::new(files));
             (path, loader.open(path))
         }
     };
@@ -76,10 +75,10 @@ pub fn load(script: Script, sources: &mut Sources) -> Result<(Program, u32), Vec
 
 struct Loader<'a> {
     sources: &'a mut Sources,
-    /// Takes the place of the disk.
-    shelf: Option<Shelf<'a>>,
+    /// The files that take the place of the disk, if the script came with them.
+    in_memory: Option<InMemoryFiles<'a>>,
     /// The paths that have been opened.
-    spellings: HashSet<PathBuf>,
+    opened_paths: HashSet<PathBuf>,
     report: Report,
     units: Vec<Unit>,
     /// The unit of each canonical path.
@@ -106,24 +105,24 @@ struct Unit {
 impl Loader<'_> {
     /// The unit for a path, which is read only the first time.
     fn open(&mut self, path: &Path) -> io::Result<usize> {
-        let unit = match &self.shelf {
-            Some(shelf) => {
-                let (name, text) = shelf.find(path).ok_or(io::ErrorKind::NotFound)?;
-                self.open_shelved(path, name.clone(), text)?
+        let unit = match &self.in_memory {
+            Some(in_memory) => {
+                let (name, text) = in_memory.find(path).ok_or(io::ErrorKind::NotFound)?;
+                self.open_in_memory(path, name.clone(), text)?
             }
             None => self.open_on_disk(path)?,
         };
-        if self.spellings.insert(path.into()) {
+        if self.opened_paths.insert(path.into()) {
             self.sources.paths.push((path.to_string_lossy().into_owned(), self.units[unit].file));
         }
         Ok(unit)
     }
 
     fn exists(&self, path: &Path) -> bool {
-        self.shelf.as_ref().map_or_else(|| path.exists(), |shelf| shelf.find(path).is_some())
+        self.in_memory.as_ref().map_or_else(|| path.exists(), |in_memory| in_memory.find(path).is_some())
     }
 
-    fn open_shelved(&mut self, path: &Path, canonical: PathBuf, text: &str) -> io::Result<usize> {
+    fn open_in_memory(&mut self, path: &Path, canonical: PathBuf, text: &str) -> io::Result<usize> {
         if let Some(&unit) = self.by_path.get(&canonical) {
             return Ok(unit);
         }
@@ -217,7 +216,9 @@ impl Loader<'_> {
             let loaded = self.units.len();
             let Some(sourced) = self.source(&import, unit)? else { continue };
             if !self.library_units.values().any(|&it| it == unit) {
-                self.sources.repeats.extend((sourced < loaded).then_some((self.imports, self.units[sourced].file)));
+                if sourced < loaded {
+                    self.sources.repeats.push((self.imports, self.units[sourced].file));
+                }
                 self.imports += 1;
             }
             match namespaces.get(&import.namespace) {
@@ -258,7 +259,8 @@ impl Loader<'_> {
         Ok(functions.map(|id| (format!("{}::{}", import.namespace, self.functions[id].name), id)).collect())
     }
 
-    /// Looks in the working folder, as SystemDS does, then beside the importing file, and last in the library.
+    /// Finds a sourced file, and gives its unit. It looks in the working folder, as SystemDS does, then beside the
+    /// importing file, and last in the library.
     fn source(&mut self, import: &Import, importer: usize) -> Result<Option<usize>, Diagnostic> {
         if self.library_units.values().any(|&unit| unit == importer)
             && let Some(file) = library::FILES.iter().find(|file| file.name == import.path)

@@ -9,7 +9,8 @@ use crate::source::{Sources, Span};
 const CONTEXT: usize = 120;
 
 impl Sources {
-    /// Plain text with no final line break. Of a span over several lines, only the first is shown.
+    /// Renders a diagnostic as plain text with no final line break. Of a span over several lines, only the first is
+    /// shown.
     pub fn render(&self, diagnostic: &Diagnostic) -> String {
         let mut error = Group::with_title(Level::ERROR.secondary_title(printable(&diagnostic.message)));
         if let Some(span) = diagnostic.span {

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use crate::binding::Formal;
+use crate::binding::FormalParameter;
 use crate::builtins::{Builtin, Class, Line, TABLE};
 
 /// A line of the table, taken apart.
 struct Entry {
     names: Vec<&'static str>,
-    parameters: Vec<Formal<'static>>,
+    parameters: Vec<FormalParameter<'static>>,
     is_variadic: bool,
     signature: String,
 }
@@ -28,7 +28,7 @@ impl Entry {
             signature: format!("{}({parameters})", names[0]),
             names,
             parameters: words
-                .map(|word| Formal {
+                .map(|word| FormalParameter {
                     name: word.trim_end_matches(['?', '=']),
                     optional: word.ends_with(['?', '=']),
                     by_name: word.ends_with('='),
@@ -57,8 +57,8 @@ impl Builtin {
         &self.entry().names
     }
 
-    /// Without the `...` of a variadic function.
-    pub fn parameters(self) -> &'static [Formal<'static>] {
+    /// The parameters, without the `...` of a variadic function.
+    pub fn parameters(self) -> &'static [FormalParameter<'static>] {
         &self.entry().parameters
     }
 
@@ -70,7 +70,7 @@ impl Builtin {
         TABLE[self as usize].results
     }
 
-    /// Such as `seq(from, to, incr?)`.
+    /// The signature as the reference of functions shows it, such as `seq(from, to, incr?)`.
     pub fn signature(self) -> &'static str {
         &self.entry().signature
     }

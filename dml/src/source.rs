@@ -38,7 +38,7 @@ pub struct Sources {
     /// Each path by which a file was opened, and the file's number.
     pub(crate) paths: Vec<(String, u32)>,
     /// For each `source` outside the library that led to a file which was loaded before: how many came before it, and
-    /// that file's number. With the files' texts this settles what the program is, whatever the files are called.
+    /// that file's number. With the files' texts this decides what the program is, whatever the files are called.
     pub repeats: Vec<(u32, u32)>,
 }
 
@@ -72,7 +72,7 @@ impl Sources {
         self.files.iter().map(|file| (file.name.as_str(), file.text.as_str()))
     }
 
-    /// The same without the library's files, and once for each path that led to a file.
+    /// The name and text of each file outside the library, and once for each path that led to a file.
     pub fn opened(&self) -> impl Iterator<Item = (&str, &str)> {
         self.paths.iter().map(|(path, file)| (path.as_str(), self.files[*file as usize].text.as_str()))
     }
@@ -82,7 +82,8 @@ impl Sources {
         Location { file: &self.file(span).name, line: line.number, column: line.before.chars().count() + 1 }
     }
 
-    pub fn text(&self, span: Span) -> &str {
+    #[cfg(test)]
+    pub(crate) fn text(&self, span: Span) -> &str {
         self.file(span).text.get(span.start as usize..span.end as usize).unwrap_or_default()
     }
 
@@ -101,7 +102,7 @@ impl Sources {
         Line { number: index + 1, before: &text[start..offset], rest: &text[offset..end] }
     }
 
-    /// A span from elsewhere reads as empty: reporting one error must not cause another.
+    /// The file of a span. A span from another program reads as empty: reporting one error must not cause another.
     fn file(&self, span: Span) -> &File {
         static MISSING: File = File { name: String::new(), text: String::new(), line_breaks: Vec::new() };
         self.files.get(span.file as usize).unwrap_or(&MISSING)

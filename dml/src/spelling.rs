@@ -26,7 +26,7 @@ impl Operator {
         }
     }
 
-    /// Also accepts `&&` and `||`.
+    /// The operator that a symbol spells. `&&` and `||` are accepted too.
     pub fn from_symbol(symbol: &str) -> Option<Operator> {
         crate::lexer::operator(symbol)
     }

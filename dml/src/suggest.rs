@@ -2,7 +2,7 @@
 
 use crate::limits;
 
-/// The candidate nearest to `word`, if one is near enough to be a likely slip. Case counts only in a tie.
+/// The candidate nearest to `word`, if one is near enough to be a likely typo. Case counts only in a tie.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     if word.len() > 2 * limits::NAME_LENGTH {
         return None;
@@ -22,7 +22,7 @@ pub(crate) fn did_you_mean<'a>(word: &str, candidates: impl IntoIterator<Item = 
     closest(word, candidates).map(|name| format!("did you mean `{name}`?"))
 }
 
-/// The edit distance takes quadratic time, so long names are judged by their ends.
+/// The edit distance between two names. It takes quadratic time, so long names are judged by their ends.
 fn edits(left: &str, right: &str) -> usize {
     fn end(name: &str) -> &str {
         &name[name.floor_char_boundary(name.len().saturating_sub(40))..]

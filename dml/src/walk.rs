@@ -32,13 +32,19 @@ impl Expr {
             ExprKind::Unary(_, child) | ExprKind::Argument { default: Some(child), .. } => descend(child),
             ExprKind::Chain(first, links) => {
                 descend(first);
-                links.iter().for_each(|link| descend(&link.operand));
+                for link in links {
+                    descend(&link.operand);
+                }
             }
             ExprKind::Index(value, index) => {
                 descend(value);
                 index.bounds().for_each(descend);
             }
-            ExprKind::Call(call) => call.arguments.iter().for_each(|argument| descend(&argument.value)),
+            ExprKind::Call(call) => {
+                for argument in &call.arguments {
+                    descend(&argument.value);
+                }
+            }
             ExprKind::List(items) => items.iter().for_each(descend),
         }
     }

@@ -11,7 +11,7 @@ use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::stream::{Break, Inbox, seconds, unavailable};
+use super::stream::{Inbox, StreamError, seconds, unavailable};
 use super::{Member, Security};
 
 /// Dials a site, never through a proxy, and starts `Site.Session` with the `outgoing` messages.
@@ -20,12 +20,12 @@ pub async fn dial(
     address: &str,
     security: &Security,
     outgoing: mpsc::Receiver<ToSite>,
-) -> Result<Inbox, Break> {
+) -> Result<Inbox, StreamError> {
     let route = Route::direct(address).ok_or_else(|| {
-        Break::Final(Error::invalid("this is neither HOST:PORT nor the name of a site in the federation"))
+        StreamError::Fatal(Error::invalid("this is neither HOST:PORT nor the name of a site in the federation"))
     })?;
     let credentials = match security {
-        Security::Unset => return Err(Break::Final(Security::unset())),
+        Security::Unset => return Err(StreamError::Fatal(Security::unset())),
         Security::PlainText => None,
         Security::Tls(credentials) => Some(credentials),
     };
@@ -35,28 +35,32 @@ pub async fn dial(
 }
 
 /// Starts `Site.Session` in plain text with a worker in this process, which holds the other end of `pipe`.
-pub async fn over_pipe(member: &Member, pipe: DuplexStream, outgoing: mpsc::Receiver<ToSite>) -> Result<Inbox, Break> {
+pub async fn over_pipe(
+    member: &Member,
+    pipe: DuplexStream,
+    outgoing: mpsc::Receiver<ToSite>,
+) -> Result<Inbox, StreamError> {
     let connection = fedra_identity::dial(pipe, None, &Expected { roles: &[Role::Site], named: Named::Anyone }).await;
     let endpoint = proto::endpoint("rehearsal:1").expect("it is HOST:PORT");
-    let opened = PeerChannel::over(connection.map_err(Break::Final)?, &endpoint).await;
+    let opened = PeerChannel::over(connection.map_err(StreamError::Fatal)?, &endpoint).await;
     start_session(opened.map_err(|failure| member.not_dialled(failure))?, outgoing).await
 }
 
 async fn start_session(
     PeerChannel { channel, peer, fault }: PeerChannel,
     outgoing: mpsc::Receiver<ToSite>,
-) -> Result<Inbox, Break> {
+) -> Result<Inbox, StreamError> {
     let mut client = SiteClient::new(channel).max_decoding_message_size(proto::MAX_MESSAGE_BYTES);
     let greeted_at = Instant::now();
     match client.session(ReceiverStream::new(outgoing)).await {
         Ok(response) => Ok(Inbox { messages: response.into_inner(), peer, fault, greeted_at, is_relayed: false }),
-        Err(status) => Err(Break::from(status).or_fault(&fault)),
+        Err(status) => Err(StreamError::from(status).or_fault(&fault)),
     }
 }
 
 impl Member {
     /// The error for a site that has not answered in time. A site that dials out may have tried, and been turned away.
-    pub(super) fn silent(&self, security: &Security, limit: Duration) -> Break {
+    pub(super) fn silent(&self, security: &Security, limit: Duration) -> StreamError {
         if self.address.is_some() {
             return self.unreachable(unavailable(format!("no answer within {}", seconds(limit))));
         }
@@ -65,21 +69,21 @@ impl Member {
             _ => None,
         };
         match refusal {
-            Some(refusal) => Break::Passing(refusal.within("it dials in and is turned away")),
+            Some(refusal) => StreamError::Transient(refusal.within("it dials in and is turned away")),
             None => self.unreachable(unavailable(format!("it has not dialled in within {}", seconds(limit)))),
         }
     }
 
-    fn not_dialled(&self, failure: DialError) -> Break {
+    fn not_dialled(&self, failure: DialError) -> StreamError {
         match failure {
             DialError::Unreachable(cause) => self.unreachable(unavailable(cause)),
-            DialError::Handshake(error) => Break::Passing(error),
-            DialError::Aborted(error) => Break::Final(error),
+            DialError::Handshake(error) => StreamError::Transient(error),
+            DialError::Aborted(error) => StreamError::Fatal(error),
         }
     }
 
-    fn unreachable(&self, error: Error) -> Break {
-        Break::Passing(
+    fn unreachable(&self, error: Error) -> StreamError {
+        StreamError::Transient(
             error.with_help(match &self.address {
                 Some(address) => {
                     format!("check that `fedra worker` runs at {address}, and that this machine can reach it")

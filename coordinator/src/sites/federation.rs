@@ -13,33 +13,34 @@ use super::{LinkTimeouts, Rehearsal, Switchboard};
 
 #[derive(Clone, Default)]
 pub struct Federation {
-    /// By name, which is also the order of their rows.
+    /// The sites by name, which is also the order of their rows.
     pub members: BTreeMap<String, Member>,
     pub security: Security,
     pub timeouts: LinkTimeouts,
-    /// For the members that have no address.
+    /// The way to the members that have no address, and dial in.
     pub switchboard: Switchboard,
     /// Whether a script can reach no address but those of the members.
     pub is_closed: bool,
-    /// Set where one worker in this process plays every site.
+    /// The rehearsal, where one worker in this process plays every site.
     pub rehearsal: Option<Rehearsal>,
-    /// Set in the process of a daemon's job, which reaches every site through the daemon.
+    /// The way to the daemon, in the process of one of its jobs. Such a job reaches every site through the daemon.
     pub relay: Option<Relay>,
 }
 
+/// One site of a federation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Member {
     /// `HOST:PORT`. None for a site that dials out.
     pub address: Option<String>,
-    /// In bytes a second. If not given, it is learned from transfers.
+    /// The link's bandwidth in bytes a second. If not given, it is learned from transfers.
     pub bandwidth: Option<f64>,
-    /// The name in its certificate. Without one, the certificate must cover the address's host.
+    /// The name in the site's certificate. Without one, the certificate must cover the address's host.
     pub certified_name: Option<String>,
 }
 
 #[derive(Clone, Default)]
 pub enum Security {
-    /// Nothing may be dialled.
+    /// Neither certificates nor `--insecure` were given, so nothing may be dialled.
     #[default]
     Unset,
     PlainText,
@@ -47,6 +48,7 @@ pub enum Security {
 }
 
 impl Security {
+    /// The error for dialling with [`Unset`](Self::Unset).
     pub fn unset() -> Error {
         usage("this run has no certificates, so it connects to nothing")
             .with_help("name them under [tls] in a `--federation` file, or for a trial in plain text add `--insecure`")
@@ -63,6 +65,7 @@ struct File {
     sites: BTreeMap<String, Entry>,
 }
 
+/// A `[sites.NAME]` table, as it is written.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
@@ -72,7 +75,7 @@ pub struct Entry {
 }
 
 impl Federation {
-    /// A federation file. With `insecure`, its certificates are left unread.
+    /// Reads a federation file. With `insecure`, its certificates are left unread.
     pub fn read(path: &Path, insecure: bool) -> Result<Self> {
         let read = || {
             let text = fedra_disk::read_text(path).map_err(|error| usage(error.to_string()))?;
@@ -82,7 +85,7 @@ impl Federation {
         read().map_err(|error: Error| error.within(path.display()))
     }
 
-    /// From the tables of the file at `path`.
+    /// Makes a federation from the tables of the file at `path`.
     pub fn of_tables(
         path: &Path,
         tls: Option<Files>,
@@ -100,7 +103,7 @@ impl Federation {
         Ok(Self { security, ..federation })
     }
 
-    /// Changes nothing if an entry is wrong.
+    /// Replaces the members. Changes nothing if an entry is wrong.
     pub fn set_sites(&mut self, sites: BTreeMap<String, Entry>) -> Result<()> {
         let mut members = BTreeMap::new();
         for (name, entry) in sites {
@@ -154,7 +157,7 @@ fn usage(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Usage, message)
 }
 
-/// The `B` must be a capital, since `Mb/s` would mean bits.
+/// Parses a rate such as `5 MB/s`. The `B` must be a capital, since `Mb/s` would mean bits.
 fn parse_rate(rate: &str) -> Option<f64> {
     let size: ByteSize = rate.strip_suffix("/s").filter(|size| size.ends_with('B'))?.parse().ok()?;
     (size.0 > 0).then_some(size.0 as f64)

@@ -9,40 +9,42 @@ use fedra_common::Matrix;
 use fedra_common::op::Op;
 use fedra_common::protocol::udf::{Open, Reply, Request, Source, ValueId};
 
-/// What an origin counts as, apart from an operand's cells.
-const ORIGIN_BYTES: usize = 256;
+/// The bytes that a node is charged, apart from an operand's cells.
+const NODE_BYTES: usize = 256;
 
 /// The memory that the lineage of all of a job's sites may take.
 #[derive(Clone)]
-pub struct Allowance {
+pub struct ByteBudget {
     pub limit: usize,
-    taken: Rc<Cell<usize>>,
+    used: Rc<Cell<usize>>,
 }
 
+/// The lineage of the values at one site.
 pub struct Lineage {
-    pub allowance: Allowance,
-    /// None for a value whose lineage did not fit.
-    pub live: HashMap<ValueId, Option<Rc<Origin>>>,
-    /// What has changed the session itself: a frame brings its texts, a data set its output folder, and the release
-    /// of distinct values the right to be told their texts.
-    pub lasting: Vec<Option<Rc<Origin>>>,
-    lasting_opens: Vec<(Source, bool, Option<u64>)>,
+    pub budget: ByteBudget,
+    /// The node of each value that the site holds. None for a value whose lineage did not fit the budget.
+    pub live: HashMap<ValueId, Option<Rc<LineageNode>>>,
+    /// The nodes that have changed the session itself, and so outlive their values: a frame brings its texts, a data
+    /// set its output folder, and the release of distinct values the right to be told their texts.
+    pub pinned: Vec<Option<Rc<LineageNode>>>,
+    pinned_opens: Vec<(Source, bool, Option<u64>)>,
     next_serial: u64,
 }
 
-pub struct Origin {
-    /// Rises in the order of making.
+/// How one value was made.
+pub struct LineageNode {
+    /// A number that rises in the order in which the values were made.
     pub serial: u64,
-    pub making: Making,
-    pub inputs: Vec<Rc<Origin>>,
-    /// The site's mark for what it put in itself.
+    pub op: LineageOp,
+    pub inputs: Vec<Rc<LineageNode>>,
+    /// The site's fingerprint of what it put in itself, which is data or random numbers.
     pub mark: Option<u64>,
     bytes: usize,
-    taken: Rc<Cell<usize>>,
+    used: Rc<Cell<usize>>,
 }
 
-pub enum Making {
-    /// A frame's codes and checks have the next two serial numbers.
+pub enum LineageOp {
+    /// The opening of a file. A frame's codes and checks have the next two serial numbers.
     Open(Box<Open>),
     /// The codes or checks of its input.
     Layer,
@@ -55,22 +57,24 @@ pub enum Making {
     },
 }
 
-impl Allowance {
+impl ByteBudget {
     pub fn new(limit: usize) -> Self {
-        Self { limit, taken: Rc::default() }
+        Self { limit, used: Rc::default() }
     }
 }
 
 impl Lineage {
-    pub fn new(allowance: Allowance) -> Self {
-        Self { allowance, live: HashMap::new(), lasting: Vec::new(), lasting_opens: Vec::new(), next_serial: 0 }
+    pub fn new(budget: ByteBudget) -> Self {
+        Self { budget, live: HashMap::new(), pinned: Vec::new(), pinned_opens: Vec::new(), next_serial: 0 }
     }
 
     pub fn free(&mut self, ids: &[ValueId]) {
-        ids.iter().for_each(|id| drop(self.live.remove(id)));
+        for id in ids {
+            self.live.remove(id);
+        }
     }
 
-    /// Takes in a request that the site has run.
+    /// Records a request that the site has run.
     pub fn record(&mut self, request: Request, reply: &Reply) {
         let marks: HashMap<ValueId, u64> = reply.marks.iter().copied().collect();
         let failed: HashSet<ValueId> = reply.faults.iter().map(|(id, _)| *id).collect();
@@ -79,11 +83,11 @@ impl Lineage {
             self.record_open(marks.get(&open.id).copied(), has_output, open);
         }
         for (id, matrix) in request.operands {
-            let origin = self.origin(Making::Operand(matrix), Some(Vec::new()), None);
-            self.live.insert(id, origin);
+            let node = self.node(LineageOp::Operand(matrix), Some(Vec::new()), None);
+            self.live.insert(id, node);
         }
 
-        let has_frames = self.lasting_opens.iter().any(|(_, is_frame, _)| *is_frame);
+        let has_frames = self.pinned_opens.iter().any(|(_, is_frame, _)| *is_frame);
         if request.keep.is_empty() && !has_frames {
             return;
         }
@@ -92,11 +96,11 @@ impl Lineage {
             let inputs = step.inputs.iter().map(|id| made.get(id).or_else(|| self.live.get(id)).cloned().flatten());
             let inputs = inputs.collect();
             if has_frames && step.op == Op::Distinct && !failed.contains(&step.id) {
-                let release = Making::Release { op: step.op, withholds: request.withhold.contains(&step.id) };
-                let origin = self.origin(release, inputs, None);
-                self.make_lasting(origin);
+                let release = LineageOp::Release { op: step.op, withholds: request.withhold.contains(&step.id) };
+                let node = self.node(release, inputs, None);
+                self.pin(node);
             } else {
-                made.insert(step.id, self.origin(Making::Step(step.op), inputs, marks.get(&step.id).copied()));
+                made.insert(step.id, self.node(LineageOp::Step(step.op), inputs, marks.get(&step.id).copied()));
             }
         }
         let kept = request.keep.iter().filter(|id| !failed.contains(id));
@@ -105,40 +109,50 @@ impl Lineage {
 
     fn record_open(&mut self, mark: Option<u64>, has_output: bool, open: Open) {
         let (id, texts, file) = (open.id, open.texts, (open.source.clone(), open.texts.is_some(), mark));
-        let origin = self.origin(Making::Open(Box::new(open)), Some(Vec::new()), mark);
+        let node = self.node(LineageOp::Open(Box::new(open)), Some(Vec::new()), mark);
         for layer in texts.into_iter().flatten() {
-            let origin = self.origin(Making::Layer, origin.clone().map(|frame| vec![frame]), None);
-            self.live.insert(layer, origin);
+            let node = self.node(LineageOp::Layer, node.clone().map(|frame| vec![frame]), None);
+            self.live.insert(layer, node);
         }
-        if (texts.is_some() || has_output) && !self.lasting_opens.contains(&file) {
-            self.lasting_opens.push(file);
-            self.make_lasting(origin.clone());
+        if (texts.is_some() || has_output) && !self.pinned_opens.contains(&file) {
+            self.pinned_opens.push(file);
+            self.pin(node.clone());
         }
-        self.live.insert(id, origin);
+        self.live.insert(id, node);
     }
 
-    /// Once one is missing, the session can never be rebuilt, and the others are of no use.
-    fn make_lasting(&mut self, origin: Option<Rc<Origin>>) {
-        match (origin, self.lasting.last()) {
-            (None, _) | (_, Some(None)) => self.lasting = vec![None],
-            (origin, _) => self.lasting.push(origin),
+    /// Keeps a node for the rest of the session. Once one is missing, the session can never be rebuilt, and the others
+    /// are of no use.
+    fn pin(&mut self, node: Option<Rc<LineageNode>>) {
+        match (node, self.pinned.last()) {
+            (None, _) | (_, Some(None)) => self.pinned = vec![None],
+            (node, _) => self.pinned.push(node),
         }
     }
 
-    fn origin(&mut self, making: Making, inputs: Option<Vec<Rc<Origin>>>, mark: Option<u64>) -> Option<Rc<Origin>> {
+    /// Makes a node. None if it does not fit the budget, or if an input's node did not.
+    fn node(
+        &mut self,
+        op: LineageOp,
+        inputs: Option<Vec<Rc<LineageNode>>>,
+        mark: Option<u64>,
+    ) -> Option<Rc<LineageNode>> {
         self.next_serial += 1;
-        let (inputs, Allowance { limit, taken }) = (inputs?, &self.allowance);
-        let cells = if let Making::Operand(matrix) = &making { matrix.bytes() } else { 0 };
-        let bytes = ORIGIN_BYTES + size_of_val(&inputs[..]) + cells;
-        taken.set(Some(taken.get() + bytes).filter(|total| total <= limit)?);
-        Some(Rc::new(Origin { serial: self.next_serial, making, inputs, mark, bytes, taken: taken.clone() }))
+        let (inputs, ByteBudget { limit, used }) = (inputs?, &self.budget);
+        let cells = if let LineageOp::Operand(matrix) = &op { matrix.bytes() } else { 0 };
+        let bytes = NODE_BYTES + size_of_val(&inputs[..]) + cells;
+        if used.get() + bytes > *limit {
+            return None;
+        }
+        used.update(|used| used + bytes);
+        Some(Rc::new(LineageNode { serial: self.next_serial, op, inputs, mark, bytes, used: used.clone() }))
     }
 }
 
 /// A loop makes chains that are too long to drop by recursion.
-impl Drop for Origin {
+impl Drop for LineageNode {
     fn drop(&mut self) {
-        self.taken.update(|taken| taken - self.bytes);
+        self.used.update(|used| used - self.bytes);
         let mut ancestors = std::mem::take(&mut self.inputs);
         while let Some(ancestor) = ancestors.pop() {
             if let Some(mut last) = Rc::into_inner(ancestor) {
@@ -168,13 +182,13 @@ mod tests {
 
     #[test]
     fn a_chain_is_kept_up_to_the_limit_and_then_dropped_whole() {
-        let mut lineage = Lineage::new(Allowance::new(100_000 * (ORIGIN_BYTES + 8)));
+        let mut lineage = Lineage::new(ByteBudget::new(100_000 * (NODE_BYTES + 8)));
         send_operand(&mut lineage, 0);
         (1..99_000).for_each(|id| extend_chain(&mut lineage, id));
         assert!(lineage.live[&98_999].is_some());
         (99_000..101_000).for_each(|id| extend_chain(&mut lineage, id));
         assert!(lineage.live[&100_999].is_none());
-        assert_eq!(lineage.allowance.taken.get(), 0);
+        assert_eq!(lineage.budget.used.get(), 0);
 
         lineage.free(&[100_999]);
         send_operand(&mut lineage, 0);

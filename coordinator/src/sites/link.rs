@@ -9,29 +9,30 @@ use fedra_identity::Peer;
 use fedra_net::Backoff;
 use fedra_proto::{GREETING_TIMEOUT, Hello, Unapproved, Welcome};
 
-use super::lineage::{Allowance, Lineage};
+use super::lineage::{ByteBudget, Lineage};
 use super::replay::Replay;
 use super::split::{RequestLimits, Split};
-use super::stream::{Break, Exchange, Greeting, Stream, Vigil, seconds, unavailable};
-use super::study::{Setting, Study};
+use super::stream::{Exchange, Greeting, Stream, StreamError, Watchdog, seconds, unavailable};
+use super::study::{SiteContext, Study};
 use super::{Federation, Member};
 
-/// For one request, which may itself be what brings the link or the worker down.
+/// The most broken streams and restarts that one request outlasts. It may itself be what brings the link or the worker
+/// down.
 const MAX_BREAKS: u32 = 20;
 const MAX_RESTARTS: u32 = 3;
 
-/// Between two tries to reach a site. It doubles, up to the time between heartbeats.
-const FIRST_PAUSE: Duration = Duration::from_millis(20);
+/// The first delay between two tries to reach a site. It doubles, up to the time between heartbeats.
+const FIRST_DELAY: Duration = Duration::from_millis(20);
 
 pub struct Link<'a> {
     federation: &'a Federation,
     member: Member,
     hello: Hello,
     study: Arc<Study>,
-    /// As the job began, but for the id of the session.
+    /// The site's welcome as the job began. A restart changes only the session's id and the limits on requests.
     pub welcome: Welcome,
     stream: Stream,
-    /// The requests of this session that have been answered.
+    /// How many requests of this session have been answered.
     answered: u64,
     lineage: Lineage,
     /// What a split request has left at the site, to be freed with the next.
@@ -39,40 +40,40 @@ pub struct Link<'a> {
 }
 
 /// What came of reaching a site.
-pub enum Reached<'a> {
+pub enum Connection<'a> {
     Session(Box<Link<'a>>),
     /// The site waits on this stream for the study, or for Close.
     Unapproved(Box<Stream>, Unapproved),
 }
 
 impl<'a> Link<'a> {
-    /// A site that is down now is not waited for.
+    /// Opens a session. A site that is down now is not waited for.
     pub async fn connect(
         federation: &'a Federation,
         member: &Member,
         hello: Hello,
         study: Arc<Study>,
-        room: Allowance,
-    ) -> Result<Reached<'a>> {
+        budget: ByteBudget,
+    ) -> Result<Connection<'a>> {
         let [heartbeat_millis, lease_millis] =
             [federation.timeouts.heartbeat(), federation.timeouts.lease()].map(|time| time.as_millis() as u64);
         let hello = Hello { heartbeat_millis, lease_millis, ..hello };
         let opened = Stream::open(federation, member, hello.clone(), GREETING_TIMEOUT).await;
-        let (stream, greeting) = opened.map_err(Break::into_error).map_err(|error| match error.kind {
+        let (stream, greeting) = opened.map_err(StreamError::into_error).map_err(|error| match error.kind {
             ErrorKind::Unavailable => error.within("cannot connect"),
             _ => error,
         })?;
-        let (member, lineage) = (member.clone(), Lineage::new(room));
+        let (member, lineage) = (member.clone(), Lineage::new(budget));
         Ok(match greeting {
-            Greeting::Unapproved(unapproved) => Reached::Unapproved(stream.into(), unapproved),
-            Greeting::Welcome(welcome) => Reached::Session(
+            Greeting::Unapproved(unapproved) => Connection::Unapproved(stream.into(), unapproved),
+            Greeting::Welcome(welcome) => Connection::Session(
                 Self { federation, member, hello, study, welcome, stream, answered: 0, lineage, unneeded: Vec::new() }
                     .into(),
             ),
         })
     }
 
-    /// None in plain text.
+    /// The site's certified identity. None in plain text.
     pub fn peer(&self) -> Option<&Peer> {
         self.stream.inbox.peer.as_ref()
     }
@@ -81,13 +82,14 @@ impl<'a> Link<'a> {
         self.stream.greeting
     }
 
-    /// An error here means that the session is lost. `tell` gets what the analyst should know meanwhile.
-    pub async fn exchange(&mut self, mut request: Request, tell: &dyn Fn(&str)) -> Result<Exchange> {
+    /// Sends a request, in parts if it is over the site's limits. An error here means that the session is lost.
+    /// `notify` gets what the analyst should know meanwhile.
+    pub async fn exchange(&mut self, mut request: Request, notify: &dyn Fn(&str)) -> Result<Exchange> {
         request.free.append(&mut self.unneeded);
         let bytes = self.welcome.max_operand_bytes.map_or(usize::MAX, |bytes| bytes as usize);
         let limits = RequestLimits { steps: self.welcome.max_steps as usize, bytes };
         if limits.allow(&request) {
-            return self.send(request, tell).await;
+            return self.send(request, notify).await;
         }
         let (mut split, started) = (Split::new(request, limits), Instant::now());
         let (mut requests, mut bytes_sent, mut bytes_received) = (0, 0, 0);
@@ -97,7 +99,7 @@ impl<'a> Link<'a> {
                 self.unneeded = leftovers;
                 break Ok(reply);
             };
-            let exchange = self.send(part, tell).await?;
+            let exchange = self.send(part, notify).await?;
             requests += 1;
             bytes_sent += exchange.bytes_sent;
             bytes_received += exchange.bytes_received;
@@ -113,38 +115,41 @@ impl<'a> Link<'a> {
     }
 
     /// Sends a request as it is, and records how the values that it leaves at the site were made.
-    async fn send(&mut self, request: Request, tell: &dyn Fn(&str)) -> Result<Exchange> {
+    async fn send(&mut self, request: Request, notify: &dyn Fn(&str)) -> Result<Exchange> {
         self.lineage.free(&request.free);
         if !request.stores.is_empty() {
             // A request that stores cannot be repeated in a new session, so an earlier restart must show first.
-            self.see_through(&Request::default(), tell).await?;
+            self.send_with_recovery(&Request::default(), notify).await?;
         }
-        let exchange = self.see_through(&request, tell).await?;
-        exchange.reply.iter().zip([request]).for_each(|(reply, request)| self.lineage.record(request, reply));
+        let exchange = self.send_with_recovery(&request, notify).await?;
+        if let Ok(reply) = &exchange.reply {
+            self.lineage.record(request, reply);
+        }
         Ok(exchange)
     }
 
-    async fn see_through(&mut self, request: &Request, tell: &dyn Fn(&str)) -> Result<Exchange> {
+    /// Sends a request until it is answered: reconnects after a broken stream, and replays the lineage after a restart.
+    async fn send_with_recovery(&mut self, request: &Request, notify: &dyn Fn(&str)) -> Result<Exchange> {
         let (timeouts, mut replay) = (self.federation.timeouts, Replay::default());
         let (mut breaks, mut restarts) = (0, 0);
         loop {
-            let give_up_after = timeouts.silence(breaks == 0);
-            let vigil = Vigil { remark_after: timeouts.remarkable(), give_up_after, tell };
+            let give_up_after = timeouts.give_up_after(breaks == 0);
+            let watchdog = Watchdog { warn_after: timeouts.warn_after(), give_up_after, notify };
             let next = replay.next().unwrap_or(request).clone();
-            let cause = match self.stream.exchange(self.answered + 1, next, &vigil).await {
+            let cause = match self.stream.exchange(self.answered + 1, next, &watchdog).await {
                 Ok(exchange) => {
                     self.answered += 1;
                     if replay.next().is_none() {
                         return Ok(exchange);
                     }
-                    replay.advance(exchange.reply).map_err(beyond_repair)?;
+                    replay.advance(exchange.reply).map_err(unrecoverable)?;
                     if replay.next().is_none() {
-                        tell("its values are rebuilt, and the job goes on");
+                        notify("its values are rebuilt, and the job goes on");
                     }
                     continue;
                 }
-                Err(Break::Final(error)) => return Err(error.within(LOST)),
-                Err(broken) => broken.into_error().within(LOST),
+                Err(StreamError::Fatal(error)) => return Err(error.within(LOST)),
+                Err(error) => error.into_error().within(LOST),
             };
             breaks += 1;
             if breaks > MAX_BREAKS {
@@ -152,51 +157,54 @@ impl<'a> Link<'a> {
             }
             // Time that this process spent suspended is not held against the site.
             let left = timeouts.grace - self.stream.heard_at.elapsed().min(give_up_after);
-            tell(&format!("{}; trying to reach it for {}", cause.message, seconds(left)));
+            notify(&format!("{}; trying to reach it for {}", cause.message, seconds(left)));
             if Box::pin(self.reconnect(Instant::now() + left)).await? == Session::Resumed {
-                tell("it is back, and the job goes on");
+                notify("it is back, and the job goes on");
                 continue;
             }
             restarts += 1;
-            tell("it is back without this job's values, as after a restart");
+            notify("it is back without this job's values, as after a restart");
             if restarts > MAX_RESTARTS {
-                return Err(beyond_repair(unavailable(format!("that happened {restarts} times in one request"))));
+                return Err(unrecoverable(unavailable(format!("that happened {restarts} times in one request"))));
             }
-            replay = self.plan_replay(request).map_err(beyond_repair)?;
+            replay = self.plan_replay(request).map_err(unrecoverable)?;
         }
     }
 
-    /// The same request number makes a site that has the session answer again, and not run the request again.
+    /// Opens a new stream, to the same session if the site still has it. The same request number makes a site that has
+    /// the session answer again, and not run the request again.
     async fn reconnect(&mut self, deadline: Instant) -> Result<Session> {
         let timeouts = self.federation.timeouts;
-        let mut backoff = Backoff::exponential(FIRST_PAUSE, timeouts.heartbeat());
+        let mut backoff = Backoff::exponential(FIRST_DELAY, timeouts.heartbeat());
         let mut session = self.welcome.session.clone();
         loop {
-            let limit = deadline.saturating_duration_since(Instant::now()).max(FIRST_PAUSE).min(GREETING_TIMEOUT);
+            let limit = deadline.saturating_duration_since(Instant::now()).max(FIRST_DELAY).min(GREETING_TIMEOUT);
             let hello = Hello { session: session.clone(), ..self.hello.clone() };
             match Stream::open(self.federation, &self.member, hello, limit).await {
                 Ok((stream, Greeting::Unapproved(unapproved))) => {
-                    let refusal = stream.submit(&self.study, &unapproved, Setting::default()).await;
+                    let refusal = stream.submit(&self.study, &unapproved, SiteContext::default()).await;
                     return Err(refusal.within(LOST));
                 }
                 Ok((stream, Greeting::Welcome(welcome))) => {
                     self.stream = stream;
-                    return if session.is_empty() { self.begin_anew(welcome) } else { Ok(Session::Resumed) };
+                    return if session.is_empty() { self.start_new_session(welcome) } else { Ok(Session::Resumed) };
                 }
-                Err(Break::Forgotten) if !session.is_empty() => session.clear(),
-                Err(Break::Passing(_)) if Instant::now() + 2 * backoff.next_delay() < deadline => backoff.wait().await,
-                Err(Break::Passing(cause)) => {
+                Err(StreamError::UnknownSession) if !session.is_empty() => session.clear(),
+                Err(StreamError::Transient(_)) if Instant::now() + 2 * backoff.next_delay() < deadline => {
+                    backoff.wait().await
+                }
+                Err(StreamError::Transient(cause)) => {
                     return Err(cause.within(format_args!("{LOST}, and not regained in {}", seconds(timeouts.grace))));
                 }
-                Err(broken) => return Err(broken.into_error().within(LOST)),
+                Err(error) => return Err(error.into_error().within(LOST)),
             }
         }
     }
 
-    fn begin_anew(&mut self, welcome: Welcome) -> Result<Session> {
+    fn start_new_session(&mut self, welcome: Welcome) -> Result<Session> {
         let (old, new) = (&self.welcome.software_version, &welcome.software_version);
         if old != new {
-            return Err(beyond_repair(unavailable(format!("it ran fedra {old:?}, and now runs {new:?}"))));
+            return Err(unrecoverable(unavailable(format!("it ran fedra {old:?}, and now runs {new:?}"))));
         }
         (self.welcome.session, self.welcome.max_steps, self.answered) = (welcome.session, welcome.max_steps, 0);
         self.welcome.max_operand_bytes = welcome.max_operand_bytes;
@@ -223,7 +231,7 @@ enum Session {
 
 const LOST: &str = "the connection was lost";
 
-fn beyond_repair(cause: Error) -> Error {
+fn unrecoverable(cause: Error) -> Error {
     let error = cause.within("it lost this job's values, and they cannot be rebuilt");
     Error { kind: ErrorKind::Unavailable, help: error.help.or(Some("run the job again".into())), ..error }
 }

@@ -1,13 +1,13 @@
-//! Carries requests to the sites and replies back, across broken links and restarts. This layer knows sites by their ids
-//! and profiles, and nothing of the graph or the script's values. [`Sessions`] is its entry.
+//! Carries requests to the sites and replies back, across broken links and restarts. This layer knows sites by their
+//! ids and profiles, and nothing of the graph or the script's values. [`Sessions`] is its entry.
 
 pub mod approval;
 mod dial;
 mod env;
+mod estimator;
 mod federation;
 mod lineage;
 mod link;
-mod measure;
 mod reactor;
 mod rehearsal;
 pub mod relay;

@@ -8,16 +8,16 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::time::{Interval, MissedTickBehavior};
 
 /// While the interpreter computes, another thread drives the sockets this often, so that pings are answered.
-const TEND_EVERY: Duration = Duration::from_secs(1);
-const TEND_FOR: Duration = Duration::from_millis(2);
+const KEEPALIVE_EVERY: Duration = Duration::from_secs(1);
+const KEEPALIVE_FOR: Duration = Duration::from_millis(2);
 
-const WATCH_EVERY: Duration = Duration::from_millis(100);
+const TICK_EVERY: Duration = Duration::from_millis(100);
 
 pub struct Reactor {
-    /// One for all waits, so that a short one sets no timer.
+    /// One timer for all waits, so that a short one sets no timer.
     ticks: Interval,
     runtime: Arc<Runtime>,
-    /// Dropping it ends the tending thread.
+    /// Dropping this sender ends the keepalive thread.
     _alive: mpsc::Sender<()>,
 }
 
@@ -25,13 +25,13 @@ impl Reactor {
     pub fn start() -> Result<Self> {
         let start = || {
             let runtime = Arc::new(Builder::new_current_thread().enable_all().build()?);
-            let (tended, (alive, ended)) = (runtime.clone(), mpsc::channel());
+            let (shared, (alive, ended)) = (runtime.clone(), mpsc::channel());
             std::thread::Builder::new().name("keepalive".into()).spawn(move || {
-                while ended.recv_timeout(TEND_EVERY) == Err(mpsc::RecvTimeoutError::Timeout) {
-                    tended.block_on(async { tokio::time::sleep(TEND_FOR).await });
+                while ended.recv_timeout(KEEPALIVE_EVERY) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    shared.block_on(async { tokio::time::sleep(KEEPALIVE_FOR).await });
                 }
             })?;
-            let mut ticks = runtime.block_on(async { tokio::time::interval(WATCH_EVERY) });
+            let mut ticks = runtime.block_on(async { tokio::time::interval(TICK_EVERY) });
             ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
             Ok(Self { ticks, runtime, _alive: alive })
         };
@@ -44,14 +44,18 @@ impl Reactor {
         self.runtime.block_on(future)
     }
 
-    /// Also calls `meanwhile` now and then, whose error ends the wait.
-    pub fn watch<T>(&mut self, future: impl Future<Output = T>, meanwhile: impl Fn() -> Result<()>) -> Result<T> {
+    /// Runs a future to its end, and calls `on_tick` ten times a second meanwhile. An error from that ends the wait.
+    pub fn block_on_with_ticks<T>(
+        &mut self,
+        future: impl Future<Output = T>,
+        on_tick: impl Fn() -> Result<()>,
+    ) -> Result<T> {
         self.runtime.block_on(async {
             let mut future = std::pin::pin!(future);
             loop {
                 tokio::select! {
                     biased;
-                    _ = self.ticks.tick() => meanwhile()?,
+                    _ = self.ticks.tick() => on_tick()?,
                     outcome = &mut future => return Ok(outcome),
                 }
             }

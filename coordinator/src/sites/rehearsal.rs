@@ -1,4 +1,5 @@
-//! A federation with no network, in which one worker in this process plays every site. A steward rehearses a script so.
+//! A federation with no network, in which one worker in this process plays every site. This is how a steward previews a
+//! script.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +9,7 @@ use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
 
 use super::dial::over_pipe;
-use super::stream::{Break, Inbox, unavailable};
+use super::stream::{Inbox, StreamError, unavailable};
 use super::{Federation, Member, Security};
 
 #[derive(Clone)]
@@ -20,7 +21,8 @@ pub struct Rehearsal {
 }
 
 impl Rehearsal {
-    /// `site` is at `address` for the script. The worker plays the `stand_ins` too.
+    /// Makes a rehearsal's federation, in which `site` is at `address` for the script. The worker plays the `stand_ins`
+    /// too.
     pub fn federation<'a>(
         site: &str,
         address: Option<String>,
@@ -34,9 +36,9 @@ impl Rehearsal {
         Federation { members, security: Security::PlainText, rehearsal, ..Federation::default() }
     }
 
-    pub(super) async fn call(&self, member: &Member, outgoing: mpsc::Receiver<ToSite>) -> Result<Inbox, Break> {
+    pub(super) async fn call(&self, member: &Member, outgoing: mpsc::Receiver<ToSite>) -> Result<Inbox, StreamError> {
         let (ours, theirs) = tokio::io::duplex(proto::CHUNK_BYTES);
-        self.pipes.send(theirs).map_err(|_| Break::Final(unavailable("the rehearsal's worker has stopped")))?;
+        self.pipes.send(theirs).map_err(|_| StreamError::Fatal(unavailable("the rehearsal's worker has stopped")))?;
         over_pipe(member, ours, outgoing).await
     }
 

@@ -22,7 +22,7 @@ use tonic::transport::{Channel, Endpoint, Server};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::Federation;
-use super::stream::{Break, Greeting, Inbox, Stream, unavailable};
+use super::stream::{Greeting, Inbox, Stream, StreamError, unavailable};
 
 /// The metadata key for how long the site may take to answer, and in the response for how long its greeting took.
 const MICROSECONDS_KEY: &str = "fedra-microseconds";
@@ -46,8 +46,9 @@ impl Relay {
         Self { socket: Arc::new(Mutex::new(Some(socket))), channel: Arc::default() }
     }
 
-    /// The daemon gives the site `limit` to answer, since it knows best why one does not.
-    pub(super) async fn call(&self, outgoing: mpsc::Receiver<ToSite>, limit: Duration) -> Result<Inbox, Break> {
+    /// Opens a stream through the daemon. The daemon gives the site `limit` to answer, since it knows best why one does
+    /// not.
+    pub(super) async fn call(&self, outgoing: mpsc::Receiver<ToSite>, limit: Duration) -> Result<Inbox, StreamError> {
         let channel = self.channel.get_or_init(|| self.connect()).clone();
         let mut request = Request::new(ReceiverStream::new(outgoing));
         set_time(request.metadata_mut(), limit);
@@ -78,7 +79,8 @@ impl Relay {
     }
 }
 
-/// Dropping it says that the job's process has ended. The sessions that it left open are then closed.
+/// A guard on the daemon's end of the socket. Dropping it says that the job's process has ended. The sessions that it
+/// left open are then closed.
 pub struct Serving {
     _alive: watch::Sender<()>,
 }
@@ -124,16 +126,16 @@ impl Site for Proxy {
                     Greeting::Unapproved(unapproved) => from_site::Message::Unapproved(unapproved),
                 };
                 reply(&replies, greeting).await;
-                tokio::spawn(pass_on(stream, requests, replies, self.job_alive.clone()));
+                tokio::spawn(forward(stream, requests, replies, self.job_alive.clone()));
             }
-            Err(broken) => reply(&replies, hangup(broken)).await,
+            Err(error) => reply(&replies, hangup(error)).await,
         }
         Ok(response)
     }
 }
 
 /// Passes messages both ways until either end has gone.
-async fn pass_on(
+async fn forward(
     mut stream: Stream,
     mut requests: Streaming<ToSite>,
     replies: Replies,
@@ -142,14 +144,14 @@ async fn pass_on(
     let to_site = async {
         while let Ok(Some(message)) = requests.message().await {
             // If the site's stream has ended, reading it tells why.
-            drop(stream.outbox.send(message).await);
+            _ = stream.outbox.send(message).await;
         }
     };
     let to_job = async {
         loop {
             match stream.inbox.next().await {
                 Ok(message) => reply(&replies, message).await,
-                Err(broken) => return reply(&replies, hangup(broken)).await,
+                Err(error) => return reply(&replies, hangup(error)).await,
             }
         }
     };
@@ -165,15 +167,15 @@ async fn pass_on(
 }
 
 async fn reply(replies: &Replies, message: from_site::Message) {
-    drop(replies.send(Ok(FromSite { message: Some(message) })).await);
+    _ = replies.send(Ok(FromSite { message: Some(message) })).await;
 }
 
-/// A [`Break`] on its way to the job, as JSON in a Hangup. A gRPC status would lose its kind and its help.
+/// A [`StreamError`] on its way to the job, as JSON in a Hangup. A gRPC status would lose its kind and its help.
 #[derive(Serialize, Deserialize)]
 enum Cause {
-    Passing(Failure),
-    Forgotten,
-    Final(Failure),
+    Transient(Failure),
+    UnknownSession,
+    Fatal(Failure),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -189,24 +191,24 @@ enum Kind {
     Unavailable,
 }
 
-fn hangup(broken: Break) -> from_site::Message {
+fn hangup(error: StreamError) -> from_site::Message {
     let failure = |error: Error| Failure(error.kind, error.message, error.help);
-    let cause = match broken {
-        Break::Passing(error) => Cause::Passing(failure(error)),
-        Break::Forgotten => Cause::Forgotten,
-        Break::Final(error) => Cause::Final(failure(error)),
+    let cause = match error {
+        StreamError::Transient(error) => Cause::Transient(failure(error)),
+        StreamError::UnknownSession => Cause::UnknownSession,
+        StreamError::Fatal(error) => Cause::Fatal(failure(error)),
     };
     from_site::Message::Hangup(Hangup { code: 0, message: serde_json::to_string(&cause).expect("it has no map") })
 }
 
-/// What the daemon says by a Hangup.
-pub(super) fn cause_of(hangup: &Hangup) -> Break {
+/// Decodes the error in a Hangup from the daemon.
+pub(super) fn cause_of(hangup: &Hangup) -> StreamError {
     let error = |Failure(kind, message, help)| Error { help, ..Error::new(kind, message) };
     match serde_json::from_str(&hangup.message) {
-        Ok(Cause::Passing(failure)) => Break::Passing(error(failure)),
-        Ok(Cause::Forgotten) => Break::Forgotten,
-        Ok(Cause::Final(failure)) => Break::Final(error(failure)),
-        Err(_) => Break::Final(unavailable("the coordinator hung up")),
+        Ok(Cause::Transient(failure)) => StreamError::Transient(error(failure)),
+        Ok(Cause::UnknownSession) => StreamError::UnknownSession,
+        Ok(Cause::Fatal(failure)) => StreamError::Fatal(error(failure)),
+        Err(_) => StreamError::Fatal(unavailable("the coordinator hung up")),
     }
 }
 

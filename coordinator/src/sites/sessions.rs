@@ -11,9 +11,9 @@ use fedra_common::{Error, ErrorKind, Result};
 use fedra_planner::{HERE, SiteId, SiteProfile};
 use futures_util::future::{join_all, try_join_all};
 
-use super::lineage::Allowance;
-use super::link::{Link, Reached};
-use super::measure::Gauge;
+use super::estimator::LinkEstimator;
+use super::lineage::ByteBudget;
+use super::link::{Connection, Link};
 use super::reactor::Reactor;
 use super::study::{Study, StudyBuilder};
 use super::{Exchange, JobEnv, Member, approval};
@@ -33,7 +33,7 @@ pub struct Sessions<'a> {
     sessions: BTreeMap<SiteId, Session<'a>>,
     /// The data sets of each site whose steward has not approved the study. It is asked only if the job needs it.
     unapproved: BTreeMap<String, Vec<String>>,
-    lineage_budget: Allowance,
+    lineage_budget: ByteBudget,
     /// The first connection starts the reactor, so that a script with no sites has no threads to wait for.
     reactor: Option<Reactor>,
     /// Why a session was lost. The others may then be in mid-reply, so none is used again.
@@ -45,7 +45,7 @@ pub struct Sessions<'a> {
 
 struct Session<'a> {
     link: Link<'a>,
-    estimator: Gauge,
+    estimator: LinkEstimator,
 }
 
 impl<'a> Sessions<'a> {
@@ -57,7 +57,7 @@ impl<'a> Sessions<'a> {
             ids: HashMap::new(),
             sessions: BTreeMap::new(),
             unapproved: BTreeMap::new(),
-            lineage_budget: Allowance::new(env.federation.timeouts.lineage_bytes()),
+            lineage_budget: ByteBudget::new(env.federation.timeouts.lineage_bytes()),
             reactor: None,
             lost: None,
             rounds: 0,
@@ -92,21 +92,21 @@ impl<'a> Sessions<'a> {
             let (study, budget) = (study.clone(), self.lineage_budget.clone());
             async move {
                 match Link::connect(env.federation, &member, hello, study, budget).await? {
-                    Reached::Session(link) => Ok(Ok(link)),
-                    Reached::Unapproved(stream, unapproved) => {
+                    Connection::Session(link) => Ok(Ok(link)),
+                    Connection::Unapproved(stream, unapproved) => {
                         stream.close().await;
                         Ok(Err(unapproved.data_sets))
                     }
                 }
             }
         };
-        let answers = reactor.watch(join_all(new.iter().map(reach)), || env.cancel.check())?;
+        let answers = reactor.block_on_with_ticks(join_all(new.iter().map(reach)), || env.cancel.check())?;
         let mut failures = Vec::new();
         for ((&name, member), answer) in new.iter().zip(answers) {
             let mut profile = SiteProfile { name: name.clone(), ..profiles[HERE].clone() };
             match answer {
                 Ok(Ok(link)) => {
-                    let estimator = Gauge::new(link.greeting(), member.bandwidth);
+                    let estimator = LinkEstimator::new(link.greeting(), member.bandwidth);
                     profile.release = link.welcome.release().into();
                     estimator.update(&mut profile);
                     self.ids.insert(name.clone(), profiles.len());
@@ -189,7 +189,7 @@ impl<'a> Sessions<'a> {
             }
             env.cancel.check()
         };
-        let replies = reactor.watch(try_join_all(exchanges), on_tick).flatten();
+        let replies = reactor.block_on_with_ticks(try_join_all(exchanges), on_tick).flatten();
         let replies = replies.inspect_err(|error| self.lost = Some(error.clone()))?;
 
         self.slowest = replies.iter().max_by_key(|(_, exchange)| exchange.elapsed).map(|(site, _)| *site);

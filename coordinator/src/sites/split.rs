@@ -11,9 +11,9 @@ use fedra_common::protocol::udf::{Reply, Request, Step, ValueId};
 /// What a site takes in one request.
 #[derive(Clone, Copy)]
 pub struct RequestLimits {
-    /// Of steps, and also of opens and of fetches.
+    /// The most steps, and likewise the most opens and the most fetches.
     pub steps: usize,
-    /// Of operands.
+    /// The most bytes of operands.
     pub bytes: usize,
 }
 
@@ -25,7 +25,7 @@ pub struct Split {
     /// The steps of the part that was sent last.
     sent: Vec<ValueId>,
     failed: HashMap<ValueId, Error>,
-    /// All that the parts have the site keep.
+    /// Every value that some part tells the site to keep.
     kept: Vec<ValueId>,
     /// The values that only the last part reads.
     leftovers: Vec<ValueId>,
@@ -82,7 +82,9 @@ impl Split {
         }
         let [keep, withhold] = [&mut request.keep, &mut request.withhold].map(|ids| HashSet::<_>::from_iter(take(ids)));
         let (own, older): (Vec<_>, _) = take(&mut request.fetch).into_iter().partition(|id| made_in.contains_key(id));
-        own.into_iter().for_each(|id| parts[made_in[&id]].fetch.push(id));
+        for id in own {
+            parts[made_in[&id]].fetch.push(id);
+        }
         fill(&mut parts, older, limits.steps, |_| 1, |part| &mut part.fetch);
 
         let mut leftovers = Vec::new();
@@ -140,7 +142,8 @@ impl Split {
         (Reply { step_times, ..self.reply }, self.leftovers)
     }
 
-    /// After the site has turned a part down: the values that it can free, since the request fails as a whole.
+    /// Ends a request of which the site has refused a part, so that it fails as a whole. Gives the values that the site
+    /// can free.
     pub fn abandon(self) -> Vec<ValueId> {
         self.kept
     }

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use tonic::{Code, Status, Streaming};
 
 use super::dial::dial;
-use super::study::{Setting, Study};
+use super::study::{SiteContext, Study};
 use super::{Federation, Member, relay};
 
 /// How long the end of a job waits for a site to take in its Close. If that is lost, the lease runs out.
@@ -33,10 +33,10 @@ pub struct Stream {
 
 pub struct Inbox {
     pub messages: Streaming<FromSite>,
-    /// None in plain text.
+    /// The site's certified identity. None in plain text.
     pub peer: Option<Peer>,
     pub fault: Fault,
-    /// When Hello set out.
+    /// When Hello was sent.
     pub greeted_at: Instant,
     /// Whether the messages come by way of the daemon.
     pub is_relayed: bool,
@@ -49,30 +49,31 @@ pub enum Greeting {
 }
 
 /// Why a stream ended, or never began.
-pub enum Break {
-    /// Another stream may do better.
-    Passing(Error),
+pub enum StreamError {
+    /// The link failed, and another stream may do better.
+    Transient(Error),
     /// The site is there, and does not know the session.
-    Forgotten,
-    Final(Error),
+    UnknownSession,
+    /// Trying again would not help.
+    Fatal(Error),
 }
 
 /// What came of one request.
 pub struct Exchange {
-    /// An error here concerns this request alone.
+    /// The reply, or an error that concerns this request alone.
     pub reply: Result<Reply>,
-    /// More than one if it was split to fit the site's limits.
+    /// How many requests were sent: more than one if it was split to fit the site's limits.
     pub requests: u64,
     pub bytes_sent: usize,
     pub bytes_received: usize,
     pub elapsed: Duration,
 }
 
-/// What to do about a site that says nothing.
-pub struct Vigil<'a> {
-    pub remark_after: Duration,
+/// The time limits on a site that says nothing, and whom to tell of its silence.
+pub struct Watchdog<'a> {
+    pub warn_after: Duration,
     pub give_up_after: Duration,
-    pub tell: &'a dyn Fn(&str),
+    pub notify: &'a dyn Fn(&str),
 }
 
 impl Stream {
@@ -81,7 +82,7 @@ impl Stream {
         member: &Member,
         hello: Hello,
         limit: Duration,
-    ) -> Result<(Self, Greeting), Break> {
+    ) -> Result<(Self, Greeting), StreamError> {
         let (outbox, outgoing) = mpsc::channel(4);
         outbox.try_send(ToSite { message: Some(to_site::Message::Hello(hello)) }).expect("the queue is empty");
         let greet = async {
@@ -91,13 +92,13 @@ impl Stream {
                 (None, None, Some(address)) => dial(member, address, &federation.security, outgoing).await?,
                 (None, None, None) => {
                     let name = member.certified_name.as_deref().unwrap_or_default();
-                    federation.switchboard.call(name, outgoing).await.map_err(Break::Final)?
+                    federation.switchboard.call(name, outgoing).await.map_err(StreamError::Fatal)?
                 }
             };
             let answer = match inbox.next().await? {
                 from_site::Message::Welcome(welcome) => Greeting::Welcome(welcome),
                 from_site::Message::Unapproved(unapproved) => Greeting::Unapproved(unapproved),
-                _ => return Err(Break::Final(unavailable(NO_WORKER))),
+                _ => return Err(StreamError::Fatal(unavailable(NO_WORKER))),
             };
             Ok((Self { outbox, greeting: inbox.greeted_at.elapsed(), inbox, heard_at: Instant::now() }, answer))
         };
@@ -108,8 +109,8 @@ impl Stream {
     }
 
     /// Sends a study to a site that has not approved it. Gives the site's refusal, or why it gave none.
-    pub async fn submit(mut self, study: &Study, unapproved: &Unapproved, setting: Setting) -> Error {
-        let mut messages = std::pin::pin!(study.messages(unapproved.max_input_bytes, setting));
+    pub async fn submit(mut self, study: &Study, unapproved: &Unapproved, site_context: SiteContext) -> Error {
+        let mut messages = std::pin::pin!(study.messages(unapproved.max_input_bytes, site_context));
         let send = async {
             while let Some(message) = messages.try_next().await? {
                 if self.outbox.send(ToSite { message: Some(message) }).await.is_err() {
@@ -122,17 +123,22 @@ impl Stream {
         tokio::select! {
             Err(unreadable) = send => unreadable,
             answer = timeout(proto::STUDY_TIMEOUT, self.inbox.next()) => match answer {
-                Ok(Err(broken)) => broken.into_error(),
-                Ok(Ok(_)) => breach(out_of_turn()),
+                Ok(Err(error)) => error.into_error(),
+                Ok(Ok(_)) => breach(unexpected_message()),
                 Err(_) => unavailable("it has not answered the request for approval"),
             },
         }
     }
 
-    pub async fn exchange(&mut self, number: u64, request: Request, vigil: &Vigil<'_>) -> Result<Exchange, Break> {
+    pub async fn exchange(
+        &mut self,
+        number: u64,
+        request: Request,
+        watchdog: &Watchdog<'_>,
+    ) -> Result<Exchange, StreamError> {
         let (started, mut bytes_sent, mut bytes_received) = (Instant::now(), 0, 0);
         self.heard_at = started;
-        let messages = wire::send_request(number, request).map_err(Break::Final)?;
+        let messages = wire::send_request(number, request).map_err(StreamError::Fatal)?;
         let send = async {
             for message in messages {
                 bytes_sent += message.encoded_len();
@@ -144,10 +150,10 @@ impl Stream {
             std::future::pending().await
         };
         let receive = async {
-            let malformed = |error| Break::Final(breach(error));
+            let malformed = |error| StreamError::Fatal(breach(error));
             let mut arriving: Option<wire::Arriving<Reply>> = None;
             loop {
-                let message = self.inbox.next_under(vigil).await?;
+                let message = self.inbox.next_watched(watchdog).await?;
                 self.heard_at = Instant::now();
                 if let from_site::Message::Heartbeat(_) = message {
                     continue;
@@ -158,7 +164,7 @@ impl Stream {
                         arriving = Some(wire::receive_reply(reply).map_err(malformed)?);
                     }
                     (from_site::Message::Chunk(chunk), Some(reply)) => reply.feed(&chunk).map_err(malformed)?,
-                    _ => return Err(malformed(out_of_turn())),
+                    _ => return Err(malformed(unexpected_message())),
                 }
                 if let Some(reply) = arriving.take_if(|reply| reply.is_complete()) {
                     return Ok(reply.finish());
@@ -175,61 +181,61 @@ impl Stream {
 
     pub async fn close(mut self) {
         let close = async {
-            drop(self.outbox.send(ToSite { message: Some(to_site::Message::Close(proto::Close {})) }).await);
+            _ = self.outbox.send(ToSite { message: Some(to_site::Message::Close(proto::Close {})) }).await;
             while self.inbox.next().await.is_ok() {}
         };
-        drop(timeout(CLOSE_TIMEOUT, close).await);
+        _ = timeout(CLOSE_TIMEOUT, close).await;
     }
 }
 
 impl Inbox {
-    pub(super) async fn next(&mut self) -> Result<from_site::Message, Break> {
-        let next = self.messages.message().await.map_err(|status| Break::from(status).or_fault(&self.fault))?;
-        match next.ok_or_else(|| Break::Passing(unavailable("it closed the connection")))?.message {
+    pub(super) async fn next(&mut self) -> Result<from_site::Message, StreamError> {
+        let next = self.messages.message().await.map_err(|status| StreamError::from(status).or_fault(&self.fault))?;
+        match next.ok_or_else(|| StreamError::Transient(unavailable("it closed the connection")))?.message {
             Some(from_site::Message::Hangup(hangup)) if self.is_relayed => Err(relay::cause_of(&hangup)),
             Some(from_site::Message::Hangup(hangup)) => Err(Status::new(hangup.code.into(), hangup.message).into()),
-            message => message.ok_or_else(|| Break::Final(breach(out_of_turn()))),
+            message => message.ok_or_else(|| StreamError::Fatal(breach(unexpected_message()))),
         }
     }
 
-    async fn next_under(&mut self, vigil: &Vigil<'_>) -> Result<from_site::Message, Break> {
-        if let Ok(next) = timeout(vigil.remark_after, self.next()).await {
+    async fn next_watched(&mut self, watchdog: &Watchdog<'_>) -> Result<from_site::Message, StreamError> {
+        if let Ok(next) = timeout(watchdog.warn_after, self.next()).await {
             return next;
         }
-        (vigil.tell)(&format!("silent for {}; waiting", seconds(vigil.remark_after)));
-        let silent = |_| Break::Passing(unavailable(format!("silent for {}", seconds(vigil.give_up_after))));
-        let next = timeout(vigil.give_up_after - vigil.remark_after, self.next()).await.map_err(silent)?;
-        next.inspect(|_| (vigil.tell)("it answers again"))
+        (watchdog.notify)(&format!("silent for {}; waiting", seconds(watchdog.warn_after)));
+        let silent = |_| StreamError::Transient(unavailable(format!("silent for {}", seconds(watchdog.give_up_after))));
+        let next = timeout(watchdog.give_up_after - watchdog.warn_after, self.next()).await.map_err(silent)?;
+        next.inspect(|_| (watchdog.notify)("it answers again"))
     }
 }
 
-impl Break {
+impl StreamError {
     /// If this end cut the connection, that is the cause, and trying again would not help.
     pub fn or_fault(self, fault: &Fault) -> Self {
-        fault.get().cloned().map_or(self, Self::Final)
+        fault.get().cloned().map_or(self, Self::Fatal)
     }
 
     pub fn into_error(self) -> Error {
         match self {
-            Self::Passing(error) | Self::Final(error) => error,
-            Self::Forgotten => unavailable("it does not know the session"),
+            Self::Transient(error) | Self::Fatal(error) => error,
+            Self::UnknownSession => unavailable("it does not know the session"),
         }
     }
 }
 
-impl From<Status> for Break {
+impl From<Status> for StreamError {
     fn from(status: Status) -> Self {
         let error = unavailable(proto::reason(&status));
         match status.code() {
             // The transport failed, and the site has said nothing.
-            _ if std::error::Error::source(&status).is_some() => Self::Passing(error),
-            Code::Unavailable | Code::Cancelled | Code::Unknown => Self::Passing(error),
-            Code::NotFound => Self::Forgotten,
+            _ if std::error::Error::source(&status).is_some() => Self::Transient(error),
+            Code::Unavailable | Code::Cancelled | Code::Unknown => Self::Transient(error),
+            Code::NotFound => Self::UnknownSession,
             Code::ResourceExhausted | Code::PermissionDenied => {
-                Self::Final(Error { kind: ErrorKind::Refused, ..error })
+                Self::Fatal(Error { kind: ErrorKind::Refused, ..error })
             }
-            Code::Unimplemented => Self::Final(unavailable(NO_WORKER)),
-            _ => Self::Final(error),
+            Code::Unimplemented => Self::Fatal(unavailable(NO_WORKER)),
+            _ => Self::Fatal(error),
         }
     }
 }
@@ -238,12 +244,12 @@ pub fn unavailable(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Unavailable, message)
 }
 
-/// A site has sent what the protocol does not allow.
+/// The error for a site that has sent what the protocol does not allow.
 pub fn breach(error: Error) -> Error {
     unavailable(format!("malformed reply: {}", error.message))
 }
 
-fn out_of_turn() -> Error {
+fn unexpected_message() -> Error {
     Error::invalid("a message is unknown or out of turn")
 }
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use fedra_common::{Error, Result};
-use fedra_dml::{Mentions, Opening, Program, Sources};
+use fedra_dml::{FederatedCall, Program, References, Sources};
 use fedra_proto::{self as proto, Script, SourceFile, to_site};
 use futures_util::stream::{self, Stream, StreamExt, TryStreamExt};
 use sha2::{Digest, Sha256};
@@ -16,14 +16,14 @@ use crate::folder::{Folder, pieces_of, plain};
 pub struct StudyBuilder {
     /// The study without its inputs.
     message: proto::Study,
-    pub openings: BTreeSet<Opening>,
+    pub federated_calls: BTreeSet<FederatedCall>,
     /// The paths that the script is known to read. None where it can read only the files that were sent with it.
     named: Option<BTreeSet<PathBuf>>,
     written: BTreeSet<PathBuf>,
     unlisted: Option<PathBuf>,
 }
 
-/// The default is that of a session with no script.
+/// A study with its hash, which is what a steward approves. The default is that of a session with no script.
 #[derive(Default)]
 pub struct Study {
     pub hash: String,
@@ -34,7 +34,7 @@ pub struct Study {
 
 /// What a site's rehearsal needs to know of the federation around it.
 #[derive(Default)]
-pub struct Setting {
+pub struct SiteContext {
     pub address: Option<String>,
     pub other_sites: Vec<proto::OtherSite>,
 }
@@ -50,13 +50,13 @@ impl StudyBuilder {
     ) -> Self {
         let files = sources.files().map(|(name, text)| SourceFile { name: name.into(), text: text.into() });
         let script = Script { files: files.collect(), arguments: arguments.clone() };
-        let Mentions { reads, writes, openings } = Mentions::of(program, arguments);
+        let References { reads, writes, federated_calls } = References::of(program, arguments);
         // What the last run wrote would otherwise give each run another hash.
         let named = reads.difference(&writes).map(Path::new).chain(inputs.iter().map(PathBuf::as_path));
         let named = matches!(folder, Folder::Anywhere).then(|| named.map(plain).collect());
         let repeats = sources.repeats.iter().map(|&(statement, file)| proto::Repeat { statement, file }).collect();
         let message = proto::Study { script: Some(script), repeats, ..Default::default() };
-        Self { message, openings, named, written: BTreeSet::new(), unlisted: None }
+        Self { message, federated_calls, named, written: BTreeSet::new(), unlisted: None }
     }
 
     pub fn record_write(&mut self, path: &Path) {
@@ -98,11 +98,15 @@ impl StudyBuilder {
 
 impl Study {
     /// What to send to a site: the study, and its input files if they are within `max_input_bytes`.
-    pub fn messages(&self, max_input_bytes: u64, setting: Setting) -> impl Stream<Item = Result<to_site::Message>> {
+    pub fn messages(
+        &self,
+        max_input_bytes: u64,
+        site_context: SiteContext,
+    ) -> impl Stream<Item = Result<to_site::Message>> {
         let head = proto::Study {
             sends_inputs: self.message.input_bytes() <= max_input_bytes,
-            other_sites: setting.other_sites,
-            address: setting.address,
+            other_sites: site_context.other_sites,
+            address: site_context.address,
             ..self.message.clone()
         };
         let sent = if head.sends_inputs { self.files.len() } else { 0 };

@@ -9,38 +9,39 @@ use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::Peer;
 use futures_util::future::join_all;
 
-use super::lineage::Allowance;
-use super::link::{Link, Reached};
+use super::lineage::ByteBudget;
+use super::link::{Connection, Link};
 use super::reactor::Reactor;
 use super::stream::{breach, unavailable};
 use super::study::Study;
 use super::{Federation, JobIdentity, Member, local_user};
 
-/// The shortest of this many round trips counts.
+/// How many round trips are timed. The shortest counts.
 const ROUND_TRIPS: usize = 3;
 
 const MAX_DATA_SETS: usize = 10_000;
 
+/// What one site says of itself and its data sets.
 pub struct Survey {
     pub round_trip: Duration,
     pub version: String,
-    /// None in plain text.
+    /// The site's certified identity. None in plain text.
     pub peer: Option<Peer>,
     pub data_sets: BTreeMap<String, Result<Opened>>,
 }
 
 impl Federation {
-    /// All sites at once, by name. One that fails does not hold up the others.
+    /// Surveys all sites at once, and gives the results by name. One that fails does not hold up the others.
     pub fn survey(&self) -> Result<BTreeMap<&str, Result<Survey>>> {
         let (id, analyst) = (format!("sites-{:08x}", rand::random::<u32>()), local_user());
         let job = JobIdentity { id: &id, analyst: &analyst };
-        let visits = self.members.iter().map(|(name, member)| self.visit(job, name, member, |_| true));
+        let visits = self.members.iter().map(|(name, member)| self.survey_site(job, name, member, |_| true));
         let surveys = Reactor::start()?.block_on(join_all(visits));
         Ok(self.members.keys().map(String::as_str).zip(surveys).collect())
     }
 
-    /// Opens only the data sets that are wanted.
-    pub(super) async fn visit(
+    /// Surveys one site, and opens only the data sets that are wanted.
+    pub(super) async fn survey_site(
         &self,
         job: JobIdentity<'_>,
         name: &str,
@@ -48,8 +49,8 @@ impl Federation {
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<Survey> {
         let study: Arc<Study> = Arc::default();
-        let (hello, room) = (job.hello(name, &study), Allowance::new(self.timeouts.lineage_bytes()));
-        let Reached::Session(mut link) = Link::connect(self, member, hello, study, room).await? else {
+        let (hello, budget) = (job.hello(name, &study), ByteBudget::new(self.timeouts.lineage_bytes()));
+        let Connection::Session(mut link) = Link::connect(self, member, hello, study, budget).await? else {
             return Err(breach(Error::invalid("it asks for a script, and none was named")));
         };
         let mut round_trip = link.greeting();
@@ -74,7 +75,8 @@ impl Federation {
     }
 }
 
-/// Frees what was opened before. The outer error ends the session, and the inner one concerns this data set alone.
+/// Opens a data set, and frees the one that was opened before. The outer error ends the session, and the inner one
+/// concerns this data set alone.
 async fn open(link: &mut Link<'_>, name: &str, as_frame: bool) -> Result<Result<Opened>> {
     let source = Source::DataSet { name: name.into(), columns: Vec::new() };
     let opens = vec![Open { id: 1, source, texts: as_frame.then_some([2, 3]), mode: Default::default() }];

@@ -17,37 +17,37 @@ use tonic::{Request, Response, Status, Streaming};
 use super::Member;
 use super::stream::{Inbox, unavailable};
 
-/// More than a site runs jobs. A call that does not fit goes unanswered.
+/// The calls that may wait for one site, which is more than it runs jobs. A call that does not fit goes unanswered.
 const QUEUED_CALLS: usize = 1024;
 
 /// How long a joined worker has to answer a call when another asks for its place. If it does not, it has lost its power
 /// or its network. Both this and the other's return fit in the time that a job waits for a site.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
-const MAX_RIVALS: usize = 64;
+const MAX_DUPLICATES: usize = 64;
 
-/// Clones share one state.
+/// The sites that dial in, and the calls that wait for them. Clones share one state.
 #[derive(Clone, Default)]
-pub struct Switchboard(Arc<Mutex<Board>>);
+pub struct Switchboard(Arc<Mutex<Registry>>);
 
 #[derive(Default)]
-struct Board {
+struct Registry {
     is_served: bool,
-    /// By certified name.
-    lines: BTreeMap<String, Line>,
+    /// Each site that may dial in, by its certified name.
+    registrations: BTreeMap<String, Registration>,
 }
 
 #[derive(Default)]
-struct Line {
+struct Registration {
     /// The site's name in the federation.
     site: String,
     calls: Option<Calls>,
-    /// Of the worker that joined last.
+    /// The instance number of the worker that joined last.
     instance: u64,
     /// The latest workers that ran beside the joined one. They are not that one after a restart, so its silence alone
     /// does not let them in.
-    rivals: VecDeque<u64>,
-    /// By ticket.
+    duplicates: VecDeque<u64>,
+    /// The callers that wait for the site, by ticket.
     unanswered: BTreeMap<String, Caller>,
 }
 
@@ -58,46 +58,52 @@ enum Caller {
         outgoing: mpsc::Receiver<ToSite>,
         answered: oneshot::Sender<Inbox>,
     },
-    /// Wants only to know that the worker is alive.
+    /// A check that the worker is alive.
     Probe(oneshot::Sender<()>),
 }
 
 impl Switchboard {
     /// Takes calls from those of the members that have no address, and hangs up on any other site.
     pub(super) fn expect(&self, members: &BTreeMap<String, Member>) {
-        let mut board = self.board();
-        let mut earlier = std::mem::take(&mut board.lines);
+        let mut registry = self.registry();
+        let mut earlier = std::mem::take(&mut registry.registrations);
         for (site, member) in members {
             if let (None, Some(name)) = (&member.address, &member.certified_name) {
-                let line = Line { site: site.clone(), ..earlier.remove(name).unwrap_or_default() };
-                board.lines.insert(name.clone(), line);
+                let registration = Registration { site: site.clone(), ..earlier.remove(name).unwrap_or_default() };
+                registry.registrations.insert(name.clone(), registration);
             }
         }
     }
 
-    /// For a [`fedra_proto::server`] whose connections come from [`fedra_identity::incoming`], and include sites.
+    /// The gRPC service, for a [`fedra_proto::server`] whose connections come from [`fedra_identity::incoming`], and
+    /// include sites.
     pub fn service(&self) -> SwitchboardServer<Self> {
-        self.board().is_served = true;
+        self.registry().is_served = true;
         SwitchboardServer::new(self.clone()).max_decoding_message_size(proto::MAX_MESSAGE_BYTES)
     }
 
     /// The sites that can be called now, by their names in the federation.
     pub fn joined(&self) -> BTreeSet<String> {
-        self.board().lines.values().filter(|line| line.is_joined()).map(|line| line.site.clone()).collect()
+        self.registry()
+            .registrations
+            .values()
+            .filter(|registration| registration.is_joined())
+            .map(|registration| registration.site.clone())
+            .collect()
     }
 
     /// Waits for the site to answer, and before that to join.
     pub(super) async fn call(&self, certified_name: &str, outgoing: mpsc::Receiver<ToSite>) -> Result<Inbox> {
         let (answered, answer) = oneshot::channel();
         {
-            let mut board = self.board();
-            if !board.is_served {
+            let mut registry = self.registry();
+            if !registry.is_served {
                 let cause = "it has no `address`, so it must dial in, and this run does not listen";
                 return Err(Error::new(ErrorKind::Usage, cause)
                     .with_help("add `--listen HOST:PORT`, or use `fedra submit` with the coordinator that it dials"));
             }
-            let line = board.lines.get_mut(certified_name).ok_or_else(dropped)?;
-            line.call(Caller::Job { outgoing, answered });
+            let registration = registry.registrations.get_mut(certified_name).ok_or_else(dropped)?;
+            registration.call(Caller::Job { outgoing, answered });
         }
         answer.await.map_err(|_| dropped())
     }
@@ -106,11 +112,13 @@ impl Switchboard {
     async fn find_dead_worker(&self, name: &str, instance: u64) -> Option<u64> {
         let (answered, answer) = oneshot::channel();
         let (calls, joined) = {
-            let mut board = self.board();
-            let line =
-                board.lines.get_mut(name).filter(|it| it.is_taken_for(instance) && !it.rivals.contains(&instance))?;
-            line.call(Caller::Probe(answered));
-            (line.calls.clone()?, line.instance)
+            let mut registry = self.registry();
+            let registration = registry
+                .registrations
+                .get_mut(name)
+                .filter(|it| it.is_taken_for(instance) && !it.duplicates.contains(&instance))?;
+            registration.call(Caller::Probe(answered));
+            (registration.calls.clone()?, registration.instance)
         };
         tokio::select! {
             biased;
@@ -121,37 +129,40 @@ impl Switchboard {
         }
     }
 
-    fn board(&self) -> MutexGuard<'_, Board> {
+    fn registry(&self) -> MutexGuard<'_, Registry> {
         self.0.lock().expect("never poisoned")
     }
 }
 
-impl Line {
+impl Registration {
     fn is_joined(&self) -> bool {
         self.calls.as_ref().is_some_and(|calls| !calls.is_closed())
     }
 
-    /// A worker may always replace its own line, which can be dead without this end knowing yet.
+    /// Whether another worker than `instance` is joined. A worker may always replace its own connection, which can be
+    /// dead without this end knowing yet.
     fn is_taken_for(&self, instance: u64) -> bool {
         self.is_joined() && self.instance != instance
     }
 
-    fn add_rival(&mut self, instance: u64) {
-        if !self.rivals.contains(&instance) {
-            self.rivals.truncate(MAX_RIVALS - 1);
-            self.rivals.push_front(instance);
+    fn add_duplicate(&mut self, instance: u64) {
+        if !self.duplicates.contains(&instance) {
+            self.duplicates.truncate(MAX_DUPLICATES - 1);
+            self.duplicates.push_front(instance);
         }
     }
 
     fn call(&mut self, caller: Caller) {
         let ticket = format!("{:032x}", rand::random::<u128>());
         self.unanswered.retain(|_, caller| caller.waits());
-        self.ring(&ticket);
+        self.send_call(&ticket);
         self.unanswered.insert(ticket, caller);
     }
 
-    fn ring(&self, ticket: &str) {
-        self.calls.iter().for_each(|calls| drop(calls.try_send(Ok(Call { ticket: ticket.into() }))));
+    fn send_call(&self, ticket: &str) {
+        if let Some(calls) = &self.calls {
+            _ = calls.try_send(Ok(Call { ticket: ticket.into() }));
+        }
     }
 }
 
@@ -168,7 +179,7 @@ fn dropped() -> Error {
     unavailable("it has been dropped from the sites that dial this coordinator")
 }
 
-/// None in plain text.
+/// The site that made a request, by its certificate. None in plain text.
 fn site_of<T>(request: &Request<T>) -> Result<Option<Peer>, Status> {
     match request.extensions().get::<Option<Peer>>() {
         Some(peer) if peer.as_ref().is_none_or(|peer| peer.role == Role::Site) => Ok(peer.clone()),
@@ -186,42 +197,47 @@ impl switchboard_server::Switchboard for Switchboard {
             site_of(&request)?.map_or_else(|| request.get_ref().name.chars().take(64).collect(), |peer| peer.name);
         let instance = request.get_ref().instance;
         let dead = self.find_dead_worker(&name, instance).await;
-        let mut board = self.board();
-        let Some(line) = board.lines.get_mut(&name) else {
+        let mut registry = self.registry();
+        let Some(registration) = registry.registrations.get_mut(&name) else {
             tracing::warn!("{name:?} cannot join: the federation has no such site without an `address`");
             return Err(Status::permission_denied(format!("its federation has no site {name:?} that dials out")));
         };
         // Two workers of one name may serve different data, so they never take turns unremarked.
-        if line.is_taken_for(instance) {
-            if dead != Some(line.instance) {
-                line.add_rival(instance);
-                tracing::warn!(site = line.site, "a second worker cannot join under this name");
+        if registration.is_taken_for(instance) {
+            if dead != Some(registration.instance) {
+                registration.add_duplicate(instance);
+                tracing::warn!(site = registration.site, "a second worker cannot join under this name");
                 return Err(Status::already_exists(format!("another worker is joined as {name:?}")));
             }
-            line.add_rival(line.instance);
-            tracing::warn!(site = line.site, "the joined worker does not answer, so a new one takes its place");
-            if let Some(calls) = &line.calls {
-                let farewell = format!("another worker is joined as {name:?}, since this one did not answer");
-                drop(calls.try_send(Err(Status::already_exists(farewell))));
+            registration.add_duplicate(registration.instance);
+            tracing::warn!(site = registration.site, "the joined worker does not answer, so a new one takes its place");
+            if let Some(calls) = &registration.calls {
+                let reason = format!("another worker is joined as {name:?}, since this one did not answer");
+                _ = calls.try_send(Err(Status::already_exists(reason)));
             }
-        } else if line.instance != instance && line.rivals.contains(&instance) {
-            tracing::warn!(site = line.site, "the first worker of this name has left, and the second takes its place");
+        } else if registration.instance != instance && registration.duplicates.contains(&instance) {
+            tracing::warn!(
+                site = registration.site,
+                "the first worker of this name has left, and the second takes its place"
+            );
         }
         let (calls, queued) = mpsc::channel(QUEUED_CALLS);
-        (line.calls, line.instance) = (Some(calls), instance);
-        line.unanswered.retain(|_, caller| caller.waits());
-        line.unanswered.keys().for_each(|ticket| line.ring(ticket));
-        tracing::info!(site = line.site, "site joined");
+        (registration.calls, registration.instance) = (Some(calls), instance);
+        registration.unanswered.retain(|_, caller| caller.waits());
+        for ticket in registration.unanswered.keys() {
+            registration.send_call(ticket);
+        }
+        tracing::info!(site = registration.site, "site joined");
         Ok(Response::new(ReceiverStream::new(queued)))
     }
 
     async fn answer(&self, request: Request<Streaming<FromSite>>) -> Result<Response<Self::AnswerStream>, Status> {
         let peer = site_of(&request)?;
         let ticket = request.metadata().get(proto::TICKET_KEY).and_then(|ticket| ticket.to_str().ok());
-        let claim = |line: &mut Line| line.unanswered.remove(ticket?);
+        let claim = |registration: &mut Registration| registration.unanswered.remove(ticket?);
         let caller = match &peer {
-            Some(peer) => self.board().lines.get_mut(&peer.name).and_then(claim),
-            None => self.board().lines.values_mut().find_map(claim),
+            Some(peer) => self.registry().registrations.get_mut(&peer.name).and_then(claim),
+            None => self.registry().registrations.values_mut().find_map(claim),
         };
         let unwanted = || Status::not_found("no job waits for this answer");
         let (outgoing, answered) = match caller.ok_or_else(unwanted)? {

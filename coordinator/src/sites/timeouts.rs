@@ -1,4 +1,4 @@
-//! How long a job bears with a site, and what it keeps in order to go on. `docs/reference/links.md` describes both.
+//! How long a job waits for a site, and what it keeps in order to go on. `docs/reference/links.md` describes both.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, de};
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LinkTimeouts {
-    /// From a site's last sign of life to the end of the job. All other times follow from it.
+    /// The time from a site's last sign of life to the end of the job. All other times follow from it.
     #[serde(rename = "grace_seconds", deserialize_with = "seconds")]
     pub grace: Duration,
     /// The most memory for one job's lineage.
@@ -29,12 +29,12 @@ impl LinkTimeouts {
     }
 
     /// The silence that the analyst is told of.
-    pub(super) fn remarkable(&self) -> Duration {
+    pub(super) fn warn_after(&self) -> Duration {
         self.heartbeat() * 3
     }
 
     /// The silence after which a new connection is tried. If that silence comes again, the link may only be slow.
-    pub(super) fn silence(&self, is_first_try: bool) -> Duration {
+    pub(super) fn give_up_after(&self, is_first_try: bool) -> Duration {
         self.grace / 3 * if is_first_try { 1 } else { 2 }
     }
 

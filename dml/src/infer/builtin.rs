@@ -40,7 +40,7 @@ pub fn result(builtin: Builtin, arguments: &[Argument], values: &[Value]) -> Val
     }
 }
 
-/// Only for whole numbers and no step, where rounding cannot matter.
+/// The length of a sequence. It is given only for whole numbers and no step, where rounding cannot matter.
 fn sequence_length(from: Value, to: Option<Value>, step: Option<Value>) -> Size {
     if step.is_some() { None } else { Some(from.as_size()?.abs_diff(to?.as_size()?) + 1) }
 }

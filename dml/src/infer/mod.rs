@@ -29,7 +29,9 @@ pub fn check(program: &Program) -> Result<(), Vec<Diagnostic>> {
             .block(&body.block);
     };
     check_body(&program.main, &[]);
-    program.functions.iter().for_each(|function| check_body(&function.body, &function.parameters));
+    for function in &program.functions {
+        check_body(&function.body, &function.parameters);
+    }
     report.finish()
 }
 
@@ -57,7 +59,8 @@ impl Inference<'_> {
         }
     }
 
-    /// Reports a failure. Its result is unknown, so no further error follows from it.
+    /// Takes an operator's result, or reports its failure. The value is then unknown, so no further error follows from
+    /// it.
     fn outcome(&mut self, span: Span, result: Result<Value, Diagnostic>) -> Value {
         result.unwrap_or_else(|error| {
             self.report.add(error.at(span));
@@ -75,9 +78,11 @@ impl Inference<'_> {
                 StatementKind::AssignIndex { target, index, value } => self.assign_index(*target, index, value),
                 StatementKind::Call { targets, call, .. } => {
                     self.call(call);
-                    targets.iter().for_each(|&target| self.set(target, Value::Unknown));
+                    for &target in targets {
+                        self.set(target, Value::Unknown);
+                    }
                 }
-                StatementKind::If { branches, otherwise } => self.ladder(branches, otherwise),
+                StatementKind::If { branches, otherwise } => self.if_chain(branches, otherwise),
                 StatementKind::While { condition, body } => {
                     if self.condition(condition) != Some(false) {
                         self.loop_body(body);
@@ -108,7 +113,7 @@ impl Inference<'_> {
         }
     }
 
-    fn ladder(&mut self, branches: &[(Expr, Block)], otherwise: &Block) {
+    fn if_chain(&mut self, branches: &[(Expr, Block)], otherwise: &Block) {
         let mut possible = 0;
         // For each variable, what the branches that change it leave there, and how many they are.
         let mut changes = HashMap::<Slot, (Value, usize)>::new();
@@ -117,7 +122,7 @@ impl Inference<'_> {
             let is_taken = condition.map_or(Some(true), |condition| self.condition(condition));
             if is_taken != Some(false) {
                 possible += 1;
-                for (slot, value) in self.try_out(block) {
+                for (slot, value) in self.check_and_undo(block) {
                     let (joined, count) = changes.entry(slot).or_insert((value, 0));
                     (*joined, *count) = (joined.or(value), *count + 1);
                 }
@@ -132,7 +137,7 @@ impl Inference<'_> {
     }
 
     /// Checks a block, undoes its assignments, and returns the values that it left.
-    fn try_out(&mut self, block: &Block) -> HashMap<Slot, Value> {
+    fn check_and_undo(&mut self, block: &Block) -> HashMap<Slot, Value> {
         let before = self.history.len();
         self.block(block);
         let mut left = HashMap::new();
@@ -144,10 +149,10 @@ impl Inference<'_> {
 
     fn loop_body(&mut self, body: &Block) {
         body.for_each_target(&mut |slot| self.set(slot, Value::Unknown));
-        self.try_out(body);
+        self.check_and_undo(body);
     }
 
-    /// Whether a condition holds, if that is certain. One operand of `&` or `|` can settle it.
+    /// Whether a condition holds, if that is certain. One operand of `&` or `|` can decide it.
     fn condition(&mut self, condition: &Expr) -> Option<bool> {
         if let ExprKind::Chain(first, links) = &condition.kind
             && let Some(Link { operator: operator @ (Operator::And | Operator::Or), .. }) = links.first()

@@ -26,7 +26,7 @@ pub struct Shape {
 impl Shape {
     pub const UNKNOWN: Shape = Shape { rows: None, cols: None };
 
-    /// Otherwise it might be 1 x 1, which can stand for a scalar.
+    /// Whether the shape is certainly not 1 x 1. A matrix that may have one cell can stand for a scalar.
     pub fn is_not_one_cell(self) -> bool {
         is_not_one(self.rows) || is_not_one(self.cols)
     }
@@ -61,7 +61,8 @@ impl Value {
         }
     }
 
-    /// Beyond 2^53 a double no longer follows integer arithmetic, so such a number is not followed at all.
+    /// A constant number. Beyond 2^53 a double no longer follows integer arithmetic, so such a number is not followed
+    /// at all.
     pub fn number(number: f64) -> Value {
         Value::Scalar(Some(number).filter(|number| number.abs() < (1u64 << 53) as f64))
     }
@@ -123,7 +124,7 @@ pub fn binary(operator: Operator, left: Value, right: Value) -> Result<Value, Di
     match (left, right) {
         _ if operator == MatrixProduct => product(left.shape(), right.shape()),
         (Value::Scalar(left), Value::Scalar(right)) => Ok(fold(operator, left, right)),
-        (Value::Matrix(left), Value::Matrix(right)) => cell_wise(operator, left, right),
+        (Value::Matrix(left), Value::Matrix(right)) => element_wise(operator, left, right),
         (matrix @ Value::Matrix(_), Value::Scalar(_)) | (Value::Scalar(_), matrix @ Value::Matrix(_)) => Ok(matrix),
         _ => Ok(Value::Unknown),
     }
@@ -146,7 +147,7 @@ fn product(left: Shape, right: Shape) -> Result<Value, Diagnostic> {
     Err(Diagnostic::new(format!("cannot multiply a {left} matrix by a {right} matrix")).with_help(help))
 }
 
-fn cell_wise(operator: Operator, left: Shape, right: Shape) -> Result<Value, Diagnostic> {
+fn element_wise(operator: Operator, left: Shape, right: Shape) -> Result<Value, Diagnostic> {
     let clash = |a, b| is_not_one(a) && is_not_one(b) && a != b;
     if clash(left.rows, right.rows) || clash(left.cols, right.cols) {
         let message = format!("`{}` cannot combine a {left} matrix with a {right} matrix", operator.symbol());

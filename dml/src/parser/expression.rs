@@ -8,7 +8,7 @@ use crate::source::Span;
 
 /// How tightly an operator binds, from the loosest.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Binding {
+enum Precedence {
     None,
     Or,
     And,
@@ -22,17 +22,17 @@ enum Binding {
     Power,
 }
 
-fn binding(operator: Operator) -> Binding {
+fn precedence(operator: Operator) -> Precedence {
     use Operator::*;
     match operator {
-        Or => Binding::Or,
-        And => Binding::And,
-        Less | LessOrEqual | Greater | GreaterOrEqual | Equal | NotEqual => Binding::Comparison,
-        Add | Subtract => Binding::Sum,
-        Multiply | Divide => Binding::Product,
-        Remainder | Quotient => Binding::Modulus,
-        MatrixProduct => Binding::MatrixProduct,
-        Power => Binding::Power,
+        Or => Precedence::Or,
+        And => Precedence::And,
+        Less | LessOrEqual | Greater | GreaterOrEqual | Equal | NotEqual => Precedence::Comparison,
+        Add | Subtract => Precedence::Sum,
+        Multiply | Divide => Precedence::Product,
+        Remainder | Quotient => Precedence::Modulus,
+        MatrixProduct => Precedence::MatrixProduct,
+        Power => Precedence::Power,
     }
 }
 
@@ -47,34 +47,34 @@ pub(super) fn constant(name: &str) -> Option<f64> {
 
 impl Parser<'_> {
     pub(super) fn expression(&mut self) -> Parsed<Expr> {
-        self.operand(Binding::None)
+        self.operand(Precedence::None)
     }
 
-    fn operand(&mut self, floor: Binding) -> Parsed<Expr> {
+    fn operand(&mut self, floor: Precedence) -> Parsed<Expr> {
         self.nested(|parser| parser.operators_above(floor))
     }
 
     /// An expression whose operators all bind more tightly than `floor`.
-    fn operators_above(&mut self, floor: Binding) -> Parsed<Expr> {
+    fn operators_above(&mut self, floor: Precedence) -> Parsed<Expr> {
         let start = self.next().span;
         let mut left = self.prefixed()?;
         while let Kind::Operator(operator) = self.next().kind
-            && binding(operator) > floor
+            && precedence(operator) > floor
         {
-            self.sink()?;
-            let links = self.links(binding(operator), start)?;
+            self.deepen()?;
+            let links = self.links(precedence(operator), start)?;
             left = Expr { kind: ExprKind::Chain(Box::new(left), links), span: self.since(start) };
         }
         Ok(left)
     }
 
     /// `+ b - c`
-    fn links(&mut self, level: Binding, start: Span) -> Parsed<Vec<Link>> {
+    fn links(&mut self, level: Precedence, start: Span) -> Parsed<Vec<Link>> {
         // `^` groups to the right, so its operand takes any further `^`.
-        let floor = if level == Binding::Power { Binding::Sign } else { level };
+        let floor = if level == Precedence::Power { Precedence::Sign } else { level };
         let mut links = Vec::with_capacity(1);
         while let Kind::Operator(operator) = self.next().kind
-            && binding(operator) == level
+            && precedence(operator) == level
         {
             self.take();
             let operand = self.operand(floor)?;
@@ -86,9 +86,9 @@ impl Parser<'_> {
     /// `-x`, `!x`
     fn prefixed(&mut self) -> Parsed<Expr> {
         let (operator, floor) = match self.next().kind {
-            Kind::Operator(Operator::Add) => (UnaryOperator::Plus, Binding::Sign),
-            Kind::Operator(Operator::Subtract) => (UnaryOperator::Minus, Binding::Sign),
-            Kind::Not => (UnaryOperator::Not, Binding::Not),
+            Kind::Operator(Operator::Add) => (UnaryOperator::Plus, Precedence::Sign),
+            Kind::Operator(Operator::Subtract) => (UnaryOperator::Minus, Precedence::Sign),
+            Kind::Not => (UnaryOperator::Not, Precedence::Not),
             _ => return self.indexed(),
         };
         let start = self.take().span;
@@ -101,14 +101,14 @@ impl Parser<'_> {
         let start = self.next().span;
         let mut value = if self.at(Kind::OpenParen) { self.parenthesized() } else { self.primary() }?;
         while self.at(Kind::OpenBracket) && !self.at_detached_targets() {
-            self.sink()?;
+            self.deepen()?;
             let index = self.index()?;
             value = Expr { kind: ExprKind::Index(Box::new(value), index), span: self.since(start) };
         }
         Ok(value)
     }
 
-    /// In `x = y [a, b] = f()` the brackets start a statement. In `if (y[a, b] = 1)` they are an index and a slip.
+    /// In `x = y [a, b] = f()` the brackets start a statement. In `if (y[a, b] = 1)` they are an index and a typo.
     fn at_detached_targets(&self) -> bool {
         self.previous().span.end < self.next().span.start && self.at_targets()
     }
@@ -117,7 +117,7 @@ impl Parser<'_> {
         self.check_nesting(self.open_parentheses + 1)?;
         self.take();
         self.open_parentheses += 1;
-        let inner = self.operators_above(Binding::None);
+        let inner = self.operators_above(Precedence::None);
         self.open_parentheses -= 1;
         let inner = inner?;
         self.expect(Kind::CloseParen, "`)`")?;

@@ -16,7 +16,7 @@ use crate::lexer::{Kind, Token, tokenize};
 use crate::limits;
 use crate::source::Span;
 
-/// One file.
+/// One parsed file.
 pub struct Module {
     pub main: Body,
     pub functions: Vec<Function>,
@@ -32,7 +32,7 @@ pub struct Import {
     pub span: Span,
 }
 
-/// The module lacks whatever had a syntax error.
+/// Parses a file. The module lacks whatever had a syntax error.
 pub fn parse(file: u32, text: &str, report: &mut Report) -> Module {
     let mut parser = Parser {
         text,
@@ -63,7 +63,7 @@ struct Parser<'a> {
     /// The greatest depth within that node so far.
     deepest: usize,
     open_parentheses: usize,
-    /// Those of the function being parsed, or else of the main script.
+    /// The variables of the function being parsed, or else of the main script.
     variables: Variables,
     functions: Vec<Function>,
     imports: Vec<Import>,
@@ -112,7 +112,7 @@ impl<'a> Parser<'a> {
         &self.text[span.start as usize..span.end as usize]
     }
 
-    /// From `start` to the last token taken.
+    /// The span from `start` to the last token taken.
     fn since(&self, start: Span) -> Span {
         start.to(self.previous().span)
     }
@@ -121,7 +121,7 @@ impl<'a> Parser<'a> {
         self.next().kind == kind
     }
 
-    /// For words such as `in`, which are keywords only in their place.
+    /// Whether this word is next. It serves words such as `in`, which are keywords only in their place.
     fn at_word(&self, word: &str) -> bool {
         self.text(self.next().span) == word
     }
@@ -184,7 +184,7 @@ impl<'a> Parser<'a> {
 
     /// Notes that the node just parsed becomes the first child of a new one, as `x[1]` does in `x[1][2]`.
     /// The tree grows deeper although the parser does not.
-    fn sink(&mut self) -> Parsed<()> {
+    fn deepen(&mut self) -> Parsed<()> {
         self.deepest += 1;
         self.check_nesting(self.deepest)
     }

@@ -2,7 +2,7 @@
 
 use super::{Failed, Parser};
 use crate::diagnostic::Diagnostic;
-use crate::habits;
+use crate::hints;
 use crate::lexer::{Kind, Token};
 
 impl Parser<'_> {
@@ -35,7 +35,7 @@ impl Parser<'_> {
             return self.give_up(error.with_help("is its closing quote missing?"));
         }
         if found.kind == Kind::Invalid {
-            let error = habits::invalid_token(text).at(found.span);
+            let error = hints::invalid_token(text).at(found.span);
             // An unclosed string or comment has taken the rest of the file.
             return if text.contains('\n') { self.give_up(error) } else { self.error(error) };
         }
@@ -66,7 +66,7 @@ impl Parser<'_> {
             Kind::Argument if previous.kind == Kind::Name => Some("write `l[\"key\"]` for an entry of a list"),
             Kind::If if !found.starts_line => Some("`if` has no value; write `ifelse(test, yes, no)`"),
             Kind::Function => Some("a function is defined by `name = function(...)` at the top level"),
-            _ => habits::operator(self.text(found.span)).or(habits::operator(self.text(previous.span))),
+            _ => hints::operator(self.text(found.span)).or(hints::operator(self.text(previous.span))),
         }
     }
 
@@ -79,9 +79,9 @@ impl Parser<'_> {
         loop {
             match self.next().kind {
                 Kind::End | Kind::CloseBrace => return,
-                Kind::OpenBrace => drop(self.body()),
+                Kind::OpenBrace => _ = self.body(),
                 _ if self.at_fresh_statement() => return,
-                _ => drop(self.take()),
+                _ => _ = self.take(),
             }
         }
     }
@@ -121,7 +121,7 @@ impl Parser<'_> {
             (Kind::If | Kind::While | Kind::For | Kind::Parfor, _) => true,
             (Kind::Name, Kind::Equals | Kind::Arrow | Kind::PlusEquals) => true,
             (Kind::Name, Kind::OpenParen | Kind::OpenBracket | Kind::DoubleColon | Kind::Invalid) => true,
-            (Kind::Name, _) => habits::statement(self.text(self.next().span)).is_some(),
+            (Kind::Name, _) => hints::statement(self.text(self.next().span)).is_some(),
             _ => self.at_targets(),
         }
     }

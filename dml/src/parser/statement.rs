@@ -8,7 +8,7 @@ use crate::ast::{Block, Expr, ExprKind, Index, Link, Operator, Range, Slot, Stat
 use crate::binding::Signature;
 use crate::builtins::Builtin;
 use crate::diagnostic::Diagnostic;
-use crate::habits;
+use crate::hints;
 use crate::lexer::{Kind, unquote};
 use crate::source::Span;
 
@@ -57,7 +57,7 @@ impl Parser<'_> {
     fn statement(&mut self, block: &mut Block) {
         let start = self.position;
         let parsed = match (self.next().kind, self.ahead(1).kind) {
-            (Kind::If, _) => self.if_ladder(block),
+            (Kind::If, _) => self.if_chain(block),
             (Kind::While, _) => self.while_loop(block),
             (Kind::For | Kind::Parfor, _) => self.for_loop(block),
             (Kind::Name, Kind::Equals | Kind::Arrow) if self.ahead(2).kind == Kind::Function => self.function(),
@@ -85,13 +85,13 @@ impl Parser<'_> {
         match token.kind {
             // Most likely the other half was skipped along with an earlier error.
             Kind::Else | Kind::CloseBrace if self.last_error.is_some() => Failed,
-            Kind::Return => self.error(foreign(habits::RETURN)),
-            Kind::Name if let Some(help) = habits::statement(word) => self.error(foreign(help)),
+            Kind::Return => self.error(foreign(hints::RETURN)),
+            Kind::Name if let Some(help) = hints::statement(word) => self.error(foreign(help)),
             Kind::Name if self.ahead(1).kind == Kind::Invalid => {
                 self.take();
                 self.unexpected("`=`")
             }
-            Kind::Name if habits::operator(word).is_none() && self.previous().kind != Kind::String => {
+            Kind::Name if hints::operator(word).is_none() && self.previous().kind != Kind::String => {
                 let error = Diagnostic::new(format!("expected `=` or `(` after `{word:.40}`")).at(token.span);
                 self.error(error.with_help("a statement assigns a value or calls a function; `print(x)` shows a value"))
             }
@@ -100,7 +100,7 @@ impl Parser<'_> {
     }
 
     /// `if (a) ... else if (b) ... else ...`
-    fn if_ladder(&mut self, block: &mut Block) -> Parsed<()> {
+    fn if_chain(&mut self, block: &mut Block) -> Parsed<()> {
         let start = self.take().span;
         let mut branches = Vec::with_capacity(1);
         loop {

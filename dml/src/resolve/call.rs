@@ -9,13 +9,13 @@ use crate::builtins::Builtin;
 use crate::diagnostic::{Diagnostic, counted};
 use crate::source::Span;
 use crate::suggest::did_you_mean;
-use crate::{habits, library};
+use crate::{hints, library};
 
 const EXISTS: &str = "exists";
 const IFDEF: &str = "ifdef";
 
 impl Resolver<'_> {
-    /// A script function hides a built-in.
+    /// What a name calls. A script function hides a built-in.
     pub(super) fn callee(&self, name: &str) -> Option<Callee> {
         self.visible.get(name).map(|&id| Callee::Function(id)).or_else(|| Builtin::named(name).map(Callee::Builtin))
     }
@@ -53,7 +53,9 @@ impl Resolver<'_> {
             }
             Ok(parameters) => {
                 call.callee = callee;
-                call.arguments.iter_mut().zip(parameters).for_each(|(argument, bound)| argument.parameter = bound);
+                for (argument, bound) in call.arguments.iter_mut().zip(parameters) {
+                    argument.parameter = bound;
+                }
             }
         }
     }
@@ -98,7 +100,7 @@ impl Resolver<'_> {
         let builtins = Builtin::all().flat_map(|builtin| builtin.names().iter().copied()).chain(library::exports());
         let help = in_namespace
             .map(|(namespace, _)| format!("did you mean `{namespace}::{name}`?"))
-            .or_else(|| habits::function(name).map(str::to_owned))
+            .or_else(|| hints::function(name).map(str::to_owned))
             .or_else(|| {
                 self.targets.contains_key(name).then(|| format!("`{name}` is a variable: index it as `{name}[i, j]`"))
             })

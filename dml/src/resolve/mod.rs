@@ -9,14 +9,15 @@ use crate::ast::{
     Block, Body, Expr, ExprKind, Function, FunctionId, Literal, Parameter, Program, Slot, Statement, StatementKind,
 };
 use crate::diagnostic::{Diagnostic, Report};
-use crate::habits;
+use crate::hints;
 use crate::source::Span;
 use crate::suggest::did_you_mean;
 
-/// Where errors count.
+/// The functions whose errors are reported.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Coverage {
-    /// In the script's own file and in whatever it calls, so that one broken function does not spoil a whole library.
+    /// Those in the script's own file and whatever they call, so that one broken function does not spoil a whole
+    /// library.
     Reachable,
     Everything,
 }
@@ -44,7 +45,7 @@ pub fn resolve(program: &mut Program, main_file: u32, coverage: Coverage) -> Res
     report.finish()
 }
 
-/// Returns the functions that this one calls.
+/// Resolves one function, and returns those that it calls.
 fn resolve_function(
     program: &mut Program,
     id: FunctionId,
@@ -65,7 +66,9 @@ fn resolve_function(
 
     let function = &mut program.functions[id];
     function.body.block = block;
-    defaults_of(function).zip(defaults).for_each(|(place, default)| *place = default);
+    for (place, default) in defaults_of(function).zip(defaults) {
+        *place = default;
+    }
     callees
 }
 
@@ -90,7 +93,7 @@ struct Resolver<'a> {
     in_loop: bool,
     in_default: bool,
     callees: Vec<FunctionId>,
-    /// None where errors do not count.
+    /// Where errors go. None in a function whose errors are not reported.
     report: Option<&'a mut Report>,
 }
 
@@ -116,7 +119,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Finding a likely fix is slow, so only an error that will be shown is built.
+    /// Reports an error. Finding a likely fix is slow, so only an error that will be shown is built.
     fn error(&mut self, build: impl FnOnce(&Self) -> Diagnostic) {
         if let Some(report) = self.report.take() {
             if !report.is_full() {
@@ -163,11 +166,15 @@ impl<'a> Resolver<'a> {
             }
             StatementKind::AssignIndex { target, index, value } => {
                 self.read(*target, name_span(statement.span, &self.variables[*target]));
-                index.bounds_mut().chain([value]).for_each(|part| self.expression(part));
+                for part in index.bounds_mut().chain([value]) {
+                    self.expression(part);
+                }
             }
             StatementKind::Call { targets, call, span } => {
                 self.call(call, *span, targets.len());
-                targets.iter().for_each(|&target| self.assign(target));
+                for &target in &*targets {
+                    self.assign(target);
+                }
             }
             StatementKind::If { branches, otherwise } => {
                 let mut in_any_branch = Vec::new();
@@ -181,21 +188,26 @@ impl<'a> Resolver<'a> {
                     }
                 }
                 self.block(otherwise);
-                in_any_branch.into_iter().for_each(|slot| self.assign(slot));
+                for slot in in_any_branch {
+                    self.assign(slot);
+                }
             }
             StatementKind::While { condition, body } => {
                 self.expression(condition);
                 self.loop_body(body);
             }
             StatementKind::For { variable, from, to, step, body } => {
-                [from, to].into_iter().chain(step).for_each(|bound| self.expression(bound));
+                for bound in [from, to].into_iter().chain(step) {
+                    self.expression(bound);
+                }
                 self.assign(*variable);
                 self.loop_body(body);
             }
         }
     }
 
-    /// One pass may read what the pass before assigned. The outermost loop settles that for those inside it.
+    /// Resolves a loop's body, in which one pass may read what the pass before assigned. The outermost loop marks those
+    /// variables for the loops inside it too.
     fn loop_body(&mut self, body: &mut Block) {
         let was_in_loop = mem::replace(&mut self.in_loop, true);
         if !was_in_loop {
@@ -212,7 +224,9 @@ impl<'a> Resolver<'a> {
             ExprKind::Unary(_, operand) => self.expression(operand),
             ExprKind::Chain(first, links) => {
                 self.expression(first);
-                links.iter_mut().for_each(|link| self.expression(&mut link.operand));
+                for link in links {
+                    self.expression(&mut link.operand);
+                }
             }
             ExprKind::Index(value, index) => {
                 self.expression(value);
@@ -220,7 +234,11 @@ impl<'a> Resolver<'a> {
                     self.expression(bound);
                 }
             }
-            ExprKind::List(items) => items.iter_mut().for_each(|item| self.expression(item)),
+            ExprKind::List(items) => {
+                for item in items {
+                    self.expression(item);
+                }
+            }
             ExprKind::Call(call) => match self.special_form(call) {
                 Some(lowered) => expression.kind = lowered,
                 None => self.call(call, expression.span, 1),
@@ -245,7 +263,7 @@ impl<'a> Resolver<'a> {
         if self.targets.contains_key(name) && !self.in_default {
             let error = Diagnostic::new(format!("`{name}` is read before it is assigned"));
             error.with_help("no path to this point gives it a value")
-        } else if let Some(help) = habits::variable(name) {
+        } else if let Some(help) = hints::variable(name) {
             unknown.with_help(help)
         } else if self.in_default {
             Diagnostic::new(format!("a default value cannot use the variable `{name}`"))

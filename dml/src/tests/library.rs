@@ -3,20 +3,23 @@
 use super::checked;
 use crate::ast::Parameter;
 use crate::library::{FILES, exports};
-use crate::{Builtin, Sources, load_text};
+use crate::{Builtin, Sources, load_files};
 
 const LOADS_ALL: &str = "x = eval($name)";
 
 #[test]
 fn every_file_passes_the_checks() {
     assert_eq!(checked(LOADS_ALL), "");
-    assert_eq!(load_text("test.dml", LOADS_ALL, &mut Sources::default()).unwrap().library_files.len(), FILES.len());
+    assert_eq!(
+        load_files(&[("test.dml", LOADS_ALL)], &mut Sources::default()).unwrap().library_files.len(),
+        FILES.len()
+    );
     assert_eq!(exports().find(|name| Builtin::named(name).is_some()), None);
 }
 
 #[test]
 fn only_the_files_that_a_script_needs_are_parsed() {
-    let parsed = |script| load_text("test.dml", script, &mut Sources::default()).unwrap().library_files.len();
+    let parsed = |script| load_files(&[("test.dml", script)], &mut Sources::default()).unwrap().library_files.len();
     assert_eq!(parsed("lm = 1; print(lm)"), 0);
     assert_eq!(parsed("lasso = function() {}; lasso()"), 0);
     // Its own file, and the five private ones that it draws on.
@@ -26,7 +29,7 @@ fn only_the_files_that_a_script_needs_are_parsed() {
 #[test]
 fn the_reference_has_each_signature_and_no_other() {
     let mut sources = Sources::default();
-    let program = load_text("test.dml", LOADS_ALL, &mut sources).unwrap();
+    let program = load_files(&[("test.dml", LOADS_ALL)], &mut sources).unwrap();
     let listed = |parameters: &[Parameter]| {
         let word = |it: &Parameter| match &it.default {
             Some(default) => format!("{}={}", it.name, sources.text(default.span)),

@@ -10,7 +10,7 @@ use crate::{Sources, check_script};
 fn check(script: &str) -> Vec<String> {
     let run = || {
         let mut sources = Sources::default();
-        let errors = check_script(Script::Text { name: "test.dml", text: script }, &mut sources);
+        let errors = check_script(Script::InMemory(&[("test.dml", script)]), &mut sources);
         errors.iter().map(|error| sources.render(error)).collect()
     };
     thread::scope(|scope| thread::Builder::new().stack_size(2 << 20).spawn_scoped(scope, run).unwrap().join().unwrap())

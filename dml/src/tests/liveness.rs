@@ -3,7 +3,7 @@ use insta::assert_snapshot;
 use super::Random;
 use super::printer::print;
 use crate::ast::{Block, Expr, Slot, StatementKind};
-use crate::{Sources, load_text};
+use crate::{Sources, load_files};
 
 fn check(script: &str) -> String {
     super::loaded(script, |program| print(program, true))
@@ -74,7 +74,7 @@ fn results_outlive_the_body() {
 #[test]
 fn a_value_is_handed_over_where_it_is_read_for_the_last_time() {
     let script = "l = list(); a = 1; b = 2; l = append(l, a); b = b + b; a = a + b; l[1] = l; print(a); print(l)";
-    let main = load_text("test.dml", script, &mut Sources::default()).unwrap().main;
+    let main = load_files(&[("test.dml", script)], &mut Sources::default()).unwrap().main;
     let names = |slots: &[Slot]| slots.iter().map(|&slot| main.variables[slot].as_str()).collect::<String>();
     let handed_over: Vec<_> = main.block.statements.iter().map(|statement| names(&statement.last_read)).collect();
     assert_eq!(handed_over, ["", "", "", "l", "bb", "ab", "", "a", "l"]);
@@ -85,7 +85,7 @@ fn random_runs_read_nothing_dropped_and_leave_nothing_behind() {
     let mut random = Random::default();
     for _ in 0..500 {
         let script = format!("a = 0; b = 0; c = 0; d = 0; {}", random_block(&mut random, 3));
-        let program = load_text("test.dml", &script, &mut Sources::default()).unwrap();
+        let program = load_files(&[("test.dml", &script)], &mut Sources::default()).unwrap();
         for _ in 0..10 {
             let mut run = Run { script: &script, holds: [false; 4], random: &mut random };
             run.block(&program.main.block);

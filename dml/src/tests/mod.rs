@@ -11,7 +11,7 @@ mod shapes;
 mod syntax;
 
 use crate::loader::Script;
-use crate::{Diagnostic, Program, Sources, check_script, load_text};
+use crate::{Diagnostic, Program, Sources, check_script, load_files};
 
 /// A line for each error: place, marked text, message and help.
 fn summary(errors: &[Diagnostic], sources: &Sources) -> String {
@@ -26,7 +26,7 @@ fn summary(errors: &[Diagnostic], sources: &Sources) -> String {
 /// The program as `show` prints it, or else its errors.
 fn loaded(script: &str, show: impl FnOnce(&Program) -> String) -> String {
     let mut sources = Sources::default();
-    match load_text("test.dml", script, &mut sources) {
+    match load_files(&[("test.dml", script)], &mut sources) {
         Ok(program) => show(&program),
         Err(errors) => summary(&errors, &sources),
     }
@@ -35,7 +35,7 @@ fn loaded(script: &str, show: impl FnOnce(&Program) -> String) -> String {
 /// What `fedra check` finds.
 fn checked(script: &str) -> String {
     let mut sources = Sources::default();
-    let errors = check_script(Script::Text { name: "test.dml", text: script }, &mut sources);
+    let errors = check_script(Script::InMemory(&[("test.dml", script)]), &mut sources);
     summary(&errors, &sources)
 }
 

@@ -1,7 +1,7 @@
 use insta::assert_snapshot;
 
 use super::printer::print;
-use crate::{Builtin, Sources, load_text};
+use crate::{Builtin, Sources, load_files};
 
 const GROW: &str = "grow = function(Double x, Double by, Double shift = 0) return (Double y) { y = x }";
 
@@ -94,7 +94,7 @@ fn bad_calls() {
 
 #[test]
 fn eval_binds_like_a_call() {
-    let program = load_text("test.dml", GROW, &mut Sources::default()).unwrap();
+    let program = load_files(&[("test.dml", GROW)], &mut Sources::default()).unwrap();
     let grow = &program.functions[0];
     assert_eq!(grow.bind(&[Some("by"), None]).unwrap(), [1, 0]);
     assert_eq!(grow.bind(&[None]).unwrap_err().message, "`grow` needs the argument `by`");

@@ -1,10 +1,10 @@
 use insta::assert_snapshot;
 
-use crate::{Sources, load_text};
+use crate::{Sources, load_files};
 
 fn check(script: &str) -> String {
     let mut sources = Sources::default();
-    let errors = load_text("test.dml", script, &mut sources).unwrap_err();
+    let errors = load_files(&[("test.dml", script)], &mut sources).unwrap_err();
     sources.render(&errors[0])
 }
 

@@ -9,7 +9,7 @@ const UNSUPPORTED: &str = "every op is supported";
 /// For each read in the script, in order, the conditions that fail.
 fn failures(script: &str) -> Vec<Vec<&'static str>> {
     let mut sources = Sources::default();
-    let program = fedra_dml::load_text("test.dml", script, &mut sources).unwrap();
+    let program = fedra_dml::load_files(&[("test.dml", script)], &mut sources).unwrap();
     let advice = Advice::for_program(&program);
     let failed = |&read| {
         let failed = advice.conditions(read, &sources).into_iter().filter(|(_, holds, _)| !holds);

@@ -54,7 +54,7 @@ impl Run {
         let _live = graph.zip(Binary::Subtract, vec![w, gradient]).unwrap();
 
         let (batch, mut sources) = (live_batch(graph), Sources::default());
-        fedra_dml::load_text("script.dml", SCRIPT, &mut sources).unwrap();
+        fedra_dml::load_files(&[("script.dml", SCRIPT)], &mut sources).unwrap();
         let plan = planner.plan(&batch, &graph.sites).explain(&batch, &graph.sites, &sources);
         planner.loops.end_iteration();
         plan

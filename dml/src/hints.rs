@@ -1,4 +1,4 @@
-//! What to tell an author who wrote R or Python, or pasted from a word processor.
+//! Hints for an author who wrote R or Python, or pasted from a word processor.
 
 use crate::diagnostic::Diagnostic;
 
@@ -49,11 +49,12 @@ fn invalid_start(character: char) -> Diagnostic {
     Diagnostic::new(message).with_help(help)
 }
 
+/// The hint for a `return` statement.
 pub const RETURN: &str =
     "name the results in the header, as in `function(Double x) return (Double y)`, and assign them";
 const LIBRARY: &str = "`source(\"file.dml\") as name` makes the functions of a file available as `name::f`";
 
-/// For a word that starts a statement in another language.
+/// The hint for a word that starts a statement in another language.
 pub fn statement(word: &str) -> Option<&'static str> {
     Some(match word {
         "break" => "put the test into the condition of a `while` loop",
@@ -66,7 +67,7 @@ pub fn statement(word: &str) -> Option<&'static str> {
     })
 }
 
-/// For a word that is an operator in another language.
+/// The hint for a word that is an operator in another language.
 pub fn operator(word: &str) -> Option<&'static str> {
     Some(match word {
         "and" => "write `&`",
@@ -76,7 +77,7 @@ pub fn operator(word: &str) -> Option<&'static str> {
     })
 }
 
-/// For a variable that the script never assigns.
+/// The hint for a variable that the script never assigns.
 pub fn variable(name: &str) -> Option<&'static str> {
     Some(match name {
         "NA" | "nan" | "NAN" | "np.nan" => "a missing value is `NaN`, and `is.na` tests for it",
@@ -91,7 +92,7 @@ pub fn variable(name: &str) -> Option<&'static str> {
     })
 }
 
-/// For a function that does not exist.
+/// The hint for a function that does not exist.
 pub fn function(name: &str) -> Option<&'static str> {
     Some(match name {
         "c" => "write `matrix(\"1 2 3\", rows=3, cols=1)` for a column, or `list(1, 2, 3)` for a list",

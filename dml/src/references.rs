@@ -5,22 +5,24 @@ use std::collections::{BTreeSet, HashMap};
 use crate::ast::{Block, Body, Call, Callee, Expr, ExprKind, Literal, Operator, Program, Slot, StatementKind};
 use crate::builtins::Builtin;
 
-/// No path or name is longer, and a text that is added to itself line after line would soon be.
+/// The longest string that is followed. No path or name is longer, and a string that doubles line after line would
+/// exhaust memory.
 const MAX_TEXT_BYTES: usize = 4096;
 
+/// What a script's calls of `read`, `write` and `federated` name.
 #[derive(Debug, Default, PartialEq)]
-pub struct Mentions {
+pub struct References {
     /// The paths of `read`.
     pub reads: BTreeSet<String>,
     /// The paths of `write`.
     pub writes: BTreeSet<String>,
-    pub openings: BTreeSet<Opening>,
+    pub federated_calls: BTreeSet<FederatedCall>,
 }
 
 /// One call of `federated`.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Opening {
-    /// None stands for any data set, and for any site.
+pub enum FederatedCall {
+    /// A call by name. A name or a list that is not known is None, and stands for any data set or any site.
     DataSet {
         name: Option<String>,
         sites: Option<Vec<String>>,
@@ -28,16 +30,17 @@ pub enum Opening {
     Addresses(Vec<String>),
 }
 
-impl Mentions {
-    /// A text is known if it is made of literals, the script's `arguments` and variables that are assigned only once.
+impl References {
+    /// Scans a program. A string is known if it is made of literals, the script's `arguments` and variables that are
+    /// assigned only once.
     pub fn of(program: &Program, arguments: &HashMap<String, String>) -> Self {
-        let mut mentions = Self::default();
+        let mut references = Self::default();
         let own = program.functions.iter().filter(|function| !program.is_in_library(function.span));
         let functions = own.map(|it| (&it.body, it.parameters.iter().map(|parameter| parameter.slot).collect()));
         for (body, parameters) in [(&program.main, Vec::new())].into_iter().chain(functions) {
-            Scanner::new(body, &parameters, arguments, &mut mentions).block(&body.block);
+            Scanner::new(body, &parameters, arguments, &mut references).block(&body.block);
         }
-        mentions
+        references
     }
 }
 
@@ -47,7 +50,7 @@ struct Scanner<'a> {
     assignments: Vec<usize>,
     texts: HashMap<Slot, String>,
     lists: HashMap<Slot, Vec<String>>,
-    mentions: &'a mut Mentions,
+    references: &'a mut References,
 }
 
 impl<'a> Scanner<'a> {
@@ -55,12 +58,14 @@ impl<'a> Scanner<'a> {
         body: &Body,
         parameters: &[Slot],
         arguments: &'a HashMap<String, String>,
-        mentions: &'a mut Mentions,
+        references: &'a mut References,
     ) -> Self {
         let mut assignments = vec![0; body.variables.len()];
-        parameters.iter().for_each(|&slot| assignments[slot] += 1);
+        for &slot in parameters {
+            assignments[slot] += 1;
+        }
         body.block.for_each_target(&mut |slot| assignments[slot] += 1);
-        Self { arguments, assignments, texts: HashMap::new(), lists: HashMap::new(), mentions }
+        Self { arguments, assignments, texts: HashMap::new(), lists: HashMap::new(), references }
     }
 
     fn block(&mut self, block: &Block) {
@@ -75,11 +80,15 @@ impl<'a> Scanner<'a> {
                 }
                 StatementKind::AssignIndex { target, index, value } => {
                     self.lists.remove(target);
-                    index.bounds().chain([value]).for_each(|expr| self.expr(expr));
+                    for expr in index.bounds().chain([value]) {
+                        self.expr(expr);
+                    }
                 }
                 StatementKind::Call { call, .. } => {
                     self.call(call);
-                    call.arguments.iter().for_each(|argument| self.expr(&argument.value));
+                    for argument in &call.arguments {
+                        self.expr(&argument.value);
+                    }
                 }
                 StatementKind::If { branches, otherwise } => {
                     for (condition, block) in branches {
@@ -93,7 +102,9 @@ impl<'a> Scanner<'a> {
                     self.block(body);
                 }
                 StatementKind::For { from, to, step, body, .. } => {
-                    [from, to].into_iter().chain(step).for_each(|expr| self.expr(expr));
+                    for expr in [from, to].into_iter().chain(step) {
+                        self.expr(expr);
+                    }
                     self.block(body);
                 }
             }
@@ -117,14 +128,14 @@ impl<'a> Scanner<'a> {
         let text = |name| self.text(argument(name)?);
         let list = |name| self.list(argument(name)?);
         match builtin {
-            Builtin::Read => self.mentions.reads.extend(text("path")),
-            Builtin::Write => self.mentions.writes.extend(text("path")),
+            Builtin::Read => self.references.reads.extend(text("path")),
+            Builtin::Write => self.references.writes.extend(text("path")),
             Builtin::Federated => {
-                let opening = match list("addresses") {
-                    Some(addresses) => Opening::Addresses(addresses),
-                    None => Opening::DataSet { name: text("name"), sites: list("sites") },
+                let federated_call = match list("addresses") {
+                    Some(addresses) => FederatedCall::Addresses(addresses),
+                    None => FederatedCall::DataSet { name: text("name"), sites: list("sites") },
                 };
-                self.mentions.openings.insert(opening);
+                self.references.federated_calls.insert(federated_call);
             }
             _ => {}
         }
@@ -163,7 +174,7 @@ impl<'a> Scanner<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Sources, load_text};
+    use crate::{Sources, load_files};
 
     #[test]
     fn texts_are_followed_through_arguments_and_variables_that_are_assigned_once() {
@@ -174,16 +185,19 @@ mod tests {
             if (f('a') > 0) { write(read(folder + '/w' + $k + '.csv'), 'out.csv') }
             Z = federated(addresses=list('a:1/x'), ranges=list(list(0, 0), list(1, 1)))";
         let arguments = [("site", "west"), ("k", "3")].map(|(name, value)| (name.into(), value.into())).into();
-        let program = load_text("script.dml", script, &mut Sources::default()).unwrap();
-        let expected = Mentions {
+        let program = load_files(&[("script.dml", script)], &mut Sources::default()).unwrap();
+        let expected = References {
             reads: ["fixed.csv".into(), "inputs/w3.csv".into()].into(),
             writes: ["out.csv".into()].into(),
-            openings: BTreeSet::from([
-                Opening::DataSet { name: Some("visits".into()), sites: Some(vec!["north".into(), "west".into()]) },
-                Opening::DataSet { name: None, sites: None },
-                Opening::Addresses(vec!["a:1/x".into()]),
+            federated_calls: BTreeSet::from([
+                FederatedCall::DataSet {
+                    name: Some("visits".into()),
+                    sites: Some(vec!["north".into(), "west".into()]),
+                },
+                FederatedCall::DataSet { name: None, sites: None },
+                FederatedCall::Addresses(vec!["a:1/x".into()]),
             ]),
         };
-        assert_eq!(Mentions::of(&program, &arguments), expected);
+        assert_eq!(References::of(&program, &arguments), expected);
     }
 }

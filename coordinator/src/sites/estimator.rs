@@ -6,19 +6,20 @@ use fedra_planner::SiteProfile;
 
 use super::stream::Exchange;
 
-/// Smaller transfers say more about latency than about bandwidth.
-const TELLING_BYTES: usize = 64 << 10;
+/// The smallest transfer that counts as a sample of bandwidth. Smaller ones say more about latency than about
+/// bandwidth.
+const MIN_SAMPLE_BYTES: usize = 64 << 10;
 
-pub struct Gauge {
+pub struct LinkEstimator {
     /// The shortest round trip seen, less the site's own work.
     latency: f64,
     stated_bandwidth: Option<f64>,
-    /// Of the telling transfers, beyond their latency.
+    /// The bytes of all samples, and the seconds that they took beyond their latency.
     bytes: f64,
     seconds: f64,
 }
 
-impl Gauge {
+impl LinkEstimator {
     pub fn new(greeting: Duration, stated_bandwidth: Option<f64>) -> Self {
         Self { latency: greeting.as_secs_f64(), stated_bandwidth, bytes: 0.0, seconds: 0.0 }
     }
@@ -28,7 +29,7 @@ impl Gauge {
         let in_transit = exchange.elapsed.saturating_sub(reply.busy).as_secs_f64();
         let bytes = exchange.bytes_sent + exchange.bytes_received;
         self.latency = self.latency.min(in_transit / exchange.requests as f64);
-        if bytes >= TELLING_BYTES {
+        if bytes >= MIN_SAMPLE_BYTES {
             self.bytes += bytes as f64;
             self.seconds += in_transit - self.latency * exchange.requests as f64;
         }
@@ -36,13 +37,14 @@ impl Gauge {
 
     fn bandwidth(&self) -> f64 {
         // The first guess is 250 KB for each round trip: 5 MB/s between hospitals, 1 GB/s within a building. It
-        // counts as one telling transfer, so measurements soon outweigh it.
+        // counts as one sample, so measurements soon outweigh it.
         let guess = (250e3 / self.latency).clamp(1e6, 1e9);
-        let prior = TELLING_BYTES as f64;
+        let prior = MIN_SAMPLE_BYTES as f64;
         self.stated_bandwidth.unwrap_or((prior + self.bytes) / (prior / guess + self.seconds))
     }
 
-    /// Small changes are not passed on, since each would make the cached plans miss.
+    /// Puts the estimates into a site's profile. Small changes are left out, since each would make the cached plans
+    /// miss.
     pub fn update(&self, profile: &mut SiteProfile) {
         for (known, measured) in [(&mut profile.latency, self.latency), (&mut profile.bandwidth, self.bandwidth())] {
             if !(0.75..1.33).contains(&(measured / *known)) {
@@ -65,15 +67,15 @@ mod tests {
 
     #[test]
     fn transfers_correct_the_first_guess_but_not_a_stated_bandwidth() {
-        let mut gauges = [None, Some(3e6)].map(|stated| Gauge::new(Duration::from_millis(80), stated));
-        for gauge in &mut gauges {
-            gauge.observe(&transfer(100, 950, 900));
+        let mut estimators = [None, Some(3e6)].map(|stated| LinkEstimator::new(Duration::from_millis(80), stated));
+        for estimator in &mut estimators {
+            estimator.observe(&transfer(100, 950, 900));
         }
-        assert_eq!((gauges[0].latency, gauges[0].bandwidth().round()), (0.05, 5e6));
-        for gauge in &mut gauges {
-            gauge.observe(&transfer(40_000_000, 1250, 200));
+        assert_eq!((estimators[0].latency, estimators[0].bandwidth().round()), (0.05, 5e6));
+        for estimator in &mut estimators {
+            estimator.observe(&transfer(40_000_000, 1250, 200));
         }
-        assert!((gauges[0].bandwidth() / 40e6 - 1.0).abs() < 0.02);
-        assert_eq!(gauges[1].bandwidth(), 3e6);
+        assert!((estimators[0].bandwidth() / 40e6 - 1.0).abs() < 0.02);
+        assert_eq!(estimators[1].bandwidth(), 3e6);
     }
 }
