@@ -1,217 +1,232 @@
-//! Partial results of reducing ops. Blocks, threads and sites all merge through this one type, and its state, a
-//! small matrix, is exactly what leaves a site.
+//! Partial results: what a reducing op gives for one range of rows, and exactly what leaves a site.
 //!
-//! A state in which some number is beyond the range of doubles has twice the rows: see [`wide::with_powers`].
+//! To add an aggregate, give it a [`MergeKind`] and a variant here. The compiler then asks for its accumulator and its
+//! name on the wire.
 
-use crate::kernel::cross::{self, CrossSum};
+use super::accumulator::Accumulator;
+use crate::data::{Datum, DistinctValues};
 use crate::kernel::wide::{self, Wide};
-use crate::kernel::{fold, moments, quantile, sum, window};
-use crate::memory::Buffer;
-use crate::op::{ConvOrPool, Op, Over, Reduction, Window};
-use crate::{Dense, Matrix, Result, Shape, bail, ensure};
+use crate::kernel::{cross, fold, moments, sum};
+use crate::op::{MergeKind, Op, QuantileQuery, Reduction, Summand};
+use crate::{Error, Matrix, Result, Shape, bail, ensure};
 
-#[derive(Clone, Copy)]
-enum Kind {
-    Fold(Reduction, Over),
-    Sums(Reduction, Over),
-    Moments(Reduction, Over),
-    Cross {
-        symmetric: bool,
-    },
-    FilterGradient(Window),
-    /// A matrix that its kernel makes from a whole range, and that adds up.
-    Counts,
-}
-
-impl Kind {
-    fn of(op: &Op) -> Result<Self> {
-        use Reduction::*;
-        Ok(match *op {
-            Op::Reduce(reduction @ (Product | Min | Max), over) => Self::Fold(reduction, over),
-            Op::Reduce(reduction @ (Sum | Mean), over) => Self::Sums(reduction, over),
-            Op::Reduce(reduction @ (Variance | Deviation | Moments | Covariance), over) => {
-                Self::Moments(reduction, over)
-            }
-            Op::Grouped(reduction) => Self::of(&Op::Reduce(reduction, Over::Rows))?,
-            Op::Cross { symmetric } => Self::Cross { symmetric },
-            Op::Table(_) | Op::PartialLikelihood(_) | Op::Train(_) => Self::Counts,
-            Op::ConvOrPool(ConvOrPool::FilterGradient, window) => Self::FilterGradient(window),
-            _ => bail!("`{op}` has no partial result"),
-        })
-    }
-
-    fn state_shape(self, result: Shape) -> Shape {
-        match self {
-            Self::Fold(..) => result.with_rows(2),
-            Self::Sums(reduction, _) => result.with_rows(sum::fields(reduction)),
-            Self::Moments(reduction, _) => result.with_rows(moments::fields(reduction)),
-            Self::Cross { .. } | Self::FilterGradient(_) | Self::Counts => result,
-        }
-    }
-}
-
-enum State {
-    Fold(Reduction, Over, Matrix),
-    /// The numbers of each cell in turn. The values that every mean has taken in without weights are `counted` once for
-    /// all, so that a wide sparse block costs only its entries.
-    Sums {
-        reduction: Reduction,
-        over: Over,
-        cells: Buffer<Wide>,
-        counted: usize,
-    },
-    /// The numbers of each cell in turn.
-    Moments(Reduction, Over, Buffer<Wide>),
-    Cross(CrossSum),
-    FilterGradient(Window, Matrix),
-}
-
-pub struct Partial {
-    result: Shape,
-    /// The shape of the state as it is sent.
-    sent: Shape,
-    /// Whether a cell with no weight is zero, as it is for an empty group, or else NaN.
-    empty_is_zero: bool,
-    state: State,
+/// The state of a reducing op after some rows. There is a variant for each [`MergeKind`]. Cloning shares the cells.
+///
+/// Sums, products, extremes and moments have a column for each column of the result, and a row for each of the
+/// numbers that are listed here. Sums, moments and matrix sums that hold a number beyond the range of doubles have
+/// as many rows again, for the [powers of two](wide::with_powers).
+#[derive(Clone, Debug)]
+pub enum Partial {
+    /// The sum, and its rounding error.
+    Sum(Matrix),
+    /// The sum of the values and that of the weights, each with its rounding error.
+    Mean(Matrix),
+    /// A fraction, and its power of two.
+    Product(Matrix),
+    /// The least value, and a zero.
+    Min(Matrix),
+    /// The greatest value, and a zero.
+    Max(Matrix),
+    /// The weight, the mean in two parts, and the sum of the centred squares.
+    Variance(Matrix),
+    /// The numbers of a variance, then the sums of the centred third and fourth powers.
+    Moments(Matrix),
+    /// The weight, the first mean in two parts, the sum of the centred products, and the second mean in two parts.
+    Covariance(Matrix),
+    /// One term of a sum of matrices.
+    MatrixSum(Summand, Matrix),
+    FilterGradient(Matrix),
+    /// A range's answer to one query of a [search for quantiles](crate::kernel::quantile).
+    Quantiles(QuantileQuery, Matrix),
+    Distinct(DistinctValues),
 }
 
 impl Partial {
-    /// The state of `op` over no rows, on the way to a result of the given shape.
-    pub fn new(op: &Op, result: Shape) -> Result<Self> {
-        let kind = Kind::of(op)?;
-        let sent = kind.state_shape(result);
-        let zeros = || Buffer::filled(sent.cells(), Wide::ZERO);
-        let state = match kind {
-            Kind::Fold(reduction, over) => State::Fold(reduction, over, fold::empty(reduction, result.cols)?.into()),
-            Kind::Sums(reduction, over) => State::Sums { reduction, over, cells: zeros()?, counted: 0 },
-            Kind::Moments(reduction, over) => State::Moments(reduction, over, zeros()?),
-            Kind::Cross { symmetric } => State::Cross(CrossSum::new(cross::empty(result)?, symmetric)),
-            Kind::Counts => State::Cross(CrossSum::new(Matrix::zeros(result)?, false)),
-            Kind::FilterGradient(window) => State::FilterGradient(window, cross::empty(result)?),
-        };
-        Ok(Self { result, sent, empty_is_zero: matches!(op, Op::Grouped(_)), state })
-    }
-
-    /// The shape of what a site usually sends for a result of this shape.
-    pub fn state_shape(op: &Op, result: Shape) -> Shape {
-        Kind::of(op).map_or(result, |kind| kind.state_shape(result))
-    }
-
-    /// Whether a site may send a state of the `found` shape in place of the `usual` one. Merging checks it further.
-    pub fn allows_shape(op: &Op, usual: Shape, found: Shape) -> bool {
-        matches!(op, Op::QuantileQuery(query) if !query.takes_shares()) || found == wide::with_powers(usual)
-    }
-
-    /// Takes in one block of rows of the op's inputs.
-    pub fn update(&mut self, inputs: &[&Matrix]) -> Result<()> {
-        match &mut self.state {
-            State::Fold(reduction, over, state) => fold::update(*reduction, *over, state.cells_mut()?, inputs[0]),
-            State::Sums { reduction, over, cells, counted } => {
-                if let (Reduction::Mean, [x]) = (*reduction, inputs) {
-                    *counted += if *over == Over::All { x.shape().cells() } else { x.shape().rows };
-                }
-                sum::update(*reduction, *over, cells, inputs)
-            }
-            State::Moments(reduction, over, cells) => moments::update(*reduction, *over, cells, inputs),
-            State::Cross(sum) => sum.update(inputs[0], inputs[1]),
-            State::FilterGradient(of, sum) => window::add_filter_gradient(sum, *of, inputs[0], inputs[1]),
-        }
-    }
-
-    /// Takes in the state of the rows that follow this one's.
-    pub fn merge(&mut self, next: &Matrix) -> Result<()> {
-        let (ours, theirs) = (self.sent, next.shape());
-        let takes_powers = !matches!(self.state, State::Fold(..) | State::FilterGradient(..));
-        ensure!(
-            theirs == ours || (takes_powers && theirs == wide::with_powers(ours)),
-            "a partial result is {theirs} where {ours} was expected"
-        );
-        match &mut self.state {
-            State::Fold(reduction, _, state) => fold::merge(*reduction, state.cells_mut()?, next.to_dense()?.cells()),
-            State::Sums { cells, .. } => sum::merge(cells, &wide::unpack_columns(next, ours)?),
-            State::Moments(reduction, _, cells) => {
-                moments::merge(*reduction, cells, &wide::unpack_columns(next, ours)?)
-            }
-            State::Cross(sum) => sum.merge(next)?,
-            State::FilterGradient(_, sum) => cross::merge(sum, next)?,
-        }
-        Ok(())
-    }
-
-    /// As [`merge`](Self::merge), for a partial result of the same op in this process.
-    pub fn absorb(&mut self, next: Self) -> Result<()> {
-        match (&mut self.state, &next.state) {
-            (State::Sums { cells, counted, .. }, State::Sums { cells: theirs, counted: more, .. }) => {
-                sum::merge(cells, theirs);
-                *counted += more;
-            }
-            (State::Moments(reduction, _, cells), State::Moments(.., theirs)) => {
-                moments::merge(*reduction, cells, theirs)
-            }
-            _ => self.merge(&next.into_state()?)?,
-        }
-        Ok(())
-    }
-
-    fn with_counts(mut self) -> Self {
-        if let State::Sums { reduction: Reduction::Mean, cells, counted, .. } = &mut self.state {
-            sum::count(cells, std::mem::take(counted));
-        }
-        self
-    }
-
-    pub fn into_state(self) -> Result<Matrix> {
-        let Self { sent, state, .. } = self.with_counts();
-        match state {
-            State::Fold(.., state) | State::FilterGradient(_, state) => Ok(state),
-            State::Sums { cells, .. } | State::Moments(.., cells) => {
-                wide::pack(sent, |field, col| cells[col * sent.rows + field])
-            }
-            State::Cross(sum) => sum.into_state(),
-        }
-    }
-
-    pub fn finish(self) -> Result<Matrix> {
-        let Self { result, sent, empty_is_zero, state } = self.with_counts();
-        let fields_of = |col: usize| col * sent.rows..(col + 1) * sent.rows;
-        Ok(match state {
-            State::Fold(reduction, _, state) => fold::finish(reduction, &*state.to_dense()?)?.into(),
-            State::Sums { cells, .. } => Dense::from_fn(result, |_, col| match &cells[fields_of(col)] {
-                state if empty_is_zero && sum::is_empty(state) => 0.0,
-                state => sum::finish(state),
-            })?
-            .into(),
-            State::Moments(reduction, _, cells) => Dense::from_fn(result, |row, col| match &cells[fields_of(col)] {
-                state if empty_is_zero && moments::is_empty(state) => 0.0,
-                state => moments::finish(reduction, state, row),
-            })?
-            .into(),
-            State::Cross(sum) => sum.finish()?,
-            State::FilterGradient(_, sum) => sum,
+    /// The partial result of this kind that has these cells. Its shape is [checked](Self::check) when it merges.
+    pub fn from_cells(kind: MergeKind, cells: Matrix) -> Result<Self> {
+        Ok(match kind {
+            MergeKind::Sum => Self::Sum(cells),
+            MergeKind::Mean => Self::Mean(cells),
+            MergeKind::Product => Self::Product(cells),
+            MergeKind::Min => Self::Min(cells),
+            MergeKind::Max => Self::Max(cells),
+            MergeKind::Variance => Self::Variance(cells),
+            MergeKind::Moments => Self::Moments(cells),
+            MergeKind::Covariance => Self::Covariance(cells),
+            MergeKind::MatrixSum(summand) => Self::MatrixSum(summand, cells),
+            MergeKind::FilterGradient => Self::FilterGradient(cells),
+            MergeKind::Quantiles(query) => Self::Quantiles(query, cells),
+            MergeKind::Distinct => bail!("{kind} are not a matrix"),
         })
     }
 
-    /// The result of `op` from the states of all its ranges, in range order.
-    pub fn combine<'a>(op: &Op, result: Shape, states: impl IntoIterator<Item = &'a Matrix>) -> Result<Matrix> {
-        if *op == Op::Distinct {
-            return crate::levels::merge(states);
+    pub fn kind(&self) -> MergeKind {
+        match *self {
+            Self::Sum(_) => MergeKind::Sum,
+            Self::Mean(_) => MergeKind::Mean,
+            Self::Product(_) => MergeKind::Product,
+            Self::Min(_) => MergeKind::Min,
+            Self::Max(_) => MergeKind::Max,
+            Self::Variance(_) => MergeKind::Variance,
+            Self::Moments(_) => MergeKind::Moments,
+            Self::Covariance(_) => MergeKind::Covariance,
+            Self::MatrixSum(summand, _) => MergeKind::MatrixSum(summand),
+            Self::FilterGradient(_) => MergeKind::FilterGradient,
+            Self::Quantiles(query, _) => MergeKind::Quantiles(query),
+            Self::Distinct(_) => MergeKind::Distinct,
         }
-        if let Op::QuantileQuery(query) = *op {
-            return quantile::merge(query, result, &Vec::from_iter(states));
-        }
-        let mut partial = Self::new(op, result)?;
-        states.into_iter().try_for_each(|state| partial.merge(state))?;
-        partial.finish()
     }
 
-    /// A state with NaN for the numbers that are hidden, by their row and column in a state of the `usual` shape.
-    /// Whether it has powers depends on the other numbers alone.
-    pub fn hide(op: &Op, state: &Matrix, usual: Shape, is_hidden: impl Fn(usize, usize) -> bool) -> Result<Matrix> {
-        let cell =
-            |row, col| if is_hidden(row, col) { Wide::NAN } else { wide::packed_cell(state, usual.rows, row, col) };
-        match op {
-            Op::Cross { symmetric: true } if state.shape() != usual => cross::pack_square(usual, cell),
-            _ => wide::pack(usual, cell),
+    /// The numbers that it holds. Distinct values are no matrix, and give an error.
+    pub fn cells(&self) -> Result<&Matrix> {
+        match self {
+            Self::Sum(cells) | Self::Mean(cells) | Self::Product(cells) | Self::Min(cells) | Self::Max(cells) => {
+                Ok(cells)
+            }
+            Self::Variance(cells) | Self::Moments(cells) | Self::Covariance(cells) => Ok(cells),
+            Self::MatrixSum(_, cells) | Self::FilterGradient(cells) | Self::Quantiles(_, cells) => Ok(cells),
+            Self::Distinct(_) => bail!("{} are not a matrix", self.kind()),
+        }
+    }
+
+    /// Fails unless this is of the kind and shape that `op` gives on the way to a result of the shape `result`.
+    pub fn check(&self, op: &Op, result: Shape) -> Result<()> {
+        let (expected, found) = (merge_kind(op)?, self.kind());
+        ensure!(found == expected, "the partial result of {expected} was expected, and this is that of {found}");
+        let Some(expected) = fixed_shape(found, result) else { return Ok(()) };
+        let (shape, may_have_powers) = (self.cells()?.shape(), layout(found).may_have_powers);
+        ensure!(
+            shape == expected || (may_have_powers && shape == wide::with_powers(expected)),
+            "a partial result is {shape} where {expected} was expected"
+        );
+        Ok(())
+    }
+
+    /// The same partial result with NaN for all that lies behind some cells of the finished one. `is_withheld` has an
+    /// entry for each of those cells, row by row. Whether the answer has powers depends on the other numbers alone.
+    pub fn withhold(&self, is_withheld: &[bool]) -> Result<Self> {
+        let (kind, cells) = (self.kind(), self.cells()?);
+        let (cols, fields) = (cells.shape().cols, layout(kind).fields);
+        let shape = Shape::new(fields.unwrap_or(is_withheld.len() / cols.max(1)), cols);
+        let is_gram = kind == MergeKind::MatrixSum(Summand::Gram);
+        let cell = |row: usize, col: usize| {
+            let is_withheld = match fields {
+                Some(_) => is_withheld[col],
+                None => is_withheld[row * cols + col] || (is_gram && is_withheld[col * cols + row]),
+            };
+            if is_withheld { Wide::NAN } else { wide::packed_cell(cells, shape.rows, row, col) }
+        };
+        let has_both_triangles = is_gram && cells.shape() != shape;
+        Self::from_cells(
+            kind,
+            if has_both_triangles { cross::pack_square(shape, cell) } else { wide::pack(shape, cell) }?,
+        )
+    }
+}
+
+/// The result of `op`, which has the shape `result`, from the partial results of all its ranges in range order.
+pub fn merge<'a>(op: &Op, result: Shape, partials: impl IntoIterator<Item = &'a Partial>) -> Result<Datum> {
+    let mut total = Accumulator::new(op, result)?;
+    for partial in partials {
+        total.merge(partial)?;
+    }
+    total.finish()
+}
+
+/// The shape, without powers, of each partial result on the way to a result of the shape `result`. It is `None` for
+/// the kinds whose size depends on the data.
+pub fn fixed_shape(kind: MergeKind, result: Shape) -> Option<Shape> {
+    let Layout { is_fixed, fields, .. } = layout(kind);
+    is_fixed.then(|| result.with_rows(fields.unwrap_or(result.rows)))
+}
+
+pub(super) fn merge_kind(op: &Op) -> Result<MergeKind> {
+    op.merge_kind().ok_or_else(|| Error::invalid(format!("`{op}` has no partial result")))
+}
+
+/// How the numbers of one kind of partial result are arranged.
+struct Layout {
+    /// Whether the result's shape decides the partial result's.
+    is_fixed: bool,
+    /// How many numbers lie behind each column of the result. With `None` there is one for each cell.
+    fields: Option<usize>,
+    may_have_powers: bool,
+}
+
+fn layout(kind: MergeKind) -> Layout {
+    let (is_fixed, fields, may_have_powers) = match kind {
+        MergeKind::Sum => (true, Some(sum::fields(Reduction::Sum)), true),
+        MergeKind::Mean => (true, Some(sum::fields(Reduction::Mean)), true),
+        MergeKind::Product | MergeKind::Min | MergeKind::Max => (true, Some(fold::FIELDS), false),
+        MergeKind::Variance => (true, Some(moments::fields(Reduction::Variance)), true),
+        MergeKind::Moments => (true, Some(moments::fields(Reduction::Moments)), true),
+        MergeKind::Covariance => (true, Some(moments::fields(Reduction::Covariance)), true),
+        MergeKind::MatrixSum(_) => (true, None, true),
+        MergeKind::FilterGradient => (true, None, false),
+        MergeKind::Quantiles(query) => (query.takes_shares(), None, false),
+        MergeKind::Distinct => (false, None, false),
+    };
+    Layout { is_fixed, fields, may_have_powers }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::distinct;
+    use crate::op::{ConvOrPool, Over, Ties, Window};
+
+    fn ones(rows: usize, cols: usize) -> Matrix {
+        crate::Dense::filled(Shape::new(rows, cols), 1.0).unwrap().into()
+    }
+
+    fn reducing_ops() -> Vec<Op> {
+        use Reduction::{Covariance, Max, Mean, Min, Moments, Product, Sum, Variance};
+        let window = Window { channels: 1, image: [1, 2], size: [1, 2], stride: [1, 1], padding: [0, 0] };
+        let reductions = [Sum, Mean, Product, Min, Max, Variance, Moments, Covariance];
+        let mut ops = Vec::from(reductions.map(|reduction| Op::Reduce(reduction, Over::Rows)));
+        ops.extend([false, true].map(|symmetric| Op::Cross { symmetric }));
+        ops.extend([Op::Table(Shape::new(2, 2)), Op::PartialLikelihood(Ties::Efron), Op::Distinct]);
+        ops.push(Op::ConvOrPool(ConvOrPool::FilterGradient, window));
+        ops.extend(QuantileQuery::ALL.map(Op::QuantileQuery));
+        ops
+    }
+
+    fn example(kind: MergeKind, shape: Shape) -> Partial {
+        match kind {
+            MergeKind::Distinct => Partial::Distinct(distinct::of(&ones(2, 2)).unwrap()),
+            _ => Partial::from_cells(kind, ones(shape.rows, shape.cols)).unwrap(),
+        }
+    }
+
+    #[test]
+    fn a_partial_result_of_another_kind_does_not_merge_even_if_its_shape_fits() {
+        let result = Shape::new(2, 2);
+        for (op, other) in reducing_ops().iter().flat_map(|op| reducing_ops().into_iter().map(move |other| (op, other)))
+        {
+            let (kind, found) = (op.merge_kind().unwrap(), other.merge_kind().unwrap());
+            let partial = example(found, fixed_shape(kind, result).unwrap_or(result));
+            assert_eq!(partial.kind(), found);
+            if kind == found {
+                partial.check(op, result).unwrap();
+            } else {
+                let error = merge(op, result, [&partial]).unwrap_err();
+                assert!(error.message.contains(&format!("{kind} was expected")), "{error}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_partial_result_of_another_shape_does_not_merge() {
+        let result = Shape::new(2, 2);
+        for op in reducing_ops() {
+            let kind = op.merge_kind().unwrap();
+            let Some(expected) = fixed_shape(kind, result) else { continue };
+            for shape in (0..14).flat_map(|rows| (0..4).map(move |cols| Shape::new(rows, cols))) {
+                let fits = shape == expected || (layout(kind).may_have_powers && shape == wide::with_powers(expected));
+                let partial = example(kind, shape);
+                assert_eq!(partial.check(&op, result).is_ok(), fits, "{op}: {shape}");
+                assert!(fits || merge(&op, result, [&partial]).is_err(), "{op}: {shape}");
+            }
         }
     }
 }

@@ -6,6 +6,9 @@ use crate::memory::Buffer;
 use crate::op::{self, Over, Reduction};
 use crate::{Dense, Matrix, Result, Shape};
 
+/// The numbers in the state of one cell: a value and its power of two.
+pub const FIELDS: usize = 2;
+
 /// A fold whose state is a value and what that cannot hold: a product's power of two.
 trait Fold {
     const EMPTY: f64;
@@ -90,7 +93,7 @@ macro_rules! with_fold {
 /// The state of `width` folds over nothing: a row of values, then a row of powers.
 pub fn empty(reduction: Reduction, width: usize) -> Result<Dense> {
     let empty = with_fold!(reduction, F => F::EMPTY);
-    Dense::from_fn(Shape::new(2, width), |row, _| if row == 0 { empty } else { 0.0 })
+    Dense::from_fn(Shape::new(FIELDS, width), |row, _| if row == 0 { empty } else { 0.0 })
 }
 
 pub fn update(reduction: Reduction, over: Over, state: &mut [f64], block: &Matrix) -> Result<()> {

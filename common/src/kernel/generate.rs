@@ -6,7 +6,7 @@ use statrs::distribution::{Discrete, DiscreteCDF, Poisson};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::data::matrix::{SparseBuilder, prefers_sparse};
-use crate::exec::pipeline::BLOCK_ROWS;
+use crate::kernel::BLOCK_ROWS;
 use crate::op::{Generator, RandomDistribution};
 use crate::{Dense, Error, Matrix, Result, Shape, Sparse};
 

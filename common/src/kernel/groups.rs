@@ -6,13 +6,15 @@ use super::arrange::transpose;
 use super::lines::check_weights;
 use super::wide::{self, Wide};
 use super::{moments, sum};
-use crate::exec::pipeline::BLOCK_ROWS;
+use crate::kernel::BLOCK_ROWS;
 use crate::memory::Buffer;
 use crate::op::Reduction;
 use crate::{Matrix, Result, Shape};
 
-/// The state, which has this shape, of the reduction of each column of `x` under each column of weights in `members`.
-pub fn state(reduction: Reduction, members: &Matrix, x: &Matrix, shape: Shape) -> Result<Matrix> {
+/// The cells of the partial result, `cols` wide, for each column of `x` under each column of weights in `members`.
+pub fn state(reduction: Reduction, members: &Matrix, x: &Matrix, cols: usize) -> Result<Matrix> {
+    let is_sum = matches!(reduction, Reduction::Sum | Reduction::Mean);
+    let shape = Shape::new(if is_sum { sum::fields(reduction) } else { moments::fields(reduction) }, cols);
     check_weights(members)?;
     let by_group = transpose(&members.to_sparse()?.into_owned().into())?;
     let by_group = by_group.to_sparse()?;

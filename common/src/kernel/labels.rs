@@ -8,7 +8,7 @@ use super::simd::largest_finite;
 use super::sparse_zip::stretched_cell;
 use super::wide::{self, Wide};
 use crate::data::matrix::{SparseBuilder, prefers_sparse};
-use crate::exec::pipeline::BLOCK_ROWS;
+use crate::kernel::BLOCK_ROWS;
 use crate::memory::Buffer;
 use crate::{Dense, Matrix, Result, Shape};
 

@@ -1,10 +1,9 @@
 //! Running sums, products and extremes.
 
-use super::sum;
 use super::wide::{self, Wide};
-use crate::exec::partial::Partial;
+use super::{fold, sum};
 use crate::memory::Buffer;
-use crate::op::{self, Axis, Op, Over, Scan};
+use crate::op::{self, Axis, Reduction, Scan};
 use crate::{Dense, Matrix, Result, Shape};
 
 /// `carry` is what the rows before these ended with: a row, or the rows of a [`carry`] one by one.
@@ -50,13 +49,21 @@ fn running<S: Copy>(
     })
 }
 
-/// The carry after ranges with these carries, or with these partial results of the scan's total.
+/// The carry after some ranges, from their own carries or from the cells of the partial results of the scan's total.
+/// The caller has checked their shapes.
 pub fn carry<'a>(scan: Scan, shape: Shape, ranges: impl IntoIterator<Item = &'a Matrix>) -> Result<Matrix> {
-    let mut total = Partial::new(&Op::Reduce(scan.total(), Over::Rows), shape.with_rows(1))?;
-    ranges.into_iter().try_for_each(|range| total.merge(range))?;
-    let state = total.into_state()?;
-    if state.shape() == shape {
-        return Ok(state);
+    let reduction = scan.total();
+    if reduction != Reduction::Sum {
+        let mut total = fold::empty(reduction, shape.cols)?;
+        for range in ranges {
+            fold::merge(reduction, total.cells_mut()?, range.to_dense()?.cells());
+        }
+        return Ok(total.into());
     }
-    wide::pack_with_powers(state.shape(), |row, col| state.get(row, col).into())
+    let sums = shape.with_rows(sum::fields(reduction));
+    let mut total = Buffer::filled(sums.cells(), Wide::ZERO)?;
+    for range in ranges {
+        sum::merge(&mut total, &wide::unpack_columns(range, sums)?);
+    }
+    wide::pack_with_powers(sums, |field, col| total[col * sums.rows + field])
 }

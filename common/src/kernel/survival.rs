@@ -7,9 +7,8 @@
 mod timeline;
 
 use self::timeline::Timeline;
-use crate::exec::pipeline;
 use crate::memory::Buffer;
-use crate::op::{COX_FIELDS, Op, Ties};
+use crate::op::{COX_FIELDS, Ties};
 use crate::{Dense, Matrix, Result, Shape};
 
 const STRATUM: usize = 0;
@@ -21,8 +20,13 @@ const SCORE: usize = 3;
 const MAX_SCORE_GAP: f64 = 600.0;
 
 /// The log-likelihood in the first cell, its gradient beside and below that, and the information matrix in the
-/// rest. All is NaN if an input is not finite.
-pub(super) fn partial_likelihood(ties: Ties, rows: &Matrix, shape: Shape) -> Result<Matrix> {
+/// rest. All is NaN if an input is not finite. `gram` computes `t(X) %*% X`, which the caller can do on all threads.
+pub(crate) fn partial_likelihood(
+    ties: Ties,
+    rows: &Matrix,
+    shape: Shape,
+    gram: impl FnOnce(&Matrix) -> Result<Matrix>,
+) -> Result<Matrix> {
     let rows = &*rows.to_dense()?;
     if !are_finite(rows) {
         return Ok(Dense::filled(shape, f64::NAN)?.into());
@@ -41,7 +45,7 @@ pub(super) fn partial_likelihood(ties: Ties, rows: &Matrix, shape: Shape) -> Res
     }
 
     let deviations = Dense::new(Shape::new(scan.deviations.len() / width, width), scan.deviations).into();
-    let information = pipeline::apply(&Op::Cross { symmetric: true }, &[&deviations, &deviations])?;
+    let information = gram(&deviations)?;
     let result = Dense::from_fn(shape, |row, col| match (row, col) {
         (0, 0) => scan.likelihood + 0.0,
         (0, at) | (at, 0) => scan.gradient[at - 1] + 0.0,

@@ -6,6 +6,7 @@
 mod algebra;
 mod coordinator;
 mod elementwise;
+mod merge;
 mod parameters;
 mod probability;
 mod properties;
@@ -19,6 +20,7 @@ pub use algebra::Algebra;
 pub use coordinator::CoordinatorOp;
 pub use elementwise::{Binary, Unary};
 pub(crate) use elementwise::{BinaryLoop, UnaryLoop, max, min};
+pub use merge::{MergeKind, Summand};
 pub(crate) use parameters::COX_FIELDS;
 pub use parameters::{Axis, Generator, Number, Over, RandomDistribution, Reduction, Scan, Ties};
 pub use probability::{Distribution, Probability};

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Axis, Binary, ConvOrPool, Generator, Op, Over, Reduction, Training, Unary, Window};
+use super::{Axis, Binary, ConvOrPool, Generator, MergeKind, Op, Over, Reduction, Training, Unary, Window};
 use crate::Shape;
 
 /// One op's entry in the table. An entry that leaves a default standing can make a job slow or have it refused, but
@@ -25,6 +25,8 @@ pub struct Properties<'a> {
     /// What the op makes of the positions that its flow combines. With none, the default, a site that releases only
     /// aggregates refuses to let it combine rows.
     pub aggregate: Option<Aggregate<'a>>,
+    /// How its partial results merge. An op has this exactly if its form is [`Form::Reducing`].
+    pub merge: Option<MergeKind>,
     /// By default every cell is stored.
     pub density: Density,
     /// By default [`Cost::Light`].
@@ -154,8 +156,6 @@ pub enum Density {
     Product,
     /// Each row of the input fills at most one cell.
     CellPerRow,
-    /// That of a list of the input's distinct values.
-    Distinct,
     /// A few cells are filled, of room that grows with the input's rows.
     FewValues,
 }
@@ -189,8 +189,13 @@ pub(super) fn row_wise<'a>(name: impl Into<Name>, flow: Flow<'a>) -> Properties<
     Properties { form: Form::RowWise, cut_inputs: usize::MAX, streams: true, ..whole(name, flow) }
 }
 
-pub(super) fn reducing<'a>(name: impl Into<Name>, flow: Flow<'a>, aggregate: Aggregate<'a>) -> Properties<'a> {
-    Properties { form: Form::Reducing, ..row_wise(name, flow).aggregate(aggregate) }
+pub(super) fn reducing<'a>(
+    name: impl Into<Name>,
+    flow: Flow<'a>,
+    aggregate: Aggregate<'a>,
+    merge: MergeKind,
+) -> Properties<'a> {
+    Properties { form: Form::Reducing, merge: Some(merge), ..row_wise(name, flow).aggregate(aggregate) }
 }
 
 pub(super) fn whole<'a>(name: impl Into<Name>, flow: Flow<'a>) -> Properties<'a> {
@@ -201,6 +206,7 @@ pub(super) fn whole<'a>(name: impl Into<Name>, flow: Flow<'a>) -> Properties<'a>
         streams: false,
         flow,
         aggregate: None,
+        merge: None,
         density: Density::Fixed(1.0),
         cost: Cost::Light,
     }
@@ -244,6 +250,11 @@ impl Op {
 
     pub fn aggregate(&self) -> Option<Aggregate<'_>> {
         self.properties().aggregate
+    }
+
+    #[inline]
+    pub fn merge_kind(&self) -> Option<MergeKind> {
+        self.properties().merge
     }
 
     pub fn cost(&self) -> Cost<'_> {

@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use super::properties::{reducing, row_wise, whole};
 use super::{
-    Aggregate, Axis, BATCHED_INPUTS, Binary, COX_FIELDS, ConvOrPool, Cost, Density, ElementWise, Flow, Generator, Move,
-    Over, Probability, Properties, QuantileQuery, Reduction, Scan, Ties, Training, Unary, Window,
+    Aggregate, Axis, BATCHED_INPUTS, Binary, COX_FIELDS, ConvOrPool, Cost, Density, ElementWise, Flow, Generator,
+    MergeKind, Move, Over, Probability, Properties, QuantileQuery, Reduction, Scan, Summand, Ties, Training, Unary,
+    Window,
 };
 use crate::data::matrix::MAX_DIMENSION;
 use crate::{Result, Shape, ensure};
@@ -79,7 +80,8 @@ pub enum Op {
         from: i64,
         to: i64,
     },
-    /// The [distinct values](crate::levels), each with the number of rows that hold it.
+    /// The [distinct values](crate::data::DistinctValues), each with the number of rows that hold it. They are no
+    /// matrix, so their shape is 0 x 0 and no op can read them.
     Distinct,
     /// Looks each cell up in the second input, a row of rising keys above a row of their values. It takes the equal
     /// key or, unless `exact`, the next above it. Where there is none the result is NaN.
@@ -115,6 +117,7 @@ impl Op {
     pub fn properties(&self) -> Properties<'_> {
         use Axis::{Cols, Rows};
         use ConvOrPool::{Convolve, DataGradient, FilterGradient, MaxPool, MaxPoolGradient, MeanPool, MeanPoolGradient};
+        use MergeKind::MatrixSum;
         match *self {
             // Billions of rows with no cell in them take no memory, and are not worth a pass.
             Self::Generate { ref generator, shape, .. } => row_wise(generator.name(), Flow::Generated(generator))
@@ -186,11 +189,13 @@ impl Op {
                 .density(Density::Product)
                 .cost(Cost::Product),
             Self::Cross { symmetric: false } => {
-                reducing("t(A) %*% B", Flow::Product { inner: Rows }, Aggregate::Products { symmetric: false })
+                let merge = MatrixSum(Summand::CrossProduct);
+                reducing("t(A) %*% B", Flow::Product { inner: Rows }, Aggregate::Products { symmetric: false }, merge)
                     .cost(Cost::Product)
             }
             Self::Cross { symmetric: true } => {
-                reducing("Gram matrix", Flow::Product { inner: Rows }, Aggregate::Products { symmetric: true })
+                let merge = MatrixSum(Summand::Gram);
+                reducing("Gram matrix", Flow::Product { inner: Rows }, Aggregate::Products { symmetric: true }, merge)
                     .cost(Cost::Gram)
             }
 
@@ -201,38 +206,48 @@ impl Op {
             Self::Reduce(reduction, over @ Over::Cols) => row_wise(["row", reduction.name()], Flow::Reduce(over))
                 .aggregate(Aggregate::Reduce(reduction, over)),
             Self::Reduce(reduction, over @ Over::Rows) => {
-                reducing(["column", reduction.name()], Flow::Reduce(over), Aggregate::Reduce(reduction, over))
+                let merge = reduction.merge_kind();
+                reducing(["column", reduction.name()], Flow::Reduce(over), Aggregate::Reduce(reduction, over), merge)
             }
             Self::Reduce(reduction, over @ Over::All) => {
-                reducing(reduction.name(), Flow::Reduce(over), Aggregate::Reduce(reduction, over))
+                let merge = reduction.merge_kind();
+                reducing(reduction.name(), Flow::Reduce(over), Aggregate::Reduce(reduction, over), merge)
             }
 
             Self::ConvOrPool(kind @ FilterGradient, ref window) => {
-                reducing(kind.name(), Flow::AcrossRows(&[Rows]), Aggregate::Multilinear)
+                reducing(kind.name(), Flow::AcrossRows(&[Rows]), Aggregate::Multilinear, MergeKind::FilterGradient)
                     .cost(Cost::Convolution(kind, window))
             }
             Self::Grouped(reduction) => {
-                reducing(["group", reduction.name()], Flow::AcrossRows(&[Cols]), Aggregate::Grouped(reduction))
+                let merge = reduction.merge_kind();
+                reducing(["group", reduction.name()], Flow::AcrossRows(&[Cols]), Aggregate::Grouped(reduction), merge)
                     .streams(false)
             }
-            Self::Table(shape) => reducing("table", Flow::Table, Aggregate::Table(shape))
+            Self::Table(shape) => reducing("table", Flow::Table, Aggregate::Table(shape), MatrixSum(Summand::Table))
                 .streams(false)
                 .density(Density::CellPerRow),
-            Self::Distinct => reducing("distinct values", Flow::Reduce(Over::All), Aggregate::Distinct)
-                .streams(false)
-                .density(Density::Distinct),
-            Self::PartialLikelihood(_) => {
-                reducing("partial likelihood", Flow::AcrossRows(&[Rows, Cols]), Aggregate::PartialLikelihood)
+            Self::Distinct => {
+                reducing("distinct values", Flow::Reduce(Over::All), Aggregate::Distinct, MergeKind::Distinct)
                     .streams(false)
             }
-            Self::QuantileQuery(query) => reducing(query.name(), Flow::AcrossRows(&[Rows]), Aggregate::Quantiles)
-                .cuts_first(2)
-                .streams(false)
-                .density(query.density()),
-            Self::Train(ref training) => reducing("model update", Flow::Training(training), Aggregate::Model(training))
-                .cuts_first(BATCHED_INPUTS)
-                .streams(false)
-                .cost(Cost::Training(training)),
+            Self::PartialLikelihood(_) => {
+                let merge = MatrixSum(Summand::Likelihood);
+                reducing("partial likelihood", Flow::AcrossRows(&[Rows, Cols]), Aggregate::PartialLikelihood, merge)
+                    .streams(false)
+            }
+            Self::QuantileQuery(query) => {
+                reducing(query.name(), Flow::AcrossRows(&[Rows]), Aggregate::Quantiles, MergeKind::Quantiles(query))
+                    .cuts_first(2)
+                    .streams(false)
+                    .density(query.density())
+            }
+            Self::Train(ref training) => {
+                let merge = MatrixSum(Summand::ModelUpdate);
+                reducing("model update", Flow::Training(training), Aggregate::Model(training), merge)
+                    .cuts_first(BATCHED_INPUTS)
+                    .streams(false)
+                    .cost(Cost::Training(training))
+            }
         }
     }
 
@@ -323,7 +338,7 @@ impl Op {
                 ensure!(fits, "a {mask} selection does not fit the {} of a {x} matrix", axis.noun());
                 axis.resize(x, *kept)
             }
-            Self::Distinct => self.arity::<1>(inputs).map(|_| crate::levels::SHAPE)?,
+            Self::Distinct => self.arity::<1>(inputs).map(|_| Shape::new(0, 0))?,
             Self::SearchSorted { .. } => {
                 let [x, table] = self.arity(inputs)?;
                 ensure!(table.rows == 2, "a search needs a row of keys and a row of values, not {table}");

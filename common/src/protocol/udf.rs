@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::data::compressed::{CompressionMode, Stored};
 use crate::data::frame::{ColumnType, TextList};
+use crate::exec::Output;
 use crate::exec::pipeline::{Pipeline, Slot, Watcher};
 use crate::op::Op;
 use crate::policy::Policy;
@@ -88,7 +89,7 @@ impl Step {
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
     pub opened: Vec<Opened>,
-    pub values: Vec<(ValueId, Matrix)>,
+    pub values: Vec<(ValueId, Output)>,
     pub texts: TextList,
     pub faults: Vec<(ValueId, Error)>,
     pub busy: Duration,
@@ -158,7 +159,7 @@ impl Evaluation {
     }
 
     /// The value of a wanted step, or the error of any step that failed.
-    pub fn outcome(&self, step: ValueId) -> Option<&Result<Stored>> {
+    pub fn outcome(&self, step: ValueId) -> Option<&Result<Output<Stored>>> {
         self.pipeline.outcome(self.slots[&step])
     }
 

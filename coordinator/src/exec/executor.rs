@@ -60,11 +60,17 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// Computes nodes that are in one piece now, all in one batch, and gives their cells.
-    pub fn resolve(&mut self, graph: &mut Graph, nodes: Vec<Rc<Node>>) -> ScriptResult<Vec<Matrix>> {
-        if nodes.iter().any(|node| node.part(0).is_none()) {
-            self.force(graph, nodes.clone(), Speculation::Within(0))?;
+    /// Computes nodes that are in one piece now, all in one batch.
+    pub fn materialise(&mut self, graph: &mut Graph, nodes: &[Rc<Node>]) -> ScriptResult<()> {
+        if nodes.iter().any(|node| !node.is_at(fedra_planner::HERE, 0)) {
+            self.force(graph, nodes.to_vec(), Speculation::Within(0))?;
         }
+        Ok(())
+    }
+
+    /// [Materialises](Self::materialise) matrices, and gives their cells.
+    pub fn resolve(&mut self, graph: &mut Graph, nodes: Vec<Rc<Node>>) -> ScriptResult<Vec<Matrix>> {
+        self.materialise(graph, &nodes)?;
         Ok(nodes.iter().map(|node| node.part(0).expect("forcing gives a value or an error")).collect())
     }
 

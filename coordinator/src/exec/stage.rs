@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Instant;
 
-use fedra_common::exec::partial::Partial;
+use fedra_common::data::Datum;
+use fedra_common::exec::{Output, Partial, partial};
 use fedra_common::op::{CoordinatorOp, Op};
 use fedra_common::protocol::udf::{Evaluation, Reply, Request, Step, ValueId};
-use fedra_common::{Error, Matrix, Result, kernel};
+use fedra_common::{Error, Matrix, Result, Shape, kernel};
 use fedra_planner::graph::{self, Graph, Kind, Node, NodeOp, Task};
 use fedra_planner::plan::{Planned, slowest};
 use fedra_planner::{HERE, SiteId};
@@ -45,7 +46,7 @@ pub fn prepare(planned: &Planned, batch: Vec<Rc<Node>>) -> Vec<Stage> {
 /// What came back from a round, by the ids of values.
 #[derive(Default)]
 struct Results {
-    values: HashMap<ValueId, Matrix>,
+    values: HashMap<ValueId, Output>,
     faults: HashMap<ValueId, Error>,
     seconds: HashMap<ValueId, f64>,
     kept: HashSet<ValueId>,
@@ -110,14 +111,15 @@ impl StageRunner<'_, '_> {
                 // Nothing else will read the target, so it can change in place.
                 (Some(&Op::Assign { row, col }), [target, block]) if Rc::strong_count(target) == 1 => {
                     kernel::assign(target.take_part(0).expect("it has been computed"), row, col, &part(block, 0))
+                        .map(Datum::Matrix)
                 }
                 _ => graph::compute(&pending_op.op, &inputs.collect::<Vec<_>>()),
             }
         };
         self.dispatcher.stats.ran(node, estimate, started.elapsed().as_secs_f64());
         match result {
-            Ok(matrix) => {
-                node.hold(0, matrix);
+            Ok(value) => {
+                node.hold(0, value);
                 self.graph.complete(node);
             }
             Err(error) => node.fail(error),
@@ -179,21 +181,23 @@ impl StageRunner<'_, '_> {
         let mut error = refusals::combine(ids().filter_map(|id| results.faults.get(&id).cloned()));
         if pending_op.kind == Kind::Merge && error.is_none() {
             let reduction = &pending_op.tasks[0].op;
-            let expected = Partial::state_shape(reduction, node.shape);
             if at_sites && node.holds_records() {
                 pending_op
                     .tasks
                     .iter()
                     .for_each(|task| self.dispatcher.stats.fetched(task.site, node.shape.cells(), node.span));
             }
-            let states = pending_op.tasks.iter().zip(ids()).map(|(task, id)| match results.values.remove(&id) {
-                Some(state) if Partial::allows_shape(reduction, expected, state.shape()) => Ok(state),
-                state => self.delivered(task.site, state, expected),
+            let partials = pending_op.tasks.iter().zip(ids()).map(|(task, id)| {
+                checked_partial(results.values.remove(&id), reduction, node.shape)
+                    .map_err(|error| self.breach(task.site, error))
             });
-            let states = states.collect::<Result<Vec<_>>>()?;
+            let partials = partials.collect::<Result<Vec<_>>>()?;
             let merged = match pending_op.op {
-                NodeOp::Coordinator(CoordinatorOp::Carry(scan)) => kernel::carry(scan, node.shape, &states),
-                _ => Partial::combine(reduction, node.shape, &states),
+                NodeOp::Coordinator(CoordinatorOp::Carry(scan)) => {
+                    let totals = partials.iter().map(Partial::cells).collect::<Result<Vec<_>>>()?;
+                    kernel::carry(scan, node.shape, totals).map(Datum::Matrix)
+                }
+                _ => partial::merge(reduction, node.shape, &partials),
             };
             match merged {
                 Ok(merged) => node.hold(0, merged),
@@ -204,7 +208,11 @@ impl StageRunner<'_, '_> {
                 let id = node.id(range);
                 match results.kept.contains(&id) {
                     true if at_sites && task.site != HERE => self.graph.copied(node, task.site, range),
-                    _ => results.values.remove(&id).into_iter().for_each(|matrix| node.hold(range, matrix)),
+                    _ => {
+                        if let Some(Output::Matrix(matrix)) = results.values.remove(&id) {
+                            node.hold(range, matrix);
+                        }
+                    }
                 }
             }
         }
@@ -229,7 +237,8 @@ impl StageRunner<'_, '_> {
         }
         for range in fetched {
             let (site, shape) = (node.home(range), node.shape_of(range));
-            node.hold(range, self.delivered(site, results.values.remove(&node.id(range)), shape)?);
+            let matrix = checked_matrix(results.values.remove(&node.id(range)), shape);
+            node.hold(range, matrix.map_err(|error| self.breach(site, error))?);
             if node.holds_records() {
                 self.dispatcher.stats.fetched(site, shape.cells(), node.span);
             }
@@ -237,11 +246,23 @@ impl StageRunner<'_, '_> {
         Ok(())
     }
 
-    fn delivered(&self, site: SiteId, value: Option<Matrix>, expected: fedra_common::Shape) -> Result<Matrix> {
-        let wrong =
-            || self.graph.sites[site].attribute(breach(Error::invalid(format!("a {expected} value is missing"))));
-        value.filter(|matrix| matrix.shape() == expected).ok_or_else(wrong)
+    fn breach(&self, site: SiteId, error: Error) -> Error {
+        self.graph.sites[site].attribute(breach(error))
     }
+}
+
+/// What a site has sent for a fetched range, if it is a matrix of the expected shape.
+fn checked_matrix(sent: Option<Output>, expected: Shape) -> Result<Matrix> {
+    let matrix = sent.map(Output::into_matrix).transpose()?.filter(|matrix| matrix.shape() == expected);
+    matrix.ok_or_else(|| Error::invalid(format!("a {expected} value is missing")))
+}
+
+/// What a site has sent for a reducing op, if it is a partial result of that op's kind and shape.
+fn checked_partial(sent: Option<Output>, op: &Op, result: Shape) -> Result<Partial> {
+    let partial =
+        sent.ok_or_else(|| Error::invalid(format!("the partial result of `{op}` is missing")))?.into_partial()?;
+    partial.check(op, result)?;
+    Ok(partial)
 }
 
 fn part(node: &Node, range: usize) -> Matrix {
@@ -293,8 +314,8 @@ fn run_here(request: Request, cancel: &Cancel) -> Result<Reply> {
     evaluation.run(cancel.flag());
     let mut reply = Reply::default();
     for step in &request.steps {
-        match evaluation.outcome(step.id).map(|outcome| outcome.clone()?.whole()) {
-            Some(Ok(matrix)) => reply.values.push((step.id, matrix)),
+        match evaluation.outcome(step.id).map(|outcome| outcome.clone()?.decompress()) {
+            Some(Ok(output)) => reply.values.push((step.id, output)),
             Some(Err(error)) => reply.faults.push((step.id, error)),
             None => {}
         }

@@ -39,6 +39,11 @@ impl Context<'_> {
         self.executor.cells(&mut self.graph, tensor)
     }
 
+    /// See [`Executor::materialise`].
+    pub fn materialise(&mut self, nodes: &[Rc<Node>]) -> ScriptResult<()> {
+        self.executor.materialise(&mut self.graph, nodes)
+    }
+
     /// See [`Executor::resolve`].
     pub fn resolve(&mut self, nodes: Vec<Rc<Node>>) -> ScriptResult<Vec<Matrix>> {
         self.executor.resolve(&mut self.graph, nodes)

@@ -1,7 +1,7 @@
 //! Estimates of how many cells a result stores, for the cost model.
 
-use fedra_common::op::{Binary, Density};
-use fedra_common::{Shape, levels};
+use fedra_common::Shape;
+use fedra_common::op::{Binary, Density, Op};
 
 use super::node::PendingOp;
 
@@ -28,9 +28,12 @@ pub fn estimate(pending_op: &PendingOp, shape: Shape) -> f64 {
         }
         Density::Map(_) | Density::Zip(_) | Density::Product => 1.0,
         Density::CellPerRow => inputs[0].shape.rows as f64 / shape.cells().max(1) as f64,
-        // A guess: the root of the number of cells.
-        Density::Distinct => inputs[0].shape.cells().isqrt() as f64 / levels::SHAPE.cols as f64,
         Density::FewValues => 4.0 / inputs[0].shape.rows as f64,
     }
     .min(1.0)
+}
+
+/// For an op that finds distinct values, a guess at their number: the root of the number of cells.
+pub fn distinct_count(pending_op: &PendingOp) -> Option<usize> {
+    (pending_op.op.shared() == Some(&Op::Distinct)).then(|| pending_op.inputs[0].shape.cells().isqrt())
 }

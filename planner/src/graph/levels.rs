@@ -21,7 +21,7 @@ impl Tensor {
 }
 
 impl Graph {
-    /// The node of a matrix's [distinct values](fedra_common::levels). For a column, their counts are of its rows.
+    /// The node of a matrix's [distinct values](Node::distinct_values). For a column, their counts are of its rows.
     pub fn distinct(&mut self, x: &Tensor) -> Result<Rc<Node>> {
         let stored = self.oriented(x, x.transposed && x.shape().cols != 1)?;
         self.node(Op::Distinct, vec![stored])

@@ -27,6 +27,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::{Rc, Weak};
 
+use fedra_common::data::Datum;
 use fedra_common::exec::pipeline;
 use fedra_common::kernel;
 use fedra_common::memory::Reservation;
@@ -159,6 +160,7 @@ impl Graph {
             serial: self.next_serial - 1,
             shape,
             density,
+            distinct_count: None,
             map: None,
             span: self.place(),
             expression: self.span,
@@ -183,9 +185,17 @@ impl Graph {
         }
     }
 
-    fn at_hand(&mut self, matrix: Matrix) -> Rc<Node> {
-        let node = self.blank(matrix.shape(), matrix.stored().len() as f64 / matrix.shape().cells().max(1) as f64);
-        node.hold(0, matrix);
+    fn at_hand(&mut self, value: impl Into<Datum>) -> Rc<Node> {
+        let value = value.into();
+        let node = match &value {
+            Datum::Matrix(matrix) => {
+                self.blank(matrix.shape(), matrix.stored().len() as f64 / matrix.shape().cells().max(1) as f64)
+            }
+            Datum::Distinct(distinct) => {
+                Node { distinct_count: Some(distinct.values().len()), ..self.blank(Shape::default(), 1.0) }
+            }
+        };
+        node.hold(0, value);
         Rc::new(node)
     }
 
@@ -270,6 +280,7 @@ impl Graph {
 
         let (origin, _room) = (rewrite::origin(&pending_op), Reservation::of::<u8>(NODE_BYTES + pending_op.bytes())?);
         let mut node = Node { map, origin, _room, ..self.blank(shape, density::estimate(&pending_op, shape)) };
+        node.distinct_count = density::distinct_count(&pending_op);
         node.lineage.set(Some(lineage));
         node.mirrored.set(written::inherits_mirror(&pending_op));
         if let Err((site, reason)) = self.apply_policy(&mut node, &pending_op) {
@@ -368,25 +379,30 @@ impl Graph {
 }
 
 /// Runs an op at the coordinator, on matrices that are in one piece.
-pub fn compute(op: &NodeOp, inputs: &[Matrix]) -> Result<Matrix> {
+pub fn compute(op: &NodeOp, inputs: &[Matrix]) -> Result<Datum> {
     let op = match op {
         NodeOp::Shared(op) => op,
-        NodeOp::Coordinator(op) => return kernel::run_at_coordinator(*op, &Vec::from_iter(inputs)),
+        NodeOp::Coordinator(op) => return kernel::run_at_coordinator(*op, &Vec::from_iter(inputs)).map(Datum::Matrix),
     };
     // Single cells stand in for pending scalars, and so must behave as those do, down to the sign of a zero.
     if inputs.iter().all(|input| input.shape() == Shape::SCALAR) {
         let cells = inputs.iter().map(|input| input.get(0, 0));
         match *op {
-            Op::Map(function) => return Matrix::scalar(function.of(inputs[0].get(0, 0))),
+            Op::Map(function) => return Matrix::scalar(function.of(inputs[0].get(0, 0))).map(Datum::Matrix),
             Op::Zip(function) => {
-                return Matrix::scalar(cells.reduce(|a, b| function.of(a, b)).expect("there are inputs"));
+                return Matrix::scalar(cells.reduce(|a, b| function.of(a, b)).expect("there are inputs"))
+                    .map(Datum::Matrix);
             }
             _ => {}
         }
     }
-    let result = pipeline::apply(op, &inputs.iter().collect::<Vec<_>>())?;
-    // The others keep their input's form, and some take less time than counting zeros would.
-    if matches!(op, Op::Map(_) | Op::Zip(_) | Op::Select | Op::Product) { result.by_density() } else { Ok(result) }
+    match pipeline::evaluate(op, &inputs.iter().collect::<Vec<_>>())? {
+        // The other ops keep their input's form, and some take less time than counting zeros would.
+        Datum::Matrix(result) if matches!(op, Op::Map(_) | Op::Zip(_) | Op::Select | Op::Product) => {
+            result.by_density().map(Datum::Matrix)
+        }
+        result => Ok(result),
+    }
 }
 
 fn lineage_of(pending_op: &PendingOp, map: &Option<FederationMap>) -> Lineage {

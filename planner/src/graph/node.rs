@@ -3,6 +3,7 @@
 use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::rc::Rc;
 
+use fedra_common::data::{Datum, DistinctValues};
 use fedra_common::memory::Reservation;
 use fedra_common::op::Op;
 use fedra_common::policy::Exposure;
@@ -29,6 +30,8 @@ pub struct Node {
     pub shape: Shape,
     /// The estimated share of cells that are stored.
     pub density: f64,
+    /// The estimated number of values, if the node is of distinct values and so no matrix.
+    pub distinct_count: Option<usize>,
     /// None for a value that is in one piece.
     pub map: Option<FederationMap>,
     pub span: Span,
@@ -51,7 +54,7 @@ pub struct Node {
     pub(super) failure: OnceCell<Rc<Failure>>,
     pub(super) edits: RefCell<Edits>,
     /// What the coordinator holds of each range.
-    pub(super) parts: RefCell<Vec<Option<Matrix>>>,
+    pub(super) parts: RefCell<Vec<Option<Datum>>>,
     pub(super) copies: RefCell<Vec<RemoteCopy>>,
     /// The same value in other arrangements, which live as long as this one so that each is moved once.
     pub(super) rearranged: RefCell<Vec<Rc<Node>>>,
@@ -202,7 +205,11 @@ impl Node {
 
     /// The estimated size of a range.
     pub fn bytes_of(&self, range: usize) -> f64 {
-        self.shape_of(range).cells() as f64 * (12.0 * self.density).min(8.0)
+        const BYTES_PER_DISTINCT_VALUE: f64 = 24.0;
+        match self.distinct_count {
+            Some(count) => BYTES_PER_DISTINCT_VALUE * count as f64,
+            None => self.shape_of(range).cells() as f64 * (12.0 * self.density).min(8.0),
+        }
     }
 
     /// Names a range, or the partial result of a task, at every site.
@@ -212,12 +219,23 @@ impl Node {
 
     /// A range that the coordinator holds.
     pub fn part(&self, range: usize) -> Option<Matrix> {
-        self.parts.borrow().get(range).cloned().flatten()
+        match self.parts.borrow().get(range)? {
+            Some(Datum::Matrix(matrix)) => Some(matrix.clone()),
+            Some(Datum::Distinct(_)) | None => None,
+        }
     }
 
-    /// The same, from a node that is about to be dropped.
+    /// The distinct values that the coordinator holds.
+    pub fn distinct_values(&self) -> Option<DistinctValues> {
+        match self.parts.borrow().first()? {
+            Some(Datum::Distinct(values)) => Some(values.clone()),
+            Some(Datum::Matrix(_)) | None => None,
+        }
+    }
+
+    /// A range that the coordinator holds, from a node that is about to be dropped.
     pub fn take_part(&self, range: usize) -> Option<Matrix> {
-        self.parts.borrow_mut().get_mut(range)?.take()
+        self.parts.borrow_mut().get_mut(range)?.take()?.into_matrix().ok()
     }
 
     pub fn is_at(&self, site: SiteId, range: usize) -> bool {
@@ -229,12 +247,12 @@ impl Node {
         }
     }
 
-    pub fn hold(&self, range: usize, matrix: Matrix) {
+    pub fn hold(&self, range: usize, value: impl Into<Datum>) {
         let mut parts = self.parts.borrow_mut();
         if parts.is_empty() {
             *parts = vec![None; self.range_count()];
         }
-        parts[range] = Some(matrix);
+        parts[range] = Some(value.into());
     }
 
     /// Whether it is pending and bound for the coordinator, rather than waiting to see where it is used.

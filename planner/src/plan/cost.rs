@@ -1,8 +1,8 @@
 //! The cost model: seconds of compute and of transfer for each node, from shapes, densities and the links.
 
-use fedra_common::exec::partial::Partial;
+use fedra_common::exec::partial;
 use fedra_common::memory;
-use fedra_common::op::{Cost, Op};
+use fedra_common::op::Cost;
 
 use super::problem::Item;
 use crate::graph::{Kind, Node, PendingOp};
@@ -55,10 +55,9 @@ pub fn slowest(shares: impl Iterator<Item = (SiteId, f64)>) -> f64 {
 
 /// The size of one task's partial result.
 pub fn partial_bytes(node: &Node, pending_op: &PendingOp) -> f64 {
-    let op = &pending_op.tasks[0].op;
-    match op {
-        Op::Distinct | Op::QuantileQuery(_) => node.bytes_of(0),
-        _ => 8.0 * Partial::state_shape(op, node.shape).cells() as f64,
+    match pending_op.tasks[0].op.merge_kind().and_then(|kind| partial::fixed_shape(kind, node.shape)) {
+        Some(shape) => 8.0 * shape.cells() as f64,
+        None => node.bytes_of(0),
     }
 }
 

@@ -44,7 +44,11 @@ impl Planned {
             let cells = [
                 line_number(batch[first].span, sources),
                 names(line, batch),
-                batch[first].written_shape().to_string(),
+                if batch[first].distinct_count.is_some() {
+                    "list".into()
+                } else {
+                    batch[first].written_shape().to_string()
+                },
                 self.runs(line),
                 self.output(batch, first).into(),
                 seconds(line.seconds),

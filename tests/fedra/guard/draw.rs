@@ -1,6 +1,6 @@
 //! Random UDF graphs. Each step is also run here, so that the next can be drawn to fit its result.
 
-use fedra_common::exec::pipeline::apply;
+use fedra_common::exec::pipeline::evaluate;
 use fedra_common::op::*;
 use fedra_common::policy::Exposure;
 use fedra_common::protocol::udf::ValueId;
@@ -54,14 +54,15 @@ impl<'a> Drawing<'a> {
     fn add_step(&mut self) -> Option<()> {
         let (op, inputs) = self.op();
         let shape = op.shape(&inputs.iter().map(|input| input.cells.shape()).collect::<Vec<_>>()).ok()?;
-        (op == Op::Distinct || (shape.cells() <= MAX_CELLS && shape.rows.max(shape.cols) <= MAX_CELLS)).then_some(())?;
-        let cells = apply(&op, &inputs.iter().map(|input| &input.cells).collect::<Vec<_>>()).ok()?;
+        (shape.cells() <= MAX_CELLS && shape.rows.max(shape.cols) <= MAX_CELLS).then_some(())?;
+        let result = evaluate(&op, &inputs.iter().map(|input| &input.cells).collect::<Vec<_>>()).ok()?;
         let exposure = Exposure::after(&op, &inputs.iter().map(|input| input.exposure).collect::<Vec<_>>(), shape);
         let id = self.udf.step(op.clone(), &inputs.iter().map(|input| input.id).collect::<Vec<_>>());
         if op.form() == Form::Reducing {
             self.udf.request.withhold.extend(self.random.random_bool(0.3).then_some(id));
             return Some(());
         }
+        let cells = result.into_matrix().unwrap();
         let row_sums = Op::Reduce(Reduction::Sum, Over::Cols);
         for op in [COLUMN_SUMS, SUM, row_sums] {
             self.udf.step(op, &[id]);

@@ -14,7 +14,7 @@ use rand_chacha::ChaCha8Rng;
 use super::draw::Drawing;
 use super::training::as_trainings;
 use super::{configured, matrix};
-use crate::support::{Raw, Scratch, Udf, Worker, repository};
+use crate::support::{Raw, Scratch, Udf, Worker, numbers, repository};
 
 const GRAPHS: u64 = 100;
 const STEPS: usize = 20;
@@ -61,7 +61,8 @@ impl Marked {
     /// The first value or fault that holds a mark, with 0 for the request as a whole.
     fn find_in(&self, reply: &Result<Reply>) -> Option<u64> {
         let Ok(reply) = reply else { return reply.as_ref().err().filter(|error| self.is_quoted(error)).map(|_| 0) };
-        let values = reply.values.iter().filter(|(_, value)| value.stored().iter().any(|&cell| self.is_mark(cell)));
+        let values =
+            reply.values.iter().filter(|(_, value)| numbers(value).stored().iter().any(|&cell| self.is_mark(cell)));
         let faults = reply.faults.iter().filter(|(_, error)| self.is_quoted(error));
         values.map(|(id, _)| *id).chain(faults.map(|(id, _)| *id)).next()
     }

@@ -172,7 +172,7 @@ fn a_session_outlives_its_stream_until_it_is_closed() {
     // The last request, sent again, is answered again and not applied again.
     second.number = 0;
     let repeated = second.ask(Request { free: vec![1], ..Request::default() }).unwrap();
-    assert_eq!(repeated.values[0].1.get(0, 0), 7.0);
+    assert_eq!(crate::support::numbers(&repeated.values[0].1).get(0, 0), 7.0);
     assert_eq!(held(&mut second), Ok(7.0));
 
     let mut third = resume(&worker, &welcome.session).unwrap();

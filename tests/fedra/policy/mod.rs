@@ -119,7 +119,10 @@ fn wait_until(mut condition: impl FnMut() -> bool) {
 fn total(job: &mut Raw, value: ValueId) -> Result<f64> {
     let step = Step { id: 1000, op: Op::Reduce(Reduction::Sum, Over::All), inputs: vec![value] };
     let mut reply = job.ask(Request { steps: vec![step], fetch: vec![1000], ..Request::default() })?;
-    reply.faults.pop().map_or_else(|| Ok(reply.values[0].1.get(0, 0)), |(_, error)| Err(error))
+    reply
+        .faults
+        .pop()
+        .map_or_else(|| Ok(crate::support::numbers(&reply.values[0].1).get(0, 0)), |(_, error)| Err(error))
 }
 
 #[track_caller]

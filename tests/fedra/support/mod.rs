@@ -19,7 +19,7 @@ pub use self::compare::{assert_close, difference};
 pub use self::distant::Distant;
 pub use self::guide::Guide;
 pub use self::ran::Ran;
-pub use self::raw::{Raw, Udf};
+pub use self::raw::{Raw, Udf, numbers};
 pub use self::relay::Relay;
 pub use self::strace::Strace;
 pub use self::worker::Worker;

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use fedra_common::exec::{Output, Partial};
 use fedra_common::op::Op;
 use fedra_common::protocol::udf::{Open, Reply, Request, Source, Step, ValueId};
 use fedra_common::protocol::wire;
@@ -100,7 +101,20 @@ impl Raw {
     #[track_caller]
     pub fn fetch(&mut self, udf: &Udf, id: ValueId) -> Result<Matrix> {
         let Reply { mut values, faults, .. } = self.ask(Request { fetch: vec![id], ..udf.request.clone() })?;
-        values.pop().map(|(_, value)| value).ok_or_else(|| faults.into_iter().next().expect("a fault").1)
+        values.pop().map(|(_, value)| numbers(&value)).ok_or_else(|| faults.into_iter().next().expect("a fault").1)
+    }
+}
+
+/// Every number that a value of a reply holds. Distinct values make one row, and their counts a second.
+pub fn numbers(value: &Output) -> Matrix {
+    match value {
+        Output::Matrix(matrix) => matrix.clone(),
+        Output::Partial(Partial::Distinct(distinct)) => {
+            let counts = distinct.counts().iter().map(|&count| count as f64);
+            let cells = Vec::from_iter(distinct.values().iter().copied().chain(counts));
+            Matrix::from_cells(fedra_common::Shape::new(2, distinct.values().len()), &cells).unwrap()
+        }
+        Output::Partial(partial) => partial.cells().unwrap().clone(),
     }
 }
 

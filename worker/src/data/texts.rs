@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use fedra_common::data::DistinctValues;
 use fedra_common::data::frame::{ColumnType, Dictionary, Frame, TextList};
 use fedra_common::memory::{Buffer, Reservation};
 use fedra_common::policy::{Policy, Release};
-use fedra_common::{Matrix, Result, levels};
+use fedra_common::{Matrix, Result};
 
 use crate::data::people::People;
 use crate::release::provenance::{ColumnSet, Usage};
@@ -69,7 +70,7 @@ impl Glossaries {
     }
 
     /// Notes distinct values that have passed the release check, and that come from these columns.
-    pub fn unlock(&mut self, released: &Matrix, columns: &ColumnSet) -> Result<()> {
+    pub fn unlock(&mut self, released: &DistinctValues, columns: &ColumnSet) -> Result<()> {
         let is_locked = |policy: Policy| policy.release == Release::Aggregates && policy.single_values;
         self.0.iter_mut().filter(|it| is_locked(it.policy)).try_for_each(|glossary| glossary.unlock(released, columns))
     }
@@ -86,10 +87,10 @@ impl Glossaries {
 }
 
 impl Glossary {
-    fn unlock(&mut self, released: &Matrix, columns: &ColumnSet) -> Result<()> {
+    fn unlock(&mut self, released: &DistinctValues, columns: &ColumnSet) -> Result<()> {
         let (own, min_rows) = (self.columns.intersection(columns), self.policy.min_rows as usize);
         let (Some(all), false) = (self.columns.ranges().first(), own.is_empty()) else { return Ok(()) };
-        let codes = Buffer::collect(levels::iter(released).map(|(code, _)| code))?;
+        let codes = released.values();
         // For each code, up to `min_rows` of the people who hold it.
         let (mut holders, _room) =
             (HashMap::<usize, Vec<usize>>::new(), Reservation::of::<usize>(codes.len().saturating_mul(min_rows + 8))?);
@@ -97,7 +98,7 @@ impl Glossary {
             let person = self.people.as_ref().map_or(Some(row), |people| Some(people.at(row)?.index));
             let Some(person) = person else { continue };
             let cells = own.ranges().iter().cloned().flatten().map(|col| self.texts.codes.get(row, col - all.start));
-            for level in cells.filter(|&code| code != 0.0).filter_map(|code| position(&codes, code)) {
+            for level in cells.filter(|&code| code != 0.0).filter_map(|code| position(codes, code)) {
                 let people = holders.entry(level).or_default();
                 if people.len() < min_rows && !people.contains(&person) {
                     people.push(person);

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fedra_common::data::compressed::Stored;
-use fedra_common::op::Op;
+use fedra_common::exec::{Output, Partial};
+use fedra_common::op::Summand;
 use fedra_common::policy::{Policy, Release};
 use fedra_common::protocol::udf::{Opened, Reply, ValueId};
-use fedra_common::{Error, ErrorKind, Matrix, Result, Shape, levels};
+use fedra_common::{Error, ErrorKind, Result, Shape};
 
 use crate::access::Grant;
 use crate::audit::{self, Caller, Event, Recorder, Traffic};
@@ -28,20 +29,21 @@ pub struct Held {
     pub _file: Option<Arc<Loaded>>,
 }
 
-impl Held {
-    /// The shape of what is sent, and how many numbers that tells.
-    fn size(&self, released: &Matrix) -> (Shape, usize) {
-        let finished = self.label.shape();
-        match self.provenance.op() {
-            Some(Op::Distinct) => {
-                let sent = Shape::new(released.shape().rows, levels::iter(released).len());
-                (sent, sent.cells())
-            }
-            Some(Op::QuantileQuery(_)) => (released.shape(), released.shape().cells()),
-            Some(Op::Cross { symmetric: true }) => (released.shape(), (finished.cells() + finished.rows) / 2),
-            _ => (released.shape(), finished.cells()),
+/// For the audit log: the shape of a value as it is sent, and how many numbers it tells. `finished` is the shape of the
+/// result that it is part of.
+fn audited_size(value: &Output, finished: Shape) -> Result<(Shape, usize)> {
+    Ok(match value {
+        Output::Matrix(matrix) => (matrix.shape(), finished.cells()),
+        Output::Partial(Partial::Distinct(distinct)) => {
+            let values_and_counts = Shape::new(2, distinct.values().len());
+            (values_and_counts, values_and_counts.cells())
         }
-    }
+        Output::Partial(Partial::Quantiles(_, cells)) => (cells.shape(), cells.shape().cells()),
+        Output::Partial(Partial::MatrixSum(Summand::Gram, cells)) => {
+            (cells.shape(), (finished.cells() + finished.rows) / 2)
+        }
+        Output::Partial(partial) => (partial.cells()?.shape(), finished.cells()),
+    })
 }
 
 /// A reply in the making. Values can only be added through the release check, and the reply can only be had through
@@ -53,15 +55,25 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn release(&mut self, id: ValueId, value: &Held, usage: &mut Usage, monitor: Option<&mut Monitor>) {
-        let Held { label, provenance, .. } = value;
-        let cleared =
-            label.check_release(&value.matrix).and_then(|it| usage.use_for_release(provenance.columns()).map(|()| it));
-        let Some(released) = self.report(id, cleared) else { return };
-        let (withheld, released) = (released.has_withheld_cells(), released.into_matrix());
+    /// Adds a value to the reply if it passes the release check, and else the refusal.
+    pub fn release(
+        &mut self,
+        id: ValueId,
+        value: &Output<Stored>,
+        label: &PrivacyLabel,
+        provenance: &Provenance,
+        usage: &mut Usage,
+        monitor: Option<&mut Monitor>,
+    ) {
+        let checked = label.check_release(value).and_then(|released| {
+            usage.use_for_release(provenance.columns())?;
+            let (withheld, value) = (released.has_withheld_cells(), released.into_value());
+            Ok((audited_size(&value, label.shape())?, withheld, value))
+        });
+        let Some(((Shape { rows, cols }, numbers), withheld, released)) = self.report(id, checked) else { return };
         // Only a site with an audit log has a monitor.
         if let Some(monitor) = monitor {
-            let ((Shape { rows, cols }, numbers), row_level) = (value.size(&released), label.holds_records());
+            let row_level = label.holds_records();
             monitor.released(provenance, numbers, row_level, usage);
             self.traffic.released.push(audit::Released {
                 kind: provenance.kind(),
@@ -82,7 +94,7 @@ impl Answer {
     }
 
     /// The values that have passed the release check so far.
-    pub fn released(&self) -> impl Iterator<Item = (ValueId, &Matrix)> {
+    pub fn released(&self) -> impl Iterator<Item = (ValueId, &Output)> {
         self.reply.values.iter().map(|(id, value)| (*id, value))
     }
 
@@ -96,9 +108,10 @@ impl Answer {
         usage: &mut Usage,
         data_sets: BTreeSet<String>,
     ) {
-        let cleared =
-            usage.use_for_release(codes.provenance.columns()).and_then(|()| codes.label.check_release(&codes.matrix));
-        let told = cleared.and_then(|codes| glossaries.look_up(codes.into_matrix().stored(), usage));
+        let cleared = usage
+            .use_for_release(codes.provenance.columns())
+            .and_then(|()| codes.label.check_release(&Output::Matrix(codes.matrix.clone())));
+        let told = cleared.and_then(|codes| glossaries.look_up(codes.into_value().into_matrix()?.stored(), usage));
         let Some((texts, columns)) = self.report(id, told) else { return };
         let (kind, rows, columns) = ("texts".into(), texts.iter().count(), usage.names(&columns));
         let released = audit::Released { kind, rows, cols: 1, data_sets, columns, numbers: rows, ..Default::default() };
@@ -119,18 +132,19 @@ impl Answer {
         self.traffic.note(&Error::new(ErrorKind::Refused, format!("the coordinator did not ask, since {reason}")));
     }
 
-    /// Passes a success on. A failure goes into the reply and, with its private part, into the site's own log.
+    /// Passes a success on, and [reports a failure](Self::fail).
     pub fn report<T>(&mut self, id: ValueId, outcome: Result<T>) -> Option<T> {
-        let error = match outcome {
-            Ok(value) => return Some(value),
-            Err(error) => with_remedy(error),
-        };
+        outcome.map_err(|error| self.fail(id, error)).ok()
+    }
+
+    /// Puts a fault into the reply and, with its private part, into the site's own log.
+    pub fn fail(&mut self, id: ValueId, error: Error) {
+        let error = with_remedy(error);
         if self.reply.faults.last().is_none_or(|(_, last)| *last != error) {
             tracing::warn!(value = id, kind = ?error.kind, reason = ?error.to_string(), "not served");
             self.traffic.note(&error);
         }
         self.reply.faults.push((id, error));
-        None
     }
 
     /// Shapes are not secret. The numbers of zeros and of distinct values are, so the density is only a power of two,

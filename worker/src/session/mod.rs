@@ -8,8 +8,9 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use fedra_common::data::compressed::CompressionMode;
+use fedra_common::exec::{Output, Partial};
 use fedra_common::memory::Reservation;
-use fedra_common::op::{Form, Op};
+use fedra_common::op::Form;
 use fedra_common::policy::Release;
 use fedra_common::protocol::udf::{Evaluation, Open, Reply, Request, Source, Step, Store, ValueId};
 use fedra_common::{Error, ErrorKind, Result, bail, ensure};
@@ -18,10 +19,9 @@ use self::admit::Known;
 use crate::access::{Access, Grant};
 use crate::approval::Permit;
 use crate::audit::Caller;
-use crate::data::output::Output;
-use crate::data::pairing;
 use crate::data::texts::Glossaries;
-use crate::release::flags::{Disposition, Monitor, Probe};
+use crate::data::{output, pairing};
+use crate::release::flags::{Disposition, Monitor};
 use crate::release::guard::PrivacyLabel;
 use crate::release::held::{Answer, Held, with_remedy};
 use crate::release::provenance::{Provenance, Usage};
@@ -45,7 +45,7 @@ pub struct Session {
     /// The data sets whose sizes its approval has on record.
     measured: HashSet<String>,
     glossaries: Glossaries,
-    output: Output,
+    output: output::Output,
     /// Counts the job against the site's limit.
     _job_permit: JobPermit,
 }
@@ -59,8 +59,6 @@ pub struct Work {
     known: HashMap<ValueId, Known>,
     keep: Vec<ValueId>,
     fetch: Vec<ValueId>,
-    /// The steps that give distinct values.
-    distinct: Vec<ValueId>,
     tell: Option<(ValueId, Held)>,
     stores: Vec<Store>,
     answer: Answer,
@@ -89,7 +87,7 @@ impl Session {
             is_counted: false,
             measured: HashSet::new(),
             glossaries: Glossaries::default(),
-            output: Output::default(),
+            output: output::Output::default(),
             _job_permit: job_permit,
         }
     }
@@ -154,9 +152,8 @@ impl Session {
             Some(codes) => Ok::<_, Error>((id, codes.clone())),
             None => bail!("there is no value {id}"),
         });
-        let distinct = steps.iter().filter(|step| step.op == Op::Distinct).map(|step| step.id).collect();
         let steps = steps.iter().map(|step| step.id).collect();
-        Ok(Work { started, evaluation, steps, known, keep, fetch, distinct, tell: tell.transpose()?, stores, answer })
+        Ok(Work { started, evaluation, steps, known, keep, fetch, tell: tell.transpose()?, stores, answer })
     }
 
     /// Holds the job to its approval, as that is now. Returns whether it may compute: one that names no script needs no
@@ -278,29 +275,35 @@ impl Session {
 
     /// An error is a failure to look for flags, without which nothing may leave.
     fn run(&mut self, work: Work, cancelled: &AtomicBool) -> (Answer, Result<()>) {
-        let Work { started, mut evaluation, steps, mut known, keep, fetch, distinct, tell, stores, mut answer } = work;
+        let Work { started, mut evaluation, steps, mut known, keep, fetch, tell, stores, mut answer } = work;
         evaluation.run(cancelled);
-        let (mut results, mut probes) = (HashMap::new(), Vec::new());
         for &id in &steps {
-            let Known { label, provenance, form, probe, .. } = known.remove(&id).expect("each step was admitted");
-            let outcome = evaluation.outcome(id);
-            if let Some(probe) = probe.filter(|_| outcome.is_none_or(Result::is_ok)) {
-                probes.push((id, probe, provenance.clone(), form));
-            }
-            if let Some(matrix) = outcome.and_then(|outcome| answer.report(id, outcome.clone())) {
-                results.insert(id, Held { matrix, label, provenance, _file: None });
+            if let Some(Err(error)) = evaluation.outcome(id) {
+                answer.fail(id, error.clone());
+                known.remove(&id);
             }
         }
         for id in fetch {
-            if let Some(value) = results.get(&id).or(self.values.get(&id)) {
-                answer.release(id, value, &mut self.usage, self.monitor.as_mut());
+            let (usage, monitor) = (&mut self.usage, self.monitor.as_mut());
+            if let Some(Known { label, provenance, .. }) = known.get(&id) {
+                if let Some(Ok(output)) = evaluation.outcome(id) {
+                    answer.release(id, output, label, provenance, usage, monitor);
+                }
+            } else if let Some(Held { matrix, label, provenance, .. }) = self.values.get(&id) {
+                answer.release(id, &Output::Matrix(matrix.clone()), label, provenance, usage, monitor);
             }
         }
-        let examined = self.examine(&probes, &distinct, &results, &answer);
+        let examined = self.examine(&steps, &known, &answer);
         if let Some((id, codes)) = tell {
             answer.tell(id, &codes, &self.glossaries, &mut self.usage, self.access.data_sets().cloned().collect());
         }
-        self.values.extend(keep.iter().filter_map(|id| results.remove_entry(id)));
+        for id in keep {
+            if let Some(Known { label, provenance, .. }) = known.remove(&id)
+                && let Some(Ok(Output::Matrix(matrix))) = evaluation.outcome(id)
+            {
+                self.values.insert(id, Held { matrix: matrix.clone(), label, provenance, _file: None });
+            }
+        }
         for store in stores {
             let stored = self.store(&store, &mut answer);
             answer.report(store.ids[0], stored);
@@ -310,27 +313,25 @@ impl Session {
         (answer, examined)
     }
 
-    /// Goes over what has just been released: raises its flags, and unlocks the texts among its distinct values.
-    fn examine(
-        &mut self,
-        probes: &[(ValueId, Probe, Provenance, Form)],
-        distinct: &[ValueId],
-        results: &HashMap<ValueId, Held>,
-        answer: &Answer,
-    ) -> Result<()> {
+    /// Goes over the steps that have not failed: unlocks the texts among the distinct values that were released, and
+    /// raises flags.
+    fn examine(&mut self, steps: &[ValueId], known: &HashMap<ValueId, Known>, answer: &Answer) -> Result<()> {
         let released: HashMap<_, _> = answer.released().collect();
-        for id in distinct {
-            if let Some((levels, value)) = released.get(id).zip(results.get(id)) {
-                self.glossaries.unlock(levels, value.provenance.columns())?;
+        let steps = || steps.iter().filter_map(|id| Some((known.get(id)?, released.get(id))));
+        for (step, released) in steps() {
+            if let Some(Output::Partial(Partial::Distinct(codes))) = released {
+                self.glossaries.unlock(codes, step.provenance.columns())?;
             }
         }
         let Some(monitor) = &mut self.monitor else { return Ok(()) };
-        for (id, probe, provenance, form) in probes {
-            let told = match form {
-                Form::Reducing => released.get(id).map_or(Disposition::Refused, |state| Disposition::Released(state)),
-                Form::RowWise | Form::Whole => Disposition::Kept,
+        for (step, released) in steps() {
+            let Some(probe) = &step.probe else { continue };
+            let disposition = match (step.form, released) {
+                (Form::Reducing, Some(Output::Partial(partial))) => Disposition::Released(partial),
+                (Form::Reducing, _) => Disposition::Refused,
+                (Form::RowWise | Form::Whole, _) => Disposition::Kept,
             };
-            monitor.examine(probe, provenance, told, &self.usage)?;
+            monitor.examine(probe, &step.provenance, disposition, &self.usage)?;
         }
         Ok(())
     }

@@ -1,23 +1,21 @@
 //! Lossless compression by groups of columns, after Elgohary et al., "Compressed Linear Algebra for Large-Scale
 //! Machine Learning" (2016).
 //!
-//! A group has a dictionary of the distinct rows of its columns, and a code for each row. The [`direct`] ops work on
-//! dictionaries and codes. No kernel knows this form: for any other op the pipeline unpacks it.
+//! A group has a dictionary of the distinct rows of its columns, and a code for each row. The ops in
+//! `exec/compressed` work on dictionaries and codes. For any other op the pipeline decompresses its inputs, so no
+//! kernel knows this form.
 
+mod arrange;
 mod codes;
-pub(crate) mod direct;
 mod encoder;
 mod grouping;
 mod mode;
-mod products;
-mod reduce;
-#[cfg(test)]
-mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use self::codes::Codes;
+pub(crate) use self::codes::{BYTE_CODES, Codes};
 pub use self::encoder::Encoder;
 pub use self::mode::{CompressionMode, is_ultra_sparse, sample_rows};
 use crate::memory::Buffer;
@@ -30,20 +28,38 @@ pub enum Stored {
     Compressed(Compressed),
 }
 
+/// A matrix as groups of columns.
 #[derive(Clone, Debug)]
 pub struct Compressed {
-    shape: Shape,
-    groups: Arc<[Group]>,
-    coding: direct::Coding,
+    pub(crate) shape: Shape,
+    pub(crate) groups: Arc<[Group]>,
+    pub(crate) coding: Coding,
 }
 
+/// Columns that share one code for each row.
 #[derive(Clone, Debug)]
-struct Group {
+pub(crate) struct Group {
     /// For each column of the dictionary, its place in the matrix.
-    columns: Vec<usize>,
-    dictionary: Dense,
-    /// With the position among them of the matrix's first row. If there are none, the dictionary is the rows.
-    codes: Option<(Arc<Codes>, usize)>,
+    pub columns: Vec<usize>,
+    /// A row for each code. In a group with no codes, these are the matrix's own rows.
+    pub dictionary: Dense,
+    /// The codes, and the position among them of the matrix's first row.
+    pub codes: Option<(Arc<Codes>, usize)>,
+}
+
+/// Identifies the groups and codes of a matrix. Compressed matrices with the same coding differ in their dictionaries alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Coding(u64);
+
+impl Coding {
+    pub fn new() -> Self {
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
+        Self(SERIALS.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub fn of(value: &Stored) -> Option<Self> {
+        value.compressed().map(|compressed| compressed.coding)
+    }
 }
 
 impl From<Matrix> for Stored {
@@ -60,6 +76,13 @@ impl Stored {
         }
     }
 
+    pub(crate) fn compressed(&self) -> Option<&Compressed> {
+        match self {
+            Self::Plain(_) => None,
+            Self::Compressed(compressed) => Some(compressed),
+        }
+    }
+
     /// The size in memory.
     pub fn bytes(&self) -> usize {
         match self {
@@ -68,7 +91,7 @@ impl Stored {
         }
     }
 
-    /// The share of the cells that unpacking would store.
+    /// The share of the cells that the plain form would store.
     pub fn density(&self) -> f64 {
         match self {
             Self::Plain(matrix) => matrix.stored().len().max(1) as f64 / matrix.shape().cells().max(1) as f64,
@@ -76,7 +99,7 @@ impl Stored {
         }
     }
 
-    /// The dense size over this one, if it is compressed.
+    /// The compression ratio, if it is compressed: the dense size over its own.
     pub fn ratio(&self) -> Option<f64> {
         matches!(self, Self::Compressed(_)).then(|| 8.0 * self.shape().cells() as f64 / self.bytes() as f64)
     }
@@ -87,7 +110,7 @@ impl Stored {
             cells.iter_mut().skip(at).step_by(width).filter(|cell| old.contains(cell)).for_each(|cell| *cell = new);
         };
         match self {
-            // A sparse matrix turns dense, so it is looked at first.
+            // Writing makes a sparse matrix dense, so one with no such cell is left alone.
             Self::Plain(matrix) => {
                 let Shape { rows, cols } = matrix.shape();
                 if (0..rows).any(|row| old.contains(&matrix.get(row, col))) {
@@ -105,11 +128,11 @@ impl Stored {
         Ok(())
     }
 
-    /// These rows, unpacked if need be.
+    /// These rows, decompressed if need be.
     pub fn rows(&self, rows: Range<usize>) -> Result<Matrix> {
         match self {
             Self::Plain(matrix) => Ok(matrix.slice_rows(rows)),
-            Self::Compressed(compressed) => compressed.unpack(rows),
+            Self::Compressed(compressed) => compressed.decompress(rows),
         }
     }
 
@@ -120,10 +143,10 @@ impl Stored {
 
 impl Compressed {
     fn new(shape: Shape, groups: Vec<Group>) -> Self {
-        Self { shape, groups: groups.into(), coding: direct::Coding::new() }
+        Self { shape, groups: groups.into(), coding: Coding::new() }
     }
 
-    fn unpack(&self, rows: Range<usize>) -> Result<Matrix> {
+    pub(crate) fn decompress(&self, rows: Range<usize>) -> Result<Matrix> {
         let shape = self.shape.with_rows(rows.len());
         let mut cells = Buffer::filled(shape.cells(), 0.0)?;
         // Each group writes a little of every row, so the rows must stay in cache meanwhile.
@@ -145,9 +168,9 @@ impl Group {
         size_of_val(self.dictionary.cells()) + self.codes.as_ref().map_or(0, |(codes, _)| codes.bytes())
     }
 
-    /// Visits stretches of `rows` that share a code, as (positions within `rows`, code).
+    /// Visits the runs of `rows` that share a code, as (positions within `rows`, code).
     #[inline(always)]
-    fn visit(&self, rows: Range<usize>, mut visit: impl FnMut(Range<usize>, usize)) {
+    pub fn visit(&self, rows: Range<usize>, mut visit: impl FnMut(Range<usize>, usize)) {
         match &self.codes {
             Some((codes, first)) => codes.visit(first + rows.start..first + rows.end, visit),
             None => rows.enumerate().for_each(|(at, row)| visit(at..at + 1, row)),
@@ -170,7 +193,7 @@ impl Group {
     }
 
     /// These rows of the group's own columns.
-    fn rows(&self, rows: Range<usize>) -> Result<Matrix> {
+    pub fn rows(&self, rows: Range<usize>) -> Result<Matrix> {
         if self.codes.is_none() {
             return Ok(self.dictionary.slice_rows(rows).into());
         }

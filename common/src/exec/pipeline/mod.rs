@@ -9,70 +9,73 @@ mod pass;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use self::pass::{Outputs, Pass};
-use crate::data::compressed::Stored;
-use crate::data::compressed::direct::{self, Coding, Gives};
-use crate::exec::partial::Partial;
+use super::compressed::{self, ResultForm};
+use super::{Output, check_cancelled, dispatch, partial};
+use crate::data::Datum;
+use crate::data::compressed::{Coding, Stored};
+use crate::kernel::BLOCK_ROWS;
 use crate::op::{Cost, Form, Op, Over};
-use crate::{Error, ErrorKind, Matrix, Result, Shape, ensure, kernel};
+use crate::{Error, Matrix, Result, Shape, ensure};
 
-/// With a hundred columns a block takes 200 KB, which leaves room in L2 for a few more.
-pub const BLOCK_ROWS: usize = 256;
-
-/// A value of a [`Pipeline`].
+/// The index of a value in a [`Pipeline`].
 pub type Slot = usize;
 
-/// Is shown the inputs of a step, block by block, from any thread, just before the step's kernel. An error makes
-/// the step fail.
+/// An observer of a step. It is shown the step's inputs block by block, from any thread, just before the kernel runs.
 pub trait Watcher: Send + Sync {
-    /// A pass that has to start again shows its blocks again, after [`forget`](Self::forget).
+    /// Looks at one block of rows. An error makes the step fail.
     fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()>;
 
+    /// Drops all that it has seen, before a pass starts again and shows the same blocks.
     fn forget(&self) {}
 
-    /// Once it has, a compressed input is no longer unpacked for its sake.
+    /// Whether it needs no more blocks, so that a compressed input need not be decompressed for its sake.
     fn has_seen_enough(&self) -> bool {
         false
     }
 }
 
+/// How a step runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Method {
     /// Block by block, in a pass with other steps.
     Fused,
     /// In a pass of its own, as one block.
     Whole,
-    /// On the compressed form.
-    Direct,
+    /// In a pass of its own, on the compressed form of its inputs.
+    Compressed,
 }
 
 struct Step {
     watchers: Vec<Arc<dyn Watcher>>,
-    /// Is shown the step's result in place of its inputs.
+    /// A watcher that is shown the step's result in place of its inputs.
     result_watcher: Option<Arc<dyn Watcher>>,
     op: Op,
     inputs: Vec<Slot>,
     method: Method,
     /// For each input, whether it is cut into blocks.
     cut: Vec<bool>,
+    /// The number of rows that the step runs over.
     rows: usize,
-    /// Passes run in the order of their levels.
+    /// Steps of one level can share a pass, and lower levels run first.
     level: usize,
 }
 
+/// An input or a step, with its value once that is known.
 struct Entry {
     shape: Shape,
-    /// Set if the value is compressed.
+    /// The value's coding, if it is compressed.
     coding: Option<Coding>,
     step: Option<Step>,
     wanted: bool,
-    value: Option<Result<Stored>>,
+    value: Option<Result<Output<Stored>>>,
     time: Duration,
 }
 
+/// A graph of ops, which is built step by step and then [run](Self::run) once.
 #[derive(Default)]
 pub struct Pipeline {
     entries: Vec<Entry>,
@@ -81,18 +84,18 @@ pub struct Pipeline {
 impl Pipeline {
     pub fn input(&mut self, value: impl Into<Stored>) -> Slot {
         let value = value.into();
-        self.push(value.shape(), Coding::of(&value), None, Some(Ok(value)))
+        self.push(value.shape(), Coding::of(&value), None, Some(Ok(Output::Matrix(value))))
     }
 
-    /// Adds an op on earlier slots. The value of a reducing op is the state of its [`Partial`].
+    /// Adds an op on earlier slots. A reducing op gives a partial result, which no later step can read.
     pub fn step(&mut self, op: Op, inputs: Vec<Slot>) -> Result<Slot> {
         let shapes: Vec<Shape> = inputs.iter().map(|&input| self.entries[input].shape).collect();
         let shape = op.shape(&shapes)?;
         let rows = op.rows_spanned(&shapes, shape);
         let codings = inputs.iter().map(|&input| (self.entries[input].shape, self.entries[input].coding));
-        let (method, coding) = match direct::gives(&op, &codings.collect::<Vec<_>>()) {
-            Some(Gives::Compressed(coding)) => (Method::Direct, Some(coding)),
-            Some(Gives::Plain) => (Method::Direct, None),
+        let (method, coding) = match compressed::result_form(&op, &codings.collect::<Vec<_>>()) {
+            Some(ResultForm::Compressed(coding)) => (Method::Compressed, Some(coding)),
+            Some(ResultForm::Plain) => (Method::Compressed, None),
             None => (if op.is_blocked() { Method::Fused } else { Method::Whole }, None),
         };
         let cut: Vec<bool> = shapes
@@ -115,7 +118,7 @@ impl Pipeline {
         shape: Shape,
         coding: Option<Coding>,
         step: Option<Step>,
-        value: Option<Result<Stored>>,
+        value: Option<Result<Output<Stored>>>,
     ) -> Slot {
         self.entries.push(Entry { shape, coding, step, wanted: false, value, time: Duration::ZERO });
         self.entries.len() - 1
@@ -134,11 +137,12 @@ impl Pipeline {
         self.entries[step].step.as_mut().expect("only steps are watched").watchers.extend(watchers);
     }
 
-    /// For a step that is not reducing.
+    /// Shows a watcher the result of a step, which must not be a reducing one.
     pub fn watch_result(&mut self, step: Slot, watcher: Arc<dyn Watcher>) {
         self.entries[step].step.as_mut().expect("only steps are watched").result_watcher = Some(watcher);
     }
 
+    /// Makes a slot fail without running, and with it the steps that read it.
     pub fn fail(&mut self, slot: Slot, error: Error) {
         self.entries[slot].value = Some(Err(error));
     }
@@ -167,7 +171,7 @@ impl Pipeline {
 
     /// The value of a wanted slot after [`run`](Self::run), or the error of any slot that failed. A step fails with
     /// its inputs, and takes no other step with it.
-    pub fn outcome(&self, slot: Slot) -> Option<&Result<Stored>> {
+    pub fn outcome(&self, slot: Slot) -> Option<&Result<Output<Stored>>> {
         self.entries[slot].value.as_ref()
     }
 
@@ -180,7 +184,7 @@ impl Pipeline {
         self.entries[slot].step.as_ref().expect("only steps are scheduled")
     }
 
-    /// Stops early once `cancelled` is set.
+    /// Runs all steps, pass by pass. Once `cancelled` is set, those that remain fail.
     pub fn run(&mut self, cancelled: &AtomicBool) {
         let mut passes: BTreeMap<(usize, Option<Slot>, usize), Vec<Slot>> = BTreeMap::new();
         let mut readers = vec![0; self.entries.len()];
@@ -188,25 +192,32 @@ impl Pipeline {
             let Some(step) = &entry.step else { continue };
             let alone = (step.method != Method::Fused).then_some(slot);
             passes.entry((step.level, alone, step.rows)).or_default().push(slot);
-            step.inputs.iter().for_each(|&input| readers[input] += 1);
+            for &input in &step.inputs {
+                readers[input] += 1;
+            }
         }
         for slots in passes.into_values() {
             let inputs: Vec<Slot> = slots.iter().flat_map(|&slot| self.step_at(slot).inputs.iter().copied()).collect();
-            inputs.iter().for_each(|&input| readers[input] -= 1);
+            for &input in &inputs {
+                readers[input] -= 1;
+            }
             self.run_pass(slots, &readers, cancelled);
             for input in inputs {
                 let entry = &mut self.entries[input];
-                entry.value.take_if(|value| value.is_ok() && readers[input] == 0 && !entry.wanted);
+                if readers[input] == 0 && !entry.wanted && matches!(entry.value, Some(Ok(_))) {
+                    entry.value = None;
+                }
             }
         }
     }
 
-    /// Failure is rare, so a pass with a failing step simply runs again without it.
+    /// Runs one pass. Failure is rare, so a pass with a failing step simply runs again without it.
     fn run_pass(&mut self, mut slots: Vec<Slot>, later_readers: &[usize], cancelled: &AtomicBool) {
         loop {
             slots.retain(|&slot| {
                 let failure = |&input: &Slot| self.outcome(input)?.as_ref().err().cloned();
-                let error = self.step_at(slot).inputs.iter().find_map(failure).or_else(|| check(cancelled).err());
+                let error =
+                    self.step_at(slot).inputs.iter().find_map(failure).or_else(|| check_cancelled(cancelled).err());
                 let value = &mut self.entries[slot].value;
                 *value = value.take().or(error.map(Err));
                 value.is_none()
@@ -216,7 +227,7 @@ impl Pipeline {
             }
             let stored = |slot: Slot| self.entries[slot].wanted || later_readers[slot] > 0;
             let outputs = match self.step_at(slots[0]).method {
-                Method::Direct => self.run_direct(slots[0], cancelled).map_err(|error| (slots[0], error)),
+                Method::Compressed => self.run_compressed(slots[0], cancelled).map_err(|error| (slots[0], error)),
                 Method::Fused | Method::Whole => Pass::new(self, &slots, stored, cancelled).and_then(|pass| pass.run()),
             };
             match outputs {
@@ -234,7 +245,7 @@ impl Pipeline {
         }
     }
 
-    fn run_direct(&self, slot: Slot, cancelled: &AtomicBool) -> Result<Outputs> {
+    fn run_compressed(&self, slot: Slot, cancelled: &AtomicBool) -> Result<Outputs> {
         let (Step { op, watchers, result_watcher, rows, inputs, .. }, started) = (self.step_at(slot), Instant::now());
         let inputs: Vec<&Stored> = inputs.iter().map(|&input| self.stored(input)).collect();
         // Watchers are shown the same blocks as if the inputs were plain.
@@ -250,58 +261,92 @@ impl Pipeline {
             let unpacked = unpacked.collect::<Result<Vec<_>>>()?;
             watchers.iter().try_for_each(|watcher| watcher.see(block.clone(), &Vec::from_iter(&unpacked)))?;
         }
-        let (result, result_rows) = (direct::run(op, &inputs, self.shape(slot), cancelled)?, self.shape(slot).rows);
-        for first in (0..result_rows).step_by(BLOCK_ROWS) {
-            let Some(watcher) = result_watcher.as_ref().filter(|watcher| !watcher.has_seen_enough()) else { break };
-            let block = first..result_rows.min(first + BLOCK_ROWS);
-            watcher.see(block.clone(), &[&result.rows(block)?])?;
+        let result = compressed::run(op, &inputs, self.shape(slot), cancelled)?;
+        if let (Some(watcher), Output::Matrix(result)) = (result_watcher, &result) {
+            let rows = result.shape().rows;
+            for first in (0..rows).step_by(BLOCK_ROWS).take_while(|_| !watcher.has_seen_enough()) {
+                let block = first..rows.min(first + BLOCK_ROWS);
+                watcher.see(block.clone(), &[&result.rows(block)?])?;
+            }
         }
         Ok(vec![(Some(result), started.elapsed())])
     }
 
     fn stored(&self, input: Slot) -> &Stored {
-        self.outcome(input).and_then(|value| value.as_ref().ok()).expect("an earlier pass stored it")
-    }
-}
-
-pub(crate) fn check(cancelled: &AtomicBool) -> Result<()> {
-    if cancelled.load(Ordering::Relaxed) {
-        Err(Error::new(ErrorKind::Unavailable, "the job was cancelled"))
-    } else {
-        Ok(())
-    }
-}
-
-/// Billions of rows with no columns take no memory, so a script can have them. No kernel should walk through them.
-fn without_cells(op: &Op, inputs: &[&Matrix], shape: Shape) -> Option<Result<Matrix>> {
-    let is_tall_and_empty = |input: &&Matrix| input.shape().cols == 0 && input.shape().rows > BLOCK_ROWS;
-    match op {
-        _ if !inputs.iter().any(is_tall_and_empty) => None,
-        _ if shape.cells() == 0 => Some(Matrix::zeros(shape)),
-        Op::Reduce(_, Over::All) | Op::Distinct => {
-            let none = Vec::from_iter(inputs.iter().map(|input| input.slice_rows(0..0)));
-            Some(apply(op, &Vec::from_iter(&none)))
+        match self.outcome(input) {
+            Some(Ok(Output::Matrix(stored))) => stored,
+            _ => unreachable!("an earlier pass has stored each input, and none is a partial result"),
         }
-        _ => None,
     }
 }
 
 /// Runs one op on whole matrices, to its finished result: the case of a single range.
-pub fn apply(op: &Op, inputs: &[&Matrix]) -> Result<Matrix> {
+pub fn evaluate(op: &Op, inputs: &[&Matrix]) -> Result<Datum> {
     let shapes: Vec<Shape> = inputs.iter().map(|input| input.shape()).collect();
     let shape = op.shape(&shapes)?;
-    if let Some(result) = without_cells(op, inputs, shape) {
-        return result;
+    // Billions of rows with no columns take no memory, so a script can have them. No kernel should walk through them.
+    if shapes.iter().any(|input| input.cols == 0 && input.rows > BLOCK_ROWS) {
+        if matches!(op, Op::Reduce(_, Over::All) | Op::Distinct) {
+            let no_rows = Vec::from_iter(inputs.iter().map(|input| input.slice_rows(0..0)));
+            return evaluate(op, &Vec::from_iter(&no_rows));
+        }
+        if shape.cells() == 0 {
+            return Matrix::zeros(shape).map(Datum::Matrix);
+        }
     }
-    let value = if !op.is_blocked() || op.rows_spanned(&shapes, shape) <= BLOCK_ROWS {
-        kernel::run(op, inputs, shape)?
+    let never_cancelled = AtomicBool::new(false);
+    let output = if !op.is_blocked() || op.rows_spanned(&shapes, shape) <= BLOCK_ROWS {
+        dispatch::run(op, inputs, shape, &never_cancelled)?
     } else {
         let mut pipeline = Pipeline::default();
         let inputs = inputs.iter().map(|&input| pipeline.input(input.clone())).collect();
         let slot = pipeline.step(op.clone(), inputs)?;
         pipeline.want(slot);
-        pipeline.run(&AtomicBool::new(false));
-        pipeline.entries[slot].value.take().expect("a wanted slot has an outcome")?.whole()?
+        pipeline.run(&never_cancelled);
+        pipeline.entries[slot].value.take().expect("a wanted slot has an outcome")?.decompress()?
     };
-    if op.form() == Form::Reducing { Partial::combine(op, shape, [&value]) } else { Ok(value) }
+    match output {
+        Output::Matrix(matrix) => Ok(Datum::Matrix(matrix)),
+        Output::Partial(partial) => partial::merge(op, shape, [&partial]),
+    }
+}
+
+/// [Evaluates](evaluate) an op whose result is a matrix, as all but [`Op::Distinct`] give.
+pub fn apply(op: &Op, inputs: &[&Matrix]) -> Result<Matrix> {
+    evaluate(op, inputs)?.into_matrix()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Dense;
+    use crate::op::Reduction;
+
+    #[test]
+    fn a_cell_of_no_weight_is_absent_along_any_axis() {
+        let shape = Shape::new(300, 5);
+        let weight = |row: usize, col: usize| ((row * 7 + col * 3) % 4) as f64;
+        let value = |row: usize, col: usize| match weight(row, col) {
+            0.0 => [f64::NAN, f64::INFINITY, 1e300][row % 3],
+            _ => ((row * row + 5 * col) % 11) as f64,
+        };
+        let [x, w] = [Dense::from_fn(shape, value), Dense::from_fn(shape, weight)].map(|it| Matrix::from(it.unwrap()));
+        for over in [Over::Rows, Over::Cols, Over::All] {
+            let [means, variances, deviations] = [Reduction::Mean, Reduction::Variance, Reduction::Deviation]
+                .map(|reduction| apply(&Op::Reduce(reduction, over), &[&x, &w]).unwrap());
+            for at in 0..means.shape().cells() {
+                let cells = (0..shape.rows).flat_map(|row| (0..shape.cols).map(move |col| (row, col)));
+                let own =
+                    cells.filter(|&(row, col)| over == Over::All || at == if over == Over::Rows { col } else { row });
+                let repeated: Vec<f64> =
+                    own.flat_map(|(row, col)| vec![value(row, col); weight(row, col) as usize]).collect();
+                let count = repeated.len() as f64;
+                let mean = repeated.iter().sum::<f64>() / count;
+                let variance = repeated.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / (count - 1.0);
+                assert_eq!(means.stored()[at], mean);
+                assert!((variances.stored()[at] - variance).abs() < 1e-11, "{over:?} {at}");
+                assert_eq!(deviations.stored()[at], variances.stored()[at].sqrt());
+            }
+        }
+    }
 }

@@ -8,14 +8,16 @@ use std::time::{Duration, Instant};
 
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
-use super::{BLOCK_ROWS, Pipeline, Slot, Watcher, check};
+use super::{Pipeline, Slot, Watcher};
 use crate::data::compressed::Stored;
-use crate::exec::partial::Partial;
+use crate::exec::accumulator::Accumulator;
+use crate::exec::{Output, check_cancelled, dispatch};
+use crate::kernel::{BLOCK_ROWS, arrange};
 use crate::memory::{Buffer, Reservation};
 use crate::op::{Axis, Form, Op};
-use crate::{Dense, Error, Matrix, Result, Shape, kernel};
+use crate::{Dense, Error, Matrix, Result, Shape};
 
-/// The rows are dealt to the threads in at most this many chunks, each with partial results of its own.
+/// The rows are dealt to the threads in at most this many chunks, each with accumulators of its own.
 const MAX_CHUNKS: usize = 64;
 
 /// Below this many cells, waking other threads costs more than they save.
@@ -24,18 +26,20 @@ const PARALLEL_WORK: usize = 1 << 18;
 /// Reading the clock costs as much as a narrow kernel, so only one block in so many is timed.
 const TIMED_BLOCKS: usize = 16;
 
-/// An error, with the step that raised it.
+/// A result whose error names the step that raised it.
 type Outcome<T> = Result<T, (Slot, Error)>;
 
 /// For each step, its value if that is stored, and its time.
-pub type Outputs = Vec<(Option<Stored>, Duration)>;
+pub type Outputs = Vec<(Option<Output<Stored>>, Duration)>;
 
+/// Where a stage finds one of its inputs.
 enum Source {
     /// The current block of a value that is cut, by its place among a block's values.
     Block(usize),
     Whole(Matrix),
 }
 
+/// A step, as its pass runs it.
 struct Stage<'a> {
     slot: Slot,
     op: &'a Op,
@@ -43,6 +47,7 @@ struct Stage<'a> {
     result_watcher: Option<&'a dyn Watcher>,
     shape: Shape,
     sources: Vec<Source>,
+    /// Whether its whole result is needed after the pass.
     stored: bool,
     /// The blocks that no later stage reads. Dropping them early lets the allocator reuse memory that is in cache.
     last_reads: Vec<usize>,
@@ -51,7 +56,7 @@ struct Stage<'a> {
 pub struct Pass<'a> {
     rows: usize,
     stages: Vec<Stage<'a>>,
-    /// The values from outside that are cut. A block's values are the stages', then these, unpacked if need be.
+    /// The values from outside that are cut. A block's values are the stages', then these, decompressed if need be.
     cut_inputs: Vec<&'a Stored>,
     parallel: bool,
     cancelled: &'a AtomicBool,
@@ -62,9 +67,10 @@ enum Sink<'a> {
     Nowhere,
     Cells(&'a mut [f64]),
     Blocks(Vec<Matrix>),
-    Partial(Partial),
+    Accumulator(Accumulator<'a>),
 }
 
+/// Consecutive blocks that one thread takes.
 struct Chunk<'a> {
     index: usize,
     rows: Range<usize>,
@@ -108,7 +114,9 @@ impl<'a> Pass<'a> {
                 last_reads: Vec::new(),
             });
         }
-        last_readers.into_iter().enumerate().for_each(|(place, reader)| stages[reader].last_reads.push(place));
+        for (place, reader) in last_readers.into_iter().enumerate() {
+            stages[reader].last_reads.push(place);
+        }
         let work = slots.iter().map(|&slot| pipeline.work_of(slot)).fold(0, usize::saturating_add);
         let rows = pipeline.step_at(slots[0]).rows;
         Ok(Self { rows, stages, cut_inputs, parallel: work >= PARALLEL_WORK, cancelled })
@@ -122,7 +130,7 @@ impl<'a> Pass<'a> {
         let chunk_rows = self.rows.div_ceil(BLOCK_ROWS).div_ceil(MAX_CHUNKS) * BLOCK_ROWS;
         let mut unwritten: Vec<Option<&mut [f64]>> =
             dense_outputs.iter_mut().map(|cells| cells.as_deref_mut()).collect();
-        let chunks = (0..self.rows).step_by(chunk_rows).enumerate().map(|(index, first)| {
+        let mut chunks = (0..self.rows).step_by(chunk_rows).enumerate().map(|(index, first)| {
             let rows = first..self.rows.min(first + chunk_rows);
             let sinks = self.stages.iter().zip(&mut unwritten).map(|(stage, cells)| match cells {
                 Some(cells) => {
@@ -139,23 +147,19 @@ impl<'a> Pass<'a> {
             self.run_chunk(&mut chunk)?;
             merger.lock().expect("a panic ends the pass").accept(chunk, &self.stages)
         };
-        if self.parallel { chunks.par_bridge().try_for_each(process) } else { { chunks }.try_for_each(process) }?;
+        if self.parallel { chunks.par_bridge().try_for_each(process) } else { chunks.try_for_each(process) }?;
 
         let total = merger.into_inner().expect("a panic ends the pass").total.expect("there is a chunk");
-        let values = self.stages.iter().zip(total.sinks).map(|(stage, sink)| match sink {
-            Sink::Nowhere | Sink::Cells(_) => Ok(None),
-            Sink::Partial(partial) => partial.into_state().map(Some).map_err(|error| (stage.slot, error)),
-            Sink::Blocks(blocks) => {
-                let joined = kernel::run(&Op::Bind(Axis::Rows), &blocks.iter().collect::<Vec<_>>(), stage.shape);
-                joined.map(Some).map_err(|error| (stage.slot, error))
+        let mut outputs = Vec::with_capacity(self.stages.len());
+        for ((stage, sink), time) in self.stages.iter().zip(total.sinks).zip(total.times) {
+            outputs.push((sink.finish(stage.shape).map_err(|error| (stage.slot, error))?, time));
+        }
+        for ((stage, cells), (output, _)) in self.stages.iter().zip(dense_outputs).zip(&mut outputs) {
+            if let Some(cells) = cells {
+                *output = Some(Output::Matrix(Stored::Plain(Dense::new(stage.shape, cells).into())));
             }
-        });
-        let (values, times) = (values.collect::<Outcome<Vec<_>>>()?, total.times);
-        let dense = dense_outputs
-            .into_iter()
-            .zip(&self.stages)
-            .map(|(cells, stage)| Some(Dense::new(stage.shape, cells?).into()));
-        Ok(values.into_iter().zip(dense).map(|(value, dense)| value.or(dense).map(Stored::from)).zip(times).collect())
+        }
+        Ok(outputs)
     }
 
     fn run_as_one_block(&self) -> Outcome<Outputs> {
@@ -163,14 +167,12 @@ impl<'a> Pass<'a> {
         self.run_block(0..self.rows, |_, stage, inputs| {
             let started = Instant::now();
             stage.show(0..self.rows, inputs)?;
-            let value = match stage.op {
-                // It may run for hours, and so watches for the job's end itself.
-                Op::Train(training) => kernel::training::train(training, inputs, stage.shape, self.cancelled),
-                op => kernel::run(op, inputs, stage.shape),
-            }?;
-            stage.show_result(0..value.shape().rows, &value)?;
-            outputs.push((stage.stored.then(|| value.clone().into()), started.elapsed()));
-            Ok(Some(value))
+            let output = dispatch::run(stage.op, inputs, stage.shape, self.cancelled)?;
+            if let Output::Matrix(result) = &output {
+                stage.show_result(0..result.shape().rows, result)?;
+            }
+            outputs.push((stage.stored.then(|| output.clone().into()), started.elapsed()));
+            Ok(if let Output::Matrix(result) = output { Some(result) } else { None })
         })?;
         Ok(outputs)
     }
@@ -181,36 +183,40 @@ impl<'a> Pass<'a> {
         let mut outputs: Vec<_> = self.stages.iter().map(|_| None).collect();
         if self.stages.iter().any(|stage| stage.stored && stage.op.form() == Form::RowWise) {
             self.run_block(0..2, |position, stage, inputs| {
-                let block = (stage.op.form() == Form::RowWise).then(|| stage.run(inputs, 0..2)).transpose()?;
+                if stage.op.form() != Form::RowWise {
+                    return Ok(None);
+                }
+                let block = stage.run(inputs, 0..2, self.cancelled)?;
                 match &block {
-                    Some(Matrix::Dense(_)) if stage.stored => {
+                    Matrix::Dense(_) if stage.stored => {
                         outputs[position] = Some(Buffer::filled(stage.shape.cells(), 0.0)?)
                     }
                     // The row pointers alone may be too much, and that should not take a pass to find out.
-                    Some(Matrix::Sparse(_)) if stage.stored => drop(Reservation::of::<[usize; 2]>(self.rows)?),
+                    Matrix::Sparse(_) if stage.stored => drop(Reservation::of::<[usize; 2]>(self.rows)?),
                     _ => {}
                 }
-                Ok(block)
+                Ok(Some(block))
             })?;
         }
         Ok(outputs)
     }
 
-    fn run_chunk(&self, chunk: &mut Chunk<'_>) -> Outcome<()> {
+    fn run_chunk<'c>(&'c self, chunk: &mut Chunk<'c>) -> Outcome<()> {
         for (stage, sink) in
             self.stages.iter().zip(&mut chunk.sinks).filter(|(stage, _)| stage.op.form() == Form::Reducing)
         {
-            *sink = Sink::Partial(Partial::new(stage.op, stage.shape).map_err(|error| (stage.slot, error))?);
+            *sink = Sink::Accumulator(Accumulator::new(stage.op, stage.shape).map_err(|error| (stage.slot, error))?);
         }
         for first in chunk.rows.clone().step_by(BLOCK_ROWS) {
             let rows = first..chunk.rows.end.min(first + BLOCK_ROWS);
+            // A timed block stands for those up to the next timed one.
             let stands_for = (first / BLOCK_ROWS)
                 .is_multiple_of(TIMED_BLOCKS)
                 .then(|| (self.rows - first).div_ceil(BLOCK_ROWS).min(TIMED_BLOCKS));
             self.run_block(rows.clone(), |position, stage, inputs| {
                 let timer = stands_for.map(|blocks| (Instant::now(), blocks as u32));
                 stage.show(rows.clone(), inputs)?;
-                let block = chunk.sinks[position].feed(stage, inputs, rows.clone())?;
+                let block = chunk.sinks[position].feed(stage, inputs, rows.clone(), self.cancelled)?;
                 chunk.times[position] += timer.map_or(Duration::ZERO, |(started, blocks)| started.elapsed() * blocks);
                 Ok(block)
             })?;
@@ -233,9 +239,12 @@ impl<'a> Pass<'a> {
                 Source::Block(place) => blocks[*place].as_ref().expect("an earlier stage made it"),
                 Source::Whole(matrix) => matrix,
             });
-            let block = check(self.cancelled).and_then(|()| run(position, stage, &inputs.collect::<Vec<_>>()));
+            let block =
+                check_cancelled(self.cancelled).and_then(|()| run(position, stage, &inputs.collect::<Vec<_>>()));
             blocks[position] = block.map_err(|error| (stage.slot, error))?;
-            stage.last_reads.iter().for_each(|&place| blocks[place] = None);
+            for &place in &stage.last_reads {
+                blocks[place] = None;
+            }
         }
         Ok(())
     }
@@ -250,27 +259,47 @@ impl Stage<'_> {
         self.result_watcher.map_or(Ok(()), |watcher| watcher.see(rows, &[result]))
     }
 
-    fn run(&self, inputs: &[&Matrix], rows: Range<usize>) -> Result<Matrix> {
-        kernel::run(&self.op.for_rows(rows.start, rows.len()), inputs, self.shape.with_rows(rows.len()))
+    /// The result of a row-wise op for these rows.
+    fn run(&self, inputs: &[&Matrix], rows: Range<usize>, cancelled: &AtomicBool) -> Result<Matrix> {
+        let (op, shape) = (self.op.for_rows(rows.start, rows.len()), self.shape.with_rows(rows.len()));
+        dispatch::run(&op, inputs, shape, cancelled)?.into_matrix()
     }
 }
 
 impl Sink<'_> {
     /// Runs a stage on one block, and returns the block of its result, if it has one.
-    fn feed(&mut self, stage: &Stage<'_>, inputs: &[&Matrix], rows: Range<usize>) -> Result<Option<Matrix>> {
-        if let Self::Partial(partial) = self {
-            return partial.update(inputs).map(|()| None);
+    fn feed(
+        &mut self,
+        stage: &Stage<'_>,
+        inputs: &[&Matrix],
+        rows: Range<usize>,
+        cancelled: &AtomicBool,
+    ) -> Result<Option<Matrix>> {
+        if let Self::Accumulator(accumulator) = self {
+            accumulator.update(inputs)?;
+            return Ok(None);
         }
-        let block = stage.run(inputs, rows.clone())?;
+        let block = stage.run(inputs, rows.clone(), cancelled)?;
         stage.show_result(rows, &block)?;
         match self {
             Self::Cells(cells) => {
                 block.write_cells(cells.split_off_mut(..block.shape().cells()).expect("a cell for each"))
             }
             Self::Blocks(blocks) => blocks.push(block.to_sparse()?.into_owned().into()),
-            Self::Nowhere | Self::Partial(_) => {}
+            Self::Nowhere | Self::Accumulator(_) => {}
         }
         Ok(Some(block))
+    }
+
+    /// The stage's output after all chunks have merged into this sink, unless it was written in place or dropped.
+    fn finish(self, shape: Shape) -> Result<Option<Output<Stored>>> {
+        Ok(match self {
+            Self::Nowhere | Self::Cells(_) => None,
+            Self::Blocks(blocks) => {
+                Some(Output::Matrix(arrange::bind(Axis::Rows, &Vec::from_iter(&blocks), shape)?.into()))
+            }
+            Self::Accumulator(accumulator) => Some(Output::Partial(accumulator.into_partial()?)),
+        })
     }
 }
 
@@ -278,7 +307,9 @@ impl Sink<'_> {
 #[derive(Default)]
 struct Merger<'a> {
     total: Option<Chunk<'a>>,
+    /// The index of the chunk whose turn it is.
     next: usize,
+    /// The chunks that finished before their turn.
     early: BTreeMap<usize, Chunk<'a>>,
 }
 
@@ -291,10 +322,12 @@ impl<'a> Merger<'a> {
                 self.total = Some(chunk);
                 continue;
             };
-            total.times.iter_mut().zip(chunk.times).for_each(|(total, time)| *total += time);
+            for (total, time) in total.times.iter_mut().zip(chunk.times) {
+                *total += time;
+            }
             for ((total, sink), stage) in total.sinks.iter_mut().zip(chunk.sinks).zip(stages) {
                 match (total, sink) {
-                    (Sink::Partial(total), Sink::Partial(next)) => {
+                    (Sink::Accumulator(total), Sink::Accumulator(next)) => {
                         total.absorb(next).map_err(|error| (stage.slot, error))?
                     }
                     (Sink::Blocks(total), Sink::Blocks(next)) => total.extend(next),

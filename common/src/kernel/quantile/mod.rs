@@ -15,7 +15,7 @@ mod search;
 mod tests;
 mod update;
 
-pub(super) use query::run as query;
+pub(crate) use query::run as query;
 pub(crate) use reply::merge;
 pub(super) use update::run as update;
 

@@ -3,10 +3,8 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::*;
-use crate::exec::partial::Partial;
-use crate::exec::pipeline::apply;
 use crate::op::{BRACKET_FIELDS, CoordinatorOp, Op, SEARCH_WIDTH};
-use crate::{Matrix, Shape, kernel};
+use crate::{Matrix, Result, Shape, kernel};
 
 /// The value and weight of each of a site's rows.
 type Site = Vec<(f64, f64)>;
@@ -31,16 +29,23 @@ fn cells(matrix: &Matrix) -> Vec<f64> {
     matrix.to_dense().unwrap().cells().to_vec()
 }
 
+/// A query's result for values that are all in one range.
+fn ask_one_range(query: QuantileQuery, inputs: &[&Matrix]) -> Result<Matrix> {
+    let shape = Op::QuantileQuery(query).shape(&Vec::from_iter(inputs.iter().map(|input| input.shape())))?;
+    merge(query, shape, &[&query::run(query, inputs, shape)?])
+}
+
 fn search(sites: &[Site], shares: &[f64]) -> Outcome {
     let (rows, shares) = (sites.iter().map(Vec::len).sum(), column(shares.iter().copied()));
     let (sites, mut released) = (Vec::from_iter(sites.iter().map(columns)), Vec::new());
     let mut ask = |query, asked: &Matrix| {
         let op = Op::QuantileQuery(query);
         let shape = |rows| op.shape(&[Shape::new(rows, 1), Shape::new(rows, 1), asked.shape()]).unwrap();
-        let reply = |[x, weights]: &[Matrix; 2]| kernel::run(&op, &[x, weights, asked], shape(x.shape().rows)).unwrap();
+        let reply =
+            |[x, weights]: &[Matrix; 2]| query::run(query, &[x, weights, asked], shape(x.shape().rows)).unwrap();
         let replies = Vec::from_iter(sites.iter().map(reply));
         released.extend(replies.iter().map(|reply| (query, cells(reply))));
-        Partial::combine(&op, shape(rows), &replies).unwrap()
+        merge(query, shape(rows), &Vec::from_iter(&replies)).unwrap()
     };
     let (bins, brackets) = (bins(rows, sites.len()), ask(QuantileQuery::Bracket, &shares));
     let mut searches = kernel::run_at_coordinator(
@@ -119,7 +124,7 @@ fn any_split_gives_the_answers_of_a_sort() {
         let shares = [0.0, 1e-60, 0.1, 0.1 + 0.2, 1.0 / 3.0, 0.5, 0.5 + 5e-13, 0.7, 0.9, 1.0, random.random()];
         let pooled = sites.concat();
         let [x, weights] = columns(&pooled);
-        let direct = apply(&Op::QuantileQuery(QuantileQuery::Direct), &[&x, &weights, &column(shares.into_iter())]);
+        let direct = ask_one_range(QuantileQuery::Direct, &[&x, &weights, &column(shares.into_iter())]);
         for answers in [search(&sites, &shares).answers, cells(&direct.unwrap())] {
             for (answer, share) in answers.into_iter().zip(shares) {
                 let [least, greatest] = by_sorting(&pooled, share);
@@ -200,9 +205,9 @@ fn made_up_operands_and_replies_get_an_answer_or_an_error() {
         let asked = odd(searches, if query.takes_shares() { 1 } else { SEARCH_WIDTH }, &ODD);
         let inputs = [&odd(rows, 2, &ODD), &odd(rows, 1, &[0.0, 1.0, 0.5, f64::NAN, f64::MAX, f64::INFINITY]), &asked];
         let op = Op::QuantileQuery(query);
-        answered += usize::from(apply(&op, &inputs).is_ok() && searches > 0);
+        answered += usize::from(ask_one_range(query, &inputs).is_ok() && searches > 0);
         let shape = op.shape(&inputs.map(Matrix::shape)).unwrap();
-        drop(Partial::combine(&op, shape, [&odd(reply_rows, 1 + rows % 3, &ODD)]));
+        drop(merge(query, shape, &[&odd(reply_rows, 1 + rows % 3, &ODD)]));
     }
     assert!(answered > 2000, "{answered}");
 }
@@ -215,7 +220,7 @@ fn every_query_rejects_a_negative_weight() {
     for query in QuantileQuery::ALL {
         let asked = if query.takes_shares() { &[0.5][..] } else { &search };
         let asked = Matrix::from_cells(Shape::new(1, asked.len()), asked).unwrap();
-        let error = apply(&Op::QuantileQuery(query), &[&x, &weights, &asked]).unwrap_err();
+        let error = ask_one_range(query, &[&x, &weights, &asked]).unwrap_err();
         assert!(error.to_string().contains("negative"), "{query:?}: {error}");
     }
 }

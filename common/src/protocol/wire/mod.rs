@@ -1,6 +1,7 @@
 //! Requests and replies as protocol messages. The generated types go no further in than this module.
 
 mod op;
+mod partial;
 mod payload;
 mod training;
 
@@ -10,13 +11,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use fedra_proto as proto;
 
-use self::payload::{Incoming, Outgoing};
+use self::payload::{Header, Incoming, Outgoing};
 use crate::data::compressed::CompressionMode;
 use crate::data::frame::TextList;
+use crate::exec::{Output, Partial};
 use crate::memory::Buffer;
 use crate::policy::{Policy, Release};
 use crate::protocol::udf::{Open, Opened, Remarks, Reply, Request, Source, Step, Store, ValueId};
-use crate::{Error, ErrorKind, Matrix, Result, Shape, ensure};
+use crate::{Error, ErrorKind, Result, Shape, ensure};
 
 /// A request or reply whose matrices may still be on their way.
 pub struct Arriving<T> {
@@ -30,7 +32,7 @@ pub struct Arriving<T> {
 }
 
 /// Puts the payload into the message.
-type Complete<T> = fn(&mut T, Vec<(ValueId, Matrix)>, TextList);
+type Complete<T> = fn(&mut T, Vec<(ValueId, Output)>, TextList) -> Result<()>;
 
 impl<T> Arriving<T> {
     pub fn is_complete(&self) -> bool {
@@ -42,14 +44,16 @@ impl<T> Arriving<T> {
         let (cells, text) = chunk.split_at(chunk.len().min(self.payload.missing as usize));
         ensure!(text.len() as u64 <= self.missing_text, "the payload is longer than its matrices and texts");
         self.missing_text -= text.len() as u64;
-        self.texts.iter_mut().try_for_each(|texts| texts.extend_from_slice(text))?;
+        if let Ok(texts) = &mut self.texts {
+            texts.extend_from_slice(text)?;
+        }
         self.payload.feed(cells)
     }
 
     /// An error here concerns this message alone.
     pub fn finish(self) -> Result<T> {
         let mut head = self.head?;
-        (self.complete)(&mut head, self.payload.finish()?, TextList(Arc::new(self.texts?)));
+        (self.complete)(&mut head, self.payload.finish()?, TextList(Arc::new(self.texts?)))?;
         Ok(head)
     }
 }
@@ -73,7 +77,8 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
         };
         proto::Open { id, source: Some(source), columns, texts, compression: compression.into() }
     });
-    let (operands, mut chunks) = Outgoing::new(operands);
+    let mut chunks = Outgoing::default();
+    let operands = operands.into_iter().map(|(id, matrix)| chunks.push_matrix(id, matrix)).collect();
     let payload = chunks.next().unwrap_or_default();
     let head = proto::Request {
         number,
@@ -126,8 +131,13 @@ pub fn receive_request_within(request: proto::Request, max_bytes: u64) -> Result
         let stores = stores.into_iter().map(Store::try_from).collect::<Result<_>>()?;
         Ok(Request { free, opens, operands: Vec::new(), steps, keep, fetch, withhold, tell, stores, remarks, paired })
     });
-    let operands = Incoming::new(&operands, max_bytes)?;
-    arriving(number, head, operands, 0, &payload, |request, operands, _| request.operands = operands)
+    let operands = Incoming::new(Vec::from_iter(operands.into_iter().map(Header::Matrix)), max_bytes)?;
+    arriving(number, head, operands, 0, &payload, |request, operands, _| {
+        for (id, operand) in operands {
+            request.operands.push((id, operand.into_matrix()?));
+        }
+        Ok(())
+    })
 }
 
 pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = proto::FromSite> + Send {
@@ -147,13 +157,16 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
             has_output,
         },
     );
-    let (text_bytes, (values, chunks)) = (texts.0.len() as u64, Outgoing::new(values));
-    let mut chunks = chunks.followed_by(texts);
+    let (text_bytes, mut chunks) = (texts.0.len() as u64, Outgoing::default());
+    let (values, partials, distinct_values) = push_outputs(values, &mut chunks);
+    chunks.push_texts(texts);
     let head = proto::Reply {
         number,
         error,
         opened: opened.collect(),
         values,
+        partials,
+        distinct_values,
         faults: faults.into_iter().map(|(id, error)| proto::Fault { id, error: Some(encode_error(error)) }).collect(),
         busy_nanos: busy.as_nanos() as u64,
         step_nanos: step_times.iter().map(|time| time.as_nanos() as u64).collect(),
@@ -166,6 +179,32 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
         .into_iter()
         .chain(chunks.map(Message::Chunk))
         .map(|message| proto::FromSite { message: Some(message) })
+}
+
+/// Adds a reply's values to its payload in the order of the reply's fields, and returns their headers for those fields.
+fn push_outputs(
+    outputs: Vec<(ValueId, Output)>,
+    payload: &mut Outgoing,
+) -> (Vec<proto::Value>, Vec<proto::Partial>, Vec<proto::DistinctValues>) {
+    let (mut matrices, mut partials, mut distinct) = (Vec::new(), Vec::new(), Vec::new());
+    for (id, output) in &outputs {
+        if let Output::Matrix(matrix) = output {
+            matrices.push(payload.push_matrix(*id, matrix.clone()));
+        }
+    }
+    for (id, output) in &outputs {
+        if let Output::Partial(partial) = output
+            && let (Some(kind), Ok(cells)) = (partial::encode_kind(partial.kind()), partial.cells())
+        {
+            partials.push(proto::Partial { kind: kind.into(), cells: Some(payload.push_matrix(*id, cells.clone())) });
+        }
+    }
+    for (id, output) in outputs {
+        if let Output::Partial(Partial::Distinct(values)) = output {
+            distinct.push(payload.push_distinct(id, values));
+        }
+    }
+    (matrices, partials, distinct)
 }
 
 pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
@@ -199,9 +238,15 @@ pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
             marks: reply.marks.into_iter().map(|proto::Mark { id, mark }| (id, mark)).collect(),
         }),
     };
-    let values = Incoming::new(&reply.values, u64::MAX)?;
+    let mut headers = Vec::from_iter(reply.values.into_iter().map(Header::Matrix));
+    for proto::Partial { kind, cells } in reply.partials {
+        headers.push(Header::Partial(present(partial::decode_kind(kind), "kind")?, present(cells, "cells")?));
+    }
+    headers.extend(reply.distinct_values.into_iter().map(Header::Distinct));
+    let values = Incoming::new(headers, u64::MAX)?;
     arriving(reply.number, head, values, reply.text_bytes, &reply.payload, |reply, values, texts| {
-        (reply.values, reply.texts) = (values, texts)
+        (reply.values, reply.texts) = (values, texts);
+        Ok(())
     })
 }
 
@@ -296,4 +341,68 @@ fn present<T>(field: Option<T>, name: &str) -> Result<T> {
     field.ok_or_else(|| {
         Error::invalid(format!("the field `{name}` is missing, or of a kind that this version does not know"))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Matrix;
+    use crate::kernel::distinct;
+    use crate::op::{MergeKind, QuantileQuery, Summand};
+
+    fn row(cells: &[f64]) -> Matrix {
+        Matrix::from_cells(Shape::new(1, cells.len()), cells).unwrap()
+    }
+
+    /// The first message of a reply, which has all of a small payload.
+    fn encode(values: Vec<(ValueId, Output)>) -> proto::Reply {
+        match send_reply(1, Ok(Reply { values, ..Reply::default() })).next().unwrap().message {
+            Some(proto::from_site::Message::Reply(reply)) => reply,
+            _ => panic!("a reply starts with its head"),
+        }
+    }
+
+    fn decode(reply: proto::Reply) -> Result<Vec<(ValueId, Output)>> {
+        Ok(receive_reply(reply)?.finish()?.values)
+    }
+
+    #[test]
+    fn each_value_of_a_reply_arrives_as_the_kind_that_was_sent() {
+        use MergeKind::{Covariance, FilterGradient, Max, Mean, Min, Moments, Product, Sum, Variance};
+        use Summand::{CrossProduct, Gram, Likelihood, ModelUpdate, Table};
+        let mut kinds = vec![Sum, Mean, Product, Min, Max, Variance, Moments, Covariance, FilterGradient];
+        kinds.extend([CrossProduct, Gram, Table, Likelihood, ModelUpdate].map(MergeKind::MatrixSum));
+        kinds.extend(QuantileQuery::ALL.map(MergeKind::Quantiles));
+        let mut sent = vec![Output::Partial(Partial::Distinct(distinct::of(&row(&[3.0, -1.0, 0.0])).unwrap()))];
+        for (kind, cell) in kinds.into_iter().zip(1..) {
+            sent.push(Output::Partial(Partial::from_cells(kind, row(&[f64::from(cell)])).unwrap()));
+            sent.push(Output::Matrix(row(&[0.5, f64::from(cell)])));
+        }
+        let sent = Vec::from_iter((0..).zip(sent));
+        let mut received = decode(encode(sent.clone())).unwrap();
+        received.sort_by_key(|&(id, _)| id);
+        assert_eq!(format!("{received:?}"), format!("{sent:?}"));
+    }
+
+    #[test]
+    fn a_malformed_partial_result_is_an_error() {
+        let sum = encode(vec![(1, Output::Partial(Partial::Sum(row(&[1.0]))))]);
+        for (kind, cells) in [(0, sum.partials[0].cells), (99, sum.partials[0].cells), (sum.partials[0].kind, None)] {
+            let error = decode(proto::Reply { partials: vec![proto::Partial { kind, cells }], ..sum.clone() });
+            assert!(error.unwrap_err().message.contains("is missing"));
+        }
+
+        let distinct = |count: u64, values: &[f64], counts: &[u64]| {
+            let payload = [bytemuck::cast_slice::<_, u8>(values), bytemuck::cast_slice(counts)].concat().into();
+            let distinct_values = vec![proto::DistinctValues { id: 1, count }];
+            decode(proto::Reply { distinct_values, payload, ..proto::Reply::default() })
+        };
+        assert!(distinct(2, &[1.0, 2.0], &[5, 7]).is_ok());
+        assert!(distinct(2, &[2.0, 1.0], &[5, 7]).is_err());
+        assert!(distinct(2, &[-0.0, 0.0], &[5, 7]).is_err());
+        assert!(distinct(1, &[f64::NAN], &[5]).is_err());
+        assert!(distinct(2, &[1.0, 2.0], &[5, 0]).is_err());
+        assert!(distinct(u64::MAX, &[], &[]).is_err());
+        assert_eq!(distinct(1 << 50, &[], &[]).unwrap_err().kind, ErrorKind::TooLarge);
+    }
 }

@@ -1,4 +1,4 @@
-//! The cells of matrices as a stream of raw chunks.
+//! The payload of a request or reply: the numbers of its values, and any texts, as a stream of raw chunks.
 
 use std::collections::VecDeque;
 
@@ -7,58 +7,72 @@ use bytes::Bytes;
 use bytesize::ByteSize;
 use fedra_proto::{self as proto, CHUNK_BYTES};
 
+use crate::data::DistinctValues;
 use crate::data::frame::TextList;
+use crate::data::matrix::needs_storing;
+use crate::exec::{Output, Partial};
 use crate::memory::Buffer;
+use crate::op::MergeKind;
 use crate::protocol::udf::ValueId;
 use crate::{Dense, Error, ErrorKind, Matrix, Result, Shape, Sparse, ensure};
 
 const _: () =
     assert!(cfg!(all(target_endian = "little", target_pointer_width = "64")), "cells are sent as they lie in memory");
 
-/// One array of a matrix, which lends its bytes without a copy.
+/// One array of a value, which lends its bytes without a copy.
 enum Array {
-    Counts(Vec<u32>),
+    /// The number of stored cells in each row of a sparse matrix.
+    RowLengths(Vec<u32>),
     Columns(Sparse),
-    Values(Matrix),
+    Cells(Matrix),
+    DistinctValues(DistinctValues),
+    DistinctCounts(DistinctValues),
     Texts(TextList),
 }
 
 impl Array {
     fn bytes(&self) -> &[u8] {
         match self {
-            Self::Counts(counts) => cast_slice(counts),
+            Self::RowLengths(lengths) => cast_slice(lengths),
             Self::Columns(sparse) => cast_slice(sparse.columns()),
-            Self::Values(matrix) => cast_slice(matrix.stored()),
+            Self::Cells(matrix) => cast_slice(matrix.stored()),
+            Self::DistinctValues(distinct) => cast_slice(distinct.values()),
+            Self::DistinctCounts(distinct) => cast_slice(distinct.counts()),
             Self::Texts(texts) => &texts.0,
         }
     }
 }
 
-/// Yields the chunks one at a time, so that sending never doubles a matrix.
+/// A payload to send. It yields its chunks one at a time, so that sending never doubles a matrix.
+#[derive(Default)]
 pub struct Outgoing {
     arrays: VecDeque<Array>,
+    /// How many bytes of the first array have been yielded.
     sent_of_first: usize,
 }
 
 impl Outgoing {
-    pub fn new(values: Vec<(ValueId, Matrix)>) -> (Vec<proto::Value>, Self) {
-        let mut arrays = VecDeque::new();
-        let headers = values.into_iter().map(|(id, matrix)| {
-            let Shape { rows, cols } = matrix.shape();
-            let stored = matrix.is_sparse().then_some(matrix.stored().len() as u64);
-            if let Matrix::Sparse(sparse) = &matrix {
-                arrays.push_back(Array::Counts((0..rows).map(|row| sparse.row(row).0.len() as u32).collect()));
-                arrays.push_back(Array::Columns(sparse.clone()));
-            }
-            arrays.push_back(Array::Values(matrix));
-            proto::Value { id, rows: rows as u64, cols: cols as u64, stored }
-        });
-        (headers.collect(), Self { arrays, sent_of_first: 0 })
+    /// Appends a matrix, and returns its header.
+    pub fn push_matrix(&mut self, id: ValueId, matrix: Matrix) -> proto::Value {
+        let Shape { rows, cols } = matrix.shape();
+        let stored = matrix.is_sparse().then_some(matrix.stored().len() as u64);
+        if let Matrix::Sparse(sparse) = &matrix {
+            self.arrays.push_back(Array::RowLengths((0..rows).map(|row| sparse.row(row).0.len() as u32).collect()));
+            self.arrays.push_back(Array::Columns(sparse.clone()));
+        }
+        self.arrays.push_back(Array::Cells(matrix));
+        proto::Value { id, rows: rows as u64, cols: cols as u64, stored }
     }
 
-    pub fn followed_by(mut self, texts: TextList) -> Self {
+    /// Appends distinct values, and returns their header.
+    pub fn push_distinct(&mut self, id: ValueId, distinct: DistinctValues) -> proto::DistinctValues {
+        let count = distinct.values().len() as u64;
+        self.arrays.extend([Array::DistinctValues(distinct.clone()), Array::DistinctCounts(distinct)]);
+        proto::DistinctValues { id, count }
+    }
+
+    pub fn push_texts(&mut self, texts: TextList) {
         self.arrays.push_back(Array::Texts(texts));
-        self
     }
 }
 
@@ -81,34 +95,91 @@ impl Iterator for Outgoing {
     }
 }
 
-/// A matrix that is being filled. Received bytes are not aligned, so they are copied.
-struct Room {
-    id: ValueId,
-    shape: Shape,
-    /// For a sparse matrix, its rows' counts and then its columns.
-    positions: Option<[Buffer<u32>; 2]>,
-    values: Buffer<f64>,
+/// Announces one value of a payload.
+pub enum Header {
+    Matrix(proto::Value),
+    Partial(MergeKind, proto::Value),
+    Distinct(proto::DistinctValues),
 }
 
-impl Room {
+impl Header {
+    /// The value's size in the payload, unless that overflows.
+    fn bytes(&self) -> Option<u64> {
+        match self {
+            Self::Matrix(matrix) | Self::Partial(_, matrix) => match matrix.stored {
+                Some(stored) => stored.checked_mul(12)?.checked_add(matrix.rows.checked_mul(4)?),
+                None => matrix.rows.checked_mul(matrix.cols)?.checked_mul(8),
+            },
+            Self::Distinct(distinct) => distinct.count.checked_mul(16),
+        }
+    }
+}
+
+/// The arrays of a matrix that is being received.
+struct MatrixBuffers {
+    shape: Shape,
+    /// For a sparse matrix, the lengths of its rows and then its columns.
+    positions: Option<[Buffer<u32>; 2]>,
+    cells: Buffer<f64>,
+}
+
+impl MatrixBuffers {
     fn new(header: &proto::Value) -> Result<Self> {
         let shape = super::shape(header.rows, header.cols)?;
-        let stored = header.stored.map(|stored| stored as usize);
-        let positions =
-            stored.map(|stored| Ok::<_, Error>([Buffer::filled(shape.rows, 0)?, Buffer::filled(stored, 0)?]));
-        Ok(Self {
-            id: header.id,
-            shape,
-            positions: positions.transpose()?,
-            values: Buffer::filled(stored.unwrap_or(shape.cells()), 0.0)?,
+        let (positions, stored) = match header.stored.map(|stored| stored as usize) {
+            Some(stored) => (Some([Buffer::filled(shape.rows, 0)?, Buffer::filled(stored, 0)?]), stored),
+            None => (None, shape.cells()),
+        };
+        Ok(Self { shape, positions, cells: Buffer::filled(stored, 0.0)? })
+    }
+
+    fn finish(self) -> Result<Matrix> {
+        let Some([lengths, columns]) = self.positions else { return Ok(Dense::new(self.shape, self.cells).into()) };
+        ensure!(self.cells.iter().all(|&cell| needs_storing(cell)), "a sparse matrix stores a zero");
+        let mut starts = Buffer::filled(self.shape.rows + 1, 0)?;
+        for (row, &length) in lengths.iter().enumerate() {
+            starts[row + 1] = starts[row] + length as usize;
+        }
+        Ok(Sparse::new(self.shape, starts, columns, self.cells.into())?.into())
+    }
+}
+
+/// The arrays of a value that is being received, charged to the memory budget. Received bytes are not aligned, so they
+/// are copied.
+enum Buffers {
+    Matrix(MatrixBuffers),
+    Partial(MergeKind, MatrixBuffers),
+    Distinct(Buffer<f64>, Buffer<u64>),
+}
+
+impl Buffers {
+    fn new(header: &Header) -> Result<(ValueId, Self)> {
+        Ok(match header {
+            Header::Matrix(matrix) => (matrix.id, Self::Matrix(MatrixBuffers::new(matrix)?)),
+            Header::Partial(kind, cells) => (cells.id, Self::Partial(*kind, MatrixBuffers::new(cells)?)),
+            &Header::Distinct(proto::DistinctValues { id, count }) => {
+                (id, Self::Distinct(Buffer::filled(count as usize, 0.0)?, Buffer::filled(count as usize, 0)?))
+            }
         })
+    }
+
+    /// The bytes of its arrays, in the order of the payload.
+    fn arrays(&mut self) -> [&mut [u8]; 3] {
+        match self {
+            Self::Matrix(matrix) | Self::Partial(_, matrix) => match &mut matrix.positions {
+                Some([lengths, columns]) => {
+                    [cast_slice_mut(lengths), cast_slice_mut(columns), cast_slice_mut(&mut matrix.cells)]
+                }
+                None => [cast_slice_mut(&mut matrix.cells), &mut [], &mut []],
+            },
+            Self::Distinct(values, counts) => [cast_slice_mut(values), cast_slice_mut(counts), &mut []],
+        }
     }
 
     /// Copies from `chunk` to the bytes after the first `filled`. Returns how many it took, and if it is then full.
     fn fill(&mut self, mut filled: usize, chunk: &[u8]) -> (usize, bool) {
-        let positions = self.positions.iter_mut().flatten().map(|array| cast_slice_mut::<u32, u8>(array));
         let mut taken = 0;
-        for array in positions.chain([cast_slice_mut(&mut self.values)]) {
+        for array in self.arrays() {
             let skipped = filled.min(array.len());
             let count = (array.len() - skipped).min(chunk.len() - taken);
             array[skipped..][..count].copy_from_slice(&chunk[taken..][..count]);
@@ -120,44 +191,38 @@ impl Room {
         (taken, true)
     }
 
-    fn finish(self) -> Result<(ValueId, Matrix)> {
-        let Some([counts, columns]) = self.positions else {
-            return Ok((self.id, Dense::new(self.shape, self.values).into()));
-        };
-        ensure!(
-            self.values.iter().all(|&value| crate::data::matrix::needs_storing(value)),
-            "a sparse matrix stores a zero"
-        );
-        let mut starts = Buffer::filled(self.shape.rows + 1, 0)?;
-        counts.iter().enumerate().for_each(|(row, &count)| starts[row + 1] = starts[row] + count as usize);
-        Ok((self.id, Sparse::new(self.shape, starts, columns, self.values.into())?.into()))
+    fn finish(self) -> Result<Output> {
+        Ok(match self {
+            Self::Matrix(matrix) => Output::Matrix(matrix.finish()?),
+            Self::Partial(kind, cells) => Output::Partial(Partial::from_cells(kind, cells.finish()?)?),
+            Self::Distinct(values, counts) => Output::Partial(Partial::Distinct(DistinctValues::new(values, counts)?)),
+        })
     }
 }
 
-/// Where the matrices are over a limit, their bytes are counted and dropped, so the stream stays usable.
+/// The values of a payload that is being received. If they are over a limit, their bytes are counted and dropped, so
+/// that the stream stays usable.
 pub struct Incoming {
-    rooms: Result<Vec<Room>>,
+    values: Result<Vec<(ValueId, Buffers)>>,
+    /// The position of the value that the next byte belongs to, and how many of its bytes have come.
     current: usize,
     filled: usize,
+    /// How many bytes are still to come.
     pub missing: u64,
 }
 
 impl Incoming {
-    pub fn new(headers: &[proto::Value], max_bytes: u64) -> Result<Self> {
-        let bytes = |header: &proto::Value| match header.stored {
-            Some(stored) => stored.checked_mul(12)?.checked_add(header.rows.checked_mul(4)?),
-            None => header.rows.checked_mul(header.cols)?.checked_mul(8),
-        };
-        let missing = headers.iter().try_fold(0u64, |total, header| total.checked_add(bytes(header)?));
+    pub fn new(headers: Vec<Header>, max_bytes: u64) -> Result<Self> {
+        let missing = headers.iter().try_fold(0u64, |total, header| total.checked_add(header.bytes()?));
         let missing = missing.ok_or_else(|| Error::invalid("the matrices are larger than any stream"))?;
-        let rooms = if missing <= max_bytes {
-            headers.iter().map(Room::new).collect()
+        let values = if missing <= max_bytes {
+            headers.iter().map(Buffers::new).collect()
         } else {
             let [size, limit] = [missing, max_bytes].map(|bytes| ByteSize(bytes).display().si());
             let message = format!("a request may bring {limit} of operands (`limits.request`), and this brings {size}");
             Err(Error::new(ErrorKind::TooLarge, message).with_help("send less, or ask its steward to raise the limit"))
         };
-        Ok(Self { rooms, current: 0, filled: 0, missing })
+        Ok(Self { values, current: 0, filled: 0, missing })
     }
 
     pub fn is_complete(&self) -> bool {
@@ -167,9 +232,9 @@ impl Incoming {
     pub fn feed(&mut self, mut chunk: &[u8]) -> Result<()> {
         ensure!(chunk.len() as u64 <= self.missing, "the payload is longer than its matrices");
         self.missing -= chunk.len() as u64;
-        let Ok(rooms) = &mut self.rooms else { return Ok(()) };
+        let Ok(values) = &mut self.values else { return Ok(()) };
         while !chunk.is_empty() {
-            let (taken, is_full) = rooms[self.current].fill(self.filled, chunk);
+            let (taken, is_full) = values[self.current].1.fill(self.filled, chunk);
             chunk = &chunk[taken..];
             (self.current, self.filled) =
                 if is_full { (self.current + 1, 0) } else { (self.current, self.filled + taken) };
@@ -177,8 +242,8 @@ impl Incoming {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Vec<(ValueId, Matrix)>> {
-        self.rooms?.into_iter().map(Room::finish).collect()
+    pub fn finish(self) -> Result<Vec<(ValueId, Output)>> {
+        self.values?.into_iter().map(|(id, buffers)| Ok((id, buffers.finish()?))).collect()
     }
 }
 
@@ -192,14 +257,16 @@ mod tests {
             Matrix::from(Dense::from_fn(Shape::new(700, 300), |row, col| ((row * col) % 7 / 6) as f64).unwrap());
         let sparse = Matrix::from(dense.to_sparse().unwrap().into_owned()).slice_rows(3..650);
         let empty = Matrix::zeros(Shape::new(0, 5)).unwrap();
-        let sent = vec![(1, empty.clone()), (2, sparse), (3, dense), (4, empty)];
+        let sent = [(1, empty.clone()), (2, sparse), (3, dense), (4, empty)];
         for cut in [1021, CHUNK_BYTES] {
-            let (headers, chunks) = Outgoing::new(sent.clone());
-            let mut incoming = Incoming::new(&headers, u64::MAX).unwrap();
+            let mut chunks = Outgoing::default();
+            let headers = sent.iter().map(|(id, matrix)| Header::Matrix(chunks.push_matrix(*id, matrix.clone())));
+            let mut incoming = Incoming::new(headers.collect(), u64::MAX).unwrap();
             chunks.for_each(|chunk| chunk.chunks(cut).for_each(|piece| incoming.feed(piece).unwrap()));
             assert!(incoming.is_complete());
             assert!(incoming.feed(&[0]).is_err());
             for ((id, got), (sent_id, sent)) in incoming.finish().unwrap().iter().zip(&sent) {
+                let got = got.clone().into_matrix().unwrap();
                 assert_eq!((id, got.is_sparse()), (sent_id, sent.is_sparse()));
                 assert_eq!(got.to_dense().unwrap().view(), sent.to_dense().unwrap().view());
             }

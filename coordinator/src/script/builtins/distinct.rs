@@ -2,7 +2,7 @@
 
 use fedra_common::memory::Buffer;
 use fedra_common::op::{Over, Reduction, Unary};
-use fedra_common::{Dense, Shape, ensure, levels};
+use fedra_common::{Dense, Shape, ensure};
 use fedra_planner::graph::Tensor;
 
 use super::Invocation;
@@ -28,10 +28,11 @@ fn distinct_values(call: &mut Invocation, x: &Tensor) -> ScriptResult<Buffer<f64
     let graph = &mut call.cx.graph;
     let is_missing = graph.map(Unary::IsNan, x)?;
     let missing = graph.reduce(Reduction::Sum, Over::All, &[is_missing])?;
-    let nodes = vec![graph.distinct(x)?, graph.local(&missing)?.0];
-    let found = call.cx.resolve(nodes)?;
-    let mut values = Buffer::collect(levels::iter(&found[0]).map(|(value, _)| value))?;
-    if found[1].get(0, 0) > 0.0 {
+    let nodes = [graph.distinct(x)?, graph.local(&missing)?.0];
+    call.cx.materialise(&nodes)?;
+    let (distinct, missing) = nodes[0].distinct_values().zip(nodes[1].part(0)).expect("both are materialised");
+    let mut values = Buffer::copied(distinct.values())?;
+    if missing.get(0, 0) > 0.0 {
         values.push(f64::NAN)?;
     }
     Ok(values)

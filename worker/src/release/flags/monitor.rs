@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
+use fedra_common::Result;
+use fedra_common::exec::Partial;
 use fedra_common::memory::Buffer;
 use fedra_common::op::Op;
-use fedra_common::{Matrix, Result};
 
 use super::membership::{Membership, Set};
 use super::probe::Probe;
@@ -136,7 +137,7 @@ impl Monitor {
             }
         }
         if !matches!(result, Disposition::Refused) {
-            let released = if let Disposition::Released(state) = result { Some(state) } else { None };
+            let released = if let Disposition::Released(partial) = result { partial.cells().ok() } else { None };
             for profiler in probe.profiler.iter().chain(&probe.addends) {
                 for (profile, is_dominated) in profiler.finish(released)? {
                     if is_dominated {
@@ -268,7 +269,7 @@ impl Monitor {
 #[derive(Clone, Copy)]
 pub enum Disposition<'a> {
     /// It has just been released, as this partial result.
-    Released(&'a Matrix),
+    Released(&'a Partial),
     /// It stays at the site, for other steps to read.
     Kept,
     /// It is a partial result that was refused.

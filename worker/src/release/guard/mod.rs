@@ -20,6 +20,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use fedra_common::data::compressed::Stored;
+use fedra_common::exec::Output;
 use fedra_common::exec::pipeline::Watcher;
 use fedra_common::op::{Aggregate, Axis, Form, Op, SingleValues};
 use fedra_common::policy::{Exposure, Policy, Release};
@@ -35,13 +36,13 @@ use crate::release::provenance::InputColumns;
 
 /// A value that has passed the release check.
 pub struct Released {
-    matrix: Matrix,
+    value: Output,
     has_withheld_cells: bool,
 }
 
 impl Released {
-    pub fn into_matrix(self) -> Matrix {
-        self.matrix
+    pub fn into_value(self) -> Output {
+        self.value
     }
 
     pub fn has_withheld_cells(&self) -> bool {
@@ -191,14 +192,14 @@ impl PrivacyLabel {
     }
 
     /// The release check: gives the value as it may leave, or the reason why it may not.
-    pub fn check_release(&self, value: &Stored) -> Result<Released> {
+    pub fn check_release(&self, value: &Output<Stored>) -> Result<Released> {
         if self.policy.release == Release::Aggregates {
             self.exposure.may_leave()?;
         }
-        let mut released = Released { matrix: value.whole()?, has_withheld_cells: false };
+        let mut released = Released { value: value.decompress()?, has_withheld_cells: false };
         for threshold in &self.thresholds {
-            if let Some(matrix) = threshold.check_release(&released.matrix)? {
-                released = Released { matrix, has_withheld_cells: true };
+            if let Some(partial) = threshold.check_release(&released.value.clone().into_partial()?)? {
+                released = Released { value: Output::Partial(partial), has_withheld_cells: true };
             }
         }
         Ok(released)

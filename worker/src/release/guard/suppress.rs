@@ -6,9 +6,9 @@
 //!
 //! Among zeros, the place of a withheld cell would tell a row's values, so there the zeros are withheld too.
 
-use fedra_common::exec::partial::Partial;
-use fedra_common::op::{Aggregate, Op};
-use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
+use fedra_common::exec::Partial;
+use fedra_common::op::Aggregate;
+use fedra_common::{Error, ErrorKind, Result, Shape};
 
 use super::contributors::ContributorCounts;
 
@@ -25,7 +25,7 @@ pub fn applies_to(aggregate: Aggregate) -> bool {
 }
 
 /// The partial result with NaN for each withheld cell. The counts are all of one shape.
-pub fn withhold(op: &Op, state: &Matrix, counters: &[ContributorCounts], min_rows: u32) -> Result<Matrix> {
+pub fn withhold(partial: &Partial, counters: &[ContributorCounts], min_rows: u32) -> Result<Partial> {
     let shape = counters[0].shape;
     if shape.cells() > MAX_CELLS {
         let message = format!(
@@ -36,19 +36,7 @@ pub fn withhold(op: &Op, state: &Matrix, counters: &[ContributorCounts], min_row
     let fewest =
         |cell| counters.iter().map(|counter| counter.rows_in(cell)).filter(|&rows| rows > 0).min().unwrap_or(0);
     let counts: Vec<u32> = (0..shape.cells()).map(fewest).collect();
-    let (hidden, usual) = (pattern(&counts, shape, min_rows), Partial::state_shape(op, shape));
-    let usual = Shape::new(usual.rows, state.shape().cols);
-    let at = |row: usize, col: usize| hidden[row * usual.cols + col];
-    Partial::hide(op, state, usual, |row, col| match op.aggregate() {
-        // A reduction has a column of fields for each cell.
-        Some(Aggregate::Reduce(..) | Aggregate::Grouped(_)) => hidden[col],
-        Some(Aggregate::Products { symmetric: true }) => at(row, col) || at(col, row),
-        Some(Aggregate::Products { symmetric: false } | Aggregate::Table(_)) => at(row, col),
-        // The places of other aggregates' cells are not known, so all of them are withheld.
-        Some(Aggregate::Running(_) | Aggregate::Multilinear | Aggregate::Count | Aggregate::Distinct)
-        | Some(Aggregate::Quantiles | Aggregate::PartialLikelihood | Aggregate::Model(_))
-        | None => true,
-    })
+    partial.withhold(&pattern(&counts, shape, min_rows))
 }
 
 /// The small cells, and the empty ones of a row, column or table in which small cells outnumber those with enough.

@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use fedra_common::exec::Partial;
 use fedra_common::exec::pipeline::{Watcher, apply};
-use fedra_common::kernel::survival;
+use fedra_common::kernel::{distinct, survival};
 use fedra_common::op::{Aggregate, Axis, Binary, Form, Op, Over, Reduction};
-use fedra_common::{Error, ErrorKind, Matrix, Result, Shape, levels};
+use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
 
 use super::contributors::ContributorCounts;
 use super::row_provenance::RowProvenance;
@@ -108,7 +109,7 @@ impl ThresholdCheck {
                 Ok(vec![Contribution::Labels([x, inputs[1], inputs[2]].map(Matrix::clone), shape)])
             }
             Aggregate::Count => Ok(vec![non_zero(inputs[1])?]),
-            Aggregate::Distinct => Ok(vec![Contribution::Pairs(levels::holders(&upright(x)?)?, None)]),
+            Aggregate::Distinct => Ok(vec![Contribution::Pairs(distinct::holders(&upright(x)?)?, None)]),
             Aggregate::PartialLikelihood => {
                 let [events, cells] = survival::contributions(x)?;
                 let events = Contribution::Values { values: events, neutral: [0.0; 2], is_one_cell: true };
@@ -255,14 +256,14 @@ impl ThresholdCheck {
     }
 
     /// Fails unless the op's partial result may leave. If it may only with some cells withheld, gives it in that form.
-    pub fn check_release(&self, state: &Matrix) -> Result<Option<Matrix>> {
+    pub fn check_release(&self, partial: &Partial) -> Result<Option<Partial>> {
         let mut counters = self.counters.lock().expect("never poisoned");
         if self.counts_itself.load(Ordering::Relaxed) {
-            *counters = vec![ContributorCounts::of_counts(state, self.provenance.clone())?];
+            *counters = vec![ContributorCounts::of_counts(partial.cells()?, self.provenance.clone())?];
         }
         match self.check(&counters) {
             Err(_) if self.withholds && suppress::applies_to(self.aggregate()?) => {
-                suppress::withhold(&self.op, state, &counters, self.min_rows).map(Some)
+                suppress::withhold(partial, &counters, self.min_rows).map(Some)
             }
             verdict => verdict.map(|()| None),
         }

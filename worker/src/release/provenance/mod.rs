@@ -74,8 +74,4 @@ impl Provenance {
         let unmade = if self.data_sets.is_empty() { "operand" } else { "data set" };
         self.op.as_ref().map_or_else(|| unmade.into(), Op::to_string)
     }
-
-    pub fn op(&self) -> Option<&Op> {
-        self.op.as_ref()
-    }
 }

@@ -3,10 +3,11 @@
 use std::cmp::Ordering;
 use std::rc::Rc;
 
+use fedra_common::data::DistinctValues;
 use fedra_common::data::frame::{Cell, ColumnType, Dictionary, spelling};
 use fedra_common::op::{Axis, Over, Reduction};
 use fedra_common::text::double;
-use fedra_common::{Dense, Matrix, Result, Shape, bail, ensure, levels};
+use fedra_common::{Dense, Matrix, Result, Shape, bail, ensure};
 use fedra_planner::graph::{Graph, Node};
 
 use super::meta::{self, Meta};
@@ -31,14 +32,18 @@ fn answer(node: &Option<Rc<Node>>) -> Option<Matrix> {
     node.as_ref().map(|node| node.part(0).expect("the survey is resolved"))
 }
 
+fn distinct_values(node: &Option<Rc<Node>>) -> Option<DistinctValues> {
+    node.as_ref().map(|node| node.distinct_values().expect("the survey is resolved"))
+}
+
 pub fn learn(cx: &mut Context, frame: &Frame, treatments: &[Treatment]) -> ScriptResult<Meta> {
     let surveys = treatments.iter().enumerate().map(|(col, it)| Survey::of(&mut cx.graph, frame, col, it));
     let surveys = surveys.collect::<Result<Vec<_>>>()?;
     let nodes = surveys.iter().flat_map(|it| [&it.numbers, &it.words, &it.mean, &it.span]);
-    cx.resolve(nodes.flatten().cloned().collect())?;
+    cx.materialise(&Vec::from_iter(nodes.flatten().cloned()))?;
 
-    let words: Vec<Matrix> = surveys.iter().filter_map(|survey| answer(&survey.words)).collect();
-    let codes: Vec<f64> = words.iter().flat_map(levels::iter).map(|(code, _)| code).collect();
+    let words: Vec<DistinctValues> = surveys.iter().filter_map(|survey| distinct_values(&survey.words)).collect();
+    let codes: Vec<f64> = words.iter().flat_map(DistinctValues::values).copied().collect();
     cx.strings.decode(&mut cx.graph, &mut cx.executor.dispatcher, &codes, &frame.holders)?;
 
     let lines = surveys.iter().zip(treatments).zip(frame.columns.iter()).map(|((survey, treatment), column)| {
@@ -97,7 +102,7 @@ impl Survey {
                 mean if mean.is_nan() => bail!("it has no mean to impute"),
                 mean => Some(double(mean)),
             },
-            Missing::Mode => match categories.iter().rev().max_by(|a, b| a.rows.total_cmp(&b.rows)) {
+            Missing::Mode => match categories.iter().rev().max_by_key(|category| category.rows) {
                 Some(mode) => Some(mode.name.clone()),
                 None => bail!("it has no values, so no mode to impute"),
             },
@@ -125,10 +130,10 @@ impl Survey {
 
     /// In their order.
     fn categories(&self, kind: ColumnType, dictionary: &Dictionary) -> Vec<Category> {
-        let (numbers, words) = (answer(&self.numbers), answer(&self.words));
+        let (numbers, words) = (distinct_values(&self.numbers), distinct_values(&self.words));
         let numbers =
-            numbers.iter().flat_map(levels::iter).map(|(number, rows)| Category::of_number(number, kind, rows));
-        let words = words.iter().flat_map(levels::iter).map(|(code, rows)| Category {
+            numbers.iter().flat_map(DistinctValues::iter).map(|(number, rows)| Category::of_number(number, kind, rows));
+        let words = words.iter().flat_map(DistinctValues::iter).map(|(code, rows)| Category {
             number: None,
             name: dictionary.get(code).expect("the text was learned").into(),
             rows,
@@ -143,11 +148,11 @@ struct Category {
     /// None for a word.
     number: Option<f64>,
     name: String,
-    rows: f64,
+    rows: u64,
 }
 
 impl Category {
-    fn of_number(number: f64, kind: ColumnType, rows: f64) -> Self {
+    fn of_number(number: f64, kind: ColumnType, rows: u64) -> Self {
         let name = match (kind, number) {
             (ColumnType::Boolean, 0.0) => "FALSE".into(),
             (ColumnType::Boolean, 1.0) => "TRUE".into(),
@@ -158,8 +163,8 @@ impl Category {
 
     fn named(name: &str, kind: ColumnType) -> Self {
         match Cell::of_category(name, kind) {
-            word if word.is_word() => Self { number: None, name: name.into(), rows: 0.0 },
-            cell => Self::of_number(cell.number, kind, 0.0),
+            word if word.is_word() => Self { number: None, name: name.into(), rows: 0 },
+            cell => Self::of_number(cell.number, kind, 0),
         }
     }
 

@@ -4,12 +4,11 @@ use std::sync::atomic::AtomicBool;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::codes::Codes;
-use super::{CompressionMode, Stored};
-use crate::exec::partial::Partial;
+use crate::data::compressed::{Codes, CompressionMode, Stored};
 use crate::exec::pipeline::{Pipeline, apply};
+use crate::exec::{Output, partial};
 use crate::op::Reduction::{Deviation, Max, Mean, Min, Sum, Variance};
-use crate::op::{Axis, Binary, Form, Op, Over, Reduction, Scan, Unary};
+use crate::op::{Axis, Binary, Op, Over, Reduction, Scan, Unary};
 use crate::{Dense, Matrix, Shape};
 
 /// Columns of every kind that has a form of its own, the awkward values only if asked for.
@@ -61,10 +60,9 @@ fn run(op: &Op, inputs: &[&Stored]) -> Stored {
     let slot = pipeline.step(op.clone(), slots).unwrap();
     pipeline.want(slot);
     pipeline.run(&AtomicBool::new(false));
-    let value = pipeline.outcome(slot).unwrap().clone().unwrap();
-    match op.form() {
-        Form::Reducing => Partial::combine(op, pipeline.shape(slot), [&value.whole().unwrap()]).unwrap().into(),
-        _ => value,
+    match pipeline.outcome(slot).unwrap().clone().unwrap() {
+        Output::Matrix(matrix) => matrix,
+        Output::Partial(own) => partial::merge(op, pipeline.shape(slot), [&own]).unwrap().into_matrix().unwrap().into(),
     }
 }
 

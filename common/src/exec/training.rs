@@ -5,26 +5,30 @@ use std::sync::atomic::AtomicBool;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::exec::pipeline::{apply, check};
+use super::check_cancelled;
+use super::pipeline::apply;
 use crate::memory::Buffer;
 use crate::op::{BATCHED_INPUTS, Body, Generator, Op, Training};
 use crate::{Dense, Matrix, Result, Shape};
 
+/// The model update of one range: a column with the cells of the reported values after the last batch, times the weight.
 pub fn train(training: &Training, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) -> Result<Matrix> {
     let mut carried: Vec<Matrix> = inputs[training.carried()].iter().copied().cloned().collect();
     for (body, constants, batches) in training.schedule(inputs) {
         let last_reads = last_reads(body);
         for rows in batches {
-            check(cancelled)?;
+            check_cancelled(cancelled)?;
             let batch = inputs[..BATCHED_INPUTS].iter().map(|input| input.slice_rows(rows.clone()));
             let mut values: Vec<_> = batch.chain(carried).chain(constants.iter().copied().cloned()).map(Some).collect();
             for step in body.steps() {
-                check(cancelled)?;
+                check_cancelled(cancelled)?;
                 let (at, op) = (values.len(), reseeded(&step.op, [training.seed, rows.start as u64, rows.end as u64]));
                 let read = step.inputs.iter().map(|&input| values[input].as_ref().expect("it lives to its last read"));
                 let value = apply(&op, &read.collect::<Vec<_>>())?;
                 values.push(Some(value).filter(|_| last_reads[at] > at));
-                step.inputs.iter().filter(|&&input| last_reads[input] == at).for_each(|&input| values[input] = None);
+                for &input in step.inputs.iter().filter(|&&input| last_reads[input] == at) {
+                    values[input] = None;
+                }
             }
             carried = body.next().iter().map(|&next| values[next].clone().expect("it outlives the batch")).collect();
         }

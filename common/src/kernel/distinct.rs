@@ -1,29 +1,20 @@
-//! The distinct values of a matrix, each with the number of rows that hold it.
-//!
-//! How many there are depends on the data, but an op's shape must not. So they travel as a sparse matrix of the
-//! greatest width, which takes room only for what it holds: rising values in its first row, counts in its second.
+//! Finds the distinct values of a matrix, and the rows that hold each.
 
 use rayon::slice::ParallelSliceMut;
 
-use crate::data::matrix::{MAX_DIMENSION, SparseBuilder};
+use crate::data::DistinctValues;
+use crate::data::matrix::SparseBuilder;
 use crate::memory::Buffer;
-use crate::{Matrix, Result, Shape, ensure};
+use crate::{Matrix, Result, Shape};
 
-pub const SHAPE: Shape = Shape::new(2, MAX_DIMENSION);
-
-/// Each value and its count, from a matrix of the shape [`SHAPE`].
-pub fn iter(levels: &Matrix) -> impl ExactSizeIterator<Item = (f64, f64)> {
-    levels.stored_in_row(1).iter().enumerate().map(|(position, &count)| (levels.get(0, position), count))
-}
-
-/// NaN is left out. A row counts once for a value, however many of its cells hold it.
-pub fn of(x: &Matrix) -> Result<Matrix> {
+/// The distinct values but NaN. A row counts once for a value, however many of its cells hold it.
+pub(crate) fn of(x: &Matrix) -> Result<DistinctValues> {
     let Shape { rows, cols } = x.shape();
     let mut values = Buffer::with_capacity(x.stored().iter().filter(|cell| !cell.is_nan()).count())?;
     let mut rows_with_zero = 0;
     for row in 0..rows {
         let (start, cells) = (values.len(), x.stored_in_row(row));
-        rows_with_zero += usize::from(cells.len() < cols || cells.contains(&0.0));
+        rows_with_zero += u64::from(cells.len() < cols || cells.contains(&0.0));
         cells.iter().filter(|&&cell| cell != 0.0 && !cell.is_nan()).try_for_each(|&cell| values.push(cell))?;
         if values.len() > start + 1 {
             let kept = deduplicate(&mut values[start..]);
@@ -32,13 +23,14 @@ pub fn of(x: &Matrix) -> Result<Matrix> {
     }
     values.par_sort_unstable_by(f64::total_cmp);
     let (negative, positive) = values.split_at(values.partition_point(|&value| value < 0.0));
-    let zero = (rows_with_zero > 0).then_some((0.0, rows_with_zero as f64));
-    pack(runs(negative).chain(zero).chain(runs(positive)))
+    let zero = (rows_with_zero > 0).then_some((0.0, rows_with_zero));
+    collect(runs(negative).chain(zero).chain(runs(positive)))
 }
 
 /// A row for each of `x`'s and a column for each of its distinct values, with a 1 where the row holds the value.
 pub fn holders(x: &Matrix) -> Result<Matrix> {
-    let values = Buffer::collect(iter(&of(x)?).map(|(value, _)| value))?;
+    let distinct = of(x)?;
+    let values = distinct.values();
     let (mut out, mut held) = (SparseBuilder::new(Shape::new(x.shape().rows, values.len()), 0)?, Buffer::new());
     for row in 0..x.shape().rows {
         let cells = x.stored_in_row(row);
@@ -54,15 +46,18 @@ pub fn holders(x: &Matrix) -> Result<Matrix> {
     Ok(out.finish()?.into())
 }
 
-/// The levels of all ranges together, in one sort however many ranges there are.
-pub(crate) fn merge<'a>(ranges: impl IntoIterator<Item = &'a Matrix>) -> Result<Matrix> {
-    let mut all = Buffer::new();
-    ranges.into_iter().flat_map(iter).try_for_each(|level| all.push(level))?;
+/// The distinct values of all ranges together, in one sort however many ranges there are.
+pub(crate) fn merge(ranges: &[DistinctValues]) -> Result<DistinctValues> {
+    if let [only] = ranges {
+        return Ok(only.clone());
+    }
+    let mut all = Buffer::collect_all(ranges.iter().flat_map(DistinctValues::iter))?;
     all.par_sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    pack(all.chunk_by(|a, b| a.0 == b.0).map(|same| (same[0].0, same.iter().map(|(_, count)| count).sum())))
+    let total = |same: &[(f64, u64)]| same.iter().map(|&(_, count)| count).fold(0, u64::saturating_add);
+    collect(all.chunk_by(|a, b| a.0 == b.0).map(|same| (same[0].0, total(same))))
 }
 
-/// Moves one of each value to the front, and tells how many those are.
+/// Moves one of each value to the front, and returns how many those are.
 fn deduplicate(values: &mut [f64]) -> usize {
     values.sort_unstable_by(f64::total_cmp);
     let mut kept = 0;
@@ -73,19 +68,19 @@ fn deduplicate(values: &mut [f64]) -> usize {
     kept
 }
 
-fn runs(sorted: &[f64]) -> impl Iterator<Item = (f64, f64)> + Clone {
-    sorted.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as f64))
+/// Each value of a sorted slice, with how often it occurs there.
+fn runs(sorted: &[f64]) -> impl Iterator<Item = (f64, u64)> + Clone {
+    sorted.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as u64))
 }
 
-fn pack(levels: impl Iterator<Item = (f64, f64)> + Clone) -> Result<Matrix> {
-    let length = levels.clone().count();
-    ensure!(length <= SHAPE.cols, "there are more than {} distinct values", SHAPE.cols);
-    let mut out = SparseBuilder::new(SHAPE, 2 * length)?;
-    levels.clone().enumerate().try_for_each(|(position, (value, _))| out.push(position, value))?;
-    out.end_row()?;
-    levels.enumerate().try_for_each(|(position, (_, count))| out.push(position, count))?;
-    out.end_row()?;
-    Ok(out.finish()?.into())
+fn collect(entries: impl Iterator<Item = (f64, u64)> + Clone) -> Result<DistinctValues> {
+    let length = entries.clone().count();
+    let (mut values, mut counts) = (Buffer::with_capacity(length)?, Buffer::with_capacity(length)?);
+    for (value, count) in entries {
+        values.push(value)?;
+        counts.push(count)?;
+    }
+    DistinctValues::new(values, counts)
 }
 
 #[cfg(test)]
@@ -98,8 +93,8 @@ mod tests {
         let dense = Matrix::from_cells(Shape::new(3, 3), &cells).unwrap();
         let ranges = [of(&dense.slice_rows(0..2)).unwrap(), of(&dense.slice_rows(2..3)).unwrap()];
         let sparse: Matrix = dense.to_sparse().unwrap().into_owned().into();
-        for levels in [of(&dense), of(&sparse), merge(&ranges)] {
-            assert_eq!(iter(&levels.unwrap()).collect::<Vec<_>>(), [(-1.0, 1.0), (0.0, 2.0), (2.0, 2.0), (7.0, 1.0)]);
+        for distinct in [of(&dense), of(&sparse), merge(&ranges)] {
+            assert_eq!(Vec::from_iter(distinct.unwrap().iter()), [(-1.0, 1), (0.0, 2), (2.0, 2), (7.0, 1)]);
         }
         for x in [dense, sparse] {
             let expected = [1, 0, 1, 0, 0, 1, 0, 0, 0, 1, 1, 1].map(f64::from);

@@ -1,10 +1,10 @@
 //! Products on the compressed form, at one look-up for each row and group.
 //!
 //! `X %*% V` multiplies each dictionary by `V`, and then every row gathers its entries' products. `t(X) %*% U` adds
-//! up the rows of `U` by code, and then multiplies those sums by each dictionary. A partner with several columns is
+//! up the rows of `U` by code, and then multiplies those sums by each dictionary. A plain factor with several columns is
 //! taken in strips of one vector's width.
 //!
-//! Both add their terms in an order of their own, so what is not finite is worked out again from unpacked blocks.
+//! Both add their terms in an order of their own, so what is not finite is worked out again from decompressed blocks.
 
 use std::array;
 use std::ops::Range;
@@ -12,31 +12,32 @@ use std::sync::atomic::AtomicBool;
 
 use rayon::prelude::*;
 
-use super::codes::{BYTE_CODES, Codes};
-use super::{Compressed, Group, Stored};
-use crate::exec::partial::Partial;
-use crate::exec::pipeline::{BLOCK_ROWS, apply, check};
+use crate::data::compressed::{BYTE_CODES, Codes, Compressed, Group, Stored};
+use crate::exec::accumulator::Accumulator;
+use crate::exec::pipeline::apply;
+use crate::exec::{Partial, check_cancelled};
+use crate::kernel::BLOCK_ROWS;
 use crate::kernel::simd::{LANES, are_within, plus, vectorised};
 use crate::memory::Buffer;
 use crate::op::{Axis, Op};
 use crate::{Dense, Matrix, Result, Shape};
 
-/// The rows are taken so many cells of the partner at a time, which then stay in L1 beside the tables.
+/// The rows are taken so many cells of the plain factor at a time, which then stay in L1 beside the tables.
 const SPAN_CELLS: usize = 2048;
 
-/// Byte-wide groups are taken this many at a time, which shares the partner's traffic and hides the look-ups' latency.
-const ABREAST: usize = 4;
+/// Byte-wide groups are taken this many at a time, which shares the plain factor's traffic and hides the look-ups' latency.
+const GROUPS_AT_ONCE: usize = 4;
 
 /// The rows of a sum are dealt to the threads in at most this many parts, and no shorter ones.
 const MAX_PARTS: usize = 16;
 const LEAST_PART_ROWS: usize = 1 << 15;
 
-const CROSS: Op = Op::Cross { symmetric: false };
+static CROSS: Op = Op::Cross { symmetric: false };
 
 /// For each entry of a group's dictionary, `K` numbers.
 struct Table<'a, const K: usize> {
     group: &'a Group,
-    /// Never fewer than a byte can name, so that byte-wide codes need no bounds check.
+    /// There are never fewer entries than a byte can name, so that byte-wide codes need no bounds check.
     entries: Buffer<[f64; K]>,
 }
 
@@ -53,7 +54,7 @@ fn bytes_of(group: &Group, rows: Range<usize>) -> Option<&[u8]> {
 }
 
 /// Puts the byte-wide groups first, and says how many they are.
-fn line_up<const K: usize>(tables: &mut [Table<'_, K>]) -> usize {
+fn byte_wide_first<const K: usize>(tables: &mut [Table<'_, K>]) -> usize {
     tables.sort_by_key(|table| bytes_of(table.group, 0..0).is_none());
     tables.partition_point(|table| bytes_of(table.group, 0..0).is_some())
 }
@@ -67,18 +68,20 @@ fn codes_of<'a, const K: usize, const N: usize>(
 ) -> [&'a [u8]; N] {
     let mut codes = [&[] as &[u8]; N];
     for next in 0..N {
-        codes[next] = &bytes_of(tables[next].group, first..first + rows).expect("lined up")[..rows];
+        codes[next] = &bytes_of(tables[next].group, first..first + rows).expect("byte-wide groups come first")[..rows];
     }
     codes
 }
 
-/// Wide vectors help a strip. For a single column they would bring gather instructions, which are slower than loads.
-/// Each loop is a function of its own, so that it has the registers to itself.
+/// Runs a loop over a strip of `K` columns, with wide vectors if `K` is above 1. For a single column they would bring
+/// gather instructions, which are slower than loads. Each loop is a function of its own, so that it has the
+/// registers to itself.
 #[inline(never)]
 fn for_width<const K: usize>(body: impl FnOnce()) {
     if K == 1 { body() } else { vectorised(body) }
 }
 
+/// `x %*% v`.
 pub fn product(x: &Compressed, v: &Dense) -> Result<Matrix> {
     let shape = Shape::new(x.shape.rows, v.shape().cols);
     let mut out = Buffer::filled(shape.cells(), 0.0)?;
@@ -92,7 +95,7 @@ pub fn product(x: &Compressed, v: &Dense) -> Result<Matrix> {
         let blocks = out.par_chunks_mut(BLOCK_ROWS * shape.cols).enumerate();
         blocks.filter(|(_, out)| !are_within(out, f64::MAX)).try_for_each(|(index, out)| {
             let rows = index * BLOCK_ROWS..index * BLOCK_ROWS + out.len() / shape.cols;
-            apply(&Op::Product, &[&x.unpack(rows)?, &v]).map(|block| block.write_cells(out))
+            apply(&Op::Product, &[&x.decompress(rows)?, &v]).map(|block| block.write_cells(out))
         })?;
     }
     Ok(Dense::new(shape, out).into())
@@ -114,7 +117,7 @@ fn write_strip<const K: usize>(x: &Compressed, v: &Dense, first: usize, out: &mu
         products.write_cells(&mut table.entries.as_flattened_mut()[..products.shape().cells()]);
         tables.push(table);
     }
-    let byte_wide = line_up(&mut tables);
+    let byte_wide = byte_wide_first(&mut tables);
 
     out.par_chunks_mut(span * width).enumerate().with_min_len(8).try_for_each(|(index, out)| {
         let rows = index * span..index * span + out.len() / width;
@@ -131,17 +134,18 @@ fn write_strip<const K: usize>(x: &Compressed, v: &Dense, first: usize, out: &mu
     })
 }
 
+/// Adds to each row's sums the entries that its codes name.
 fn gather<const K: usize>(tables: &[Table<'_, K>], byte_wide: usize, rows: Range<usize>, sums: &mut [[f64; K]]) {
-    let (abreast, rest) = tables[..byte_wide].as_chunks::<ABREAST>();
-    abreast.iter().for_each(|tables| gather_bytes(tables, rows.start, sums));
+    let (batches, rest) = tables[..byte_wide].as_chunks::<GROUPS_AT_ONCE>();
+    batches.iter().for_each(|tables| gather_bytes(tables, rows.start, sums));
     rest.iter().for_each(|table| gather_bytes(array::from_ref(table), rows.start, sums));
     for Table { group, entries } in &tables[byte_wide..] {
         group.visit(
             rows.clone(),
             #[inline(always)]
-            |stretch, code| {
+            |run, code| {
                 let entry = entries[code];
-                for sum in &mut sums[stretch] {
+                for sum in &mut sums[run] {
                     *sum = plus(*sum, entry);
                 }
             },
@@ -181,7 +185,7 @@ pub fn cross(x: &Compressed, u: &Stored, symmetric: bool, cancelled: &AtomicBool
         let is_needed = |group: &&Group| !symmetric || group.columns.iter().any(|&col| col >= first);
         let groups: Vec<&Group> = x.groups.iter().filter(is_needed).collect();
         let parts = (0..rows).into_par_iter().step_by(part_rows).map(|start| {
-            check(cancelled)?;
+            check_cancelled(cancelled)?;
             let rows = start..rows.min(start + part_rows);
             if shape.cols == 1 {
                 sum_part::<1>(&groups, &strip, rows)
@@ -199,15 +203,15 @@ pub fn cross(x: &Compressed, u: &Stored, symmetric: bool, cancelled: &AtomicBool
     Ok(Dense::new(shape, out).into())
 }
 
-/// The state of `op`, a cross product, from unpacked blocks.
-pub fn cross_by_blocks(op: &Op, [a, b]: [&Stored; 2], shape: Shape, cancelled: &AtomicBool) -> Result<Matrix> {
-    let (rows, mut sum) = (a.shape().rows, Partial::new(op, shape)?);
+/// The partial result of `op`, a cross product, from decompressed blocks.
+pub fn cross_by_blocks(op: &Op, [a, b]: [&Stored; 2], shape: Shape, cancelled: &AtomicBool) -> Result<Partial> {
+    let (rows, mut sum) = (a.shape().rows, Accumulator::new(op, shape)?);
     for first in (0..rows).step_by(BLOCK_ROWS) {
-        check(cancelled)?;
+        check_cancelled(cancelled)?;
         let block = first..rows.min(first + BLOCK_ROWS);
         sum.update(&[&a.rows(block.clone())?, &b.rows(block)?])?;
     }
-    sum.into_state()
+    sum.into_partial()
 }
 
 /// Each group's share of `t(x) %*% strip` over these rows, `K` columns wide.
@@ -216,16 +220,16 @@ fn sum_part<'a, const K: usize>(
     strip: &Stored,
     rows: Range<usize>,
 ) -> Result<Vec<(&'a Group, Matrix)>> {
-    let (mut tables, mut unpacked) = (Vec::new(), Vec::new());
+    let (mut tables, mut uncoded) = (Vec::new(), Vec::new());
     for &group in groups {
         // An infinity times a sum is not the sum of its products with each term.
         if group.codes.is_some() && group.dictionary.cells().iter().all(|value| value.is_finite()) {
             tables.push(Table::<K>::zeros(group)?);
         } else {
-            unpacked.push((group, Partial::new(&CROSS, Shape::new(group.columns.len(), K))?));
+            uncoded.push((group, Accumulator::new(&CROSS, Shape::new(group.columns.len(), K))?));
         }
     }
-    let byte_wide = line_up(&mut tables);
+    let byte_wide = byte_wide_first(&mut tables);
 
     for first in rows.clone().step_by(SPAN_CELLS / K) {
         let span = first..rows.end.min(first + SPAN_CELLS / K);
@@ -235,7 +239,7 @@ fn sum_part<'a, const K: usize>(
         }
         scatter(&mut tables, byte_wide, span.clone(), terms.cells().as_chunks().0);
         let terms = Matrix::from(terms);
-        unpacked.iter_mut().try_for_each(|(group, sum)| sum.update(&[&group.rows(span.clone())?, &terms]))?;
+        uncoded.iter_mut().try_for_each(|(group, sum)| sum.update(&[&group.rows(span.clone())?, &terms]))?;
     }
 
     let coded = tables.iter().map(|Table { group, entries }| {
@@ -243,21 +247,22 @@ fn sum_part<'a, const K: usize>(
         let sums = Matrix::from_cells(shape, &entries.as_flattened()[..shape.cells()])?;
         Ok((*group, apply(&CROSS, &[&group.dictionary.clone().into(), &sums])?))
     });
-    coded.chain(unpacked.into_iter().map(|(group, sum)| Ok((group, sum.finish()?)))).collect()
+    coded.chain(uncoded.into_iter().map(|(group, sum)| Ok((group, sum.finish()?.into_matrix()?)))).collect()
 }
 
+/// Adds each row's terms to the entries that its codes name.
 fn scatter<const K: usize>(tables: &mut [Table<'_, K>], byte_wide: usize, rows: Range<usize>, terms: &[[f64; K]]) {
     let (bytes, others) = tables.split_at_mut(byte_wide);
-    let (abreast, rest) = bytes.as_chunks_mut::<ABREAST>();
-    abreast.iter_mut().for_each(|tables| scatter_bytes(tables, rows.start, terms));
+    let (batches, rest) = bytes.as_chunks_mut::<GROUPS_AT_ONCE>();
+    batches.iter_mut().for_each(|tables| scatter_bytes(tables, rows.start, terms));
     rest.iter_mut().for_each(|table| scatter_bytes(array::from_mut(table), rows.start, terms));
     for Table { group, entries } in others {
         group.visit(
             rows.clone(),
             #[inline(always)]
-            |stretch, code| {
+            |run, code| {
                 let mut sum = entries[code];
-                for &term in &terms[stretch] {
+                for &term in &terms[run] {
                     sum = plus(sum, term);
                 }
                 entries[code] = sum;

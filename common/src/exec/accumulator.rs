@@ -1,0 +1,190 @@
+//! The running state of a reducing op. Blocks, threads and sites all merge through this one type.
+
+use super::partial::{self, Partial};
+use crate::data::{Datum, DistinctValues};
+use crate::kernel::cross::{self, CrossSum};
+use crate::kernel::wide::{self, Wide};
+use crate::kernel::{distinct, fold, moments, quantile, sum, window};
+use crate::memory::Buffer;
+use crate::op::{MergeKind, Op, Over, QuantileQuery, Reduction, Summand};
+use crate::{Dense, Matrix, Result, Shape, bail};
+
+/// Takes in blocks of rows or [partial results](Partial), in the order of their rows. It ends as the partial result
+/// of them all, or as the op's finished result.
+pub struct Accumulator<'a> {
+    op: &'a Op,
+    result: Shape,
+    state: State,
+}
+
+/// Sums and moments have the numbers of one column after those of another.
+enum State {
+    /// Products or extremes.
+    Fold(Reduction, Matrix),
+    /// Sums or means. The values that every mean has taken in without weights are counted once for all columns, in
+    /// `unweighted`, so that a wide sparse block costs only its entries.
+    Sums {
+        reduction: Reduction,
+        numbers: Buffer<Wide>,
+        unweighted: usize,
+    },
+    Moments(Reduction, Buffer<Wide>),
+    MatrixSum(CrossSum),
+    FilterGradient(Matrix),
+    /// Each range's answer. All of them merge at once, at the end.
+    Quantiles(QuantileQuery, Vec<Matrix>),
+    /// Each range's values. All of them merge in one sort, at the end.
+    Distinct(Vec<DistinctValues>),
+}
+
+impl<'a> Accumulator<'a> {
+    /// The state of `op` over no rows, on the way to a result of the shape `result`.
+    pub fn new(op: &'a Op, result: Shape) -> Result<Self> {
+        let zeros = |fields: usize| Buffer::filled(result.with_rows(fields).cells(), Wide::ZERO);
+        let fold = |reduction| fold::empty(reduction, result.cols).map(|empty| State::Fold(reduction, empty.into()));
+        let sums =
+            |reduction| zeros(sum::fields(reduction)).map(|numbers| State::Sums { reduction, numbers, unweighted: 0 });
+        let moments = |reduction| zeros(moments::fields(reduction)).map(|numbers| State::Moments(reduction, numbers));
+        let state = match partial::merge_kind(op)? {
+            MergeKind::Sum => sums(Reduction::Sum)?,
+            MergeKind::Mean => sums(Reduction::Mean)?,
+            MergeKind::Product => fold(Reduction::Product)?,
+            MergeKind::Min => fold(Reduction::Min)?,
+            MergeKind::Max => fold(Reduction::Max)?,
+            MergeKind::Variance => moments(Reduction::Variance)?,
+            MergeKind::Moments => moments(Reduction::Moments)?,
+            MergeKind::Covariance => moments(Reduction::Covariance)?,
+            MergeKind::MatrixSum(summand) => {
+                let zeros = match summand {
+                    Summand::CrossProduct | Summand::Gram => cross::empty(result)?,
+                    Summand::Table | Summand::Likelihood | Summand::ModelUpdate => Matrix::zeros(result)?,
+                };
+                State::MatrixSum(CrossSum::new(zeros, summand == Summand::Gram))
+            }
+            MergeKind::FilterGradient => State::FilterGradient(cross::empty(result)?),
+            MergeKind::Quantiles(query) => State::Quantiles(query, Vec::new()),
+            MergeKind::Distinct => State::Distinct(Vec::new()),
+        };
+        Ok(Self { op, result, state })
+    }
+
+    /// Takes in one block of rows of the inputs of an op that [streams](Op::is_blocked).
+    pub fn update(&mut self, inputs: &[&Matrix]) -> Result<()> {
+        match (&mut self.state, self.op) {
+            (State::Fold(reduction, state), &Op::Reduce(_, over)) => {
+                fold::update(*reduction, over, state.cells_mut()?, inputs[0])
+            }
+            (State::Sums { reduction, numbers, unweighted }, &Op::Reduce(_, over)) => {
+                if let (Reduction::Mean, [x]) = (*reduction, inputs) {
+                    *unweighted += if over == Over::All { x.shape().cells() } else { x.shape().rows };
+                }
+                sum::update(*reduction, over, numbers, inputs)
+            }
+            (State::Moments(reduction, numbers), &Op::Reduce(_, over)) => {
+                moments::update(*reduction, over, numbers, inputs)
+            }
+            (State::MatrixSum(sum), Op::Cross { .. }) => sum.update(inputs[0], inputs[1]),
+            (State::FilterGradient(sum), &Op::ConvOrPool(_, window)) => {
+                window::add_filter_gradient(sum, window, inputs[0], inputs[1])
+            }
+            (_, op) => bail!("`{op}` does not run block by block"),
+        }
+    }
+
+    /// Takes in the partial result of the rows that follow. One of another kind or shape is an error.
+    pub fn merge(&mut self, next: &Partial) -> Result<()> {
+        next.check(self.op, self.result)?;
+        let unpack = |fields| wide::unpack_columns(next.cells()?, self.result.with_rows(fields));
+        match &mut self.state {
+            State::Fold(reduction, state) => {
+                fold::merge(*reduction, state.cells_mut()?, next.cells()?.to_dense()?.cells())
+            }
+            State::Sums { reduction, numbers, .. } => sum::merge(numbers, &unpack(sum::fields(*reduction))?),
+            State::Moments(reduction, numbers) => {
+                moments::merge(*reduction, numbers, &unpack(moments::fields(*reduction))?)
+            }
+            State::MatrixSum(sum) => sum.merge(next.cells()?)?,
+            State::FilterGradient(sum) => cross::merge(sum, next.cells()?)?,
+            State::Quantiles(_, answers) => answers.push(next.cells()?.clone()),
+            State::Distinct(ranges) => {
+                if let Partial::Distinct(values) = next {
+                    ranges.push(values.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes in another thread's accumulator for the rows that follow. Sums and moments merge without being packed.
+    pub fn absorb(&mut self, next: Self) -> Result<()> {
+        match (&mut self.state, &next.state) {
+            (State::Sums { numbers, unweighted, .. }, State::Sums { numbers: theirs, unweighted: more, .. }) => {
+                sum::merge(numbers, theirs);
+                *unweighted += more;
+            }
+            (State::Moments(reduction, numbers), State::Moments(_, theirs)) => {
+                moments::merge(*reduction, numbers, theirs)
+            }
+            _ => self.merge(&next.into_partial()?)?,
+        }
+        Ok(())
+    }
+
+    /// The partial result of all that it has taken in.
+    pub fn into_partial(self) -> Result<Partial> {
+        let (kind, result) = (partial::merge_kind(self.op)?, self.result);
+        let pack = |numbers: &[Wide], fields: usize| {
+            wide::pack(result.with_rows(fields), |field, col| numbers[col * fields + field])
+        };
+        let cells = match self.into_state() {
+            State::Fold(_, cells) | State::FilterGradient(cells) => cells,
+            State::Sums { reduction, numbers, .. } => pack(&numbers, sum::fields(reduction))?,
+            State::Moments(reduction, numbers) => pack(&numbers, moments::fields(reduction))?,
+            State::MatrixSum(sum) => sum.into_state()?,
+            State::Quantiles(..) => bail!("the partial results of {kind} merge only into a finished result"),
+            State::Distinct(ranges) => return distinct::merge(&ranges).map(Partial::Distinct),
+        };
+        Partial::from_cells(kind, cells)
+    }
+
+    /// The op's result over all that it has taken in.
+    pub fn finish(self) -> Result<Datum> {
+        let (op, result) = (self.op, self.result);
+        // A group with no weight gives zeros, where any other mean or moment of no rows is NaN.
+        let empty_is_zero = matches!(op, Op::Grouped(_));
+        let matrix = match self.into_state() {
+            State::Fold(reduction, state) => fold::finish(reduction, &*state.to_dense()?)?.into(),
+            State::Sums { reduction, numbers, .. } => {
+                let fields = sum::fields(reduction);
+                let cell = |_, col: usize| match &numbers[col * fields..][..fields] {
+                    state if empty_is_zero && sum::is_empty(state) => 0.0,
+                    state => sum::finish(state),
+                };
+                Dense::from_fn(result, cell)?.into()
+            }
+            State::Moments(merged_as, numbers) => {
+                // A deviation merges as a variance, and differs only in how it ends.
+                let reduction = if let Op::Reduce(own, _) | Op::Grouped(own) = *op { own } else { merged_as };
+                let fields = moments::fields(reduction);
+                let cell = |row, col: usize| match &numbers[col * fields..][..fields] {
+                    state if empty_is_zero && moments::is_empty(state) => 0.0,
+                    state => moments::finish(reduction, state, row),
+                };
+                Dense::from_fn(result, cell)?.into()
+            }
+            State::MatrixSum(sum) => sum.finish()?,
+            State::FilterGradient(sum) => sum,
+            State::Quantiles(query, answers) => quantile::merge(query, result, &Vec::from_iter(&answers))?,
+            State::Distinct(ranges) => return distinct::merge(&ranges).map(Datum::Distinct),
+        };
+        Ok(Datum::Matrix(matrix))
+    }
+
+    /// The state, with the count of unweighted values added to the weight of each mean.
+    fn into_state(mut self) -> State {
+        if let State::Sums { reduction: Reduction::Mean, numbers, unweighted } = &mut self.state {
+            sum::count(numbers, std::mem::take(unweighted));
+        }
+        self.state
+    }
+}

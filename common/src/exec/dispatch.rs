@@ -1,0 +1,68 @@
+//! The kernel of each op.
+#![deny(clippy::wildcard_enum_match_arm)]
+
+use std::sync::atomic::AtomicBool;
+
+use super::accumulator::Accumulator;
+use super::pipeline::apply;
+use super::{Output, Partial, training};
+use crate::kernel::{
+    arrange, assign, cellwise, distinct, fold, generate, groups, labels, moments, numbers, pick, probability, product,
+    quantile, reshape, scan, search, sum, survival, window,
+};
+use crate::op::{ConvOrPool, Op, Over, Reduction};
+use crate::{Matrix, Result, Shape};
+
+/// Runs `op` on one block or range, for which its [shape rule](Op::shape) has given `shape`. The kernel of a reducing
+/// op gives the cells of a [`Partial`] of the op's merge kind.
+pub fn run(op: &Op, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) -> Result<Output> {
+    let cells = match op {
+        Op::Generate { generator, first_row, .. } => generate::generate(*generator, *first_row, shape),
+        Op::Map(function) => cellwise::map(*function, inputs[0]),
+        Op::Zip(function) => {
+            let first = cellwise::zip(*function, inputs[0], inputs[1])?;
+            inputs[2..].iter().try_fold(first, |so_far, next| cellwise::zip(*function, &so_far, next))
+        }
+        Op::Select => cellwise::select(inputs[0], inputs[1], inputs[2], shape),
+        Op::Reduce(reduction @ (Reduction::Sum | Reduction::Mean), Over::Cols) => sum::rows(*reduction, inputs),
+        Op::Reduce(reduction @ (Reduction::Variance | Reduction::Deviation), Over::Cols) => {
+            moments::rows(*reduction, inputs)
+        }
+        Op::Reduce(reduction, Over::Cols) => fold::rows(*reduction, inputs[0]),
+        Op::Reduce(_, Over::Rows | Over::All) | Op::Cross { .. } | Op::ConvOrPool(ConvOrPool::FilterGradient, _) => {
+            let mut accumulator = Accumulator::new(op, shape)?;
+            accumulator.update(inputs)?;
+            return accumulator.into_partial().map(Output::Partial);
+        }
+        Op::Grouped(reduction) => groups::state(*reduction, inputs[0], inputs[1], shape.cols),
+        Op::Product => product::product(inputs[0], inputs[1]),
+        Op::Transpose => arrange::transpose(inputs[0]),
+        Op::Slice(axis, range) => arrange::slice(inputs[0], *axis, range.clone()),
+        Op::Assign { row, col } => assign(inputs[0].clone(), *row, *col, inputs[1]),
+        Op::Bind(axis) => arrange::bind(*axis, inputs, shape),
+        Op::Reshape(_) => reshape::reshape(inputs[0], shape),
+        Op::Diagonal { first_col } => arrange::diagonal(inputs[0], *first_col),
+        Op::OneHot { .. } => labels::one_hot(inputs[0], inputs[1], shape),
+        Op::Lookup => pick::lookup(inputs[0], inputs[1]),
+        Op::Table(_) => labels::table(inputs, shape),
+        Op::Scan(scan, axis) => scan::scan(*scan, *axis, inputs[0], &inputs[1..], shape),
+        Op::Reverse(axis) => pick::reverse(inputs[0], *axis),
+        Op::Filter { axis, kept } => pick::filter(inputs[0], inputs[1], *axis, *kept),
+        Op::Band { from, to } => pick::band(inputs[0], *from, *to),
+        Op::Distinct => return Ok(Output::Partial(Partial::Distinct(distinct::of(inputs[0])?))),
+        Op::SearchSorted { exact } => search::search(inputs[0], inputs[1], *exact),
+        Op::Numbers { columns, first } => numbers::numbers(inputs[0], inputs[1], *columns, *first),
+        Op::PartialLikelihood(ties) => {
+            survival::partial_likelihood(*ties, inputs[0], shape, |x| apply(&Op::Cross { symmetric: true }, &[x, x]))
+        }
+        Op::QuantileQuery(query) => quantile::query(*query, inputs, shape),
+        Op::Probability(function) => probability::probability(*function, inputs, shape),
+        Op::ConvOrPool(sweep, window) => window::sweep(*sweep, *window, inputs, shape),
+        // It may run for hours, and so watches for the job's end itself.
+        Op::Train(training) => training::train(training, inputs, shape, cancelled),
+    }?;
+    Ok(match op.merge_kind() {
+        Some(kind) => Output::Partial(Partial::from_cells(kind, cells)?),
+        None => Output::Matrix(cells),
+    })
+}
