@@ -13,7 +13,7 @@ use fedra_source::{Contents, Options, SourceFile};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tokio::io::AsyncReadExt;
 
-/// Of a job's inputs, and likewise of its results.
+/// The most files among a job's inputs, and likewise among its results.
 pub const MAX_FILES: usize = 10_000;
 
 const MAX_PATH_BYTES: usize = 1024;
@@ -21,13 +21,14 @@ const MAX_PATH_PARTS: usize = 16;
 
 #[derive(Clone, Default)]
 pub enum Folder {
-    /// Whatever the process can reach.
+    /// The script may use any path that the process can reach.
     #[default]
     Anywhere,
     Own(Arc<OwnFolder>),
 }
 
-/// A submitted job's folder. To the script, its results lie over its inputs.
+/// A submitted job's folder. A script sees its results and its inputs as one folder, in which a result hides an input
+/// of the same name.
 pub struct OwnFolder {
     inputs: PathBuf,
     results: PathBuf,
@@ -143,7 +144,7 @@ fn contained(path: &Path) -> PathBuf {
     plain(path).components().map(part).collect()
 }
 
-/// Without `.` as a part.
+/// The path without any `.` as a part.
 pub fn plain(path: &Path) -> PathBuf {
     path.components().filter(|part| *part != Component::CurDir).collect()
 }
@@ -173,7 +174,8 @@ pub fn confine(root: &Path, path: &Path) -> Result<PathBuf> {
     Ok(place)
 }
 
-/// As [`confine`]. Hidden files configure shells and other tools, so no result may take the place of one.
+/// The place of a result within `root`, as by [`confine`]. Hidden files configure shells and other tools, so no result
+/// may take the place of one.
 pub fn result_path(root: &Path, path: &Path) -> Result<PathBuf> {
     let place = confine(root, path)?;
     let hides = |part| matches!(part, Component::Normal(name) if name.as_encoded_bytes().starts_with(b"."));
@@ -188,9 +190,12 @@ pub fn files_in(root: &Path) -> io::Result<Vec<(PathBuf, u64)>> {
 
 /// Removes the hidden files, which are those that a killed job was writing.
 pub fn remove_unfinished(root: &Path) -> io::Result<()> {
-    let is_hidden = |file: &&PathBuf| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    let files = walk(root, |_| true)?;
-    files.iter().map(|(file, _)| file).filter(is_hidden).try_for_each(|file| fs::remove_file(root.join(file)))
+    for (file, _) in walk(root, |_| true)? {
+        if file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) {
+            fs::remove_file(root.join(file))?;
+        }
+    }
+    Ok(())
 }
 
 /// As [`files_in`], through the files and folders whose names are wanted.

@@ -15,7 +15,7 @@ use crate::exec::{Compression, DataOpener, Executor, SiteOutputs, Stats, StringD
 use crate::folder::Folder;
 use crate::log::Log;
 use crate::script::Context;
-use crate::script::interpreter::{Branches, Interpreter, STACK_BYTES};
+use crate::script::interpreter::{BranchCoverage, Interpreter, STACK_BYTES};
 use crate::script_error::ScriptResult;
 use crate::sites::{Federation, JobEnv, JobIdentity, Sessions, StudyBuilder, approval, local_user};
 use crate::{Cancel, JobError, Progress};
@@ -143,8 +143,8 @@ impl Job {
             folder: &self.folder,
             log,
         };
-        let mut branches = self.federation.rehearsal.is_some().then(Branches::default);
-        let ran = Interpreter::new(program, &self.arguments, &mut cx).noting(branches.as_mut()).run();
+        let mut branches = self.federation.rehearsal.is_some().then(BranchCoverage::default);
+        let ran = Interpreter::new(program, &self.arguments, &mut cx).with_coverage(branches.as_mut()).run();
         // What the script printed before an error still comes out, and an error in that is the earlier one.
         let outcome = match (cx.executor.flush(&mut cx.graph), ran) {
             (Err(again), Err(first)) if again.error == first.error => Err(first),

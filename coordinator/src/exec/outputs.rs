@@ -16,7 +16,7 @@ use super::{DataOpener, Executor};
 use crate::log::Log;
 use crate::refusals;
 use crate::script_error::ScriptResult;
-use crate::sites::breach;
+use crate::sites::malformed_reply;
 
 pub struct SiteOutputs<'a> {
     /// For each file name that has been used at the sites, the script's path.
@@ -75,7 +75,8 @@ impl<'a> SiteOutputs<'a> {
         refusals::combine(errors).map_or(Ok(true), |error| Err(error.into()))
     }
 
-    /// The name of a path's file at the sites. The folders of a path are the coordinator's, so it is only the last part.
+    /// The name of a path's file at the sites. The folders of a path are the coordinator's, so it is only the last
+    /// part.
     fn file_name(&mut self, path: &Path) -> Result<String> {
         let Some(name) = path.file_name().map(|name| name.to_string_lossy().into_owned()) else {
             bail!("cannot write {path:?}: it does not name a file");
@@ -108,7 +109,7 @@ fn store_requests(graph: &mut Graph, node: &Rc<Node>, store: &Store) -> BTreeMap
 fn stored_file(mut reply: Reply) -> Result<String> {
     match reply.faults.pop() {
         Some((_, error)) => Err(error),
-        None => reply.stored.pop().ok_or_else(|| breach(Error::invalid("a file was not stored"))),
+        None => reply.stored.pop().ok_or_else(|| malformed_reply(Error::invalid("a file was not stored"))),
     }
 }
 

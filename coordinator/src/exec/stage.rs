@@ -17,7 +17,7 @@ use super::dispatcher::Dispatcher;
 use super::stats::RoundKind;
 use crate::cancel::Cancel;
 use crate::refusals;
-use crate::sites::breach;
+use crate::sites::malformed_reply;
 
 /// A wave that holds its nodes. Nothing else of the batch does, so a node that only its own wave reads is known to
 /// be dead after it, and is never stored.
@@ -189,7 +189,7 @@ impl StageRunner<'_, '_> {
             }
             let partials = pending_op.tasks.iter().zip(ids()).map(|(task, id)| {
                 checked_partial(results.values.remove(&id), reduction, node.shape)
-                    .map_err(|error| self.breach(task.site, error))
+                    .map_err(|error| self.malformed_reply(task.site, error))
             });
             let partials = partials.collect::<Result<Vec<_>>>()?;
             let merged = match pending_op.op {
@@ -238,7 +238,7 @@ impl StageRunner<'_, '_> {
         for range in fetched {
             let (site, shape) = (node.home(range), node.shape_of(range));
             let matrix = checked_matrix(results.values.remove(&node.id(range)), shape);
-            node.hold(range, matrix.map_err(|error| self.breach(site, error))?);
+            node.hold(range, matrix.map_err(|error| self.malformed_reply(site, error))?);
             if node.holds_records() {
                 self.dispatcher.stats.fetched(site, shape.cells(), node.span);
             }
@@ -246,8 +246,8 @@ impl StageRunner<'_, '_> {
         Ok(())
     }
 
-    fn breach(&self, site: SiteId, error: Error) -> Error {
-        self.graph.sites[site].attribute(breach(error))
+    fn malformed_reply(&self, site: SiteId, error: Error) -> Error {
+        self.graph.sites[site].attribute(malformed_reply(error))
     }
 }
 

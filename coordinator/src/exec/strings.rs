@@ -15,7 +15,7 @@ use super::dispatcher::Dispatcher;
 use super::frame::{Columns, FetchedFrame, Frame, layers};
 use super::stats::RoundKind;
 use crate::script_error::ScriptResult;
-use crate::sites::breach;
+use crate::sites::malformed_reply;
 
 #[derive(Default)]
 pub struct StringDictionary {
@@ -117,7 +117,7 @@ impl StringDictionary {
         graph.unneeded.borrow_mut().extend(sites.into_iter().map(|site| (site, id)));
         for (site, reply) in replies? {
             for text in reply.texts.iter() {
-                self.known.insert(text.map_err(|error| graph.sites[site].attribute(breach(error)))?)?;
+                self.known.insert(text.map_err(|error| graph.sites[site].attribute(malformed_reply(error)))?)?;
             }
         }
         Ok(())

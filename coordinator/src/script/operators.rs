@@ -1,4 +1,4 @@
-//! DML's rules for cell functions: which operands fit, and the type of a scalar result.
+//! DML's rules for element-wise functions: which operands fit, and the type of a scalar result.
 
 use std::cmp::Ordering;
 
@@ -18,12 +18,12 @@ pub fn unary(cx: &mut Context, operator: UnaryOperator, x: Value) -> ScriptResul
         UnaryOperator::Minus => map(cx, Unary::Negate, x),
         UnaryOperator::Not => map(cx, Unary::Not, x),
         UnaryOperator::Plus if x.numeric().is_some() || matches!(x, Value::Matrix(_)) => Ok(x),
-        UnaryOperator::Plus => Err(x.is_not("a matrix or number").into()),
+        UnaryOperator::Plus => Err(x.type_error("a matrix or number").into()),
     }
 }
 
 pub fn binary(cx: &mut Context, operator: Operator, a: Value, b: Value) -> ScriptResult<Value> {
-    let function = cell_function(operator)?;
+    let function = element_wise_op(operator)?;
     match of_scalars(function, &a, &b) {
         Some(value) => Ok(value?),
         None if [&a, &b].iter().any(|side| matches!(side, Value::Frame(_))) => compare_frames(cx, function, a, b),
@@ -32,7 +32,7 @@ pub fn binary(cx: &mut Context, operator: Operator, a: Value, b: Value) -> Scrip
     }
 }
 
-pub fn cell_function(operator: Operator) -> Result<Binary> {
+pub fn element_wise_op(operator: Operator) -> Result<Binary> {
     Ok(match operator {
         Operator::Power => Binary::Power,
         Operator::Remainder => Binary::Remainder,
@@ -71,7 +71,7 @@ pub fn zip(cx: &mut Context, function: Binary, mut operands: Vec<Value>) -> Scri
         operands = operands.into_iter().map(|operand| operand.materialise(cx)).collect::<ScriptResult<_>>()?;
     }
     if operands.iter().all(|operand| operand.as_cell().is_some()) {
-        let fold = |a: Value, b| of_scalars(function, &a, b).expect("both are at hand");
+        let fold = |a: Value, b| of_scalars(function, &a, b).expect("both are materialised");
         return Ok(operands[1..].iter().try_fold(operands[0].clone(), fold)?);
     }
     let tensors = operands.into_iter().map(|operand| cx.get(operand)).collect::<ScriptResult<Vec<Tensor>>>()?;
@@ -80,7 +80,8 @@ pub fn zip(cx: &mut Context, function: Binary, mut operands: Vec<Value>) -> Scri
     Ok(if has_matrix { Value::Matrix(result) } else { Value::scalar(&mut cx.graph, &result, result_type(function))? })
 }
 
-/// Stretching a column and a row to a whole matrix is more often a mistake than meant.
+/// Refuses an implicit outer product. Broadcasting a column and a row to a whole matrix is more often a mistake than
+/// meant.
 pub fn ensure_no_outer(shapes: &[Shape]) -> Result<()> {
     let column = shapes.iter().find(|shape| shape.rows != 1 && shape.cols == 1);
     let row = shapes.iter().find(|shape| shape.rows == 1 && shape.cols != 1);
@@ -93,7 +94,7 @@ pub fn ensure_no_outer(shapes: &[Shape]) -> Result<()> {
     }
 }
 
-/// A boolean counts as 0 or 1.
+/// Whether a value is an integer. A boolean counts as 0 or 1.
 fn is_whole(value: &Value) -> bool {
     matches!(value.numeric(), Some(Numeric::Integer | Numeric::Boolean))
 }
@@ -107,7 +108,7 @@ fn result_type(function: Binary) -> Numeric {
     if function.is_predicate() { Numeric::Boolean } else { Numeric::Double }
 }
 
-/// `None` unless both are numbers at hand.
+/// Applies a function to two scalars. `None` unless both are materialised numbers.
 fn of_scalars(function: Binary, a: &Value, b: &Value) -> Option<Result<Value>> {
     let (x, y) = (a.as_cell()?, b.as_cell()?);
     let whole = |value: &Value, cell: f64| if let Value::Integer(integer) = *value { integer } else { cell as i64 };
@@ -139,7 +140,7 @@ fn of_integers(function: Binary, a: i64, b: i64) -> Result<i64> {
     })
 }
 
-/// `None` if the function is no comparison.
+/// Whether a comparison holds for this order. `None` if the function is no comparison.
 fn compare(function: Binary, order: Ordering) -> Option<bool> {
     Some(match function {
         Binary::Less => order.is_lt(),
@@ -152,15 +153,15 @@ fn compare(function: Binary, order: Ordering) -> Option<bool> {
     })
 }
 
-/// A number beside a string stands for its printed form.
+/// Applies a function where one side is a string. A number beside a string stands for its printed form.
 fn of_strings(cx: &mut Context, function: Binary, a: Value, b: Value) -> ScriptResult<Value> {
     if function == Binary::Add {
         return a.concatenate(cx, b);
     }
-    let misfit =
+    let mismatch =
         || Error::invalid(format!("`{}` cannot combine {} with {}", function.name(), a.describe(), b.describe()));
     // Ordering a number as text would put 10 before 9.
     let comparable = (a.is_string() && b.is_string()) || matches!(function, Binary::Equal | Binary::NotEqual);
     let texts = a.clone().materialise(cx)?.printed().zip(b.clone().materialise(cx)?.printed()).filter(|_| comparable);
-    Ok(Value::Boolean(texts.and_then(|(a, b)| compare(function, a.cmp(&b))).ok_or_else(misfit)?))
+    Ok(Value::Boolean(texts.and_then(|(a, b)| compare(function, a.cmp(&b))).ok_or_else(mismatch)?))
 }

@@ -24,7 +24,7 @@ pub use self::env::{JobEnv, JobIdentity, local_user};
 pub use self::federation::{Entry, Federation, Member, Security};
 pub use self::rehearsal::Rehearsal;
 pub use self::sessions::Sessions;
-pub use self::stream::{Exchange, breach};
+pub use self::stream::{Exchange, malformed_reply};
 pub use self::study::StudyBuilder;
 pub use self::survey::Survey;
 pub use self::switchboard::Switchboard;

@@ -124,7 +124,7 @@ impl Stream {
             Err(unreadable) = send => unreadable,
             answer = timeout(proto::STUDY_TIMEOUT, self.inbox.next()) => match answer {
                 Ok(Err(error)) => error.into_error(),
-                Ok(Ok(_)) => breach(unexpected_message()),
+                Ok(Ok(_)) => malformed_reply(unexpected_message()),
                 Err(_) => unavailable("it has not answered the request for approval"),
             },
         }
@@ -150,7 +150,7 @@ impl Stream {
             std::future::pending().await
         };
         let receive = async {
-            let malformed = |error| StreamError::Fatal(breach(error));
+            let malformed = |error| StreamError::Fatal(malformed_reply(error));
             let mut arriving: Option<wire::Arriving<Reply>> = None;
             loop {
                 let message = self.inbox.next_watched(watchdog).await?;
@@ -194,7 +194,7 @@ impl Inbox {
         match next.ok_or_else(|| StreamError::Transient(unavailable("it closed the connection")))?.message {
             Some(from_site::Message::Hangup(hangup)) if self.is_relayed => Err(relay::cause_of(&hangup)),
             Some(from_site::Message::Hangup(hangup)) => Err(Status::new(hangup.code.into(), hangup.message).into()),
-            message => message.ok_or_else(|| StreamError::Fatal(breach(unexpected_message()))),
+            message => message.ok_or_else(|| StreamError::Fatal(malformed_reply(unexpected_message()))),
         }
     }
 
@@ -245,7 +245,7 @@ pub fn unavailable(message: impl Into<String>) -> Error {
 }
 
 /// The error for a site that has sent what the protocol does not allow.
-pub fn breach(error: Error) -> Error {
+pub fn malformed_reply(error: Error) -> Error {
     unavailable(format!("malformed reply: {}", error.message))
 }
 

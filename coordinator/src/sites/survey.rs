@@ -12,7 +12,7 @@ use futures_util::future::join_all;
 use super::lineage::ByteBudget;
 use super::link::{Connection, Link};
 use super::reactor::Reactor;
-use super::stream::{breach, unavailable};
+use super::stream::{malformed_reply, unavailable};
 use super::study::Study;
 use super::{Federation, JobIdentity, Member, local_user};
 
@@ -51,7 +51,7 @@ impl Federation {
         let study: Arc<Study> = Arc::default();
         let (hello, budget) = (job.hello(name, &study), ByteBudget::new(self.timeouts.lineage_bytes()));
         let Connection::Session(mut link) = Link::connect(self, member, hello, study, budget).await? else {
-            return Err(breach(Error::invalid("it asks for a script, and none was named")));
+            return Err(malformed_reply(Error::invalid("it asks for a script, and none was named")));
         };
         let mut round_trip = link.greeting();
         for _ in 0..ROUND_TRIPS {
@@ -83,6 +83,6 @@ async fn open(link: &mut Link<'_>, name: &str, as_frame: bool) -> Result<Result<
     let exchange = link.exchange(Request { free: vec![1, 2, 3], opens, ..Request::default() }, &|_| ()).await?;
     Ok(exchange.reply.and_then(|reply| match reply.faults.into_iter().next() {
         Some((_, fault)) => Err(fault),
-        None => reply.opened.into_iter().next().ok_or_else(|| breach(Error::invalid("a file was not opened"))),
+        None => reply.opened.into_iter().next().ok_or_else(|| malformed_reply(Error::invalid("a file was not opened"))),
     }))
 }

@@ -11,22 +11,22 @@ use fedra_common::text::folded;
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_planner::graph::Names;
 
-/// Each column has a name, which takes time to make.
+/// The most columns in a frame, since each has a name that takes time to make.
 const MAX_COLUMNS: usize = 1 << 22;
 
-/// Shared, and charged to the memory budget.
+/// A frame's columns, which clones share and which are charged to the memory budget.
 #[derive(Clone)]
 pub struct Columns(Rc<ColumnList>);
 
 #[derive(Default)]
 struct ColumnList {
     columns: Vec<Column>,
-    /// Made when they are first asked for.
+    /// The names as a matrix has them, made when they are first asked for.
     names: OnceCell<Option<Names>>,
     /// What the columns take, which is charged in steps as they come.
     bytes: usize,
     charged: usize,
-    room: Vec<Reservation>,
+    reservation: Vec<Reservation>,
 }
 
 impl ColumnList {
@@ -37,7 +37,7 @@ impl ColumnList {
             self.bytes += size_of::<Column>() + ALLOCATION_BYTES + column.name.capacity();
             if self.bytes > self.charged {
                 let step = (self.bytes - self.charged).max(self.charged / 4).max(size_of::<Self>());
-                self.room.push(Reservation::of::<u8>(step)?);
+                self.reservation.push(Reservation::of::<u8>(step)?);
                 self.charged += step;
             }
             self.columns.push(column);
@@ -53,7 +53,7 @@ impl Columns {
         Ok(Self(Rc::new(list)))
     }
 
-    /// A copy of the list, if it is shared.
+    /// The list for changing, which is copied first if it is shared.
     fn owned(&mut self) -> Result<&mut ColumnList> {
         if Rc::get_mut(&mut self.0).is_none() {
             *self = Self::new(self.iter().cloned())?;
@@ -68,7 +68,7 @@ impl Columns {
         self.owned()?.extend(moved(more, 0, width))
     }
 
-    /// Those of a matrix that becomes a frame.
+    /// The columns of a matrix that becomes a frame.
     pub fn of_matrix(names: Option<&Names>, width: usize, kind: ColumnType) -> Result<Self> {
         check_width(width)?;
         let name = |at| names.and_then(|names| names.get(at)).map_or_else(|| placeholder(at), |name| name.to_string());
@@ -88,7 +88,7 @@ impl Columns {
         Ok(self.0.names.get_or_init(|| names).clone())
     }
 
-    /// Names match whatever their case and outer spaces, as they do in `federated`.
+    /// Finds a column by name. Names match whatever their case and outer spaces, as they do in `federated`.
     pub fn position(&self, name: &str) -> Result<usize> {
         let mut found = self.names()?.map(|names| names.find(name)).unwrap_or_default();
         let numbered = folded(name).strip_prefix('c').and_then(|digits| digits.parse::<usize>().ok()?.checked_sub(1));
@@ -111,13 +111,13 @@ impl Columns {
         }
     }
 
-    /// As they are shown, which is with no name twice.
+    /// The columns as they are shown, which is with no name twice.
     pub fn distinct(&self) -> Result<Self> {
         let names = distinct(self.names()?.as_ref(), self.len(), placeholder)?;
         Self::new(self.iter().zip(names).map(|(column, name)| Column { name, kind: column.kind }))
     }
 
-    /// In place, unless they are shared.
+    /// Changes a column's type: in place, unless the columns are shared.
     pub fn set_type(&mut self, at: usize, kind: ColumnType) -> Result<()> {
         if self[at].kind == kind {
             return Ok(());
@@ -126,7 +126,7 @@ impl Columns {
         Ok(())
     }
 
-    /// With the type that `kind` gives for each position and column.
+    /// The columns with the type that `kind` gives for each position and column.
     pub fn retyped(&self, kind: impl Fn(usize, &Column) -> Result<ColumnType>) -> Result<Self> {
         let retype = |(at, column): (usize, &Column)| Ok(Column { kind: kind(at, column)?, ..column.clone() });
         Self::new(self.iter().enumerate().map(retype).collect::<Result<Vec<_>>>()?)
@@ -157,7 +157,7 @@ pub fn unnamed(width: usize, kind: impl Fn(usize) -> ColumnType) -> Result<Colum
     Columns::new((0..width).map(|at| Column { name: placeholder(at), kind: kind(at) }))
 }
 
-/// Each run of columns comes with the position that its first has had.
+/// Joins runs of columns. Each run comes with the position that its first has had.
 pub fn side_by_side<'a>(runs: impl IntoIterator<Item = (&'a [Column], usize)>) -> Result<Columns> {
     let mut list = ColumnList::default();
     for (run, from) in runs {
@@ -216,7 +216,7 @@ pub fn moved_name(ours: &[Option<String>], theirs: &[Option<String>]) -> Option<
 pub fn distinct(names: Option<&Names>, width: usize, by_position: impl Fn(usize) -> String) -> Result<Vec<String>> {
     const BYTES_PER_COLUMN: usize = 192;
     let given = names.map(Names::entries).unwrap_or_default();
-    let _room =
+    let _reservation =
         Reservation::of::<u8>(width * BYTES_PER_COLUMN + given.iter().map(|(_, name)| 3 * name.len()).sum::<usize>())?;
     let mut first_with: HashMap<String, usize> = given.iter().rev().map(|(col, name)| (folded(name), *col)).collect();
     let mut repeats = HashMap::<String, usize>::new();

@@ -6,15 +6,15 @@ use fedra_planner::graph::{Graph, Tensor};
 
 use super::{Frame, layers};
 
-/// A function of each cell and one number.
-pub fn with(graph: &mut Graph, x: &Tensor, function: Binary, number: f64) -> Result<Tensor> {
+/// Applies a function to each cell and one number.
+pub fn with_scalar(graph: &mut Graph, x: &Tensor, function: Binary, number: f64) -> Result<Tensor> {
     let number = graph.scalar(number)?;
     graph.zip(function, vec![x.clone(), number])
 }
 
 impl Frame {
     pub fn is_word(&self, graph: &mut Graph) -> Result<Tensor> {
-        with(graph, &self.layers[2], Binary::Greater, 0.0)
+        with_scalar(graph, &self.layers[2], Binary::Greater, 0.0)
     }
 
     pub fn is_missing(&self, graph: &mut Graph) -> Result<Tensor> {
@@ -24,7 +24,7 @@ impl Frame {
     }
 
     /// What a cell is, however it is spelled: the code and check of a word, or else its number. The rest is NaN.
-    pub fn meaning(&self, graph: &mut Graph) -> Result<[Tensor; 3]> {
+    pub fn canonical(&self, graph: &mut Graph) -> Result<[Tensor; 3]> {
         let (is_word, none) = (self.is_word(graph)?, graph.scalar(f64::NAN)?);
         layers(|at| match at {
             0 if !self.has_texts() => Ok(self.layers[0].clone()),
@@ -34,9 +34,10 @@ impl Frame {
         })
     }
 
-    /// A missing cell equals another. A single row or column of `other` is stretched.
+    /// Compares two frames cell by cell. A missing cell equals another, and a single row or column of `other` is
+    /// broadcast.
     pub fn equals(&self, graph: &mut Graph, other: &Self) -> Result<Tensor> {
-        let (ours, theirs) = (self.meaning(graph)?, other.meaning(graph)?);
+        let (ours, theirs) = (self.canonical(graph)?, other.canonical(graph)?);
         let agree = layers(|at| graph.zip(Binary::Matches, vec![ours[at].clone(), theirs[at].clone()]))?;
         graph.zip(Binary::And, agree.into())
     }

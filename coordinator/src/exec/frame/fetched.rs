@@ -12,7 +12,7 @@ use super::Columns;
 pub struct FetchedFrame<'a> {
     pub columns: Columns,
     pub layers: [Matrix; 3],
-    /// Has the text of every cell.
+    /// A dictionary that has the text of every cell.
     pub dictionary: &'a Dictionary,
 }
 
@@ -26,7 +26,8 @@ impl FetchedFrame<'_> {
         Cell { number, code, check }
     }
 
-    /// None if the cell is missing. A number that came into a STRING column has no text, and is spelled plainly.
+    /// A cell's text, or None if the cell is missing. A number that came into a STRING column has no text, and is
+    /// spelled plainly.
     pub fn text(&self, row: usize, col: usize) -> Option<Cow<'_, str>> {
         let cell = Some(self.cell(row, col)).filter(|cell| !cell.is_missing())?;
         Some(self.dictionary.get(cell.code).map_or_else(|| spelling(cell.number).into(), Cow::from))
@@ -37,7 +38,7 @@ impl FetchedFrame<'_> {
         let Shape { rows, cols } = self.shape();
         let texts = (0..rows * cols).map(|at| self.text(at / cols, at % cols).unwrap_or_default());
         // Many cells may share one long text.
-        let _room = Reservation::of::<u8>(texts.clone().map(|text| size_of::<String>() + text.len()).sum())?;
+        let _reservation = Reservation::of::<u8>(texts.clone().map(|text| size_of::<String>() + text.len()).sum())?;
         Ok(texts.map(String::from).collect())
     }
 

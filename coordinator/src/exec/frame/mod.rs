@@ -15,19 +15,19 @@ use fedra_planner::SiteId;
 use fedra_planner::graph::{Graph, Tensor};
 
 pub use self::columns::Columns;
-pub use self::compare::with;
+pub use self::compare::with_scalar;
 pub use self::fetched::FetchedFrame;
 
 #[derive(Clone)]
 pub struct Frame {
     pub columns: Columns,
-    /// Numbers, codes and checks. The last two are zero outside STRING columns.
+    /// The cells' numbers, codes and checks. The last two are zero outside STRING columns.
     pub layers: [Tensor; 3],
     /// The sites that may have to be asked for its texts.
     pub holders: BTreeSet<SiteId>,
 }
 
-/// Three layers, by their positions.
+/// Makes a frame's three layers, each from its position.
 pub fn layers<T, E>(mut layer: impl FnMut(usize) -> Result<T, E>) -> Result<[T; 3], E> {
     Ok([layer(0)?, layer(1)?, layer(2)?])
 }
@@ -39,7 +39,7 @@ impl Frame {
         Ok(Self { columns, layers: [numbers.with_names(None), none.clone(), none], holders: BTreeSet::new() })
     }
 
-    /// From cells, row by row, whose strings are in the job's dictionary.
+    /// Makes a frame of cells, row by row, whose strings are in the job's dictionary.
     pub fn of_cells(graph: &mut Graph, columns: Columns, rows: usize, cells: &[Cell]) -> Result<Self> {
         let shape = Shape::new(rows, columns.len());
         let layers = layers(|at| {
@@ -57,7 +57,7 @@ impl Frame {
         self.columns.iter().any(|column| column.kind == ColumnType::String)
     }
 
-    /// With the same columns, and other layers.
+    /// A frame with the same columns, and each layer changed.
     pub fn map(&self, mut change: impl FnMut(usize, &Tensor) -> Result<Tensor>) -> Result<Self> {
         Ok(Self { layers: layers(|at| change(at, &self.layers[at]))?, ..self.clone() })
     }
@@ -76,24 +76,29 @@ impl Frame {
         Ok(part)
     }
 
-    /// There is at least one frame.
+    /// Binds frames along an axis. There is at least one.
     pub fn bind(graph: &mut Graph, axis: Axis, frames: &[Self]) -> Result<Self> {
         frames[0].clone().followed_by(graph, axis, &frames[1..])
     }
 
-    /// With others below or beside it. Its columns are added to in place, if nothing else holds them.
+    /// This frame with others below or beside it. Its columns are added to in place, if nothing else holds them.
     pub fn followed_by(mut self, graph: &mut Graph, axis: Axis, others: &[Self]) -> Result<Self> {
         let all = || [&self].into_iter().chain(others);
         let layers = layers(|at| graph.bind(axis, &Vec::from_iter(all().map(|frame| frame.layers[at].clone()))))?;
         match axis {
             Axis::Rows => self.columns = columns::stacked(all().map(|frame| &frame.columns[..]))?,
-            Axis::Cols => others.iter().try_for_each(|frame| self.columns.append(&frame.columns))?,
+            Axis::Cols => {
+                for frame in others {
+                    self.columns.append(&frame.columns)?;
+                }
+            }
         }
         self.holders.extend(others.iter().flat_map(|frame| &frame.holders));
         Ok(Self { layers, ..self })
     }
 
-    /// The columns keep their names, and widen their types as far as the block needs.
+    /// Assigns a block at this row and column. The columns keep their names, and widen their types as far as the block
+    /// needs.
     pub fn assign(self, graph: &mut Graph, row: usize, col: usize, block: &Self) -> Result<Self> {
         let replaces_all = block.shape().rows == self.shape().rows;
         let Self { mut columns, layers: [numbers, codes, checks], mut holders } = self;

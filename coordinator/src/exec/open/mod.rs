@@ -24,7 +24,7 @@ pub use self::tiling::Tile;
 use super::dispatcher::Dispatcher;
 use super::stats::RoundKind;
 use crate::log::Log;
-use crate::sites::breach;
+use crate::sites::malformed_reply;
 
 pub struct DataOpener<'a> {
     compression: CompressionAdvisor<'a>,
@@ -163,7 +163,7 @@ impl<'a> DataOpener<'a> {
         let part = |(site, ids): (SiteId, Vec<ValueId>)| {
             let layers = ids.iter().map(|&id| opened.remove(&(site, id))).collect::<Option<Vec<_>>>();
             let part = layers.and_then(|layers| Part::new(site, layers));
-            part.ok_or_else(|| graph.sites[site].attribute(breach(Error::invalid("a file was not opened"))))
+            part.ok_or_else(|| graph.sites[site].attribute(malformed_reply(Error::invalid("a file was not opened"))))
         };
         asked.into_iter().map(part).collect()
     }

@@ -29,7 +29,7 @@ pub struct Part {
 }
 
 impl Part {
-    /// None unless a frame's layers have one shape, and a type for each column.
+    /// Makes a part of a file's layers. None unless a frame's layers have one shape, and a type for each column.
     pub fn new(site: SiteId, mut layers: Vec<Opened>) -> Option<Self> {
         let file = layers.remove(0);
         let fits = |layer: &Opened| layer.shape == file.shape && file.column_types.len() == file.shape.cols;

@@ -49,7 +49,7 @@ pub fn check(tiles: &[Tile]) -> Result<Shape> {
         for earlier in &tiles[..position] {
             let (rows, cols) = (common(&earlier.rows, &tile.rows), common(&earlier.cols, &tile.cols));
             if !rows.is_empty() && !cols.is_empty() {
-                return Err(misfit(
+                return Err(mismatch(
                     format!("the ranges of {:?} and {:?} overlap", earlier.address, tile.address),
                     rows.start,
                     cols.start,
@@ -72,13 +72,13 @@ pub fn check(tiles: &[Tile]) -> Result<Shape> {
             .into_iter()
             .fold(0, |covered, span| if span.start <= covered { covered.max(span.end) } else { covered });
         if covered < shape.cols {
-            return Err(misfit("the ranges leave a gap".into(), row, covered));
+            return Err(mismatch("the ranges leave a gap".into(), row, covered));
         }
     }
     Ok(shape)
 }
 
-fn misfit(problem: String, row: usize, col: usize) -> Error {
+fn mismatch(problem: String, row: usize, col: usize) -> Error {
     Error::invalid(format!("{problem} at list({row}, {col})"))
         .with_help("each address has a begin and an end, counted from 0; the end is the first row and column after it")
 }

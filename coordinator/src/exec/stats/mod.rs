@@ -27,7 +27,7 @@ pub struct Stats {
     pub sites: Vec<SiteStats>,
     pub ops: BTreeMap<String, OpStats>,
     pub rewrites: BTreeMap<String, u64>,
-    /// The ratio, by matrix and site.
+    /// The ratio of compression, by matrix and site.
     pub compression: BTreeMap<String, BTreeMap<String, f64>>,
     pub rows_fetched_at: Vec<String>,
     #[serde(skip)]
@@ -83,7 +83,7 @@ pub enum RoundKind {
 }
 
 impl Stats {
-    /// The list leaves out the coordinator, which is site 0.
+    /// A site's entry. The list leaves out the coordinator, which is site 0.
     fn site(&mut self, site: SiteId) -> &mut SiteStats {
         self.sites.resize_with(self.sites.len().max(site), SiteStats::default);
         &mut self.sites[site - 1]

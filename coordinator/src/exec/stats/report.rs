@@ -31,7 +31,12 @@ impl fmt::Display for Stats {
             (self.ops.len(), self.op_table()),
             (self.rewrites.len(), self.rewrite_table()),
         ];
-        tables.iter().filter(|(rows, _)| *rows > 0).try_for_each(|(_, table)| write!(out, "\n{table}"))
+        for (rows, table) in tables {
+            if rows > 0 {
+                write!(out, "\n{table}")?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -64,7 +69,7 @@ impl Stats {
         table
     }
 
-    /// From the dearest op.
+    /// The ops, from the one that took longest.
     fn op_table(&self) -> Table {
         let mut ops: Vec<_> = self.ops.iter().collect();
         ops.sort_by(|a, b| b.1.seconds.total_cmp(&a.1.seconds));
@@ -77,7 +82,9 @@ impl Stats {
 
     fn rewrite_table(&self) -> Table {
         let mut table = Table::new(["rewrite", "times"]);
-        self.rewrites.iter().for_each(|(rewrite, count)| table.push([rewrite.clone(), count.to_string()]));
+        for (rewrite, count) in &self.rewrites {
+            table.push([rewrite.clone(), count.to_string()]);
+        }
         table
     }
 }

@@ -27,7 +27,7 @@ pub(super) fn aggregate(call: &mut Invocation) -> ScriptResult<Value> {
         None => largest_labels(call, [&labels])?[0],
     };
     let order = match call.optional::<Value>("order")? {
-        Some(order) if order.is_string() => Value::judged_from(&call.convert::<String>("order", order)?)?.as_cell(),
+        Some(order) if order.is_string() => Value::parse(&call.convert::<String>("order", order)?)?.as_cell(),
         order => order.map(|order| call.convert("order", order)).transpose()?,
     };
     warn_of_missing_labels(call, &labels, "leaves out")?;
@@ -45,7 +45,7 @@ pub(super) fn aggregate(call: &mut Invocation) -> ScriptResult<Value> {
     Ok(Value::Matrix(result.with_names(names)))
 }
 
-/// Each statistic has a row for each group.
+/// The groups that the labels make. Each statistic has a row for each group.
 struct Groups<'a> {
     graph: &'a mut Graph,
     /// Each row's weight, in its group's column.
@@ -60,7 +60,8 @@ impl<'a> Groups<'a> {
         Ok(Self { graph, members, is_weighted })
     }
 
-    /// A group with too few rows for the statistic gets 0, as in SystemDS, or NaN in a named data set.
+    /// The statistic that `function` names. A group with too few rows for the statistic gets 0, as in SystemDS, or NaN
+    /// in a named data set.
     fn statistic(&mut self, x: &Tensor, function: &str, order: Option<f64>) -> Result<Tensor> {
         let (result, too_few) = match (function.to_lowercase().as_str(), order) {
             ("count", _) => return self.count(x.shape().cols),
@@ -99,7 +100,7 @@ impl<'a> Groups<'a> {
         self.graph.bind(Axis::Cols, &parts)
     }
 
-    /// Weights go through a reduction that checks them. Without any, a plain sum is faster.
+    /// Each group's total weight. Weights go through a reduction that checks them. Without any, a plain sum is faster.
     fn weight(&mut self) -> Result<Tensor> {
         if self.is_weighted {
             let ones = self.graph.filled(1.0, Shape::new(self.members.shape().rows, 1))?;

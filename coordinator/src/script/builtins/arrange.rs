@@ -19,7 +19,7 @@ pub(super) fn bind(call: &mut Invocation, axis: Axis) -> ScriptResult<Value> {
     join(call, axis, values)
 }
 
-/// A list stands for its entries.
+/// Binds matrices or frames along an axis. A list stands for its entries.
 pub(super) fn join(call: &mut Invocation, axis: Axis, values: Vec<Value>) -> ScriptResult<Value> {
     let groups = values.into_iter().map(|value| call.convert::<Vec<Value>>("x", value));
     let values = groups.collect::<ScriptResult<Vec<_>>>()?.concat();

@@ -24,7 +24,7 @@ pub fn matrices(graph: &mut Graph, mut parts: Vec<Tensor>) -> Result<Vec<Tensor>
     Ok(parts)
 }
 
-/// As [`matrices`].
+/// The frames, each with its columns in the order of the first that has names.
 pub fn frames(graph: &mut Graph, mut parts: Vec<Frame>) -> Result<Vec<Frame>> {
     let names = parts.iter().map(|part| part.columns.names()).collect::<Result<Vec<_>>>()?;
     let Some(model) = names.iter().flatten().find(|names| !names.is_blank()) else { return Ok(parts) };

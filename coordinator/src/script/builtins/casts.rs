@@ -9,7 +9,7 @@ use crate::script::value::{List, Numeric, Value};
 use crate::script_error::ScriptResult;
 
 /// The entry of a list of one, or else the value itself.
-fn unwrapped(value: Value) -> Value {
+fn only_entry(value: Value) -> Value {
     match &value {
         Value::List(list) if list.len() == 1 => list.entry(0).1.clone(),
         _ => value,
@@ -17,13 +17,13 @@ fn unwrapped(value: Value) -> Value {
 }
 
 pub(super) fn as_scalar(call: &mut Invocation) -> ScriptResult<Value> {
-    match unwrapped(call.get("x")?) {
+    match only_entry(call.get("x")?) {
         Value::Matrix(cell) if cell.shape() == Shape::SCALAR => {
             Ok(Value::scalar(&mut call.cx.graph, &cell, Numeric::Double)?)
         }
         Value::Frame(cell) if cell.shape() == Shape::SCALAR => Ok(Value::of_frame_cell(&call.cx.fetch(&cell)?, 0, 0)?),
         many @ (Value::Matrix(_) | Value::Frame(_) | Value::List(_)) => {
-            Err(many.is_not("one cell").within("`as.scalar`").into())
+            Err(many.type_error("one cell").within("`as.scalar`").into())
         }
         scalar => Ok(scalar),
     }
@@ -35,18 +35,18 @@ pub(super) fn as_number(call: &mut Invocation, numeric: Numeric) -> ScriptResult
         let text: String = call.cx.get(value)?;
         value = match text.trim() {
             word if word.eq_ignore_ascii_case("true") || word.eq_ignore_ascii_case("false") => {
-                Value::judged_from(&word.to_uppercase())?
+                Value::parse(&word.to_uppercase())?
             }
-            word => Value::judged_from(word)?,
+            word => Value::parse(word)?,
         };
         ensure!(!value.is_string(), "`{}` cannot make a number of {text:?}", call.name);
     }
     value.cast(call.cx, numeric)
 }
 
-/// A list of several numbers becomes a column.
+/// `as.matrix`. A list of several numbers becomes a column.
 pub(super) fn as_matrix(call: &mut Invocation) -> ScriptResult<Value> {
-    let value = unwrapped(call.get("x")?);
+    let value = only_entry(call.get("x")?);
     if let Value::Frame(frame) = value {
         return Ok(Value::Matrix(frame.to_matrix(&mut call.cx.graph, 0)?.with_names(frame.columns.names()?)));
     }
@@ -65,19 +65,19 @@ pub(super) fn as_matrix(call: &mut Invocation) -> ScriptResult<Value> {
 
 pub(super) fn as_list(call: &mut Invocation) -> ScriptResult<Value> {
     let value: Value = call.get("x")?;
-    Ok(match (unwrapped(value.clone()), value) {
+    Ok(match (only_entry(value.clone()), value) {
         (list @ Value::List(_), _) | (_, list @ Value::List(_)) => list,
         (_, other) => List::value(vec![(None, other)])?,
     })
 }
 
-/// A list counts as a column.
+/// `nrow`, `ncol` and `length`. A list counts as a column.
 pub(super) fn size(call: &mut Invocation, of: fn(Shape) -> usize) -> ScriptResult<Value> {
     let shape = match call.get("x")? {
         Value::Matrix(matrix) => matrix.shape(),
         Value::Frame(frame) => frame.shape(),
         Value::List(list) => Shape::new(list.len(), 1),
-        scalar => return Err(scalar.is_not("a matrix or list").within(format_args!("`{}`", call.name)).into()),
+        scalar => return Err(scalar.type_error("a matrix or list").within(format_args!("`{}`", call.name)).into()),
     };
     Ok(Value::Integer(i64::try_from(of(shape)).map_err(|_| Error::invalid("the length overflows a 64-bit integer"))?))
 }

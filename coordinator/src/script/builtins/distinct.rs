@@ -21,7 +21,7 @@ pub(super) fn count_distinct(call: &mut Invocation) -> ScriptResult<Value> {
     Ok(Value::Integer(distinct_values(call, &x)?.len() as i64))
 }
 
-/// Rising, with NaN last. Their number decides a shape, so they are forced.
+/// The distinct values, rising, with NaN last. Their number decides a shape, so they are forced.
 fn distinct_values(call: &mut Invocation, x: &Tensor) -> ScriptResult<Buffer<f64>> {
     let direction: String = call.get_or("dir", "rc".into())?;
     ensure!(direction == "rc", "`{}` takes all cells together, so `dir` is \"rc\", not {direction:?}", call.name);

@@ -19,7 +19,7 @@ pub(super) fn icdf(call: &mut Invocation, distribution: Option<Distribution>) ->
 }
 
 fn probability(call: &mut Invocation, distribution: Option<Distribution>, inverse: bool) -> ScriptResult<Value> {
-    let distribution = distribution.map_or_else(|| named_law(call), Ok)?;
+    let distribution = distribution.map_or_else(|| named_distribution(call), Ok)?;
     let mut operands: Vec<Value> = vec![call.get("target")?];
     if inverse {
         ensure_within(call, "target", &operands[0], "from 0 to 1", |p| (0.0..=1.0).contains(&p))?;
@@ -46,7 +46,7 @@ fn probability(call: &mut Invocation, distribution: Option<Distribution>, invers
     Ok(if has_matrix { Value::Matrix(result) } else { Value::scalar(&mut call.cx.graph, &result, Numeric::Double)? })
 }
 
-fn named_law(call: &mut Invocation) -> ScriptResult<Distribution> {
+fn named_distribution(call: &mut Invocation) -> ScriptResult<Distribution> {
     let name: String = call.get("dist")?;
     let distribution =
         Distribution::ALL.into_iter().find(|distribution| distribution.name().eq_ignore_ascii_case(&name));
@@ -55,7 +55,7 @@ fn named_law(call: &mut Invocation) -> ScriptResult<Distribution> {
     })?)
 }
 
-/// A number out of range is a mistake in the script. In a matrix it is data, and gives NaN.
+/// Fails for a scalar that is out of range, which is a mistake in the script. In a matrix it is data, and gives NaN.
 fn ensure_within(
     call: &mut Invocation,
     parameter: &str,

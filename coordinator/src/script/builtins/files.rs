@@ -100,7 +100,7 @@ fn json(call: &mut Invocation, value: Value, may_be_list: bool) -> ScriptResult<
         Value::List(list) if may_be_list => {
             Json::Array(list.values().map(|entry| json(call, entry.clone(), false)).collect::<ScriptResult<_>>()?)
         }
-        other => other.printed().ok_or_else(|| other.is_not("a scalar as an option"))?.into(),
+        other => other.printed().ok_or_else(|| other.type_error("a scalar as an option"))?.into(),
     })
 }
 
@@ -150,9 +150,9 @@ fn store(folder: &Folder, path: &Path, contents: &Contents, options: &Options) -
 fn scalar(text: String, value_type: &str) -> Result<Value> {
     let (numeric, judged) = match value_type.to_lowercase().as_str() {
         "string" => return Value::string(text),
-        "boolean" => (Numeric::Boolean, Value::judged_from(&text.to_uppercase())?),
-        "int" | "integer" | "int64" | "int32" => (Numeric::Integer, Value::judged_from(&text)?),
-        _ => (Numeric::Double, Value::judged_from(&text)?),
+        "boolean" => (Numeric::Boolean, Value::parse(&text.to_uppercase())?),
+        "int" | "integer" | "int64" | "int32" => (Numeric::Integer, Value::parse(&text)?),
+        _ => (Numeric::Double, Value::parse(&text)?),
     };
     match judged.as_cell() {
         Some(_) if judged.numeric() == Some(numeric) => Ok(judged),

@@ -109,7 +109,9 @@ impl Specifier {
     fn signed(&self, is_negative: bool, mut digits: String) -> String {
         if self.flags.contains(',') {
             let whole = digits.find(|c: char| !c.is_ascii_digit()).unwrap_or(digits.len());
-            (1..whole.saturating_sub(2)).rev().step_by(3).for_each(|at| digits.insert(at, ','));
+            for at in (1..whole.saturating_sub(2)).rev().step_by(3) {
+                digits.insert(at, ',');
+            }
         }
         let sign =
             if is_negative { "-" } else { ["+", " "].into_iter().find(|sign| self.flags.contains(sign)).unwrap_or("") };

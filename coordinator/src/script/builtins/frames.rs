@@ -8,15 +8,15 @@ use fedra_common::op::{Axis, Binary, Over, Reduction, Unary};
 use fedra_common::{Error, Result, Shape, bail, ensure};
 use fedra_planner::graph::{Graph, Tensor};
 
+use super::reporting::names_of;
 use super::rows::{fills_empty_result, margin, selection};
-use super::study::names_of;
 use super::{Invocation, by_name};
-use crate::exec::frame::{Columns, Frame, columns, layers, with};
+use crate::exec::frame::{Columns, Frame, columns, layers, with_scalar};
 use crate::script::Context;
 use crate::script::value::Value;
 use crate::script_error::ScriptResult;
 
-/// `data` is one value for all cells, one row for all rows, or all cells row by row.
+/// `frame`, whose `data` is one value for all cells, one row for all rows, or all cells row by row.
 pub(super) fn frame(call: &mut Invocation) -> ScriptResult<Value> {
     let (data, rows, cols): (Vec<Value>, usize, usize) = (call.get("data")?, call.get("rows")?, call.get("cols")?);
     let schema = strings(call, "schema")?.unwrap_or_else(|| vec!["STRING".into()]);
@@ -41,7 +41,7 @@ pub(super) fn frame(call: &mut Invocation) -> ScriptResult<Value> {
     Ok(if is_whole { frame } else { frame.repeated(graph, rows)? }.into())
 }
 
-/// A list of several scalars becomes a column.
+/// `as.frame`. A list of several scalars becomes a column.
 pub(super) fn as_frame(call: &mut Invocation) -> ScriptResult<Value> {
     let entries: Vec<Value> = call.get("x")?;
     ensure!(!entries.is_empty(), "an empty list makes no frame");
@@ -50,7 +50,7 @@ pub(super) fn as_frame(call: &mut Invocation) -> ScriptResult<Value> {
     Ok(joined.into_frame(call.cx)?.named(names)?.into())
 }
 
-/// Matrices and scalars among them become frames.
+/// Binds frames along an axis. Matrices and scalars among the values become frames.
 pub(super) fn join_frames(call: &mut Invocation, axis: Axis, values: Vec<Value>) -> ScriptResult<Value> {
     let parts = values.into_iter().map(|value| value.into_frame(call.cx)).collect::<ScriptResult<Vec<_>>>()?;
     let graph = &mut call.cx.graph;
@@ -59,7 +59,7 @@ pub(super) fn join_frames(call: &mut Invocation, axis: Axis, values: Vec<Value>)
     Ok(parts.remove(0).followed_by(graph, axis, &parts)?.into())
 }
 
-/// A list of strings, or the cells of a frame.
+/// Takes an argument that is a list of strings, or a frame of them.
 fn strings(call: &mut Invocation, parameter: &str) -> ScriptResult<Option<Vec<String>>> {
     match call.optional(parameter)? {
         Some(Value::Frame(frame)) => Ok(Some(call.cx.fetch(&frame)?.texts()?)),
@@ -94,34 +94,39 @@ pub(super) fn detect_schema(call: &mut Invocation) -> ScriptResult<Value> {
         booleans.push(call.cx.graph.zip(Binary::Equal, codes)?);
     }
     let graph = &mut call.cx.graph;
-    let [numbers, ..] = frame.meaning(graph)?;
+    let [numbers, ..] = frame.canonical(graph)?;
     let (size, whole) = (graph.map(Unary::Abs, &numbers)?, graph.map(Unary::Floor, &numbers)?);
     let tests = [
         frame.is_word(graph)?,
         graph.zip(Binary::Or, booleans)?,
-        with(graph, &size, Binary::GreaterOrEqual, 0.0)?,
+        with_scalar(graph, &size, Binary::GreaterOrEqual, 0.0)?,
         graph.zip(Binary::Less, vec![whole, numbers])?,
-        with(graph, &size, Binary::GreaterOrEqual, 2f64.powi(53))?,
-        with(graph, &size, Binary::Greater, i32::MAX.into())?,
+        with_scalar(graph, &size, Binary::GreaterOrEqual, 2f64.powi(53))?,
+        with_scalar(graph, &size, Binary::Greater, i32::MAX.into())?,
     ];
     let count = |test| graph.reduce(Reduction::Sum, Over::Rows, &[test]).and_then(|sums| Ok(graph.local(&sums)?.0));
     let nodes = tests.into_iter().map(count).collect::<Result<_>>()?;
     let counts = call.cx.resolve(nodes)?;
     let kinds = frame.columns.iter().enumerate().map(|(col, column)| {
         let [words, booleans, numbers, fractions, huge, large] = std::array::from_fn(|at| counts[at].get(0, col));
-        match () {
-            _ if column.kind == ColumnType::Boolean || words + numbers == 0.0 => column.kind,
-            _ if booleans == words + numbers => ColumnType::Boolean,
-            _ if words + booleans > 0.0 => ColumnType::String,
-            _ if fractions + huge > 0.0 => ColumnType::Fp64,
-            _ if large > 0.0 => ColumnType::Int64,
-            _ => ColumnType::Int32,
+        if column.kind == ColumnType::Boolean || words + numbers == 0.0 {
+            column.kind
+        } else if booleans == words + numbers {
+            ColumnType::Boolean
+        } else if words + booleans > 0.0 {
+            ColumnType::String
+        } else if fractions + huge > 0.0 {
+            ColumnType::Fp64
+        } else if large > 0.0 {
+            ColumnType::Int64
+        } else {
+            ColumnType::Int32
         }
     });
     Ok(row_of_texts(call.cx, &frame.columns, kinds.map(|kind| kind.to_string()))?)
 }
 
-/// A column in which the pattern could occur widens its type to hold the replacement.
+/// `replace` in a frame. A column in which the pattern could occur widens its type to hold the replacement.
 pub(super) fn replace_in_frame(call: &mut Invocation, frame: &Frame) -> ScriptResult<Value> {
     let [pattern, replacement]: [Value; 2] = [call.get("pattern")?, call.get("replacement")?];
     let (pattern, new) =
@@ -136,12 +141,12 @@ pub(super) fn replace_in_frame(call: &mut Invocation, frame: &Frame) -> ScriptRe
     Ok(result.into())
 }
 
-/// A cell is empty if it is missing or zero.
+/// `removeEmpty` of a frame. A cell is empty if it is missing or zero.
 pub(super) fn remove_empty_in_frame(call: &mut Invocation, frame: &Frame) -> ScriptResult<Value> {
     let axis = margin(call)?;
     let filled = is_filled(&mut call.cx.graph, frame)?;
     let select = selection(call, &filled, axis)?;
-    let mask = with(&mut call.cx.graph, &select, Binary::NotEqual, 0.0)?;
+    let mask = with_scalar(&mut call.cx.graph, &select, Binary::NotEqual, 0.0)?;
     let mut kept = keep(call.cx, frame, axis, &mask)?;
     if axis == Axis::Cols {
         let mask = call.cx.cells(&mask)?;
@@ -165,7 +170,7 @@ fn row_of_texts(cx: &mut Context, of: &Columns, texts: impl Iterator<Item = Stri
 
 fn is_filled(graph: &mut Graph, frame: &Frame) -> Result<Tensor> {
     let size = graph.map(Unary::Abs, &frame.layers[0])?;
-    let either = vec![with(graph, &size, Binary::Greater, 0.0)?, frame.is_word(graph)?];
+    let either = vec![with_scalar(graph, &size, Binary::Greater, 0.0)?, frame.is_word(graph)?];
     graph.zip(Binary::Or, either)
 }
 

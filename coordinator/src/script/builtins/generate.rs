@@ -102,14 +102,14 @@ pub(super) fn sample(call: &mut Invocation) -> ScriptResult<Value> {
     Ok(Value::Matrix(graph.map(Unary::Ceil, &drawn)?))
 }
 
-/// A seed of -1, the default, means a new one for each call.
+/// The seed for a call. A seed of -1, the default, means a new one for each call.
 fn seed_or_next(call: &mut Invocation, given: Option<i64>) -> u64 {
     given.filter(|&seed| seed != -1).map_or_else(|| call.cx.seeds.next_u64(), |seed| seed as u64)
 }
 
 fn parse(text: &str, shape: Shape) -> Result<Matrix> {
     let words = text.split_whitespace();
-    let _room = Reservation::of::<f64>(words.clone().count())?;
+    let _reservation = Reservation::of::<f64>(words.clone().count())?;
     let cells = words.map(|word| {
         word.parse().map_err(|_| {
             Error::invalid(format!("{word:?} is not a number")).with_help("separate the cells with spaces")

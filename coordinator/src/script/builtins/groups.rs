@@ -61,7 +61,7 @@ pub(super) fn withheld(call: &mut Invocation) -> ScriptResult<Value> {
     Ok(match call.get("x")? {
         Value::Matrix(x) => Value::Matrix(call.cx.graph.withheld(&x)?),
         Value::PendingNumber(x, Numeric::Double) => Value::PendingNumber(call.cx.graph.withheld(&x)?, Numeric::Double),
-        // It is at hand, or of a type that has no NaN.
+        // The value is materialised, or of a type that has no NaN.
         other => other,
     })
 }
@@ -78,7 +78,7 @@ pub(super) fn column(call: &mut Invocation, parameter: &str, value: Value, lengt
     Ok(call.cx.graph.reshape(&cells, Shape::new(length, 1))?)
 }
 
-/// The library checks its own labels.
+/// Warns if a label from a named data set is missing. The library checks its own labels.
 pub(super) fn warn_of_missing_labels(call: &mut Invocation, labels: &Tensor, treatment: &str) -> Result<()> {
     if !labels.keeps_missing() || call.cx.graph.library_call.is_some() {
         return Ok(());
@@ -90,7 +90,7 @@ pub(super) fn warn_of_missing_labels(call: &mut Invocation, labels: &Tensor, tre
     )
 }
 
-/// They decide the result's shape, so they are forced, together.
+/// The largest label in each column. They decide the result's shape, so they are forced, together.
 pub(super) fn largest_labels<const N: usize>(call: &mut Invocation, columns: [&Tensor; N]) -> ScriptResult<[usize; N]> {
     let graph = &mut call.cx.graph;
     let pending = columns.map(|labels| {

@@ -8,10 +8,10 @@ use super::Invocation;
 use crate::script::value::Value;
 use crate::script_error::ScriptResult;
 
-pub(super) fn sweep(call: &mut Invocation, sweep: ConvOrPool) -> ScriptResult<Value> {
+pub(super) fn conv_or_pool(call: &mut Invocation, kind: ConvOrPool) -> ScriptResult<Value> {
     let name = call.name;
     let [images, channels, height, width] = sizes(call, "input_shape", "images, channels, height, width", None)?;
-    let (filters, size) = if sweep.pools() {
+    let (filters, size) = if kind.pools() {
         (None, sizes(call, "pool_size", "height, width", None)?)
     } else {
         let [filters, depth, height, width] = sizes(call, "filter_shape", "filters, channels, height, width", None)?;
@@ -20,16 +20,16 @@ pub(super) fn sweep(call: &mut Invocation, sweep: ConvOrPool) -> ScriptResult<Va
     };
     let stride = sizes(call, "stride", "down, across", Some([1, 1]))?;
     let padding = sizes(call, "padding", "height, width", Some([0, 0]))?;
-    let op = Op::ConvOrPool(sweep, Window { channels, image: [height, width], size, stride, padding });
+    let op = Op::ConvOrPool(kind, Window { channels, image: [height, width], size, stride, padding });
 
     let mut inputs: Vec<Tensor> = call.all()?;
-    if sweep == ConvOrPool::DataGradient {
+    if kind == ConvOrPool::DataGradient {
         inputs.reverse();
     }
     let (rows, result) = (inputs[0].shape().rows, call.cx.graph.apply(op, &inputs)?);
     ensure!(rows == images as usize, "`input_shape` of `{name}` says {images} images, and there are {rows} rows");
     if let Some(filters) = filters {
-        let found = if sweep.takes_filters() { &inputs[1] } else { &result }.shape().rows;
+        let found = if kind.takes_filters() { &inputs[1] } else { &result }.shape().rows;
         ensure!(found == filters, "`filter_shape` of `{name}` says {filters} filters, and there are {found}");
     }
     Ok(Value::Matrix(result))

@@ -13,9 +13,9 @@ use crate::script_error::ScriptResult;
 pub struct Invocation<'a, 'e> {
     pub(super) cx: &'a mut Context<'e>,
     pub(super) builtin: Builtin,
-    /// As the script spells it.
+    /// The built-in's name as the script spells it.
     pub(super) name: &'a str,
-    /// By parameter.
+    /// The arguments that have not been taken yet, by parameter.
     given: Vec<Option<Value>>,
     rest: Vec<(Option<Rc<str>>, Value)>,
 }
@@ -57,9 +57,9 @@ impl<'a, 'e> Invocation<'a, 'e> {
         self.get_or("na.rm", false)
     }
 
-    /// For an argument that was taken as a plain value first.
+    /// Converts an argument that was taken as a plain value first.
     pub(super) fn convert<T: FromValue>(&mut self, parameter: &str, value: Value) -> ScriptResult<T> {
-        self.cx.get(value).map_err(|stop| stop.about(format_args!("`{parameter}` of `{}`", self.name)))
+        self.cx.get(value).map_err(|error| error.about(format_args!("`{parameter}` of `{}`", self.name)))
     }
 
     /// Takes the arguments beyond the parameters.
@@ -74,6 +74,6 @@ impl<'a, 'e> Invocation<'a, 'e> {
         }
         let given: Vec<Value> = self.given.iter_mut().filter_map(Option::take).collect();
         let values = given.into_iter().chain(self.rest().into_iter().map(|(_, value)| value));
-        values.map(|value| self.cx.get(value).map_err(|stop| stop.about(format_args!("`{}`", self.name)))).collect()
+        values.map(|value| self.cx.get(value).map_err(|error| error.about(format_args!("`{}`", self.name)))).collect()
     }
 }

@@ -21,7 +21,9 @@ pub(super) fn append(call: &mut Invocation) -> ScriptResult<Value> {
     match first {
         Value::List(list) => {
             let mut list = list.owned()?;
-            values.try_for_each(|value| list.push(value))?;
+            for value in values {
+                list.push(value)?;
+            }
             Ok(list.into())
         }
         _ if first.is_string() => values.try_fold(first, |lines, line| {

@@ -1,13 +1,14 @@
-//! DML's built-in functions, each lowered to the engine's few ops.
+//! DML's built-in functions, each lowered to the graph's few ops. A lowering is a function of an [`Invocation`], and
+//! [`run`] names the one for each line of the table in [`fedra_dml::builtins`].
 
 mod aggregate;
 mod algebra;
 mod arrange;
 mod by_name;
 mod casts;
-mod cells;
 mod distinct;
 mod distributions;
+mod element_wise;
 mod files;
 mod format;
 mod frames;
@@ -19,9 +20,9 @@ mod lists;
 mod output;
 mod paramserv;
 mod quantiles;
+mod reporting;
 mod rows;
 mod statistics;
-mod study;
 mod transform;
 
 use fedra_common::op::{Algebra, Axis, Binary, ConvOrPool, Distribution, Over, Reduction, Scan, Unary};
@@ -31,11 +32,11 @@ pub use self::frames::compare_frames;
 pub use self::generate::{filled, sequence_length};
 pub use self::invocation::Invocation;
 pub use self::paramserv::{TrainingOptions, training_options};
-pub use self::study::names_of;
+pub use self::reporting::names_of;
 use crate::script::value::{Numeric, Value};
 use crate::script_error::ScriptResult;
 
-/// All of the built-in's results.
+/// Lowers a call of a built-in, and gives all of its results.
 pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
     use Builtin as B;
     let none = |()| Vec::new();
@@ -43,8 +44,8 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::Print => return output::print(call).map(none),
         B::Stop => return output::stop(call).map(none),
         B::Assert => return output::assert(call).map(none),
-        B::Warning => return study::warning(call).map(none),
-        B::ToTable => study::tabulate(call),
+        B::Warning => return reporting::warning(call).map(none),
+        B::ToTable => reporting::tabulate(call),
         B::ToString => output::stringify(call),
         B::Time => call.cx.executor.synchronise(&mut call.cx.graph).map(|time| Value::Integer(time.as_nanos() as i64)),
         B::Eval | B::EvalList | B::Paramserv => unreachable!("the interpreter makes the call"),
@@ -84,44 +85,44 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::Rand => generate::rand(call),
         B::Sample => generate::sample(call),
 
-        B::Abs => cells::map(call, Unary::Abs),
-        B::Sign => cells::map(call, Unary::Sign),
-        B::Sqrt => cells::map(call, Unary::Sqrt),
-        B::Exp => cells::map(call, Unary::Exp),
-        B::Log => cells::log(call),
-        B::Round => cells::map(call, Unary::Round),
-        B::Floor => cells::map(call, Unary::Floor),
-        B::Ceil => cells::map(call, Unary::Ceil),
-        B::Sin => cells::map(call, Unary::Sin),
-        B::Cos => cells::map(call, Unary::Cos),
-        B::Tan => cells::map(call, Unary::Tan),
-        B::Asin => cells::map(call, Unary::Asin),
-        B::Acos => cells::map(call, Unary::Acos),
-        B::Atan => cells::map(call, Unary::Atan),
-        B::Sinh => cells::map(call, Unary::Sinh),
-        B::Cosh => cells::map(call, Unary::Cosh),
-        B::Tanh => cells::map(call, Unary::Tanh),
-        B::IsNan => cells::map(call, Unary::IsNan),
-        B::IsInfinite => cells::map(call, Unary::IsInfinite),
-        B::Xor => cells::zip(call, Binary::Xor),
-        B::BitAnd => cells::zip(call, Binary::BitAnd),
-        B::BitOr => cells::zip(call, Binary::BitOr),
-        B::BitXor => cells::zip(call, Binary::BitXor),
-        B::ShiftLeft => cells::zip(call, Binary::ShiftLeft),
-        B::ShiftRight => cells::zip(call, Binary::ShiftRight),
-        B::Min => cells::extreme(call, Reduction::Min, Binary::Min),
-        B::Max => cells::extreme(call, Reduction::Max, Binary::Max),
-        B::IfElse => cells::if_else(call),
-        B::Replace => cells::replace(call),
-        B::Contains => cells::contains(call),
-        B::Outer => cells::outer(call),
-        B::Ppred => cells::named_operator(call),
+        B::Abs => element_wise::map(call, Unary::Abs),
+        B::Sign => element_wise::map(call, Unary::Sign),
+        B::Sqrt => element_wise::map(call, Unary::Sqrt),
+        B::Exp => element_wise::map(call, Unary::Exp),
+        B::Log => element_wise::log(call),
+        B::Round => element_wise::map(call, Unary::Round),
+        B::Floor => element_wise::map(call, Unary::Floor),
+        B::Ceil => element_wise::map(call, Unary::Ceil),
+        B::Sin => element_wise::map(call, Unary::Sin),
+        B::Cos => element_wise::map(call, Unary::Cos),
+        B::Tan => element_wise::map(call, Unary::Tan),
+        B::Asin => element_wise::map(call, Unary::Asin),
+        B::Acos => element_wise::map(call, Unary::Acos),
+        B::Atan => element_wise::map(call, Unary::Atan),
+        B::Sinh => element_wise::map(call, Unary::Sinh),
+        B::Cosh => element_wise::map(call, Unary::Cosh),
+        B::Tanh => element_wise::map(call, Unary::Tanh),
+        B::IsNan => element_wise::map(call, Unary::IsNan),
+        B::IsInfinite => element_wise::map(call, Unary::IsInfinite),
+        B::Xor => element_wise::zip(call, Binary::Xor),
+        B::BitAnd => element_wise::zip(call, Binary::BitAnd),
+        B::BitOr => element_wise::zip(call, Binary::BitOr),
+        B::BitXor => element_wise::zip(call, Binary::BitXor),
+        B::ShiftLeft => element_wise::zip(call, Binary::ShiftLeft),
+        B::ShiftRight => element_wise::zip(call, Binary::ShiftRight),
+        B::Min => element_wise::extreme(call, Reduction::Min, Binary::Min),
+        B::Max => element_wise::extreme(call, Reduction::Max, Binary::Max),
+        B::IfElse => element_wise::if_else(call),
+        B::Replace => element_wise::replace(call),
+        B::Contains => element_wise::contains(call),
+        B::Outer => element_wise::outer(call),
+        B::Ppred => element_wise::named_operator(call),
 
         B::Sum => statistics::reduce(call, Reduction::Sum, Over::All),
         B::Prod => statistics::reduce(call, Reduction::Product, Over::All),
         B::Mean => statistics::mean(call, Over::All),
         B::Var => statistics::reduce(call, Reduction::Variance, Over::All),
-        B::Sd => statistics::deviation(call, Over::All),
+        B::Sd => statistics::reduce(call, Reduction::Deviation, Over::All),
         B::Moment => statistics::moment(call),
         B::Cov => statistics::covariance(call),
         B::RowSums => statistics::reduce(call, Reduction::Sum, Over::Cols),
@@ -130,7 +131,7 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::RowMins => statistics::reduce(call, Reduction::Min, Over::Cols),
         B::RowMaxs => statistics::reduce(call, Reduction::Max, Over::Cols),
         B::RowVars => statistics::reduce(call, Reduction::Variance, Over::Cols),
-        B::RowSds => statistics::deviation(call, Over::Cols),
+        B::RowSds => statistics::reduce(call, Reduction::Deviation, Over::Cols),
         B::RowIndexMin => statistics::row_index(call, Reduction::IndexMin, Reduction::Min),
         B::RowIndexMax => statistics::row_index(call, Reduction::IndexMax, Reduction::Max),
         B::ColSums => statistics::reduce(call, Reduction::Sum, Over::Rows),
@@ -139,7 +140,7 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::ColMins => statistics::reduce(call, Reduction::Min, Over::Rows),
         B::ColMaxs => statistics::reduce(call, Reduction::Max, Over::Rows),
         B::ColVars => statistics::reduce(call, Reduction::Variance, Over::Rows),
-        B::ColSds => statistics::deviation(call, Over::Rows),
+        B::ColSds => statistics::reduce(call, Reduction::Deviation, Over::Rows),
 
         B::Quantile => quantiles::quantile(call),
         B::Median => quantiles::median(call),
@@ -147,9 +148,9 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::Table => groups::table(call),
         B::Aggregate => aggregate::aggregate(call),
         B::Withheld => groups::withheld(call),
-        B::NameList => study::name_list(call),
-        B::SiteIndicator => study::site_indicator(call),
-        B::CoxLikelihood => study::cox_likelihood(call),
+        B::NameList => reporting::name_list(call),
+        B::SiteIndicator => reporting::site_indicator(call),
+        B::CoxLikelihood => reporting::cox_likelihood(call),
 
         B::CumSum => rows::scan(call, Scan::Sum),
         B::RowCumSum => rows::row_scan(call, Scan::Sum),
@@ -193,13 +194,13 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::Pexp => distributions::cdf(call, Some(Distribution::Exponential)),
         B::Qexp => distributions::icdf(call, Some(Distribution::Exponential)),
 
-        B::Conv2d => images::sweep(call, ConvOrPool::Convolve),
-        B::Conv2dBackwardFilter => images::sweep(call, ConvOrPool::FilterGradient),
-        B::Conv2dBackwardData => images::sweep(call, ConvOrPool::DataGradient),
-        B::MaxPool => images::sweep(call, ConvOrPool::MaxPool),
-        B::AvgPool => images::sweep(call, ConvOrPool::MeanPool),
-        B::MaxPoolBackward => images::sweep(call, ConvOrPool::MaxPoolGradient),
-        B::AvgPoolBackward => images::sweep(call, ConvOrPool::MeanPoolGradient),
+        B::Conv2d => images::conv_or_pool(call, ConvOrPool::Convolve),
+        B::Conv2dBackwardFilter => images::conv_or_pool(call, ConvOrPool::FilterGradient),
+        B::Conv2dBackwardData => images::conv_or_pool(call, ConvOrPool::DataGradient),
+        B::MaxPool => images::conv_or_pool(call, ConvOrPool::MaxPool),
+        B::AvgPool => images::conv_or_pool(call, ConvOrPool::MeanPool),
+        B::MaxPoolBackward => images::conv_or_pool(call, ConvOrPool::MaxPoolGradient),
+        B::AvgPoolBackward => images::conv_or_pool(call, ConvOrPool::MeanPoolGradient),
         B::BiasAdd => images::bias(call, Binary::Add),
         B::BiasMultiply => images::bias(call, Binary::Multiply),
     };

@@ -15,7 +15,7 @@ use crate::script_error::ScriptResult;
 /// A double has no more decimals than this.
 const MAX_DECIMALS: usize = 1074;
 
-/// Lists can share their entries, and so stand for far more than they hold.
+/// The most entries that are shown. Lists can share their entries, and so stand for far more than they hold.
 const MAX_SHOWN_ENTRIES: usize = 100_000;
 
 #[derive(Clone)]
@@ -106,7 +106,7 @@ fn show(call: &mut Invocation, value: Value, layout: &Layout, entries_shown: &mu
     }
 }
 
-/// A missing text is shown as `null`.
+/// The text of a frame. A missing string is shown as `null`.
 fn show_frame(call: &mut Invocation, frame: &Frame, layout: &Layout) -> ScriptResult<PendingText> {
     let (Shape { rows, cols }, limit) = (frame.shape(), layout.limit);
     let (separator, line_end) = (&*layout.separator, &*layout.line_end);
@@ -136,14 +136,14 @@ fn show_frame(call: &mut Invocation, frame: &Frame, layout: &Layout) -> ScriptRe
     Ok(PendingText::ready(text)?)
 }
 
-/// Only the cells that are shown come to the coordinator.
+/// The text of a matrix. Only the cells that are shown come to the coordinator.
 fn show_matrix(call: &mut Invocation, matrix: &Tensor, layout: Layout) -> Result<PendingText> {
     let graph = &mut call.cx.graph;
     let mut cut = |part: Tensor, axis: Axis| {
         graph.slice(&part, axis, 0..axis.length(layout.limit).min(axis.length(part.shape())))
     };
     let shown = [Axis::Rows, Axis::Cols].into_iter().try_fold(matrix.clone(), &mut cut)?;
-    Ok(PendingText::waiting(vec![graph.local(&shown)?.0], move |cells| layout.render(&cells[0])))
+    Ok(PendingText::deferred(vec![graph.local(&shown)?.0], move |cells| layout.render(&cells[0])))
 }
 
 impl Layout {
@@ -174,7 +174,7 @@ impl Layout {
     }
 }
 
-/// With exactly this many decimals, but no digits beyond those that identify the double.
+/// Formats a cell with exactly this many decimals, but no digits beyond those that identify the double.
 fn fixed(cell: f64, decimals: usize) -> String {
     if !cell.is_finite() {
         return double(cell);

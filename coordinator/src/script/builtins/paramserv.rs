@@ -66,7 +66,7 @@ pub fn training_options(call: &mut Invocation) -> ScriptResult<TrainingOptions> 
     })
 }
 
-/// By default the first.
+/// Takes an argument that is one of `choices`, and by default the first.
 fn choice(call: &mut Invocation, parameter: &str, choices: &[&'static str]) -> ScriptResult<&'static str> {
     let given: String = call.get_or(parameter, choices[0].into())?;
     let known = choices.iter().find(|choice| choice.eq_ignore_ascii_case(&given));
@@ -76,11 +76,11 @@ fn choice(call: &mut Invocation, parameter: &str, choices: &[&'static str]) -> S
     })?)
 }
 
-/// SystemDS takes these as booleans or as strings.
+/// Takes a boolean argument, which SystemDS also accepts as a string.
 fn switch(call: &mut Invocation, parameter: &str, default: bool) -> ScriptResult<bool> {
     let mut value = call.get_or(parameter, Value::Boolean(default))?;
     if let Value::String(word) = &value {
-        value = Value::judged_from(&word.to_uppercase())?;
+        value = Value::parse(&word.to_uppercase())?;
     }
     call.convert(parameter, value)
 }

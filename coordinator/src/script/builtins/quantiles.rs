@@ -61,7 +61,8 @@ fn trace_median(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>) -> Resu
     graph.reduce(Reduction::Mean, Over::Rows, &[both])
 }
 
-/// Clamping to the quartiles puts a quarter of the weight on each, which is then taken off again.
+/// The mean between the quartiles. Clamping to them puts a quarter of the weight on each, which is then taken off
+/// again.
 fn trace_interquartile_mean(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>) -> Result<Tensor> {
     let quartiles = two_quantiles(graph, x, weights, [0.25 * JUST_OVER, 0.75])?;
     let (lower, upper) = (graph.slice(&quartiles, Axis::Rows, 0..1)?, graph.slice(&quartiles, Axis::Rows, 1..2)?);

@@ -7,7 +7,7 @@ use fedra_planner::graph::Tensor;
 
 use super::Invocation;
 use super::frames::remove_empty_in_frame;
-use crate::exec::frame::with;
+use crate::exec::frame::with_scalar;
 use crate::script::Context;
 use crate::script::value::Value;
 use crate::script_error::ScriptResult;
@@ -72,26 +72,26 @@ pub(super) fn selection(call: &mut Invocation, x: &Tensor, axis: Axis) -> Script
     let wanted = axis.other().resize(x.shape(), 1);
     if let Some(select) = call.optional::<Tensor>("select")? {
         let is_turned = select.shape() != wanted && select.shape() == wanted.transposed();
-        return known_to_hold(call, if is_turned { select.t() } else { select }, axis);
+        return true_where_known(call, if is_turned { select.t() } else { select }, axis);
     }
     let zero = call.cx.graph.scalar(0.0)?;
     let filled = call.cx.graph.zip(Binary::NotEqual, vec![x.clone(), zero])?;
     Ok(call.cx.graph.reduce(Reduction::Sum, if axis == Axis::Rows { Over::Cols } else { Over::Rows }, &[filled])?)
 }
 
-/// A missing condition is not true, and the analyst is told.
-fn known_to_hold(call: &mut Invocation, condition: Tensor, axis: Axis) -> ScriptResult<Tensor> {
+/// A condition in which a missing value is not true, and the analyst is told.
+fn true_where_known(call: &mut Invocation, condition: Tensor, axis: Axis) -> ScriptResult<Tensor> {
     if !condition.keeps_missing() {
         return Ok(condition);
     }
     let graph = &mut call.cx.graph;
-    let holds = with(graph, &condition, Binary::NotEqualOrMissing, 0.0)?;
+    let holds = with_scalar(graph, &condition, Binary::NotEqualOrMissing, 0.0)?;
     let message = format!("`{}` leaves out the {} whose condition is missing", call.name, axis.noun());
     call.cx.executor.warnings.warn_unless_finite(&mut call.cx.graph, &holds, message)?;
-    Ok(with(&mut call.cx.graph, &holds, Binary::Equal, 1.0)?)
+    Ok(with_scalar(&mut call.cx.graph, &holds, Binary::Equal, 1.0)?)
 }
 
-/// Only the columns that are sorted by come to the coordinator for `index.return`.
+/// `order`. Only the columns that are sorted by come to the coordinator for `index.return`.
 pub(super) fn order(call: &mut Invocation) -> ScriptResult<Value> {
     let (x, by): (Tensor, Option<Tensor>) = (call.get("target")?, call.optional("by")?);
     let by = by.map_or(Ok(vec![1.0]), |by| Ok::<_, Box<_>>(call.cx.cells(&by)?.to_dense()?.cells().to_vec()))?;
@@ -116,7 +116,7 @@ pub(super) fn order(call: &mut Invocation) -> ScriptResult<Value> {
     Ok(Value::Matrix(if as_index { index } else { graph.apply(Op::Lookup, &[index, x])?.with_names(names) }))
 }
 
-/// `side` is -1 for the triangle below the diagonal, and 1 for the one above.
+/// `lower.tri` and `upper.tri`. `side` is -1 for the triangle below the diagonal, and 1 for the one above.
 pub(super) fn triangle(call: &mut Invocation, side: i64) -> ScriptResult<Value> {
     let x: Tensor = call.get("target")?;
     let (near, far) = (if call.get_or("diag", false)? { 0 } else { side }, side * i64::from(u32::MAX));

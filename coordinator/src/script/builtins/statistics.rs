@@ -13,7 +13,7 @@ pub(super) fn reduce(call: &mut Invocation, reduction: Reduction, over: Over) ->
     reduced(call, reduction, over, &[x], skips_missing)
 }
 
-/// A scalar if it is over all cells, else a matrix.
+/// A reduction's result: a scalar if it is over all cells, and else a matrix.
 pub(super) fn reduced(
     call: &mut Invocation,
     reduction: Reduction,
@@ -49,11 +49,7 @@ pub(super) fn mean(call: &mut Invocation, over: Over) -> ScriptResult<Value> {
     reduced(call, Reduction::Mean, over, &inputs, skips_missing)
 }
 
-pub(super) fn deviation(call: &mut Invocation, over: Over) -> ScriptResult<Value> {
-    reduce(call, Reduction::Deviation, over)
-}
-
-/// All orders come from one object. It is traced before the order is asked for, so an order that is itself
+/// `moment`. All orders come from one reduction. It is traced before the order is asked for, so an order that is itself
 /// pending shares its round trip.
 pub(super) fn moment(call: &mut Invocation) -> ScriptResult<Value> {
     let x: Tensor = call.get("x")?;
@@ -67,7 +63,8 @@ pub(super) fn moment(call: &mut Invocation) -> ScriptResult<Value> {
     Ok(Value::scalar(&mut call.cx.graph, &moment, Numeric::Double)?)
 }
 
-/// For `f(x, last)` and `f(x, w, last)`, in which the second argument is the weights only if there is a third.
+/// Takes the arguments of `f(x, last)` and `f(x, w, last)`, in which the second argument is the weights only if there
+/// is a third.
 pub(super) fn weights_and(call: &mut Invocation, last: &str) -> ScriptResult<(Option<Tensor>, Value)> {
     Ok(match (call.optional("w")?, call.optional(last)?) {
         (Some(weights), Some(last)) => (Some(call.convert("w", weights)?), last),
@@ -93,7 +90,8 @@ pub(super) fn covariance(call: &mut Invocation) -> ScriptResult<Value> {
     reduced(call, Reduction::Covariance, Over::All, &inputs, skips_missing)
 }
 
-/// Where a row lies across sites, its extreme is found first, and then the last column that has it.
+/// The column of each row's extreme. Where a row lies across sites, its extreme is found first, and then the last
+/// column that has it.
 pub(super) fn extreme_position(graph: &mut Graph, x: Tensor, index: Reduction, extreme: Reduction) -> Result<Tensor> {
     if x.split() != Some(Axis::Cols) {
         return graph.reduce(index, Over::Cols, &[x]);

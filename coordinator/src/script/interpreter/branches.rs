@@ -6,14 +6,14 @@ use fedra_dml::ast::{Block, Statement, StatementKind};
 use fedra_dml::{Program, Sources, Span};
 
 #[derive(Default)]
-pub struct Branches {
+pub struct BranchCoverage {
     /// The first statement of each block that could have been entered.
-    offered: BTreeSet<Span>,
+    enterable: BTreeSet<Span>,
     reached: HashSet<Span>,
 }
 
-impl Branches {
-    /// For a statement that is about to run.
+impl BranchCoverage {
+    /// Records a statement that is about to run.
     pub(super) fn reach(&mut self, statement: &Statement) {
         if !self.reached.insert(statement.span) {
             return;
@@ -23,13 +23,13 @@ impl Branches {
             StatementKind::While { body, .. } | StatementKind::For { body, .. } => vec![body],
             StatementKind::Assign { .. } | StatementKind::AssignIndex { .. } | StatementKind::Call { .. } => Vec::new(),
         };
-        self.offered.extend(blocks.iter().filter_map(|block| Some(block.statements.first()?.span)));
+        self.enterable.extend(blocks.iter().filter_map(|block| Some(block.statements.first()?.span)));
     }
 
-    /// Where each starts, apart from those of the library.
+    /// Where each block starts that was never entered, apart from those of the library.
     pub fn untaken(&self, program: &Program, sources: &Sources) -> Vec<String> {
         let untaken =
-            self.offered.iter().filter(|&&span| !self.reached.contains(&span) && !program.is_in_library(span));
+            self.enterable.iter().filter(|&&span| !self.reached.contains(&span) && !program.is_in_library(span));
         untaken.map(|&span| sources.location(span).to_string()).collect()
     }
 }

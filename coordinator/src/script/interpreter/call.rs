@@ -8,30 +8,31 @@ use fedra_dml::ast::{Call, Callee, Function};
 use fedra_dml::builtins::Builtin;
 use fedra_planner::graph::Tensor;
 
-use super::{Frame, Interpreter, training};
+use super::{Interpreter, Scope, training};
 use crate::script::builtins::{self, Invocation};
 use crate::script::value::{List, Text, Value};
 use crate::script_error::ScriptResult;
 
-/// Of the interpreter's thread. Only what is used takes memory.
+/// The size of the interpreter's stack. Only what is used takes memory.
 pub const STACK_BYTES: usize = 256 << 20;
 
-/// Left for the deepest expression of the last call, and for dropping the longest chain of nodes.
+/// The stack that is left for the deepest expression of the last call, and for dropping the longest chain of nodes.
 const STACK_RESERVE: usize = 32 << 20;
 
 const MAX_CALL_DEPTH: usize = 10_000;
 
-pub struct Depth {
+pub struct CallDepth {
     calls: usize,
     stack_top: usize,
 }
 
-impl Depth {
+impl CallDepth {
     pub fn from_here() -> Self {
         Self { calls: 0, stack_top: stack_position() }
     }
 
-    /// Calls from inside deeply nested code take more stack each, so that is watched too.
+    /// Whether one more call is too many. Calls from deeply nested code take more stack each, so the stack is checked
+    /// too.
     fn is_exceeded(&self) -> bool {
         self.calls >= MAX_CALL_DEPTH || self.stack_top.abs_diff(stack_position()) > STACK_BYTES - STACK_RESERVE
     }
@@ -43,18 +44,18 @@ fn stack_position() -> usize {
 }
 
 impl Interpreter<'_, '_> {
-    /// At least the first `wanted` results.
+    /// Makes a call, and gives at least its first `wanted` results.
     pub(super) fn call(
         &mut self,
         call: &Call,
         span: Span,
         wanted: usize,
-        frame: &mut Frame<'_>,
+        scope: &mut Scope<'_>,
     ) -> ScriptResult<Vec<Value>> {
         let values = call
             .arguments
             .iter()
-            .map(|argument| self.evaluate(&argument.value, frame))
+            .map(|argument| self.evaluate(&argument.value, scope))
             .collect::<ScriptResult<Vec<_>>>()?;
         let arguments = call.arguments.iter().zip(values);
         self.cx.graph.span = span;
@@ -94,7 +95,7 @@ impl Interpreter<'_, '_> {
         }
     }
 
-    /// Whatever happens inside the library is put down to the script's call.
+    /// Runs a script function. Whatever happens inside the library is attributed to the script's call.
     pub(super) fn run_function(
         &mut self,
         function: &Function,
@@ -108,7 +109,7 @@ impl Interpreter<'_, '_> {
         let results = self.run_body(function, arguments, span, wanted);
         self.cx.graph.library_call = outer;
         if is_library && outer.is_none() {
-            return results.map_err(|stop| stop.leaving(&function.name, |it| program.is_in_library(it)));
+            return results.map_err(|error| error.leaving(&function.name, |it| program.is_in_library(it)));
         }
         results
     }
@@ -126,25 +127,27 @@ impl Interpreter<'_, '_> {
                 .into());
         }
         let mut given = vec![None; function.parameters.len()];
-        arguments.into_iter().for_each(|(parameter, value)| given[parameter] = Some(value));
-        let mut frame = Frame::new(&function.body)?;
+        for (parameter, value) in arguments {
+            given[parameter] = Some(value);
+        }
+        let mut scope = Scope::new(&function.body)?;
         self.calls.calls += 1;
         for (parameter, value) in function.parameters.iter().zip(given) {
             let default = || parameter.default.as_ref().expect("arguments were bound to the parameters");
-            let value = value.map_or_else(|| self.evaluate(default(), &mut frame), Ok)?;
+            let value = value.map_or_else(|| self.evaluate(default(), &mut scope), Ok)?;
             let value = value.conform(self.cx, parameter.kind);
-            frame.set(
+            scope.set(
                 parameter.slot,
-                value.map_err(|stop| stop.about(format_args!("`{}` of `{}`", parameter.name, function.name)))?,
+                value.map_err(|error| error.about(format_args!("`{}` of `{}`", parameter.name, function.name)))?,
             );
         }
-        self.block(&function.body.block, &mut frame).map_err(|stop| stop.called_from(span))?;
+        self.block(&function.body.block, &mut scope).map_err(|error| error.called_from(span))?;
         self.calls.calls -= 1;
 
         let results = function.results.iter().take(wanted).map(|result| {
-            let value = frame.get(result.slot).and_then(|value| value.conform(self.cx, result.kind));
-            value.map_err(|stop| {
-                stop.about(format_args!("the result of `{}`", function.name)).at(result.span).called_from(span)
+            let value = scope.get(result.slot).and_then(|value| value.conform(self.cx, result.kind));
+            value.map_err(|error| {
+                error.about(format_args!("the result of `{}`", function.name)).at(result.span).called_from(span)
             })
         });
         results.collect()

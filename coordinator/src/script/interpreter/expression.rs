@@ -6,62 +6,62 @@ use fedra_dml::ast::{self, Expr, ExprKind, Index, Link, Literal, Operator};
 use fedra_planner::graph::Tensor;
 
 use super::index::{Subscript, Subscripts};
-use super::{Frame, Interpreter, Variable};
+use super::{Interpreter, Scope, Variable};
 use crate::exec::pairing;
 use crate::script::operators;
 use crate::script::value::{List, Value};
 use crate::script_error::{ScriptError, ScriptResult};
 
 impl Interpreter<'_, '_> {
-    pub(super) fn evaluate(&mut self, expr: &Expr, frame: &mut Frame<'_>) -> ScriptResult<Value> {
-        let value = self.evaluate_kind(expr, frame);
+    pub(super) fn evaluate(&mut self, expr: &Expr, scope: &mut Scope<'_>) -> ScriptResult<Value> {
+        let value = self.evaluate_kind(expr, scope);
         // Rows that do not belong together are the cause of whatever else went wrong with them.
-        pairing::check(&mut self.cx.graph, &mut self.cx.executor).and(value).map_err(|stop| stop.at(expr.span))
+        pairing::check(&mut self.cx.graph, &mut self.cx.executor).and(value).map_err(|error| error.at(expr.span))
     }
 
-    fn evaluate_kind(&mut self, expr: &Expr, frame: &mut Frame<'_>) -> ScriptResult<Value> {
+    fn evaluate_kind(&mut self, expr: &Expr, scope: &mut Scope<'_>) -> ScriptResult<Value> {
         match &expr.kind {
             ExprKind::Literal(Literal::Integer(integer)) => Ok(Value::Integer(*integer)),
             ExprKind::Literal(Literal::Double(double)) => Ok(Value::Double(*double)),
             ExprKind::Literal(Literal::Boolean(boolean)) => Ok(Value::Boolean(*boolean)),
             ExprKind::Literal(Literal::String(text)) => Ok(Value::string(text)?),
-            ExprKind::Variable(slot) => frame.get(*slot),
+            ExprKind::Variable(slot) => scope.get(*slot),
             ExprKind::Argument { name, default } => match (self.arguments.get(name), default) {
-                (Some(text), _) => Ok(Value::judged_from(text)?),
-                (None, Some(default)) => self.evaluate(default, frame),
+                (Some(text), _) => Ok(Value::parse(text)?),
+                (None, Some(default)) => self.evaluate(default, scope),
                 (None, None) => Err(self.missing_argument(name).into()),
             },
             ExprKind::Exists(slot) => {
-                Ok(Value::Boolean(slot.is_some_and(|slot| !matches!(frame.variables[slot], Variable::Unset))))
+                Ok(Value::Boolean(slot.is_some_and(|slot| !matches!(scope.variables[slot], Variable::Unset))))
             }
             ExprKind::Unary(operator, operand) => {
-                let operand = self.evaluate(operand, frame)?;
+                let operand = self.evaluate(operand, scope)?;
                 self.cx.graph.span = expr.span;
                 operators::unary(self.cx, *operator, operand)
             }
             ExprKind::Chain(first, links) if links[0].operator == Operator::MatrixProduct => {
-                self.products(first, links, frame)
+                self.products(first, links, scope)
             }
-            ExprKind::Chain(first, links) => self.chain(first, links, frame),
+            ExprKind::Chain(first, links) => self.chain(first, links, scope),
             ExprKind::Index(target, index) => {
-                let (target, subscripts) = (self.evaluate(target, frame)?, self.subscripts(index, frame)?);
+                let (target, subscripts) = (self.evaluate(target, scope)?, self.subscripts(index, scope)?);
                 self.cx.graph.span = expr.span;
                 subscripts.read(self.cx, target)
             }
-            ExprKind::Call(call) => Ok(self.call(call, expr.span, 1, frame)?.swap_remove(0)),
+            ExprKind::Call(call) => Ok(self.call(call, expr.span, 1, scope)?.swap_remove(0)),
             ExprKind::List(items) => {
-                let entries = items.iter().map(|item| Ok((None, self.evaluate(item, frame)?)));
+                let entries = items.iter().map(|item| Ok((None, self.evaluate(item, scope)?)));
                 Ok(List::value(entries.collect::<ScriptResult<_>>()?)?)
             }
         }
     }
 
-    fn chain(&mut self, first: &Expr, links: &[Link], frame: &mut Frame<'_>) -> ScriptResult<Value> {
-        let mut value = self.evaluate(first, frame)?;
+    fn chain(&mut self, first: &Expr, links: &[Link], scope: &mut Scope<'_>) -> ScriptResult<Value> {
+        let mut value = self.evaluate(first, scope)?;
         for (position, link) in links.iter().enumerate() {
-            let operand = self.evaluate(&link.operand, frame)?;
+            let operand = self.evaluate(&link.operand, scope)?;
             self.cx.graph.span = link.span;
-            value = operators::binary(self.cx, link.operator, value, operand).map_err(|stop| stop.at(link.span))?;
+            value = operators::binary(self.cx, link.operator, value, operand).map_err(|error| error.at(link.span))?;
             // One generated statement can be longer than a whole graph should be.
             if position % 256 == 255 {
                 self.cx.executor.poll(&mut self.cx.graph)?;
@@ -70,12 +70,12 @@ impl Interpreter<'_, '_> {
         Ok(value)
     }
 
-    /// All factors go to the graph together, so that it can choose their order.
-    fn products(&mut self, first: &Expr, links: &[Link], frame: &mut Frame<'_>) -> ScriptResult<Value> {
-        let mut factors: Vec<Tensor> = vec![self.evaluate_as(first, frame)?];
+    /// Evaluates a chain of `%*%`. All factors go to the graph together, so that it can choose their order.
+    fn products(&mut self, first: &Expr, links: &[Link], scope: &mut Scope<'_>) -> ScriptResult<Value> {
+        let mut factors: Vec<Tensor> = vec![self.evaluate_as(first, scope)?];
         let mut shape = factors[0].shape();
         for link in links {
-            let factor: Tensor = self.evaluate_as(&link.operand, frame)?;
+            let factor: Tensor = self.evaluate_as(&link.operand, scope)?;
             shape = Op::Product.shape(&[shape, factor.shape()]).map_err(|error| {
                 let transposes =
                     [(shape.rows == factor.shape().rows, "left"), (shape.cols == factor.shape().cols, "right")];
@@ -91,21 +91,21 @@ impl Interpreter<'_, '_> {
         Ok(Value::Matrix(self.cx.graph.product_chain(&factors)?))
     }
 
-    pub(super) fn subscripts(&mut self, index: &Index, frame: &mut Frame<'_>) -> ScriptResult<Subscripts> {
+    pub(super) fn subscripts(&mut self, index: &Index, scope: &mut Scope<'_>) -> ScriptResult<Subscripts> {
         Ok(Subscripts {
-            rows: self.subscript(index.rows.as_ref(), frame)?,
-            cols: self.subscript(index.cols.as_ref(), frame)?,
+            rows: self.subscript(index.rows.as_ref(), scope)?,
+            cols: self.subscript(index.cols.as_ref(), scope)?,
         })
     }
 
-    fn subscript(&mut self, range: Option<&ast::Range>, frame: &mut Frame<'_>) -> ScriptResult<Subscript> {
+    fn subscript(&mut self, range: Option<&ast::Range>, scope: &mut Scope<'_>) -> ScriptResult<Subscript> {
         let Some(ast::Range { from, to }) = range else { return Ok(Subscript::All) };
-        let first = self.evaluate(from, frame)?;
+        let first = self.evaluate(from, scope)?;
         if first.is_string() && to.is_none() {
             return Ok(Subscript::Name(self.cx.get(first)?));
         }
-        let first = self.cx.get(first).map_err(|stop| stop.about("an index").at(from.span))?;
-        Ok(Subscript::Between(first, to.as_ref().map_or(Ok(first), |to| self.evaluate_as(to, frame))?))
+        let first = self.cx.get(first).map_err(|error| error.about("an index").at(from.span))?;
+        Ok(Subscript::Between(first, to.as_ref().map_or(Ok(first), |to| self.evaluate_as(to, scope))?))
     }
 
     fn missing_argument(&self, name: &str) -> Error {

@@ -15,7 +15,7 @@ use crate::script_error::ScriptResult;
 /// One side of an index, evaluated.
 pub enum Subscript {
     All,
-    /// From 1, with both ends included.
+    /// A range of positions from 1, with both ends included.
     Between(i64, i64),
     Name(Text),
 }
@@ -76,7 +76,7 @@ impl Subscripts {
         Ok([self.rows.within(matrix.shape().rows, "rows")?, cols])
     }
 
-    /// A frame's column may also go by its name.
+    /// The rows and columns of a frame that are meant. A column may also go by its name.
     fn of_frame(&self, frame: &Frame) -> Result<[Range<usize>; 2]> {
         let Subscript::Name(name) = &self.cols else { return self.of_matrix(&frame.layers[0]) };
         let col = frame.columns.position(name)?;
@@ -103,7 +103,7 @@ impl Subscripts {
                 let positions = self.of_list(&list)?;
                 Ok(list.part(positions)?.into())
             }
-            other => Err(other.is_not("a matrix or list to index").into()),
+            other => Err(other.type_error("a matrix or list to index").into()),
         }
     }
 
@@ -126,10 +126,12 @@ impl Subscripts {
                 };
                 ensure!(new.len() == positions.len(), "cannot assign {} entries to {}", new.len(), positions.len());
                 let mut list = list.owned()?;
-                positions.zip(new).try_for_each(|(position, value)| list.replace(position, value))?;
+                for (position, value) in positions.zip(new) {
+                    list.replace(position, value)?;
+                }
                 Ok(list.into())
             }
-            other => Err(other.is_not("a matrix or list to index").into()),
+            other => Err(other.type_error("a matrix or list to index").into()),
         }
     }
 

@@ -12,7 +12,7 @@ use fedra_common::memory::Reservation;
 use fedra_common::{Error, bail, ensure};
 use fedra_dml::ast::{Block, Body, Expr, Program, Slot, Statement, StatementKind};
 
-pub use self::branches::Branches;
+pub use self::branches::BranchCoverage;
 pub use self::call::STACK_BYTES;
 use crate::exec::pairing;
 use crate::script::Context;
@@ -23,8 +23,8 @@ pub struct Interpreter<'a, 'e> {
     program: &'a Program,
     arguments: &'a HashMap<String, String>,
     cx: &'a mut Context<'e>,
-    calls: call::Depth,
-    branches: Option<&'a mut Branches>,
+    calls: call::CallDepth,
+    branches: Option<&'a mut BranchCoverage>,
 }
 
 #[derive(Clone, Default)]
@@ -32,23 +32,23 @@ enum Variable {
     #[default]
     Unset,
     Set(Value),
-    /// It is read this many more times. The last read takes the value, which can then be changed in place.
-    Leaving(Value, usize),
-    /// It was assigned, but nothing will read it again, so its value is gone.
+    /// The value is read this many more times. The last read takes the value, which can then be changed in place.
+    Expiring(Value, usize),
+    /// The variable was assigned, but nothing will read it again, so its value is gone.
     Dead,
 }
 
 /// The variables of the main script or of one call.
-struct Frame<'a> {
+struct Scope<'a> {
     body: &'a Body,
     variables: Vec<Variable>,
-    _room: Reservation,
+    _reservation: Reservation,
 }
 
-impl<'a> Frame<'a> {
+impl<'a> Scope<'a> {
     fn new(body: &'a Body) -> ScriptResult<Self> {
-        let _room = Reservation::of::<Variable>(body.variables.len())?;
-        Ok(Self { body, variables: vec![Variable::Unset; body.variables.len()], _room })
+        let _reservation = Reservation::of::<Variable>(body.variables.len())?;
+        Ok(Self { body, variables: vec![Variable::Unset; body.variables.len()], _reservation })
     }
 
     fn set(&mut self, slot: Slot, value: Value) {
@@ -58,7 +58,7 @@ impl<'a> Frame<'a> {
     fn get(&mut self, slot: Slot) -> ScriptResult<Value> {
         match &mut self.variables[slot] {
             Variable::Set(value) => Ok(value.clone()),
-            Variable::Leaving(value, reads @ 2..) => {
+            Variable::Expiring(value, reads @ 2..) => {
                 *reads -= 1;
                 Ok(value.clone())
             }
@@ -68,7 +68,7 @@ impl<'a> Frame<'a> {
 
     fn take(&mut self, slot: Slot) -> ScriptResult<Value> {
         match std::mem::replace(&mut self.variables[slot], Variable::Dead) {
-            Variable::Set(value) | Variable::Leaving(value, _) => Ok(value),
+            Variable::Set(value) | Variable::Expiring(value, _) => Ok(value),
             Variable::Unset | Variable::Dead => {
                 Err(Error::invalid(format!("`{}` has no value yet", self.body.variables[slot]))
                     .with_help("the script assigns it only in a branch or loop that has not run")
@@ -77,18 +77,19 @@ impl<'a> Frame<'a> {
         }
     }
 
-    fn hand_over(&mut self, slots: &[Slot]) {
+    /// Counts the last reads that the next statement makes. A slot is listed once for each.
+    fn expire(&mut self, slots: &[Slot]) {
         for &slot in slots {
             self.variables[slot] = match std::mem::take(&mut self.variables[slot]) {
-                Variable::Set(value) => Variable::Leaving(value, 1),
-                Variable::Leaving(value, reads) => Variable::Leaving(value, reads + 1),
+                Variable::Set(value) => Variable::Expiring(value, 1),
+                Variable::Expiring(value, reads) => Variable::Expiring(value, reads + 1),
                 other => other,
             };
         }
     }
 
-    /// Lets go of values at their last use, which tells the sites what they need not keep.
-    fn retire(&mut self, slots: &[Slot]) {
+    /// Drops values after their last use, which tells the sites what they need not keep.
+    fn kill(&mut self, slots: &[Slot]) {
         for &slot in slots {
             if !matches!(self.variables[slot], Variable::Unset) {
                 self.variables[slot] = Variable::Dead;
@@ -99,75 +100,78 @@ impl<'a> Frame<'a> {
 
 impl<'a, 'e> Interpreter<'a, 'e> {
     pub fn new(program: &'a Program, arguments: &'a HashMap<String, String>, cx: &'a mut Context<'e>) -> Self {
-        Self { program, arguments, cx, calls: call::Depth::from_here(), branches: None }
+        Self { program, arguments, cx, calls: call::CallDepth::from_here(), branches: None }
     }
 
-    /// Also notes the branches that it does not take.
-    pub fn noting(self, branches: Option<&'a mut Branches>) -> Self {
+    /// Also records which branches the run takes.
+    pub fn with_coverage(self, branches: Option<&'a mut BranchCoverage>) -> Self {
         Self { branches, ..self }
     }
 
     pub fn run(mut self) -> ScriptResult<()> {
         let main = &self.program.main;
-        self.block(&main.block, &mut Frame::new(main)?)
+        self.block(&main.block, &mut Scope::new(main)?)
     }
 
-    fn block(&mut self, block: &Block, frame: &mut Frame<'_>) -> ScriptResult<()> {
-        frame.retire(&block.dead_on_entry);
-        block.statements.iter().try_for_each(|statement| {
+    fn block(&mut self, block: &Block, scope: &mut Scope<'_>) -> ScriptResult<()> {
+        scope.kill(&block.dead_on_entry);
+        for statement in &block.statements {
             if let Some(branches) = &mut self.branches {
                 branches.reach(statement);
             }
-            frame.hand_over(&statement.last_read);
-            let done = self.statement(statement, frame);
+            scope.expire(&statement.last_read);
+            let done = self.statement(statement, scope);
             pairing::check(&mut self.cx.graph, &mut self.cx.executor)
                 .and(done)
-                .map_err(|stop| stop.at(statement.span))?;
-            frame.retire(&statement.dead_after);
-            self.cx.executor.poll(&mut self.cx.graph).map_err(|stop| stop.at(statement.span))
-        })
+                .map_err(|error| error.at(statement.span))?;
+            scope.kill(&statement.dead_after);
+            self.cx.executor.poll(&mut self.cx.graph).map_err(|error| error.at(statement.span))?;
+        }
+        Ok(())
     }
 
-    fn statement(&mut self, statement: &Statement, frame: &mut Frame<'_>) -> ScriptResult<()> {
+    fn statement(&mut self, statement: &Statement, scope: &mut Scope<'_>) -> ScriptResult<()> {
         match &statement.kind {
             StatementKind::Assign { target, value } => {
-                let value = self.evaluate(value, frame)?;
-                frame.set(*target, value);
+                let value = self.evaluate(value, scope)?;
+                scope.set(*target, value);
             }
             StatementKind::AssignIndex { target, index, value } => {
-                let (value, subscripts) = (self.evaluate(value, frame)?, self.subscripts(index, frame)?);
+                let (value, subscripts) = (self.evaluate(value, scope)?, self.subscripts(index, scope)?);
                 self.cx.graph.span = statement.span;
-                let changed = subscripts.assign(self.cx, frame.take(*target)?, value)?;
-                frame.set(*target, changed);
+                let changed = subscripts.assign(self.cx, scope.take(*target)?, value)?;
+                scope.set(*target, changed);
             }
             StatementKind::Call { targets, call, span } => {
-                let results = self.call(call, *span, targets.len(), frame).map_err(|stop| stop.at(*span))?;
-                targets.iter().zip(results).for_each(|(&target, value)| frame.set(target, value));
+                let results = self.call(call, *span, targets.len(), scope).map_err(|error| error.at(*span))?;
+                for (&target, value) in targets.iter().zip(results) {
+                    scope.set(target, value);
+                }
             }
             StatementKind::If { branches, otherwise } => {
                 for (condition, block) in branches {
-                    if self.evaluate_as(condition, frame)? {
-                        return self.block(block, frame);
+                    if self.evaluate_as(condition, scope)? {
+                        return self.block(block, scope);
                     }
                 }
-                self.block(otherwise, frame)?;
+                self.block(otherwise, scope)?;
             }
             StatementKind::While { condition, body } => {
                 self.cx.executor.enter_loop(&self.cx.graph, None);
-                while self.evaluate_as(condition, frame)? {
-                    self.block(body, frame)?;
+                while self.evaluate_as(condition, scope)? {
+                    self.block(body, scope)?;
                     self.cx.executor.end_iteration(&mut self.cx.graph)?;
                 }
                 self.cx.executor.leave_loop();
             }
             StatementKind::For { variable, from, to, step, body } => {
-                let (from, to) = (self.evaluate(from, frame)?, self.evaluate(to, frame)?);
-                let step = step.as_ref().map(|step| self.evaluate_as(step, frame)).transpose()?;
+                let (from, to) = (self.evaluate(from, scope)?, self.evaluate(to, scope)?);
+                let step = step.as_ref().map(|step| self.evaluate_as(step, scope)).transpose()?;
                 let counter = Counter::new(self.cx, from, to, step)?;
                 self.cx.executor.enter_loop(&self.cx.graph, Some(counter.count));
                 for iteration in 0..counter.count {
-                    frame.set(*variable, counter.at(iteration));
-                    self.block(body, frame)?;
+                    scope.set(*variable, counter.at(iteration));
+                    self.block(body, scope)?;
                     self.cx.executor.end_iteration(&mut self.cx.graph)?;
                 }
                 self.cx.executor.leave_loop();
@@ -176,9 +180,9 @@ impl<'a, 'e> Interpreter<'a, 'e> {
         Ok(())
     }
 
-    fn evaluate_as<T: FromValue>(&mut self, expr: &Expr, frame: &mut Frame<'_>) -> ScriptResult<T> {
-        let value = self.evaluate(expr, frame)?;
-        self.cx.get(value).map_err(|stop| stop.at(expr.span))
+    fn evaluate_as<T: FromValue>(&mut self, expr: &Expr, scope: &mut Scope<'_>) -> ScriptResult<T> {
+        let value = self.evaluate(expr, scope)?;
+        self.cx.get(value).map_err(|error| error.at(expr.span))
     }
 }
 

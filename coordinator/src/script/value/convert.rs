@@ -48,14 +48,15 @@ impl Value {
                     }
                 };
                 let cast = Value::scalar(&mut cx.graph, &cell, numeric)?;
-                // A NaN must fail here as it would at hand, and not go on into a comparison. This costs no round trip.
+                // A NaN must fail here as a materialised one would, and not go on into a comparison. This costs no
+                // round trip.
                 if let (Value::PendingNumber(cell, Numeric::Integer), false) = (&cast, cx.graph.is_body()) {
                     let (node, _) = cx.graph.local(cell)?;
                     cx.queue_effect(vec![node], Box::new(|cells| truncate(cells[0].get(0, 0)).map(|_| None)))?;
                 }
                 Ok(cast)
             }
-            _ => match (numeric, self.as_cell().ok_or_else(|| self.is_not("a number"))?) {
+            _ => match (numeric, self.as_cell().ok_or_else(|| self.type_error("a number"))?) {
                 (Numeric::Boolean, cell) => Ok(Value::Boolean(cell != 0.0)),
                 (_, cell) => Ok(numeric.value(cell)?),
             },
@@ -73,7 +74,7 @@ impl Value {
             }
             (Type::Any, _) | (Type::Matrix, Value::Matrix(_)) | (Type::List, Value::List(_)) => Ok(self),
             (Type::Frame, Value::Frame(_)) => Ok(self),
-            _ => Err(self.is_not(&format!("a {}", declared.to_string().to_lowercase())).into()),
+            _ => Err(self.type_error(&format!("a {}", declared.to_string().to_lowercase())).into()),
         }
     }
 }
@@ -87,7 +88,7 @@ impl FromValue for Value {
 impl FromValue for f64 {
     fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self> {
         let value = value.materialise(cx)?;
-        Ok(value.as_cell().ok_or_else(|| value.is_not("a number"))?)
+        Ok(value.as_cell().ok_or_else(|| value.type_error("a number"))?)
     }
 }
 
@@ -109,7 +110,7 @@ impl FromValue for usize {
 impl FromValue for bool {
     fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self> {
         let value = value.materialise(cx)?;
-        let cell = value.as_cell().ok_or_else(|| value.is_not("TRUE or FALSE"))?;
+        let cell = value.as_cell().ok_or_else(|| value.type_error("TRUE or FALSE"))?;
         if cell.is_nan() {
             let remedy = "a missing value makes an aggregate NaN, unless that has `na.rm=TRUE`; `is.na` tests for it";
             return Err(Error::invalid("expected TRUE or FALSE, found NaN").with_help(remedy).into());
@@ -122,7 +123,7 @@ impl FromValue for Text {
     fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self> {
         match value.materialise(cx)? {
             Value::String(text) => Ok(text),
-            other => Err(other.is_not("a string").into()),
+            other => Err(other.type_error("a string").into()),
         }
     }
 }
@@ -142,7 +143,7 @@ impl FromValue for Tensor {
     fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self> {
         match value {
             Value::Matrix(tensor) | Value::PendingNumber(tensor, _) => Ok(tensor),
-            _ => Ok(cx.graph.scalar(value.as_cell().ok_or_else(|| value.is_not("a matrix or number"))?)?),
+            _ => Ok(cx.graph.scalar(value.as_cell().ok_or_else(|| value.type_error("a matrix or number"))?)?),
         }
     }
 }
@@ -151,14 +152,14 @@ impl FromValue for Rc<Frame> {
     fn from_value(value: Value, _: &mut Context) -> ScriptResult<Self> {
         match value {
             Value::Frame(frame) => Ok(frame),
-            other => Err(other.is_not("a frame").with_help("use `as.frame`, or open the data as a frame").into()),
+            other => Err(other.type_error("a frame").with_help("use `as.frame`, or open the data as a frame").into()),
         }
     }
 }
 
 impl FromValue for Rc<List> {
     fn from_value(value: Value, _: &mut Context) -> ScriptResult<Self> {
-        if let Value::List(list) = value { Ok(list) } else { Err(value.is_not("a list").into()) }
+        if let Value::List(list) = value { Ok(list) } else { Err(value.type_error("a list").into()) }
     }
 }
 
@@ -169,7 +170,7 @@ impl<T: FromValue> FromValue for Vec<T> {
             Value::List(list) => {
                 // Entries may share one long string. Callers also copy the vector, and make an op of it.
                 let bytes = list.values().map(|entry| 4 * size_of::<T>() + T::copied_bytes(entry));
-                let _room = Reservation::of::<u8>(bytes.fold(0, usize::saturating_add))?;
+                let _reservation = Reservation::of::<u8>(bytes.fold(0, usize::saturating_add))?;
                 list.values().map(|entry| cx.get(entry.clone())).collect()
             }
             single => Ok(vec![cx.get(single)?]),

@@ -22,7 +22,7 @@ impl Value {
 
     /// A materialised scalar as a cell of a column of this type, or None if it does not fit. NaN and "" are missing.
     pub fn to_frame_cell(&self, strings: &mut StringDictionary, kind: ColumnType) -> Result<Option<Cell>> {
-        let text = self.printed().ok_or_else(|| self.is_not("a scalar"))?;
+        let text = self.printed().ok_or_else(|| self.type_error("a scalar"))?;
         if text.is_empty() || self.as_cell().is_some_and(f64::is_nan) {
             return Ok(Some(Cell::MISSING));
         }

@@ -17,7 +17,7 @@ pub use self::text::{PendingText, SharedText, Text};
 use crate::exec::FederatedData;
 use crate::exec::frame::Frame;
 
-/// Cloning is cheap, and nothing is changed in place while it is shared, so assignment is by value.
+/// A DML value. Cloning is cheap, and nothing is changed in place while it is shared, so assignment is by value.
 #[derive(Clone)]
 pub enum Value {
     Integer(i64),
@@ -57,7 +57,7 @@ pub enum Numeric {
 }
 
 impl Numeric {
-    /// A missing boolean is NaN.
+    /// A cell as a value of this type. A missing boolean is NaN.
     pub fn value(self, cell: f64) -> Result<Value> {
         Ok(match self {
             Self::Integer => Value::Integer(truncate(cell)?),
@@ -81,7 +81,7 @@ impl Value {
     }
 
     /// What a command-line argument or the text in a file stands for.
-    pub fn judged_from(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let is_numeral = text.contains(|c: char| c.is_ascii_digit());
         Ok(match (text, text.parse(), text.parse()) {
             (_, Ok(integer), _) => Self::Integer(integer),
@@ -94,7 +94,7 @@ impl Value {
         })
     }
 
-    /// A number or boolean that is at hand, as a matrix would hold it.
+    /// A materialised number or boolean, as a matrix would hold it.
     pub fn as_cell(&self) -> Option<f64> {
         match *self {
             Self::Integer(integer) => Some(integer as f64),
@@ -119,7 +119,7 @@ impl Value {
         matches!(self, Self::String(_) | Self::PendingString(_))
     }
 
-    /// How a scalar that is at hand prints.
+    /// How a materialised scalar prints.
     pub fn printed(&self) -> Option<String> {
         Some(match self {
             Self::Integer(integer) => integer.to_string(),
@@ -130,7 +130,7 @@ impl Value {
         })
     }
 
-    /// For error messages.
+    /// The value's kind and size, for error messages.
     pub fn describe(&self) -> String {
         match (self, self.numeric()) {
             (Self::Matrix(matrix), _) => format!("a {} matrix", matrix.shape()),
@@ -144,7 +144,7 @@ impl Value {
     }
 
     /// The error for finding this value in place of another.
-    pub fn is_not(&self, wanted: &str) -> Error {
+    pub fn type_error(&self, wanted: &str) -> Error {
         let error = Error::invalid(format!("expected {wanted}, found {}", self.describe()));
         match self {
             Self::List(list) if list.len() == 1 => {

@@ -29,11 +29,11 @@ pub struct Text(Rc<(String, Reservation)>);
 impl Text {
     pub fn new(text: String) -> Result<Self> {
         Self::check_length(text.len())?;
-        let room = Reservation::of::<u8>(ALLOCATION_BYTES + text.capacity())?;
-        Ok(Self(Rc::new((text, room))))
+        let reservation = Reservation::of::<u8>(ALLOCATION_BYTES + text.capacity())?;
+        Ok(Self(Rc::new((text, reservation))))
     }
 
-    /// In place if nothing shares the string, so that a loop which builds one takes linear time.
+    /// Appends to the string: in place if nothing shares it, so that a loop which builds one takes linear time.
     fn followed_by(self, more: &str) -> Result<Self> {
         let length = self.len() + more.len();
         let text = Rc::try_unwrap(self.0).map(|(text, _)| text);
@@ -41,7 +41,7 @@ impl Text {
         Self::new(text.map_or_else(|shared| [&shared.0, more].concat(), |only| only + more))
     }
 
-    /// For a string that is being built: whether it may grow this long, and the budget has room for it.
+    /// Fails unless a string may grow this long, and the budget has room for it.
     pub fn check_length(bytes: usize) -> Result<()> {
         ensure!(bytes <= MAX_STRING_BYTES, "a string may have at most {MAX_STRING_BYTES} bytes");
         if bytes >= LONG_STRING_BYTES {
@@ -62,16 +62,16 @@ impl Deref for Text {
 type Render = dyn Fn(&[Matrix]) -> Result<String>;
 
 /// A piece of a string that is made from the cells of these nodes.
-struct Waiting {
+struct Deferred {
     needs: Vec<Rc<Node>>,
     render: Box<Render>,
-    _room: Reservation,
+    _reservation: Reservation,
 }
 
 #[derive(Clone)]
 enum Piece {
     Ready(Text),
-    Waiting(Rc<Waiting>),
+    Deferred(Rc<Deferred>),
 }
 
 #[derive(Clone, Default)]
@@ -94,11 +94,11 @@ impl PendingText {
         Ok(Self(vec![Piece::Ready(Text::new(text.into())?)]))
     }
 
-    pub fn waiting(needs: Vec<Rc<Node>>, render: impl Fn(&[Matrix]) -> Result<String> + 'static) -> Self {
+    pub fn deferred(needs: Vec<Rc<Node>>, render: impl Fn(&[Matrix]) -> Result<String> + 'static) -> Self {
         // Where the budget has no room for this, it has none for the value or the effect that the piece goes into.
         let bytes = 2 * ALLOCATION_BYTES + size_of_val(&render) + size_of_val(&needs[..]);
-        let _room = Reservation::of::<u8>(bytes).unwrap_or_default();
-        Self(vec![Piece::Waiting(Rc::new(Waiting { needs, render: Box::new(render), _room }))])
+        let _reservation = Reservation::of::<u8>(bytes).unwrap_or_default();
+        Self(vec![Piece::Deferred(Rc::new(Deferred { needs, render: Box::new(render), _reservation }))])
     }
 
     pub fn append(&mut self, other: Self) {
@@ -106,12 +106,12 @@ impl PendingText {
     }
 
     pub fn shared(self) -> Result<SharedText> {
-        let room = Reservation::of::<u8>(ALLOCATION_BYTES + self.0.capacity() * size_of::<Piece>())?;
-        Ok(SharedText(Rc::new((self, room))))
+        let reservation = Reservation::of::<u8>(ALLOCATION_BYTES + self.0.capacity() * size_of::<Piece>())?;
+        Ok(SharedText(Rc::new((self, reservation))))
     }
 
     pub fn needs(&self) -> Vec<Rc<Node>> {
-        let needs = self.0.iter().flat_map(|piece| if let Piece::Waiting(it) = piece { &it.needs[..] } else { &[] });
+        let needs = self.0.iter().flat_map(|piece| if let Piece::Deferred(it) = piece { &it.needs[..] } else { &[] });
         needs.cloned().collect()
     }
 
@@ -122,8 +122,9 @@ impl PendingText {
             let rendered;
             let more: &str = match piece {
                 Piece::Ready(ready) => ready,
-                Piece::Waiting(waiting) => {
-                    rendered = (waiting.render)(cells.split_off(..waiting.needs.len()).expect("cells for each need"))?;
+                Piece::Deferred(deferred) => {
+                    rendered =
+                        (deferred.render)(cells.split_off(..deferred.needs.len()).expect("cells for each need"))?;
                     &rendered
                 }
             };
@@ -133,7 +134,7 @@ impl PendingText {
         Ok(text)
     }
 
-    /// A plain string if all that it needs is at hand.
+    /// The string as a value, which is a plain one if all that it needs is materialised.
     pub fn into_value(self) -> Result<Value> {
         match self.needs().iter().map(|node| node.part(0)).collect::<Option<Vec<_>>>() {
             Some(cells) => Value::string(self.render(&cells)?),
@@ -148,29 +149,31 @@ impl Value {
         match self {
             Value::String(text) => Ok(PendingText(vec![Piece::Ready(text)])),
             Value::PendingString(text) => Ok(PendingText::clone(&text)),
-            other => other.into_text_with(cx, |scalar| Ok(scalar.printed().expect("the scalar is at hand"))),
+            other => other.into_text_with(cx, |scalar| Ok(scalar.printed().expect("the scalar is materialised"))),
         }
     }
 
-    /// What `show` makes of a scalar once that is at hand.
+    /// What `show` makes of a scalar once that is materialised.
     pub fn into_text_with(
         self,
         cx: &mut Context,
         show: impl Fn(Value) -> Result<String> + 'static,
     ) -> ScriptResult<PendingText> {
         Ok(match self {
-            Value::PendingNumber(cell, numeric) => PendingText::waiting(vec![cx.graph.local(&cell)?.0], move |cells| {
-                show(numeric.value(cells[0].get(0, 0))?)
-            }),
+            Value::PendingNumber(cell, numeric) => {
+                PendingText::deferred(vec![cx.graph.local(&cell)?.0], move |cells| {
+                    show(numeric.value(cells[0].get(0, 0))?)
+                })
+            }
             Value::Matrix(cell) if cell.shape() == Shape::SCALAR => {
                 let number = Value::scalar(&mut cx.graph, &cell, Numeric::Double)?;
                 number.into_text_with(cx, show)?
             }
             Value::PendingString(text) => {
-                PendingText::waiting(text.needs(), move |cells| show(Value::string(text.render(cells)?)?))
+                PendingText::deferred(text.needs(), move |cells| show(Value::string(text.render(cells)?)?))
             }
             Value::Matrix(_) | Value::Frame(_) | Value::List(_) => {
-                return Err(self.is_not("a scalar").with_help("`toString` gives its text").into());
+                return Err(self.type_error("a scalar").with_help("`toString` gives its text").into());
             }
             _ => PendingText::ready(show(self)?)?,
         })

@@ -7,25 +7,27 @@ use fedra_common::{Dense, Error, Matrix, Result, Shape, bail, ensure};
 use fedra_planner::graph::{Graph, Names, Tensor};
 
 use super::meta::Meta;
-use super::spec::{Coding, Missing, Treatment};
+use super::spec::{Coding, ColumnSpec, Missing};
 use super::{runs, stored_like};
-use crate::exec::frame::{Frame, with};
+use crate::exec::frame::{Frame, with_scalar};
 use crate::script::Context;
 use crate::script::builtins::rows::keep;
 use crate::script_error::ScriptResult;
 
-/// More stand for words or buckets, which no one reads by name.
+/// The most dummy columns that get names. More than these stand for words or buckets, which no one reads by name.
 const MAX_NAMED_DUMMIES: usize = 1 << 16;
 
-pub fn apply(cx: &mut Context, frame: &Frame, treatments: &[Treatment], meta: &Meta) -> ScriptResult<Tensor> {
+pub fn apply(cx: &mut Context, frame: &Frame, specs: &[ColumnSpec], meta: &Meta) -> ScriptResult<Tensor> {
     let graph = &mut cx.graph;
     let (mut pieces, mut gaps) = (Vec::new(), Vec::new());
-    for (cols, treatment) in runs(treatments) {
+    for (cols, spec) in runs(specs) {
         let (part, col) = (frame.slice(graph, Axis::Cols, cols.clone())?, cols.start);
-        let column = Encoder { graph, part: &part, col, treatment, meta };
+        let column = Encoder { graph, part: &part, col, spec, meta };
         let names = column.names()?;
         let (encoded, is_missing) = column.encode()?;
-        gaps.extend((treatment.missing == Missing::Omit).then_some(is_missing));
+        if spec.missing == Missing::Omit {
+            gaps.push(is_missing);
+        }
         pieces.push(stored_like(graph, &frame.layers[0], encoded)?.with_names(names));
     }
     let encoded = graph.bind(Axis::Cols, &pieces)?;
@@ -42,27 +44,26 @@ struct Encoder<'a> {
     graph: &'a mut Graph,
     part: &'a Frame,
     col: usize,
-    treatment: &'a Treatment,
+    spec: &'a ColumnSpec,
     meta: &'a Meta,
 }
 
 impl Encoder<'_> {
-    /// A dummy column is named after its category, bin or bucket, as in `ward_A`.
+    /// The names of the encoded columns. A dummy column is named after its category, bin or bucket, as in `ward_A`.
     fn names(&self) -> Result<Option<Names>> {
         let names = self.part.columns.names()?;
-        let Some(name) = names.as_ref().and_then(|names| names.get(0)).filter(|_| self.treatment.dummies) else {
+        let Some(name) = names.as_ref().and_then(|names| names.get(0)).filter(|_| self.spec.dummies) else {
             return Ok(names);
         };
-        let categories =
-            if self.treatment.coding == Coding::Recode { self.meta.categories(self.col)? } else { Vec::new() };
-        let count = match self.treatment.coding {
+        let categories = if self.spec.coding == Coding::Recode { self.meta.categories(self.col)? } else { Vec::new() };
+        let count = match self.spec.coding {
             Coding::Bin { count, .. } | Coding::Hash { buckets: count } => count,
             Coding::Recode | Coding::Number => highest_code(&categories),
         };
         if count > MAX_NAMED_DUMMIES {
             return Ok(None);
         }
-        let _room = Reservation::of::<u8>(count * (name.len() + size_of::<String>()))?;
+        let _reservation = Reservation::of::<u8>(count * (name.len() + size_of::<String>()))?;
         let mut names: Vec<String> = (1..=count).map(|code| format!("{name}_{code}")).collect();
         for (category, code) in categories {
             names[code as usize - 1] = format!("{name}_{category}");
@@ -73,13 +74,13 @@ impl Encoder<'_> {
     /// The encoded cells, and which were missing.
     fn encode(mut self) -> Result<(Tensor, Tensor)> {
         let (fill, kind) = (self.fill()?, self.part.columns[0].kind);
-        let (cells, is_missing) = if self.treatment.takes_numbers() {
+        let (cells, is_missing) = if self.spec.takes_numbers() {
             let x = self.part.to_matrix(self.graph, self.col)?;
             (Frame::of_numbers(self.graph, x.clone(), ColumnType::Fp64)?, self.graph.map(Unary::IsNan, &x)?)
         } else {
             (self.part.clone(), self.part.is_missing(self.graph)?)
         };
-        let (codes, count) = match self.treatment.coding {
+        let (codes, count) = match self.spec.coding {
             Coding::Number => (self.imputed(cells, &is_missing, fill)?.layers[0].clone(), 0),
             Coding::Bin { count, .. } => {
                 let edges = self.meta.edges(self.col, count)?;
@@ -87,8 +88,8 @@ impl Encoder<'_> {
                 let [mut x, ..] = self.imputed(cells, &is_missing, fill)?.layers;
                 // Outside the bins R has no category, and SystemDS takes the nearest.
                 if !x.keeps_missing() {
-                    x = with(self.graph, &x, Binary::Max, edges[0])?;
-                    x = with(self.graph, &x, Binary::Min, edges[count])?;
+                    x = with_scalar(self.graph, &x, Binary::Max, edges[0])?;
+                    x = with_scalar(self.graph, &x, Binary::Min, edges[count])?;
                 }
                 let bins = edges[1..].iter().zip(1..).map(|(&highest, bin)| (highest, f64::from(bin)));
                 let below = [(edges[0].next_down(), f64::NAN)];
@@ -103,7 +104,7 @@ impl Encoder<'_> {
                 (self.recoded(&cells, kind, &categories)?, highest_code(&categories))
             }
         };
-        if !self.treatment.dummies {
+        if !self.spec.dummies {
             return Ok((codes, is_missing));
         }
         // A row of zeros would pass for the reference level.
@@ -112,13 +113,13 @@ impl Encoder<'_> {
     }
 
     fn fill(&self) -> Result<Option<Cell>> {
-        let value = match &self.treatment.missing {
+        let value = match &self.spec.missing {
             Missing::Stays | Missing::Omit => return Ok(None),
             Missing::Constant(value) => value,
             Missing::Mean | Missing::Mode => self.meta.fill(self.col)?,
         };
         let cell = Cell::of_category(value, self.part.columns[0].kind);
-        let fits = !self.treatment.takes_numbers() || !cell.number.is_nan();
+        let fits = !self.spec.takes_numbers() || !cell.number.is_nan();
         ensure!(fits, "cannot impute {value:?} in column {}, which is taken as numbers", self.col + 1);
         Ok(Some(cell))
     }
@@ -139,13 +140,14 @@ impl Encoder<'_> {
         let ([numbers, codes, _], is_word) = (cells.layers.clone(), cells.is_word(self.graph)?);
         let key = self.graph.select(is_word, codes, numbers)?;
         let hash = self.graph.map(Unary::Hash, &key)?;
-        let bucket = with(self.graph, &hash, Binary::Remainder, buckets as f64)?;
-        with(self.graph, &bucket, Binary::Add, 1.0)
+        let bucket = with_scalar(self.graph, &hash, Binary::Remainder, buckets as f64)?;
+        with_scalar(self.graph, &bucket, Binary::Add, 1.0)
     }
 
-    /// A word is found by its code and must also have the category's check, so it is never taken for another.
+    /// Each cell's category. A word is found by its code and must also have the category's check, so it is never taken
+    /// for another.
     fn recoded(&mut self, cells: &Frame, kind: ColumnType, categories: &[(&str, f64)]) -> Result<Tensor> {
-        let [numbers, codes, checks] = cells.meaning(self.graph)?;
+        let [numbers, codes, checks] = cells.canonical(self.graph)?;
         let mut named: Vec<_> =
             categories.iter().map(|&(name, code)| (Cell::of_category(name, kind), name, code)).collect();
 

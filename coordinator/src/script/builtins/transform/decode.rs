@@ -7,16 +7,16 @@ use fedra_planner::graph::{Graph, Tensor};
 
 use super::apply::{highest_code, table};
 use super::meta::Meta;
-use super::spec::{Coding, Treatment};
+use super::spec::{Coding, ColumnSpec};
 use super::{runs, stored_like};
-use crate::exec::frame::{Frame, with};
+use crate::exec::frame::{Frame, with_scalar};
 use crate::script::Context;
 use crate::script::builtins::statistics::extreme_position;
 
-pub fn decode(cx: &mut Context, encoded: &Tensor, treatments: &[Treatment], meta: &Meta) -> Result<Frame> {
-    let widths = runs(treatments).map(|(cols, treatment)| match treatment.coding {
-        Coding::Recode if treatment.dummies => Ok(highest_code(&meta.categories(cols.start)?)),
-        Coding::Bin { count, .. } | Coding::Hash { buckets: count } if treatment.dummies => Ok(count),
+pub fn decode(cx: &mut Context, encoded: &Tensor, specs: &[ColumnSpec], meta: &Meta) -> Result<Frame> {
+    let widths = runs(specs).map(|(cols, spec)| match spec.coding {
+        Coding::Recode if spec.dummies => Ok(highest_code(&meta.categories(cols.start)?)),
+        Coding::Bin { count, .. } | Coding::Hash { buckets: count } if spec.dummies => Ok(count),
         _ => Ok(cols.len()),
     });
     let widths = widths.collect::<Result<Vec<_>>>()?;
@@ -24,13 +24,13 @@ pub fn decode(cx: &mut Context, encoded: &Tensor, treatments: &[Treatment], meta
     ensure!(found == expected, "`target` has {found} columns, but this `spec` and `meta` give {expected}");
 
     let (mut parts, mut start) = (Vec::new(), 0);
-    for ((cols, treatment), width) in runs(treatments).zip(widths) {
+    for ((cols, spec), width) in runs(specs).zip(widths) {
         let mut codes = cx.graph.slice(encoded, Axis::Cols, start..start + width)?;
         start += width;
-        if treatment.dummies {
+        if spec.dummies {
             codes = position_of_largest(&mut cx.graph, codes)?;
         }
-        let part = match treatment.coding {
+        let part = match spec.coding {
             Coding::Recode => categories(cx, &codes, meta.categories(cols.start)?)?,
             Coding::Bin { count, .. } => {
                 let edges = meta.edges(cols.start, count)?;
@@ -46,10 +46,10 @@ pub fn decode(cx: &mut Context, encoded: &Tensor, treatments: &[Treatment], meta
     Frame::bind(&mut cx.graph, Axis::Cols, &parts)?.named(names)
 }
 
-/// NaN for a row with nothing above zero.
+/// The column of each row's largest cell, or NaN for a row with nothing above zero.
 fn position_of_largest(graph: &mut Graph, dummies: Tensor) -> Result<Tensor> {
     let largest = graph.reduce(Reduction::Max, Over::Cols, std::slice::from_ref(&dummies))?;
-    let is_set = with(graph, &largest, Binary::Greater, 0.0)?;
+    let is_set = with_scalar(graph, &largest, Binary::Greater, 0.0)?;
     let position = extreme_position(graph, dummies, Reduction::IndexMax, Reduction::Max)?;
     let none = graph.scalar(f64::NAN)?;
     graph.select(is_set, position, none)

@@ -11,74 +11,74 @@ use fedra_common::{Dense, Matrix, Result, Shape, bail, ensure};
 use fedra_planner::graph::{Graph, Node};
 
 use super::meta::{self, Meta};
-use super::spec::{Coding, Missing, Treatment};
+use super::spec::{Coding, ColumnSpec, Missing};
 use crate::exec::frame::Frame;
 use crate::script::Context;
 use crate::script::builtins::quantiles::quantiles;
 use crate::script_error::ScriptResult;
 
-/// What is asked of one column: nodes, and later their cells.
+/// The statistics that one column's encoding needs, as nodes whose cells are read once they are resolved.
 #[derive(Default)]
-struct Survey {
+struct ColumnStats {
     numbers: Option<Rc<Node>>,
     /// The distinct codes of words.
     words: Option<Rc<Node>>,
     mean: Option<Rc<Node>>,
     /// The least and the greatest value, or the least and each quantile.
-    span: Option<Rc<Node>>,
+    bounds: Option<Rc<Node>>,
 }
 
-fn answer(node: &Option<Rc<Node>>) -> Option<Matrix> {
-    node.as_ref().map(|node| node.part(0).expect("the survey is resolved"))
+fn cells_of(node: &Option<Rc<Node>>) -> Option<Matrix> {
+    node.as_ref().map(|node| node.part(0).expect("the statistics are resolved"))
 }
 
 fn distinct_values(node: &Option<Rc<Node>>) -> Option<DistinctValues> {
-    node.as_ref().map(|node| node.distinct_values().expect("the survey is resolved"))
+    node.as_ref().map(|node| node.distinct_values().expect("the statistics are resolved"))
 }
 
-pub fn learn(cx: &mut Context, frame: &Frame, treatments: &[Treatment]) -> ScriptResult<Meta> {
-    let surveys = treatments.iter().enumerate().map(|(col, it)| Survey::of(&mut cx.graph, frame, col, it));
-    let surveys = surveys.collect::<Result<Vec<_>>>()?;
-    let nodes = surveys.iter().flat_map(|it| [&it.numbers, &it.words, &it.mean, &it.span]);
+pub fn learn(cx: &mut Context, frame: &Frame, specs: &[ColumnSpec]) -> ScriptResult<Meta> {
+    let all_stats = specs.iter().enumerate().map(|(col, it)| ColumnStats::of(&mut cx.graph, frame, col, it));
+    let all_stats = all_stats.collect::<Result<Vec<_>>>()?;
+    let nodes = all_stats.iter().flat_map(|it| [&it.numbers, &it.words, &it.mean, &it.bounds]);
     cx.materialise(&Vec::from_iter(nodes.flatten().cloned()))?;
 
-    let words: Vec<DistinctValues> = surveys.iter().filter_map(|survey| distinct_values(&survey.words)).collect();
+    let words: Vec<DistinctValues> = all_stats.iter().filter_map(|stats| distinct_values(&stats.words)).collect();
     let codes: Vec<f64> = words.iter().flat_map(DistinctValues::values).copied().collect();
     cx.strings.decode(&mut cx.graph, &mut cx.executor.dispatcher, &codes, &frame.holders)?;
 
-    let lines = surveys.iter().zip(treatments).zip(frame.columns.iter()).map(|((survey, treatment), column)| {
-        let lines = survey.lines(treatment, column.kind, cx.strings.known());
+    let lines = all_stats.iter().zip(specs).zip(frame.columns.iter()).map(|((stats, spec), column)| {
+        let lines = stats.lines(spec, column.kind, cx.strings.known());
         lines.map_err(|error| error.within(format_args!("column {:?}", column.name)))
     });
     Ok(Meta { columns: frame.columns.clone(), lines: lines.collect::<Result<_>>()? })
 }
 
-impl Survey {
-    fn of(graph: &mut Graph, frame: &Frame, col: usize, treatment: &Treatment) -> Result<Self> {
-        let mut survey = Self::default();
-        if *treatment == Treatment::default() {
-            return Ok(survey);
+impl ColumnStats {
+    fn of(graph: &mut Graph, frame: &Frame, col: usize, spec: &ColumnSpec) -> Result<Self> {
+        let mut stats = Self::default();
+        if *spec == ColumnSpec::default() {
+            return Ok(stats);
         }
         let column = frame.slice(graph, Axis::Cols, col..col + 1)?;
-        if !treatment.takes_numbers() {
-            if treatment.coding == Coding::Recode || treatment.missing == Missing::Mode {
-                let [numbers, codes, _] = column.meaning(graph)?;
-                survey.numbers = Some(graph.distinct(&numbers)?);
-                survey.words = column.has_texts().then(|| graph.distinct(&codes)).transpose()?;
+        if !spec.takes_numbers() {
+            if spec.coding == Coding::Recode || spec.missing == Missing::Mode {
+                let [numbers, codes, _] = column.canonical(graph)?;
+                stats.numbers = Some(graph.distinct(&numbers)?);
+                stats.words = column.has_texts().then(|| graph.distinct(&codes)).transpose()?;
             }
-            return Ok(survey);
+            return Ok(stats);
         }
 
         let x = column.to_matrix(graph, col)?;
         let total = |graph: &mut Graph, reduction| graph.reduce_present(reduction, Over::All, std::slice::from_ref(&x));
-        if treatment.missing == Missing::Mode {
-            survey.numbers = Some(graph.distinct(&x)?);
+        if spec.missing == Missing::Mode {
+            stats.numbers = Some(graph.distinct(&x)?);
         }
-        if treatment.missing == Missing::Mean {
+        if spec.missing == Missing::Mean {
             let mean = total(graph, Reduction::Mean)?;
-            survey.mean = Some(graph.local(&mean)?.0);
+            stats.mean = Some(graph.local(&mean)?.0);
         }
-        if let Coding::Bin { equal_height, count } = treatment.coding {
+        if let Coding::Bin { equal_height, count } = spec.coding {
             let least = total(graph, Reduction::Min)?;
             let rest = if equal_height {
                 let shares = Dense::from_fn(Shape::new(count, 1), |bin, _| (bin + 1) as f64 / count as f64)?;
@@ -87,18 +87,18 @@ impl Survey {
             } else {
                 total(graph, Reduction::Max)?
             };
-            let span = graph.bind(Axis::Rows, &[least, rest])?;
-            survey.span = Some(graph.local(&span)?.0);
+            let bounds = graph.bind(Axis::Rows, &[least, rest])?;
+            stats.bounds = Some(graph.local(&bounds)?.0);
         }
-        Ok(survey)
+        Ok(stats)
     }
 
-    fn lines(&self, treatment: &Treatment, kind: ColumnType, dictionary: &Dictionary) -> Result<Vec<String>> {
+    fn lines(&self, spec: &ColumnSpec, kind: ColumnType, dictionary: &Dictionary) -> Result<Vec<String>> {
         let mut categories = self.categories(kind, dictionary);
-        let fill = match &treatment.missing {
+        let fill = match &spec.missing {
             Missing::Stays | Missing::Omit => None,
             Missing::Constant(value) => Some(Category::named(value, kind).name),
-            Missing::Mean => match answer(&self.mean).expect("it was asked for").get(0, 0) {
+            Missing::Mean => match cells_of(&self.mean).expect("it was asked for").get(0, 0) {
                 mean if mean.is_nan() => bail!("it has no mean to impute"),
                 mean => Some(double(mean)),
             },
@@ -107,11 +107,11 @@ impl Survey {
                 None => bail!("it has no values, so no mode to impute"),
             },
         };
-        let mut lines = match treatment.coding {
+        let mut lines = match spec.coding {
             Coding::Number => Vec::new(),
             Coding::Hash { buckets } => vec![buckets.to_string()],
             Coding::Bin { equal_height, count } => {
-                let edges = edges(answer(&self.span).expect("it was asked for"), equal_height, count)?;
+                let edges = edges(cells_of(&self.bounds).expect("it was asked for"), equal_height, count)?;
                 edges.windows(2).map(|bin| meta::line(&double(bin[0]), double(bin[1]))).collect()
             }
             Coding::Recode => {
@@ -128,7 +128,7 @@ impl Survey {
         Ok(lines)
     }
 
-    /// In their order.
+    /// The column's categories, in their order.
     fn categories(&self, kind: ColumnType, dictionary: &Dictionary) -> Vec<Category> {
         let (numbers, words) = (distinct_values(&self.numbers), distinct_values(&self.words));
         let numbers =
@@ -145,7 +145,7 @@ impl Survey {
 }
 
 struct Category {
-    /// None for a word.
+    /// The category's number. None for a word.
     number: Option<f64>,
     name: String,
     rows: u64,
@@ -168,7 +168,7 @@ impl Category {
         }
     }
 
-    /// Numbers by their size, then words by their characters.
+    /// Orders numbers by their size, then words by their characters.
     fn order(&self, other: &Self) -> Ordering {
         match (self.number, other.number) {
             (Some(a), Some(b)) => a.total_cmp(&b),
@@ -177,10 +177,10 @@ impl Category {
     }
 }
 
-fn edges(span: Matrix, equal_height: bool, count: usize) -> Result<Vec<f64>> {
-    let span = span.to_dense()?.cells().to_vec();
-    let (least, greatest) = (span[0], span[span.len() - 1]);
+fn edges(bounds: Matrix, equal_height: bool, count: usize) -> Result<Vec<f64>> {
+    let bounds = bounds.to_dense()?.cells().to_vec();
+    let (least, greatest) = (bounds[0], bounds[bounds.len() - 1]);
     ensure!((greatest - least).is_finite(), "it has no values, or infinite ones, so it cannot be cut into bins");
     let inner = (0..count).map(|bin| greatest.min(least + bin as f64 * (greatest - least) / count as f64));
-    Ok(if equal_height { span } else { inner.chain([greatest]).collect() })
+    Ok(if equal_height { bounds } else { inner.chain([greatest]).collect() })
 }

@@ -15,7 +15,7 @@ const MISSING: &str = "missing";
 
 pub struct Meta {
     pub columns: Columns,
-    /// By column.
+    /// The lines of each column.
     pub lines: Vec<Vec<String>>,
 }
 
@@ -49,10 +49,10 @@ impl Meta {
     pub fn fill(&self, col: usize) -> Result<&str> {
         let mut parts = self.lines[col].iter().rev().filter_map(|line| line.rsplit_once(MARK));
         let fill = parts.find(|&(_, second)| second == MISSING);
-        fill.map(|(value, _)| value).ok_or_else(|| misfit(col, "has no value for `impute`"))
+        fill.map(|(value, _)| value).ok_or_else(|| mismatch(col, "has no value for `impute`"))
     }
 
-    /// Each with its code.
+    /// A column's categories, each with its code.
     pub fn categories(&self, col: usize) -> Result<Vec<(&str, f64)>> {
         self.parsed(col, "category·code", |category, code| {
             let code = code.parse().ok().filter(|code| (1..=MAX_DIMENSION).contains(code))?;
@@ -60,9 +60,9 @@ impl Meta {
         })
     }
 
-    /// With none, every cell would come out as missing.
+    /// Fails if a column has no categories, since every cell would come out as missing.
     pub fn ensure_categories(&self, col: usize) -> Result<()> {
-        if self.categories(col)?.is_empty() { Err(misfit(col, "lists no categories")) } else { Ok(()) }
+        if self.categories(col)?.is_empty() { Err(mismatch(col, "lists no categories")) } else { Ok(()) }
     }
 
     /// The lowest value of the first bin, then the highest of each.
@@ -70,7 +70,7 @@ impl Meta {
         let bins: Vec<[f64; 2]> =
             self.parsed(col, "lowest·highest", |lowest, highest| Some([lowest.parse().ok()?, highest.parse().ok()?]))?;
         if bins.len() != count {
-            return Err(misfit(col, &format!("has {} bins, not {count}", bins.len())));
+            return Err(mismatch(col, &format!("has {} bins, not {count}", bins.len())));
         }
         let edges: Vec<f64> = [bins[0][0]].into_iter().chain(bins.iter().map(|&[_, highest]| highest)).collect();
         ensure!(edges.is_sorted(), "the bins in column {} of `meta` are not in rising order", col + 1);
@@ -83,14 +83,14 @@ impl Meta {
             parts => Some(
                 parts
                     .and_then(|(first, second)| parse(first, second))
-                    .ok_or_else(|| misfit(col, &format!("has {line:?} in place of `{form}`"))),
+                    .ok_or_else(|| mismatch(col, &format!("has {line:?} in place of `{form}`"))),
             ),
         });
         entries.collect()
     }
 }
 
-fn misfit(col: usize, problem: &str) -> Error {
+fn mismatch(col: usize, problem: &str) -> Error {
     Error::invalid(format!("column {} of `meta` {problem}", col + 1))
         .with_help("use the `meta` that `transformencode` gave for the same `spec`")
 }

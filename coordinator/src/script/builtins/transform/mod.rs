@@ -16,7 +16,7 @@ use fedra_common::{Result, ensure};
 use fedra_planner::graph::{Graph, Tensor};
 
 use self::meta::Meta;
-use self::spec::{Coding, Treatment};
+use self::spec::{Coding, ColumnSpec};
 use super::Invocation;
 use crate::exec::frame::{Frame, columns};
 use crate::script::value::{Text, Value};
@@ -24,9 +24,9 @@ use crate::script_error::ScriptResult;
 
 pub(super) fn transform_encode(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
     let frame: Rc<Frame> = call.get("target")?;
-    let treatments = treatments(call, &frame)?;
-    let meta = learn::learn(call.cx, &frame, &treatments)?;
-    let encoded = apply::apply(call.cx, &frame, &treatments, &meta)?;
+    let specs = specs(call, &frame)?;
+    let meta = learn::learn(call.cx, &frame, &specs)?;
+    let encoded = apply::apply(call.cx, &frame, &specs, &meta)?;
     Ok(vec![Value::Matrix(encoded), meta.to_frame(call.cx)?.into()])
 }
 
@@ -35,28 +35,28 @@ pub(super) fn transform_apply(call: &mut Invocation) -> ScriptResult<Value> {
     let (ours, theirs) = (frame.columns.len(), meta.columns.len());
     ensure!(ours == theirs, "`target` has {ours} columns, but `meta` describes {theirs}");
     columns::ensure_same_order(&frame.columns, &meta.columns)?;
-    let (treatments, meta) = (treatments(call, &frame)?, Meta::of(&call.cx.fetch(&meta)?));
-    for (col, _) in treatments.iter().enumerate().filter(|(_, treatment)| treatment.coding == Coding::Recode) {
+    let (specs, meta) = (specs(call, &frame)?, Meta::of(&call.cx.fetch(&meta)?));
+    for (col, _) in specs.iter().enumerate().filter(|(_, spec)| spec.coding == Coding::Recode) {
         meta.ensure_categories(col)?;
     }
-    Ok(Value::Matrix(apply::apply(call.cx, &frame, &treatments, &meta)?))
+    Ok(Value::Matrix(apply::apply(call.cx, &frame, &specs, &meta)?))
 }
 
 pub(super) fn transform_decode(call: &mut Invocation) -> ScriptResult<Value> {
     let (encoded, meta): (Tensor, Rc<Frame>) = (call.get("target")?, call.get("meta")?);
-    let (treatments, meta) = (treatments(call, &meta)?, Meta::of(&call.cx.fetch(&meta)?));
-    Ok(decode::decode(call.cx, &encoded, &treatments, &meta)?.into())
+    let (specs, meta) = (specs(call, &meta)?, Meta::of(&call.cx.fetch(&meta)?));
+    Ok(decode::decode(call.cx, &encoded, &specs, &meta)?.into())
 }
 
-fn treatments(call: &mut Invocation, frame: &Frame) -> ScriptResult<Vec<Treatment>> {
+fn specs(call: &mut Invocation, frame: &Frame) -> ScriptResult<Vec<ColumnSpec>> {
     ensure!(!frame.columns.is_empty(), "`{}` needs a frame with columns", call.name);
     let text: Text = call.get("spec")?;
     Ok(spec::parse(&text, &frame.columns).map_err(|error| error.within("`spec`"))?)
 }
 
 /// Each column that is treated, alone, and each run of those that only pass through.
-fn runs(treatments: &[Treatment]) -> impl Iterator<Item = (Range<usize>, &Treatment)> {
-    treatments.chunk_by(|a, b| *a == Treatment::default() && a == b).scan(0, |end, run| {
+fn runs(specs: &[ColumnSpec]) -> impl Iterator<Item = (Range<usize>, &ColumnSpec)> {
+    specs.chunk_by(|a, b| *a == ColumnSpec::default() && a == b).scan(0, |end, run| {
         *end += run.len();
         Some((*end - run.len()..*end, &run[0]))
     })

@@ -11,7 +11,7 @@ const MAX_BINS: usize = 100_000;
 
 /// What becomes of one column. By default it passes through.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Treatment {
+pub struct ColumnSpec {
     pub coding: Coding,
     /// Whether the code becomes a 1 in a column of its own.
     pub dummies: bool,
@@ -74,9 +74,9 @@ struct Impute {
     value: Option<Json>,
 }
 
-pub fn parse(text: &str, columns: &Columns) -> Result<Vec<Treatment>> {
+pub fn parse(text: &str, columns: &Columns) -> Result<Vec<ColumnSpec>> {
     // Two bytes of text can make a value, in a list that is half empty.
-    let _room = Reservation::of::<Json>(text.len())?;
+    let _reservation = Reservation::of::<Json>(text.len())?;
     let spec: Spec = serde_json::from_str(&quoted(text)?).map_err(|cause| {
         // The position would be one in the quoted text.
         let cause = cause.to_string();
@@ -84,7 +84,7 @@ pub fn parse(text: &str, columns: &Columns) -> Result<Vec<Treatment>> {
             "a spec looks like \"{ids: true, recode: [1, 2], bin: [{id: 3, method: equi-width, numbins: 4}]}\"",
         )
     })?;
-    let mut treatments = vec![Treatment::default(); columns.len()];
+    let mut specs = vec![ColumnSpec::default(); columns.len()];
     let find = |column: &Json| position(column, spec.ids, columns);
 
     let recoded = spec.recode.iter().map(|column| Ok((column, Coding::Recode)));
@@ -95,35 +95,35 @@ pub fn parse(text: &str, columns: &Columns) -> Result<Vec<Treatment>> {
     });
     for entry in recoded.chain(binned).chain(hashed) {
         let (column, coding) = entry?;
-        let before = std::mem::replace(&mut treatments[find(column)?].coding, coding);
+        let before = std::mem::replace(&mut specs[find(column)?].coding, coding);
         ensure!(
             before == Coding::Number || before == coding,
             "column {column} can have only one of `recode`, `bin` and `hash`"
         );
     }
     for column in &spec.dummycode {
-        let treatment = &mut treatments[find(column)?];
-        treatment.dummies = true;
-        if treatment.coding == Coding::Number {
-            treatment.coding = Coding::Recode;
+        let column_spec = &mut specs[find(column)?];
+        column_spec.dummies = true;
+        if column_spec.coding == Coding::Number {
+            column_spec.coding = Coding::Recode;
         }
     }
     let imputed = spec.impute.iter().map(|impute| Ok::<_, Error>((&impute.id, impute.rule()?)));
     for entry in imputed.chain(spec.omit.iter().map(|column| Ok((column, Missing::Omit)))) {
         let (column, rule) = entry?;
-        let treatment = &mut treatments[find(column)?];
-        let is_first = treatment.missing == Missing::Stays || treatment.missing == rule;
+        let column_spec = &mut specs[find(column)?];
+        let is_first = column_spec.missing == Missing::Stays || column_spec.missing == rule;
         ensure!(is_first, "column {column} can have only one entry in `impute` and `omit`");
         ensure!(
-            rule != Missing::Mean || treatment.takes_numbers(),
+            rule != Missing::Mean || column_spec.takes_numbers(),
             "column {column} holds categories, which have no mean"
         );
-        treatment.missing = rule;
+        column_spec.missing = rule;
     }
-    Ok(treatments)
+    Ok(specs)
 }
 
-impl Treatment {
+impl ColumnSpec {
     /// Whether a text in the column is an error, and not a category.
     pub fn takes_numbers(&self) -> bool {
         matches!(self.coding, Coding::Number | Coding::Bin { .. })
@@ -157,7 +157,8 @@ fn plain(value: &Json) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
-/// Without `ids` a number is a position only if no column has it as its name.
+/// The position of a column that the spec names. Without `ids` a number is a position only if no column has it as its
+/// name.
 fn position(column: &Json, ids: bool, columns: &Columns) -> Result<usize> {
     let (name, count) = (plain(column), columns.len());
     match name.parse::<i64>() {

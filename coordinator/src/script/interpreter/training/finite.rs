@@ -15,7 +15,8 @@ pub struct InputCheck {
 }
 
 impl InputCheck {
-    /// None unless the input is from a named data set. In others NaN may mean something to the gradient function.
+    /// Traces the check. None unless the input is from a named data set. In others NaN may mean something to the
+    /// gradient function.
     pub fn trace(graph: &mut Graph, parameter: &'static str, input: &Tensor) -> Result<Option<Self>> {
         let total = input.keeps_missing().then(|| graph.nan_unless_finite(input)).transpose()?;
         Ok(total.map(|total| Self { parameter, input: input.clone(), total }))
@@ -35,7 +36,7 @@ impl InputCheck {
     }
 }
 
-/// The model is at the coordinator.
+/// Fails unless the model is finite. It is at the coordinator, so this takes no round trip.
 pub fn check_model(cx: &mut Context, model: &[Tensor], epoch: usize) -> ScriptResult<()> {
     for (entry, matrix) in (1..).zip(model) {
         if !cx.cells(matrix)?.stored().iter().all(|cell| cell.is_finite()) {

@@ -14,7 +14,7 @@ fn tidied(path: &Path) -> PathBuf {
     path.components().filter(|part| *part != Component::CurDir).collect()
 }
 
-/// By the name that `eval` takes or, as in SystemDS, by `"path/file.dml::name"`.
+/// Finds a function by the name that `eval` takes or, as in SystemDS, by `"path/file.dml::name"`.
 pub(super) fn function_for<'a>(
     interpreter: &Interpreter<'a, '_>,
     role: &str,
@@ -45,7 +45,8 @@ pub(super) fn function_for<'a>(
     })
 }
 
-/// All results of a function, of which there is at least one. It takes what it wants of `offered`, by name.
+/// Calls a function and gives all its results, of which there is at least one. It takes what it wants of `offered`, by
+/// name.
 pub(super) fn call_with(
     interpreter: &mut Interpreter,
     function: &Function,
@@ -62,7 +63,7 @@ pub(super) fn call_with(
                 let names: Vec<&str> = offered.iter().map(|(name, _)| *name).collect();
                 let message = format!("`paramserv` has no `{}` to give to `{}`", parameter.name, function.name);
                 let error = Error::invalid(message).with_help(format!("it gives `{}`", names.join("`, `")));
-                return ScriptResult::Err(error.into()).map_err(|stop| stop.at(parameter.span).called_from(span));
+                return ScriptResult::Err(error.into()).map_err(|error| error.at(parameter.span).called_from(span));
             }
         }
     }

@@ -9,13 +9,13 @@ use crate::script::Context;
 use crate::script::value::{List, Numeric, Value};
 use crate::script_error::ScriptResult;
 
-/// Lists can share their entries, and so stand for far more than they hold.
+/// The most entries at any depth. Lists can share their entries, and so stand for far more than they hold.
 const MAX_ENTRIES: usize = 10_000;
 
 /// A list without its matrices.
 pub enum Layout {
     Matrix,
-    /// It goes as a matrix of one cell.
+    /// A number, which the graph sees as a matrix of one cell.
     Number,
     Fixed(Value),
     List(Vec<(Option<Rc<str>>, Layout)>),
@@ -52,7 +52,7 @@ impl Walk<'_, '_> {
                 self.matrices.push(self.cx.get(value.clone())?);
                 Layout::Number
             }
-            Value::Frame(_) => return Err(value.is_not("a matrix, number or list").into()),
+            Value::Frame(_) => return Err(value.type_error("a matrix, number or list").into()),
             _ if self.numbers == Numbers::Vary => bail!("it may hold only matrices, numbers and lists"),
             _ => Layout::Fixed(value.clone().materialise(self.cx)?),
         })
@@ -66,7 +66,8 @@ impl Layout {
         Ok((walk.layout(list)?, walk.matrices))
     }
 
-    /// Entries go by position, so a name in another place would silently stand for another matrix.
+    /// Fails if a name is not where the model has it. Entries go by position, so a name in another place would silently
+    /// stand for another matrix.
     pub fn ensure_names(&self, model: &Self) -> Result<()> {
         let (Self::List(own), Self::List(wanted)) = (self, model) else { return Ok(()) };
         for ((name, entry), (wanted, like)) in own.iter().zip(wanted) {
@@ -78,8 +79,8 @@ impl Layout {
         Ok(())
     }
 
-    /// Puts it together again, around other matrices.
-    pub fn around(&self, cx: &mut Context, matrices: &[Tensor]) -> Result<Value> {
+    /// Puts the list together again, with these matrices in their places.
+    pub fn fill_with(&self, cx: &mut Context, matrices: &[Tensor]) -> Result<Value> {
         self.filled(cx, &mut matrices.iter())
     }
 
@@ -101,7 +102,7 @@ pub fn shapes(matrices: &[Tensor]) -> Vec<Shape> {
     matrices.iter().map(Tensor::shape).collect()
 }
 
-/// `like` says what the wanted shapes are those of.
+/// Fails unless the shapes agree. `like` says what the wanted shapes are those of.
 pub fn ensure_shapes(found: &[Shape], wanted: &[Shape], like: &str) -> Result<()> {
     ensure!(found.len() == wanted.len(), "it has {} entries, and {like} has {}", found.len(), wanted.len());
     match found.iter().zip(wanted).position(|(found, wanted)| found != wanted) {

@@ -46,15 +46,15 @@ struct Trainer<'t, 'a, 'e> {
     span: Span,
     upd: &'a Function,
     agg: &'a Function,
-    /// Features and labels.
+    /// The features and the labels.
     rows: [Rc<Node>; 2],
     model: (Layout, Vec<Tensor>),
     hyperparams: (Layout, Vec<Matrix>),
-    /// Known once the first batch has been traced.
+    /// The layout and shapes of the gradients, which are known once the first batch has been traced.
     gradients: Option<(Layout, Vec<Shape>)>,
-    /// By the number of rows in a batch, each with its constants.
+    /// The traced bodies by the number of rows in a batch, each with its constants.
     bodies: HashMap<usize, (Arc<Body>, Vec<Tensor>)>,
-    /// Counts the trainees so far, so that no two draw the same random numbers.
+    /// Counts the tasks so far, so that no two draw the same random numbers.
     turn: u64,
 }
 
@@ -66,11 +66,11 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
         let rows = cx.graph.training_rows(&options.features, &options.labels)?;
         pairing::check(&mut cx.graph, &mut cx.executor)?;
         let (layout, start) =
-            Layout::of(cx, &options.model, Numbers::Vary).map_err(|stop| stop.about("`model` of `paramserv`"))?;
+            Layout::of(cx, &options.model, Numbers::Vary).map_err(|error| error.about("`model` of `paramserv`"))?;
         let start = start.iter().map(|matrix| cx.cells(matrix).map(|cells| cx.graph.constant(cells)));
         let model = (layout, start.collect::<ScriptResult<_>>()?);
         let (layout, matrices) = Layout::of(cx, &options.hyperparams, Numbers::AreFixed)
-            .map_err(|stop| stop.about("`hyperparams` of `paramserv`"))?;
+            .map_err(|error| error.about("`hyperparams` of `paramserv`"))?;
         let hyperparams = (layout, matrices.iter().map(|matrix| cx.cells(matrix)).collect::<ScriptResult<_>>()?);
         let (gradients, bodies, turn) = (None, HashMap::new(), 0);
         Ok(Self { interpreter, options, span, upd, agg, rows, model, hyperparams, gradients, bodies, turn })
@@ -85,7 +85,7 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
         let graph = &mut self.interpreter.cx.graph;
         let mut input_checks = Vec::from_iter(InputCheck::trace(graph, "features", &options.features)?);
         input_checks.extend(InputCheck::trace(graph, "labels", &options.labels)?);
-        // An epoch's scores wait for the next round trip, and ride on it.
+        // An epoch's scores wait for the next round trip, and share it.
         let mut scores = None;
         for epoch in 1..=options.epochs {
             for first in (0..batches).step_by(options.batches_per_round) {
@@ -94,10 +94,12 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
                     check.finish(self.interpreter.cx)?;
                 }
                 finite::check_model(self.interpreter.cx, &self.model.1, epoch)?;
-                scores.take().map(|scores| self.report(scores)).transpose()?;
+                if let Some(scores) = scores.take() {
+                    self.report(scores)?;
+                }
             }
             if let Some((val, (_, features, labels))) = val.zip(options.validation.as_ref()) {
-                let model = self.model.0.around(self.interpreter.cx, &self.model.1)?;
+                let model = self.model.0.fill_with(self.interpreter.cx, &self.model.1)?;
                 let hyperparams = &options.hyperparams;
                 let offered = [
                     ("val_features", features),
@@ -108,33 +110,35 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
                 scores = Some((epoch, val, call_with(self.interpreter, val, &offered, span)?));
             }
         }
-        scores.map(|scores| self.report(scores)).transpose()?;
-        Ok(self.model.0.around(self.interpreter.cx, &self.model.1)?)
+        if let Some(scores) = scores {
+            self.report(scores)?;
+        }
+        Ok(self.model.0.fill_with(self.interpreter.cx, &self.model.1)?)
     }
 
     fn report(&mut self, (epoch, val, scores): (usize, &Function, Vec<Value>)) -> ScriptResult<()> {
         let (cx, mut shown) = (&mut *self.interpreter.cx, Vec::new());
         for (result, score) in val.results.iter().zip(scores) {
-            let score: f64 = cx.get(score).map_err(|stop| stop.about(format_args!("`{}` of `val`", result.name)))?;
+            let score: f64 = cx.get(score).map_err(|error| error.about(format_args!("`{}` of `val`", result.name)))?;
             shown.push(format!("{} {score:.4}", result.name));
         }
         cx.log.line(format_args!("epoch {epoch} of {}: {}", self.options.epochs, shown.join(", ")));
         Ok(())
     }
 
-    /// One round trip, in which each worker takes those of these batches that it has.
+    /// Trains for one round trip, in which each worker takes those of these batches that it has.
     fn round(&mut self, workers: &[Worker], batches: Range<usize>) -> ScriptResult<()> {
-        let (mut trainees, mut total_weight) = (Vec::new(), 0.0);
+        let (mut tasks, mut total_weight) = (Vec::new(), 0.0);
         for worker in workers.iter().filter(|worker| batches.start < worker.batches) {
             let task = self.task(worker, batches.clone())?;
             total_weight += task.training.weight.0;
-            trainees.push(task);
+            tasks.push(task);
         }
         let (reported, cx) = (self.reported(), &mut *self.interpreter.cx);
         let sums = reported.iter().filter(|_| !self.options.averages_models);
         let mut start = sums.map(|&shape| cx.graph.filled(0.0, shape)).collect::<Result<Vec<_>, _>>()?;
         start.extend_from_slice(&self.model.1);
-        let sum = cx.graph.train(&self.rows, &start, trainees)?;
+        let sum = cx.graph.train(&self.rows, &start, tasks)?;
         let sum = cx.cells(&sum)?;
 
         // The weights are whole numbers, so a counter on which all agree comes out exact.
@@ -148,7 +152,7 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
         let means = means.collect::<Result<Vec<_>, _>>()?;
         self.model.1 = match &self.gradients {
             Some((layout, _)) if !self.options.averages_models => {
-                let (gradients, model) = (layout.around(cx, &means)?, self.model.1.clone());
+                let (gradients, model) = (layout.fill_with(cx, &means)?, self.model.1.clone());
                 self.updated(&model, &gradients, &self.options.hyperparams)?
             }
             _ => means,
@@ -193,20 +197,20 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
         Ok(())
     }
 
-    /// No value of the script's graph may enter here, and none of this graph may leave.
+    /// Traces the step for one batch. No value of the script's graph may enter here, and none of this graph may leave.
     fn trace_batch(&mut self, batch_rows: usize) -> ScriptResult<(Body, Vec<Matrix>)> {
         let cx = &mut *self.interpreter.cx;
         let batch = self.rows.each_ref().map(|rows| cx.graph.placeholder(rows.shape.with_rows(batch_rows)));
         let model: Vec<_> = self.model.1.iter().map(|matrix| cx.graph.placeholder(matrix.shape())).collect();
         let constants: Vec<_> = self.hyperparams.1.iter().map(|cells| cx.graph.constant(cells.clone())).collect();
-        let (list, hyperparams) = (self.model.0.around(cx, &model)?, self.hyperparams.0.around(cx, &constants)?);
+        let (list, hyperparams) = (self.model.0.fill_with(cx, &model)?, self.hyperparams.0.fill_with(cx, &constants)?);
         let [features, labels] = batch.clone().map(Value::Matrix);
         let offered = [("features", &features), ("labels", &labels), ("model", &list), ("hyperparams", &hyperparams)];
         let gradients = call_with(self.interpreter, self.upd, &offered, self.span)?.swap_remove(0);
 
         let about = format!("the result of `{}`", self.upd.name);
         let (layout, terms) =
-            Layout::of(self.interpreter.cx, &gradients, Numbers::Vary).map_err(|stop| stop.about(&about))?;
+            Layout::of(self.interpreter.cx, &gradients, Numbers::Vary).map_err(|error| error.about(&about))?;
         let (_, wanted) = self.gradients.get_or_insert((layout, shapes(&terms)));
         ensure_shapes(&shapes(&terms), wanted, "that for a batch of another size").map_err(|it| it.within(&about))?;
 
@@ -224,7 +228,7 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
 
     /// The model after `agg`.
     fn updated(&mut self, model: &[Tensor], gradients: &Value, hyperparams: &Value) -> ScriptResult<Vec<Tensor>> {
-        let list = self.model.0.around(self.interpreter.cx, model)?;
+        let list = self.model.0.fill_with(self.interpreter.cx, model)?;
         let offered = [("model", &list), ("gradients", gradients), ("hyperparams", hyperparams)];
         let result = call_with(self.interpreter, self.agg, &offered, self.span)?.swap_remove(0);
         let checked = Layout::of(self.interpreter.cx, &result, Numbers::Vary).and_then(|(layout, updated)| {
@@ -232,6 +236,6 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
             ensure_shapes(&shapes(&updated), &shapes(model), "the model")?;
             Ok(updated)
         });
-        checked.map_err(|stop| stop.about(format_args!("the result of `{}`", self.agg.name)))
+        checked.map_err(|error| error.about(format_args!("the result of `{}`", self.agg.name)))
     }
 }

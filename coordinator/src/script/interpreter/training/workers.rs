@@ -16,7 +16,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// A last batch of fewer than `least` rows joins the one before it.
+    /// Divides rows into batches. A last batch of fewer than `least` rows joins the one before it.
     fn new(range: usize, rows: Range<usize>, batch_rows: usize, least: usize) -> Self {
         let batch_rows = batch_rows.min(rows.len());
         let (batches, last_batch_rows) = match (rows.len() / batch_rows, rows.len() % batch_rows) {

@@ -13,13 +13,13 @@ use fedra_common::{Error, Result, ensure};
 use self::ranks::Ranks;
 use super::Value;
 
-/// Printing and dropping a list recurse.
+/// The deepest nesting, since printing and dropping a list recurse.
 const MAX_DEPTH: usize = 200;
 
 /// What a name takes beside its text: its allocation, and its place in the index.
 const NAME_BYTES: usize = 80;
 
-/// The first node of an index.
+/// What the first node of an index takes.
 const INDEX_BYTES: usize = 320;
 
 pub type Entry = (Option<Rc<str>>, Value);
@@ -35,7 +35,7 @@ pub struct List {
     name_bytes: usize,
     /// For each depth of nesting, how many entries are lists of that depth.
     depths: BTreeMap<usize, usize>,
-    room: Reservation,
+    reservation: Reservation,
 }
 
 impl From<List> for Value {
@@ -69,8 +69,9 @@ impl List {
     fn charge(&mut self, slots: usize) -> Result<()> {
         let indexes = usize::from(!self.names.is_empty()) + usize::from(!self.depths.is_empty());
         let slots = slots.saturating_mul(size_of::<(Option<Entry>, usize)>());
-        self.room = Reservation::default();
-        self.room = Reservation::of::<u8>(2 * size_of::<Self>() + slots + self.name_bytes + indexes * INDEX_BYTES)?;
+        self.reservation = Reservation::default();
+        self.reservation =
+            Reservation::of::<u8>(2 * size_of::<Self>() + slots + self.name_bytes + indexes * INDEX_BYTES)?;
         Ok(())
     }
 
@@ -100,7 +101,9 @@ impl List {
     fn count_out(&mut self, value: &Value) {
         if let Value::List(inner) = value {
             let count = self.depths.remove(&inner.depth()).expect("it was counted in");
-            self.depths.extend((count > 1).then(|| (inner.depth(), count - 1)));
+            if count > 1 {
+                self.depths.insert(inner.depth(), count - 1);
+            }
         }
     }
 
@@ -116,7 +119,7 @@ impl List {
         self.fill_next_slot((None, value))
     }
 
-    /// The entry keeps its name.
+    /// Replaces the value of an entry, which keeps its name.
     pub fn replace(&mut self, position: usize, value: Value) -> Result<()> {
         self.count_in(&value)?;
         let (_, own) = self.slots[self.ranks.slot(position)].as_mut().expect("the position is within the list");
@@ -142,8 +145,9 @@ impl List {
     }
 
     /// The entries at these positions. Cutting a few off a list that nothing shares costs only those few.
-    pub fn part(self: Rc<Self>, positions: Range<usize>) -> Result<Self> {
-        if Rc::strong_count(&self) > 1 || positions.len() <= self.len / 2 {
+    pub fn part(mut self: Rc<Self>, positions: Range<usize>) -> Result<Self> {
+        let is_shared = Rc::get_mut(&mut self).is_none();
+        if is_shared || positions.len() <= self.len / 2 {
             return Self::new(positions.len(), positions.map(|position| self.entry(position).clone()));
         }
         let mut list = self.owned()?;
@@ -169,7 +173,7 @@ impl List {
         self.entries().map(|(_, value)| value)
     }
 
-    /// Of the first entry with this name.
+    /// The position of the first entry with this name.
     pub fn position(&self, name: &str) -> Result<usize> {
         if let Some((_, slot)) = self.names.range((name.into(), 0)..).next().filter(|(own, _)| &**own == name) {
             return Ok(self.ranks.position(*slot));

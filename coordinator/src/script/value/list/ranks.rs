@@ -9,7 +9,7 @@ fn span(slot: usize) -> usize {
 }
 
 impl Ranks {
-    /// For this many slots, all filled.
+    /// The ranks of this many slots, all filled.
     pub fn filled(slots: usize) -> Self {
         Self((0..slots).map(span).collect())
     }

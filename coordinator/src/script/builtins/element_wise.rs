@@ -33,7 +33,7 @@ pub(super) fn log(call: &mut Invocation) -> ScriptResult<Value> {
     operators::zip(call.cx, Binary::Divide, vec![natural, divisor])
 }
 
-/// Of all cells of one argument, or cell by cell among several.
+/// `min` and `max`: of all cells of one argument, or element-wise among several.
 pub(super) fn extreme(call: &mut Invocation, reduction: Reduction, function: Binary) -> ScriptResult<Value> {
     let (skips_missing, mut operands): (_, Vec<Value>) = (call.skips_missing()?, call.all()?);
     if operands.len() == 1 {
@@ -130,6 +130,6 @@ fn operator(call: &mut Invocation) -> ScriptResult<Binary> {
     let symbol: Text = call.get("op")?;
     let named = Binary::ALL.iter().copied().find(|function| function.name() == &*symbol);
     let function =
-        Operator::from_symbol(&symbol).and_then(|operator| operators::cell_function(operator).ok()).or(named);
+        Operator::from_symbol(&symbol).and_then(|operator| operators::element_wise_op(operator).ok()).or(named);
     Ok(function.ok_or_else(|| Error::invalid(format!("{:?} is not an operator", &*symbol)))?)
 }

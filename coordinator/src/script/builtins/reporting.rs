@@ -1,4 +1,5 @@
-//! What the library needs of the engine to report a study: column names, tables, warnings, and each row's site.
+//! The built-ins that the library's reports stand on: column names, tables, warnings, each row's site, and Cox's
+//! likelihood.
 
 use fedra_common::op::{Axis, Op, Ties};
 use fedra_common::text::double;
@@ -10,10 +11,10 @@ use crate::exec::frame::columns;
 use crate::script::value::{List, PendingText, Text, Value};
 use crate::script_error::ScriptResult;
 
-/// Far more than anyone reads.
+/// The most cells in a printed table, which is far more than anyone reads.
 const MAX_TABLE_CELLS: usize = 1 << 20;
 
-/// A column with no name goes by its position, as `x3`.
+/// A matrix's column names. A column with no name goes by its position, as `x3`.
 pub fn names_of(x: &Tensor) -> Result<Vec<String>> {
     ensure!(x.shape().cols <= MAX_TABLE_CELLS, "at most {MAX_TABLE_CELLS} columns can be named");
     columns::distinct(x.names(), x.shape().cols, |col| format!("x{}", col + 1))
@@ -67,15 +68,15 @@ pub(super) fn tabulate(call: &mut Invocation) -> ScriptResult<Value> {
         ensure!(marks.shape() == shape, "`where` must be {shape} like the table, not {}", marks.shape());
         nodes.push(call.cx.graph.local(&marks)?.0);
     }
-    let text = PendingText::waiting(nodes, move |cells| {
+    let text = PendingText::deferred(nodes, move |cells| {
         let is_marked = |row, col| cells.get(1).is_none_or(|marks| marks.get(row, col) != 0.0);
         render_table(&cells[0], &headings, &labels, |row, col| if is_marked(row, col) { &missing } else { "NaN" })
     });
     Ok(text.into_value()?)
 }
 
-/// Labels stand to the left, and numbers to the right. `missing` gives the text for a NaN by its row and column.
-/// There is no final line break.
+/// Lays out a table. Labels stand to the left, and numbers to the right. `missing` gives the text for a NaN by its row
+/// and column. There is no final line break.
 fn render_table<'a>(
     cells: &Matrix,
     headings: &[String],
