@@ -13,6 +13,7 @@ mod frames;
 mod functions;
 mod guard;
 mod identity;
+mod layers;
 mod library;
 mod limits;
 mod links;
