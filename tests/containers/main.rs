@@ -1,5 +1,7 @@
-//! docker-compose.yml on a real engine. The scenes share one federation, since it takes a while to come up.
+//! docker-compose.yml on a real engine. The scenarios share one federation, since it takes a while to come up.
 
+#[path = "../fedra/support/prerequisite.rs"]
+mod prerequisite;
 #[path = "../fedra/support/ran.rs"]
 mod ran;
 mod stack;
@@ -103,9 +105,9 @@ fn a_disturbed_training_prints_the_same(stack: &Stack) {
         for (commands, notice) in [(&restart[..], "its values are rebuilt"), (&cut, ""), (&pause, "")] {
             let training = stack.begin_training();
             stack.docker(&commands[0]);
-            if let Some(mend) = commands.get(1) {
+            if let Some(undo) = commands.get(1) {
                 sleep(Duration::from_secs(5));
-                stack.docker(mend);
+                stack.docker(undo);
             }
             let ran = training.finish();
             assert_eq!(ran.printed(), undisturbed.stdout, "{commands:?}");
@@ -126,7 +128,9 @@ fn jobs_outlive_the_coordinator(stack: &Stack, answer: &str) {
     let demo = jobs.iter().filter(is_demo).find(|job| job["state"] == "done").unwrap();
     assert_eq!(Ran::of(&mut stack.analyst(&format!("logs {}", demo["id"].as_str().unwrap()))).printed(), answer);
 
-    SITES.into_iter().for_each(|site| stack.await_health(site));
+    for site in SITES {
+        stack.await_health(site);
+    }
     assert_eq!(Ran::of(&mut stack.analyst("")).printed(), answer);
 }
 

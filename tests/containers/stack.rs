@@ -1,34 +1,34 @@
 //! The federation of docker-compose.yml, under a name of its own.
 
-use std::io::{BufRead, BufReader, Read, Write, stderr};
+use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use crate::prerequisite::is_available;
 use crate::ran::Ran;
 
 pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
-/// Everything that it has made is removed on drop.
+/// A Compose project. Its containers, volumes and image are removed on drop.
 pub struct Stack {
-    /// Of the Compose project and the image.
+    /// The name of the Compose project and of the image.
     name: String,
-    /// The program, and its first word if it is a plug-in.
+    /// The command that runs Compose, which is Docker's plug-in or a program of its own.
     compose: &'static [&'static str],
 }
 
 impl Stack {
-    /// Nothing is started yet. None where containers cannot run.
+    /// Starts nothing yet. `None` if the test is to be skipped, since containers cannot run here.
     pub fn new() -> Option<Self> {
-        let answers = |words: &[&str], question| {
-            Command::new(words[0]).args(&words[1..]).arg(question).output().is_ok_and(|it| it.status.success())
-        };
-        let tools: [&[&str]; 2] = [&["docker", "compose"], &["docker-compose"]];
-        let compose = tools.into_iter().find(|tool| answers(tool, "version")).filter(|_| answers(&["docker"], "info"));
-        if compose.is_none() {
-            // Not `eprintln!`, which the harness hides.
-            drop(writeln!(stderr(), "SKIPPED: the container tests need Compose, and a Docker engine that answers"));
+        let has_plug_in =
+            Command::new("docker").args(["compose", "version"]).output().is_ok_and(|it| it.status.success());
+        let compose: &[&str] = if has_plug_in { &["docker", "compose"] } else { &["docker-compose"] };
+        if !is_available("a running Docker engine", Command::new("docker").arg("info"))
+            || !is_available("Docker Compose", Command::new(compose[0]).args(&compose[1..]).arg("version"))
+        {
+            return None;
         }
-        Some(Self { name: format!("fedra-test-{:08x}", rand::random::<u32>()), compose: compose? })
+        Some(Self { name: format!("fedra-test-{:08x}", rand::random::<u32>()), compose })
     }
 
     fn command(&self, program: &str) -> Command {

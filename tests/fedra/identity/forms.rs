@@ -7,7 +7,7 @@ const COORDINATOR: &str = "/OU=fedra-coordinator/CN=hub";
 
 #[test]
 fn a_member_is_told_what_is_wrong_with_its_own_certificate() {
-    let federation = Federation::organisation();
+    let Some(federation) = Federation::organisation() else { return };
     let usual = "ec -pkeyopt ec_paramgen_curve:P-256";
     for (key, issuer, extensions, cause) in [
         (usual, "root -sha1", MEMBER, "is signed with SHA-1"),
@@ -32,7 +32,7 @@ fn a_member_is_told_what_is_wrong_with_its_own_certificate() {
 
 #[test]
 fn a_site_logs_what_is_wrong_with_a_chain() {
-    let federation = Federation::organisation();
+    let Some(federation) = Federation::organisation() else { return };
     let site = federation.worker_with("site", &federation.table("north", "root.crt", ""));
     let constrained = format!("{AUTHORITY}\nnameConstraints=permitted;DNS:uni.example");
     for (issuer, of_issuer, of_member, cause) in [
@@ -53,7 +53,7 @@ fn a_site_logs_what_is_wrong_with_a_chain() {
 
 #[test]
 fn a_file_of_another_format_is_named_with_the_command_that_converts_it() {
-    let federation = Federation::organisation();
+    let Some(federation) = Federation::organisation() else { return };
     let bundle = "crl2pkcs7 -nocrl -certfile north.crt";
     federation.copy("north.key", "odd.key");
     for (command, phrases) in [

@@ -3,19 +3,28 @@
 use std::process::Command;
 
 use super::Federation;
-use crate::support::{Ran, Worker};
+use crate::support::{Ran, Worker, is_available};
 
 pub const AUTHORITY: &str = "basicConstraints=critical,CA:true";
 pub const MEMBER: &str = "basicConstraints=CA:false";
 
+/// Whether a test that runs `openssl` can go on. Its options need version 3, which the probe's option came with.
+pub fn has_openssl() -> bool {
+    is_available("the command of OpenSSL 3", Command::new("openssl").args(["list", "-providers"]))
+}
+
 impl Federation {
-    /// The authority `root`, which has certified the site `north` and the coordinator `hub`.
-    pub fn organisation() -> Self {
+    /// The authority `root`, which has certified the site `north` and the coordinator `hub`. `None` if the test is to
+    /// be skipped.
+    pub fn organisation() -> Option<Self> {
+        if !has_openssl() {
+            return None;
+        }
         let federation = Self::empty();
         federation.root("root", "/CN=Root");
         federation.admit("north", "/OU=fedra-site/CN=north", "root", MEMBER);
         federation.admit("hub", "/OU=fedra-coordinator/CN=hub", "root", MEMBER);
-        federation
+        Some(federation)
     }
 
     pub fn openssl(&self, line: &str) {

@@ -1,9 +1,13 @@
 //! An organisation's own files, as OpenSSL makes them.
 
+use super::openssl::has_openssl;
 use super::{Federation, assert_logs};
 
 #[test]
 fn chains_and_keys_of_every_common_kind_work() {
+    if !has_openssl() {
+        return;
+    }
     let federation = Federation::empty();
     federation.openssl("genrsa -traditional -out site.key 2048");
     federation.openssl("ecparam -name secp384r1 -genkey -out hub.key");
@@ -44,6 +48,9 @@ fn chains_and_keys_of_every_common_kind_work() {
 
 #[test]
 fn the_authority_and_not_the_request_decides_what_a_certificate_says() {
+    if !has_openssl() {
+        return;
+    }
     let federation = Federation::new();
     let greedy = "-subj /OU=fedra-coordinator/CN=hub -addext basicConstraints=CA:true -addext subjectAltName=DNS:hub";
     for (name, key) in [("east", "rsa:2048"), ("west", "ec -pkeyopt ec_paramgen_curve:P-384")] {

@@ -24,7 +24,7 @@ fn delta_of(base: &str) -> String {
 
 #[test]
 fn every_form_of_list_revokes_its_members_and_no_others() {
-    let federation = Federation::organisation();
+    let Some(federation) = Federation::organisation() else { return };
     let points = "crlDistributionPoints=point\n[point]\nfullname=dirName:name\n[name]\nCN=CRL1";
     federation.admit("gone", COORDINATOR, "root", points);
     federation.0.write("number", "01\n");
@@ -68,7 +68,7 @@ fn every_form_of_list_revokes_its_members_and_no_others() {
 
 #[test]
 fn a_list_that_cannot_be_applied_is_an_error() {
-    let federation = Federation::organisation();
+    let Some(federation) = Federation::organisation() else { return };
     federation.root("namesake", "/CN=Root");
     federation.root("stranger", "/CN=Stranger");
     federation.0.write("number", "01\n");
@@ -101,8 +101,8 @@ fn a_list_that_cannot_be_applied_is_an_error() {
 }
 
 /// `root` certifies `upper`, which certifies `lower`, which certifies the coordinator `deep` and the analyst `ada`.
-fn with_intermediates() -> Federation {
-    let federation = Federation::organisation();
+fn with_intermediates() -> Option<Federation> {
+    let federation = Federation::organisation()?;
     federation.admit("upper", "/CN=Upper", "root", AUTHORITY);
     federation.admit("lower", "/CN=Lower", "upper", AUTHORITY);
     federation.admit("deep", COORDINATOR, "lower", MEMBER);
@@ -112,12 +112,12 @@ fn with_intermediates() -> Federation {
     federation.list("lower-revoked.crl", "upper", &["lower"], "", "");
     federation.copy("deep.key", "chained.key");
     federation.join(&["deep.crt", "lower.crt", "upper.crt"], "chained.crt");
-    federation
+    Some(federation)
 }
 
 #[test]
 fn an_intermediate_can_be_revoked_wherever_its_certificate_is() {
-    let federation = with_intermediates();
+    let Some(federation) = with_intermediates() else { return };
     federation.copy("north.key", "bundled.key");
     federation.join(&["north.crt", "root.crt", "upper.crt"], "bundled.crt");
     let all = ["root.crt", "upper.crt", "lower.crt"];
@@ -146,7 +146,7 @@ fn an_intermediate_can_be_revoked_wherever_its_certificate_is() {
 
 #[test]
 fn a_coordinator_refuses_a_revoked_site() {
-    let federation = Federation::organisation();
+    let Some(federation) = Federation::organisation() else { return };
     federation.list("revoked", "root", &["north"], &with_point("fullname=dirName:name"), "");
     let site = federation.worker_with("site", &federation.table("north", "root.crt", ""));
     let ran = federation.run_at(&site, &federation.table("hub", "root.crt", "revoked"));
@@ -155,7 +155,7 @@ fn a_coordinator_refuses_a_revoked_site() {
 
 #[test]
 fn revoking_an_intermediate_ends_the_jobs_of_its_analysts() {
-    let federation = with_intermediates();
+    let Some(federation) = with_intermediates() else { return };
     federation.join(&["ada.crt", "lower.crt", "upper.crt"], "ada.crt");
     federation.join(&["none.crl"], "revoked");
     let daemon = federation.daemon(&federation.table("hub", "root.crt", "revoked"));
@@ -167,7 +167,7 @@ fn revoking_an_intermediate_ends_the_jobs_of_its_analysts() {
 
 #[test]
 fn a_running_site_takes_a_revocation_at_once_and_only_a_later_list_lifts_it() {
-    let federation = with_intermediates();
+    let Some(federation) = with_intermediates() else { return };
     federation.join(&["root.crt", "upper.crt", "lower.crt"], "trusted");
     federation.list("held.crl", "lower", &["deep"], "", LONG_AGO);
     federation.list("lifted.crl", "lower", &[], "", "");
@@ -191,7 +191,7 @@ fn a_running_site_takes_a_revocation_at_once_and_only_a_later_list_lifts_it() {
 
 #[test]
 fn a_list_past_its_next_update_is_warned_of_at_the_start() {
-    let federation = Federation::organisation();
+    let Some(federation) = Federation::organisation() else { return };
     federation.list("old.crl", "root", &[], "", LONG_AGO);
     federation.list("new.crl", "root", &[], "", "");
     let warning = "the revocation list from \"Root\" was due to be replaced on 2020-02-03";
@@ -208,7 +208,7 @@ fn a_list_past_its_next_update_is_warned_of_at_the_start() {
 
 #[test]
 fn an_idle_daemon_warns_when_the_next_update_passes() {
-    let federation = Federation::organisation();
+    let Some(federation) = Federation::organisation() else { return };
     federation.list("revoked", "root", &[], "", "-crl_lastupdate 20200101000000Z");
     let table = |member| federation.table(member, "root.crt", "revoked");
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();

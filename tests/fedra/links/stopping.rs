@@ -63,6 +63,9 @@ fn a_cancelled_or_abandoned_job_stops_at_the_site() {
 
 #[test]
 fn a_terminal_shows_progress_until_ctrl_c() {
+    if !crate::support::is_available("Python 3", Command::new("python3").args(["-c", "import pty"])) {
+        return;
+    }
     let north = North::start("", "");
     north.scratch.write("endless.dml", "X = federated('visits'); i = 1\nwhile (sum(X * i) > 0) i = i + 1");
     let on_a_terminal = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";

@@ -1,19 +1,16 @@
 //! The `.proto` files are enough for a client in another language.
 
-use std::io::Write;
 use std::process::Command;
 
 use super::Deployment;
-use crate::support::{Ran, repository};
+use crate::support::{Ran, is_available, repository};
 
 #[test]
 fn a_python_client_submits_follows_and_fetches() {
     let python = repository().join("target/venv/bin/python");
-    if !Command::new(&python).args(["-c", "import grpc_tools"]).output().is_ok_and(|ran| ran.status.success()) {
-        let lack = "target/venv lacks the Python packages of .ci/requirements.txt, which .ci/run installs";
-        assert!(std::env::var_os("FEDRA_TEST_PYTHON").is_none(), "{lack}");
-        // Not `eprintln`, which the test harness would hide.
-        return writeln!(std::io::stderr(), "SKIPPED the stock gRPC client: {lack}").unwrap();
+    let packages = "the Python packages of .ci/requirements.txt in target/venv, where .ci/run installs them";
+    if !is_available(packages, Command::new(&python).args(["-c", "import grpc_tools"])) {
+        return;
     }
     let hub = Deployment::new("[sites.south]");
     let _south = hub.join("south", "", &[]);

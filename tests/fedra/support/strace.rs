@@ -1,25 +1,19 @@
 //! The order of a command's system calls, which is how a test can tell what would outlast a power cut.
 
-use std::io::Write;
 use std::process::{Command, Stdio};
 
-use super::Scratch;
+use super::{Scratch, is_available};
 
-/// Those that sync, name or write a file, or write to a socket.
+/// The calls that are traced: those that sync, name or write a file, or write to a socket.
 const CALLS: &str = "trace=/^(f(data)?sync|rename.*|link.*|mkdir.*|p?write.*|send.*)$";
 
 pub struct Strace(Scratch);
 
 impl Strace {
-    /// None, with a notice, where `strace` cannot run. With `FEDRA_TEST_STRACE` set, that fails the test.
+    /// `None` if the test is to be skipped, since `strace` cannot run here.
     pub fn new() -> Option<Self> {
-        if Command::new("strace").arg("true").output().is_ok_and(|ran| ran.status.success()) {
-            return Some(Self(Scratch::new()));
-        }
-        assert!(std::env::var_os("FEDRA_TEST_STRACE").is_none(), "strace is missing, or may not trace here");
-        // Not `eprintln`, which the test harness would hide.
-        std::io::stderr().write_all(b"SKIPPED a check of system calls: strace cannot run\n").unwrap();
-        None
+        is_available("strace, with permission to trace", Command::new("strace").arg("true"))
+            .then(|| Self(Scratch::new()))
     }
 
     /// The command with its arguments, folder and variables, traced. Its calls replace those of an earlier one.
