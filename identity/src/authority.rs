@@ -13,7 +13,7 @@ use rcgen::{
 use time::{Duration, OffsetDateTime};
 use tokio_rustls::rustls::pki_types::CertificateDer;
 
-use crate::credentials::Loaded;
+use crate::credentials::Snapshot;
 use crate::trust_store::TrustStore;
 use crate::verify::Trust;
 use crate::{Certificate, Credentials, Role, pem, usage};
@@ -42,14 +42,14 @@ impl Grant {
 }
 
 impl Authority {
-    /// Also returns its certificate, for members to trust.
+    /// Makes a new authority, and its self-signed certificate for members to trust.
     pub fn new(name: &str, days: u16) -> Result<(Self, rcgen::Certificate)> {
-        // No two share a name, so that messages can tell them apart.
+        // No two authorities share a name, so that messages can tell them apart.
         let mut params = params(&format!("{name} {:08x}", rand::random::<u32>()), from_now(days));
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let key = new_key()?;
-        let certificate = params.self_signed(&key).map_err(unmade)?;
+        let certificate = params.self_signed(&key).map_err(cannot_make)?;
         Ok((Self { issuer: Issuer::new(params, key), certificate: certificate.der().clone() }, certificate))
     }
 
@@ -64,44 +64,44 @@ impl Authority {
         Ok(Self { issuer, certificate })
     }
 
-    /// In PEM. It holds until a later one replaces it, so that nobody has to renew it.
+    /// Signs a revocation list, in PEM. It holds until a later one replaces it, so that nobody has to renew it.
     pub(crate) fn revocation_list(&self, revoked_certs: Vec<RevokedCertParams>) -> Result<String> {
         let list = CertificateRevocationListParams {
             this_update: OffsetDateTime::now_utc(),
             next_update: Certificate::parse(&self.certificate)?.expires,
-            // Nothing ever leaves the list.
+            // Nothing ever leaves the list, so its length serves as its number.
             crl_number: (revoked_certs.len() as u64 + 1).into(),
             issuing_distribution_point: None,
             revoked_certs,
             key_identifier_method: KeyIdMethod::Sha256,
         };
-        list.signed_by(&self.issuer).and_then(|list| list.pem()).map_err(unmade)
+        list.signed_by(&self.issuer).and_then(|list| list.pem()).map_err(cannot_make)
     }
 
     pub fn certify(&self, grant: &Grant, key: &impl PublicKeyData) -> Result<rcgen::Certificate> {
         let mut params = params(&grant.name, grant.valid.clone());
         params.distinguished_name.push(DnType::OrganizationalUnitName, grant.role.unit());
-        params.subject_alt_names = CertificateParams::new(grant.hosts.clone()).map_err(unmade)?.subject_alt_names;
+        params.subject_alt_names = CertificateParams::new(grant.hosts.clone()).map_err(cannot_make)?.subject_alt_names;
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         // Any member may listen or dial.
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
         params.use_authority_key_identifier_extension = true;
-        params.signed_by(key, &self.issuer).map_err(unmade)
+        params.signed_by(key, &self.issuer).map_err(cannot_make)
     }
 
-    /// With a new key that is never written down.
+    /// Credentials for a member, with a new key that exists only in memory.
     pub fn credentials(&self, grant: &Grant) -> Result<Credentials> {
         let key = new_key()?;
         let store = TrustStore::new(vec![self.certificate.clone()], &[], &[])?;
         let chain = vec![self.certify(grant, &key)?.into()];
-        Loaded::new(chain, key.into(), Trust { store, roles: BTreeMap::new() }).map(Credentials::fixed)
+        Snapshot::new(chain, key.into(), Trust { store, roles: BTreeMap::new() }).map(Credentials::fixed)
     }
 }
 
-/// ECDSA on P-256.
+/// Generates an ECDSA key on P-256.
 pub fn new_key() -> Result<KeyPair> {
-    KeyPair::generate().map_err(unmade)
+    KeyPair::generate().map_err(cannot_make)
 }
 
 pub(crate) fn named(name: &str) -> CertificateParams {
@@ -114,7 +114,7 @@ pub(crate) fn named(name: &str) -> CertificateParams {
 fn params(name: &str, valid: Range<OffsetDateTime>) -> CertificateParams {
     let mut params = named(name);
     (params.not_before, params.not_after) = (valid.start, valid.end);
-    // The default depends on the key alone, which a renewed certificate shares with the old one.
+    // The default serial number depends on the key alone, which a renewed certificate shares with the old one.
     params.serial_number = Some(SerialNumber::from_slice(&rand::random_range(1u128 << 126..1 << 127).to_be_bytes()));
     params
 }
@@ -124,6 +124,6 @@ fn from_now(days: u16) -> Range<OffsetDateTime> {
     now - CLOCK_SKEW..now + Duration::days(days.into())
 }
 
-pub(crate) fn unmade(cause: rcgen::Error) -> Error {
+pub(crate) fn cannot_make(cause: rcgen::Error) -> Error {
     usage(format!("cannot make the certificate: {cause}"))
 }

@@ -9,7 +9,7 @@ use fedra_common::{Error, Result};
 use fedra_disk::durable;
 use rcgen::KeyPair;
 
-use crate::authority::{named, unmade};
+use crate::authority::{cannot_make, named};
 use crate::{new_key, usage};
 
 pub const AUTHORITY: &str = "authority.pem";
@@ -26,16 +26,17 @@ impl Bundle {
     /// Makes a key and a signing request for it, and returns the request's path.
     pub fn request(&self, name: &str) -> Result<PathBuf> {
         check_name(name)?;
-        self.ensure_lacks(&[KEY, REQUEST])?;
+        self.prepare_for(&[KEY, REQUEST])?;
         let key = new_key()?;
-        let request = named(name).serialize_request(&key).and_then(|request| request.pem()).map_err(unmade)?;
+        let request = named(name).serialize_request(&key).and_then(|request| request.pem()).map_err(cannot_make)?;
         self.create_key(KEY, &key)?;
         self.create(REQUEST, &request)?;
         Ok(self.0.join(REQUEST))
     }
 
-    /// Called before the first file is written, so that a refusal leaves nothing half done.
-    pub(crate) fn ensure_lacks(&self, names: &[&str]) -> Result<()> {
+    /// Fails if the folder has any of these files, and otherwise makes sure that the folder exists. Call it before the
+    /// first write, so that a refusal leaves nothing half done.
+    pub(crate) fn prepare_for(&self, names: &[&str]) -> Result<()> {
         match names.iter().map(|name| self.0.join(name)).find(|path| path.symlink_metadata().is_ok()) {
             Some(path) => Err(usage(format!("{} exists already, and is left as it is", path.display()))
                 .with_help("name another folder, or move the file away")),
@@ -55,7 +56,7 @@ impl Bundle {
         self.write(name, text, 0o644, true)
     }
 
-    /// In one step, since a running worker may read the file at any moment. It is on the disk on return.
+    /// Writes a file atomically and durably, since a running worker may read it at any moment.
     fn write(&self, name: &str, text: &str, mode: u32, replaces: bool) -> Result<()> {
         let path = self.0.join(name);
         let write = || {
@@ -73,14 +74,15 @@ fn unwritable(path: &Path, cause: io::Error) -> Error {
     usage(format!("cannot write {}: {cause}", path.display()))
 }
 
-/// A name is also a folder, a key in TOML and a word in logs.
+/// Checks a member's name, which also serves as a folder, a key in TOML and a word in logs.
 pub fn check_name(name: &str) -> Result<()> {
     let is_valid = name.len() <= MAX_NAME_LENGTH
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.@".contains(letter));
-    is_valid.then_some(()).ok_or_else(|| {
-        usage(format!("{name:?} cannot be a name")).with_help(format!(
-            "a name has up to {MAX_NAME_LENGTH} of A-Z, a-z, 0-9 and `-_.@`, and starts with a letter or digit"
-        ))
-    })
+    if is_valid {
+        return Ok(());
+    }
+    Err(usage(format!("{name:?} cannot be a name")).with_help(format!(
+        "a name has up to {MAX_NAME_LENGTH} of A-Z, a-z, 0-9 and `-_.@`, and starts with a letter or digit"
+    )))
 }

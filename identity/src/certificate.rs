@@ -51,7 +51,7 @@ impl FromStr for Role {
 /// The other end of a connection, as the federation's authority vouches for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Peer {
-    /// For an analyst, [`Certificate::analyst_name`]. It may be long, and two may differ only at the end.
+    /// The member's name, which for an analyst is [`Certificate::analyst_name`]. It may be long, and two may differ only at the end.
     pub name: String,
     pub role: Role,
     pub expires: OffsetDateTime,
@@ -65,7 +65,7 @@ impl Peer {
         crate::revocations::unpack(&self.certificate).next().unwrap_or_default()
     }
 
-    /// A member stays the same when its certificate is renewed.
+    /// The role and name, which identify a member across renewals of its certificate.
     pub fn member(&self) -> (Role, &str) {
         (self.role, &self.name)
     }
@@ -82,12 +82,12 @@ impl fmt::Display for Peer {
 pub struct Certificate {
     /// The most specific common name, or else the first host.
     pub name: String,
-    /// Such as `CN=Ada,CN=Users,DC=uni,DC=example`.
+    /// The whole subject, such as `CN=Ada,CN=Users,DC=uni,DC=example`.
     pub subject: String,
-    /// Two people in an organisation may share a common name. So this is the whole subject, if that holds more than
-    /// the name and the role.
+    /// The name that an analyst goes by. Two people in an organisation may share a common name, so this is the whole
+    /// subject if that holds more than the name and the role.
     pub analyst_name: String,
-    /// None unless it states exactly one.
+    /// The role in its subject. `None` unless it states exactly one.
     pub role: Option<Role>,
     pub hosts: Vec<String>,
     pub issuer: String,
@@ -97,14 +97,14 @@ pub struct Certificate {
     pub(crate) serial: Vec<u8>,
     /// The issuer and the serial number, which is how a revocation list names it.
     pub(crate) id: Vec<u8>,
-    /// These three in DER.
+    /// The subject in DER, as are the issuer and the key below.
     pub(crate) raw_subject: Vec<u8>,
     pub(crate) raw_issuer: Vec<u8>,
     pub(crate) public_key: Vec<u8>,
 }
 
 impl Certificate {
-    /// All that a file holds.
+    /// Reads all the certificates in a file.
     pub fn read(path: &Path) -> Result<Vec<Self>> {
         let parsed: Result<_> = pem::certificates(path)?.iter().map(Self::parse).collect();
         parsed.map_err(|error| error.within(path.display()))
@@ -167,7 +167,7 @@ fn host(name: &GeneralName) -> Option<String> {
     }
 }
 
-/// Such as `2027-03-01`, in UTC.
+/// Formats a date as `2027-03-01`, in UTC.
 pub fn date(time: OffsetDateTime) -> String {
     time.date().to_string()
 }

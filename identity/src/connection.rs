@@ -14,9 +14,9 @@ use tokio_rustls::rustls::pki_types::CertificateDer;
 use tonic::transport::server::Connected;
 use tonic::transport::{Channel, Endpoint};
 
-use crate::credentials::Loaded;
-use crate::verify::{Side, Verifier};
-use crate::{Credentials, Expected, Peer, explain};
+use crate::credentials::Snapshot;
+use crate::verify::{HandshakeVerifier, PeerSide};
+use crate::{Credentials, Expected, Peer, errors};
 
 const RECHECK_EVERY: Duration = Duration::from_secs(1);
 
@@ -29,31 +29,32 @@ pub type Fault = Arc<OnceLock<Error>>;
 
 pub struct Connection {
     io: Box<dyn Io>,
-    watch: Watch,
+    transport: Transport,
     fault: Fault,
 }
 
-enum Watch {
-    /// Only the first byte can tell that the other end speaks TLS.
+/// What is checked as the connection is read.
+enum Transport {
+    /// Plain text, whose first byte shows if the other end speaks TLS instead.
     Plain {
         has_read: bool,
     },
-    Secure(Peer, Box<Standing>),
+    Secure(Peer, Box<PeerVerifier>),
 }
 
-/// What it takes to verify a peer again.
-pub struct Standing {
+/// Verifies the peer of an open connection again, whenever the credentials change or its certificate expires.
+pub struct PeerVerifier {
     credentials: Credentials,
-    side: Side,
+    side: PeerSide,
     expected: Expected,
     chain: Vec<CertificateDer<'static>>,
-    checked_with: Arc<Loaded>,
+    checked_with: Arc<Snapshot>,
     checked_at: Instant,
 }
 
-impl Standing {
-    pub fn new(credentials: Credentials, verifier: &Verifier, chain: Vec<CertificateDer<'static>>) -> Self {
-        let (side, expected, checked_with) = (verifier.side, verifier.expected.clone(), verifier.loaded.clone());
+impl PeerVerifier {
+    pub fn new(credentials: Credentials, verifier: &HandshakeVerifier, chain: Vec<CertificateDer<'static>>) -> Self {
+        let (side, expected, checked_with) = (verifier.side, verifier.expected.clone(), verifier.snapshot.clone());
         Self { credentials, side, expected, chain, checked_with, checked_at: Instant::now() }
     }
 
@@ -61,30 +62,33 @@ impl Standing {
         if self.checked_at.elapsed() < RECHECK_EVERY {
             return Ok(());
         }
-        let loaded = self.credentials.current();
-        if !Arc::ptr_eq(&loaded, &self.checked_with) || peer.expires < OffsetDateTime::now_utc() {
-            let verdict = loaded.trust.check(self.side, &self.expected, &self.chain[0], &self.chain[1..]);
-            verdict.map_err(|refusal| refusal.1).inspect_err(|error| tracing::warn!("cut off {peer}: {error}"))?;
+        let snapshot = self.credentials.current();
+        if !Arc::ptr_eq(&snapshot, &self.checked_with) || peer.expires < OffsetDateTime::now_utc() {
+            let verdict = snapshot.trust.check(self.side, &self.expected, &self.chain[0], &self.chain[1..]);
+            if let Err(refusal) = verdict {
+                tracing::warn!("cut off {peer}: {}", refusal.error);
+                return Err(refusal.error);
+            }
         }
-        (self.checked_with, self.checked_at) = (loaded, Instant::now());
+        (self.checked_with, self.checked_at) = (snapshot, Instant::now());
         Ok(())
     }
 }
 
 impl Connection {
     pub(crate) fn plain(io: impl Io) -> Self {
-        Self { io: Box::new(io), watch: Watch::Plain { has_read: false }, fault: Fault::default() }
+        Self { io: Box::new(io), transport: Transport::Plain { has_read: false }, fault: Fault::default() }
     }
 
-    pub(crate) fn secure(io: impl Io, peer: Peer, standing: Standing) -> Self {
-        Self { io: Box::new(io), watch: Watch::Secure(peer, Box::new(standing)), fault: Fault::default() }
+    pub(crate) fn secure(io: impl Io, peer: Peer, peer_verifier: PeerVerifier) -> Self {
+        Self { io: Box::new(io), transport: Transport::Secure(peer, Box::new(peer_verifier)), fault: Fault::default() }
     }
 
-    /// None in plain text.
+    /// The verified other end. `None` in plain text.
     pub fn peer(&self) -> Option<&Peer> {
-        match &self.watch {
-            Watch::Plain { .. } => None,
-            Watch::Secure(peer, _) => Some(peer),
+        match &self.transport {
+            Transport::Plain { .. } => None,
+            Transport::Secure(peer, _) => Some(peer),
         }
     }
 
@@ -100,12 +104,12 @@ impl Connection {
     }
 }
 
-/// A TLS record begins with its type: an alert or a handshake. HTTP/2 begins with neither.
+/// Whether a stream begins with a TLS alert or handshake record. HTTP/2 begins with neither.
 pub fn is_tls(first_bytes: &[u8]) -> bool {
     matches!(first_bytes, [21 | 22, ..])
 }
 
-/// A gRPC service finds this among each request's extensions.
+/// A gRPC service finds the peer among each request's extensions.
 impl Connected for Connection {
     type ConnectInfo = Option<Peer>;
 
@@ -118,17 +122,18 @@ impl AsyncRead for Connection {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         let (this, start) = (&mut *self, buffer.filled().len());
         ready!(Pin::new(&mut this.io).poll_read(context, buffer))?;
-        let verdict = match &mut this.watch {
-            Watch::Plain { has_read } => {
+        let verdict = match &mut this.transport {
+            Transport::Plain { has_read } => {
                 let is_first = !std::mem::replace(has_read, true);
-                if is_first && is_tls(&buffer.filled()[start..]) { Err(explain::speaks_tls()) } else { Ok(()) }
+                if is_first && is_tls(&buffer.filled()[start..]) { Err(errors::speaks_tls()) } else { Ok(()) }
             }
-            Watch::Secure(peer, standing) => standing.recheck(peer),
+            Transport::Secure(peer, peer_verifier) => peer_verifier.recheck(peer),
         };
-        Poll::Ready(verdict.map_err(|error| {
+        if let Err(error) = verdict {
             buffer.set_filled(start);
-            io::Error::other(this.fault.get_or_init(|| error).clone())
-        }))
+            return Poll::Ready(Err(io::Error::other(this.fault.get_or_init(|| error).clone())));
+        }
+        Poll::Ready(Ok(()))
     }
 }
 

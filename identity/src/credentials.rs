@@ -1,13 +1,13 @@
-//! A member's own certificate and key, and whom it trusts. They follow their files.
+//! A member's own certificate and key, and whom it trusts. All are reloaded when their files change.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 use fedra_common::{Error, Result};
+use fedra_disk::FileStamp;
 use serde::Deserialize;
 use time::{Duration, OffsetDateTime};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -15,11 +15,11 @@ use tokio_rustls::rustls::sign::CertifiedKey;
 use tokio_rustls::rustls::{self, InconsistentKeys};
 
 use crate::trust_store::{Rejection, TrustStore};
-use crate::verify::{PROVIDER, Side, Trust};
-use crate::{Certificate, Role, date, form, pem, usage};
+use crate::verify::{PROVIDER, PeerSide, Trust};
+use crate::{Certificate, Role, date, defects, pem, usage};
 
 /// How long before a certificate expires its holder is told.
-const NOTICE: Duration = Duration::days(30);
+const EXPIRY_NOTICE: Duration = Duration::days(30);
 
 /// How often a daemon looks for something to warn of, and how long it waits before it says the same again.
 const WATCH_EVERY: std::time::Duration = std::time::Duration::from_secs(1);
@@ -45,7 +45,7 @@ pub struct Files {
 }
 
 impl Files {
-    /// Relative paths start from the folder of `configuration`, the file that holds the table.
+    /// Reads the files. Relative paths start from the folder of `configuration`, the file that holds the table.
     pub fn load(&self, configuration: &Path) -> Result<Credentials> {
         let beside = |path: &PathBuf| configuration.parent().unwrap_or(Path::new("")).join(path);
         let files = Self {
@@ -55,24 +55,22 @@ impl Files {
             revoked: self.revoked.as_ref().map(beside),
             roles: self.roles.clone(),
         };
-        let (version, loaded) = (files.version(), files.read()?);
-        Ok(Credentials::new(Some((files, version)), loaded))
+        let (version, snapshot) = (files.version(), files.read()?);
+        Ok(Credentials::new(Some((files, version)), snapshot))
     }
 
     fn version(&self) -> Version {
-        [Some(&self.authority), Some(&self.certificate), Some(&self.key), self.revoked.as_ref()].map(|path| {
-            let it = path?.metadata().ok()?;
-            Some([it.ino() as i64, it.size() as i64, it.ctime(), it.ctime_nsec()])
-        })
+        [Some(&self.authority), Some(&self.certificate), Some(&self.key), self.revoked.as_ref()]
+            .map(|path| Some(FileStamp::of(&path?.metadata().ok()?)))
     }
 
-    fn read(&self) -> Result<Loaded> {
+    fn read(&self) -> Result<Snapshot> {
         let chain = pem::certificates(&self.certificate)?;
         let trust = self.read_trust(&chain)?;
-        Loaded::new(chain, pem::key(&self.key)?, trust).map_err(|error| error.within("[tls]"))
+        Snapshot::new(chain, pem::key(&self.key)?, trust).map_err(|error| error.within("[tls]"))
     }
 
-    /// `chain` is this member's own, which may hold the issuers of revocation lists.
+    /// Reads the authorities and revocation lists. `chain` is this member's own, which may hold the issuers of revocation lists.
     fn read_trust(&self, chain: &[CertificateDer<'static>]) -> Result<Trust> {
         let authorities = pem::certificates(&self.authority)?;
         let revoked = self.revoked.as_deref().map(pem::revocation_lists).transpose()?.unwrap_or_default();
@@ -81,15 +79,16 @@ impl Files {
     }
 }
 
-/// The identity, size and time of change of each file.
-type Version = [Option<[i64; 4]>; 4];
+/// The stamp of each of the four files that exists.
+type Version = [Option<FileStamp>; 4];
 
+/// A member's identity and trust, as its files have them now. Clones share one state.
 #[derive(Clone)]
 pub struct Credentials(Arc<Mutex<State>>);
 
 struct State {
     files: Option<(Files, Version)>,
-    loaded: Arc<Loaded>,
+    snapshot: Arc<Snapshot>,
     /// Why the files as they are now are not in force.
     reload_failure: Option<String>,
     /// When each warning was last given.
@@ -106,18 +105,18 @@ impl State {
         if std::mem::replace(known, version) == version {
             return;
         }
-        let old = self.loaded.clone();
-        let follows = |new: Loaded| new.trust.store.check_follows(&old.trust.store).map(|()| new);
+        let old = self.snapshot.clone();
+        let follows = |new: Snapshot| new.trust.store.check_follows(&old.trust.store).map(|()| new);
         match files.read().and_then(follows) {
             Ok(new) => {
                 tracing::info!(expires = %date(new.own.expires), "certificates read again");
-                (self.loaded, self.reload_failure) = (Arc::new(new), None);
+                (self.snapshot, self.reload_failure) = (Arc::new(new), None);
             }
             Err(error) => {
                 // A revocation must not wait for this member's own key and certificate to fit together.
-                let with_old_key = |trust| Loaded { own: old.own.clone(), key: old.key.clone(), trust };
+                let with_old_key = |trust| Snapshot { own: old.own.clone(), key: old.key.clone(), trust };
                 if let Ok(new) = files.read_trust(&old.key.cert).map(with_old_key).and_then(follows) {
-                    self.loaded = Arc::new(new);
+                    self.snapshot = Arc::new(new);
                 }
                 let warning = format!("the certificates read before stay in force: {error}");
                 tracing::warn!(help = error.help, "{warning}");
@@ -127,17 +126,17 @@ impl State {
         }
     }
 
-    /// What is amiss now, whatever the member's role.
+    /// The warnings that hold now, whatever the member's role.
     fn warnings(&self) -> Vec<String> {
-        let Loaded { own: Certificate { name, expires, .. }, key, trust } = &*self.loaded;
+        let Snapshot { own: Certificate { name, expires, .. }, key, trust } = &*self.snapshot;
         let mut warnings = Vec::from_iter(self.reload_failure.clone());
-        if let Some(lapse) = self.loaded.lapse() {
-            warnings.push(lapse);
-        } else if *expires - OffsetDateTime::now_utc() < NOTICE {
+        if let Some(invalidity) = self.snapshot.invalidity() {
+            warnings.push(invalidity);
+        } else if *expires - OffsetDateTime::now_utc() < EXPIRY_NOTICE {
             warnings
                 .push(format!("the certificate of {name:?} expires on {}; ask for `fedra pki renew`", date(*expires)));
         }
-        if let Some(defect) = form::defect_of_issuers(&key.cert[1..]) {
+        if let Some(defect) = defects::defect_of_issuers(&key.cert[1..]) {
             warnings.push(format!("the certificate of {name:?} {defect}"));
         }
         warnings.extend(trust.store.revocations.overdue());
@@ -147,17 +146,17 @@ impl State {
 
 /// The files' contents at one moment.
 #[derive(Debug)]
-pub(crate) struct Loaded {
+pub(crate) struct Snapshot {
     pub own: Certificate,
     pub key: Arc<CertifiedKey>,
     pub trust: Trust,
 }
 
 impl Credentials {
-    fn new(files: Option<(Files, Version)>, loaded: Loaded) -> Self {
+    fn new(files: Option<(Files, Version)>, snapshot: Snapshot) -> Self {
         let state = State {
             files,
-            loaded: Arc::new(loaded),
+            snapshot: Arc::new(snapshot),
             reload_failure: None,
             warned: HashMap::new(),
             refusals: HashMap::new(),
@@ -165,8 +164,8 @@ impl Credentials {
         Self(Arc::new(Mutex::new(state)))
     }
 
-    pub(crate) fn fixed(loaded: Loaded) -> Self {
-        Self::new(None, loaded)
+    pub(crate) fn fixed(snapshot: Snapshot) -> Self {
+        Self::new(None, snapshot)
     }
 
     fn refreshed(&self) -> MutexGuard<'_, State> {
@@ -175,8 +174,8 @@ impl Credentials {
         state
     }
 
-    pub(crate) fn current(&self) -> Arc<Loaded> {
-        self.refreshed().loaded.clone()
+    pub(crate) fn current(&self) -> Arc<Snapshot> {
+        self.refreshed().snapshot.clone()
     }
 
     pub fn certificate(&self) -> Certificate {
@@ -207,8 +206,11 @@ impl Credentials {
 
     /// Fails if peers refuse these credentials in this role now.
     pub fn check(&self, role: Role) -> Result<()> {
-        let loaded = self.current();
-        loaded.lapse().or_else(|| loaded.wrong_role(role)).map_or(Ok(()), |fault| Err(usage(fault)))
+        let snapshot = self.current();
+        match snapshot.invalidity().or_else(|| snapshot.wrong_role(role)) {
+            Some(fault) => Err(usage(fault)),
+            None => Ok(()),
+        }
     }
 
     /// Why peers will refuse these credentials in this role, now or soon, and which revocation lists are out of date.
@@ -216,7 +218,7 @@ impl Credentials {
         let mut state = self.refreshed();
         let mut warnings = state.warnings();
         state.warned.extend(warnings.iter().map(|warning| (warning.clone(), Instant::now())));
-        warnings.extend(state.loaded.wrong_role(role));
+        warnings.extend(state.snapshot.wrong_role(role));
         (!warnings.is_empty()).then(|| warnings.join("; and "))
     }
 
@@ -243,12 +245,12 @@ impl Credentials {
     }
 }
 
-impl Loaded {
+impl Snapshot {
     pub fn new(mut chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>, trust: Trust) -> Result<Self> {
         // Bundles come in either order, and TLS wants the holder's own certificate first.
         chain.sort_by_cached_key(|der| Certificate::parse(der).is_ok_and(|it| it.is_authority));
         let own = Certificate::parse(&chain[0]).map_err(|error| error.within("`certificate`"))?;
-        if let Some(defect) = form::defect(&chain[0]) {
+        if let Some(defect) = defects::defect(&chain[0]) {
             return Err(usage(format!("the certificate of {:?} {defect}", own.name))
                 .with_help("every peer would refuse it, so its issuer must make a new one"));
         }
@@ -257,9 +259,9 @@ impl Loaded {
     }
 
     /// Why the member's own certificate is not in force, if it is not.
-    fn lapse(&self) -> Option<String> {
+    fn invalidity(&self) -> Option<String> {
         let (Certificate { name, starts, expires, .. }, now) = (&self.own, OffsetDateTime::now_utc());
-        let lapse = if self.trust.store.revocations.contains(&self.own.id) {
+        let invalidity = if self.trust.store.revocations.contains(&self.own.id) {
             "has been revoked; ask for a new one".into()
         } else if let Some(authority) = self.revoked_authority() {
             format!("depends on the authority {authority:?}, which has been revoked; ask for a new one")
@@ -270,14 +272,14 @@ impl Loaded {
         } else {
             return None;
         };
-        Some(format!("the certificate of {name:?} {lapse}"))
+        Some(format!("the certificate of {name:?} {invalidity}"))
     }
 
-    /// The name of the one whose revocation leaves the member's own certificate with no way to a trusted authority.
+    /// The name of the authority whose revocation leaves the member's own certificate with no way to a trusted authority.
     fn revoked_authority(&self) -> Option<String> {
         let (own, issuers) = self.key.cert.split_first()?;
         let mut verdicts =
-            [Side::Dialled, Side::Accepted].into_iter().map(|it| self.trust.store.verify(it, own, issuers));
+            [PeerSide::Client, PeerSide::Server].into_iter().map(|it| self.trust.store.verify(it, own, issuers));
         verdicts
             .find_map(|verdict| if let Err(Rejection::AuthorityRevoked(name)) = verdict { Some(name) } else { None })
     }

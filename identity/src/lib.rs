@@ -1,15 +1,15 @@
 //! Certificates and mutual TLS. Internal to fedra: no stable interface.
 //!
-//! Nothing here knows which role listens. Any member can [`dial`] or [`accept`] over any byte stream, says whom it
-//! [`Expected`], and gets a [`Connection`] with the verified [`Peer`] or an error with the cause and the remedy.
+//! Nothing here knows which role listens. Any member can [`dial`] or [`accept`] over any byte stream, says which
+//! peer is [`Expected`], and gets a [`Connection`] with the verified [`Peer`] or an error with the cause and the remedy.
 
 mod authority;
 mod bundle;
 mod certificate;
 mod connection;
 mod credentials;
-mod explain;
-mod form;
+mod defects;
+mod errors;
 mod handshake;
 mod listen;
 mod pem;
@@ -32,7 +32,7 @@ pub use listen::incoming;
 pub use registry::{Issued, Key, Registry};
 pub use verify::{Expected, Named};
 
-/// A wrong call or configuration.
+/// An error in the command line or a configuration file.
 fn usage(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Usage, message)
 }

@@ -12,10 +12,11 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use crate::{Connection, Credentials, Expected, accept};
 
-/// Past this many the oldest gives way, so that silent callers neither use up the open files nor keep others out.
+/// The most handshakes in progress. Past it the oldest is dropped, so that silent callers neither use up the open files
+/// nor keep others out.
 const MAX_HANDSHAKES: usize = 512;
 
-/// Accepting fails while the process has no file to spare.
+/// The pause after a failure to accept, as when the process has no file descriptor to spare.
 const RETRY_AFTER: Duration = Duration::from_millis(200);
 
 /// Handshakes run side by side, and each refusal is logged. Dropping the stream closes the socket.
@@ -35,17 +36,25 @@ pub fn incoming(
                 accepted = listener.accept() => accepted,
                 () = passed.closed() => return,
             };
-            let Ok((socket, from)) = accepted.inspect_err(|cause| tracing::warn!("cannot accept: {cause}")) else {
-                tokio::time::sleep(RETRY_AFTER).await;
-                continue;
+            let (socket, from) = match accepted {
+                Ok(accepted) => accepted,
+                Err(cause) => {
+                    tracing::warn!("cannot accept: {cause}");
+                    tokio::time::sleep(RETRY_AFTER).await;
+                    continue;
+                }
             };
-            drop(socket.set_nodelay(true));
+            let _ = socket.set_nodelay(true);
             handshakes.retain(|handshake| !handshake.is_finished());
-            handshakes.drain(..handshakes.len().saturating_sub(MAX_HANDSHAKES - 1)).for_each(|oldest| oldest.abort());
+            if handshakes.len() >= MAX_HANDSHAKES
+                && let Some(oldest) = handshakes.pop_front()
+            {
+                oldest.abort();
+            }
             let (credentials, expected, passed) = (credentials.clone(), expected.clone(), passed.clone());
             handshakes.push_back(tokio::spawn(async move {
                 match accept(socket, credentials.as_ref(), &expected).await {
-                    Ok(connection) => drop(passed.send(Ok(connection)).await),
+                    Ok(connection) => _ = passed.send(Ok(connection)).await,
                     Err(error) => tracing::warn!(help = error.help, "no connection with {from}: {error}"),
                 }
             }));

@@ -13,7 +13,7 @@ use x509_parser::prelude::{CertificateRevocationList, FromDer, X509Certificate, 
 
 use crate::usage;
 
-/// As for a text file.
+/// The most bytes of a binary file, which is also the limit on a text file.
 const MAX_BYTES: u64 = 16 << 20;
 
 /// The start of the object identifiers of PKCS#7's content types, which PKCS#12 uses too.
@@ -37,7 +37,7 @@ pub fn request(path: &Path) -> Result<CertificateSigningRequestDer<'static>> {
     Ok(blocks(path, "signing request", "req")?.remove(0))
 }
 
-/// Empty if the file cannot be read, which reading it as text then explains.
+/// The bytes of a file. Empty if it cannot be read, which reading it as text then explains.
 fn read_bytes(path: &Path) -> Vec<u8> {
     let mut bytes = Vec::new();
     let is_small = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_BYTES);
@@ -45,7 +45,7 @@ fn read_bytes(path: &Path) -> Vec<u8> {
     if is_read { bytes } else { Vec::new() }
 }
 
-/// None unless the bytes are one or more objects of this kind in DER, and nothing else.
+/// Splits DER into its objects. `None` unless the bytes are one or more of this kind, and nothing else.
 fn split_der<'a, Kind: FromDer<'a, X509Error>, T: From<Vec<u8>>>(mut bytes: &'a [u8]) -> Option<Vec<T>> {
     let mut objects = Vec::new();
     loop {
@@ -58,7 +58,8 @@ fn split_der<'a, Kind: FromDer<'a, X509Error>, T: From<Vec<u8>>>(mut bytes: &'a 
     }
 }
 
-/// At least one. Blocks of other kinds are skipped, so one file may hold both a key and its certificate.
+/// The PEM blocks of one kind in a file, of which there must be at least one. Blocks of other kinds are skipped, so one
+/// file may hold both a key and its certificate.
 fn blocks<T: PemObject>(path: &Path, what: &str, openssl_command: &str) -> Result<Vec<T>> {
     let fault = |cause: &str| usage(format!("cannot read the {what} in {}: {cause}", path.display()));
     let not_pem = |cause: &str| -> Error {

@@ -11,7 +11,7 @@ use time::OffsetDateTime;
 use tokio_rustls::rustls::pki_types::ServerName;
 use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
-use crate::authority::unmade;
+use crate::authority::cannot_make;
 use crate::bundle::{AUTHORITY, CERTIFICATE, KEY, REVOKED, check_name};
 use crate::{Authority, Bundle, Certificate, Grant, date, new_key, pem, usage};
 
@@ -22,11 +22,11 @@ pub struct Registry {
     folder: Bundle,
     authority: Authority,
     pub certificate: Certificate,
-    /// By name, and then oldest first.
+    /// Every certificate that it has issued, sorted by name and then oldest first.
     pub issued: Vec<Issued>,
     /// When each serial number was revoked.
     revoked: BTreeMap<Vec<u8>, OffsetDateTime>,
-    /// Two commands at once could lose a revocation.
+    /// An exclusive lock on the authority's key, since two commands at once could lose a revocation.
     _lock: File,
 }
 
@@ -40,7 +40,7 @@ pub enum Key<'a> {
     New,
     /// A signing request. Nothing but its public key is used.
     Request(&'a Path),
-    /// That of an earlier certificate.
+    /// The key of an earlier certificate.
     Same(&'a Certificate),
 }
 
@@ -48,7 +48,7 @@ impl Registry {
     pub fn create(folder: &Path, name: &str, days: u16) -> Result<Self> {
         check_name(name)?;
         let bundle = Bundle(folder.into());
-        bundle.ensure_lacks(&[AUTHORITY_KEY, AUTHORITY, REVOKED, ISSUED])?;
+        bundle.prepare_for(&[AUTHORITY_KEY, AUTHORITY, REVOKED, ISSUED])?;
         let (authority, certificate) = Authority::new(name, days)?;
         bundle.create_key(AUTHORITY_KEY, authority.issuer.key())?;
         bundle.create(AUTHORITY, &certificate.pem())?;
@@ -91,7 +91,7 @@ impl Registry {
 
     /// The certificates of this name that are not revoked, oldest first. There is at least one.
     pub fn held_by(&self, name: &str) -> Result<Vec<&Certificate>> {
-        let held: Vec<_> = self.standing().filter(|certificate| certificate.name == name).collect();
+        let held: Vec<_> = self.unrevoked().filter(|certificate| certificate.name == name).collect();
         if held.is_empty() {
             return Err(usage(format!("{name:?} has no certificate from this authority that is not revoked"))
                 .with_help("`fedra pki list` shows the members, and `fedra pki issue` adds one"));
@@ -99,7 +99,7 @@ impl Registry {
         Ok(held)
     }
 
-    fn standing(&self) -> impl Iterator<Item = &Certificate> {
+    fn unrevoked(&self) -> impl Iterator<Item = &Certificate> {
         self.issued.iter().filter(|it| it.revoked.is_none()).map(|it| &it.certificate)
     }
 
@@ -107,13 +107,13 @@ impl Registry {
     pub fn delivered_to(&self, out: &Bundle, grant: &Grant) -> Option<&Certificate> {
         let present = Certificate::read(&out.0.join(CERTIFICATE)).ok()?.remove(0);
         let fits = |it: &&Certificate| it.name == grant.name && it.role == Some(grant.role) && it.hosts == grant.hosts;
-        self.standing().find(|it| it.serial == present.serial).filter(fits)
+        self.unrevoked().find(|it| it.serial == present.serial).filter(fits)
     }
 
     /// Adds a member.
     pub fn issue(&self, grant: Grant, key: Key, out: &Bundle) -> Result<Certificate> {
         check_name(&grant.name)?;
-        if let Some(taken) = self.standing().find(|it| it.name.eq_ignore_ascii_case(&grant.name)) {
+        if let Some(taken) = self.unrevoked().find(|it| it.name.eq_ignore_ascii_case(&grant.name)) {
             return Err(usage(format!("{:?} has a certificate already", taken.name))
                 .with_help("`fedra pki renew` gives it a new one, and `fedra pki revoke` frees the name"));
         }
@@ -152,7 +152,7 @@ impl Registry {
             Key::Same(earlier) => (earlier.public_key.clone(), None),
         };
         let certificate =
-            self.authority.certify(&grant, &SubjectPublicKeyInfo::from_der(&public_key).map_err(unmade)?)?;
+            self.authority.certify(&grant, &SubjectPublicKeyInfo::from_der(&public_key).map_err(cannot_make)?)?;
         let claims = Certificate::parse(certificate.der())?;
 
         let trusted = read_text(&self.folder.0.join(AUTHORITY))?;
@@ -160,11 +160,11 @@ impl Registry {
         let new = [(KEY, private_key.is_some()), (CERTIFICATE, !replaces), (AUTHORITY, !is_ours), (REVOKED, !is_ours)];
         let new: Vec<&str> = new.into_iter().filter(|(_, is_new)| *is_new).map(|(name, _)| name).collect();
         // A renewal leaves whom the member trusts as it is.
-        out.ensure_lacks(if replaces { &[] } else { &new })?;
+        out.prepare_for(if replaces { &[] } else { &new })?;
 
         // The record comes first: a certificate that is not in it could not be revoked.
         let record = Bundle(self.folder.0.join(ISSUED));
-        record.ensure_lacks(&[])?;
+        record.prepare_for(&[])?;
         record.create(&format!("{}-{}.pem", claims.name, claims.serial()), &certificate.pem())?;
         if let Some(key) = &private_key {
             out.create_key(KEY, key)?;
@@ -185,7 +185,7 @@ impl Registry {
         let parsed = X509CertificationRequest::from_der(&der).ok().filter(|(_, it)| it.verify_signature().is_ok());
         let (_, request) = parsed.ok_or_else(|| refuse("the request is damaged, or its key is too weak".into()))?;
         let key = request.certification_request_info.subject_pki.raw;
-        let is_own = self.standing().any(|it| it.public_key == key && it.name == name);
+        let is_own = self.unrevoked().any(|it| it.public_key == key && it.name == name);
         match self.issued.iter().find(|it| it.certificate.public_key == key).filter(|_| !is_own) {
             Some(Issued { revoked: Some(_), .. }) => Err(refuse("its key has been revoked".into())),
             Some(Issued { certificate, .. }) => Err(refuse(format!("its key is that of {:?}", certificate.name))),
@@ -220,7 +220,7 @@ impl Registry {
     }
 }
 
-/// The folder does not exist until the first certificate is issued.
+/// The `.pem` files in a folder, which does not exist until the first certificate is issued.
 fn pem_files(folder: &Path) -> Result<Vec<PathBuf>> {
     if !folder.exists() {
         return Ok(Vec::new());

@@ -9,7 +9,7 @@ use x509_parser::prelude::{CertificateRevocationList, FromDer, ReasonCode, X509C
 
 use crate::certificate::decode;
 use crate::verify::PROVIDER;
-use crate::{form, subject, usage};
+use crate::{defects, subject, usage};
 
 const DELTA_INDICATOR: &str = "2.5.29.27";
 const DISTRIBUTION_POINT: &str = "2.5.29.28";
@@ -21,7 +21,7 @@ const HARMLESS: [&str; 6] = ["2.5.29.18", "2.5.29.20", "2.5.29.21", "2.5.29.23",
 
 #[derive(Debug)]
 pub struct RevocationList {
-    /// For messages.
+    /// The issuer's short name, for messages.
     pub issuer_name: String,
     /// The issuer's subject and public key, in DER.
     pub signer: (Vec<u8>, Vec<u8>),
@@ -32,7 +32,7 @@ pub struct RevocationList {
     pub number: Option<BigUint>,
     pub this_update: OffsetDateTime,
     pub next_update: Option<OffsetDateTime>,
-    /// Each as a [`crate::Certificate`]'s `id`.
+    /// The revoked certificates, each as a [`crate::Certificate`]'s `id`.
     pub revoked: Vec<Vec<u8>>,
 }
 
@@ -60,7 +60,7 @@ impl RevocationList {
         })
     }
 
-    /// Whether this is a later edition of the other list. A full list also takes the place of earlier delta lists.
+    /// Whether this is a later issue of the other list. A full list also takes the place of earlier delta lists.
     pub fn supersedes(&self, other: &Self) -> bool {
         let covers = self.partition == other.partition && (self.base.is_none() || other.base.is_some());
         covers && self.signer == other.signer && (self.this_update, &self.number) > (other.this_update, &other.number)
@@ -82,11 +82,11 @@ fn find_signer<'a>(list: &CertificateRevocationList, known: &'a [CertificateDer]
             "add its certificate to `authority` if it is to be trusted, or to `certificate` if it only revokes",
         ));
     }
-    if let Some(hash) = form::weak_hash(&list.signature_algorithm) {
+    if let Some(hash) = defects::weak_hash(&list.signature_algorithm) {
         let remedy = "ask for one that is signed with SHA-256, as `openssl ca -gencrl -md sha256` does";
         return Err(refusal(list, &format!("is signed with {hash}"), remedy));
     }
-    let defect = named.iter().find_map(form::key_defect);
+    let defect = named.iter().find_map(defects::key_defect);
     named.into_iter().find(|issuer| is_signed_by(list, issuer)).ok_or_else(|| match defect {
         Some(defect) => {
             refusal(list, &format!("cannot be checked: its issuer {defect}"), "the authority needs a new key")

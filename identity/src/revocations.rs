@@ -12,13 +12,13 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, CertificateRevocationListD
 use crate::revocation_list::RevocationList;
 use crate::{date, usage};
 
-/// Begins a packed chain. A lone certificate's `id`, which older job stores hold, begins with DER's 0x30.
+/// The first byte of a packed chain. A lone certificate's `id`, which older job stores hold, begins with DER's 0x30.
 const PACKED: u8 = 0;
 
 #[derive(Debug)]
 pub struct Revocations {
     pub lists: Vec<RevocationList>,
-    /// Each as a [`crate::Certificate`]'s `id`.
+    /// The certificates that any list revokes, each as a [`crate::Certificate`]'s `id`.
     revoked: HashSet<Vec<u8>>,
 }
 
@@ -53,7 +53,8 @@ impl Revocations {
         unpack(chain).any(|id| self.contains(id))
     }
 
-    /// Only a later list may lift a revocation. An old copy that is put back must not, nor a file that lacks a list.
+    /// Fails if these lists would lift a revocation of `in_force`. Only a later list may: an old copy that is put back must
+    /// not, nor a file that lacks the list.
     pub fn check_keeps(&self, in_force: &RevocationList) -> Result<()> {
         if in_force.revoked.iter().all(|id| self.contains(id)) || self.lists.iter().any(|it| it.supersedes(in_force)) {
             return Ok(());

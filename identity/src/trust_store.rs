@@ -10,8 +10,8 @@ use webpki::{EndEntityCert, KeyUsage, VerifiedPath};
 
 use crate::certificate::decode;
 use crate::revocations::{Revocations, pack};
-use crate::verify::{PROVIDER, Side};
-use crate::{Certificate, form, usage};
+use crate::verify::{PROVIDER, PeerSide};
+use crate::{Certificate, defects, usage};
 
 #[derive(Debug)]
 pub struct TrustStore {
@@ -21,17 +21,18 @@ pub struct TrustStore {
     /// The certificates in `authority` whose issuer is there too. As anchors they would escape their issuer's
     /// constraints, and their own expiry.
     intermediates: Vec<CertificateDer<'static>>,
-    /// Those in `authority` and in `certificate`.
+    /// All the certificates in `authority` and in `certificate`.
     known: Vec<(Certificate, CertificateDer<'static>)>,
     pub revocations: Revocations,
 }
 
+/// Why a chain is not trusted.
 pub enum Rejection {
     Revoked,
-    /// With the authority's name.
+    /// The authority of this name, on which the certificate depends, has been revoked.
     AuthorityRevoked(String),
-    /// With the cause, from [`form`].
-    Form(String),
+    /// A certificate has this defect, which [`defects`] found.
+    Defect(String),
     Path(webpki::Error),
 }
 
@@ -51,7 +52,7 @@ impl TrustStore {
                 continue;
             }
             let anchor = webpki::anchor_from_trusted_cert(der).map_err(|cause| {
-                let defect = form::defect(der).unwrap_or_else(|| format!("is malformed ({cause})"));
+                let defect = defects::defect(der).unwrap_or_else(|| format!("is malformed ({cause})"));
                 usage(format!("in `authority`, the certificate of {:?} {defect}", certificate.name))
             })?;
             anchors.push(anchor.to_owned());
@@ -67,28 +68,28 @@ impl TrustStore {
     }
 
     /// The certificate, and those known here that lie above it.
-    fn lineage<'a>(&'a self, certificate: &'a Certificate) -> Vec<&'a Certificate> {
-        let (mut lineage, mut next) = (vec![certificate], 0);
-        while let Some(&below) = lineage.get(next) {
+    fn with_ancestors<'a>(&'a self, certificate: &'a Certificate) -> Vec<&'a Certificate> {
+        let (mut chain, mut next) = (vec![certificate], 0);
+        while let Some(&below) = chain.get(next) {
             for (known, _) in &self.known {
-                let is_new = !lineage.iter().any(|it| it.id == known.id && it.public_key == known.public_key);
+                let is_new = !chain.iter().any(|it| it.id == known.id && it.public_key == known.public_key);
                 if is_new && !below.is_root() && known.raw_subject == below.raw_issuer {
-                    lineage.push(known);
+                    chain.push(known);
                 }
             }
             next += 1;
         }
-        lineage
+        chain
     }
 
-    /// A list could revoke an anchor's issuer to no effect, if that issuer's certificate is not here to show its serial
-    /// number. A peer need not send it.
+    /// Fails if a list could revoke an anchor's issuer to no effect, because that issuer's certificate is not here to show
+    /// its serial number. A peer need not send it.
     fn check_no_link_is_missing(&self) -> Result<()> {
         let lacks_issuer = |it: &&Certificate| !self.known.iter().any(|(known, _)| known.raw_subject == it.raw_issuer);
-        for top in self.anchor_certificates.iter().flat_map(|anchor| self.lineage(anchor)).filter(lacks_issuer) {
+        for top in self.anchor_certificates.iter().flat_map(|anchor| self.with_ancestors(anchor)).filter(lacks_issuer) {
             for (signer, der) in &self.known {
                 let has_list = self.revocations.lists.iter().any(|list| list.signer.0 == signer.raw_subject);
-                let is_below = self.lineage(signer).iter().any(|it| it.raw_subject == top.raw_subject);
+                let is_below = self.with_ancestors(signer).iter().any(|it| it.raw_subject == top.raw_subject);
                 if has_list && !is_below && allows_two_levels(der) {
                     let Certificate { name, issuer, .. } = top;
                     return Err(usage(format!(
@@ -113,15 +114,15 @@ impl TrustStore {
         Ok(())
     }
 
-    /// Gives the chain that vouches for a peer, packed for [`Revocations::contains_any`].
-    pub fn verify(&self, side: Side, own: &CertificateDer, sent: &[CertificateDer]) -> Result<Vec<u8>, Rejection> {
+    /// Verifies a peer's certificate, and gives the chain that vouches for a peer, packed for [`Revocations::contains_any`].
+    pub fn verify(&self, side: PeerSide, own: &CertificateDer, sent: &[CertificateDer]) -> Result<Vec<u8>, Rejection> {
         let intermediates: Vec<_> = sent.iter().chain(&self.intermediates).map(|der| der[..].into()).collect();
         let purpose = match side {
-            Side::Dialled => KeyUsage::client_auth(),
-            Side::Accepted => KeyUsage::server_auth(),
+            PeerSide::Client => KeyUsage::client_auth(),
+            PeerSide::Server => KeyUsage::server_auth(),
         };
         // There may be several paths, as when an intermediate has been certified anew. One unrevoked path is enough.
-        let (revocation, vouching) = (Cell::new(None), Cell::new(Vec::new()));
+        let (revocation, verified_chain) = (Cell::new(None), Cell::new(Vec::new()));
         let check = |path: &VerifiedPath| {
             let chain = self.revocable(path).ok_or(webpki::Error::BadDer)?;
             if let Some(at) = chain.iter().position(|it| self.revocations.contains(&it.id)) {
@@ -129,7 +130,7 @@ impl TrustStore {
                 revocation.set(Some(if at == 0 { Rejection::Revoked } else { Rejection::AuthorityRevoked(name) }));
                 return Err(webpki::Error::CertRevoked);
             }
-            vouching.set(pack(chain.iter().map(|it| &it.id[..])));
+            verified_chain.set(pack(chain.iter().map(|it| &it.id[..])));
             Ok(())
         };
         let (algorithms, now) = (PROVIDER.signature_verification_algorithms.all, UnixTime::now());
@@ -137,10 +138,10 @@ impl TrustStore {
             own.verify_for_usage(algorithms, &self.anchors, &intermediates, now, purpose, None, Some(&check)).map(drop)
         });
         match verified {
-            Ok(()) => Ok(vouching.take()),
+            Ok(()) => Ok(verified_chain.take()),
             Err(cause) => Err(revocation
                 .take()
-                .or_else(|| self.defect(own, sent).map(Rejection::Form))
+                .or_else(|| self.defect(own, sent).map(Rejection::Defect))
                 .unwrap_or(Rejection::Path(cause))),
         }
     }
@@ -154,21 +155,21 @@ impl TrustStore {
         for (anchor, certificate) in self.anchors.iter().zip(&self.anchor_certificates) {
             if anchor == path.anchor() {
                 // A root is not numbered with the certificates that it issues, so it may share a revoked one's number.
-                chain.extend(self.lineage(certificate).into_iter().filter(|it| !it.is_root()).cloned());
+                chain.extend(self.with_ancestors(certificate).into_iter().filter(|it| !it.is_root()).cloned());
             }
         }
         Some(chain)
     }
 
-    /// What is wrong with the form of a peer's certificate, or of one that it depends on.
+    /// The defect of a peer's certificate, or of one that it depends on.
     fn defect(&self, own: &CertificateDer, sent: &[CertificateDer]) -> Option<String> {
         let chain = std::iter::once(own).chain(sent).filter_map(|der| Certificate::parse(der).ok());
         let chain: Vec<Certificate> = chain.collect();
-        let above: Vec<&Certificate> = chain.iter().flat_map(|it| self.lineage(it)).collect();
+        let above: Vec<&Certificate> = chain.iter().flat_map(|it| self.with_ancestors(it)).collect();
         let known = self.known.iter().filter(|(known, _)| above.iter().any(|it| it.raw_issuer == known.raw_subject));
-        form::defect(own)
-            .or_else(|| form::defect_of_issuers(sent))
-            .or_else(|| form::defect_of_issuers(known.map(|(_, der)| der)))
+        defects::defect(own)
+            .or_else(|| defects::defect_of_issuers(sent))
+            .or_else(|| defects::defect_of_issuers(known.map(|(_, der)| der)))
     }
 }
 
@@ -179,7 +180,7 @@ fn allows_two_levels(der: &CertificateDer) -> bool {
 }
 
 impl Rejection {
-    /// For rustls to choose the alert that tells the peer.
+    /// The error from which rustls chooses the alert that tells the peer.
     pub fn alert(&self) -> CertificateError {
         use webpki::Error::*;
         match self {
@@ -189,7 +190,7 @@ impl Rejection {
             ) => CertificateError::UnknownIssuer,
             Self::Path(CertExpired { .. } | CertNotValidYet { .. } | InvalidCertValidity) => CertificateError::Expired,
             Self::Path(RequiredEkuNotFoundContext(_) | EmptyEkuExtension) => CertificateError::InvalidPurpose,
-            Self::Form(_) | Self::Path(_) => {
+            Self::Defect(_) | Self::Path(_) => {
                 CertificateError::Other(OtherError(Arc::new(usage("the certificate cannot be used"))))
             }
         }

@@ -13,13 +13,13 @@ use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use tokio_rustls::rustls::{self, CertificateError, DigitallySignedStruct, DistinguishedName, SignatureScheme};
 
-use crate::credentials::Loaded;
+use crate::credentials::Snapshot;
 use crate::trust_store::TrustStore;
-use crate::{Certificate, Peer, Role, explain};
+use crate::{Certificate, Peer, Role, errors};
 
 pub static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(aws_lc_rs::default_provider()));
 
-/// rustls asks for a host name, but a member is known by its own name wherever it runs. This one is never sent.
+/// A placeholder that is never sent. rustls asks for a host name, but a member is known by its own name wherever it runs.
 pub fn no_host() -> ServerName<'static> {
     std::net::Ipv4Addr::UNSPECIFIED.into()
 }
@@ -39,13 +39,14 @@ pub enum Named {
     Host(String),
 }
 
-/// What the other end did to begin the connection.
+/// Which end of the TLS connection the peer is. The client is the one that dialled.
 #[derive(Clone, Copy, Debug)]
-pub enum Side {
-    Dialled,
-    Accepted,
+pub enum PeerSide {
+    Client,
+    Server,
 }
 
+/// Whom a member trusts, and in which roles.
 #[derive(Debug)]
 pub struct Trust {
     pub store: TrustStore,
@@ -53,27 +54,34 @@ pub struct Trust {
     pub roles: BTreeMap<String, Role>,
 }
 
+/// Why a peer is refused, for both ends.
+pub struct Refusal {
+    /// What rustls makes the peer's alert from.
+    pub alert: CertificateError,
+    /// What this end's user is told.
+    pub error: Error,
+}
+
 impl Trust {
-    /// On refusal, the error for rustls to make an alert from, and the one for this end's user.
+    /// Checks a peer's chain, role and name.
     pub fn check(
         &self,
-        side: Side,
+        side: PeerSide,
         expected: &Expected,
         own: &CertificateDer,
         intermediates: &[CertificateDer],
-    ) -> Result<Peer, Box<(rustls::Error, Error)>> {
-        let refuse = |alert: CertificateError, error| Box::new((alert.into(), error));
-        let claims =
-            Certificate::parse(own).map_err(|_| refuse(CertificateError::BadEncoding, explain::malformed()))?;
+    ) -> Result<Peer, Box<Refusal>> {
+        let refuse = |alert, error| Box::new(Refusal { alert, error });
+        let claims = Certificate::parse(own).map_err(|_| refuse(CertificateError::BadEncoding, errors::malformed()))?;
         let chain = self
             .store
             .verify(side, own, intermediates)
-            .map_err(|rejection| refuse(rejection.alert(), explain::not_vouched_for(&claims, side, &rejection)))?;
+            .map_err(|rejection| refuse(rejection.alert(), errors::rejected_certificate(&claims, side, &rejection)))?;
 
         let listed = self.roles.get(&claims.subject).or(self.roles.get(&claims.name));
         let role = claims.role.or(listed.copied());
         let Some(role) = role.filter(|role| expected.roles.contains(role)) else {
-            let error = explain::wrong_role(&claims, role, expected.roles);
+            let error = errors::wrong_role(&claims, role, expected.roles);
             return Err(refuse(CertificateError::ApplicationVerificationFailure, error));
         };
         let is_named = match &expected.named {
@@ -82,7 +90,7 @@ impl Trust {
             Named::Host(host) => covers(own, host),
         };
         if !is_named {
-            return Err(refuse(CertificateError::NotValidForName, explain::wrong_name(&claims, &expected.named)));
+            return Err(refuse(CertificateError::NotValidForName, errors::wrong_name(&claims, &expected.named)));
         }
         let name = if role == Role::Analyst { claims.analyst_name } else { claims.name };
         Ok(Peer { name, role, expires: claims.expires, certificate: chain })
@@ -94,30 +102,35 @@ fn covers(certificate: &CertificateDer, host: &str) -> bool {
     parsed.is_some_and(|(certificate, host)| verify_server_name(&certificate, &host).is_ok())
 }
 
-/// Serves one handshake, and keeps its verdict.
+/// Verifies the peer of one handshake for rustls, and keeps the verdict.
 #[derive(Debug)]
-pub struct Verifier {
-    pub loaded: Arc<Loaded>,
-    pub side: Side,
+pub struct HandshakeVerifier {
+    pub snapshot: Arc<Snapshot>,
+    pub side: PeerSide,
     pub expected: Expected,
     pub verdict: OnceLock<Result<Peer>>,
     /// The name in a site's certificate that was refused as revoked or out of date.
-    pub lapsed_site: OnceLock<String>,
+    pub invalid_site: OnceLock<String>,
 }
 
 type Verified<T> = Result<T, rustls::Error>;
 
-impl Verifier {
+impl HandshakeVerifier {
     fn verify(&self, own: &CertificateDer, intermediates: &[CertificateDer]) -> Verified<()> {
-        let verdict = self.loaded.trust.check(self.side, &self.expected, own, intermediates);
-        if let Err(refusal) = &verdict
-            && let rustls::Error::InvalidCertificate(CertificateError::Revoked | CertificateError::Expired) = refusal.0
+        let refusal = match self.snapshot.trust.check(self.side, &self.expected, own, intermediates) {
+            Ok(peer) => {
+                self.verdict.get_or_init(|| Ok(peer));
+                return Ok(());
+            }
+            Err(refusal) => *refusal,
+        };
+        if let CertificateError::Revoked | CertificateError::Expired = refusal.alert
             && let Ok(Certificate { name, role: Some(Role::Site) | None, .. }) = Certificate::parse(own)
         {
-            self.lapsed_site.get_or_init(|| name);
+            self.invalid_site.get_or_init(|| name);
         }
-        self.verdict.get_or_init(|| verdict.clone().map_err(|refusal| refusal.1));
-        verdict.map(drop).map_err(|refusal| refusal.0)
+        self.verdict.get_or_init(|| Err(refusal.error));
+        Err(refusal.alert.into())
     }
 }
 
@@ -148,7 +161,7 @@ macro_rules! signatures {
     };
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for HandshakeVerifier {
     fn verify_server_cert(
         &self,
         own: &CertificateDer<'_>,
@@ -163,7 +176,7 @@ impl ServerCertVerifier for Verifier {
     signatures!();
 }
 
-impl ClientCertVerifier for Verifier {
+impl ClientCertVerifier for HandshakeVerifier {
     /// None, so that a peer from another authority shows its certificate and can be told what is wrong with it.
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
         &[]

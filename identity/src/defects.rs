@@ -1,4 +1,5 @@
-//! Names what makes a certificate's form unusable. The TLS library reports most of these as a bad signature.
+//! Finds the defects that make a certificate unusable, such as a weak key or hash.
+//! The TLS library reports most of these as a bad signature.
 
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use x509_parser::prelude::{AlgorithmIdentifier, X509Certificate, X509Version};
@@ -11,9 +12,9 @@ const RSA_BITS: std::ops::RangeInclusive<usize> = 2048..=8192;
 
 /// The extensions that may be critical: key usage, alternative names, basic constraints, name constraints, distribution
 /// points and extended key usage.
-const UNDERSTOOD: [&str; 6] = ["2.5.29.15", "2.5.29.17", "2.5.29.19", "2.5.29.30", "2.5.29.31", "2.5.29.37"];
+const SUPPORTED_EXTENSIONS: [&str; 6] = ["2.5.29.15", "2.5.29.17", "2.5.29.19", "2.5.29.30", "2.5.29.31", "2.5.29.37"];
 
-/// P-256, P-384 and P-521.
+/// The supported curves: P-256, P-384 and P-521.
 const CURVES: [&str; 3] = ["1.2.840.10045.3.1.7", "1.3.132.0.34", "1.3.132.0.35"];
 
 /// What is wrong with a member's or an intermediate certificate, worded to follow "the certificate".
@@ -28,7 +29,7 @@ pub fn defect(der: &CertificateDer) -> Option<String> {
     }
     if let Err(webpki::Error::UnsupportedCriticalExtension) = webpki::EndEntityCert::try_from(der) {
         let critical = x509.extensions().iter().filter(|it| it.critical).map(|it| it.oid.to_id_string());
-        let unknown: Vec<String> = critical.filter(|oid| !UNDERSTOOD.contains(&oid.as_str())).collect();
+        let unknown: Vec<String> = critical.filter(|oid| !SUPPORTED_EXTENSIONS.contains(&oid.as_str())).collect();
         return Some(format!("has a critical extension that is not supported ({})", unknown.join(", ")));
     }
     key_defect(&x509)

@@ -7,7 +7,7 @@ use time::OffsetDateTime;
 use tokio_rustls::rustls::{self, AlertDescription as Alert, InvalidMessage};
 
 use crate::trust_store::Rejection;
-use crate::verify::Side;
+use crate::verify::PeerSide;
 use crate::{Certificate, Named, Role, date};
 
 const SAME_AUTHORITY: &str = "both ends need certificates from an authority that the other has in `authority` under \
@@ -22,20 +22,20 @@ pub fn untrusted(cause: impl Into<String>, remedy: impl Into<String>) -> Error {
     Error::new(ErrorKind::Unavailable, cause).with_help(remedy)
 }
 
-/// This end refuses the other's certificate.
-pub fn not_vouched_for(theirs: &Certificate, side: Side, rejection: &Rejection) -> Error {
+/// The error for a certificate that this end's trust store has rejected.
+pub fn rejected_certificate(theirs: &Certificate, side: PeerSide, rejection: &Rejection) -> Error {
     let (fault, remedy) = match rejection {
         Rejection::Revoked => ("has been revoked".into(), REPLACE),
         Rejection::AuthorityRevoked(name) => {
             (format!("depends on the authority {name:?}, which has been revoked"), REPLACE)
         }
-        Rejection::Form(defect) => (defect.clone(), REISSUE),
-        Rejection::Path(cause) => broken_path(theirs, side, cause),
+        Rejection::Defect(defect) => (defect.clone(), REISSUE),
+        Rejection::Path(cause) => invalid_path(theirs, side, cause),
     };
     untrusted(format!("its certificate, for {:?}, {fault}", theirs.name), remedy)
 }
 
-fn broken_path(theirs: &Certificate, side: Side, cause: &webpki::Error) -> (String, &'static str) {
+fn invalid_path(theirs: &Certificate, side: PeerSide, cause: &webpki::Error) -> (String, &'static str) {
     use webpki::Error::*;
     match cause {
         UnknownIssuer | InvalidSignatureForPublicKey | UnsupportedSignatureAlgorithmForPublicKeyContext(_) => {
@@ -44,8 +44,8 @@ fn broken_path(theirs: &Certificate, side: Side, cause: &webpki::Error) -> (Stri
         CertExpired { .. } | CertNotValidYet { .. } | InvalidCertValidity => (out_of_date(theirs), RENEW),
         RequiredEkuNotFoundContext(_) | EmptyEkuExtension => {
             let usage = match side {
-                Side::Dialled => "clientAuth",
-                Side::Accepted => "serverAuth",
+                PeerSide::Client => "clientAuth",
+                PeerSide::Server => "serverAuth",
             };
             (format!("is not meant for this use: it or an intermediate one lacks {usage}"), BOTH_USES)
         }
@@ -95,8 +95,8 @@ pub fn wrong_name(theirs: &Certificate, expected: &Named) -> Error {
     }
 }
 
-/// The handshake failed for another reason than this end's verdict.
-pub fn broken(cause: &io::Error, ours: &Certificate) -> Error {
+/// The error for a handshake that failed for any reason but this end's verdict on the peer.
+pub fn failed_handshake(cause: &io::Error, ours: &Certificate) -> Error {
     match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(rustls::Error::NoCertificatesPresented) => untrusted(
             "it showed no certificate",
@@ -125,7 +125,7 @@ pub fn speaks_tls() -> Error {
     )
 }
 
-/// The other end refuses this one's certificate. An alert is only a number, so the details come from here.
+/// The error for an alert by which the other end refuses this one's certificate. An alert is only a number, so the details come from here.
 fn refused(alert: Alert, ours: &Certificate) -> Error {
     let (fault, remedy) = match (alert, ours.role) {
         (Alert::UnknownCA | Alert::DecryptError, _) => {
