@@ -14,19 +14,21 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 pub use self::loan::{Lender, borrow_from, repay};
 use crate::{Error, ErrorKind, Result};
 
+/// The bytes that reservations hold.
 static CHARGED: AtomicUsize = AtomicUsize::new(0);
 
-/// By default four fifths of the capacity, which leaves room for what is not charged.
+/// The budget in bytes. By default it is four fifths of the capacity, which leaves room for what is not charged.
 static BUDGET: LazyLock<AtomicUsize> = LazyLock::new(|| AtomicUsize::new(capacity() / 5 * 4));
 
 static CACHES: RwLock<Vec<Weak<dyn Cache>>> = RwLock::new(Vec::new());
 
 /// Something that can give memory back when the budget runs out.
 pub trait Cache: Send + Sync {
-    /// Called from within any allocation that lacks `needed` bytes, so it must not wait for one without end.
+    /// Frees up to `needed` bytes. Any allocation may call this, so it must not wait without end for another.
     fn shrink(&self, needed: usize);
 }
 
+/// Adds a cache to those that are asked to shrink.
 pub fn register(cache: Weak<dyn Cache>) {
     CACHES.write().expect("never poisoned").push(cache);
 }
@@ -51,7 +53,7 @@ pub fn available() -> usize {
     budget().saturating_sub(CHARGED.load(Relaxed))
 }
 
-/// The caches give back what they can if that is needed.
+/// Whether `bytes` more would fit the budget. To find out, the caches may be shrunk.
 pub fn has_room_for(bytes: usize) -> bool {
     Reservation::of::<u8>(bytes).is_ok()
 }
@@ -61,19 +63,16 @@ pub fn has_room_for(bytes: usize) -> bool {
 pub struct Reservation(usize);
 
 impl Reservation {
-    /// Room for `count` values of `T`.
+    /// Reserves room for `count` values of `T`. If the budget lacks it, caches are shrunk, and then a lender is asked.
     pub fn of<T>(count: usize) -> Result<Self> {
         let bytes = count.saturating_mul(size_of::<T>());
         let fits = |charged: usize| charged.checked_add(bytes).filter(|&total| total <= budget());
         let charge = || CHARGED.fetch_update(Relaxed, Relaxed, fits);
         let mut charged = charge();
         if charged.is_err() && bytes <= budget() {
-            CACHES
-                .read()
-                .expect("never poisoned")
-                .iter()
-                .filter_map(Weak::upgrade)
-                .for_each(|cache| cache.shrink(bytes));
+            for cache in CACHES.read().expect("never poisoned").iter().filter_map(Weak::upgrade) {
+                cache.shrink(bytes);
+            }
             charged = charge();
         }
         // Another thread may take what this one has borrowed.

@@ -9,7 +9,7 @@ pub fn limit() -> Option<u64> {
     least_limit(&String::from_utf8_lossy(&groups), &String::from_utf8_lossy(&mounts))
 }
 
-/// From the texts of the two files under `/proc`.
+/// The [`limit`], given the texts of `/proc/self/cgroup` and `/proc/self/mountinfo`.
 fn least_limit(groups: &str, mounts: &str) -> Option<u64> {
     let mut limits = Vec::new();
     for mount in mounts.lines().filter_map(Mount::parse) {
@@ -23,7 +23,7 @@ fn least_limit(groups: &str, mounts: &str) -> Option<u64> {
     limits.into_iter().min()
 }
 
-/// Each line is `ID:CONTROLLERS:PATH`, and that of version 2 names no controller.
+/// The path of the process's group. Each line is `ID:CONTROLLERS:PATH`, and that of version 2 names no controller.
 fn own_group(groups: &str, is_version_2: bool) -> Option<&str> {
     groups.lines().find_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
@@ -36,7 +36,8 @@ fn has_memory(list: &str) -> bool {
     list.split(',').any(|word| word == "memory")
 }
 
-/// A file that is missing, or says `max`, sets no limit. Past `memory.high` a process is all but stopped.
+/// The limits that one group sets. A file that is missing, or says `max`, sets none. `memory.high` counts, since a
+/// process that passes it is all but stopped.
 fn limits_in(group: &Path) -> Vec<u64> {
     let read = |name| fs::read_to_string(group.join(name)).unwrap_or_default();
     let mut limits = ["memory.max", "memory.high", "memory.limit_in_bytes"].map(read).to_vec();

@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock};
 use super::{CHARGED, budget};
 use crate::Result;
 
-/// Borrowed beyond the need, so that few allocations wait for the lender.
+/// The most that is borrowed beyond the need, so that few allocations wait for the lender.
 const MAX_SPARE_BYTES: usize = 4 << 20;
 
 /// Whoever divides the budget among the processes.
@@ -15,6 +15,7 @@ pub trait Lender: Send + Sync {
     /// Raises the loan to `total` bytes, or says why an allocation of `needed` bytes must fail.
     fn raise(&self, total: usize, needed: usize) -> Result<()>;
 
+    /// Lowers the loan to `total` bytes.
     fn lower(&self, total: usize);
 }
 
@@ -25,7 +26,8 @@ struct Loan {
 
 static LOAN: OnceLock<Loan> = OnceLock::new();
 
-/// From now on all that is charged is borrowed first. Nothing may be charged yet, and the budget must stay as it is.
+/// Makes the process borrow from `lender` all that it charges from now on. Nothing may be charged yet, and the budget
+/// must stay as it is.
 pub fn borrow_from(lender: impl Lender + 'static) {
     if LOAN.set(Loan { lender: Box::new(lender), bytes: Mutex::new(0) }).is_ok() {
         CHARGED.fetch_add(budget(), Relaxed);
@@ -61,6 +63,7 @@ pub(super) fn borrow(needed: usize) -> Result<bool> {
     Ok(true)
 }
 
+/// The bytes that reservations really hold, while the loan is `lent`.
 fn used(lent: usize) -> usize {
     CHARGED.load(Relaxed) - (budget() - lent)
 }

@@ -20,6 +20,7 @@ pub type ValueId = u64;
 /// The keys of a `.mtd` file, which are also the named arguments of `read` and `write`.
 pub type Options = serde_json::Map<String, serde_json::Value>;
 
+/// One UDF. Its parts apply in the order of the fields.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub free: Vec<ValueId>,
@@ -38,12 +39,13 @@ pub struct Request {
 /// What only the coordinator knows, and the site's audit log should have.
 #[derive(Clone, Debug, Default)]
 pub struct Remarks {
-    /// A refusal that the coordinator foresaw, and gave the analyst without asking the site.
+    /// A refusal that the coordinator predicted, and gave the analyst without asking the site.
     pub refusal: Option<String>,
     /// Whether the script gets a result of this site alone.
     pub unpooled: bool,
 }
 
+/// Asks a site to write values to a file of its own.
 #[derive(Clone, Debug)]
 pub struct Store {
     pub ids: Vec<ValueId>,
@@ -53,6 +55,7 @@ pub struct Store {
     pub column_names: Vec<String>,
 }
 
+/// Asks a site to bind an id to a file.
 #[derive(Clone, Debug)]
 pub struct Open {
     pub id: ValueId,
@@ -64,14 +67,13 @@ pub struct Open {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
-    /// With no columns named, all of them.
-    DataSet {
-        name: String,
-        columns: Vec<String>,
-    },
+    /// A named data set. If no columns are named, all of them are opened.
+    DataSet { name: String, columns: Vec<String> },
+    /// A file in the site's data folder.
     Path(String),
 }
 
+/// One op on values of the session or on earlier steps.
 #[derive(Clone, Debug)]
 pub struct Step {
     pub id: ValueId,
@@ -80,12 +82,13 @@ pub struct Step {
 }
 
 impl Step {
-    /// What it counts against a site's limit on steps. A training counts with the steps of its body.
+    /// How much the step counts against a site's limit on steps. A training counts with the steps of its body.
     pub fn weight(&self) -> usize {
         1 + if let Op::Train(training) = &self.op { training.steps().count() } else { 0 }
     }
 }
 
+/// A site's answer to a [`Request`].
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
     pub opened: Vec<Opened>,
@@ -98,6 +101,7 @@ pub struct Reply {
     pub marks: Vec<(ValueId, u64)>,
 }
 
+/// What a site says of a matrix that it has opened.
 #[derive(Clone, Debug)]
 pub struct Opened {
     pub id: ValueId,
@@ -146,10 +150,12 @@ impl Evaluation {
         self.pipeline.watch_result(self.slots[&step], watcher);
     }
 
+    /// Asks for a step's whole value.
     pub fn want(&mut self, step: ValueId) {
         self.pipeline.want(self.slots[&step]);
     }
 
+    /// Roughly how many cells a run touches.
     pub fn work(&self) -> usize {
         self.pipeline.work()
     }

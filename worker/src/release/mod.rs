@@ -2,6 +2,7 @@
 
 pub mod flags;
 pub mod guard;
-pub mod held;
 pub mod provenance;
+pub mod reply;
 pub mod secret;
+pub mod strings;

@@ -10,14 +10,16 @@ use fedra_disk::durable;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 
-/// Beside the audit log, or else in the data folder, where its leading dot keeps it from being served.
+/// The secret's file. It lies beside the audit log, or else in the data folder, where its leading dot keeps it
+/// from being served.
 const FILE: &str = ".fedra-secret";
 
+/// The secret, once it has been read.
 #[derive(Default)]
 pub struct Secret(Mutex<Option<[u8; 32]>>);
 
 impl Secret {
-    /// The first call reads the secret, or makes it.
+    /// The seed that the site uses in place of `seed`. The first call reads the secret from `folder`, or creates it.
     pub fn mix(&self, folder: &Dir, seed: u64) -> Result<u64> {
         let mut known = self.0.lock().expect("never poisoned");
         let secret = match *known {
@@ -42,7 +44,7 @@ fn read_or_create(folder: &Dir) -> io::Result<[u8; 32]> {
     Ok(secret)
 }
 
-/// The file gets its name only once it is whole, so that a power cut cannot leave an empty one.
+/// Writes a new secret. The file gets its name only once it is whole, so that a power cut cannot leave an empty one.
 fn create(folder: &Dir) -> io::Result<()> {
     let draft = format!("{FILE}.{:016x}", rand::random::<u64>());
     let mut file = folder.open_with(&draft, OpenOptions::new().write(true).create_new(true).mode(0o600))?;

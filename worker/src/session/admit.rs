@@ -1,4 +1,4 @@
-//! Takes one step into a request's evaluation: works out what the site knows of its result, and sets its watchers.
+//! Admits one step to a request's evaluation: works out the label and provenance of its result, and sets its watchers.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,17 +11,18 @@ use fedra_common::protocol::udf::{Evaluation, Step, ValueId};
 use super::Session;
 use crate::release::flags::Probe;
 use crate::release::guard::PrivacyLabel;
-use crate::release::held::Answer;
 use crate::release::provenance::Provenance;
+use crate::release::reply::ReplyBuilder;
 
 /// How many additions are followed back from a sum.
 const MAX_ADDITIONS: usize = 4;
 
 /// What the site knows of a step before it runs.
-pub(super) struct Known {
+pub(super) struct AdmittedStep {
     pub label: PrivacyLabel,
     pub provenance: Provenance,
     pub form: Form,
+    /// What is looked at for flags while it runs.
     pub probe: Option<Probe>,
     /// For an addition or subtraction, the position and id of each input that has a cell for each of its own.
     addends: Vec<(usize, ValueId)>,
@@ -33,26 +34,26 @@ impl Session {
         &mut self,
         step: &mut Step,
         withholds: bool,
-        earlier: &HashMap<ValueId, Known>,
+        earlier: &HashMap<ValueId, AdmittedStep>,
         evaluation: &mut Evaluation,
-        answer: &mut Answer,
-    ) -> Result<Known> {
-        let stored = |id| self.values.get(&id).map(|held| held.matrix.clone());
+        reply: &mut ReplyBuilder,
+    ) -> Result<AdmittedStep> {
+        let stored = |id| self.values.get(&id).map(|value| value.matrix.clone());
         if let Op::Generate { generator: Generator::Random { seed, .. }, .. } = &mut step.op {
             let policy = self.access.draw();
             let mut source = 0;
             if policy.release == Release::Aggregates {
                 *seed = self.state.catalog.secret_seed(*seed)?;
-                // Mixed twice, it stands for the secret and does not give the seed away.
+                // Mixed twice, the seed stands for the secret in the fingerprint, and does not give the first mix away.
                 source = self.state.catalog.secret_seed(*seed)?;
             }
-            answer.mark(step.id, source, policy);
+            reply.add_fingerprint(step.id, source, policy);
             let label = PrivacyLabel::of_random(evaluation.add(step, stored)?, policy);
             let (provenance, _) = Provenance::after(&step.op, &[], label.shape());
-            return Ok(Known { label, provenance, form: step.op.form(), probe: None, addends: Vec::new() });
+            return Ok(AdmittedStep { label, provenance, form: step.op.form(), probe: None, addends: Vec::new() });
         }
         if let Op::Train(training) = &mut step.op {
-            let label = |id| earlier.get(id).map(|it| &it.label).or(self.values.get(id).map(|held| &held.label));
+            let label = |id| earlier.get(id).map(|it| &it.label).or(self.values.get(id).map(|value| &value.label));
             if training.steps().any(|it| it.op.is_random())
                 && step.inputs.iter().filter_map(label).any(PrivacyLabel::is_protected)
             {
@@ -60,12 +61,12 @@ impl Session {
             }
         }
         let shape = evaluation.add(step, stored)?;
-        let known = |id| match earlier.get(id) {
-            Some(known) => (&known.label, &known.provenance),
+        let input = |id| match earlier.get(id) {
+            Some(step) => (&step.label, &step.provenance),
             None => (&self.values[id].label, &self.values[id].provenance),
         };
         let (inputs, sources): (Vec<&PrivacyLabel>, Vec<_>) =
-            step.inputs.iter().map(known).map(|(label, provenance)| (label, (provenance, label.shape()))).unzip();
+            step.inputs.iter().map(input).map(|(label, provenance)| (label, (provenance, label.shape()))).unzip();
         let columns = || self.usage.input_columns(&sources);
         let (mut admitted, refusal) = PrivacyLabel::after(&step.op, &inputs, shape, withholds, columns);
         let (provenance, used) = Provenance::after(&step.op, &sources, shape);
@@ -94,16 +95,16 @@ impl Session {
         let is_whole = |label: &PrivacyLabel| label.shape() == shape && label.rows_behind(Axis::Rows).is_some();
         let whole = step.inputs.iter().enumerate().filter(|(position, _)| is_addition && is_whole(inputs[*position]));
         let addends = whole.map(|(position, &id)| (position, id)).collect();
-        Ok(Known { label: admitted.label, provenance, form: step.op.form(), probe, addends })
+        Ok(AdmittedStep { label: admitted.label, provenance, form: step.op.form(), probe, addends })
     }
 }
 
 /// The additions of this request that a step's first input is made of, each with the positions of its addends.
-fn addends(step: &Step, earlier: &HashMap<ValueId, Known>) -> Vec<(ValueId, Vec<usize>)> {
+fn addends(step: &Step, earlier: &HashMap<ValueId, AdmittedStep>) -> Vec<(ValueId, Vec<usize>)> {
     let (mut additions, mut unvisited) = (Vec::new(), Vec::from_iter(step.inputs.first().copied()));
     while let Some(id) = unvisited.pop().filter(|_| additions.len() < MAX_ADDITIONS) {
-        if let Some(known) = earlier.get(&id).filter(|known| !known.addends.is_empty()) {
-            let (positions, inputs): (Vec<_>, Vec<_>) = known.addends.iter().take(MAX_ADDITIONS).copied().unzip();
+        if let Some(addition) = earlier.get(&id).filter(|step| !step.addends.is_empty()) {
+            let (positions, inputs): (Vec<_>, Vec<_>) = addition.addends.iter().take(MAX_ADDITIONS).copied().unzip();
             additions.push((id, positions));
             unvisited.extend(inputs);
         }

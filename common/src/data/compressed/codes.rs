@@ -1,4 +1,4 @@
-//! For each row, which entry of a dictionary it holds.
+//! The codes of a group: for each row, which entry of the dictionary it holds.
 
 use std::ops::Range;
 
@@ -13,14 +13,14 @@ pub const MAX_CODES: usize = 1 << 16;
 
 #[derive(Debug)]
 pub enum Codes {
-    /// One, two or four bits each, from the low end of a byte.
+    /// Codes of one, two or four bits, packed from the low end of a byte.
     Bits {
         width: usize,
         packed: Buffer<u8>,
     },
     Bytes(Buffer<u8>),
     Words(Buffer<u16>),
-    /// For sorted and mostly constant columns: the row before which each run ends, and its code.
+    /// Run-length encoding, for sorted and mostly constant columns: the row before which each run ends, and its code.
     Runs {
         ends: Buffer<u32>,
         codes: Buffer<u16>,
@@ -61,7 +61,7 @@ impl Codes {
         }
     }
 
-    /// Visits stretches of `rows` that share a code, as (positions within `rows`, code).
+    /// Visits the runs of `rows` that share a code, as (positions within `rows`, code).
     #[inline(always)]
     pub fn visit(&self, rows: Range<usize>, mut visit: impl FnMut(Range<usize>, usize)) {
         match self {

@@ -1,4 +1,4 @@
-//! Compresses a matrix that arrives some rows at a time, so that it never exists unpacked.
+//! Compresses a matrix that arrives some rows at a time, so that it never exists whole in plain form.
 //!
 //! The first rows are the sample that says which columns to code. A misleading sample costs space and never a value:
 //! a column that outgrows its dictionary turns plain.
@@ -15,30 +15,31 @@ use super::{Compressed, Group, Stored};
 use crate::memory::{Buffer, Reservation};
 use crate::{Dense, Result, Shape};
 
+/// A compressed matrix in the making.
 pub struct Encoder {
     /// The rows so far, and all columns.
     shape: Shape,
-    coders: Vec<Coder>,
+    encoders: Vec<ColumnEncoder>,
     plain_columns: Vec<usize>,
     plain_cells: Buffer<f64>,
 }
 
 impl Encoder {
-    /// For up to `rows` rows. The first of them are the `sample`, and still have to be [pushed](Self::push).
+    /// An encoder for up to `rows` rows. The first of them are the `sample`, and still have to be [pushed](Self::push).
     pub fn new(sample: &Dense, rows: usize) -> Result<Self> {
         let shape = sample.shape();
         let (coded, plain_columns): (Vec<usize>, Vec<usize>) =
             (0..shape.cols).partition(|&col| count_distinct(sample, col).is_some());
         Ok(Self {
             shape: shape.with_rows(0),
-            coders: coded.into_iter().map(|column| Coder::new(column, rows)).collect::<Result<_>>()?,
+            encoders: coded.into_iter().map(|column| ColumnEncoder::new(column, rows)).collect::<Result<_>>()?,
             plain_cells: Buffer::with_capacity(rows.saturating_mul(plain_columns.len()))?,
             plain_columns,
         })
     }
 
     pub fn push(&mut self, rows: &Dense) -> Result<()> {
-        self.coders.par_iter_mut().with_min_len(8).try_for_each(|coder| coder.push(rows))?;
+        self.encoders.par_iter_mut().with_min_len(8).try_for_each(|encoder| encoder.push(rows))?;
         for row in (0..rows.shape().rows).map(|row| rows.row(row)) {
             self.plain_columns.iter().try_for_each(|&col| self.plain_cells.push(row[col]))?;
         }
@@ -47,21 +48,21 @@ impl Encoder {
     }
 
     pub fn finish(self) -> Result<Stored> {
-        let Self { shape, coders, plain_columns, plain_cells } = self;
+        let Self { shape, encoders, plain_columns, plain_cells } = self;
         let (mut groups, mut candidates) = (Vec::new(), Vec::new());
-        for Coder { column, values, held, .. } in coders {
+        for ColumnEncoder { column, values, encoded, .. } in encoders {
             let (columns, distinct) = (vec![column], values.len());
             let dictionary = Dense::new(Shape::new(distinct, 1), values);
-            let codes = match held {
-                Held::Bytes(codes) => match Codes::as_runs(&codes, distinct)? {
+            let codes = match encoded {
+                Encoded::Bytes(codes) => match Codes::as_runs(&codes, distinct)? {
                     Some(runs) => runs,
                     None => {
                         candidates.push(Candidate { columns, dictionary, codes });
                         continue;
                     }
                 },
-                Held::Words(codes) => Codes::as_runs(&codes, distinct)?.unwrap_or(Codes::Words(codes)),
-                Held::Plain(cells) => {
+                Encoded::Words(codes) => Codes::as_runs(&codes, distinct)?.unwrap_or(Codes::Words(codes)),
+                Encoded::Plain(cells) => {
                     groups.push(Group::plain(columns, Dense::new(Shape::new(shape.rows, 1), cells)));
                     continue;
                 }
@@ -80,7 +81,7 @@ impl Encoder {
     }
 }
 
-/// The distinct values in a column of a sample, unless they are too many for a dictionary to pay.
+/// The number of distinct values in a column of a sample, unless they are too many for a dictionary to pay.
 pub(super) fn count_distinct(sample: &Dense, col: usize) -> Option<usize> {
     let most = sample.shape().rows / 2 + 2;
     let mut seen = Index::default();
@@ -95,10 +96,10 @@ fn column_of(rows: &Dense, col: usize) -> impl Iterator<Item = f64> {
     rows.cells().iter().skip(col).step_by(rows.shape().cols).copied()
 }
 
-/// Values go by their bits, so that NaN and negative zero survive.
+/// The code of each value. Values go by their bits, so that NaN and negative zero survive.
 type Index = HashMap<u64, u16, BuildHasherDefault<BitMixer>>;
 
-/// The default hasher would take longer than parsing the cell did.
+/// A quick hasher for the bits of a value. The default one would take longer than parsing the cell did.
 #[derive(Default)]
 struct BitMixer(u64);
 
@@ -113,38 +114,40 @@ impl Hasher for BitMixer {
 }
 
 /// The dictionary and codes of one column.
-struct Coder {
+struct ColumnEncoder {
     column: usize,
-    most_rows: usize,
+    max_rows: usize,
     values: Buffer<f64>,
     index: Index,
-    index_room: Reservation,
-    held: Held,
+    index_reservation: Reservation,
+    encoded: Encoded,
 }
 
-enum Held {
+/// A column's rows so far: as codes, which widen as its dictionary grows, and past that as plain values.
+enum Encoded {
     Bytes(Buffer<u8>),
     Words(Buffer<u16>),
     Plain(Buffer<f64>),
 }
 
-impl Coder {
-    fn new(column: usize, most_rows: usize) -> Result<Self> {
-        let (held, index_room) = (Held::Bytes(Buffer::with_capacity(most_rows)?), Reservation::of::<Self>(1)?);
-        Ok(Self { column, most_rows, values: Buffer::new(), index: Index::default(), index_room, held })
+impl ColumnEncoder {
+    fn new(column: usize, max_rows: usize) -> Result<Self> {
+        let (encoded, index_reservation) =
+            (Encoded::Bytes(Buffer::with_capacity(max_rows)?), Reservation::of::<Self>(1)?);
+        Ok(Self { column, max_rows, values: Buffer::new(), index: Index::default(), index_reservation, encoded })
     }
 
     fn push(&mut self, rows: &Dense) -> Result<()> {
         for value in column_of(rows, self.column) {
-            let code = match (self.index.get(&value.to_bits()), &self.held) {
+            let code = match (self.index.get(&value.to_bits()), &self.encoded) {
                 (Some(&code), _) => code,
-                (None, Held::Plain(_)) => 0,
-                (None, _) => self.admit(value)?,
+                (None, Encoded::Plain(_)) => 0,
+                (None, _) => self.insert(value)?,
             };
-            match &mut self.held {
-                Held::Bytes(codes) => codes.push(code as u8),
-                Held::Words(codes) => codes.push(code),
-                Held::Plain(cells) => cells.push(value),
+            match &mut self.encoded {
+                Encoded::Bytes(codes) => codes.push(code as u8),
+                Encoded::Words(codes) => codes.push(code),
+                Encoded::Plain(cells) => cells.push(value),
             }?;
         }
         Ok(())
@@ -152,17 +155,17 @@ impl Coder {
 
     /// Adds a new value to the dictionary, after making room for its code.
     #[cold]
-    fn admit(&mut self, value: f64) -> Result<u16> {
-        match &self.held {
-            Held::Bytes(codes) if self.values.len() == BYTE_CODES => {
-                let mut words = Buffer::with_capacity(self.most_rows)?;
+    fn insert(&mut self, value: f64) -> Result<u16> {
+        match &self.encoded {
+            Encoded::Bytes(codes) if self.values.len() == BYTE_CODES => {
+                let mut words = Buffer::with_capacity(self.max_rows)?;
                 codes.iter().try_for_each(|&code| words.push(code.into()))?;
-                self.held = Held::Words(words);
+                self.encoded = Encoded::Words(words);
             }
-            Held::Words(codes) if self.values.len() >= MAX_CODES.min(self.most_rows / 2) => {
-                let mut cells = Buffer::with_capacity(self.most_rows)?;
+            Encoded::Words(codes) if self.values.len() >= MAX_CODES.min(self.max_rows / 2) => {
+                let mut cells = Buffer::with_capacity(self.max_rows)?;
                 codes.iter().try_for_each(|&code| cells.push(self.values[usize::from(code)]))?;
-                (self.held, self.index, self.values) = (Held::Plain(cells), Index::default(), Buffer::new());
+                (self.encoded, self.index, self.values) = (Encoded::Plain(cells), Index::default(), Buffer::new());
                 return Ok(0);
             }
             _ => {}
@@ -170,7 +173,8 @@ impl Coder {
         let code = self.values.len() as u16;
         self.values.push(value)?;
         self.index.insert(value.to_bits(), code);
-        self.index_room = Reservation::of::<u8>(size_of::<Self>() + self.index.capacity() * size_of::<(u64, u16)>())?;
+        self.index_reservation =
+            Reservation::of::<u8>(size_of::<Self>() + self.index.capacity() * size_of::<(u64, u16)>())?;
         Ok(code)
     }
 }

@@ -1,4 +1,5 @@
-//! Chooses which columns share a code. One look-up then serves them all, so sharing saves time as well as space.
+//! Co-coding: chooses which columns share a code.
+//! One look-up then serves them all, so sharing saves time as well as space.
 
 use std::cmp::Reverse;
 
@@ -19,8 +20,8 @@ pub struct Candidate {
     pub codes: Buffer<u8>,
 }
 
-/// Greedy, the largest dictionaries first. A column joins the group that it is most correlated with, and among
-/// equals the one whose byte it fills best.
+/// Groups columns greedily, the largest dictionaries first. A column joins the group that it is most correlated with,
+/// and among equals the one whose byte it fills best.
 pub fn code_together(mut columns: Vec<Candidate>) -> Result<Vec<Candidate>> {
     columns.sort_by_key(|column| Reverse(column.distinct()));
     let mut groups: Vec<Candidate> = Vec::new();
@@ -67,7 +68,7 @@ impl Candidate {
         Some(pairs)
     }
 
-    /// `None` if the rows hold more pairs than the sample showed.
+    /// Both groups under one code, or `None` if the rows hold more pairs than the sample showed.
     fn joined(&self, other: &Self) -> Result<Option<Self>> {
         let (mut codes, mut row) = (Buffer::filled(self.codes.len(), 0)?, 0);
         let emit = |code| (codes[row], row) = (code, row + 1);

@@ -136,6 +136,7 @@ impl Stored {
         }
     }
 
+    /// All rows, decompressed if need be.
     pub fn whole(&self) -> Result<Matrix> {
         self.rows(0..self.shape().rows)
     }
@@ -153,7 +154,9 @@ impl Compressed {
         let span = ((1 << 12) / shape.cols.max(1)).max(32);
         for (first, cells) in rows.step_by(span).zip(cells.chunks_mut(span * shape.cols.max(1))) {
             let rows = first..first + cells.len() / shape.cols;
-            self.groups.iter().for_each(|group| group.write(rows.clone(), &group.columns, shape.cols, cells));
+            for group in self.groups.iter() {
+                group.write(rows.clone(), &group.columns, shape.cols, cells);
+            }
         }
         Ok(Dense::new(shape, cells).into())
     }
@@ -183,9 +186,9 @@ impl Group {
         self.visit(
             rows,
             #[inline(always)]
-            |stretch, code| {
+            |run, code| {
                 let tuple = &tuples[code * places.len()..][..places.len()];
-                for at in stretch {
+                for at in run {
                     places.iter().zip(tuple).for_each(|(&place, &value)| cells[at * width + place] = value);
                 }
             },

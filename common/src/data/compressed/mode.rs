@@ -5,7 +5,8 @@ use super::encoder::{Encoder, count_distinct};
 use crate::data::matrix::prefers_sparse;
 use crate::{Dense, Matrix, Result, memory};
 
-/// A smaller matrix is read from cache, where dense rows are as fast as codes.
+/// The least size at which compression can save time. A smaller matrix is read from cache, where dense rows are as fast
+/// as codes.
 const LEAST_BYTES_FOR_A_GAIN: usize = 16 << 20;
 
 /// Compression promises a gain if a product then takes at most this share of the time.
@@ -16,12 +17,12 @@ const MOST_TIME_FOR_A_GAIN: f64 = 0.65;
 pub enum CompressionMode {
     #[default]
     Plain,
-    /// If the dense form would not fit the memory budget, or a sample promises a gain in time.
+    /// Compressed if the dense form would not fit the memory budget, or a sample promises a gain in time.
     IfWorthwhile,
     Compressed,
 }
 
-/// Such a matrix is best held as offsets, which CSR is.
+/// Whether a matrix of this density is too sparse to gain by compression. It is best held as offsets, which CSR is.
 pub fn is_ultra_sparse(density: f64) -> bool {
     density < 0.01
 }
@@ -44,25 +45,28 @@ impl CompressionMode {
         }
     }
 
-    /// For a matrix that is already in memory, and so fits.
+    /// Compresses a matrix that is already in memory, if this mode calls for it. That it fits is then known.
     pub fn meet(self, matrix: Matrix) -> Result<Stored> {
         let (shape, step) = (matrix.shape(), sample_rows(matrix.shape().cols));
         if self == Self::Plain || is_ultra_sparse(matrix.stored().len() as f64 / shape.cells() as f64) {
             return Ok(matrix.into());
         }
-        let helping = |first: usize| matrix.slice_rows(first..shape.rows.min(first + step));
-        let sample = helping(0).to_dense()?.into_owned();
+        let chunk = |first: usize| matrix.slice_rows(first..shape.rows.min(first + step));
+        let sample = chunk(0).to_dense()?.into_owned();
         let gains = || matrix.bytes() >= LEAST_BYTES_FOR_A_GAIN && promises_a_gain(&sample);
         if !Self::Compressed.should_compress(&sample, shape.rows) || (self == Self::IfWorthwhile && !gains()) {
             return Ok(matrix.into());
         }
         let mut encoder = Encoder::new(&sample, shape.rows)?;
-        (0..shape.rows).step_by(step).try_for_each(|first| encoder.push(&*helping(first).to_dense()?))?;
+        for first in (0..shape.rows).step_by(step) {
+            encoder.push(&*chunk(first).to_dense()?)?;
+        }
         encoder.finish()
     }
 }
 
-/// A look-up of one byte-wide code takes about as long as one dense cell from memory, or half a sparse one.
+/// Whether products would be faster on compressed rows like these. A look-up of one byte-wide code takes about as long
+/// as one dense cell from memory, or half a sparse one.
 fn promises_a_gain(sample: &Dense) -> bool {
     // Columns seldom fill a shared code to the last bit.
     const USED_BITS: f64 = 7.0;

@@ -10,7 +10,7 @@ use crate::{Dense, Matrix, Result};
 /// A cell is a word, a number or missing. A text that only spells a number, as `1`, `1.0` and `TRUE` do, is that number.
 #[derive(Clone, Copy, Debug)]
 pub struct Cell {
-    /// NaN if it is missing or does not parse.
+    /// The cell as a number, or NaN if it is missing or does not parse.
     pub number: f64,
     /// The [`text_code`], or 0 if it has no text.
     pub code: f64,
@@ -26,7 +26,7 @@ impl Cell {
         Self { number, code: 0.0, check: 0.0 }
     }
 
-    /// An empty text is missing.
+    /// The cell that holds a text. An empty text is missing.
     pub fn of_text(text: &str) -> Self {
         if text.is_empty() {
             return Self::MISSING;
@@ -35,7 +35,8 @@ impl Cell {
         Self { number, code: text_code(text), check: check(text, number) }
     }
 
-    /// The name of a category, for a column of this type. `TRUE` is a word, but not in a column of booleans.
+    /// The cell that a category's name stands for in a column of this type.
+    /// `TRUE` is a word, but not in a column of booleans.
     pub fn of_category(name: &str, kind: ColumnType) -> Self {
         let cell = Self::of_text(name);
         match kind.parse(name).and_then(|number| kind.fit(number)) {
@@ -57,6 +58,7 @@ impl Cell {
         self.check.abs() == second_hash(text)
     }
 
+    /// The cell's value in each of a frame's three matrices.
     pub fn layers(self) -> [f64; 3] {
         [self.number, self.code, self.check]
     }
@@ -75,7 +77,8 @@ fn check(text: &str, number: f64) -> f64 {
     if spells(text, number) { -second_hash(text) } else { second_hash(text) }
 }
 
-/// Identifiers such as `007`, `2E10` and twenty digits parse too, but two of them may give one number.
+/// Whether a text is only a way to write this number. Identifiers such as `007`, `2E10` and twenty digits are not: they
+/// parse too, but two of them may give one number.
 fn spells(text: &str, number: f64) -> bool {
     if number.is_nan() {
         return false;

@@ -20,7 +20,7 @@ impl TextList {
         Ok(Self(Arc::new(bytes)))
     }
 
-    /// Ends with an error if the bytes, which may come from a peer, are no such list.
+    /// The texts in turn. The bytes may come from a peer, so an error ends them where they are no such list.
     pub fn iter(&self) -> impl Iterator<Item = Result<&str>> {
         let mut unread = &self.0[..];
         std::iter::from_fn(move || {

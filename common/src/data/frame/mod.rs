@@ -100,6 +100,7 @@ pub struct Column {
     pub kind: ColumnType,
 }
 
+/// A table as a file gives it.
 #[derive(Clone, Debug)]
 pub struct Frame {
     pub columns: Vec<Column>,
@@ -124,7 +125,7 @@ pub fn text_code(text: &str) -> f64 {
     f64::from_bits(LOWEST + (xxh3_64(text.as_bytes()) >> 2))
 }
 
-/// The texts behind codes. Clones share the texts, and their charge to the memory budget.
+/// A map from [codes](text_code) to their texts. Clones share the texts, and their charge to the memory budget.
 #[derive(Clone, Debug, Default)]
 pub struct Dictionary {
     texts: HashMap<u64, Arc<str>>,
@@ -161,6 +162,7 @@ impl Dictionary {
         self.texts.iter().map(|(&code, text)| (f64::from_bits(code), &**text))
     }
 
+    /// Charges a new entry to the memory budget, in steps that grow with the dictionary.
     fn charge(&mut self, text: &str) -> Result<()> {
         const ENTRY_OVERHEAD: usize = 72;
         let bytes = text.len() + ENTRY_OVERHEAD;

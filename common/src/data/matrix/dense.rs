@@ -32,7 +32,9 @@ impl Dense {
     pub fn from_fn(shape: Shape, mut cell: impl FnMut(usize, usize) -> f64) -> Result<Self> {
         let mut cells = Buffer::filled(shape.cells(), 0.0)?;
         for (i, row) in cells.chunks_exact_mut(shape.cols.max(1)).enumerate() {
-            row.iter_mut().enumerate().for_each(|(j, value)| *value = cell(i, j));
+            for (j, value) in row.iter_mut().enumerate() {
+                *value = cell(i, j);
+            }
         }
         Ok(Self::new(shape, cells))
     }
@@ -65,6 +67,7 @@ impl Dense {
         ArrayView2::from_shape((self.shape.rows, self.shape.cols), self.cells()).expect("cells match the shape")
     }
 
+    /// A view for faer's products and solvers.
     pub fn faer(&self) -> faer::MatRef<'_, f64> {
         faer::MatRef::from_row_major_slice(self.cells(), self.shape.rows, self.shape.cols)
     }

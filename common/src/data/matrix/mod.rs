@@ -15,7 +15,7 @@ pub use sparse::{SharedValues, Sparse, SparseBuilder, needs_storing};
 use crate::Result;
 use crate::memory::Buffer;
 
-/// Cloning shares the cells.
+/// A matrix of doubles. Cloning shares the cells.
 #[derive(Clone, Debug)]
 pub enum Matrix {
     Dense(Dense),
@@ -74,6 +74,7 @@ impl Matrix {
         }
     }
 
+    /// One row's part of the [stored](Self::stored) values.
     #[inline]
     pub fn stored_in_row(&self, row: usize) -> &[f64] {
         match self {
@@ -135,6 +136,7 @@ impl Matrix {
         }
     }
 
+    /// As [`try_for_entries`](Self::try_for_entries), for a visitor that cannot fail.
     #[inline]
     pub fn for_entries(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
         let Ok(()) = self.try_for_entries::<Infallible>(row, |col, value| {
@@ -143,6 +145,7 @@ impl Matrix {
         });
     }
 
+    /// As [`try_for_non_zeros`](Self::try_for_non_zeros), for a visitor that cannot fail.
     #[inline(always)]
     pub fn for_non_zeros(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
         let columns = match self {
@@ -163,13 +166,15 @@ impl Matrix {
             Self::Sparse(sparse) => {
                 out.fill(0.0);
                 for (i, row) in out.chunks_exact_mut(sparse.shape().cols.max(1)).enumerate() {
-                    sparse.entries(i).for_each(|(j, value)| row[j] = value);
+                    for (j, value) in sparse.entries(i) {
+                        row[j] = value;
+                    }
                 }
             }
         }
     }
 
-    /// Shares the cells.
+    /// These rows, which share their cells with the whole.
     pub fn slice_rows(&self, rows: Range<usize>) -> Self {
         assert!(rows.start <= rows.end && rows.end <= self.shape().rows);
         match self {

@@ -47,7 +47,7 @@ pub struct Sparse {
 }
 
 impl Sparse {
-    /// Checks that `starts` rises from 0 and that each row's columns rise and fit the shape.
+    /// Takes the three arrays of CSR. It checks that `starts` rises from 0, and that each row's columns rise and fit.
     pub fn new(shape: Shape, starts: Buffer<usize>, columns: Buffer<u32>, values: SharedValues) -> Result<Self> {
         let shape = shape.checked()?;
         ensure!(starts.first() == Some(&0), "the rows of a sparse matrix must start at 0");
@@ -116,7 +116,7 @@ pub struct SparseBuilder {
 }
 
 impl SparseBuilder {
-    /// `stored` is a guess at the number of non-zero cells.
+    /// An empty builder, with room for `stored` non-zero cells. It grows if there are more.
     pub fn new(shape: Shape, stored: usize) -> Result<Self> {
         let mut starts = Buffer::with_capacity(shape.checked()?.rows + 1)?;
         starts.push(0)?;

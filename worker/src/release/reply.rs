@@ -1,8 +1,7 @@
-//! Values as a site holds them, and the one door through which they leave.
+//! Builds a reply, which is the only way for anything to leave a site.
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use fedra_common::data::compressed::Stored;
@@ -14,20 +13,12 @@ use fedra_common::{Error, ErrorKind, Result, Shape};
 
 use crate::access::Grant;
 use crate::audit::{self, Caller, Event, Recorder, Traffic};
-use crate::data::catalog::{self, Loaded};
-use crate::data::texts::Glossaries;
+use crate::data::catalog;
 use crate::release::flags::Monitor;
 use crate::release::guard::PrivacyLabel;
 use crate::release::provenance::{Provenance, Usage};
-
-#[derive(Clone)]
-pub struct Held {
-    pub matrix: Stored,
-    pub label: PrivacyLabel,
-    pub provenance: Provenance,
-    /// Keeps a file in the cache while a job has it open.
-    pub _file: Option<Arc<Loaded>>,
-}
+use crate::release::strings::StringDecoder;
+use crate::session::SessionValue;
 
 /// For the audit log: the shape of a value as it is sent, and how many numbers it tells. `finished` is the shape of the
 /// result that it is part of.
@@ -49,12 +40,13 @@ fn audited_size(value: &Output, finished: Shape) -> Result<(Shape, usize)> {
 /// A reply in the making. Values can only be added through the release check, and the reply can only be had through
 /// the audit log.
 #[derive(Default)]
-pub struct Answer {
+pub struct ReplyBuilder {
     reply: Reply,
+    /// What the audit log will say of the reply.
     traffic: Traffic,
 }
 
-impl Answer {
+impl ReplyBuilder {
     /// Adds a value to the reply if it passes the release check, and else the refusal.
     pub fn release(
         &mut self,
@@ -98,37 +90,39 @@ impl Answer {
         self.reply.values.iter().map(|(id, value)| (*id, value))
     }
 
-    /// The texts come in the order of the codes, so those must be free to leave too. The codes come from the
-    /// coordinator, so the log names every data set that the job has opened.
-    pub fn tell(
+    /// Adds the texts of some codes, as far as they may leave. They come in the order of the codes, so those must pass
+    /// the release check too. The coordinator chooses the codes, so the log names all `data_sets` that the job has opened.
+    pub fn release_strings(
         &mut self,
         id: ValueId,
-        codes: &Held,
-        glossaries: &Glossaries,
+        codes: &SessionValue,
+        decoder: &StringDecoder,
         usage: &mut Usage,
         data_sets: BTreeSet<String>,
     ) {
-        let cleared = usage
+        let checked = usage
             .use_for_release(codes.provenance.columns())
             .and_then(|()| codes.label.check_release(&Output::Matrix(codes.matrix.clone())));
-        let told = cleared.and_then(|codes| glossaries.look_up(codes.into_value().into_matrix()?.stored(), usage));
-        let Some((texts, columns)) = self.report(id, told) else { return };
+        let decoded = checked.and_then(|codes| decoder.decode(codes.into_value().into_matrix()?.stored(), usage));
+        let Some((texts, columns)) = self.report(id, decoded) else { return };
         let (kind, rows, columns) = ("texts".into(), texts.iter().count(), usage.names(&columns));
         let released = audit::Released { kind, rows, cols: 1, data_sets, columns, numbers: rows, ..Default::default() };
         self.traffic.released.push(released);
         self.reply.texts = texts;
     }
 
-    /// Tells whether the rows of two data sets belong together, which is one bit about their cells.
-    pub fn tell_pairing(&mut self, data_sets: [String; 2], verdict: Result<()>) {
+    /// Adds the verdict on whether the rows of two data sets belong together, which releases one bit about their cells.
+    pub fn release_pairing(&mut self, data_sets: [String; 2], verdict: Result<()>) {
         let (kind, data_sets) = ("check of row order".into(), data_sets.into());
         let released = audit::Released { kind, rows: 1, cols: 1, data_sets, numbers: 1, ..Default::default() };
         self.traffic.released.push(released);
-        self.report(0, verdict);
+        if let Err(error) = verdict {
+            self.fail(0, error);
+        }
     }
 
     /// Logs a refusal that the coordinator says it gave in the site's name.
-    pub fn note_foreseen(&mut self, reason: &str) {
+    pub fn log_predicted_refusal(&mut self, reason: &str) {
         self.traffic.note(&Error::new(ErrorKind::Refused, format!("the coordinator did not ask, since {reason}")));
     }
 
@@ -139,7 +133,7 @@ impl Answer {
 
     /// Puts a fault into the reply and, with its private part, into the site's own log.
     pub fn fail(&mut self, id: ValueId, error: Error) {
-        let error = with_remedy(error);
+        let error = with_memory_help(error);
         if self.reply.faults.last().is_none_or(|(_, last)| *last != error) {
             tracing::warn!(value = id, kind = ?error.kind, reason = ?error.to_string(), "not served");
             self.traffic.note(&error);
@@ -147,9 +141,10 @@ impl Answer {
         self.reply.faults.push((id, error));
     }
 
-    /// Shapes are not secret. The numbers of zeros and of distinct values are, so the density is only a power of two,
-    /// and the compression has one digit. A job that may not compute on all these columns gets neither.
-    pub fn describe(&mut self, layers: &[(ValueId, Stored)], grant: &Grant, may_compute: bool) {
+    /// Describes the matrices of a file that was opened. Shapes are not secret. The numbers of zeros and of distinct
+    /// values are, so the density is only a power of two, and the compression ratio has one digit. A job that may not
+    /// compute on all these columns gets neither.
+    pub fn add_opened(&mut self, layers: &[(ValueId, Stored)], grant: &Grant, may_compute: bool) {
         let &Grant { ref data_set, ref file, policy, has_output, .. } = grant;
         let (shape @ Shape { rows, cols }, columns) = (file.cells.shape(), grant.column_names().to_vec());
         self.reply.opened.extend(layers.iter().map(|(id, cells)| Opened {
@@ -165,14 +160,16 @@ impl Answer {
         self.traffic.opened.push(audit::Opened { data_set: data_set.clone(), rows, cols, columns });
     }
 
-    /// Lets a coordinator tell whether the site would make the same value again.
-    pub fn mark(&mut self, id: ValueId, source: u64, policy: Policy) {
+    /// Adds a fingerprint of what the site itself puts into a value: `source`, which stands for a file's version or for
+    /// the secret, and the policy. By it a coordinator can tell whether the site would make the same value again.
+    pub fn add_fingerprint(&mut self, id: ValueId, source: u64, policy: Policy) {
         let Policy { release, min_rows, single_values, model_updates } = policy;
         let rules = (release == Release::Rows, min_rows, single_values, model_updates);
         self.reply.marks.push((id, catalog::mark((source, rules))));
     }
 
-    pub fn stored(&mut self, path: &Path, data_sets: &BTreeSet<String>) {
+    /// Names a file that was written at the site from these data sets.
+    pub fn add_stored_file(&mut self, path: &Path, data_sets: &BTreeSet<String>) {
         let file = path.strip_prefix(".").unwrap_or(path).display().to_string();
         self.reply.stored.push(file.clone());
         self.traffic.stored.push(audit::Stored { file, data_sets: data_sets.clone() });
@@ -188,10 +185,11 @@ impl Answer {
         self.traffic.note(reason);
     }
 
-    pub fn timed(&mut self, step_times: Vec<Duration>, busy: Duration) {
+    pub fn set_times(&mut self, step_times: Vec<Duration>, busy: Duration) {
         (self.reply.step_times, self.reply.busy) = (step_times, busy);
     }
 
+    /// Writes the entry in the audit log, and only then gives the reply.
     pub fn finish(
         mut self,
         recorder: &Recorder,
@@ -210,8 +208,8 @@ impl Answer {
     }
 }
 
-/// The memory budget knows nothing of sites, so its errors do not say who can raise it.
-pub fn with_remedy(error: Error) -> Error {
+/// Gives an error of the memory budget its remedy. The budget knows nothing of sites, and cannot say who can raise it.
+pub fn with_memory_help(error: Error) -> Error {
     if error.kind != ErrorKind::TooLarge || error.help.is_some() {
         return error;
     }

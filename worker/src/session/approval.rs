@@ -1,0 +1,42 @@
+//! Holds a job to its steward's approval, before a request runs and again before its reply leaves.
+
+use fedra_common::Result;
+use fedra_common::protocol::udf::Request;
+
+use super::Session;
+use crate::release::reply::ReplyBuilder;
+
+impl Session {
+    /// Holds the job to its approval, as that is now. Returns whether it may compute: one that names no script needs no
+    /// approval to look at names and shapes.
+    pub(super) fn check_approval(&mut self, request: &Request) -> Result<bool> {
+        let (caller, gate) = (&self.access.caller, &self.state.gate);
+        if !self.access.config.needs_approval(&caller.analyst) {
+            self.usage.limit_to(None);
+            return Ok(true);
+        }
+        let Request { opens, steps, fetch, stores, tell, paired, .. } = request;
+        let computes =
+            !(steps.is_empty() && fetch.is_empty() && stores.is_empty() && tell.is_none() && paired.is_none());
+        if !computes && (opens.is_empty() || caller.script.is_empty()) {
+            return Ok(false);
+        }
+        self.usage.limit_to(Some(gate.scope(caller, &mut self.permit)?));
+        // A run is counted only now, so that a job which another site turns away uses up none.
+        if computes && !self.has_counted_run {
+            gate.count_run(caller)?;
+            self.has_counted_run = true;
+        }
+        Ok(true)
+    }
+
+    /// Checks the site's rules and the approval again, since either may have changed while a request ran.
+    pub(super) fn recheck_approval(&mut self, reply: &ReplyBuilder) -> Result<()> {
+        self.access.renew(self.state.config())?;
+        if !self.access.config.needs_approval(&self.access.caller.analyst) || !reply.releases_anything() {
+            return Ok(());
+        }
+        self.usage.limit_to(Some(self.state.gate.scope(&self.access.caller, &mut self.permit)?));
+        self.usage.check_used()
+    }
+}

@@ -1,0 +1,137 @@
+//! Checks a request, and does all that comes before its steps run.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Instant;
+
+use fedra_common::memory::Reservation;
+use fedra_common::op::Form;
+use fedra_common::protocol::udf::{Evaluation, Request, Step, Store, ValueId};
+use fedra_common::{Error, ErrorKind, Result, bail, ensure};
+
+use super::admit::AdmittedStep;
+use super::{Session, SessionValue};
+use crate::data::pairing;
+use crate::release::guard::PrivacyLabel;
+use crate::release::provenance::Provenance;
+use crate::release::reply::ReplyBuilder;
+
+/// What a value takes beside its cells: its place in the session's table, which may be half empty, and the handles of
+/// its cells, rows and columns.
+const VALUE_BYTES: usize = 2 * size_of::<SessionValue>() + 384;
+
+/// A request that has passed its checks.
+pub struct PreparedRequest {
+    pub(super) started: Instant,
+    pub(super) evaluation: Evaluation,
+    /// The ids of the steps, in the order of the request.
+    pub(super) steps: Vec<ValueId>,
+    pub(super) admitted: HashMap<ValueId, AdmittedStep>,
+    pub(super) keep: Vec<ValueId>,
+    pub(super) fetch: Vec<ValueId>,
+    /// The codes whose texts are asked for.
+    pub(super) tell: Option<(ValueId, SessionValue)>,
+    pub(super) stores: Vec<Store>,
+    pub(super) reply: ReplyBuilder,
+}
+
+impl PreparedRequest {
+    /// Roughly how many cells it touches. One that writes a file can take any time, and has the greatest size.
+    pub fn size(&self) -> usize {
+        const WORK_PER_TEXT: usize = 100;
+        let texts = self.tell.as_ref().map_or(0, |(_, codes)| codes.matrix.shape().cells());
+        if self.stores.is_empty() { self.evaluation.work().saturating_add(texts * WORK_PER_TEXT) } else { usize::MAX }
+    }
+}
+
+impl Session {
+    /// Frees and opens what a request names, takes in its operands, and checks its graph.
+    /// Only opening can take long.
+    pub fn prepare(&mut self, request: Request) -> Result<PreparedRequest> {
+        let started = Instant::now();
+        self.access.renew(self.state.config())?;
+        for id in &request.free {
+            self.values.remove(id);
+        }
+        self.check_limits(&request)?;
+        // The old share goes back first, so that the two need not fit together.
+        self.reservation = Reservation::default();
+        self.reservation = Reservation::of::<[u8; VALUE_BYTES]>(self.values_after(&request))?;
+        let may_compute = self.check_approval(&request)?;
+        let Request { free: _, opens, operands, mut steps, keep, fetch, withhold, tell, stores, remarks, paired } =
+            request;
+
+        let mut reply = ReplyBuilder::default();
+        if let Some(reason) = &remarks.refusal {
+            reply.log_predicted_refusal(reason);
+        }
+        if let Some(monitor) = self.monitor.as_mut().filter(|_| remarks.unpooled) {
+            monitor.unpooled();
+        }
+        for open in opens {
+            self.open(open, may_compute, &mut reply);
+        }
+        // A stand-in's rows are not those of the site that it plays.
+        if let Some(names) = paired.filter(|_| self.access.config.stand_in(&self.access.caller.site).is_none()) {
+            let verdict = pairing::check(&mut self.access, &self.state.catalog, &names)?;
+            reply.release_pairing(names, verdict);
+        }
+        for (id, matrix) in operands {
+            let (label, provenance) = (PrivacyLabel::of_operand(&matrix), Provenance::default());
+            self.values.insert(id, SessionValue { matrix: matrix.into(), label, provenance, file: None });
+        }
+
+        let (mut evaluation, mut admitted) = (Evaluation::default(), HashMap::<ValueId, AdmittedStep>::new());
+        let withhold = HashSet::<ValueId>::from_iter(withhold);
+        for step in &mut steps {
+            ensure!(!self.values.contains_key(&step.id), "value {} is defined twice", step.id);
+            let next = self.admit(step, withhold.contains(&step.id), &admitted, &mut evaluation, &mut reply)?;
+            admitted.insert(step.id, next);
+        }
+        for id in keep.iter().chain(&fetch) {
+            if admitted.contains_key(id) {
+                evaluation.want(*id);
+            } else {
+                ensure!(self.values.contains_key(id), "there is no value {id}");
+            }
+        }
+        let is_partial = |id| admitted.get(id).is_some_and(|step| step.form == Form::Reducing);
+        ensure!(!keep.iter().any(is_partial), "a partial result cannot be kept");
+        ensure!(stores.iter().all(|store| !store.ids.is_empty()), "a file must have at least one part");
+        let tell = tell.map(|id| match self.values.get(&id) {
+            Some(codes) => Ok::<_, Error>((id, codes.clone())),
+            None => bail!("there is no value {id}"),
+        });
+        let steps = steps.iter().map(|step| step.id).collect();
+        Ok(PreparedRequest {
+            started,
+            evaluation,
+            steps,
+            admitted,
+            keep,
+            fetch,
+            tell: tell.transpose()?,
+            stores,
+            reply,
+        })
+    }
+
+    /// The most values that the job has once a request has run.
+    fn values_after(&self, request: &Request) -> usize {
+        self.values.len() + 3 * request.opens.len() + request.operands.len() + request.keep.len()
+    }
+
+    fn check_limits(&self, request: &Request) -> Result<()> {
+        let (limits, Request { opens, steps, fetch, stores, .. }) = (self.access.config.limits, request);
+        let parts = stores.iter().map(|store| store.ids.len()).sum();
+        let steps: usize = steps.iter().map(Step::weight).sum();
+        let message = if steps.max(fetch.len()).max(opens.len()).max(parts) > limits.steps {
+            format!("a request may have {} steps (`limits.steps`)", limits.steps)
+        } else if self.values_after(request) > limits.values {
+            format!("a job may keep {} values (`limits.values`)", limits.values)
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::TooLarge, message)
+            .with_help("work on whole matrices rather than piece by piece, or ask its steward to raise the limit"))
+    }
+}
