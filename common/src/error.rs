@@ -20,7 +20,7 @@ pub enum ErrorKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     pub kind: ErrorKind,
-    /// Never quotes data, so a site can send it.
+    /// What went wrong. It never quotes data, so a site can send it.
     pub message: String,
     /// What to do instead.
     pub help: Option<String>,
@@ -53,11 +53,14 @@ impl Error {
     }
 }
 
-/// The message and, since whoever can display an error holds the data, its private part.
+/// Shows the message and its private part, since whoever can display that part holds the data.
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.message)?;
-        self.private.iter().try_for_each(|private| write!(out, " ({private})"))
+        if let Some(private) = &self.private {
+            write!(out, " ({private})")?;
+        }
+        Ok(())
     }
 }
 

@@ -31,15 +31,17 @@ impl fmt::Display for Table {
     }
 }
 
-/// Such as `1 run` or `3 runs`.
+/// A count with its noun, such as `1 run` or `3 runs`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// A size in SI units, such as `1.5 MB`.
 pub fn bytes(count: f64) -> String {
     ByteSize(count as u64).display().si().to_string()
 }
 
+/// A duration in the unit that suits it, such as `2.5 ms`.
 pub fn seconds(seconds: f64) -> String {
     match seconds {
         ..1e-3 => format!("{:.0} µs", seconds * 1e6),

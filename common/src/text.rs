@@ -12,7 +12,7 @@ pub fn double(value: f64) -> String {
     Double(value).to_string()
 }
 
-/// Displays as [`double`].
+/// Displays a number as [`double`] does, without making a string of it.
 pub struct Double(pub f64);
 
 impl fmt::Display for Double {

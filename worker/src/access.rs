@@ -14,22 +14,25 @@ use crate::config::{Config, Data, DataSet};
 use crate::data::catalog::{Catalog, Key, Loaded};
 use crate::release::provenance::Usage;
 
+/// One job's access to the site's data sets, with a record of what it has relied on.
 pub struct Access {
     pub caller: Caller,
-    /// The latest rules that the job is known to keep.
+    /// The latest configuration that the job has been checked against.
     pub config: Arc<Config>,
     /// By data set, the columns that it has opened.
     opened: BTreeMap<String, BTreeSet<String>>,
-    /// By file, the version that it opened first.
+    /// The version of each file that the job opened first, as [`Loaded::edition`] gives both.
     editions: BTreeMap<u64, u64>,
+    /// Whether the site has drawn random numbers for the job.
     has_drawn: bool,
 }
 
-/// A file that a job may have.
+/// A table that a job may open, with the policy that it comes under.
 pub struct Grant {
     pub data_set: String,
     pub file: Arc<Loaded>,
     pub policy: Policy,
+    /// Whether the data set has a folder for results that stay at the site.
     pub has_output: bool,
     /// The column that says who each row is about.
     pub person: Option<String>,
@@ -48,6 +51,7 @@ impl Access {
         Self { caller, config, opened: BTreeMap::new(), editions: BTreeMap::new(), has_drawn: false }
     }
 
+    /// Loads a table for the job, if the configuration lets it have that.
     pub fn open(
         &mut self,
         source: &Source,
@@ -58,20 +62,25 @@ impl Access {
     ) -> Result<Grant> {
         let (Source::DataSet { name: label, .. } | Source::Path(label)) = source;
         let grant = match self.config.data {
-            Data::Folder(policy) => (catalog.key(source, as_frame).and_then(|key| catalog.load(&key.wishing(mode))))
-                .map(|file| Grant { data_set: label.clone(), file, policy, has_output: false, person: None }),
+            Data::Folder(policy) => {
+                let file = catalog.key(source, as_frame).and_then(|key| catalog.load(&key.wishing(mode)));
+                file.map(|file| Grant { data_set: label.clone(), file, policy, has_output: false, person: None })
+            }
             Data::Named(_) => self.open_named(source, as_frame, mode, catalog, usage),
         };
         let grant = grant.map_err(|error| error.within(format_args!("{label:?}")))?;
         self.check_edition(label, &grant.file)?;
         let columns = self.opened.entry(grant.data_set.clone()).or_default();
         columns.extend(grant.file.column_names.iter().cloned());
-        // Columns with no names are in no list of visible ones.
-        columns.extend(grant.file.column_names.is_empty().then(String::new));
+        // The empty name stands for unnamed columns, which any later list of visible columns will hide.
+        if grant.file.column_names.is_empty() {
+            columns.insert(String::new());
+        }
         Ok(grant)
     }
 
-    /// Columns from two exports would pair one person's values with another's.
+    /// Fails if the job has opened another version of this file. Columns from two exports would pair one person's values
+    /// with another's.
     pub fn check_edition(&mut self, label: &str, file: &Loaded) -> Result<()> {
         let (file, version) = file.edition;
         if *self.editions.entry(file).or_insert(version) != version {
@@ -81,8 +90,8 @@ impl Access {
         Ok(())
     }
 
-    /// What loads these columns of a data set that the job has opened, for the site's own use.
-    pub fn own_key(&self, name: &str, columns: &[String], catalog: &Catalog) -> Result<Key> {
+    /// The key of these columns, hidden ones too, of a data set that the job has opened. It is for the site's own checks.
+    pub fn internal_key(&self, name: &str, columns: &[String], catalog: &Catalog) -> Result<Key> {
         ensure!(self.opened.contains_key(name), "the data set {name:?} is not open");
         match self.config.data_set(name) {
             Some(data_set) => Ok(Key::of(data_set, columns, true)),
@@ -143,7 +152,7 @@ impl Access {
         }
     }
 
-    /// The policy of random numbers that the site draws for this job.
+    /// Notes that the site draws random numbers for this job, and gives their policy.
     pub fn draw(&mut self) -> Policy {
         self.has_drawn = true;
         self.config.strictest()

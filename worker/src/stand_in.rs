@@ -14,7 +14,7 @@ use crate::approval::OtherSite;
 use crate::data::catalog::Loaded;
 use crate::data::texts::Texts;
 
-/// The stand-ins together have as much data as this, or as the site itself if that is more. Past it they are cut short.
+/// The most data that the stand-ins have together, unless the site itself has more. Past it they are cut short.
 const DATA_BYTES: u64 = 200_000_000;
 
 /// No stand-in is cut shorter than this.
@@ -22,7 +22,7 @@ const MIN_ROWS: usize = 1000;
 
 pub struct StandIns {
     sites: Vec<OtherSite>,
-    /// The most rows that one may have, for each of the site's own.
+    /// The most rows that a stand-in may have, as a multiple of the site's own.
     scale: f64,
 }
 
@@ -38,7 +38,7 @@ impl StandIns {
         Self { sites, scale }
     }
 
-    /// None for the site that plays itself.
+    /// The stand-in for the site of this name. `None` for the site that plays itself.
     pub fn get(&self, name: &str) -> Option<StandIn<'_>> {
         self.sites.iter().find(|site| site.name == name).map(|site| StandIn { site, scale: self.scale })
     }
@@ -60,7 +60,8 @@ impl StandIn<'_> {
         }
     }
 
-    /// It refuses nothing for want of rows, since its cells are not the other site's.
+    /// Resizes the site's own table to the other site's. The result has no threshold, since its cells are not that site's
+    /// and a refusal would say nothing of it.
     pub fn grant(&self, own: Grant) -> Result<Grant> {
         let own_rows = own.file.cells.shape().rows;
         let wanted =
@@ -74,6 +75,7 @@ impl StandIn<'_> {
     }
 }
 
+/// The rows of a matrix, repeated or cut to this number.
 fn repeated(cells: &Matrix, rows: usize) -> Result<Matrix> {
     let mut repeated = cells.clone();
     while repeated.shape().rows < rows {

@@ -10,9 +10,9 @@ use time::OffsetDateTime;
 
 use super::store::FileVersion;
 use super::{Approvals, Decision, Ledger, Scope, Status, Study, StudyId, Terms, Verdict};
-use crate::audit::{Caller, Decided, Event, Recorder, sha256};
+use crate::audit::{Caller, DecisionRecord, Event, Recorder, sha256};
 
-/// Of a study's names, texts and arguments.
+/// The most bytes in a study's names, texts and arguments.
 const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_WAITING: usize = 100;
 const MAX_WAITING_PER_ANALYST: usize = 20;
@@ -22,7 +22,7 @@ pub struct Gate {
     recorder: Recorder,
 }
 
-/// An approval, as one job last read it.
+/// An approval, as one job last read it from the ledger.
 pub struct Permit {
     ledger: FileVersion,
     until: OffsetDateTime,
@@ -46,7 +46,7 @@ impl Gate {
         for fault in self.approvals.upgrade()? {
             tracing::warn!("an approval of an earlier version cannot be read, and allows nothing: {fault}");
         }
-        let withdrawn = |script| Event::Withdrawn(Decided { script, ..Decided::default() });
+        let withdrawn = |script| Event::Withdrawn(DecisionRecord { script, ..DecisionRecord::default() });
         self.approvals.log_old_withdrawals(|script| self.recorder.record(withdrawn(script)))?;
         self.log_decisions()
     }
@@ -56,10 +56,10 @@ impl Gate {
         self.approvals.all().unwrap_or_default().into_iter().filter(is_waiting).collect()
     }
 
-    /// A study that cannot be read is passed over. It approves nothing, and the steward's list shows it.
+    /// Puts new decisions in the audit log. A study that cannot be read is passed over: it approves nothing, and the steward's list shows it.
     pub fn log_decisions(&self) -> Result<()> {
         for id in self.approvals.unlogged()? {
-            drop(self.log(&id));
+            let _ = self.log(&id);
         }
         Ok(())
     }
@@ -69,10 +69,10 @@ impl Gate {
         self.approvals.update(id, |ledger| {
             for Decision { by, verdict, .. } in ledger.decisions.iter().skip(ledger.logged).cloned() {
                 let (script, peer, analyst) = (id.hash().into(), peer.clone(), Some(analyst.clone()));
-                let decided = Decided { script, peer, analyst, by, ..Decided::default() };
+                let decided = DecisionRecord { script, peer, analyst, by, ..DecisionRecord::default() };
                 self.recorder.record(match verdict {
-                    Verdict::Approved(terms) => Event::Approved(Decided { terms: Some(terms), ..decided }),
-                    Verdict::Rejected { reason } => Event::Rejected(Decided { reason, ..decided }),
+                    Verdict::Approved(terms) => Event::Approved(DecisionRecord { terms: Some(terms), ..decided }),
+                    Verdict::Rejected { reason } => Event::Rejected(DecisionRecord { reason, ..decided }),
                     Verdict::Withdrawn => Event::Withdrawn(decided),
                 })?;
             }
@@ -91,8 +91,8 @@ impl Gate {
         Ok(Some((id, ledger)))
     }
 
-    /// None if a new job of this caller's is approved. Otherwise how far its study has come, and whether the site has
-    /// its input files.
+    /// Why a new job of this caller's may not run: the status of its study, and whether the site has its input files.
+    /// `None` if it is approved.
     pub fn lack_of_approval(&self, caller: &Caller) -> Result<Option<(unapproved::Status, bool)>> {
         let Some((id, ledger)) = self.find(caller)? else { return Ok(Some((unapproved::Status::NotAsked, false))) };
         let has_inputs = || self.approvals.study(&id).is_ok_and(|study| self.approvals.inputs(&id, &study).is_some());
@@ -111,49 +111,54 @@ impl Gate {
             None => permit.insert(self.permit(caller)?),
         };
         if OffsetDateTime::now_utc() >= permit.until {
-            Err(lapsed("its approval has expired"))
+            Err(not_approved("its approval has expired"))
         } else {
             Ok(permit.scope.clone())
         }
     }
 
     fn permit(&self, caller: &Caller) -> Result<Permit> {
-        // Taken first, so that a change during the reading shows at the next request.
+        // The version is taken first, so that a change during the reading shows at the next request.
         let version = id_of(caller).and_then(|id| self.approvals.ledger_version(&id));
         let decision = self.find(caller)?.and_then(|(_, mut ledger)| ledger.decisions.pop());
         match version.zip(decision.map(|decision| decision.verdict)) {
             Some((ledger, Verdict::Approved(Terms { until, scope, .. }))) => {
                 Ok(Permit { ledger, until, scope: scope.into() })
             }
-            Some((_, Verdict::Rejected { .. } | Verdict::Withdrawn)) => Err(lapsed("it is no longer approved")),
-            None => Err(lapsed("it is not approved")),
+            Some((_, Verdict::Rejected { .. } | Verdict::Withdrawn)) => Err(not_approved("it is no longer approved")),
+            None => Err(not_approved("it is not approved")),
         }
     }
 
     /// Takes one of the approval's runs for a job that begins to compute.
     pub fn count_run(&self, caller: &Caller) -> Result<()> {
-        let id = id_of(caller).ok_or_else(|| lapsed("it is not approved"))?;
+        let id = id_of(caller).ok_or_else(|| not_approved("it is not approved"))?;
         let count = |ledger: &mut Ledger| {
             let is_approved = ledger.status() == Status::Approved;
-            ledger.runs = ledger.runs.saturating_add(is_approved.into());
+            if is_approved {
+                ledger.runs = ledger.runs.saturating_add(1);
+            }
             Ok(is_approved)
         };
-        match self.approvals.update(&id, count).map_err(unreadable)? {
-            true => Ok(()),
-            false => Err(lapsed("its approval has no run left")),
+        if self.approvals.update(&id, count).map_err(unreadable)? {
+            Ok(())
+        } else {
+            Err(not_approved("its approval has no run left"))
         }
     }
 
     /// Notes the numbers of rows and of people in a data set that a job opens. The same script on two exports that differ
     /// by a few would give their records as the difference of its results, so that takes a new approval.
     pub fn check_size(&self, caller: &Caller, data_set: &str, size: [usize; 2], min_rows: u32) -> Result<()> {
-        let id = id_of(caller).ok_or_else(|| lapsed("it is not approved"))?;
+        let id = id_of(caller).ok_or_else(|| not_approved("it is not approved"))?;
         let is_near =
             |earlier: &[usize; 2]| (0..2).any(|at| (1..min_rows as usize).contains(&size[at].abs_diff(earlier[at])));
         let note = |ledger: &mut Ledger| {
             let sizes = ledger.sizes.entry(data_set.into()).or_default();
             let is_safe = !sizes.iter().any(is_near);
-            sizes.extend(is_safe.then_some(size));
+            if is_safe {
+                sizes.insert(size);
+            }
             Ok(is_safe)
         };
         if self.approvals.update(&id, note).map_err(unreadable)? {
@@ -182,7 +187,7 @@ impl Gate {
             Some(Verdict::Withdrawn) => "the approval of this script was withdrawn",
             None => "it runs only scripts that its steward has approved",
         };
-        let remedy = match submission.and_then(|submission| self.keep(caller, submission)) {
+        let remedy = match submission.and_then(|submission| self.enqueue(caller, submission)) {
             Ok(()) => format!(
                 "the script now waits there: ask its steward to read it and run `fedra approvals approve {}`",
                 caller.script
@@ -195,7 +200,7 @@ impl Gate {
         Error::new(ErrorKind::Refused, format!("{reason} (`require_approval`)")).with_help(remedy)
     }
 
-    fn keep(&self, caller: &Caller, Submission { study, inputs }: Submission) -> Result<()> {
+    fn enqueue(&self, caller: &Caller, Submission { study, inputs }: Submission) -> Result<()> {
         let study = Study::new(caller, study);
         ensure!(study.text_bytes() <= MAX_TEXT_BYTES, "it is over {} MiB", MAX_TEXT_BYTES >> 20);
         let Some(id) = id_of(caller).filter(|id| id.hash() == study.hash()) else {
@@ -209,13 +214,13 @@ impl Gate {
             .as_ref()
             .is_none_or(|ledger| matches!(ledger.status(), Status::Expired | Status::UsedUp | Status::Withdrawn));
         if begins_to_wait {
-            self.check_room(&study)?;
+            self.check_queue_length(&study)?;
         }
         for (number, bytes) in (1..).zip(inputs.into_iter().flatten()) {
             approvals.write_input(&id, number, bytes)?;
         }
         if begins_to_wait {
-            // One that asks again has the same texts, and the other sites' present sizes.
+            // A study that is sent again has the same texts, and the other sites' present sizes.
             approvals.write_study(&id, &study)?;
             let mut ledger = known.unwrap_or_else(Ledger::new);
             ledger.is_asked = true;
@@ -225,7 +230,7 @@ impl Gate {
         Ok(())
     }
 
-    fn check_room(&self, study: &Study) -> Result<()> {
+    fn check_queue_length(&self, study: &Study) -> Result<()> {
         let waiting = self.waiting();
         let is_own =
             |id: &&StudyId| StudyId::new(id.hash(), study.peer.as_deref(), &study.analyst).as_ref() == Some(id);
@@ -242,7 +247,7 @@ fn id_of(caller: &Caller) -> Option<StudyId> {
     StudyId::new(&caller.script, caller.peer.as_deref(), &caller.analyst)
 }
 
-/// The bytes of each input file.
+/// Cuts the bytes that came with a study into its input files, and checks their hashes.
 fn split<'a>(mut bytes: &'a [u8], study: &Study) -> Result<Vec<&'a [u8]>> {
     let files = study.inputs.iter().map(|input| {
         let file = bytes.split_off(..input.bytes as usize).filter(|file| sha256(file) == input.sha256);
@@ -251,12 +256,12 @@ fn split<'a>(mut bytes: &'a [u8], study: &Study) -> Result<Vec<&'a [u8]>> {
     files.collect()
 }
 
-fn lapsed(reason: &str) -> Error {
+fn not_approved(reason: &str) -> Error {
     Error::new(ErrorKind::Refused, format!("it does not run this job's script: {reason} (`require_approval`)"))
         .with_help("run it again, so that it waits there for its steward")
 }
 
-/// The cause names the site's files, so only its own log has that.
+/// The refusal for a store that cannot be used. The cause names the site's files, so only its own log has that.
 fn unreadable(cause: Error) -> Error {
     tracing::error!("{cause}");
     Error::new(

@@ -8,14 +8,15 @@ use time::OffsetDateTime;
 
 use super::{Scope, VERSION, now};
 
+/// The file `ledger.json`. Its field names are a stored format.
 #[derive(Serialize, Deserialize)]
 pub struct Ledger {
     v: u32,
     /// Whether its analyst has asked since the last decision.
     pub(super) is_asked: bool,
-    /// The oldest first.
+    /// All decisions, the oldest first.
     pub decisions: Vec<Decision>,
-    /// How many of them the audit log has.
+    /// How many of the decisions the audit log has.
     pub(super) logged: usize,
     /// The jobs that have run since the last decision.
     pub runs: u32,
@@ -43,9 +44,10 @@ pub enum Verdict {
     Withdrawn,
 }
 
+/// The limits of an approval.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Terms {
-    /// The first moment at which it no longer holds.
+    /// The first moment at which the approval no longer holds.
     #[serde(with = "time::serde::rfc3339")]
     pub until: OffsetDateTime,
     pub runs: Option<NonZeroU32>,
@@ -63,7 +65,7 @@ pub enum Status {
 }
 
 impl Ledger {
-    /// Of a study that has just come.
+    /// The ledger of a study that has just come.
     pub(super) fn new() -> Self {
         Self {
             v: VERSION,
@@ -88,7 +90,7 @@ impl Ledger {
         if self.is_asked { Status::Waiting } else { lapsed }
     }
 
-    /// The one in force.
+    /// The verdict in force, which is the latest.
     pub fn verdict(&self) -> Option<&Verdict> {
         self.decisions.last().map(|decision| &decision.verdict)
     }

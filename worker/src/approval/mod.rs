@@ -15,9 +15,9 @@ pub use self::ledger::{Decision, Ledger, Status, Terms, Verdict};
 pub use self::preview::Preview;
 pub use self::scope::Scope;
 pub use self::store::{Approvals, StudyId};
-pub use self::study::{Input, OtherSite, Study, Text};
+pub use self::study::{Input, OtherSite, ScriptFile, Study};
 
-/// Of every file in the store.
+/// The format version of every file in the store.
 const VERSION: u32 = 2;
 
 /// Spells out each character that could steer a terminal, reorder a line or go unseen.
@@ -32,7 +32,7 @@ pub fn visible(text: &str) -> String {
     shown
 }
 
-/// The time, to the second.
+/// The current time, to the second.
 pub fn now() -> time::OffsetDateTime {
     time::OffsetDateTime::now_utc().truncate_to_second()
 }

@@ -32,7 +32,7 @@ pub struct Preview {
 }
 
 impl Preview {
-    /// A log that was cut short gives what it has.
+    /// Reads a rehearsal's audit log. A log that was cut short gives what it has.
     pub fn read(log: &Path, study: &Study, config: &Config) -> Self {
         let mut preview = Self::default();
         for event in audit::events(log) {
@@ -61,7 +61,8 @@ impl Preview {
             self.scope.allow_using(&used.data_set, &used.columns);
         }
         for value in traffic.released {
-            let (values, numbers) = self.released.entry((value.columns, plain(&value.kind).into())).or_default();
+            let (values, numbers) =
+                self.released.entry((value.columns, in_plain_words(&value.kind).into())).or_default();
             (*values, *numbers) = (*values + 1, numbers.saturating_add(value.numbers));
         }
         self.row_sets.extend(traffic.row_sets);
@@ -70,7 +71,7 @@ impl Preview {
         self.flags.extend(traffic.flags);
     }
 
-    fn leaving(&self) -> Vec<String> {
+    fn release_lines(&self) -> Vec<String> {
         let mut by_columns = BTreeMap::<&[String], (Vec<String>, usize)>::new();
         for ((columns, kind), (values, numbers)) in &self.released {
             let (kinds, total) = by_columns.entry(columns).or_default();
@@ -103,7 +104,7 @@ impl fmt::Display for Preview {
         let sections = [
             ("Columns that it uses", self.scope.lines(), Some("none")),
             ("Sets of rows", self.row_sets.clone(), Some("none")),
-            ("What would leave this site", self.leaving(), Some("nothing")),
+            ("What would leave this site", self.release_lines(), Some("nothing")),
             ("What would stay at this site", Vec::from_iter(kept), None),
             ("What the site's policy refuses", Vec::from_iter(self.refused.iter().cloned()), None),
             ("Flags", self.flag_lines(), Some("none")),
@@ -116,7 +117,9 @@ impl fmt::Display for Preview {
             // No flag is left out. The monitor bounds their number.
             let shown = if heading == "Flags" { lines.len() } else { MAX_LINES };
             writeln!(out, "{heading}")?;
-            lines.iter().take(shown).try_for_each(|line| writeln!(out, "  {}", visible(line)))?;
+            for line in lines.iter().take(shown) {
+                writeln!(out, "  {}", visible(line))?;
+            }
             if lines.len() > shown {
                 writeln!(out, "  and {} more", lines.len() - shown)?;
             }
@@ -133,7 +136,7 @@ impl fmt::Display for Preview {
 }
 
 /// An op's name, for someone who does not write scripts.
-fn plain(kind: &str) -> &str {
+fn in_plain_words(kind: &str) -> &str {
     match kind {
         "t(A) %*% B" | "Gram matrix" => "sums of products",
         "sum" | "column sum" => "sums",

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use fedra_common::text::folded;
 use serde::{Deserialize, Serialize};
 
-/// By data set.
+/// The columns that are covered, by data set.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Scope(BTreeMap<String, Columns>);
 
-/// The names are folded.
+/// The covered columns of one data set, by their folded names.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Columns {
     /// A job may ask for these, and learns their shape.
@@ -25,7 +25,7 @@ impl Scope {
         self.0.entry(data_set.into()).or_default().opened.extend(columns.iter().map(|name| folded(name)));
     }
 
-    /// With no `columns`, all of them.
+    /// Lets a job compute on these columns, or on all of them if none are given.
     pub fn allow_using(&mut self, data_set: &str, columns: &[String]) {
         let allowed = self.0.entry(data_set.into()).or_default();
         allowed.all |= columns.is_empty();

@@ -2,11 +2,11 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use fedra_common::{Error, ErrorKind, Result, ensure};
-use fedra_disk::durable;
+use fedra_disk::{FileStamp, durable};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
@@ -15,21 +15,22 @@ use super::{Ledger, Study, VERSION};
 use crate::audit::sha256;
 use crate::config::Config;
 
-/// Has a folder for each study.
+/// The subfolder that has a folder for each study.
 const STUDIES: &str = "studies";
 const STUDY_FILE: &str = "study.json";
-/// Written last, so a study that has one is whole.
+/// The ledger is written last, so a study that has one is whole.
 const LEDGER_FILE: &str = "ledger.json";
 const INPUTS: &str = "inputs";
 
-/// Has an empty file for each study with a decision that the audit log may lack.
+/// The subfolder that has an empty file for each study with a decision that the audit log may lack.
 const UNLOGGED: &str = "unlogged";
 
 const SCRATCH_PREFIX: &str = "rehearsal-";
 
 const HASH_DIGITS: usize = 64;
 
-/// Too many for anyone to find a second script whose hash starts so while the first one waits.
+/// The shortest prefix of a hash that a command takes. Nobody can find a second script with so long a prefix while the
+/// first one waits.
 const MIN_DIGITS: usize = 12;
 
 pub struct Approvals {
@@ -41,7 +42,7 @@ pub struct Approvals {
 pub struct StudyId(String);
 
 impl StudyId {
-    /// None unless `hash` is one.
+    /// `None` unless `hash` has the form of a SHA-256.
     pub(super) fn new(hash: &str, peer: Option<&str>, analyst: &str) -> Option<Self> {
         let asker = sha256(&serde_json::to_vec(&(peer, analyst)).expect("texts are JSON"));
         Self::parse(&format!("{hash}-{asker}"))
@@ -63,19 +64,15 @@ impl StudyId {
 /// Tells whether a file has been replaced or changed.
 pub(super) struct FileVersion {
     path: PathBuf,
-    stamp: [i64; 4],
+    stamp: FileStamp,
     /// While it is open, no other file can have its inode.
     _file: File,
 }
 
 impl FileVersion {
     pub(super) fn is_current(&self) -> bool {
-        self.path.metadata().is_ok_and(|found| stamp(&found) == self.stamp)
+        self.path.metadata().is_ok_and(|found| FileStamp::of(&found) == self.stamp)
     }
-}
-
-fn stamp(file: &fs::Metadata) -> [i64; 4] {
-    [file.ino() as i64, file.size() as i64, file.mtime(), file.mtime_nsec()]
 }
 
 pub(super) fn is_hash(name: &str) -> bool {
@@ -112,7 +109,7 @@ impl Approvals {
         Err(Error::new(ErrorKind::Usage, fault).with_help("`fedra approvals list` shows them"))
     }
 
-    /// What this gives is what the id stands for.
+    /// Reads a study, and checks that it has the hashes in its id.
     pub fn study(&self, id: &StudyId) -> Result<Study> {
         let path = self.path(id, STUDY_FILE);
         let study: Study = read(&path, VERSION)?;
@@ -128,7 +125,7 @@ impl Approvals {
     pub(super) fn ledger_version(&self, id: &StudyId) -> Option<FileVersion> {
         let path = self.path(id, LEDGER_FILE);
         let file = File::open(&path).ok()?;
-        Some(FileVersion { path, stamp: stamp(&file.metadata().ok()?), _file: file })
+        Some(FileVersion { path, stamp: FileStamp::of(&file.metadata().ok()?), _file: file })
     }
 
     /// Where the site keeps each of a study's input files, unless they were too large to send.
@@ -144,7 +141,7 @@ impl Approvals {
         let names = self.names_in("").map_err(io::Error::other)?;
         for old in names.iter().filter(|name| name.starts_with(SCRATCH_PREFIX)).map(|name| self.folder.join(name)) {
             if File::open(&old).is_ok_and(|folder| folder.try_lock().is_ok()) {
-                drop(fs::remove_dir_all(old));
+                let _ = fs::remove_dir_all(old);
             }
         }
         let mut builder = tempfile::Builder::new();
@@ -163,10 +160,10 @@ impl Approvals {
         Ok(outcome)
     }
 
-    /// Lasts until the file is dropped.
+    /// Locks the store against other processes and threads, until the file is dropped.
     pub(super) fn lock(&self) -> Result<File> {
         let lock = || {
-            // The worker comes first, so this is its own even if the steward then decides as root.
+            // The worker is the first to lock, so it owns this folder even if the steward later decides as root.
             durable::create_folder(&self.folder.join(UNLOGGED))?;
             let file = File::open(&self.folder)?;
             file.lock().map(|()| file)
@@ -183,12 +180,12 @@ impl Approvals {
     }
 
     pub(super) fn write_ledger(&self, id: &StudyId, ledger: &Ledger) -> Result<()> {
-        let (mark, is_logged) = (self.folder.join(UNLOGGED).join(&id.0), ledger.logged >= ledger.decisions.len());
+        let (marker, is_logged) = (self.folder.join(UNLOGGED).join(&id.0), ledger.logged >= ledger.decisions.len());
         if !is_logged {
-            self.write(&mark, &[])?;
+            self.write(&marker, &[])?;
         }
         self.write(&self.path(id, LEDGER_FILE), &json(ledger))?;
-        if is_logged { self.remove(&mark) } else { Ok(()) }
+        if is_logged { self.remove(&marker) } else { Ok(()) }
     }
 
     pub(super) fn unlogged(&self) -> Result<Vec<StudyId>> {
@@ -199,7 +196,7 @@ impl Approvals {
         Ok(self.names_in(subfolder)?.iter().filter_map(|name| StudyId::parse(name)).collect())
     }
 
-    /// In order.
+    /// The names in a subfolder, sorted. Empty if it does not exist.
     pub(super) fn names_in(&self, subfolder: &str) -> Result<Vec<String>> {
         let entries = match fs::read_dir(self.folder.join(subfolder)) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),

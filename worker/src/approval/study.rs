@@ -10,9 +10,10 @@ use time::OffsetDateTime;
 use super::{VERSION, now};
 use crate::audit::Caller;
 
-/// A rehearsal plays them all in one process.
+/// The most other sites that are kept with a study, since a rehearsal plays them all in one process.
 const MAX_OTHER_SITES: usize = 500;
 
+/// The file `study.json`. Its field names are a stored format.
 #[derive(Serialize, Deserialize)]
 pub struct Study {
     pub(super) v: u32,
@@ -22,8 +23,8 @@ pub struct Study {
     pub peer: Option<String>,
     pub analyst: String,
     pub arguments: BTreeMap<String, String>,
-    /// The script first.
-    pub files: Vec<Text>,
+    /// The script, and then the files that it sources.
+    pub files: Vec<ScriptFile>,
     /// Each `source` that leads to an earlier file: its own number, and that file's.
     #[serde(default)]
     pub repeats: Vec<(u32, u32)>,
@@ -39,8 +40,8 @@ pub struct Study {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Text {
-    /// No part of the hash.
+pub struct ScriptFile {
+    /// The file's name, which is no part of the study's hash.
     pub name: String,
     pub text: String,
 }
@@ -56,14 +57,15 @@ pub struct Input {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct OtherSite {
     pub name: String,
-    /// Those that the script may open. None if the site could not be asked.
+    /// The data sets that the script may open there. `None` if the site could not be asked.
     pub data_sets: Option<BTreeMap<String, Outline>>,
 }
 
+/// The size and columns of a data set at another site.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Outline {
     pub rows: Option<u64>,
-    /// Empty if they are in this site's order.
+    /// Its columns, in its own order. Empty if that is this site's order.
     pub columns: Vec<String>,
 }
 
@@ -82,7 +84,7 @@ impl Study {
             peer: caller.peer.clone(),
             analyst: caller.analyst.clone(),
             arguments: arguments.into_iter().collect(),
-            files: files.into_iter().map(|SourceFile { name, text }| Text { name, text }).collect(),
+            files: files.into_iter().map(|SourceFile { name, text }| ScriptFile { name, text }).collect(),
             repeats: sent.repeats.iter().map(|repeat| (repeat.statement, repeat.file)).collect(),
             inputs: sent.inputs.into_iter().map(input).collect(),
             site: caller.site.clone(),
@@ -105,7 +107,7 @@ impl Study {
         .hash()
     }
 
-    /// Of its names, texts and arguments. An entry takes room even if it is empty.
+    /// The size of its names, texts and arguments. An entry takes room even if it is empty.
     pub(super) fn text_bytes(&self) -> usize {
         let files = self.files.iter().map(|file| (&file.name, &file.text));
         let inputs = self.inputs.iter().map(|input| (&input.path, &input.sha256));

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use crate::approval::Terms;
 use crate::release::flags::Flag;
 
-/// Version 2 only adds to version 1, so one chain may hold both.
+/// The format version of new entries. Version 2 only adds to version 1, so one chain may hold both.
 pub const VERSION: u32 = 2;
 
 /// How every line starts.
@@ -18,7 +18,7 @@ pub const LINE_START: &[u8] = br#"{"v":"#;
 
 const HASH_KEY: &[u8] = br#","hash":""#;
 
-/// Callers choose these texts, and must not be able to fill the disk with them.
+/// Limits on the texts that callers choose, since they must not be able to fill the disk with them.
 const MAX_ID_CHARS: usize = 64;
 const MAX_NAME_CHARS: usize = 1024;
 const MAX_REASON_CHARS: usize = 500;
@@ -26,7 +26,7 @@ const MAX_REASON_CHARS: usize = 500;
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
     pub v: u32,
-    /// From 1, with no gap.
+    /// The entry's number, from 1 and with no gap.
     pub seq: u64,
     pub time: String,
     #[serde(flatten)]
@@ -38,9 +38,9 @@ pub struct Entry {
     pub prev: String,
 }
 
-/// What every version of an entry has.
+/// The fields that chain an entry to the next, which every version has.
 #[derive(Clone, Deserialize)]
-pub struct Link {
+pub struct ChainLink {
     pub v: u32,
     pub seq: u64,
     pub hash: String,
@@ -49,7 +49,7 @@ pub struct Link {
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
-    /// `config` is the hash of the configuration's text.
+    /// The worker has started. `config` is the hash of the configuration's text.
     Start {
         version: String,
         config: Option<String>,
@@ -59,9 +59,9 @@ pub enum Event {
     },
     /// The log's file was moved, emptied or changed by someone else, and the chain goes on here.
     Reopen,
-    Approved(Decided),
-    Rejected(Decided),
-    Withdrawn(Decided),
+    Approved(DecisionRecord),
+    Rejected(DecisionRecord),
+    Withdrawn(DecisionRecord),
     Job(Caller),
     Denied {
         #[serde(flatten)]
@@ -78,7 +78,7 @@ pub enum Event {
 
 /// A steward's decision on a study.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Decided {
+pub struct DecisionRecord {
     pub script: String,
     pub peer: Option<String>,
     pub analyst: Option<String>,
@@ -90,9 +90,10 @@ pub struct Decided {
     pub terms: Option<Terms>,
 }
 
+/// Who a job is from.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Caller {
-    /// The name in the certificate. The rest is only what the caller says.
+    /// The name in the coordinator's certificate. The other fields are only what the caller says.
     pub peer: Option<String>,
     pub analyst: String,
     pub job: String,
@@ -138,7 +139,7 @@ pub struct Opened {
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Used {
     pub data_set: String,
-    /// Empty for all of a file that is too wide to name them.
+    /// The columns by name. Empty for all columns of a file that is too wide to name them.
     pub columns: Vec<String>,
 }
 
@@ -178,14 +179,14 @@ impl Entry {
     }
 }
 
-impl Link {
-    /// None if the line is not a whole entry.
+impl ChainLink {
+    /// Parses the link out of a line. `None` if the line is not a whole entry.
     pub fn of(line: &[u8]) -> Option<Self> {
         serde_json::from_slice(line).ok()
     }
 
-    /// Whether its line is as it was written.
-    pub fn seals(&self, line: &[u8]) -> bool {
+    /// Whether the line has the hash that it states.
+    pub fn matches_line(&self, line: &[u8]) -> bool {
         let end = [HASH_KEY, self.hash.as_bytes(), b"\"}"].concat();
         line.trim_ascii_end().strip_suffix(&end[..]).is_some_and(|body| sha256(body) == self.hash)
     }
@@ -198,21 +199,22 @@ impl Caller {
             hello.analyst.chars().count() <= MAX_NAME_CHARS,
             "an analyst's name may have {MAX_NAME_CHARS} characters"
         );
-        let [job, script] = [&hello.job, &hello.script_hash].map(|id| cut(id, MAX_ID_CHARS));
-        Ok(Self { peer, analyst: hello.analyst.clone(), job, script, site: cut(&hello.site, MAX_NAME_CHARS) })
+        let [job, script] = [&hello.job, &hello.script_hash].map(|id| truncated(id, MAX_ID_CHARS));
+        Ok(Self { peer, analyst: hello.analyst.clone(), job, script, site: truncated(&hello.site, MAX_NAME_CHARS) })
     }
 
-    /// For messages.
+    /// The caller's certified name, worded for a message.
     pub fn certified(&self) -> String {
         self.peer.as_ref().map_or("a caller with no certificate".into(), |name| format!("{name:?}"))
     }
 }
 
 impl Traffic {
-    /// Leaves out the error's private part, so that the log holds no data and can be shown to others.
+    /// Records an error without its private part, so that the log holds no data and can be shown to others.
     pub fn note(&mut self, error: &Error) {
         let is_refusal = matches!(error.kind, ErrorKind::Refused | ErrorKind::TooLarge);
-        if is_refusal { &mut self.refused } else { &mut self.failed }.insert(cut(&error.message, MAX_REASON_CHARS));
+        let reasons = if is_refusal { &mut self.refused } else { &mut self.failed };
+        reasons.insert(truncated(&error.message, MAX_REASON_CHARS));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -220,7 +222,7 @@ impl Traffic {
     }
 }
 
-fn cut(text: &str, chars: usize) -> String {
+fn truncated(text: &str, chars: usize) -> String {
     text.chars().take(chars).collect()
 }
 

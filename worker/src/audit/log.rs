@@ -11,7 +11,7 @@ use fedra_disk::durable;
 use time::OffsetDateTime;
 use time::macros::format_description;
 
-use super::entry::{Entry, Event, LINE_START, Link, VERSION, sha256};
+use super::entry::{ChainLink, Entry, Event, LINE_START, VERSION, sha256};
 
 /// How far from its end a file must have an entry.
 const MAX_TAIL_BYTES: u64 = 1 << 28;
@@ -24,7 +24,7 @@ pub struct Log {
 
 struct Writer {
     path: PathBuf,
-    /// Locked, so that no other worker writes it.
+    /// The open log, locked so that no other worker writes it.
     file: Arc<File>,
     /// The file as this writer left it. None if a write has failed.
     left_as: Option<Stamp>,
@@ -33,20 +33,22 @@ struct Writer {
     written: u64,
 }
 
-/// In the terms of [`Writer::written`].
+/// How many entries have reached the disk, counted as in [`Writer::written`].
 #[derive(Default)]
 struct Synced {
     up_to: u64,
-    /// The kernel reports a failed sync only once, and drops what it could not write.
+    /// The last entry that a failed sync may have lost. The kernel reports such a failure only once, and drops what it
+    /// could not write.
     lost_up_to: u64,
 }
 
 /// A file's device, inode and length.
 type Stamp = [u64; 3];
 
+/// How the file ends, which the next entry must follow.
 #[derive(Default)]
 struct Tail {
-    last: Option<Link>,
+    last: Option<ChainLink>,
     /// The hash of what follows the last entry, once that ends in a line break.
     torn: Option<String>,
     lacks_line_break: bool,
@@ -88,7 +90,7 @@ impl Log {
 }
 
 impl Writer {
-    /// Gives the entry's place among those that this writer has written.
+    /// Writes an entry, and gives its place among those that this writer has written.
     fn append(&mut self, event: Event) -> io::Result<u64> {
         // A file that was rotated or deleted would take entries that nobody will read.
         let found = fs::metadata(&self.path).ok().as_ref().map(stamp);
@@ -98,7 +100,8 @@ impl Writer {
         self.write(event).map(|()| self.written)
     }
 
-    /// The chain goes on from this writer's last entry, so that any that the file has lost leave a gap.
+    /// Takes up the file that is now at the path. The chain goes on from this writer's last entry, so that any entries
+    /// that the file has lost leave a gap.
     fn reopen(&mut self, found: Option<Stamp>) -> io::Result<()> {
         let own = stamp(&self.file.metadata()?);
         if found.is_none_or(|found| found[..2] != own[..2]) {
@@ -125,7 +128,7 @@ impl Writer {
         let before = self.left_as.take();
         (&*self.file).write_all(&line)?;
         self.left_as = before.map(|[device, inode, length]| [device, inode, length + line.len() as u64]);
-        self.tail = Tail { last: Some(Link { v: VERSION, seq, hash }), ..Tail::default() };
+        self.tail = Tail { last: Some(ChainLink { v: VERSION, seq, hash }), ..Tail::default() };
         self.written += 1;
         Ok(())
     }
@@ -155,18 +158,22 @@ impl Tail {
             let mut bytes = vec![0; length.min(window) as usize];
             file.read_exact_at(&mut bytes, length.saturating_sub(window))?;
             let lacks_line_break = bytes.last().is_some_and(|&last| last != b'\n');
-            bytes.extend(lacks_line_break.then_some(b'\n'));
+            if lacks_line_break {
+                bytes.push(b'\n');
+            }
 
-            let mut end = bytes.len();
-            let last = bytes.split_inclusive(|&byte| byte == b'\n').rev().find_map(|line| {
-                Link::of(line).or_else(|| {
-                    end -= line.len();
-                    None
-                })
-            });
+            // The last whole entry, and where it ends.
+            let (mut last, mut end) = (None, bytes.len());
+            for line in bytes.split_inclusive(|&byte| byte == b'\n').rev() {
+                last = ChainLink::of(line);
+                if last.is_some() {
+                    break;
+                }
+                end -= line.len();
+            }
             let is_ours = bytes.trim_ascii_end().iter().zip(LINE_START).all(|(found, expected)| found == expected);
             match last {
-                Some(Link { v: version, .. }) if !(1..=VERSION).contains(&version) => {
+                Some(ChainLink { v: version, .. }) if !(1..=VERSION).contains(&version) => {
                     return Err(io::Error::other(format!(
                         "it is of version {version}, and this fedra writes {VERSION}"
                     )));

@@ -6,7 +6,7 @@ mod recorder;
 mod review;
 mod summary;
 
-pub(crate) use entry::{Caller, Decided, Event, Opened, Released, Stored, Traffic, Used, sha256};
+pub(crate) use entry::{Caller, DecisionRecord, Event, Opened, Released, Stored, Traffic, Used, sha256};
 pub(crate) use recorder::Recorder;
 pub use review::Review;
 pub(crate) use review::events;

@@ -8,7 +8,7 @@ use fedra_common::{Error, ErrorKind, Result};
 use super::entry::Event;
 use super::log::Log;
 
-/// Clones share one log.
+/// A handle on the audit log, which does nothing if the site keeps none. Clones share one log.
 #[derive(Clone)]
 pub struct Recorder(Option<Arc<Log>>);
 
@@ -21,7 +21,7 @@ impl Recorder {
         self.0.is_some()
     }
 
-    /// Waits for the disk. A failure is the refusal to give in place of whatever the entry was about.
+    /// Appends an entry, and waits for the disk. A failure is the refusal to give in place of whatever the entry was about.
     pub fn record(&self, event: Event) -> Result<()> {
         let Some(log) = &self.0 else { return Ok(()) };
         log.append(event).map_err(|cause| {

@@ -8,14 +8,15 @@ use fedra_common::{Error, ErrorKind, Result};
 use flate2::bufread::MultiGzDecoder;
 use sha2::{Digest, Sha256};
 
-use super::entry::{Entry, Event, Link, VERSION};
+use super::entry::{ChainLink, Entry, Event, VERSION};
 use super::summary::Summary;
 
 const MAX_LINE_BYTES: u64 = 1 << 28;
 
-/// A file that is no log at all would otherwise have a remark for each line.
+/// The most remarks of each kind. A file that is no log at all would otherwise have one for each line.
 const MAX_REMARKS: usize = 20;
 
+/// The outcome of verifying a log, with a summary of its entries.
 #[derive(Default)]
 pub struct Review {
     pub summary: Summary,
@@ -23,13 +24,13 @@ pub struct Review {
     pub breaks: Vec<String>,
     /// What is in order, and yet limits what the chain shows.
     pub notes: Vec<String>,
-    last: Option<Link>,
-    /// A hash that has yet to turn up.
+    last: Option<ChainLink>,
+    /// The expected hash, until an entry with it turns up.
     awaited: Option<String>,
 }
 
 impl Review {
-    /// The files of one log, in any order. `expected` is the hash of an entry that must be among them.
+    /// Verifies the files of one log, given in any order. `expected` is the hash of an entry that must be among them.
     pub fn of(paths: &[PathBuf], expected: Option<&str>) -> Result<Self> {
         let unreadable = |path: &Path, cause: io::Error| {
             Error::new(ErrorKind::Usage, format!("cannot read the audit log {}: {cause}", path.display()))
@@ -41,7 +42,9 @@ impl Review {
         for (_, path) in files {
             review.read(path).map_err(|cause| unreadable(path, cause))?;
         }
-        review.breaks.extend(review.awaited.take().map(|hash| format!("no entry has the hash {hash:?}")));
+        if let Some(hash) = review.awaited.take() {
+            review.breaks.push(format!("no entry has the hash {hash:?}"));
+        }
         Ok(review)
     }
 
@@ -52,23 +55,23 @@ impl Review {
 
     fn read(&mut self, path: &Path) -> io::Result<()> {
         let place = |number: usize| format!("{}:{number}", path.display());
-        // The lines since the last entry that are none: the number of the first, and their hash.
-        let mut debris: Option<(usize, Sha256)> = None;
+        // The lines since the last entry that are not entries: the number of the first, and their hash.
+        let mut stray_lines: Option<(usize, Sha256)> = None;
         let (mut is_first, mut is_finished) = (true, true);
         for (number, line) in (1..).zip(lines(path)?) {
             let line = line?;
             is_finished = line.ends_with(b"\n");
-            let Some(link) = Link::of(&line) else {
-                debris.get_or_insert((number, Sha256::new())).1.update(&line);
+            let Some(link) = ChainLink::of(&line) else {
+                stray_lines.get_or_insert((number, Sha256::new())).1.update(&line);
                 continue;
             };
-            let is_sealed = link.seals(&line);
+            let is_sealed = link.matches_line(&line);
             if is_sealed && !(1..=VERSION).contains(&link.v) {
                 let cause = format!("it is of version {}, and this fedra reads up to version {VERSION}", link.v);
                 return Err(io::Error::other(cause));
             }
             let entry = serde_json::from_slice::<Entry>(&line).ok();
-            match (debris.take(), entry.as_ref().and_then(|entry| entry.torn.as_ref())) {
+            match (stray_lines.take(), entry.as_ref().and_then(|entry| entry.torn.as_ref())) {
                 (None, None) => {}
                 (Some((first, bytes)), Some(torn)) if format!("{:x}", bytes.clone().finalize()) == *torn => {
                     remark(&mut self.notes, place(first), "a write was cut short, and the worker noted that");
@@ -80,11 +83,15 @@ impl Review {
                 Some(entry) if is_sealed => self.follow(entry, is_first, place(number)),
                 _ => remark(&mut self.breaks, place(number), "this entry was edited"),
             }
-            entry.into_iter().for_each(|entry| self.summary.add(entry));
-            self.awaited.take_if(|hash| is_sealed && *hash == link.hash);
+            if let Some(entry) = entry {
+                self.summary.add(entry);
+            }
+            if is_sealed && self.awaited.as_ref() == Some(&link.hash) {
+                self.awaited = None;
+            }
             (self.last, is_first) = (Some(link), false);
         }
-        match debris {
+        match stray_lines {
             Some((first, _)) if is_finished || is_first => {
                 remark(&mut self.breaks, place(first), "this is not an entry")
             }
@@ -94,6 +101,7 @@ impl Review {
         Ok(())
     }
 
+    /// Remarks on an entry unless it follows the last one in the chain.
     fn follow(&mut self, entry: &Entry, starts_file: bool, place: String) {
         let (seq, starts_chain) = (entry.seq, entry.seq == 1 && entry.prev.is_empty());
         let (remarks, text) = match &self.last {
@@ -118,7 +126,9 @@ impl Review {
 }
 
 fn remark(remarks: &mut Vec<String>, place: String, text: &str) {
-    remarks.extend((remarks.len() < MAX_REMARKS).then(|| format!("{place}: {text}")));
+    if remarks.len() < MAX_REMARKS {
+        remarks.push(format!("{place}: {text}"));
+    }
 }
 
 /// The time and number of a file's first entry.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fedra_common::table::Table;
 
-use super::entry::{Caller, Decided, Entry, Event, Traffic};
+use super::entry::{Caller, DecisionRecord, Entry, Event, Traffic};
 
 const COUNTS: [&str; 7] =
     ["values released", "cells", "row-level cells", "files stored", "refusals", "flags", "data sets"];
@@ -25,6 +25,7 @@ pub struct Summary {
 #[derive(Default)]
 struct Job {
     started: String,
+    /// The first six of [`COUNTS`].
     counts: [usize; 6],
     data_sets: BTreeSet<String>,
 }
@@ -54,36 +55,47 @@ impl Summary {
         job.count([0, 0, 0, traffic.stored.len(), traffic.refused.len(), traffic.flags.len()]);
         job.data_sets.extend(traffic.opened.into_iter().map(|opened| opened.data_set));
         job.data_sets.extend(traffic.released.into_iter().flat_map(|value| value.data_sets));
-        traffic.refused.into_iter().for_each(|reason| *self.refusals.entry(reason).or_default() += 1);
+        for reason in traffic.refused {
+            *self.refusals.entry(reason).or_default() += 1;
+        }
     }
 
-    fn add_decision(&mut self, time: String, verdict: &str, Decided { script, analyst, by, reason, .. }: Decided) {
+    fn add_decision(
+        &mut self,
+        time: String,
+        verdict: &str,
+        DecisionRecord { script, analyst, by, reason, .. }: DecisionRecord,
+    ) {
         let [analyst, by, reason] = [analyst, by, reason].map(Option::unwrap_or_default);
         self.decisions.push([time, verdict.into(), script, analyst, by, reason]);
     }
 
-    /// With a row for each caller, or else for each job.
+    /// The tables as text, with a row for each caller or, `by_job`, for each job.
     pub fn render(&self, by_job: bool) -> String {
         let Some((first, last)) = &self.period else { return "no entries\n".into() };
-        let mut text = format!("{} entries, from {} to {}\n", self.entries, shown(first), shown(last));
+        let mut text = format!("{} entries, from {} to {}\n", self.entries, escaped(first), escaped(last));
         if !self.jobs.is_empty() {
             text += &format!("\n{}", if by_job { self.by_job() } else { self.by_caller() });
         }
         if !self.flags.is_empty() {
             let mut table = Table::new(["analyst", "jobs", "flag"]);
             for ((analyst, flag), jobs) in &self.flags {
-                table.push([shown(analyst), jobs.len().to_string(), shown(flag)]);
+                table.push([escaped(analyst), jobs.len().to_string(), escaped(flag)]);
             }
             text += &format!("\n{table}");
         }
         if !self.refusals.is_empty() {
             let mut table = Table::new(["times", "refusal"]);
-            self.refusals.iter().for_each(|(reason, times)| table.push([times.to_string(), shown(reason)]));
+            for (reason, times) in &self.refusals {
+                table.push([times.to_string(), escaped(reason)]);
+            }
             text += &format!("\n{table}");
         }
         if !self.decisions.is_empty() {
             let mut table = Table::new(["time", "decision", "script", "analyst", "by", "reason"]);
-            self.decisions.iter().for_each(|decision| table.push(decision.iter().map(|text| shown(text))));
+            for decision in &self.decisions {
+                table.push(decision.iter().map(|text| escaped(text)));
+            }
             text += &format!("\n{table}");
         }
         text
@@ -94,7 +106,7 @@ impl Summary {
         jobs.sort_by_key(|(_, job)| &job.started);
         let mut table = Table::new(["started", "certificate", "analyst", "job", "script"].into_iter().chain(COUNTS));
         for (key, job) in jobs {
-            table.push([&job.started].into_iter().chain(key).map(|text| shown(text)).chain(job.cells()));
+            table.push([&job.started].into_iter().chain(key).map(|text| escaped(text)).chain(job.cells()));
         }
         table
     }
@@ -109,7 +121,7 @@ impl Summary {
         }
         let mut table = Table::new(["certificate", "analyst", "jobs"].into_iter().chain(COUNTS));
         for ([peer, analyst], (jobs, total)) in callers {
-            table.push([shown(peer), shown(analyst), jobs.to_string()].into_iter().chain(total.cells()));
+            table.push([escaped(peer), escaped(analyst), jobs.to_string()].into_iter().chain(total.cells()));
         }
         table
     }
@@ -117,15 +129,17 @@ impl Summary {
 
 impl Job {
     fn count(&mut self, more: [usize; 6]) {
-        self.counts.iter_mut().zip(more).for_each(|(count, more)| *count = count.saturating_add(more));
+        for (count, more) in self.counts.iter_mut().zip(more) {
+            *count = count.saturating_add(more);
+        }
     }
 
     fn cells(&self) -> impl Iterator<Item = String> {
-        let data_sets = self.data_sets.iter().map(|name| shown(name)).collect::<Vec<_>>().join(", ");
+        let data_sets = self.data_sets.iter().map(|name| escaped(name)).collect::<Vec<_>>().join(", ");
         self.counts.iter().map(usize::to_string).chain([data_sets])
     }
 }
 
-fn shown(text: &str) -> String {
+fn escaped(text: &str) -> String {
     text.escape_debug().to_string().replace("\\\"", "\"").replace("\\'", "'")
 }

@@ -57,7 +57,7 @@ struct DataSetTable {
     output: Option<PathBuf>,
 }
 
-/// The options of `read` that bear on a data set, which checks their values.
+/// The options of DML's `read` that bear on a data set. [`ReadOptions`] checks their values.
 type ReadTable = BTreeMap<ReadKey, serde_json::Value>;
 
 #[derive(Deserialize, serde::Serialize, PartialEq, Eq, PartialOrd, Ord)]
@@ -96,11 +96,11 @@ pub(super) fn stated_size<'de, D: Deserializer<'de>>(input: D) -> Result<ByteSiz
 }
 
 impl Config {
-    /// The paths in the file are relative to it.
+    /// Reads a `site.toml`. The paths in it are relative to its folder.
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
             let text = fedra_disk::read_text(path)?;
-            let table: SiteTable = toml::from_str(&text).map_err(|cause| misspelt(&cause))?;
+            let table: SiteTable = toml::from_str(&text).map_err(|cause| parse_error(&cause))?;
             table.resolve(durable::parent(path), (path.into(), sha256(text.as_bytes())))
         };
         read().map_err(|error| Error { kind: ErrorKind::Usage, ..error.within(path.display()) })
@@ -176,7 +176,7 @@ impl DataSetTable {
         let options: Options = serde_json::to_value(self.read).and_then(serde_json::from_value).expect("keys are text");
         Ok(DataSet {
             path: folder.join(self.file),
-            reading: ReadOptions::new(options, missing.collect::<Result<Vec<_>>>()?)?
+            read_options: ReadOptions::new(options, missing.collect::<Result<Vec<_>>>()?)?
                 .with_declared_columns(self.columns.iter().flatten().chain(&self.person)),
             visible: self.columns,
             person: self.person,
@@ -208,7 +208,7 @@ impl DataSetTable {
     }
 }
 
-/// One code, or a list of them.
+/// The missing codes of one column, which are stated as one code or a list.
 fn codes(stated: toml::Value) -> Result<Vec<String>> {
     let code = |code: &toml::Value| match code {
         toml::Value::String(text) => Ok(text.clone()),
@@ -219,8 +219,9 @@ fn codes(stated: toml::Value) -> Result<Vec<String>> {
     stated.as_array().map_or(std::slice::from_ref(&stated), Vec::as_slice).iter().map(code).collect()
 }
 
-/// serde says "unknown field `a`, expected one of `b`, `c`".
-fn misspelt(cause: &toml::de::Error) -> Error {
+/// The error for a file that does not parse. For a misspelt key it suggests another, from serde's message, which reads
+/// "unknown field `a`, expected one of `b`, `c`".
+fn parse_error(cause: &toml::de::Error) -> Error {
     let mut quoted = cause.message().split('`').skip(1).step_by(2);
     let unknown = quoted.next().filter(|_| cause.message().starts_with("unknown "));
     Error { help: unknown.and_then(|word| suggest(word, quoted)), ..Error::invalid(cause.to_string().trim_end()) }

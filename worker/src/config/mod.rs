@@ -39,7 +39,7 @@ pub struct Config {
     pub data: Data,
     /// Where the site keeps its secret and its approvals. For [`Data::Folder`], that folder.
     pub home: PathBuf,
-    /// Set in a rehearsal.
+    /// The other sites that this worker plays, in a rehearsal.
     pub stand_ins: Option<StandIns>,
 }
 
@@ -51,7 +51,7 @@ pub enum Data {
 
 pub struct DataSet {
     pub path: PathBuf,
-    pub reading: ReadOptions,
+    pub read_options: ReadOptions,
     /// The only columns that a script can reach, if any are hidden.
     pub visible: Option<Vec<String>>,
     /// The column that says who each row is about.
@@ -68,22 +68,22 @@ pub struct Allowed(Option<Vec<String>>);
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// At one time.
+    /// The most jobs at one time.
     pub jobs: usize,
-    /// In one request.
+    /// The most steps in one request.
     pub steps: usize,
-    /// That one job keeps.
+    /// The most values that one job keeps.
     pub values: usize,
-    /// Of the operands of one request. The memory budget bounds them as well.
+    /// The size of the operands of one request. The memory budget bounds them as well.
     #[serde(deserialize_with = "file::size")]
     pub request: Option<ByteSize>,
-    /// That one job writes to output folders.
+    /// The most cells that one job writes to output folders.
     pub output_cells: usize,
-    /// Of the input files that the site keeps with one study.
+    /// The size of the input files that the site keeps with one study.
     #[serde(deserialize_with = "file::stated_size")]
     pub inputs: ByteSize,
     pub rehearsal_seconds: NonZeroU32,
-    /// None for half of the site's memory budget.
+    /// The memory budget of a rehearsal. `None` is half of the site's.
     #[serde(deserialize_with = "file::size")]
     pub rehearsal_memory: Option<ByteSize>,
 }
@@ -104,7 +104,7 @@ impl Default for Limits {
 }
 
 impl Config {
-    /// In the folder of a rehearsal.
+    /// The name of the audit log in a rehearsal's folder.
     pub const REHEARSAL_LOG: &str = "audit.jsonl";
 
     /// Serves all of one folder to anyone who can connect.
@@ -132,7 +132,9 @@ impl Config {
     pub fn open_to_all(mut self) -> Self {
         (self.allow, self.require_approval) = (Allowed::default(), false);
         if let Data::Named(data_sets) = &mut self.data {
-            data_sets.values_mut().for_each(|data_set| data_set.allow = Allowed::default());
+            for data_set in data_sets.values_mut() {
+                data_set.allow = Allowed::default();
+            }
         }
         self
     }
@@ -164,7 +166,7 @@ impl Config {
         self.require_approval && !self.trusted.iter().any(|name| name == analyst)
     }
 
-    /// Whether it matters who calls.
+    /// Whether any `allow` list is stated, so that a caller's certificate matters.
     pub fn names_callers(&self) -> bool {
         self.allow.0.is_some() || self.data_sets().any(|(_, data_set)| data_set.allow.0.is_some())
     }
@@ -210,7 +212,7 @@ impl Allowed {
         self.0.is_some()
     }
 
-    /// A list admits nobody who has no certificate.
+    /// Whether the peer of this name is let in. A list admits nobody who has no certificate.
     pub fn admits(&self, peer: Option<&str>) -> bool {
         self.0.as_ref().is_none_or(|names| names.iter().any(|name| Some(name.as_str()) == peer))
     }

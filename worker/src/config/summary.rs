@@ -5,7 +5,7 @@ use fedra_common::policy::Release;
 use super::{Config, Data};
 
 impl Config {
-    /// Without `has_certificates`, a caller is whoever it says it is.
+    /// Says who can get what. Without `has_certificates`, a caller is whoever it says it is.
     pub fn who_gets_what(&self, has_certificates: bool) -> String {
         let (what, trusted) = (self.what_leaves(), listed(&self.trusted, "and"));
         let who = match self.allow.0.as_deref() {
@@ -15,15 +15,14 @@ impl Config {
             None => "Analysts at any coordinator of the federation".into(),
         };
         let approved = format!("{who} can get {what}, but only by a script that the steward has approved for them");
-        match () {
-            () if !self.require_approval => {
-                format!("{who} can get {what} by any script, and so can work out single records.")
-            }
-            () if self.trusted.is_empty() => format!("{approved}."),
-            () if has_certificates => {
-                format!("{approved}, except that {trusted} may run any script, and so can work out single records.")
-            }
-            () => format!("{approved}, except that whoever claims to be {} may run any.", listed(&self.trusted, "or")),
+        if !self.require_approval {
+            format!("{who} can get {what} by any script, and so can work out single records.")
+        } else if self.trusted.is_empty() {
+            format!("{approved}.")
+        } else if has_certificates {
+            format!("{approved}, except that {trusted} may run any script, and so can work out single records.")
+        } else {
+            format!("{approved}, except that whoever claims to be {} may run any.", listed(&self.trusted, "or"))
         }
     }
 

@@ -28,7 +28,7 @@ pub struct Catalog {
     secret: Secret,
 }
 
-/// All that decides what a load gives.
+/// Identifies a table in the cache. It holds all that decides what a load gives, but for the source's version.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {
     file: PathBuf,
@@ -45,13 +45,13 @@ pub struct Key {
 }
 
 impl Key {
-    /// With no `columns`, all that are visible.
+    /// The key of some columns of a named data set. With no `columns`, of all that are visible.
     pub fn of(data_set: &DataSet, columns: &[String], as_frame: bool) -> Self {
-        let DataSet { path, reading, visible, person, .. } = data_set;
+        let DataSet { path, read_options, visible, person, .. } = data_set;
         let columns = if columns.is_empty() { visible.as_deref().unwrap_or_default() } else { columns };
         // Codes under a wrong name would pass for data. A list of visible columns has been checked against them.
-        let required = reading.columns_with_missing_codes().filter(|_| visible.is_none()).cloned().collect();
-        let data_set = Some((reading.clone(), columns.to_vec()));
+        let required = read_options.columns_with_missing_codes().filter(|_| visible.is_none()).cloned().collect();
+        let data_set = Some((read_options.clone(), columns.to_vec()));
         let (file, person) = (path.clone(), person.clone());
         Self { file, is_trusted: true, data_set, required, person, as_frame, mode: CompressionMode::Plain }
     }
@@ -65,24 +65,26 @@ impl Key {
         Self { as_frame: true, ..self.clone() }
     }
 
-    /// Frames are always plain.
+    /// The same key with this mode of compression, unless it is of a frame, which is always plain.
     pub fn wishing(self, mode: CompressionMode) -> Self {
         Self { mode: if self.as_frame { CompressionMode::Plain } else { mode }, ..self }
     }
 }
 
-/// Locked while its file loads, so that jobs which ask at once share one load.
+/// A place in the cache. It is locked while its table loads, so that jobs which ask at once share one load.
 type Entry = Mutex<Option<(Version, Arc<Loaded>)>>;
 
+/// A table in memory, which all the jobs that open it share.
 pub struct Loaded {
     pub cells: Stored,
     pub column_names: Vec<String>,
-    /// Of a frame.
+    /// The texts, if it is a frame.
     pub texts: Option<Arc<Texts>>,
+    /// Whose each row is, if the data set has a `person` column.
     pub people: Option<Arc<People>>,
-    /// Of the file's version and the way it was read, and not of its cells, which could be guessed from it.
+    /// A hash of the file's version and the way it was read. It leaves out the cells, which could be guessed from it.
     pub mark: u64,
-    /// Marks of the file's path and of its version, however it was read.
+    /// Hashes of the file's path and of its version, however it was read.
     pub edition: (u64, u64),
 }
 
@@ -105,7 +107,7 @@ impl Loaded {
     }
 }
 
-/// The same in every run of one build.
+/// A hash that is the same in every run of one build.
 pub fn mark(of: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(of)
 }
@@ -147,7 +149,7 @@ impl Catalog {
         })
     }
 
-    /// What a script asks of the data folder.
+    /// The key of what a script asks of the data folder, if that exists and is served.
     pub fn key(&self, source: &Source, as_frame: bool) -> Result<Key> {
         let (file, data_set) = match source {
             Source::DataSet { name, columns } => (self.find(name)?, Some((ReadOptions::default(), columns.clone()))),
@@ -178,7 +180,7 @@ impl Catalog {
         Ok(file)
     }
 
-    /// An absolute path from elsewhere stays as it is, for the folder's handle to refuse.
+    /// The path relative to the folder. An absolute path from elsewhere stays as it is, for the folder's handle to refuse.
     fn relative(&self, path: &Path) -> PathBuf {
         self.roots.iter().find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path).to_owned()
     }
@@ -299,7 +301,7 @@ impl Catalog {
             .map_err(unreadable)
     }
 
-    /// In bytes, or 0 if the file cannot be found.
+    /// The size of the key's file in bytes, or 0 if it cannot be found.
     pub fn size(&self, key: &Key) -> u64 {
         self.metadata(key, &key.file).map_or(0, |file| file.len())
     }

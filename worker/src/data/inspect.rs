@@ -11,7 +11,7 @@ use crate::data::catalog::{Catalog, Key, Loaded};
 /// The most columns that one finding names.
 const NAMES_SHOWN: usize = 20;
 
-/// A wider matrix is a sparse one, in which empty columns are no surprise.
+/// The widest matrix whose columns are examined. A wider one is sparse, and empty columns in it are no surprise.
 const MAX_COLUMNS_EXAMINED: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Severity {
     Fault,
 }
 
-/// For the steward alone, since it may quote data.
+/// One thing to say of a data set. It is for the steward alone, since it may quote data.
 pub struct Finding {
     pub data_set: String,
     pub severity: Severity,
@@ -33,7 +33,7 @@ impl Config {
     /// Reads each data set in turn, but for those that would take it past `max_bytes` in all.
     pub fn inspect(&self, mut max_bytes: u64) -> Result<Vec<Finding>> {
         let catalog = Catalog::open(&self.home)?;
-        let subjects: Vec<(String, Result<Key>, Policy)> = match &self.data {
+        let data_sets: Vec<(String, Result<Key>, Policy)> = match &self.data {
             Data::Folder(policy) => {
                 let key =
                     |name: &String| catalog.key(&Source::DataSet { name: name.clone(), columns: Vec::new() }, false);
@@ -44,23 +44,23 @@ impl Config {
             }
         };
         let mut findings = Vec::new();
-        for (name, key, policy) in subjects {
-            let mut say = |severity, text| findings.push(Finding { data_set: name.clone(), severity, text });
+        for (name, key, policy) in data_sets {
+            let mut report = |severity, text| findings.push(Finding { data_set: name.clone(), severity, text });
             let Some(left) = max_bytes.checked_sub(key.as_ref().map_or(0, |key| catalog.size(key))) else {
-                say(Severity::Fact, "too large to check at start-up; `--check` reads it".into());
+                report(Severity::Fact, "too large to check at start-up; `--check` reads it".into());
                 continue;
             };
             max_bytes = left;
-            if let Err(error) = key.and_then(|key| examine(&catalog, &key, policy, &mut say)) {
-                say(Severity::Fault, format!("cannot be read: {}", explained(&error)));
+            if let Err(error) = key.and_then(|key| examine(&catalog, &key, policy, &mut report)) {
+                report(Severity::Fault, format!("cannot be read: {}", one_line(&error)));
             }
         }
         Ok(findings)
     }
 }
 
-fn examine(catalog: &Catalog, key: &Key, policy: Policy, say: &mut impl FnMut(Severity, String)) -> Result<()> {
-    let (file, as_matrix) = match catalog.read(key) {
+fn examine(catalog: &Catalog, key: &Key, policy: Policy, report: &mut impl FnMut(Severity, String)) -> Result<()> {
+    let (file, matrix_error) = match catalog.read(key) {
         // Columns of text do not spoil the others.
         Err(error) if error.kind == ErrorKind::Invalid => {
             let deeper = |other: Error| if other.kind == ErrorKind::Invalid { other } else { error.clone() };
@@ -91,55 +91,61 @@ fn examine(catalog: &Catalog, key: &Key, policy: Policy, say: &mut impl FnMut(Se
             more => format!("{shown} and {more} more"),
         }
     };
-    say(Severity::Fact, format!("{rows} rows, {cols} columns: {}", list(&|_| true)));
-    say(Severity::Fact, described(policy));
+    report(Severity::Fact, format!("{rows} rows, {cols} columns: {}", list(&|_| true)));
+    report(Severity::Fact, describe_policy(policy));
     if let Some(people) = &people {
-        let (count, most) = (people.count(), table::counted(people.most_rows, "row"));
-        say(Severity::Fact, format!("{count} people, with up to {most} each; `min_rows` counts people"));
+        let (count, max) = (people.count(), table::counted(people.most_rows, "row"));
+        report(Severity::Fact, format!("{count} people, with up to {max} each; `min_rows` counts people"));
         if people.nameless_rows > 0 {
-            say(Severity::Warning, format!("{} rows name no person, and count as none", people.nameless_rows));
+            report(Severity::Warning, format!("{} rows name no person, and count as none", people.nameless_rows));
         }
     }
     let counted = people.map_or(rows, |people| people.count());
     if rows == 0 || (policy.release == Release::Aggregates && counted < policy.min_rows as usize) {
-        say(Severity::Warning, "too few rows for any result to leave".into());
+        report(Severity::Warning, "too few rows for any result to leave".into());
     }
     if cols > MAX_COLUMNS_EXAMINED {
         return Ok(());
     }
-    let spans = spans(&cells)?;
+    let ranges = ranges(&cells)?;
     let mut warn = |what: &str, columns: String| {
         if rows > 1 && !columns.is_empty() {
-            say(Severity::Warning, format!("{what}: {columns}"));
+            report(Severity::Warning, format!("{what}: {columns}"));
         }
     };
-    warn("wholly missing", list(&|col| spans[col].least > spans[col].most));
-    warn("constant", list(&|col| spans[col].least == spans[col].most));
+    warn("wholly missing", list(&|col| ranges[col].min > ranges[col].max));
+    warn("constant", list(&|col| ranges[col].min == ranges[col].max));
     warn("holds text", list(&|col| has_text.get(col) == Some(&true)));
-    as_matrix.iter().for_each(|error| warn("not a matrix as a whole", explained(error)));
+    if let Some(error) = &matrix_error {
+        warn("not a matrix as a whole", one_line(error));
+    }
     Ok(())
 }
 
-/// Of the cells of a column that are not missing.
+/// The range of a column's cells that are not missing.
 #[derive(Clone, Copy)]
-struct Span {
-    least: f64,
-    most: f64,
+struct ColumnRange {
+    min: f64,
+    max: f64,
     non_zeros: usize,
 }
 
-fn spans(cells: &Matrix) -> Result<Buffer<Span>> {
-    let empty = Span { least: f64::INFINITY, most: f64::NEG_INFINITY, non_zeros: 0 };
-    let (rows, mut spans) = (cells.shape().rows, Buffer::filled(cells.shape().cols, empty)?);
-    let widen = |span: &mut Span, value: f64| {
-        *span = Span { least: span.least.min(value), most: span.most.max(value), non_zeros: span.non_zeros + 1 };
+fn ranges(cells: &Matrix) -> Result<Buffer<ColumnRange>> {
+    let empty = ColumnRange { min: f64::INFINITY, max: f64::NEG_INFINITY, non_zeros: 0 };
+    let (rows, mut ranges) = (cells.shape().rows, Buffer::filled(cells.shape().cols, empty)?);
+    let widen = |range: &mut ColumnRange, value: f64| {
+        *range = ColumnRange { min: range.min.min(value), max: range.max.max(value), non_zeros: range.non_zeros + 1 };
     };
-    (0..rows).for_each(|row| cells.for_non_zeros(row, |col, value| widen(&mut spans[col], value)));
-    spans.iter_mut().filter(|span| span.non_zeros < rows).for_each(|span| widen(span, 0.0));
-    Ok(spans)
+    for row in 0..rows {
+        cells.for_non_zeros(row, |col, value| widen(&mut ranges[col], value));
+    }
+    for range in ranges.iter_mut().filter(|range| range.non_zeros < rows) {
+        widen(range, 0.0);
+    }
+    Ok(ranges)
 }
 
-fn described(Policy { release, min_rows, single_values, model_updates }: Policy) -> String {
+fn describe_policy(Policy { release, min_rows, single_values, model_updates }: Policy) -> String {
     match release {
         Release::Rows => "releases rows: anything may leave".into(),
         Release::Aggregates => format!(
@@ -148,8 +154,8 @@ fn described(Policy { release, min_rows, single_values, model_updates }: Policy)
     }
 }
 
-/// On one line, whatever the data holds.
-fn explained(error: &Error) -> String {
+/// An error and its help on one line, whatever the data holds.
+fn one_line(error: &Error) -> String {
     let help = error.help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
     format!("{error}{help}").replace(char::is_control, " ")
 }

@@ -14,14 +14,15 @@ use time::macros::format_description;
 
 use crate::access::Access;
 
-/// What a file counts as at least, so that the limit on cells also bounds the number of files.
+/// The least number of cells that a file counts as, so that the limit on cells also bounds the number of files.
 const CELLS_PER_FILE: usize = 10_000;
 
 /// One job's files.
 #[derive(Default)]
 pub struct Output {
-    /// Within any output folder. The site makes it up, so no other job can have it.
+    /// The job's folder within any output folder. The site chooses its name, so no other job can have it.
     subfolder: Option<PathBuf>,
+    /// The cells that have been charged to `limits.output_cells`.
     cells: usize,
 }
 
@@ -70,7 +71,9 @@ fn folder_for<'a>(data_sets: &BTreeSet<String>, access: &'a Access) -> Result<&'
     let mut folders = BTreeSet::new();
     for name in names {
         match access.config.data_set(name).map(|data_set| (data_set.output.as_deref(), data_set.policy.release)) {
-            Some((Some(folder), _)) => drop(folders.insert(folder)),
+            Some((Some(folder), _)) => {
+                folders.insert(folder);
+            }
             Some((None, Release::Aggregates)) if !data_sets.is_empty() => {
                 let message = format!("its data set {name:?} has no output folder (`output`)");
                 return Err(Error::new(ErrorKind::Refused, message).with_help(OUTPUT_HELP));
@@ -92,7 +95,7 @@ fn is_plain(character: char) -> bool {
     character.is_alphanumeric() || "_-.".contains(character)
 }
 
-/// Such as `alice/2026-03-01T093000Z-5f3a9c1e07b2`.
+/// A new name for a job's folder, such as `alice/2026-03-01T093000Z-5f3a9c1e07b2`.
 fn new_subfolder(access: &Access) -> PathBuf {
     let who = access.caller.peer.as_deref().unwrap_or("uncertified");
     let who: String = who.chars().take(48).map(|it| if it.is_alphanumeric() || it == '-' { it } else { '_' }).collect();

@@ -12,14 +12,14 @@ use crate::access::Access;
 use crate::data::catalog::{Catalog, Loaded};
 
 /// The shared columns of one of the two data sets.
-struct Side {
+struct SharedColumns {
     file: Arc<Loaded>,
     numbers: Matrix,
 }
 
-/// A mismatch is the inner error. Any other error means that there is no verdict.
+/// Compares two data sets. A mismatch is the inner error, and the outer one means that there is no verdict.
 pub fn check(access: &mut Access, catalog: &Catalog, names: &[String; 2]) -> Result<Result<()>> {
-    let header = |name: &String| catalog.column_names(&access.own_key(name, &[], catalog)?);
+    let header = |name: &String| catalog.column_names(&access.internal_key(name, &[], catalog)?);
     let shared = shared_names(&header(&names[0])?, &header(&names[1])?);
     let config = access.config.clone();
     let data_sets = names.each_ref().map(|name| config.data_set(name));
@@ -28,7 +28,9 @@ pub fn check(access: &mut Access, catalog: &Catalog, names: &[String; 2]) -> Res
     // Each pair of columns is compared, and the `person` columns may differ in name.
     let mut columns = [shared.clone(), shared];
     if let [Some(ours), Some(theirs)] = &persons {
-        columns.iter_mut().for_each(|names| names.retain(|it| ![folded(ours), folded(theirs)].contains(&folded(it))));
+        for names in &mut columns {
+            names.retain(|it| ![folded(ours), folded(theirs)].contains(&folded(it)));
+        }
         columns[0].insert(0, ours.clone());
         columns[1].insert(0, theirs.clone());
     }
@@ -36,9 +38,9 @@ pub fn check(access: &mut Access, catalog: &Catalog, names: &[String; 2]) -> Res
         return Ok(Ok(()));
     }
     let mut load = |side: usize| {
-        let file = catalog.load(&access.own_key(&names[side], &columns[side], catalog)?)?;
+        let file = catalog.load(&access.internal_key(&names[side], &columns[side], catalog)?)?;
         access.check_edition(&names[side], &file)?;
-        Ok::<_, Error>(Side { numbers: file.cells.whole()?, file })
+        Ok::<_, Error>(SharedColumns { numbers: file.cells.whole()?, file })
     };
     let is_person = |col: usize| persons.iter().flatten().any(|person| folded(person) == folded(&columns[0][col]));
     let Some(col) = first_mismatch(&load(0)?, &load(1)?, is_person)? else { return Ok(Ok(())) };
@@ -58,7 +60,9 @@ pub fn check(access: &mut Access, catalog: &Catalog, names: &[String; 2]) -> Res
 fn shared_names(ours: &[String], theirs: &[String]) -> Vec<String> {
     let [ours_once, theirs_once] = [ours, theirs].map(|header| {
         let mut counts = HashMap::<String, usize>::new();
-        header.iter().for_each(|name| *counts.entry(folded(name)).or_default() += 1);
+        for name in header {
+            *counts.entry(folded(name)).or_default() += 1;
+        }
         counts.into_iter().filter(|(name, count)| *count == 1 && !name.is_empty()).map(|(name, _)| name).collect()
     });
     let in_both = |name: &String| [&ours_once, &theirs_once].iter().all(|once: &&HashSet<String>| once.contains(name));
@@ -67,7 +71,11 @@ fn shared_names(ours: &[String], theirs: &[String]) -> Vec<String> {
 
 /// The column that shows the rows not to belong together. Where an identifier agrees, other columns may differ, as a
 /// blood pressure does before and after. Unless it is the `person` column, none of those may identify the rows too.
-fn first_mismatch(ours: &Side, theirs: &Side, is_person: impl Fn(usize) -> bool) -> Result<Option<usize>> {
+fn first_mismatch(
+    ours: &SharedColumns,
+    theirs: &SharedColumns,
+    is_person: impl Fn(usize) -> bool,
+) -> Result<Option<usize>> {
     let shape = ours.numbers.shape();
     if shape != theirs.numbers.shape() {
         return Ok(Some(0));
@@ -95,7 +103,7 @@ fn first_mismatch(ours: &Side, theirs: &Side, is_person: impl Fn(usize) -> bool)
     Ok(differing.first().copied())
 }
 
-impl Side {
+impl SharedColumns {
     /// The bits of a cell's number, or else of its text's code, which is zero where it is missing.
     fn cell(&self, row: usize, col: usize) -> (bool, u64) {
         let number = self.numbers.get(row, col);
@@ -103,12 +111,12 @@ impl Side {
         if number.is_nan() { (false, code().to_bits()) } else { (true, (number + 0.0).to_bits()) }
     }
 
-    /// Whether it goes up by one from row to row. A row number agrees however the rows were sorted.
+    /// Whether a column goes up by one from row to row. A row number agrees however the rows were sorted.
     fn counts_rows(&self, col: usize) -> bool {
         (1..self.numbers.shape().rows).all(|row| self.numbers.get(row, col) == self.numbers.get(row - 1, col) + 1.0)
     }
 
-    /// Whether each row has a text or a whole number of its own.
+    /// Whether a column gives each row a text or a whole number of its own.
     fn identifies(&self, col: usize) -> Result<bool> {
         let mut cells = Buffer::collect((0..self.numbers.shape().rows).map(|row| self.cell(row, col)))?;
         let fits =

@@ -10,30 +10,31 @@ use fedra_common::text::folded;
 
 use crate::data::catalog::mark;
 
-/// In [`People::of_rows`], for a row that names no one.
+/// The entry in [`People::of_rows`] of a row that names no one.
 const NO_ONE: u32 = u32::MAX;
 
 pub struct People {
     /// For each row, a position in `keys`.
     of_rows: Buffer<u32>,
+    /// The [`Person::key`] of each person, in the order of their first rows.
     keys: Buffer<u64>,
     /// The most rows that one person has.
     pub most_rows: usize,
     /// The rows that name no one. They could be anyone's, so they count as no person.
     pub nameless_rows: usize,
-    fingerprint: u64,
+    hash: u64,
 }
 
 #[derive(Clone, Copy)]
 pub struct Person {
-    /// From 0, in the order of the data set.
+    /// The person's number in this data set, from 0.
     pub index: usize,
-    /// The same in every data set of the site.
+    /// A hash of the person's identifier, which is the same in every data set of the site.
     pub key: u64,
 }
 
 impl People {
-    /// From a frame of that one column. `7`, `007` and `7.0` are one person, and so are `a1` and `A1`: taking two people
+    /// Indexes a frame of the `person` column alone. `7`, `007` and `7.0` are one person, and so are `a1` and `A1`: taking two people
     /// for one only makes a threshold stricter.
     pub fn of(column: &Frame) -> Result<Self> {
         let rows = column.numbers.shape().rows;
@@ -59,7 +60,7 @@ impl People {
         Ok(Self {
             most_rows: visits.iter().copied().max().unwrap_or(0),
             nameless_rows: rows - visits.iter().sum::<usize>(),
-            fingerprint: mark((&of_rows[..], &keys[..])),
+            hash: mark((&of_rows[..], &keys[..])),
             of_rows,
             keys,
         })
@@ -78,6 +79,6 @@ impl People {
 /// Two data sets with the same people in the same order hash alike.
 impl Hash for People {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.fingerprint.hash(state);
+        self.hash.hash(state);
     }
 }
