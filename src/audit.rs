@@ -20,7 +20,7 @@ pub struct Arguments {
     expect: Option<String>,
 }
 
-pub fn review(arguments: &Arguments) -> Result<()> {
+pub fn run(arguments: &Arguments) -> Result<()> {
     let review = Review::of(&arguments.files, arguments.expect.as_deref())?;
     let mut report = review.summary.render(arguments.jobs) + "\n";
     report.extend(review.notes.iter().map(|note| format!("note: {note}\n")));

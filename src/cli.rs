@@ -1,4 +1,4 @@
-//! The command line.
+//! The commands, and the arguments that several of them share.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -27,26 +27,26 @@ pub struct Cli {
 pub enum Command {
     /// Run a script, with the coordinator in this process
     #[command(override_usage = "fedra run SCRIPT [-nvargs NAME=VALUE ...] [-args VALUE ...] [OPTIONS]")]
-    Run(RunArguments),
+    Run(crate::run::Arguments),
     /// Find the errors in a script that can be found without its data
     Check { script: PathBuf },
     /// Serve a site's data to coordinators
-    Worker(WorkerArguments),
+    Worker(crate::worker::Arguments),
     /// Read, preview, approve and reject the scripts that analysts ask a site to run
     Approvals(crate::approvals::Arguments),
     /// Summarise and verify a site's audit log
     Audit(crate::audit::Arguments),
     /// Make a federation's authority, and issue, renew and revoke its members' certificates
-    Pki(crate::pki::PkiArguments),
+    Pki(crate::pki::Arguments),
     /// Check every site of a federation, and show its data sets, columns and policy
-    Sites(crate::sites::SitesArguments),
+    Sites(crate::sites::Arguments),
     /// Run the jobs that analysts submit
-    Coordinator(crate::coordinate::Arguments),
+    Coordinator(crate::coordinator::Arguments),
     /// What `coordinator` starts for each job
     #[command(name = JOB_COMMAND, hide = true)]
     RunJob { id: String },
     #[command(flatten)]
-    Client(crate::client::Command),
+    Jobs(crate::jobs::Command),
 }
 
 // A script and how to run it, here or at a coordinator. A doc comment would replace the commands' own.
@@ -89,79 +89,11 @@ pub struct ScriptArguments {
 }
 
 impl ScriptArguments {
-    /// `$1` and `$name`, by "1" and "name".
+    /// The values of `$1` and `$name`, by "1" and "name".
     pub fn values(&self) -> HashMap<String, String> {
         let positional = (1..).map(|position: usize| position.to_string()).zip(self.args.iter().cloned());
         positional.chain(self.nvargs.iter().cloned()).collect()
     }
-}
-
-#[derive(Args)]
-pub struct RunArguments {
-    #[command(flatten)]
-    pub job: ScriptArguments,
-
-    /// Start a worker on loopback for each folder in DIR, and federate over them
-    #[arg(long, value_name = "DIR", conflicts_with = "federation")]
-    pub simulate: Option<PathBuf>,
-    /// What simulated sites with no site.toml let leave [default: aggregates]
-    #[arg(long, value_enum, requires = "simulate")]
-    pub release: Option<ReleaseName>,
-    /// Whether they let models that were trained on their rows leave [default: on]
-    #[arg(long, value_enum, requires = "simulate")]
-    pub model_updates: Option<Switch>,
-    /// The sites and this side's certificates, in TOML
-    #[arg(long, value_name = "FILE")]
-    pub federation: Option<PathBuf>,
-    /// Where its sites that have no address dial this run
-    #[arg(long, value_name = "HOST:PORT", requires = "federation")]
-    pub listen: Option<String>,
-    /// Connect in plain text, for trials
-    #[arg(long)]
-    pub insecure: bool,
-
-    #[command(flatten)]
-    pub budget: Budget,
-}
-
-#[derive(Args)]
-pub struct WorkerArguments {
-    /// The site's data sets, policy and certificates, in TOML. SIGHUP reads it again
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["data", "release", "model_updates", "audit"])]
-    pub config: Option<PathBuf>,
-    /// Read each data set, say what it holds, and stop
-    #[arg(long)]
-    pub check: bool,
-    #[arg(long, value_name = "HOST:PORT", required_unless_present_any = ["config", "check", "connect"])]
-    pub listen: Option<String>,
-    /// Dial this coordinator, through HTTPS_PROXY if it is set, and open no port
-    #[arg(long, value_name = "HOST:PORT", conflicts_with = "listen")]
-    pub connect: Option<String>,
-    /// The name to dial as in plain text. Otherwise it is that of the certificate
-    #[arg(long, requires = "insecure")]
-    pub name: Option<String>,
-    /// How long running jobs have to finish after SIGTERM
-    #[arg(long, value_name = "SECONDS", default_value = "60")]
-    pub drain: u32,
-    /// Without a configuration: serve every file of this folder
-    #[arg(long, value_name = "DIR", required_unless_present = "config")]
-    pub data: Option<PathBuf>,
-    /// What may leave that folder [default: aggregates]
-    #[arg(long, value_enum)]
-    pub release: Option<ReleaseName>,
-    /// Whether models trained on that folder's rows may leave [default: on]
-    #[arg(long, value_enum)]
-    pub model_updates: Option<Switch>,
-    /// Record who asked for what, and what left that folder
-    #[arg(long, value_name = "FILE")]
-    pub audit: Option<PathBuf>,
-    /// Serve in plain text to anyone who can connect, for trials
-    #[arg(long)]
-    pub insecure: bool,
-    #[command(flatten)]
-    pub budget: Budget,
-    #[command(flatten)]
-    pub logging: crate::monitor::Logging,
 }
 
 #[derive(Args)]
@@ -173,7 +105,9 @@ pub struct Budget {
 
 impl Budget {
     pub fn apply(&self) {
-        self.memory.into_iter().for_each(|size| fedra_common::memory::set_budget(size.0 as usize));
+        if let Some(size) = self.memory {
+            fedra_common::memory::set_budget(size.0 as usize);
+        }
     }
 }
 

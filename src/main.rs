@@ -1,21 +1,20 @@
-//! The `fedra` command: parses the command line, and maps each kind of error to its exit status.
+//! The `fedra` command: arguments, signals and printing, with a module for each command. The work is in the other crates.
+//! Only `simulate` and `approvals::rehearsal` do more, since they join a coordinator to a worker in one process.
 
 mod approvals;
 mod audit;
-mod check;
 mod cli;
-mod client;
-mod coordinate;
+mod coordinator;
 mod interrupt;
-mod monitor;
+mod jobs;
+mod logging;
 mod pki;
 mod run;
-mod run_job;
-mod serve;
+mod signals;
 mod simulate;
 mod sites;
 mod spelling;
-mod stops;
+mod worker;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -30,24 +29,30 @@ use crate::cli::{Cli, Command};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse_from(spelling::translate(std::env::args_os())).command {
-        Command::Run(arguments) => run::run(arguments),
-        Command::Check { script } => run::check(&script),
-        Command::Audit(arguments) => audit::review(&arguments).map_err(JobError::from),
-        Command::Pki(arguments) => pki::pki(arguments).map_err(JobError::from),
-        Command::Sites(arguments) => sites::sites(arguments).map_err(JobError::from),
-        Command::Worker(arguments) => serve::serve(arguments).map_err(JobError::from),
-        Command::Approvals(arguments) => approvals::approvals(arguments).map_err(JobError::from),
-        Command::Coordinator(arguments) => coordinate::coordinate(arguments).map_err(JobError::from),
-        Command::RunJob { .. } => run_job::run_job().map_err(JobError::from),
-        Command::Client(command) => match client::run(command) {
-            Ok(status) => return status.into(),
-            Err(failure) => Err(failure),
-        },
-    };
-    let Err(failure) = outcome else { return ExitCode::SUCCESS };
-    drop(writeln!(std::io::stderr(), "{failure}"));
-    fedra_coordinator::exit_status(failure.kind).into()
+    match dispatch(Cli::parse_from(spelling::translate(std::env::args_os())).command) {
+        Ok(status) => status.into(),
+        Err(error) => {
+            drop(writeln!(std::io::stderr(), "{error}"));
+            fedra_coordinator::exit_status(error.kind).into()
+        }
+    }
+}
+
+/// Runs a command, and returns its exit status.
+fn dispatch(command: Command) -> Result<u8, JobError> {
+    match command {
+        Command::Run(arguments) => run::run(arguments)?,
+        Command::Check { script } => run::check(&script)?,
+        Command::Audit(arguments) => audit::run(&arguments)?,
+        Command::Pki(arguments) => pki::run(arguments)?,
+        Command::Sites(arguments) => sites::run(arguments)?,
+        Command::Worker(arguments) => worker::run(arguments)?,
+        Command::Approvals(arguments) => approvals::run(arguments)?,
+        Command::Coordinator(arguments) => coordinator::run(arguments)?,
+        Command::RunJob { .. } => fedra_service::daemon::run_job()?,
+        Command::Jobs(command) => return jobs::run(command),
+    }
+    Ok(0)
 }
 
 /// A wrong call or configuration.

@@ -10,7 +10,7 @@ use fedra_identity::{Bundle, Certificate, Grant, Issued, Key, Registry, Role, da
 use time::OffsetDateTime;
 
 #[derive(Args)]
-pub struct PkiArguments {
+pub struct Arguments {
     /// The authority's folder
     #[arg(long, global = true, value_name = "DIR", default_value = "authority")]
     authority: PathBuf,
@@ -112,7 +112,7 @@ impl Holder {
     }
 }
 
-pub fn pki(PkiArguments { authority, action }: PkiArguments) -> Result<()> {
+pub fn run(Arguments { authority, action }: Arguments) -> Result<()> {
     let report = match action {
         Action::Init { name, days, if_missing } => {
             let kept = if_missing.then(|| Registry::open(&authority).ok()).flatten();

@@ -3,21 +3,50 @@
 use std::fs::File;
 use std::io::ErrorKind::IsADirectory;
 use std::io::{IsTerminal, Write, stderr, stdout};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use clap::Args;
 use fedra_common::Result;
 use fedra_coordinator::folder::expand_inputs;
 use fedra_coordinator::{Federation, Job, JobError, Progress, Security, Stats};
 use fedra_dml::Sources;
-use fedra_identity::{Expected, Named, Role};
+use fedra_identity::Role;
 use tokio::runtime::Runtime;
 
-use crate::cli::{RunArguments, ScriptArguments, folder_policy};
+use crate::cli::{Budget, ReleaseName, ScriptArguments, Switch, folder_policy};
 use crate::interrupt::Interrupt;
 use crate::simulate::Simulation;
-use crate::{serve, usage};
+use crate::usage;
 
-pub fn run(arguments: RunArguments) -> Result<(), JobError> {
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    job: ScriptArguments,
+
+    /// Start a worker on loopback for each folder in DIR, and federate over them
+    #[arg(long, value_name = "DIR", conflicts_with = "federation")]
+    simulate: Option<PathBuf>,
+    /// What simulated sites with no site.toml let leave [default: aggregates]
+    #[arg(long, value_enum, requires = "simulate")]
+    release: Option<ReleaseName>,
+    /// Whether they let models that were trained on their rows leave [default: on]
+    #[arg(long, value_enum, requires = "simulate")]
+    model_updates: Option<Switch>,
+    /// The sites and this side's certificates, in TOML
+    #[arg(long, value_name = "FILE")]
+    federation: Option<PathBuf>,
+    /// Where its sites that have no address dial this run
+    #[arg(long, value_name = "HOST:PORT", requires = "federation")]
+    listen: Option<String>,
+    /// Connect in plain text, for trials
+    #[arg(long)]
+    insecure: bool,
+
+    #[command(flatten)]
+    budget: Budget,
+}
+
+pub fn run(arguments: Arguments) -> Result<(), JobError> {
     arguments.budget.apply();
     let script = &arguments.job;
     ensure_exists(&script.script)?;
@@ -30,7 +59,7 @@ pub fn run(arguments: RunArguments) -> Result<(), JobError> {
         Some(simulation) => simulation.federation.clone(),
         None => federation(arguments.federation.as_deref(), arguments.insecure)?,
     };
-    let _switchboard = arguments.listen.map(|address| take_calls(&federation, &address)).transpose()?;
+    let _switchboard = arguments.listen.map(|address| listen_for_sites(&federation, &address)).transpose()?;
     let job = Job {
         arguments: script.values(),
         federation,
@@ -44,14 +73,14 @@ pub fn run(arguments: RunArguments) -> Result<(), JobError> {
         ..Job::default()
     };
 
-    let stats = attend(&job, &script.script)?;
+    let stats = run_in_foreground(&job, &script.script)?;
     if script.stats {
         drop(write!(stderr(), "{stats}"));
     }
-    Ok(stats_file.write(&serde_json::to_string_pretty(&stats).expect("all keys are text"))?)
+    Ok(stats_file.write(&stats)?)
 }
 
-/// Made first, since a wrong path should show before a long job and not after it.
+/// The file of `--stats-json`. It is made first, since a wrong path should show before a long job and not after it.
 pub struct StatsFile<'a>(Option<(&'a Path, File)>);
 
 impl<'a> StatsFile<'a> {
@@ -60,9 +89,10 @@ impl<'a> StatsFile<'a> {
         arguments.stats_json.as_deref().map(create).transpose().map(Self)
     }
 
-    pub fn write(self, json: &str) -> Result<()> {
-        self.0
-            .map_or(Ok(()), |(path, mut file)| file.write_all(json.as_bytes()).map_err(|cause| unwritable(path, cause)))
+    pub fn write(self, stats: &Stats) -> Result<()> {
+        let Some((path, mut file)) = self.0 else { return Ok(()) };
+        let json = serde_json::to_string_pretty(stats).expect("all keys are text");
+        file.write_all(json.as_bytes()).map_err(|cause| unwritable(path, cause))
     }
 }
 
@@ -71,7 +101,7 @@ fn unwritable(path: &Path, cause: std::io::Error) -> fedra_common::Error {
 }
 
 /// Runs a job for someone who may watch it, and may stop it.
-fn attend(job: &Job, script: &Path) -> Result<Stats, JobError> {
+fn run_in_foreground(job: &Job, script: &Path) -> Result<Stats, JobError> {
     let interrupt =
         Interrupt::cancels(job.cancel.clone()).map_err(|cause| usage(format!("cannot wait for Ctrl-C: {cause}")))?;
     let outcome = match &job.progress {
@@ -79,29 +109,21 @@ fn attend(job: &Job, script: &Path) -> Result<Stats, JobError> {
         Some(line) if stdout().is_terminal() => job.run(script, &mut line.around(stdout()), &mut line.around(stderr())),
         Some(line) => job.run(script, &mut stdout(), &mut line.around(stderr())),
     };
-    job.progress.iter().for_each(Progress::clear);
+    if let Some(line) = &job.progress {
+        line.clear();
+    }
     interrupt.exit_if_any();
     outcome
 }
 
 /// Lets the sites that dial out join, until the result is dropped.
-pub fn take_calls(federation: &Federation, address: &str) -> Result<Runtime> {
-    let tls = match &federation.security {
-        Security::Unset => return Err(Security::unset()),
-        Security::PlainText => None,
-        Security::Tls(credentials) => Some(credentials.clone()),
-    };
-    let (runtime, service) = (serve::runtime()?, federation.switchboard.service());
-    let (listener, address) = runtime.block_on(serve::listen(address))?;
-    runtime.spawn(async move {
-        let sites = fedra_identity::incoming(listener, tls, Expected { roles: &[Role::Site], named: Named::Anyone });
-        fedra_proto::server().serve_with_incoming(service, sites).await
-    });
+pub fn listen_for_sites(federation: &Federation, address: &str) -> Result<Runtime> {
+    let (runtime, address) = federation.listen(address)?;
     drop(writeln!(stderr(), "listening on {address} for the sites that dial out"));
     Ok(runtime)
 }
 
-/// The real sites, with a warning if the way to them is unsafe or about to close.
+/// Reads the federation of real sites, and warns of plain text or of a certificate that needs attention.
 pub fn federation(file: Option<&Path>, insecure: bool) -> Result<Federation> {
     let federation = match file {
         Some(file) => Federation::read(file, insecure)?,
@@ -113,7 +135,9 @@ pub fn federation(file: Option<&Path>, insecure: bool) -> Result<Federation> {
         Security::PlainText => Some("plain text: anyone on the network can read the answers, or pose as a site".into()),
         Security::Tls(credentials) => credentials.warning(Role::Coordinator),
     };
-    warning.into_iter().for_each(|warning| drop(writeln!(stderr(), "warning: {warning}")));
+    if let Some(warning) = warning {
+        drop(writeln!(stderr(), "warning: {warning}"));
+    }
     Ok(federation)
 }
 

@@ -1,3 +1,17 @@
-//! The job service: the `daemon` that runs the jobs that analysts submit.
+//! The job service. The [`daemon`] runs the jobs that analysts submit, and the [`client`] is their end of `jobs.proto`.
+//! Neither prints anything: the daemon logs, and the client returns the plain data of [`view`].
 
+pub mod client;
 pub mod daemon;
+pub mod view;
+mod wire;
+
+use fedra_common::{Error, ErrorKind};
+
+/// The exit status of a cancelled job, which is what a shell reports after Ctrl-C.
+pub const CANCELLED_STATUS: u8 = 130;
+
+/// A wrong call or configuration.
+fn usage(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Usage, message)
+}

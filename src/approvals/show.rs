@@ -4,12 +4,10 @@
 use fedra_common::Result;
 use fedra_common::table::{self, Table};
 use fedra_dml::library;
-use fedra_worker::approval::{Approvals, Decision, Ledger, Study, Terms, Verdict, visible};
+use fedra_worker::approval::{Approvals, Decision, Ledger, Terms, Verdict, visible};
+use fedra_worker::steward::{RehearsalReport, Request, one_line};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
-
-use super::Request;
-use super::rehearsal::Rehearsed;
 
 /// An input file of text up to this size is shown whole.
 const MAX_SHOWN_INPUT_BYTES: u64 = 2000;
@@ -40,16 +38,18 @@ pub fn list(approvals: &Approvals) -> Result<String> {
     }
     rows.sort();
     let mut table = Table::new(["hash", "state", "received", "coordinator", "analyst", "until", "runs", "script"]);
-    rows.into_iter().for_each(|(_, id, cells)| table.push([id.hash().into()].into_iter().chain(cells)));
+    for (_, id, cells) in rows {
+        table.push([id.hash().into()].into_iter().chain(cells));
+    }
     Ok(table.to_string())
 }
 
-/// The requests are for one script.
+/// One script with its inputs, and the decisions on each of the `requests` for it.
 pub fn study(requests: &[Request], approvals: &Approvals) -> String {
     let Request { id, study, .. } = &requests[0];
     let mut text = format!("script {}\n", id.hash());
-    for Request { study, ledger, .. } in requests {
-        text += &format!("\n{}: received {} from {}\n", ledger.status().name(), date(study.received), asker(study));
+    for request @ Request { study, ledger, .. } in requests {
+        text += &format!("\n{}: received {} from {}\n", ledger.status().name(), date(study.received), request.sender());
         text.extend(ledger.decisions.iter().map(decision));
     }
     if !study.arguments.is_empty() {
@@ -85,7 +85,7 @@ pub fn study(requests: &[Request], approvals: &Approvals) -> String {
     text + "\n"
 }
 
-pub fn preview(Rehearsed { preview, failure, untaken_branches }: &Rehearsed) -> String {
+pub fn preview(RehearsalReport { preview, failure, untaken_branches }: &RehearsalReport) -> String {
     let mut text = String::from("Preview, from a rehearsal at this site\n\n");
     if let Some(failure) = failure {
         text += "The rehearsal did not finish, so what follows is only what it did before this:\n";
@@ -101,13 +101,14 @@ pub fn preview(Rehearsed { preview, failure, untaken_branches }: &Rehearsed) -> 
     format!("{text}{preview}{LIMITS_OF_A_PREVIEW}")
 }
 
-pub fn approval(request: &Request, terms: &Terms) -> String {
-    format!("Approved {} for {}, {}", request.id.hash(), asker(&request.study), limits(terms))
-}
-
-pub fn asker(study: &Study) -> String {
-    let peer = study.peer.as_deref().map_or("with no certificate".into(), one_line);
-    format!("the analyst {} at the coordinator {peer}", one_line(&study.analyst))
+/// Confirms a decision that has just been stored.
+pub fn decided(request: &Request, verdict: &Verdict) -> String {
+    let (hash, sender) = (request.id.hash(), request.sender());
+    match verdict {
+        Verdict::Approved(terms) => format!("Approved {hash} for {sender}, {}", limits(terms)),
+        Verdict::Rejected { .. } => format!("Rejected {hash} for {sender}.\n"),
+        Verdict::Withdrawn => format!("Withdrew the approval of {hash} for {sender}.\n"),
+    }
 }
 
 fn decision(Decision { time, by, verdict }: &Decision) -> String {
@@ -141,8 +142,4 @@ fn numbered(text: &str) -> String {
 
 fn date(time: OffsetDateTime) -> String {
     time.format(&Rfc3339).unwrap_or_default()
-}
-
-fn one_line(text: &str) -> String {
-    visible(text).replace('\t', "\\t")
 }

@@ -1,18 +1,12 @@
-//! The limits that a steward puts on an approval.
+//! The limits of an approval on the command line.
 
 use std::num::NonZeroU32;
 
 use clap::Args;
-use fedra_common::Result;
-use fedra_worker::approval::{Ledger, Scope, Terms, Verdict, now};
-use fedra_worker::config::Config;
+use fedra_worker::steward::StatedTerms;
 use time::format_description::well_known::Rfc3339;
 use time::macros::format_description;
-use time::{Date, Duration, OffsetDateTime, UtcOffset};
-
-use crate::usage;
-
-const DEFAULT_LENGTH: Duration = Duration::days(30);
+use time::{Date, OffsetDateTime, UtcOffset};
 
 #[derive(Args)]
 pub struct TermArguments {
@@ -27,32 +21,9 @@ pub struct TermArguments {
     columns: Vec<(String, Vec<String>)>,
 }
 
-impl TermArguments {
-    pub fn check(&self, config: &Config) -> Result<()> {
-        if self.until.is_some_and(|until| until <= now()) {
-            return Err(usage("`--until` is in the past"));
-        }
-        for (name, columns) in &self.columns {
-            let data_set = config.data_set(name).ok_or_else(|| usage(format!("the site has no data set {name:?}")))?;
-            if let Some(hidden) = data_set.first_hidden(columns) {
-                return Err(usage(format!("{hidden:?} is not among the `columns` of the data set {name:?}")));
-            }
-        }
-        Ok(())
-    }
-
-    /// The terms of an approval of the `previewed` columns. What is not stated stays as the last approval has it, so that
-    /// adding a column lifts no limit.
-    pub fn on(&self, previewed: Scope, ledger: &Ledger) -> Terms {
-        let mut terms = Terms { until: now() + DEFAULT_LENGTH, runs: None, scope: previewed };
-        if let Some(Verdict::Approved(earlier)) = ledger.verdict() {
-            terms.scope.include(&earlier.scope);
-            terms.until = if earlier.has_expired() { terms.until } else { earlier.until };
-            terms.runs =
-                earlier.runs.map(|runs| NonZeroU32::new(runs.get().saturating_sub(ledger.runs)).unwrap_or(runs));
-        }
-        self.columns.iter().for_each(|(data_set, columns)| terms.scope.allow_using(data_set, columns));
-        Terms { until: self.until.unwrap_or(terms.until), runs: self.runs.or(terms.runs), ..terms }
+impl From<TermArguments> for StatedTerms {
+    fn from(TermArguments { until, runs, columns }: TermArguments) -> Self {
+        Self { until, runs, columns }
     }
 }
 

@@ -21,7 +21,7 @@ use crate::simulate::Simulation;
 use crate::{run, usage};
 
 #[derive(Args)]
-pub struct SitesArguments {
+pub struct Arguments {
     /// The sites and this side's certificates, in TOML
     #[arg(long, value_name = "FILE", required_unless_present = "simulate")]
     federation: Option<PathBuf>,
@@ -47,7 +47,7 @@ struct Report<'a> {
     disagreements: Vec<Disagreement>,
 }
 
-pub fn sites(SitesArguments { federation, simulate, listen, insecure, json }: SitesArguments) -> Result<()> {
+pub fn run(Arguments { federation, simulate, listen, insecure, json }: Arguments) -> Result<()> {
     let simulation =
         simulate.map(|folder| Simulation::start(&folder, folder_policy(None, None)?, insecure)).transpose()?;
     let federation = match &simulation {
@@ -60,7 +60,7 @@ pub fn sites(SitesArguments { federation, simulate, listen, insecure, json }: Si
     if matches!(federation.security, Security::Unset) {
         return Err(Security::unset());
     }
-    let _switchboard = listen.map(|address| run::take_calls(&federation, &address)).transpose()?;
+    let _switchboard = listen.map(|address| run::listen_for_sites(&federation, &address)).transpose()?;
     let report = Report::new(&federation)?;
     let output = if json { format!("{:#}\n", report.json()) } else { report.to_string() };
     drop(stdout().write_all(output.as_bytes()));

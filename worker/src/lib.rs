@@ -1,19 +1,28 @@
 //! The daemon beside a site's data. It opens the files that its steward names, runs UDFs on them for many jobs at once, and
 //! decides what leaves. It never parses or runs script text, and trusts nothing that a coordinator says about a value.
+//!
+//! A process uses this crate in one of three ways: as the [`daemon`], as the site's [`steward`], or to [`simulate`] sites.
 
 mod access;
 pub mod approval;
 pub mod audit;
 pub mod config;
+pub mod daemon;
 mod data;
 mod metrics;
 mod net;
 mod release;
 mod session;
+pub mod simulate;
 mod stand_in;
 mod state;
+pub mod steward;
+
+use fedra_common::{Error, ErrorKind};
 
 pub use data::inspect::{Finding, Severity};
-pub use net::join::Coordinator;
-pub use net::server::Worker;
-pub use state::WorkerState;
+
+/// A wrong call or configuration.
+fn usage(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Usage, message)
+}

@@ -16,7 +16,7 @@ impl Metrics {
         Self { admitted: Counter::default(), denied: Counter::default(), request_seconds }
     }
 
-    pub fn report(&self, registry: &mut Registry) {
+    pub fn register(&self, registry: &mut Registry) {
         registry.register("jobs_admitted", "Jobs that were let in", self.admitted.clone());
         registry.register("jobs_denied", "Jobs that were turned away", self.denied.clone());
         registry.register("request_seconds", "How long requests took to compute", self.request_seconds.clone());

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, RwLock};
 
-use fedra_common::{Error, ErrorKind, Result};
+use fedra_common::{Error, ErrorKind, Result, memory};
 use fedra_proto::Unapproved;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
@@ -19,10 +19,10 @@ use crate::session::Session;
 
 pub struct WorkerState {
     config: RwLock<Arc<Config>>,
-    pub(crate) catalog: Arc<Catalog>,
-    pub(crate) recorder: Recorder,
-    pub(crate) gate: Gate,
-    pub(crate) metrics: Metrics,
+    pub catalog: Arc<Catalog>,
+    pub recorder: Recorder,
+    pub gate: Gate,
+    pub metrics: Metrics,
     /// The number of [`JobPermit`]s. It is no semaphore, since a reload can lower `limits.jobs` below it.
     running_jobs: Arc<AtomicUsize>,
 }
@@ -61,15 +61,16 @@ impl WorkerState {
     }
 
     /// Puts other rules in force, for running jobs too. The audit log stays where it is.
-    pub fn replace(&self, config: Config) {
+    pub fn replace_config(&self, config: Config) {
         let mut current = self.config.write().expect("never poisoned");
         // A log that cannot be written stops every release, and is no reason to keep rules that may be too loose.
         drop(self.recorder.record(Event::Reload { config: hash_of(&config) }));
         *current = Arc::new(config);
     }
 
-    /// All of them, so that a site which bars a caller from one refuses, and is not silently left out.
-    pub(crate) fn data_sets(&self, caller: &Caller) -> Vec<String> {
+    /// The names of all data sets, even those that bar the caller, so that the site refuses a job and is not silently
+    /// left out of it.
+    pub fn data_sets(&self, caller: &Caller) -> Vec<String> {
         let config = self.config();
         let is_there = |name: &&String| config.stand_in(&caller.site).is_none_or(|stand_in| stand_in.has(name));
         match &config.data {
@@ -79,7 +80,7 @@ impl WorkerState {
     }
 
     /// Starts a job, if the caller may and there is room.
-    pub(crate) fn admit(self: &Arc<Self>, caller: Caller) -> Result<Session> {
+    pub fn admit(self: &Arc<Self>, caller: Caller) -> Result<Session> {
         let config = self.config();
         if !config.allow.admits(caller.peer.as_deref()) {
             let message = format!("it does not let {} connect (`allow`)", caller.certified());
@@ -96,6 +97,7 @@ impl WorkerState {
         Ok(Session::new(self.clone(), caller, permit))
     }
 
+    /// Records a refusal, and returns the error for the caller.
     fn deny(&self, caller: Caller, refusal: Error) -> Error {
         self.metrics.denied.inc();
         self.recorder.record(Event::Denied { caller, reason: refusal.message.clone() }).err().unwrap_or(refusal)
@@ -106,8 +108,9 @@ impl WorkerState {
         if self.config().require_approval { self.gate.log_decisions() } else { Ok(()) }
     }
 
-    /// What to tell a new job, if approval is all that it lacks. One that names no script can look at the catalog.
-    pub(crate) fn unapproved(&self, caller: &Caller) -> Result<Option<Unapproved>> {
+    /// What to tell a new job, if approval is all that it lacks. A job that names no script needs none,
+    /// since it can only look at the catalog.
+    pub fn unapproved(&self, caller: &Caller) -> Result<Option<Unapproved>> {
         let config = self.config();
         let is_let_in = config.allow.admits(caller.peer.as_deref());
         if !is_let_in || caller.script.is_empty() || !config.needs_approval(&caller.analyst) {
@@ -121,25 +124,27 @@ impl WorkerState {
         }))
     }
 
-    pub(crate) fn refuse_study(&self, caller: Caller, submission: Result<Submission>) -> Error {
+    /// Keeps an unapproved study for the steward, and returns the refusal for its job.
+    pub fn refuse_study(&self, caller: Caller, submission: Result<Submission>) -> Error {
         let refusal = self.gate.refuse(&caller, submission);
         self.deny(caller, refusal)
     }
 
-    /// For a new job, if there is a log to put its flags in. A rehearsal has the time to examine every sum.
-    pub(crate) fn monitor(&self, caller: &Caller) -> Option<Monitor> {
+    /// A new job's monitor, if there is a log to put its flags in. In a rehearsal it has the time to examine every sum.
+    pub fn monitor(&self, caller: &Caller) -> Option<Monitor> {
         let config = self.config();
         (self.recorder.is_on() && config.stand_in(&caller.site).is_none())
             .then(|| Monitor::new(config.stand_ins.is_some()))
     }
 
     /// Adds the site's metrics, with their present values.
-    pub fn report_metrics(&self, registry: &mut Registry) {
+    pub fn register_metrics(&self, registry: &mut Registry) {
+        fedra_net::metrics::register_memory(registry, memory::budget().saturating_sub(memory::available()));
         let jobs = self.running_jobs.load(Relaxed) as i64;
         registry.register("jobs_running", "Jobs that have a session", ConstGauge::new(jobs));
         let waiting = self.gate.waiting().len() as i64;
         registry.register("scripts_waiting", "Scripts that wait for approval", ConstGauge::new(waiting));
-        self.metrics.report(registry);
+        self.metrics.register(registry);
     }
 }
 

@@ -1,18 +1,21 @@
-//! Opens a session's stream to a site that listens, and says why a site cannot be reached.
+//! Connects a job with its sites: dials those that listen, listens for those that dial out, and says why a site cannot be
+//! reached.
 
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use fedra_common::Error;
-use fedra_identity::{Expected, Named, Role};
+use fedra_common::{Error, Result};
+use fedra_identity::{Credentials, Expected, Named, Role};
 use fedra_net::{DialError, PeerChannel, Route};
 use fedra_proto::site_client::SiteClient;
 use fedra_proto::{self as proto, ToSite};
 use tokio::io::DuplexStream;
+use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::stream::{Inbox, StreamError, seconds, unavailable};
-use super::{Member, Security};
+use super::{Federation, Member, Security};
 
 /// Dials a site, never through a proxy, and starts `Site.Session` with the `outgoing` messages.
 pub async fn dial(
@@ -24,11 +27,7 @@ pub async fn dial(
     let route = Route::direct(address).ok_or_else(|| {
         StreamError::Fatal(Error::invalid("this is neither HOST:PORT nor the name of a site in the federation"))
     })?;
-    let credentials = match security {
-        Security::Unset => return Err(StreamError::Fatal(Security::unset())),
-        Security::PlainText => None,
-        Security::Tls(credentials) => Some(credentials),
-    };
+    let credentials = security.credentials().map_err(StreamError::Fatal)?;
     let named = member.certified_name.clone().map_or_else(|| Named::Host(route.host().into()), Named::Member);
     let dialled = route.dial(credentials, &Expected { roles: &[Role::Site], named }).await;
     start_session(dialled.map_err(|failure| member.not_dialled(failure))?, outgoing).await
@@ -95,5 +94,32 @@ impl Member {
                 }
             }),
         )
+    }
+}
+
+impl Federation {
+    /// Lets the sites that dial out join on `address`, until the runtime is dropped. Also returns the bound address.
+    pub fn listen(&self, address: &str) -> Result<(Runtime, SocketAddr)> {
+        let credentials = self.security.credentials()?.cloned();
+        let (runtime, service) = (fedra_net::runtime()?, self.switchboard.service());
+        let (listener, address) = runtime.block_on(fedra_net::listen(address))?;
+        runtime.spawn(async move {
+            let expected = Expected { roles: &[Role::Site], named: Named::Anyone };
+            proto::server()
+                .serve_with_incoming(service, fedra_identity::incoming(listener, credentials, expected))
+                .await
+        });
+        Ok((runtime, address))
+    }
+}
+
+impl Security {
+    /// The certificates to connect with, or None for plain text.
+    fn credentials(&self) -> Result<Option<&Credentials>> {
+        match self {
+            Self::Unset => Err(Self::unset()),
+            Self::PlainText => Ok(None),
+            Self::Tls(credentials) => Ok(Some(credentials)),
+        }
     }
 }

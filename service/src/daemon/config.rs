@@ -6,22 +6,23 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use fedra_common::{Error, ErrorKind, Result};
-use fedra_identity::Files;
+use fedra_identity::{Credentials, Files};
 use serde::{Deserialize, Deserializer};
 
 use fedra_coordinator::{Entry, Federation, LinkTimeouts, Security};
 
 pub struct Config {
-    /// Where it was read from, and what that held.
+    /// The file that the configuration was read from.
     pub(super) file: PathBuf,
+    /// The text of that file.
     pub(super) text: String,
-    pub listen: String,
-    pub state: PathBuf,
-    pub metrics: Option<String>,
-    pub health: Option<PathBuf>,
-    pub memory: Option<ByteSize>,
-    pub limits: Limits,
-    pub federation: Federation,
+    pub(super) listen: String,
+    pub(super) state: PathBuf,
+    pub(super) metrics: Option<String>,
+    pub(super) health: Option<PathBuf>,
+    pub(super) memory: Option<ByteSize>,
+    pub(super) limits: Limits,
+    pub(super) federation: Federation,
 }
 
 #[derive(Deserialize)]
@@ -44,23 +45,23 @@ struct File {
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// Jobs at one time.
+    /// The number of slots: jobs that may run at one time.
     pub running: NonZeroU16,
     /// How many of those slots go only to an analyst who has no job running.
     pub reserved: u16,
-    /// For one job. None for the whole budget.
+    /// The memory of one job. None stands for the whole budget.
     pub job_memory: Option<Size>,
-    /// Of one analyst's jobs.
+    /// How many jobs one analyst may have waiting.
     pub queued: usize,
-    /// One job's script and input files.
+    /// The size of one job's script and input files.
     pub upload: Size,
-    /// What one job prints and logs.
+    /// The size of what one job prints and logs.
     pub output: Size,
-    /// What one job writes.
+    /// The size of what one job writes.
     pub results: Size,
-    /// One analyst's ended jobs.
+    /// The size of one analyst's ended jobs.
     pub stored: Size,
-    /// After a job's end.
+    /// How long a job is kept after its end.
     pub keep_days: NonZeroU32,
     pub run_seconds: NonZeroU32,
     /// How long an attended job goes on while nobody follows it.
@@ -89,7 +90,7 @@ impl Default for Limits {
     }
 }
 
-/// Always written with its unit.
+/// A number of bytes, which the file must write with its unit.
 #[derive(Clone, Copy)]
 pub struct Size(pub ByteSize);
 
@@ -114,7 +115,15 @@ impl<'de> Deserialize<'de> for Size {
 }
 
 impl Config {
-    /// The paths in the file are relative to it. With `insecure`, its certificates are left unread.
+    /// The coordinator's certificates, or None in plain text.
+    pub(super) fn credentials(&self) -> Option<&Credentials> {
+        match &self.federation.security {
+            Security::Tls(credentials) => Some(credentials),
+            Security::PlainText | Security::Unset => None,
+        }
+    }
+
+    /// Reads the file, to which its paths are relative. With `insecure`, its certificates are left unread.
     pub fn read(path: &Path, insecure: bool) -> Result<Self> {
         let read = || {
             let text = fedra_disk::read_text(path)?;

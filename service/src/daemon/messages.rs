@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::time::Duration;
 
+use fedra_coordinator::Member;
 use serde::{Deserialize, Serialize};
 
-use fedra_coordinator::Member;
+use super::outcome::JobOutcome;
+use crate::view::Output;
 
 /// The hidden command that a job's process runs.
 pub const JOB_COMMAND: &str = "run-job";
@@ -20,8 +22,9 @@ pub struct Assignment {
     pub members: BTreeMap<String, Member>,
     pub grace: Duration,
     pub lineage_bytes: Option<u64>,
-    /// The job's folders.
+    /// The folder of the job's input files.
     pub inputs: OsString,
+    /// The folder for the files that it writes.
     pub results: OsString,
     pub max_result_bytes: u64,
     pub max_output_bytes: u64,
@@ -38,11 +41,11 @@ pub enum Task {
 #[derive(Serialize, Deserialize)]
 pub enum ToJob {
     Cancel,
-    /// The answer to [`FromJob::Borrow`].
-    Lent(Result<(), Shortage>),
+    /// The answer to [`FromJob::Grow`].
+    Grown(Result<(), Shortage>),
 }
 
-/// Why the daemon lends a job no more memory. All are bytes.
+/// Why a job's reservation cannot grow. All fields are in bytes.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shortage {
     pub held_by_others: usize,
@@ -52,22 +55,15 @@ pub struct Shortage {
 
 #[derive(Serialize, Deserialize)]
 pub enum FromJob {
-    Output {
-        is_log: bool,
-        text: String,
-    },
-    /// Asks to hold this many bytes in all.
-    Borrow(usize),
-    /// Holds only this many from now on.
-    Keep(usize),
-    Ended {
-        exit_status: u8,
-        error: String,
-        stats: String,
-    },
+    Output(Output),
+    /// Asks to raise the process's reservation to this many bytes.
+    Grow(usize),
+    /// Lowers the reservation to this many bytes.
+    Shrink(usize),
+    Ended(JobOutcome),
 }
 
-pub fn line(message: &impl Serialize) -> Vec<u8> {
+pub fn to_line(message: &impl Serialize) -> Vec<u8> {
     let mut line = serde_json::to_vec(message).expect("all keys are text");
     line.push(b'\n');
     line

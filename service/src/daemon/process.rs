@@ -8,21 +8,20 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use fedra_common::{Error, ErrorKind};
-use fedra_proto::job::State;
+use fedra_coordinator::Federation;
+use fedra_coordinator::relay;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
-use super::ending::Ending;
-use super::messages::{Assignment, FromJob, JOB_COMMAND, Task, ToJob, line};
-use super::pool::Account;
-use super::queue::Live;
-use super::spool::Spool;
-use fedra_coordinator::Federation;
-use fedra_coordinator::relay;
+use super::memory_pool::Reservation;
+use super::messages::{Assignment, FromJob, JOB_COMMAND, Task, ToJob, to_line};
+use super::outcome::JobOutcome;
+use super::output::OutputBuffer;
+use super::queue::ActiveJob;
 
-/// A halted job has this long to stop by itself, which it cannot in the middle of a sort or a factorisation.
+/// An aborted job has this long to stop by itself, which it cannot in the middle of a sort or a factorisation.
 const TIME_TO_STOP: Duration = Duration::from_millis(1500);
 
 /// How much of a process's standard error is kept. Only a panic or an abort writes there.
@@ -41,9 +40,10 @@ pub struct JobProcess {
 struct KillOnDrop(Child);
 
 impl JobProcess {
-    /// `id` is there for the operator's `ps`.
+    /// Starts the process, with the job's `id` on its command line for the operator's `ps`.
     pub fn start(id: &str, federation: Federation) -> io::Result<Self> {
-        let ((control, stdin), (links, stdout), (stderr, their_stderr)) = (pair()?, pair()?, pair()?);
+        let ((control, stdin), (links, stdout), (stderr, their_stderr)) =
+            (socket_pair()?, socket_pair()?, socket_pair()?);
         // The path that the daemon was started by may hold another release by now.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("fedra").args([JOB_COMMAND, id]).stdin(stdin).stdout(stdout).stderr(their_stderr);
@@ -56,43 +56,43 @@ impl JobProcess {
         self.child.0.id()
     }
 
-    /// Returns once the process is gone, and so its memory is free.
+    /// Gives the process its assignment, and serves it. Returns once it is gone, and so its memory is free.
     pub async fn run(
         self,
         assignment: &Assignment,
         submission: &[u8],
-        live: &Live,
-        account: Account<'_>,
-        spool: &Spool,
-    ) -> Ending {
+        active: &ActiveJob,
+        reservation: Reservation<'_>,
+        output: &OutputBuffer,
+    ) -> JobOutcome {
         let Self { mut child, mut control, stderr, relay } = self;
         let stderr = tokio::spawn(read_start(stderr));
-        let ((reader, writer), (orders, queued)) = (control.split(), mpsc::unbounded_channel());
+        let ((reader, writer), (to_job, queued)) = (control.split(), mpsc::unbounded_channel());
         let stopped = async {
-            let ending = live.halted().await;
-            drop(orders.send(ToJob::Cancel));
+            let outcome = active.aborted().await;
+            drop(to_job.send(ToJob::Cancel));
             sleep(TIME_TO_STOP).await;
-            ending
+            outcome
         };
-        let ending = tokio::select! {
-            reported = listen(reader, &orders, &account, spool) => reported,
-            ending = stopped => Some(ending),
-            why = account.evicted() => Some(Ending::failed(why)),
-            never = write(writer, assignment, submission, queued) => match never {},
-            never = measure(child.0.id(), assignment.task, &account) => match never {},
+        let outcome = tokio::select! {
+            reported = read_messages(reader, &to_job, &reservation, output) => reported,
+            outcome = stopped => Some(outcome),
+            why = reservation.evicted() => Some(JobOutcome::failed(why)),
+            never = write_messages(writer, assignment, submission, queued) => match never {},
+            never = monitor_memory(child.0.id(), assignment.task, &reservation) => match never {},
         };
         drop(relay);
-        let status = tokio::task::spawn_blocking(move || child.end()).await.ok().flatten();
-        match ending {
-            Some(ending) => ending,
+        let status = tokio::task::spawn_blocking(move || child.kill()).await.ok().flatten();
+        match outcome {
+            Some(outcome) => outcome,
             None => crashed(status, &stderr.await.unwrap_or_default()),
         }
     }
 }
 
 impl KillOnDrop {
-    /// A process that is ending already keeps its own status.
-    fn end(&mut self) -> Option<ExitStatus> {
+    /// Kills the process and waits for it. One that is ending already keeps its own status.
+    fn kill(&mut self) -> Option<ExitStatus> {
         drop(self.0.kill());
         self.0.wait().ok()
     }
@@ -100,55 +100,56 @@ impl KillOnDrop {
 
 impl Drop for KillOnDrop {
     fn drop(&mut self) {
-        self.end();
+        self.kill();
     }
 }
 
 /// The daemon's end of a new socket, and the job's.
-fn pair() -> io::Result<(UnixStream, Stdio)> {
+fn socket_pair() -> io::Result<(UnixStream, Stdio)> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     ours.set_nonblocking(true)?;
     Ok((UnixStream::from_std(ours)?, OwnedFd::from(theirs).into()))
 }
 
-/// None if the process ends without saying how.
-async fn listen(
+/// Handles the process's messages up to its outcome. Returns None if it ends without sending one.
+async fn read_messages(
     reader: impl AsyncRead + Unpin,
-    orders: &mpsc::UnboundedSender<ToJob>,
-    account: &Account<'_>,
-    spool: &Spool,
-) -> Option<Ending> {
+    to_job: &mpsc::UnboundedSender<ToJob>,
+    reservation: &Reservation<'_>,
+    output: &OutputBuffer,
+) -> Option<JobOutcome> {
     let mut lines = BufReader::new(reader).lines();
     loop {
         match serde_json::from_str(&lines.next_line().await.ok()??).ok()? {
-            FromJob::Output { is_log, text } => spool.push(is_log, text),
-            FromJob::Borrow(total) => drop(orders.send(ToJob::Lent(account.borrow(total).await))),
-            FromJob::Keep(total) => account.keep(total),
-            FromJob::Ended { exit_status, error, stats } => {
-                let state = if exit_status == 0 { State::Done } else { State::Failed };
-                return Some(Ending { state, exit_status, error, stats });
+            FromJob::Output(piece) => output.push(piece),
+            FromJob::Grow(total) => {
+                let grown = reservation.grow_to(total).await;
+                drop(to_job.send(ToJob::Grown(grown)));
             }
+            FromJob::Shrink(total) => reservation.shrink_to(total),
+            FromJob::Ended(outcome) => return Some(outcome),
         }
     }
 }
 
-/// A write fails only if the process has ended, which [`listen`] finds out.
-async fn write(
+/// Sends the assignment, then each queued message. A write fails only if the process has ended, which
+/// [`read_messages`] finds out.
+async fn write_messages(
     mut writer: impl AsyncWrite + Unpin,
     assignment: &Assignment,
     submission: &[u8],
-    mut orders: mpsc::UnboundedReceiver<ToJob>,
+    mut to_job: mpsc::UnboundedReceiver<ToJob>,
 ) -> Infallible {
-    drop(writer.write_all(&line(assignment)).await);
+    drop(writer.write_all(&to_line(assignment)).await);
     drop(writer.write_all(submission).await);
-    while let Some(order) = orders.recv().await {
-        drop(writer.write_all(&line(&order)).await);
+    while let Some(message) = to_job.recv().await {
+        drop(writer.write_all(&to_line(&message)).await);
     }
     std::future::pending().await
 }
 
 /// Tells the pool what the process really takes.
-async fn measure(process: u32, task: Task, account: &Account<'_>) -> Infallible {
+async fn monitor_memory(process: u32, task: Task, reservation: &Reservation<'_>) -> Infallible {
     let pause = Duration::from_millis(if task == Task::Run { 50 } else { 1000 });
     let resident_bytes = || {
         let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
@@ -156,11 +157,11 @@ async fn measure(process: u32, task: Task, account: &Account<'_>) -> Infallible 
     };
     loop {
         sleep(pause).await;
-        account.measured(resident_bytes().unwrap_or(0));
+        reservation.record_resident(resident_bytes().unwrap_or(0));
     }
 }
 
-/// Reads to the end, so that the writer never waits.
+/// Returns the start of what comes on the socket. It reads to the end, so that the writer never waits.
 async fn read_start(mut socket: UnixStream) -> String {
     let mut start = Vec::new();
     drop((&mut socket).take(MAX_STDERR_BYTES).read_to_end(&mut start).await);
@@ -168,19 +169,21 @@ async fn read_start(mut socket: UnixStream) -> String {
     String::from_utf8_lossy(&start).into_owned()
 }
 
-/// Rust's runtime says on standard error why it aborts.
-fn crashed(status: Option<ExitStatus>, stderr: &str) -> Ending {
+/// The outcome of a process that sent none. Rust's runtime says on standard error why it aborts.
+fn crashed(status: Option<ExitStatus>, stderr: &str) -> JobOutcome {
     let how = status.map_or("no status".into(), |status| status.to_string());
     tracing::error!(stderr = stderr.trim(), "the job's process ended with {how}");
-    let too_large = |message| Ending::failed(Error::new(ErrorKind::TooLarge, message));
+    let too_large = |message| JobOutcome::failed(Error::new(ErrorKind::TooLarge, message));
     if stderr.contains("memory allocation of") {
         too_large("not enough memory: the job asked for more than the coordinator's machine has")
     } else if stderr.contains("has overflowed its stack") {
         too_large("the job overflowed its stack: its calls or values nest too deeply")
     } else if status.is_some_and(|status| status.signal() == Some(SIGKILL)) {
-        Ending::broken("the job's process was killed, by an operator or because its machine ran out of memory")
+        JobOutcome::internal_error(
+            "the job's process was killed, by an operator or because its machine ran out of memory",
+        )
     } else {
-        Ending::broken(&format!("the job's process crashed ({how}), which may be a bug in fedra"))
+        JobOutcome::internal_error(&format!("the job's process crashed ({how}), which may be a bug in fedra"))
     }
 }
 
@@ -196,9 +199,10 @@ mod tests {
             (aborted, "\nthread 'interpreter' (7) has overflowed its stack\n", 1, "overflowed its stack"),
             (panicked, "thread 'interpreter' panicked at src/a.rs", 4, "a bug in fedra"),
         ] {
-            let ending = crashed(Some(status), stderr);
-            assert_eq!((ending.state, ending.exit_status), (State::Failed, exit_status));
-            assert!(ending.error.contains(phrase) && !ending.error.contains("thread"), "{}", ending.error);
+            let outcome = crashed(Some(status), stderr);
+            assert_eq!((outcome.state(), outcome.exit_status()), (crate::view::JobState::Failed, exit_status));
+            let error = &outcome.error().unwrap().rendered;
+            assert!(error.contains(phrase) && !error.contains("thread"), "{error}");
         }
     }
 }

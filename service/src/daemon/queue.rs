@@ -8,23 +8,41 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use super::config::Limits;
-use super::ending::Ending;
+use super::outcome::JobOutcome;
+use crate::view::Wait;
 
 const DRAIN_CHECK_EVERY: Duration = Duration::from_millis(20);
 
 pub struct Queue {
     limits: Limits,
     state: Mutex<State>,
-    /// By analyst. Each of their jobs holds a clone from the start of its upload until its turn.
-    places: Mutex<HashMap<String, Place>>,
+    permits: PermitCounts,
 }
 
-pub type Place = Arc<()>;
+/// The number of [`QueuePermit`]s of each analyst who has any.
+type PermitCounts = Arc<Mutex<HashMap<String, usize>>>;
+
+/// Counts one job against its analyst's `limits.queued`, from the start of its upload until it has a slot.
+pub struct QueuePermit {
+    analyst: String,
+    counts: PermitCounts,
+}
+
+impl Drop for QueuePermit {
+    fn drop(&mut self) {
+        let mut counts = self.counts.lock().expect("never poisoned");
+        let count = counts.get_mut(&self.analyst).expect("this permit is counted");
+        *count -= 1;
+        if *count == 0 {
+            counts.remove(&self.analyst);
+        }
+    }
+}
 
 #[derive(Default)]
 struct State {
-    live: HashMap<String, Arc<Live>>,
-    /// Those with a job that has a slot or waits for one.
+    active: HashMap<String, Arc<ActiveJob>>,
+    /// The analysts with a job that has a slot or waits for one.
     analysts: HashMap<String, Analyst>,
     running: usize,
     /// Numbers the events, so that they can be ordered.
@@ -34,20 +52,20 @@ struct State {
 
 struct Analyst {
     running: usize,
-    /// When they came, or last took or left a slot.
+    /// The tick at which the analyst came, or last took or left a slot.
     served_at: u64,
-    /// The oldest first.
-    waiting: VecDeque<Arc<Live>>,
+    /// The jobs that wait for a slot, the oldest first.
+    waiting: VecDeque<Arc<ActiveJob>>,
 }
 
 /// A job that is queued or running.
-pub struct Live {
+pub struct ActiveJob {
     analyst: String,
     entered_at: u64,
-    /// Tells its followers of new output, and of its end.
-    pub news: watch::Sender<()>,
+    /// Tells the job's followers of new output, and of its end.
+    updates: watch::Sender<()>,
     stage: watch::Sender<Stage>,
-    halt: watch::Sender<Option<Ending>>,
+    abort_reason: watch::Sender<Option<JobOutcome>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,24 +75,41 @@ enum Stage {
     Running,
 }
 
-impl Live {
-    /// Of several reasons, the first counts.
-    pub fn halt(&self, ending: Ending) {
-        self.halt.send_modify(|first| _ = first.get_or_insert(ending));
+impl ActiveJob {
+    /// Asks the job to stop, with the outcome that it then has. Of several, the first counts.
+    pub fn abort(&self, outcome: JobOutcome) {
+        self.abort_reason.send_modify(|first| {
+            first.get_or_insert(outcome);
+        });
     }
 
-    pub fn why_halted(&self) -> Option<Ending> {
-        self.halt.borrow().clone()
+    pub fn abort_reason(&self) -> Option<JobOutcome> {
+        self.abort_reason.borrow().clone()
     }
 
-    pub async fn halted(&self) -> Ending {
-        let ending = self.halt.subscribe().wait_for(Option::is_some).await.ok().and_then(|ending| ending.clone());
-        ending.expect("the sender is here")
+    /// Returns once the job has been asked to stop.
+    pub async fn aborted(&self) -> JobOutcome {
+        drop(self.abort_reason.subscribe().wait_for(Option::is_some).await);
+        self.abort_reason().expect("a reason is never taken back")
     }
 
-    /// Never comes once the coordinator drains: the job stays queued for the next one.
-    pub async fn turn(&self) {
+    /// Never returns once the coordinator drains: the job stays queued for the next one.
+    pub async fn wait_for_slot(&self) {
         drop(self.stage.subscribe().wait_for(|stage| *stage == Stage::Running).await);
+    }
+
+    /// The receiver changes with new output, and closes once the job's end is stored. While it exists, the job does not
+    /// count as abandoned.
+    pub fn follow(&self) -> watch::Receiver<()> {
+        self.updates.subscribe()
+    }
+
+    pub fn has_followers(&self) -> bool {
+        self.updates.receiver_count() > 0
+    }
+
+    pub fn notify_followers(&self) {
+        self.updates.send_replace(());
     }
 
     fn stage(&self) -> Stage {
@@ -84,21 +119,29 @@ impl Live {
 
 impl Queue {
     pub fn new(limits: Limits) -> Self {
-        Self { limits, state: Mutex::default(), places: Mutex::default() }
+        Self { limits, state: Mutex::default(), permits: PermitCounts::default() }
     }
 
-    pub fn place(&self, analyst: &str) -> Place {
-        let mut places = self.places.lock().expect("never poisoned");
-        places.retain(|_, place| Arc::strong_count(place) > 1);
-        places.entry(analyst.into()).or_default().clone()
-    }
-
-    /// None if the analyst has as many jobs waiting as is allowed.
-    pub fn place_within_limit(&self, analyst: &str) -> Option<Place> {
+    /// Returns None if the analyst has as many jobs waiting as is allowed.
+    pub fn try_acquire(&self, analyst: &str) -> Option<QueuePermit> {
         let state = self.state();
         let own = state.analysts.get(analyst).map_or(0, |analyst| analyst.running);
-        let room = self.limits.queued.saturating_add(self.open_slots(state.running, own));
-        Some(self.place(analyst)).filter(|place| Arc::strong_count(place) - 1 <= room)
+        self.acquire_within(analyst, self.limits.queued.saturating_add(self.open_slots(state.running, own)))
+    }
+
+    /// A permit for a job that an earlier daemon accepted, perhaps under a higher limit.
+    pub fn acquire_over_limit(&self, analyst: &str) -> QueuePermit {
+        self.acquire_within(analyst, usize::MAX).expect("no count reaches that limit")
+    }
+
+    fn acquire_within(&self, analyst: &str, limit: usize) -> Option<QueuePermit> {
+        let mut counts = self.permits.lock().expect("never poisoned");
+        let count = counts.get(analyst).copied().unwrap_or(0);
+        if count >= limit {
+            return None;
+        }
+        counts.insert(analyst.into(), count + 1);
+        Some(QueuePermit { analyst: analyst.into(), counts: self.permits.clone() })
     }
 
     /// How many jobs an analyst may start who has `own` of the `running` ones.
@@ -108,28 +151,28 @@ impl Queue {
         if own == 0 { unreserved.max(free.min(1)) } else { unreserved }
     }
 
-    /// A job that awaits approval asks for no slot until it is [`approved`](Self::approved).
-    pub fn enter(&self, id: &str, analyst: &str, awaits_approval: bool) -> Arc<Live> {
+    /// Adds a job. One that awaits approval asks for no slot until [`mark_approved`](Self::mark_approved).
+    pub fn enter(&self, id: &str, analyst: &str, awaits_approval: bool) -> Arc<ActiveJob> {
         let mut state = self.state();
-        let job = Arc::new(Live {
+        let job = Arc::new(ActiveJob {
             analyst: analyst.into(),
             entered_at: state.tick(),
-            news: watch::Sender::default(),
+            updates: watch::Sender::default(),
             stage: watch::Sender::new(Stage::AwaitsApproval),
-            halt: watch::Sender::default(),
+            abort_reason: watch::Sender::default(),
         });
-        state.live.insert(id.into(), job.clone());
+        state.active.insert(id.into(), job.clone());
         if !awaits_approval {
-            self.line_up(&mut state, &job);
+            self.request_slot(&mut state, &job);
         }
         job
     }
 
-    pub fn approved(&self, job: &Arc<Live>) {
-        self.line_up(&mut self.state(), job);
+    pub fn mark_approved(&self, job: &Arc<ActiveJob>) {
+        self.request_slot(&mut self.state(), job);
     }
 
-    fn line_up(&self, state: &mut State, job: &Arc<Live>) {
+    fn request_slot(&self, state: &mut State, job: &Arc<ActiveJob>) {
         let newcomer = Analyst { running: 0, served_at: state.tick(), waiting: VecDeque::new() };
         let analyst = state.analysts.entry(job.analyst.clone()).or_insert(newcomer);
         analyst.waiting.insert(analyst.ahead_of(job), job.clone());
@@ -151,14 +194,16 @@ impl Queue {
         }
     }
 
-    /// Passes on the job's slot, if it has one.
+    /// Removes a job that has ended, and passes on its slot if it has one.
     pub fn leave(&self, id: &str) {
         let state = &mut *self.state();
-        let (Some(job), now) = (state.live.remove(id), state.tick()) else { return };
+        let (Some(job), now) = (state.active.remove(id), state.tick()) else { return };
         if let Some(analyst) = state.analysts.get_mut(&job.analyst) {
             match job.stage() {
                 Stage::AwaitsApproval => {}
-                Stage::AwaitsSlot => drop(analyst.waiting.remove(analyst.ahead_of(&job))),
+                Stage::AwaitsSlot => {
+                    analyst.waiting.remove(analyst.ahead_of(&job));
+                }
                 Stage::Running => {
                     (analyst.running, analyst.served_at) = (analyst.running - 1, now);
                     state.running -= 1;
@@ -169,38 +214,40 @@ impl Queue {
             }
         }
         self.fill_slots(state);
-        job.news.send_replace(());
+        job.notify_followers();
     }
 
-    pub fn find(&self, id: &str) -> Option<Arc<Live>> {
-        self.state().live.get(id).cloned()
+    pub fn find(&self, id: &str) -> Option<Arc<ActiveJob>> {
+        self.state().active.get(id).cloned()
     }
 
-    /// What a queued job waits for, as its analyst is told.
-    pub fn waits_for(&self, id: &str) -> Option<String> {
+    /// What a job waits for, or None if it is not queued.
+    pub fn wait_of(&self, id: &str) -> Option<Wait> {
         let state = self.state();
-        let job = state.live.get(id)?;
+        let job = state.active.get(id)?;
         match job.stage() {
             Stage::Running => None,
-            Stage::AwaitsApproval => Some("approval".into()),
-            Stage::AwaitsSlot if state.is_draining => Some("the coordinator's restart".into()),
+            Stage::AwaitsApproval => Some(Wait::Approval),
+            Stage::AwaitsSlot if state.is_draining => Some(Wait::Restart),
             Stage::AwaitsSlot => {
-                let (analyst, slots) = (&state.analysts[&job.analyst], usize::from(self.limits.running.get()));
-                let mut words = format!("a slot: {} of {slots} taken, {} by you", state.running, analyst.running);
-                if state.running < slots {
-                    words += &format!(", {} kept for other analysts", slots - state.running);
-                }
-                Some(match analyst.ahead_of(job) {
-                    0 => words,
-                    ahead => format!("{words}; {ahead} of your jobs ahead"),
+                let analyst = &state.analysts[&job.analyst];
+                Some(Wait::Slot {
+                    slots: self.limits.running.get().into(),
+                    taken: state.running as u64,
+                    taken_by_analyst: analyst.running as u64,
+                    own_jobs_ahead: analyst.ahead_of(job) as u64,
                 })
             }
         }
     }
 
-    /// Those that run, and those that wait.
-    pub fn jobs(&self) -> (Vec<Arc<Live>>, Vec<Arc<Live>>) {
-        self.state().live.values().cloned().partition(|job| job.stage() == Stage::Running)
+    pub fn running_jobs(&self) -> Vec<Arc<ActiveJob>> {
+        self.state().active.values().filter(|job| job.stage() == Stage::Running).cloned().collect()
+    }
+
+    pub fn count_running_and_queued(&self) -> (usize, usize) {
+        let state = self.state();
+        (state.running, state.active.len() - state.running)
     }
 
     pub fn is_draining(&self) -> bool {
@@ -228,7 +275,26 @@ impl State {
 }
 
 impl Analyst {
-    fn ahead_of(&self, job: &Live) -> usize {
+    fn ahead_of(&self, job: &ActiveJob) -> usize {
         self.waiting.partition_point(|other| other.entered_at < job.entered_at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::num::NonZeroU16;
+
+    use super::*;
+
+    #[test]
+    fn an_analyst_has_permits_for_the_queue_and_the_open_slots_and_gets_dropped_ones_back() {
+        let queue = Queue::new(Limits { running: NonZeroU16::MIN, queued: 2, ..Limits::default() });
+        let mut permits = Vec::from_iter(std::iter::from_fn(|| queue.try_acquire("ada")).take(10));
+        assert_eq!(permits.len(), 3);
+        assert!(queue.try_acquire("bob").is_some());
+        permits.pop();
+        assert!(queue.try_acquire("ada").is_some());
+        permits.clear();
+        assert!(queue.permits.lock().unwrap().is_empty());
     }
 }

@@ -14,7 +14,7 @@ CREATE TABLE jobs (
     is_attended INTEGER NOT NULL,
     error TEXT NOT NULL DEFAULT '',
     stats TEXT NOT NULL DEFAULT '',
-    -- The issuer and serial number of the analyst's.
+    -- Identifies the analyst's certificate, so that its revocation cancels the job.
     certificate BLOB NOT NULL DEFAULT x'',
     UNIQUE (analyst, key)
 ) STRICT;

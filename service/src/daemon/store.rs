@@ -10,20 +10,21 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
+use fedra_coordinator::folder::{files_in, remove_unfinished};
 use fedra_disk::durable;
 use fedra_proto::job::State;
-use fedra_proto::{Job, Output, Submission};
+use fedra_proto::{self as proto, Job, JobFailure, Submission};
 use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::ending::Ending;
-use fedra_coordinator::folder::{files_in, remove_unfinished};
+use super::outcome::JobOutcome;
+use crate::view::Output;
 
 const VERSION: u32 = 1;
 
 const JOBS_PER_PAGE: u32 = 500;
 
-/// With the size of a piece, this bounds what a follower holds in memory.
+/// Together with the size of a piece of output, this bounds what a follower holds in memory.
 const PIECES_PER_PAGE: u32 = 16;
 
 /// What a job counts for even if it has no output, so that the limit on bytes also bounds the number of jobs.
@@ -31,12 +32,13 @@ const JOB_BYTES: usize = 16 << 10;
 
 const COLUMNS: &str = "id, analyst, script, state, submitted, started, ended, exit_status, stored_bytes";
 
-pub type Stored<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+pub type StoreResult<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-/// Whose job it is, and so when it must stop.
-pub struct Owner {
+/// What a supervisor needs to know of a job that has not started.
+pub struct QueuedJob {
+    pub id: String,
     pub analyst: String,
-    /// Empty in plain text.
+    /// Identifies the analyst's certificate. It is empty in plain text.
     pub certificate: Vec<u8>,
     pub is_attended: bool,
     pub awaits_approval: bool,
@@ -46,14 +48,14 @@ pub struct Store {
     database: Mutex<Connection>,
     jobs: PathBuf,
     /// The certificates that have called since the start.
-    claimed: Mutex<HashSet<Vec<u8>>>,
+    seen_certificates: Mutex<HashSet<Vec<u8>>>,
     /// Keeps a second coordinator out.
     _lock: File,
 }
 
 impl Store {
-    /// Ends the jobs that were running when the last coordinator stopped.
-    pub fn open(folder: &Path) -> Stored<Self> {
+    /// Opens or creates the folder, and interrupts the jobs that were running when the last coordinator stopped.
+    pub fn open(folder: &Path) -> StoreResult<Self> {
         let jobs = folder.join("jobs");
         durable::create_folder_with_mode(&jobs, 0o700)?;
         let lock = File::create(folder.join("lock"))?;
@@ -78,17 +80,19 @@ impl Store {
             other => return Err(format!("it is of version {other}, and this fedra knows version {VERSION}").into()),
         }
         database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+        database.execute_batch(include_str!("failures.sql"))?;
         durable::sync_folder(folder)?;
 
-        let store = Self { database: Mutex::new(database), jobs, claimed: Mutex::default(), _lock: lock };
+        let store = Self { database: Mutex::new(database), jobs, seen_certificates: Mutex::default(), _lock: lock };
         for id in store.ids("state = 'STATE_RUNNING'", [])? {
-            store.end(&id, &Ending::interrupted())?;
+            store.end(&id, &JobOutcome::interrupted())?;
         }
-        store.remove_strays()?;
+        store.remove_orphaned_files()?;
         Ok(store)
     }
 
-    fn remove_strays(&self) -> Stored<()> {
+    /// Removes the folders of uploads that did not become jobs.
+    fn remove_orphaned_files(&self) -> StoreResult<()> {
         for entry in fs::read_dir(&self.jobs)? {
             let name = entry?.file_name().to_string_lossy().into_owned();
             if is_id(&name) && self.ids("id = ?", [&name])?.is_empty() {
@@ -102,7 +106,7 @@ impl Store {
         self.database.lock().expect("never poisoned")
     }
 
-    fn ids(&self, condition: &str, values: impl rusqlite::Params) -> Stored<Vec<String>> {
+    fn ids(&self, condition: &str, values: impl rusqlite::Params) -> StoreResult<Vec<String>> {
         let database = self.database();
         let mut query = database.prepare_cached(&format!("SELECT id FROM jobs WHERE {condition} ORDER BY number"))?;
         Ok(query.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?)
@@ -127,19 +131,20 @@ impl Store {
 
     /// Puts the jobs that a certificate has submitted under its holder's name. The first release stored that
     /// certificate's id alone, and knew every analyst by the first common name, which several may share.
-    pub fn claim(&self, analyst: &str, certificate: &[u8]) -> Stored<()> {
-        let mut claimed = self.claimed.lock().expect("never poisoned");
-        if !claimed.contains(certificate) {
+    pub fn adopt_jobs_of(&self, analyst: &str, certificate: &[u8]) -> StoreResult<()> {
+        let mut seen_certificates = self.seen_certificates.lock().expect("never poisoned");
+        if !seen_certificates.contains(certificate) {
             let update = "UPDATE OR IGNORE jobs SET analyst = ?1 WHERE certificate = ?2 AND analyst != ?1";
             self.database().execute(update, params![analyst, certificate])?;
-            claimed.insert(certificate.into());
+            seen_certificates.insert(certificate.into());
         }
         Ok(())
     }
 
-    /// Returns false if the analyst has used the submission's key before. The inputs' contents must have been synced.
-    pub fn add(&self, id: &str, owner: &Owner, script: &str, submission: &Submission) -> Stored<bool> {
-        let Owner { analyst, certificate, is_attended, .. } = owner;
+    /// Adds a job, whose inputs' contents must have been synced. Returns false, and adds nothing, if the analyst has used
+    /// the submission's key before.
+    pub fn add(&self, job: &QueuedJob, script: &str, submission: &Submission) -> StoreResult<bool> {
+        let QueuedJob { id, analyst, certificate, is_attended, .. } = job;
         let (key, message) = (Some(&submission.key).filter(|key| !key.is_empty()), submission.encode_to_vec());
         let files = self.jobs.join(id);
         if files.try_exists()? {
@@ -161,7 +166,7 @@ impl Store {
     }
 
     /// The jobs that have not started, the oldest first.
-    pub fn queued(&self) -> Stored<Vec<(String, Owner)>> {
+    pub fn queued(&self) -> StoreResult<Vec<QueuedJob>> {
         let database = self.database();
         let mut query = database.prepare(
             "SELECT id, analyst, certificate, is_attended, message FROM jobs JOIN submissions ON job = id
@@ -170,23 +175,23 @@ impl Store {
         let job = |row: &Row| {
             let (id, analyst, certificate, is_attended, message) = <(_, _, _, _, Vec<u8>)>::try_from(row)?;
             let awaits_approval = Submission::decode(&message[..]).is_ok_and(|submission| submission.wait);
-            Ok((id, Owner { analyst, certificate, is_attended, awaits_approval }))
+            Ok(QueuedJob { id, analyst, certificate, is_attended, awaits_approval })
         };
         Ok(query.query_map([], job)?.collect::<Result<_, _>>()?)
     }
 
-    pub fn start(&self, id: &str) -> Stored<()> {
+    pub fn start(&self, id: &str) -> StoreResult<()> {
         self.database().execute("UPDATE jobs SET state = 'STATE_RUNNING', started = unixepoch() WHERE id = ?", [id])?;
         Ok(())
     }
 
-    /// As protobuf.
-    pub fn submission(&self, id: &str) -> Stored<Vec<u8>> {
+    /// The job's Submission, as protobuf.
+    pub fn submission(&self, id: &str) -> StoreResult<Vec<u8>> {
         Ok(self.database().query_row("SELECT message FROM submissions WHERE job = ?", [id], |it| it.get(0))?)
     }
 
-    /// Numbers the pieces, which are each whether it is log and its text.
-    pub fn append(&self, id: &str, pieces: &[(bool, String)]) -> Stored<()> {
+    /// Adds pieces to a job's output, and numbers them.
+    pub fn append(&self, id: &str, pieces: &[Output]) -> StoreResult<()> {
         let mut database = self.database();
         // Output comes many times a second, and waiting for the disk would hold up every other job. The sync at the
         // job's end covers it.
@@ -196,62 +201,87 @@ impl Store {
         Ok(appended?)
     }
 
-    pub fn end(&self, id: &str, Ending { state, exit_status, error, stats }: &Ending) -> Stored<()> {
+    /// Records a job's outcome, and removes its inputs and its unfinished results.
+    pub fn end(&self, id: &str, outcome: &JobOutcome) -> StoreResult<()> {
         remove_folder(&self.inputs(id))?;
         if self.results(id).exists() {
             remove_unfinished(&self.results(id))?;
         }
         let results: u64 = self.result_files(id)?.iter().map(|(_, bytes)| bytes).sum();
-        self.database().execute(
+        let error = outcome.error().map_or("", |report| &report.rendered);
+        let stats = outcome.stats().map(serde_json::to_string_pretty).transpose()?.unwrap_or_default();
+        let mut database = self.database();
+        let change = database.transaction()?;
+        change.execute(
             "UPDATE jobs SET state = ?, ended = unixepoch(), exit_status = ?, error = ?, stats = ?,
                 stored_bytes = stored_bytes + ? WHERE id = ?",
-            params![state.as_str_name(), exit_status, error, stats, results + error.len() as u64, id],
+            params![
+                outcome.state().as_str_name(),
+                outcome.exit_status(),
+                error,
+                stats,
+                results + error.len() as u64,
+                id
+            ],
         )?;
-        Ok(())
+        if let Some(report) = outcome.error() {
+            let message = JobFailure::from(report.failure.clone()).encode_to_vec();
+            change
+                .execute("INSERT OR REPLACE INTO failures SELECT id, ? FROM jobs WHERE id = ?", params![message, id])?;
+        }
+        Ok(change.commit()?)
     }
 
-    pub fn job(&self, analyst: &str, id: &str) -> Stored<Option<Job>> {
+    pub fn job(&self, analyst: &str, id: &str) -> StoreResult<Option<Job>> {
         self.find("id", analyst, id)
     }
 
-    pub fn job_with_key(&self, analyst: &str, key: &str) -> Stored<Option<Job>> {
+    pub fn job_with_key(&self, analyst: &str, key: &str) -> StoreResult<Option<Job>> {
         self.find("key", analyst, key)
     }
 
-    fn find(&self, column: &'static str, analyst: &str, value: &str) -> Stored<Option<Job>> {
-        let query = format!("SELECT {COLUMNS}, error, stats FROM jobs WHERE analyst = ? AND {column} = ?");
-        Ok(self.database().prepare_cached(&query)?.query_row([analyst, value], job).optional()?)
+    fn find(&self, column: &'static str, analyst: &str, value: &str) -> StoreResult<Option<Job>> {
+        let query = format!(
+            "SELECT {COLUMNS}, error, stats, failures.message FROM jobs LEFT JOIN failures ON job = id
+             WHERE analyst = ? AND {column} = ?"
+        );
+        Ok(self.database().prepare_cached(&query)?.query_row([analyst, value], job_from_row).optional()?)
     }
 
-    pub fn page(&self, analyst: &str, before: &str) -> Stored<Vec<Job>> {
+    /// One page of an analyst's jobs, the newest first, from the one that was submitted before the job `before`.
+    pub fn page(&self, analyst: &str, before: &str) -> StoreResult<Vec<Job>> {
         let database = self.database();
         let mut query = database.prepare_cached(&page_query())?;
-        Ok(query.query_map([analyst, before], job)?.collect::<Result<_, _>>()?)
+        Ok(query.query_map([analyst, before], job_from_row)?.collect::<Result<_, _>>()?)
     }
 
-    pub fn output(&self, id: &str, after: u64) -> Stored<Vec<Output>> {
+    /// One page of a job's output, from the piece after number `after`.
+    pub fn output(&self, id: &str, after: u64) -> StoreResult<Vec<proto::Output>> {
         let database = self.database();
         let mut query = database.prepare_cached(
             "SELECT number, is_log, text FROM output WHERE job = ? AND number > ? ORDER BY number LIMIT ?",
         )?;
-        let piece = |row: &Row| Ok(Output { number: row.get(0)?, is_log: row.get(1)?, text: row.get(2)? });
+        let piece = |row: &Row| Ok(proto::Output { number: row.get(0)?, is_log: row.get(1)?, text: row.get(2)? });
         let after = i64::try_from(after).unwrap_or(i64::MAX);
         Ok(query.query_map(params![id, after, PIECES_PER_PAGE], piece)?.collect::<Result<_, _>>()?)
     }
 
-    pub fn stored_bytes(&self, analyst: &str) -> Stored<u64> {
+    pub fn stored_bytes(&self, analyst: &str) -> StoreResult<u64> {
         let query = "SELECT coalesce(sum(stored_bytes), 0) FROM jobs WHERE analyst = ?";
         Ok(self.database().query_row(query, [analyst], |row| row.get(0))?)
     }
 
-    /// The row goes first, so that a job is never seen with only some of its results.
-    pub fn delete(&self, id: &str) -> Stored<()> {
+    /// Deletes the row before the files, so that a job is never seen with only some of its results.
+    pub fn delete(&self, id: &str) -> StoreResult<()> {
         self.database().execute("DELETE FROM jobs WHERE id = ?", [id])?;
         Ok(self.remove_files(id)?)
     }
 
-    pub fn delete_older_than(&self, days: u32) -> Stored<()> {
-        self.ids("ended < unixepoch() - 86400 * ?", [days])?.iter().try_for_each(|id| self.delete(id))
+    pub fn delete_older_than(&self, days: u32) -> StoreResult<()> {
+        for id in self.ids("ended < unixepoch() - 86400 * ?", [days])? {
+            self.delete(&id)?;
+        }
+        Ok(())
     }
 }
 
@@ -259,20 +289,20 @@ impl Store {
 /// the analyst's jobs again.
 fn page_query() -> String {
     format!(
-        "SELECT {COLUMNS}, substr(error, 1, 500), '' FROM jobs NOT INDEXED
+        "SELECT {COLUMNS}, substr(error, 1, 500), '', NULL FROM jobs NOT INDEXED
          WHERE analyst = ?1 AND number < iif(?2 = '', {}, (SELECT number FROM jobs WHERE analyst = ?1 AND id = ?2))
          ORDER BY number DESC LIMIT {JOBS_PER_PAGE}",
         i64::MAX
     )
 }
 
-fn insert_output(database: &mut Connection, id: &str, pieces: &[(bool, String)]) -> rusqlite::Result<()> {
+fn insert_output(database: &mut Connection, id: &str, pieces: &[Output]) -> rusqlite::Result<()> {
     let change = database.transaction()?;
-    for (is_log, text) in pieces {
+    for Output { is_log, text } in pieces {
         let insert = "INSERT INTO output SELECT ?1, coalesce(max(number), 0) + 1, ?2, ?3 FROM output WHERE job = ?1";
         change.prepare_cached(insert)?.execute(params![id, is_log, text])?;
     }
-    let bytes: usize = pieces.iter().map(|(_, text)| text.len()).sum();
+    let bytes: usize = pieces.iter().map(|piece| piece.text.len()).sum();
     change.execute("UPDATE jobs SET stored_bytes = stored_bytes + ? WHERE id = ?", params![bytes, id])?;
     change.commit()
 }
@@ -289,16 +319,15 @@ fn remove_folder(folder: &Path) -> io::Result<()> {
     if folder.exists() { fs::remove_dir_all(folder) } else { Ok(()) }
 }
 
-fn job(row: &Row) -> rusqlite::Result<Job> {
-    let (id, analyst, script, state, submitted, started, ended, exit_status, stored_bytes, error, stats_json) =
-        <(_, _, _, String, _, _, _, _, _, _, _)>::try_from(row)?;
-    let state = State::from_str_name(&state).unwrap_or(State::Failed).into();
-    let waits_for = String::new();
+/// Reads a row of [`COLUMNS`], the error, the statistics and the failure.
+fn job_from_row(row: &Row) -> rusqlite::Result<Job> {
+    let (id, analyst, script, state, submitted, started, ended, exit_status, stored_bytes, error, stats_json, failure) =
+        <(_, _, _, String, _, _, _, _, _, _, _, Option<Vec<u8>>)>::try_from(row)?;
     Ok(Job {
         id,
         analyst,
         script,
-        state,
+        state: State::from_str_name(&state).unwrap_or(State::Failed).into(),
         submitted,
         started,
         ended,
@@ -306,7 +335,9 @@ fn job(row: &Row) -> rusqlite::Result<Job> {
         error,
         stats_json,
         stored_bytes,
-        waits_for,
+        failure: failure.and_then(|message| JobFailure::decode(&message[..]).ok()),
+        waits_for: String::new(),
+        wait: None,
     })
 }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use fedra_coordinator::folder::{MAX_FILES, confine};
 use fedra_dml::library::is_library_name;
 use fedra_proto::submission::{Compress, Planner};
 use fedra_proto::upload::Part;
@@ -13,21 +14,21 @@ use tokio::fs::{self, File};
 use tokio::io::AsyncWriteExt;
 use tonic::{Status, Streaming};
 
-use super::Daemon;
-use super::store::{Owner, new_id};
-use fedra_coordinator::folder::{MAX_FILES, confine};
+use super::store::{QueuedJob, StoreResult, new_id};
+use super::{Daemon, supervisor};
 
-/// How long an upload may stall while it holds a place in the queue.
-const STALL: Duration = Duration::from_secs(60);
+/// How long an upload may stall while it holds a permit of the queue.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 const MAX_NAME_BYTES: usize = 4096;
 const MAX_KEY_BYTES: usize = 128;
 
-/// The files of a job that does not exist yet. They are removed unless it comes to.
-struct Draft {
+/// The input files of a job that is being uploaded. They are removed on drop, unless it has been stored by then.
+struct PendingJob {
     daemon: Arc<Daemon>,
     id: String,
-    is_kept: bool,
+    is_stored: bool,
+    /// The input that is arriving, with its name.
     open: Option<(String, File)>,
     files: usize,
     bytes: u64,
@@ -51,35 +52,38 @@ impl Daemon {
             return Ok(earlier);
         }
         self.check_room(stored)?;
-        let place = self.queue.place_within_limit(&analyst).ok_or_else(|| {
+        let permit = self.queue.try_acquire(&analyst).ok_or_else(|| {
             let limit = self.limits.queued;
             Status::resource_exhausted(format!(
                 "an analyst may have {limit} jobs waiting (`limits.queued`); try again later"
             ))
         })?;
 
-        let mut draft = Draft { daemon: self.clone(), id: new_id(), is_kept: false, open: None, files: 0, bytes: 0 };
-        draft.count(submission.encoded_len())?;
+        let mut pending =
+            PendingJob { daemon: self.clone(), id: new_id(), is_stored: false, open: None, files: 0, bytes: 0 };
+        pending.count(submission.encoded_len())?;
         loop {
             match next(&mut parts).await? {
-                Part::Input(piece) => draft.add(piece).await?,
-                Part::Complete(_) => break draft.close().await?,
+                Part::Input(piece) => pending.add(piece).await?,
+                Part::Complete(_) => break pending.close().await?,
                 Part::Submission(_) => return Err(Status::invalid_argument("an upload has one Submission")),
             }
         }
-        let owner = Owner {
+        let job = QueuedJob {
+            id: pending.id.clone(),
             analyst: analyst.clone(),
             certificate,
             is_attended: submission.attended,
             awaits_approval: submission.wait,
         };
-        // One step, which a caller who hangs up cannot cut in two.
+        // Storing and queueing are one task, so that a caller who hangs up cannot leave a job stored and not queued.
         self.with_store(move |store| {
-            if !draft.keep_if(store.add(&draft.id, &owner, &script, &submission)?) {
+            pending.store(&job, &script, &submission)?;
+            if !pending.is_stored {
                 return Ok(store.job_with_key(&analyst, &submission.key)?.ok_or("the job is gone")?);
             }
-            draft.daemon.supervise(draft.id.clone(), owner, place);
-            Ok(store.job(&analyst, &draft.id)?.ok_or("the job is gone")?)
+            supervisor::spawn(&pending.daemon, job, permit);
+            Ok(store.job(&analyst, &pending.id)?.ok_or("the job is gone")?)
         })
         .await
     }
@@ -99,12 +103,12 @@ impl Daemon {
 }
 
 async fn next(parts: &mut Streaming<Upload>) -> Result<Part, Status> {
-    let message = tokio::time::timeout(STALL, parts.message()).await;
+    let message = tokio::time::timeout(STALL_TIMEOUT, parts.message()).await;
     let message = message.map_err(|_| Status::deadline_exceeded("the upload has stalled"))??;
     message.and_then(|it| it.part).ok_or_else(|| Status::invalid_argument("an upload must end with Complete"))
 }
 
-/// Gives the script's name.
+/// Checks a submission, and returns the name of its script.
 fn check(submission: &Submission) -> Result<&str, Status> {
     let files = submission.script.as_ref().map_or(&[][..], |script| &script.files);
     let is_ill_named = |name: &str| name.is_empty() || name.len() > MAX_NAME_BYTES || is_library_name(name);
@@ -122,10 +126,11 @@ fn check(submission: &Submission) -> Result<&str, Status> {
     Err(Status::invalid_argument(fault))
 }
 
-impl Draft {
-    fn keep_if(&mut self, is_added: bool) -> bool {
-        self.is_kept = is_added;
-        is_added
+impl PendingJob {
+    /// Adds the job to the store, unless the analyst has used the submission's key before.
+    fn store(&mut self, job: &QueuedJob, script: &str, submission: &Submission) -> StoreResult<()> {
+        self.is_stored = self.daemon.store.add(job, script, submission)?;
+        Ok(())
     }
 
     fn count(&mut self, bytes: usize) -> Result<(), Status> {
@@ -171,10 +176,10 @@ fn unwritable(cause: std::io::Error) -> Status {
     Status::internal(format!("it cannot store the input: {}", cause.kind()))
 }
 
-impl Drop for Draft {
+impl Drop for PendingJob {
     fn drop(&mut self) {
-        if !self.is_kept {
-            // What is left now goes at the next start.
+        if !self.is_stored {
+            // Files that cannot be removed now are removed at the next start.
             drop(self.daemon.store.remove_files(&self.id));
         }
     }

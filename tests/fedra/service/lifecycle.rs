@@ -148,7 +148,7 @@ fn sigterm_lets_running_jobs_end_and_keeps_the_queue() {
 
 /// The fixture has a job of Ada's that is done, one that was running and one that was queued.
 fn with_fixture() -> Scratch {
-    let (folder, fixture) = (certified(), repository().join("coordinator/fixtures/state.v1"));
+    let (folder, fixture) = (certified(), repository().join("service/fixtures/state.v1"));
     for (file, _) in fedra_coordinator::folder::files_in(&fixture).unwrap() {
         folder.write(&format!("hub/state/{}", file.display()), fs::read(fixture.join(&file)).unwrap());
     }

@@ -1,6 +1,7 @@
 //! A coordinator daemon with its analysts and sites.
 
 mod approval;
+mod client;
 mod confinement;
 mod isolation;
 mod lifecycle;

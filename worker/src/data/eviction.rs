@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use fedra_common::{Error, ErrorKind, memory, table};
 
-use crate::net::leases::{Lease, Progress};
-use crate::net::server::Site;
+use crate::net::leases::{Lease, SessionState};
+use crate::net::server::ServerState;
 
 /// How long an allocation waits for the request that the hoarder is running. It may be the hoarder's own.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -25,7 +25,7 @@ fn reserve() -> usize {
 
 impl Lease {
     /// To be called after each request. Adding up its values takes time, so that is done only when memory is short.
-    pub fn note_memory(&self, progress: &Progress) {
+    pub fn note_memory(&self, progress: &SessionState) {
         let is_hoarding =
             memory::available() < reserve() && progress.session.kept_bytes() > memory::budget() - reserve();
         // Whoever holds the lock waits for this request to end.
@@ -39,7 +39,7 @@ impl Lease {
         if !std::mem::take(&mut *hoarding) {
             return;
         }
-        let Some(mut progress) = wait_briefly(self.progress.lock()) else { return };
+        let Some(mut progress) = wait_briefly(self.session_state.lock()) else { return };
         let kept = progress.session.kept_bytes();
         if kept > memory::budget() - reserve() {
             let [kept, budget] = [kept, memory::budget()].map(|bytes| table::bytes(bytes as f64));
@@ -64,7 +64,7 @@ fn wait_briefly<T>(future: impl Future<Output = T>) -> Option<T> {
     None
 }
 
-impl memory::Cache for Site {
+impl memory::Cache for ServerState {
     fn shrink(&self, needed: usize) {
         let leases = self.leases.all();
         if leases.len() > 1 && needed <= reserve() && needed > memory::available() {

@@ -15,32 +15,32 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::transport::Channel;
 use tonic::{Request, Status};
 
-use crate::net::server::{COORDINATORS, Site};
+use crate::net::server::{COORDINATORS, ServerState};
+use crate::usage;
 
 /// The bounds of the back-off between tries to join. It stays well below the time that a job waits for a site.
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(4);
 
-/// A dead line must show in time for the jobs that are waiting to call on a new one.
+/// Pings on the joining connection are frequent, so that it is replaced while jobs still wait for the site.
 const PING_INTERVAL: Duration = Duration::from_secs(3);
 const PING_TIMEOUT: Duration = Duration::from_secs(7);
 
-/// Calls that are being answered at one time, so that a coordinator cannot use up the open files.
+/// The most calls that are answered at one time, so that a coordinator cannot use up the open files.
 const MAX_ANSWERS: usize = 512;
 
-/// The coordinator that a site dials.
-pub struct Coordinator {
+/// A client of the `Switchboard` of the coordinator that a site dials.
+pub struct JoinClient {
     route: Route,
     tls: Option<Credentials>,
     joining: Joining,
 }
 
-impl Coordinator {
+impl JoinClient {
     /// Reads the proxy from the environment. Without `tls` it is plain text, and the site goes by `name`.
     pub fn new(address: &str, tls: Option<Credentials>, name: String) -> Result<Self> {
-        let route = Route::direct(address).ok_or_else(|| {
-            Error::new(ErrorKind::Usage, format!("cannot connect to {address:?}: it is not HOST:PORT"))
-        })?;
+        let route = Route::direct(address)
+            .ok_or_else(|| usage(format!("cannot connect to {address:?}: it is not HOST:PORT")))?;
         Ok(Self {
             route: route.with_proxy_from_environment()?,
             tls,
@@ -48,7 +48,7 @@ impl Coordinator {
         })
     }
 
-    pub(crate) async fn stay_joined(self: Arc<Self>, site: Arc<Site>) -> Infallible {
+    pub(crate) async fn stay_joined(self: Arc<Self>, server: Arc<ServerState>) -> Infallible {
         tracing::info!("dialling {}", self.route);
         if let Some(credentials) = &self.tls {
             credentials.log_warnings();
@@ -57,8 +57,8 @@ impl Coordinator {
         let mut backoff = Backoff::exponential(FIRST_DELAY, LONGEST_DELAY).with_jitter();
         loop {
             let started = Instant::now();
-            let Err(cause) = self.take_calls(&site, &answers, &mut last_cause).await;
-            site.set_reachable(false).await;
+            let Err(cause) = self.take_calls(&server, &answers, &mut last_cause).await;
+            server.set_reachable(false).await;
             // A coordinator can be away for days, and once is enough to say so.
             if last_cause.as_ref() != Some(&cause) {
                 tracing::warn!(help = cause.help, "not joined to {}, and trying again: {cause}", self.route);
@@ -71,23 +71,24 @@ impl Coordinator {
         }
     }
 
+    /// Joins, and answers calls until the connection breaks.
     async fn take_calls(
         self: &Arc<Self>,
-        site: &Arc<Site>,
+        server: &Arc<ServerState>,
         answers: &Arc<Semaphore>,
         last_cause: &mut Option<Error>,
     ) -> Result<Infallible> {
         let route = self.route.clone().with_keep_alive(PING_INTERVAL, PING_TIMEOUT);
         let joining = self.joining.clone();
         let (mut calls, _) = self.open(&route, |mut client| async move { client.join(joining).await }).await?;
-        site.set_reachable(true).await;
+        server.set_reachable(true).await;
         tracing::info!("joined {}", self.route);
         *last_cause = None;
         while let Some(call) = calls.message().await.map_err(broken)? {
             let permit = answers.clone().acquire_owned().await;
-            let (coordinator, site) = (self.clone(), site.clone());
+            let (client, server) = (self.clone(), server.clone());
             tokio::spawn(async move {
-                if let Err(error) = coordinator.answer(site, &call.ticket).await {
+                if let Err(error) = client.answer(server, &call.ticket).await {
                     tracing::warn!(help = error.help, "cannot answer a call: {error}");
                 }
                 drop(permit);
@@ -96,13 +97,13 @@ impl Coordinator {
         Err(unavailable("it hung up"))
     }
 
-    async fn answer(&self, site: Arc<Site>, ticket: &str) -> Result<()> {
+    async fn answer(&self, server: Arc<ServerState>, ticket: &str) -> Result<()> {
         let (outbox, replies) = tokio::sync::mpsc::channel(4);
         let mut request = Request::new(ReceiverStream::new(replies).map(with_hangup));
         let ticket = ticket.parse().map_err(|_| unavailable("its ticket is malformed"))?;
         request.metadata_mut().insert(proto::TICKET_KEY, ticket);
         let (inbox, peer) = self.open(&self.route, |mut client| async move { client.answer(request).await }).await?;
-        crate::net::stream::converse(site, peer, inbox, outbox).await;
+        crate::net::stream::serve_stream(server, peer, inbox, outbox).await;
         Ok(())
     }
 
@@ -125,7 +126,7 @@ impl Coordinator {
     }
 }
 
-/// The end that dialled cannot send a status.
+/// Turns an error status into a Hangup message, since the end that dialled cannot send a status.
 fn with_hangup(message: Result<FromSite, Status>) -> FromSite {
     message.unwrap_or_else(|status| {
         let hangup = Hangup { code: status.code().into(), message: status.message().into() };

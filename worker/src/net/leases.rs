@@ -14,46 +14,49 @@ use tonic::Status;
 use crate::data::eviction::Hoarding;
 use crate::session::Session;
 
-/// The longest that a coordinator can ask for.
+/// How long a session outlives its stream, unless its coordinator asks for another time.
+const DEFAULT_LEASE: Duration = Duration::from_secs(10);
+
+/// The longest lease that a coordinator can ask for.
 const MAX_LEASE: Duration = Duration::from_secs(300);
 
 const DRAIN_CHECK_EVERY: Duration = Duration::from_millis(20);
 
+#[derive(Default)]
 pub struct Leases {
-    usual_length: Duration,
     is_draining: AtomicBool,
     sessions: Mutex<HashMap<String, Arc<Lease>>>,
 }
 
+/// A session, as the streams that attach to it share it.
 pub struct Lease {
-    /// Unguessable, since in plain text it is all that another stream needs to take the session over.
+    /// The session's id. It is unguessable, since in plain text it is all that another stream needs to take the session over.
     pub id: String,
-    /// Who began the session, and alone may resume it.
+    /// The coordinator that began the session, and alone may resume it.
     pub peer: Option<Peer>,
     pub cancelled: AtomicBool,
-    /// Counts the streams that have held the session. Only the latest still does.
-    pub holder: watch::Sender<u64>,
-    /// The last request that has begun. It changes only under the lock of `progress`, which a long request holds.
+    /// The number of streams that have attached to the session. Each takes it over from the one before.
+    pub epoch: watch::Sender<u64>,
+    /// The last request that has begun. It changes only under the lock of `session_state`, but
+    /// can be read while a long request holds that.
     pub acknowledged: AtomicU64,
-    pub progress: Arc<tokio::sync::Mutex<Progress>>,
+    pub session_state: Arc<tokio::sync::Mutex<SessionState>>,
     pub hoarding: Hoarding,
 }
 
-pub struct Progress {
+/// The part of a lease that one request has to itself.
+pub struct SessionState {
     pub session: Session,
-    /// For a coordinator whose stream broke before the reply arrived.
+    /// The reply to the last request, kept for a coordinator whose stream broke before it arrived.
     pub last_reply: Result<Reply>,
     /// The answer to every request, once the job has lost its values to make room.
     pub eviction: Option<Error>,
 }
 
 impl Leases {
-    pub fn new(usual_length: Duration) -> Self {
-        Self { usual_length, is_draining: AtomicBool::new(false), sessions: Mutex::default() }
-    }
-
+    /// The lease that a coordinator gets for the one that it asks for, where 0 asks for the default.
     pub fn length(&self, asked_millis: u64) -> Duration {
-        if asked_millis == 0 { self.usual_length } else { Duration::from_millis(asked_millis).min(MAX_LEASE) }
+        if asked_millis == 0 { DEFAULT_LEASE } else { Duration::from_millis(asked_millis).min(MAX_LEASE) }
     }
 
     pub fn all(&self) -> Vec<Arc<Lease>> {
@@ -74,7 +77,7 @@ impl Leases {
         }
     }
 
-    /// Also returns the caller's number as the session's holder.
+    /// Adds a new session, and returns it with the epoch of the calling stream.
     pub fn start(&self, session: Session, peer: Option<&Peer>) -> Result<(Arc<Lease>, u64), Status> {
         let mut sessions = self.sessions.lock().expect("never poisoned");
         self.check_open()?;
@@ -82,23 +85,23 @@ impl Leases {
             id: format!("{:032x}", rand::random::<u128>()),
             peer: peer.cloned(),
             cancelled: AtomicBool::new(false),
-            holder: watch::Sender::new(1),
+            epoch: watch::Sender::new(1),
             acknowledged: AtomicU64::new(0),
-            progress: Arc::new(Progress { session, last_reply: Ok(Reply::default()), eviction: None }.into()),
+            session_state: Arc::new(SessionState { session, last_reply: Ok(Reply::default()), eviction: None }.into()),
             hoarding: Hoarding::default(),
         });
         sessions.insert(lease.id.clone(), lease.clone());
         Ok((lease, 1))
     }
 
-    /// As [`start`](Self::start), for the session with this id.
+    /// Takes over the session with this id, and returns it with the epoch of the calling stream.
     pub fn resume(&self, id: &str, peer: Option<&Peer>) -> Result<(Arc<Lease>, u64), Status> {
         let sessions = self.sessions.lock().expect("never poisoned");
         let own = sessions.get(id).filter(|lease| lease.peer.as_ref().map(Peer::member) == peer.map(Peer::member));
         let lease = own.cloned().ok_or_else(|| Status::not_found("the session has ended, or its lease ran out"))?;
-        lease.holder.send_modify(|holder| *holder += 1);
-        let holder = *lease.holder.borrow();
-        Ok((lease, holder))
+        lease.epoch.send_modify(|epoch| *epoch += 1);
+        let epoch = *lease.epoch.borrow();
+        Ok((lease, epoch))
     }
 
     /// Fails once no session may start.
@@ -107,9 +110,9 @@ impl Leases {
     }
 
     /// Ends the session, unless a later stream has taken it over.
-    pub fn end(&self, lease: &Lease, holder: u64) {
+    pub fn end(&self, lease: &Lease, epoch: u64) {
         let mut sessions = self.sessions.lock().expect("never poisoned");
-        if *lease.holder.borrow() == holder {
+        if *lease.epoch.borrow() == epoch {
             lease.cancelled.store(true, Ordering::Relaxed);
             sessions.remove(&lease.id);
         }

@@ -1,7 +1,8 @@
-//! The streams to coordinators, whether the site listens or dials out.
+//! The streams to coordinators. The `server` accepts them, or `join` dials out for them. Each begins with a `handshake`,
+//! and its `stream` then carries requests to a session, which `leases` keeps alive across a broken stream.
 
-pub mod greeting;
+mod handshake;
 pub mod join;
 pub mod leases;
 pub mod server;
-pub mod stream;
+mod stream;

@@ -1,4 +1,4 @@
-//! One stream's conversation: the greeting, then requests in order until it closes or breaks.
+//! One stream from a coordinator: the handshake, then requests in order until it closes or breaks.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -15,9 +15,9 @@ use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 use tracing::Instrument;
 
-use crate::net::greeting::{Greeted, greet};
-use crate::net::leases::{Lease, Progress};
-use crate::net::server::Site;
+use crate::net::handshake::{Attachment, accept_job};
+use crate::net::leases::{Lease, SessionState};
+use crate::net::server::ServerState;
 
 /// Work on fewer cells than this takes less time than handing it to another thread would.
 const INLINE_WORK: usize = 1 << 17;
@@ -27,24 +27,24 @@ const QUEUED_REQUESTS: usize = 64;
 
 pub type Outbox = mpsc::Sender<Result<FromSite, Status>>;
 
-/// `peer` is the coordinator that its certificate names. In plain text there is none.
-pub async fn converse(site: Arc<Site>, peer: Option<Peer>, mut inbox: Streaming<ToSite>, outbox: Outbox) {
-    let Greeted { lease, holder, lease_length, heartbeat, span } =
-        match greet(&site, peer.as_ref(), &mut inbox, &outbox).await {
+/// Serves a stream to its end. `peer` is the verified coordinator, or None in plain text.
+pub async fn serve_stream(server: Arc<ServerState>, peer: Option<Peer>, mut inbox: Streaming<ToSite>, outbox: Outbox) {
+    let Attachment { lease, epoch, lease_length, heartbeat, span } =
+        match accept_job(&server, peer.as_ref(), &mut inbox, &outbox).await {
             Ok(Some(greeted)) => greeted,
             Ok(None) => return,
-            Err(status) => return fail(inbox, &outbox, status).await,
+            Err(status) => return reject(inbox, &outbox, status).await,
         };
-    let conversation = async {
+    let serving = async {
         tracing::info!("job connected");
         let (queue, requests) = mpsc::channel(QUEUED_REQUESTS);
-        let (mut holders, unanswered) = (lease.holder.subscribe(), AtomicUsize::new(0));
+        let (mut epochs, unanswered) = (lease.epoch.subscribe(), AtomicUsize::new(0));
         // Reading goes on while a kernel runs, so that a Close stops it.
         let is_closed = tokio::select! {
-            closed = read(&site, &mut inbox, queue, &unanswered) => closed,
-            broken = serve(&site, &lease, requests, &outbox, &unanswered) => broken.map(|()| false),
-            never = beat(heartbeat, &outbox, &unanswered) => match never {},
-            _ = async { holders.wait_for(|&latest| latest != holder).await.is_ok() } => Ok(false),
+            closed = read_requests(&server, &mut inbox, queue, &unanswered) => closed,
+            broken = answer_requests(&server, &lease, requests, &outbox, &unanswered) => broken.map(|()| false),
+            never = send_heartbeats(heartbeat, &outbox, &unanswered) => match never {},
+            _ = async { epochs.wait_for(|&latest| latest != epoch).await.is_ok() } => Ok(false),
         };
         match is_closed {
             Ok(true) => tracing::info!("job done"),
@@ -54,18 +54,23 @@ pub async fn converse(site: Arc<Site>, peer: Option<Peer>, mut inbox: Streaming<
                 tokio::time::sleep(lease_length).await;
             }
             Err(status) => {
-                site.leases.end(&lease, holder);
+                server.leases.end(&lease, epoch);
                 drop(lease);
-                return fail(inbox, &outbox, status).await;
+                return reject(inbox, &outbox, status).await;
             }
         }
-        site.leases.end(&lease, holder);
+        server.leases.end(&lease, epoch);
     };
-    conversation.instrument(span).await;
+    serving.instrument(span).await;
 }
 
-/// Only while the coordinator waits. At other times it does not read, and pings keep the link open.
-async fn beat(every: Option<Duration>, outbox: &Outbox, unanswered: &AtomicUsize) -> std::convert::Infallible {
+/// Sends heartbeats while a request is unanswered. At other times the coordinator does not read, and pings keep the
+/// link open.
+async fn send_heartbeats(
+    every: Option<Duration>,
+    outbox: &Outbox,
+    unanswered: &AtomicUsize,
+) -> std::convert::Infallible {
     let Some(every) = every else { return std::future::pending().await };
     loop {
         tokio::time::sleep(every).await;
@@ -75,20 +80,20 @@ async fn beat(every: Option<Duration>, outbox: &Outbox, unanswered: &AtomicUsize
     }
 }
 
-/// A peer that has stopped reading is not waited for.
-async fn fail(mut inbox: Streaming<ToSite>, outbox: &Outbox, status: Status) {
+/// Ends a stream with an error status. A peer that has stopped reading is not waited for.
+async fn reject(mut inbox: Streaming<ToSite>, outbox: &Outbox, status: Status) {
     tracing::warn!(reason = ?status.message(), "stream rejected");
-    let last_words = async {
+    let send_status = async {
         drop(outbox.send(Err(status)).await);
-        // At a site that dialled, dropping the inbox would reset the stream before they are out.
+        // At a site that dialled, dropping the inbox would reset the stream before the status is out.
         while let Ok(Some(_)) = inbox.message().await {}
     };
-    drop(tokio::time::timeout(GREETING_TIMEOUT, last_words).await);
+    drop(tokio::time::timeout(GREETING_TIMEOUT, send_status).await);
 }
 
 /// Queues requests as they become complete. Returns whether the stream ended with Close.
-async fn read(
-    site: &Site,
+async fn read_requests(
+    server: &ServerState,
     inbox: &mut Streaming<ToSite>,
     queue: mpsc::Sender<(u64, Result<Request>)>,
     unanswered: &AtomicUsize,
@@ -111,7 +116,7 @@ async fn read(
             (Some(to_site::Message::Close(_)), _) => return Ok(true),
             (Some(to_site::Message::Request(request)), None) => {
                 unanswered.fetch_add(1, Relaxed);
-                let max_bytes = site.custodian.config().limits.request.map_or(u64::MAX, |size| size.0);
+                let max_bytes = server.worker.config().limits.request.map_or(u64::MAX, |size| size.0);
                 arriving = Some(wire::receive_request_within(request, max_bytes).map_err(malformed)?)
             }
             (Some(to_site::Message::Chunk(chunk)), Some(request)) => request.feed(&chunk).map_err(malformed)?,
@@ -124,15 +129,15 @@ async fn read(
 }
 
 /// Answers requests in order. Returns when the peer no longer listens.
-async fn serve(
-    site: &Site,
+async fn answer_requests(
+    server: &ServerState,
     lease: &Arc<Lease>,
     mut requests: mpsc::Receiver<(u64, Result<Request>)>,
     outbox: &Outbox,
     unanswered: &AtomicUsize,
 ) -> Result<(), Status> {
     while let Some((number, request)) = requests.recv().await {
-        let reply = answer(site, lease, number, request).await?;
+        let reply = answer(server, lease, number, request).await?;
         unanswered.fetch_sub(1, Relaxed);
         for message in wire::send_reply(number, reply) {
             if outbox.send(Ok(message)).await.is_err() {
@@ -143,54 +148,56 @@ async fn serve(
     Ok(())
 }
 
+/// Runs the next request, or repeats the reply to the last one. The outer error ends the stream.
 async fn answer(
-    site: &Site,
+    server: &ServerState,
     lease: &Arc<Lease>,
     number: u64,
     request: Result<Request>,
 ) -> Result<Result<Reply>, Status> {
-    let mut progress = lease.progress.clone().lock_owned().await;
+    let mut session_state = lease.session_state.clone().lock_owned().await;
     let acknowledged = lease.acknowledged.load(Relaxed);
     if number == acknowledged && number > 0 {
-        return Ok(progress.last_reply.clone());
+        return Ok(session_state.last_reply.clone());
     }
     if number != acknowledged + 1 {
         return Err(Status::invalid_argument(format!("malformed request: number {number} follows {acknowledged}")));
     }
     lease.acknowledged.store(number, Relaxed);
-    progress.last_reply = Err(Error::new(ErrorKind::Unavailable, "the request was lost"));
+    session_state.last_reply = Err(Error::new(ErrorKind::Unavailable, "the request was lost"));
 
-    let (lease, request) = (lease.clone(), progress.eviction.clone().map_or(request, Err));
+    let (lease, request) = (lease.clone(), session_state.eviction.clone().map_or(request, Err));
     let opens_files = request.as_ref().is_ok_and(|request| !request.opens.is_empty() || request.paired.is_some());
-    let prepare = move |progress: &mut Progress| request.and_then(|request| progress.session.prepare(request));
-    let finish = move |progress: &mut Progress, work: Result<_>| {
-        progress.last_reply = progress.session.reply(work, &lease.cancelled);
-        lease.note_memory(progress);
-        progress.last_reply.clone()
+    let prepare =
+        move |session_state: &mut SessionState| request.and_then(|request| session_state.session.prepare(request));
+    let finish = move |session_state: &mut SessionState, work: Result<_>| {
+        session_state.last_reply = session_state.session.reply(work, &lease.cancelled);
+        lease.note_memory(session_state);
+        session_state.last_reply.clone()
     };
     // An entry in the audit log waits for the disk.
-    if opens_files || site.custodian.recorder.is_on() {
-        return off_the_async_threads(move || {
-            let work = prepare(&mut progress);
-            finish(&mut progress, work)
+    if opens_files || server.worker.recorder.is_on() {
+        return run_blocking(move || {
+            let work = prepare(&mut session_state);
+            finish(&mut session_state, work)
         })
         .await;
     }
-    match on_this_thread(|| prepare(&mut progress))? {
-        Ok(work) if work.size() > INLINE_WORK => off_the_async_threads(move || finish(&mut progress, Ok(work))).await,
-        work => on_this_thread(|| finish(&mut progress, work)),
+    match run_inline(|| prepare(&mut session_state))? {
+        Ok(work) if work.size() > INLINE_WORK => run_blocking(move || finish(&mut session_state, Ok(work))).await,
+        work => run_inline(|| finish(&mut session_state, work)),
     }
 }
 
-/// A panic costs one job and not the daemon.
-pub async fn off_the_async_threads<T: Send + 'static>(task: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
+/// Runs work that may block on a thread of its own. A panic costs one job and not the daemon.
+pub async fn run_blocking<T: Send + 'static>(task: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
     let span = tracing::Span::current();
     let outcome = tokio::task::spawn_blocking(move || span.in_scope(task)).await;
     outcome.map_err(|_| bug())
 }
 
-/// The same for brief work. A panic that unwound the stream's task would leave its session, and its memory, for ever.
-fn on_this_thread<T>(task: impl FnOnce() -> T) -> Result<T, Status> {
+/// Runs brief work on this thread, and catches its panic. One that unwound the stream's task would leak the session.
+fn run_inline<T>(task: impl FnOnce() -> T) -> Result<T, Status> {
     catch_unwind(AssertUnwindSafe(task)).map_err(|_| bug())
 }
 

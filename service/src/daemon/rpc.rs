@@ -15,24 +15,24 @@ use tokio::sync::watch;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::Daemon;
-use super::ending::Ending;
+use super::outcome::JobOutcome;
 
 /// How long Cancel waits for the job's end to be stored.
 const CANCEL_WAIT: Duration = Duration::from_secs(30);
 
 const MAX_ANALYST_CHARS: usize = 64;
 
-type Answer<T> = Result<Response<T>, Status>;
+type RpcResult<T> = Result<Response<T>, Status>;
 
-pub struct Service(pub Arc<Daemon>);
+pub(super) struct JobsService(pub Arc<Daemon>);
 
-impl Service {
-    /// The caller's name, and the message. In plain text the name is only what the caller says.
+impl JobsService {
+    /// Splits a request into the caller's name and the message. In plain text the name is only what the caller says.
     async fn identify<T>(&self, request: Request<T>) -> Result<(String, T), Status> {
         let name = match request.extensions().get::<Option<Peer>>().expect("every connection has it").clone() {
             Some(peer) if peer.role == Role::Analyst => {
                 self.0
-                    .with_store(move |store| store.claim(&peer.name, peer.certificate_id()).map(|()| peer.name))
+                    .with_store(move |store| store.adopt_jobs_of(&peer.name, peer.certificate_id()).map(|()| peer.name))
                     .await?
             }
             Some(peer) => return Err(Status::permission_denied(format!("jobs are for analysts, and this is {peer}"))),
@@ -44,10 +44,18 @@ impl Service {
         Ok((name, request.into_inner()))
     }
 
+    /// Adds what a queued job waits for, which the store does not know.
+    fn with_wait(&self, job: Job) -> Job {
+        match self.0.queue.wait_of(&job.id) {
+            Some(wait) if job.ended.is_none() => Job { waits_for: wait.to_string(), wait: Some(wait.into()), ..job },
+            _ => job,
+        }
+    }
+
     async fn own_job(&self, analyst: &str, id: &str) -> Result<Job, Status> {
         let (analyst, wanted) = (analyst.to_owned(), id.to_owned());
         let job = self.0.with_store(move |store| store.job(&analyst, &wanted)).await?;
-        let job = job.map(|job| self.0.with_wait(job));
+        let job = job.map(|job| self.with_wait(job));
         job.ok_or_else(|| Status::not_found(format!("you have no job {:?}", &id[..id.floor_char_boundary(64)])))
     }
 
@@ -59,21 +67,22 @@ impl Service {
 }
 
 #[tonic::async_trait]
-impl Jobs for Service {
+impl Jobs for JobsService {
     type FollowStream = BoxStream<'static, Result<JobEvent, Status>>;
     type FetchStream = BoxStream<'static, Result<FilePiece, Status>>;
 
-    async fn submit(&self, request: Request<Streaming<fedra_proto::Upload>>) -> Answer<Job> {
+    async fn submit(&self, request: Request<Streaming<fedra_proto::Upload>>) -> RpcResult<Job> {
         let peer = request.extensions().get::<Option<Peer>>().cloned().flatten();
         let (analyst, parts) = self.identify(request).await?;
         let job = self.0.receive(analyst, peer.map(|peer| peer.certificate).unwrap_or_default(), parts).await?;
-        Ok(Response::new(self.0.with_wait(job)))
+        Ok(Response::new(self.with_wait(job)))
     }
 
-    async fn follow(&self, request: Request<FollowRequest>) -> Answer<Self::FollowStream> {
+    async fn follow(&self, request: Request<FollowRequest>) -> RpcResult<Self::FollowStream> {
         let (analyst, request) = self.identify(request).await?;
         self.own_job(&analyst, &request.id).await?;
-        let follower = Follower { service: Self(self.0.clone()), analyst, request, news: None, ready: VecDeque::new() };
+        let follower =
+            Follower { service: Self(self.0.clone()), analyst, request, updates: None, ready: VecDeque::new() };
         let events = stream::try_unfold(Some(follower), |follower| async {
             let Some(mut follower) = follower else { return Ok(None) };
             let event = follower.next().await?;
@@ -83,51 +92,54 @@ impl Jobs for Service {
         Ok(Response::new(events.boxed()))
     }
 
-    async fn get(&self, request: Request<JobId>) -> Answer<Job> {
+    async fn get(&self, request: Request<JobId>) -> RpcResult<Job> {
         let (analyst, JobId { id }) = self.identify(request).await?;
         self.own_job(&analyst, &id).await.map(Response::new)
     }
 
-    async fn list(&self, request: Request<ListRequest>) -> Answer<JobList> {
+    async fn list(&self, request: Request<ListRequest>) -> RpcResult<JobList> {
         let (analyst, ListRequest { before }) = self.identify(request).await?;
         let page = self.0.with_store(move |store| store.page(&analyst, &before)).await?;
-        Ok(Response::new(JobList { jobs: page.into_iter().map(|job| self.0.with_wait(job)).collect() }))
+        Ok(Response::new(JobList { jobs: page.into_iter().map(|job| self.with_wait(job)).collect() }))
     }
 
-    async fn cancel(&self, request: Request<JobId>) -> Answer<Job> {
+    async fn cancel(&self, request: Request<JobId>) -> RpcResult<Job> {
         let (analyst, JobId { id }) = self.identify(request).await?;
         self.own_job(&analyst, &id).await?;
-        if let Some(mut news) = self.0.queue.find(&id).map(|live| {
-            live.halt(Ending::cancelled(Error::invalid("the job was cancelled")));
-            live.news.subscribe()
-        }) {
-            let gone = async { while news.changed().await.is_ok() {} };
-            drop(tokio::time::timeout(CANCEL_WAIT, gone).await);
+        if let Some(active) = self.0.queue.find(&id) {
+            active.abort(JobOutcome::cancelled(Error::invalid("the job was cancelled")));
+            let mut updates = active.follow();
+            // The channel cannot close while this task holds the job.
+            drop(active);
+            let has_ended = async { while updates.changed().await.is_ok() {} };
+            drop(tokio::time::timeout(CANCEL_WAIT, has_ended).await);
         }
         self.own_job(&analyst, &id).await.map(Response::new)
     }
 
-    async fn fetch(&self, request: Request<JobId>) -> Answer<Self::FetchStream> {
+    async fn fetch(&self, request: Request<JobId>) -> RpcResult<Self::FetchStream> {
         let (Job { id, .. }, daemon) = (self.ended_job(request).await?, self.0.clone());
         let folder = daemon.store.results(&id);
         let files = daemon.with_store(move |store| Ok(store.result_files(&id)?)).await?;
         let pieces = stream::iter(files).flat_map(move |(path, _)| pieces_of(folder.join(&path), path));
         let unreadable = |cause: std::io::Error| Status::internal(format!("it cannot read a result: {}", cause.kind()));
-        Ok(Response::new(pieces.map_err(unreadable).inspect(move |_| daemon.served()).boxed()))
+        Ok(Response::new(pieces.map_err(unreadable).inspect(move |_| daemon.note_delivery()).boxed()))
     }
 
-    async fn delete(&self, request: Request<JobId>) -> Answer<Job> {
+    async fn delete(&self, request: Request<JobId>) -> RpcResult<Job> {
         let job = self.ended_job(request).await?;
         self.0.with_store(move |store| store.delete(&job.id).map(|()| Response::new(job))).await
     }
 }
 
+/// The state of one Follow call.
 struct Follower {
-    service: Service,
+    service: JobsService,
     analyst: String,
     request: FollowRequest,
-    /// Also keeps the job from counting as abandoned.
-    news: Option<watch::Receiver<()>>,
+    /// None once the job has ended.
+    updates: Option<watch::Receiver<()>>,
+    /// Output that has been read from the store and not sent yet.
     ready: VecDeque<fedra_proto::Output>,
 }
 
@@ -135,17 +147,17 @@ impl Follower {
     async fn next(&mut self) -> Result<Event, Status> {
         let daemon = &self.service.0;
         while self.ready.is_empty() {
-            // In this order, nothing that happens in between is missed.
-            self.news = daemon.queue.find(&self.request.id).map(|live| live.news.subscribe());
+            // Subscribing comes before reading the job, and that before reading its output, so nothing is missed.
+            self.updates = daemon.queue.find(&self.request.id).map(|active| active.follow());
             let job = self.service.own_job(&self.analyst, &self.request.id).await?;
             let FollowRequest { id, after, so_far } = self.request.clone();
             self.ready = daemon.with_store(move |store| store.output(&id, after)).await?.into();
             if job.ended.is_some() {
-                daemon.served();
+                daemon.note_delivery();
             }
-            match &mut self.news {
+            match &mut self.updates {
                 _ if !self.ready.is_empty() => {}
-                Some(news) if job.ended.is_none() && !so_far => drop(news.changed().await),
+                Some(updates) if job.ended.is_none() && !so_far => drop(updates.changed().await),
                 _ => return Ok(Event::Job(job)),
             }
         }

@@ -2,35 +2,42 @@
 
 use std::fmt::Display;
 use std::io::{Write, stderr, stdout};
-use std::path::Path;
+use std::path::PathBuf;
 
 use fedra_common::table::{self, Table};
 use fedra_common::{Error, Result};
-use fedra_proto::{Job, Output};
-use fedra_service::daemon::state_name;
+use fedra_service::view::{JobView, Output, state_name};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
 #[derive(Clone, Copy)]
-pub struct Report {
+pub struct Printer {
     pub json: bool,
 }
 
-impl Report {
-    pub fn submitted(self, job: &Job, is_detached: bool) -> Result<()> {
-        match (self.json, is_detached) {
-            (true, _) => print_line(describe("job", job)),
-            (false, true) if job.waits_for.is_empty() => print_line(&job.id),
-            (false, true) => {
-                note(format_args!("notice: the job is queued, and waits for {}", job.waits_for))?;
-                print_line(&job.id)
-            }
-            (false, false) => note(format_args!("job {}", job.id)),
+impl Printer {
+    /// Announces a job that the command goes on to follow.
+    pub fn submitted(self, job: &JobView) -> Result<()> {
+        if self.json {
+            return print_line(describe("job", job));
         }
+        log(format_args!("job {}", job.id));
+        Ok(())
     }
 
-    pub fn output(self, Output { is_log, text, .. }: &Output) -> Result<()> {
+    /// Announces a job that the command leaves running.
+    pub fn detached(self, job: &JobView) -> Result<()> {
+        if self.json {
+            return print_line(describe("job", job));
+        }
+        if let Some(wait) = &job.waits_for {
+            log(format_args!("notice: the job is queued, and waits for {wait}"));
+        }
+        print_line(&job.id)
+    }
+
+    pub fn output(self, Output { is_log, text }: &Output) -> Result<()> {
         match (self.json, is_log) {
             (true, _) => print_line(json!({"event": if *is_log { "log" } else { "output" }, "text": text})),
             (false, true) => {
@@ -41,26 +48,26 @@ impl Report {
         }
     }
 
-    /// Gives the job's exit status.
-    pub fn outcome(self, job: &Job) -> Result<u8> {
+    /// Says how a job ended, or that it has not.
+    pub fn outcome(self, job: &JobView) -> Result<()> {
         match job.exit_status {
             _ if self.json => print_line(describe("job", job))?,
             Some(0) => {}
-            Some(_) => note(&job.error)?,
-            None => note(format_args!("job {} is {}", job.id, state_name(job.state())))?,
+            Some(_) => log(job.error.as_deref().unwrap_or_default()),
+            None => log(format_args!("job {} is {}", job.id, state_name(job.state))),
         }
-        Ok(job.exit_status.map_or(0, |status| status.try_into().unwrap_or(u8::MAX)))
+        Ok(())
     }
 
-    pub fn state(self, job: &Job) -> Result<()> {
+    pub fn state(self, job: &JobView) -> Result<()> {
         if self.json {
             print_line(describe("job", job))
         } else {
-            print_line(format_args!("job {}: {}", job.id, state_name(job.state())))
+            print_line(format_args!("job {}: {}", job.id, state_name(job.state)))
         }
     }
 
-    pub fn deleted(self, job: &Job) -> Result<()> {
+    pub fn deleted(self, job: &JobView) -> Result<()> {
         if self.json {
             print_line(describe("deleted", job))
         } else {
@@ -68,53 +75,56 @@ impl Report {
         }
     }
 
-    /// Where a script's output is shown, standard output is the script's alone.
-    pub fn fetched(self, file: &Path, is_wanted_as_text: bool) -> Result<()> {
-        match (self.json, file.to_string_lossy()) {
-            (true, path) => print_line(json!({"event": "result", "path": path})),
-            (false, path) if is_wanted_as_text => print_line(path.escape_debug()),
-            _ => Ok(()),
+    pub fn fetched(self, files: &[PathBuf]) -> Result<()> {
+        for path in files.iter().map(|file| file.to_string_lossy()) {
+            if self.json {
+                print_line(json!({"event": "result", "path": path}))?;
+            } else {
+                print_line(path.escape_debug())?;
+            }
         }
+        Ok(())
     }
 
-    pub fn jobs(self, jobs: &[Job]) -> Result<()> {
+    pub fn jobs(self, jobs: &[JobView]) -> Result<()> {
         if self.json {
             return jobs.iter().try_for_each(|job| print_line(describe("job", job)));
         }
-        let waits_for = if jobs.iter().all(|job| job.waits_for.is_empty()) { "" } else { "waits for" };
+        let waits_for = if jobs.iter().all(|job| job.waits_for.is_none()) { "" } else { "waits for" };
         let mut table = Table::new(["job", "state", "exit", "submitted", "seconds", "stored", "script", waits_for]);
         let now = OffsetDateTime::now_utc().unix_timestamp();
         for job in jobs {
             let shown = |number: Option<i64>| number.map(|number| number.to_string()).unwrap_or_default();
             table.push([
                 job.id.clone(),
-                state_name(job.state()).into(),
+                state_name(job.state).into(),
                 shown(job.exit_status.map(i64::from)),
                 date(job.submitted).unwrap_or_default(),
                 shown(job.started.map(|started| job.ended.unwrap_or(now).saturating_sub(started).max(0))),
                 table::bytes(job.stored_bytes as f64),
                 job.script.escape_debug().to_string(),
-                job.waits_for.clone(),
+                job.waits_for.clone().unwrap_or_default(),
             ]);
         }
         print(&table.to_string())
     }
 }
 
-fn describe(event: &str, job: &Job) -> Value {
+/// The object that `docs/guides/jobs.md` describes.
+fn describe(event: &str, job: &JobView) -> Value {
     json!({
         "event": event,
         "id": job.id,
         "analyst": job.analyst,
         "script": job.script,
-        "state": state_name(job.state()),
-        "waits_for": Some(&job.waits_for).filter(|what| !what.is_empty()),
+        "state": state_name(job.state),
+        "waits_for": job.waits_for,
         "submitted": date(job.submitted),
         "started": job.started.and_then(date),
         "ended": job.ended.and_then(date),
         "exit_status": job.exit_status,
-        "error": Some(&job.error).filter(|error| !error.is_empty()),
-        "stats": serde_json::from_str::<Value>(&job.stats_json).ok(),
+        "error": job.error,
+        "stats": job.stats,
         "stored_bytes": job.stored_bytes,
     })
 }
@@ -133,8 +143,7 @@ fn print_line(line: impl Display) -> Result<()> {
     print(&format!("{line}\n"))
 }
 
-/// A log that cannot be written stops nothing.
-fn note(line: impl Display) -> Result<()> {
+/// Writes a line to standard error. A log that cannot be written stops nothing.
+fn log(line: impl Display) {
     drop(writeln!(stderr(), "{line}"));
-    Ok(())
 }

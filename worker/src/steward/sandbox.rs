@@ -1,5 +1,5 @@
 //! Confines this process for a rehearsal. A script has no means to reach a socket or a file outside its folder, so this
-//! is the second wall, for a fault in fedra itself. It needs no privilege, and cannot be undone.
+//! is a second defence, against a fault in fedra itself. It needs no privilege, and cannot be undone.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use crate::usage;
 
-/// For what the memory budget does not count: stacks, the script's tree, and the allocator's spare pages.
+/// Room for what the memory budget does not count: stacks, the script's tree, and the allocator's spare pages.
 const UNCOUNTED_BYTES: u64 = 2 << 30;
 
 /// Without these a process can neither make a connection, nor have another one make it.
@@ -29,22 +29,22 @@ const FORBIDDEN_CALLS: [i64; 7] = [
 const SYSTEM_FILES: [&str; 5] =
     ["/proc/self", "/sys/devices/system/cpu", "/sys/fs/cgroup", "/dev/random", "/dev/urandom"];
 
-pub struct Caps {
+pub struct ResourceLimits {
     pub seconds: u64,
     /// The memory budget, in bytes.
     pub budget: u64,
     pub file_bytes: u64,
 }
 
-type Outcome = Result<(), Box<dyn std::error::Error>>;
+type SandboxResult = Result<(), Box<dyn std::error::Error>>;
 
 /// From now on the process can write only within `folder`, and read only that and `readable`. It must have one thread.
-pub fn enter(folder: &Path, readable: impl Iterator<Item = PathBuf>, caps: Caps) -> Result<()> {
-    let entered = cap(caps).and_then(|()| confine_files(folder, readable)).and_then(|()| forbid_calls());
+pub fn enter(folder: &Path, readable: impl Iterator<Item = PathBuf>, limits: ResourceLimits) -> Result<()> {
+    let entered = limit_resources(limits).and_then(|()| confine_files(folder, readable)).and_then(|()| forbid_calls());
     entered.map_err(|cause| usage(format!("cannot confine the rehearsal, so it does not run: {cause}")))
 }
 
-fn cap(Caps { seconds, budget, file_bytes }: Caps) -> Outcome {
+fn limit_resources(ResourceLimits { seconds, budget, file_bytes }: ResourceLimits) -> SandboxResult {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     // If the machine runs short, the kernel is to end this process and not the worker.
     drop(std::fs::write("/proc/self/oom_score_adj", "1000"));
@@ -63,8 +63,8 @@ fn cap(Caps { seconds, budget, file_bytes }: Caps) -> Outcome {
     Ok(())
 }
 
-/// By Landlock, as far as the kernel has it.
-fn confine_files(folder: &Path, readable: impl Iterator<Item = PathBuf>) -> Outcome {
+/// Restricts the files that the process can open, as far as the kernel has Landlock.
+fn confine_files(folder: &Path, readable: impl Iterator<Item = PathBuf>) -> SandboxResult {
     let (all, read) = (AccessFs::from_all(ABI::V3), AccessFs::from_read(ABI::V3));
     Ruleset::default()
         .handle_access(all)?
@@ -75,7 +75,7 @@ fn confine_files(folder: &Path, readable: impl Iterator<Item = PathBuf>) -> Outc
     Ok(())
 }
 
-fn forbid_calls() -> Outcome {
+fn forbid_calls() -> SandboxResult {
     let (rules, denial) = (BTreeMap::from(FORBIDDEN_CALLS.map(|call| (call, Vec::new()))), libc::EPERM as u32);
     let machine = std::env::consts::ARCH.try_into()?;
     let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(denial), machine)?;
@@ -100,7 +100,9 @@ mod tests {
         let Some(top) = std::env::var_os(FOLDER).map(PathBuf::from) else {
             let top = tempfile::tempdir().unwrap();
             fs::create_dir(top.path().join("own")).unwrap();
-            ["data.csv", "key.pem"].iter().for_each(|file| fs::write(top.path().join(file), "1").unwrap());
+            for file in ["data.csv", "key.pem"] {
+                fs::write(top.path().join(file), "1").unwrap();
+            }
             let mut again = Command::new(std::env::current_exe().unwrap());
             let ran = again.arg("a_confined_process").env(FOLDER, top.path()).output().unwrap();
             assert!(ran.status.success() && top.path().join("own/done").exists(), "{ran:?}");
@@ -108,8 +110,8 @@ mod tests {
         };
         let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
         let has_landlock = strict.handle_access(AccessFs::from_all(ABI::V1)).is_ok();
-        let caps = Caps { seconds: 60, budget: 1 << 20, file_bytes: 1 << 20 };
-        enter(&top.join("own"), [top.join("data.csv")].into_iter(), caps).unwrap();
+        let limits = ResourceLimits { seconds: 60, budget: 1 << 20, file_bytes: 1 << 20 };
+        enter(&top.join("own"), [top.join("data.csv")].into_iter(), limits).unwrap();
 
         assert_eq!(std::net::UdpSocket::bind("127.0.0.1:0").unwrap_err().kind(), PermissionDenied);
         assert_eq!(std::net::TcpListener::bind("127.0.0.1:0").unwrap_err().kind(), PermissionDenied);

@@ -15,46 +15,47 @@ use tracing::Instrument;
 use crate::approval::Submission;
 use crate::audit::Caller;
 use crate::net::leases::Lease;
-use crate::net::server::Site;
-use crate::net::stream::{Outbox, off_the_async_threads};
+use crate::net::server::ServerState;
+use crate::net::stream::{Outbox, run_blocking};
 
 const MIN_HEARTBEAT: Duration = Duration::from_millis(10);
 
-/// What a greeting has settled.
-pub struct Greeted {
+/// A stream's hold on its session, with the times that the handshake has settled.
+pub struct Attachment {
     pub lease: Arc<Lease>,
-    pub holder: u64,
+    pub epoch: u64,
     pub lease_length: Duration,
     pub heartbeat: Option<Duration>,
     pub span: tracing::Span,
 }
 
-/// None if the coordinator has learned that it lacks approval, and does not ask for it.
-pub async fn greet(
-    site: &Site,
+/// Reads Hello and answers it. Returns None if the coordinator has learned that it lacks approval,
+/// and does not ask for it.
+pub async fn accept_job(
+    server: &ServerState,
     peer: Option<&Peer>,
     inbox: &mut Streaming<ToSite>,
     outbox: &Outbox,
-) -> Result<Option<Greeted>, Status> {
-    let hello = hello(inbox).await?;
+) -> Result<Option<Attachment>, Status> {
+    let hello = read_hello(inbox).await?;
     let caller = Caller::new(peer.map(|peer| peer.name.clone()), &hello);
     let caller = caller.map_err(|error| Status::invalid_argument(error.message))?;
     let span = tracing::info_span!("job", id = caller.job, analyst = caller.analyst, coordinator = caller.peer);
-    let needs_approval = site.custodian.config().needs_approval(&caller.analyst);
+    let needs_approval = server.worker.config().needs_approval(&caller.analyst);
     let taken = match hello.session.as_str() {
-        "" => start(site, peer, caller.clone(), inbox, outbox).instrument(span.clone()).await?,
-        session => Some(site.leases.resume(session, peer)?),
+        "" => start_session(server, peer, caller.clone(), inbox, outbox).instrument(span.clone()).await?,
+        session => Some(server.leases.resume(session, peer)?),
     };
-    let Some((lease, holder)) = taken else { return Ok(None) };
+    let Some((lease, epoch)) = taken else { return Ok(None) };
 
-    let (config, lease_length) = (site.custodian.config(), site.leases.length(hello.lease_millis));
+    let (config, lease_length) = (server.worker.config(), server.leases.length(hello.lease_millis));
     let heartbeat =
         (hello.heartbeat_millis > 0).then(|| Duration::from_millis(hello.heartbeat_millis).max(MIN_HEARTBEAT));
     let welcome = Welcome {
         session: lease.id.clone(),
         lease_millis: lease_length.as_millis() as u64,
         acknowledged: lease.acknowledged.load(Relaxed),
-        data_sets: site.custodian.data_sets(&caller),
+        data_sets: server.worker.data_sets(&caller),
         release: fedra_proto::Release::from(config.strictest().release).into(),
         memory_budget_bytes: memory::budget() as u64,
         max_steps: config.limits.steps.try_into().unwrap_or(u32::MAX),
@@ -63,10 +64,10 @@ pub async fn greet(
         needs_approval,
     };
     send(outbox, from_site::Message::Welcome(welcome)).await;
-    Ok(Some(Greeted { lease, holder, lease_length, heartbeat, span }))
+    Ok(Some(Attachment { lease, epoch, lease_length, heartbeat, span }))
 }
 
-async fn hello(inbox: &mut Streaming<ToSite>) -> Result<Hello, Status> {
+async fn read_hello(inbox: &mut Streaming<ToSite>) -> Result<Hello, Status> {
     let first = timeout(GREETING_TIMEOUT, inbox.message()).await.unwrap_or(Ok(None))?;
     let Some(ToSite { message: Some(to_site::Message::Hello(hello)) }) = first else {
         return Err(Status::invalid_argument("a stream must start with Hello"));
@@ -82,21 +83,21 @@ async fn hello(inbox: &mut Streaming<ToSite>) -> Result<Hello, Status> {
     )))
 }
 
-/// A new session, with the caller's number as its holder.
-async fn start(
-    site: &Site,
+/// Starts a session, or takes in and refuses a study that lacks approval. Returns the session with the stream's epoch.
+async fn start_session(
+    server: &ServerState,
     peer: Option<&Peer>,
     caller: Caller,
     inbox: &mut Streaming<ToSite>,
     outbox: &Outbox,
 ) -> Result<Option<(Arc<Lease>, u64)>, Status> {
-    site.leases.check_open()?;
-    let (custodian, asker) = (site.custodian.clone(), caller.clone());
-    let unapproved = off_the_async_threads(move || custodian.unapproved(&asker)).await?.map_err(turned_away)?;
-    let custodian = site.custodian.clone();
+    server.leases.check_open()?;
+    let (worker, job) = (server.worker.clone(), caller.clone());
+    let unapproved = run_blocking(move || worker.unapproved(&job)).await?.map_err(refusal_status)?;
+    let worker = server.worker.clone();
     let Some(unapproved) = unapproved else {
-        let session = off_the_async_threads(move || custodian.admit(caller)).await?.map_err(turned_away)?;
-        return site.leases.start(session, peer).map(Some);
+        let session = run_blocking(move || worker.admit(caller)).await?.map_err(refusal_status)?;
+        return server.leases.start(session, peer).map(Some);
     };
 
     let max_input_bytes = unapproved.max_input_bytes;
@@ -104,15 +105,15 @@ async fn start(
     let submission = match next(inbox).await {
         Some(to_site::Message::Close(_)) => return Ok(None),
         Some(to_site::Message::Study(study)) => {
-            inputs(&study, max_input_bytes, inbox).await.map(|inputs| Submission { study, inputs })
+            read_inputs(&study, max_input_bytes, inbox).await.map(|inputs| Submission { study, inputs })
         }
         _ => Err(Error::invalid("the coordinator did not send it")),
     };
-    Err(turned_away(off_the_async_threads(move || custodian.refuse_study(caller, submission)).await?))
+    Err(refusal_status(run_blocking(move || worker.refuse_study(caller, submission)).await?))
 }
 
 /// The bytes of a study's input files, if they follow it.
-async fn inputs(study: &Study, max_bytes: u64, inbox: &mut Streaming<ToSite>) -> Result<Option<Buffer<u8>>> {
+async fn read_inputs(study: &Study, max_bytes: u64, inbox: &mut Streaming<ToSite>) -> Result<Option<Buffer<u8>>> {
     if !study.sends_inputs {
         return Ok(None);
     }
@@ -139,13 +140,13 @@ async fn next(inbox: &mut Streaming<ToSite>) -> Option<to_site::Message> {
     timeout(GREETING_TIMEOUT, inbox.message()).await.ok()?.ok()??.message
 }
 
-/// If the peer is gone already, the next read finds out.
+/// A failure is ignored: if the peer is gone, the next read finds out.
 async fn send(outbox: &Outbox, message: from_site::Message) {
     drop(outbox.send(Ok(FromSite { message: Some(message) })).await);
 }
 
-/// A status has no place of its own for the remedy.
-fn turned_away(Error { message, help, .. }: Error) -> Status {
+/// Logs a refusal and makes a status of it. A status has no field for the help, so that joins the message.
+fn refusal_status(Error { message, help, .. }: Error) -> Status {
     tracing::info!("job refused: {message}");
     Status::permission_denied([message].into_iter().chain(help).collect::<Vec<_>>().join("; "))
 }

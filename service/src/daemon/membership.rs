@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use fedra_common::{Error, Result};
+use fedra_coordinator::Federation;
 use fedra_disk::read_text;
 
-use super::config::sites_in;
-use fedra_coordinator::Federation;
+use super::config::{Config, sites_in};
 
-pub struct Roster {
+pub struct Membership {
     file: PathBuf,
     /// All that the file held at the start, but for its sites.
     settings: toml::Table,
@@ -22,14 +22,14 @@ struct State {
     federation: Federation,
 }
 
-impl Roster {
-    /// `federation` was read from `text`.
-    pub fn new(file: PathBuf, text: String, federation: Federation) -> Self {
-        Self { file, settings: settings_in(&text), state: Mutex::new(State { text: Ok(text), federation }) }
+impl Membership {
+    pub fn new(Config { file, text, federation, .. }: &Config) -> Self {
+        let state = State { text: Ok(text.clone()), federation: federation.clone() };
+        Self { file: file.clone(), settings: settings_in(text), state: Mutex::new(state) }
     }
 
-    /// Takes in any change to the file first, unless it drops a site: a file that is half written looks like that, and
-    /// a job would then leave the site's rows out.
+    /// The federation, after applying any change to the file that drops no site. A file that is half written seems to
+    /// drop some, and a job would then leave their rows out.
     pub fn current(&self) -> Federation {
         let mut state = self.state.lock().expect("never poisoned");
         let text = read_text(&self.file);
@@ -39,7 +39,7 @@ impl Roster {
         state.federation.clone()
     }
 
-    /// The operator says that the file is complete, so sites may be dropped too.
+    /// Applies the file even if it drops sites, since the operator says that it is complete.
     pub fn reload(&self) {
         self.apply(&mut self.state.lock().expect("never poisoned"), read_text(&self.file), true);
     }

@@ -1,0 +1,197 @@
+//! What a steward does with the studies that analysts have sent: find, rehearse, approve, reject and withdraw them.
+//! A `rehearsal` runs in a process that `sandbox` confines, and `terms` settles the limits of an approval.
+//!
+//! This runs in the steward's own process, which shares only the files of the approval store with the daemon.
+
+mod rehearsal;
+mod sandbox;
+mod terms;
+
+use std::path::PathBuf;
+
+use fedra_common::Result;
+
+pub use self::rehearsal::{RehearsalReport, RehearsalSite};
+pub use self::terms::StatedTerms;
+use crate::approval::{Approvals, Ledger, Scope, Status, Study, StudyId, Terms, Verdict, visible};
+use crate::config::Config;
+use crate::usage;
+
+/// A reason travels to the analyst in a header, which has little room.
+const MAX_REASON_CHARS: usize = 500;
+
+/// One site's approvals, with its configuration.
+pub struct Steward {
+    /// The file that `config` was read from.
+    file: PathBuf,
+    config: Config,
+    approvals: Approvals,
+}
+
+/// Picks the requests for one script.
+pub struct Selector {
+    /// The script's hash, or its first digits.
+    pub hash: String,
+    pub analyst: Option<String>,
+    pub coordinator: Option<String>,
+}
+
+/// One analyst's request, through one coordinator, to run a script.
+pub struct Request {
+    pub id: StudyId,
+    pub study: Study,
+    pub ledger: Ledger,
+}
+
+impl Steward {
+    /// Reads a site's configuration, which must require approval.
+    pub fn open(file: PathBuf) -> Result<Self> {
+        let config = Config::read(&file)?;
+        if !config.require_approval {
+            return Err(usage(format!("{} does not require approval, so any script may run", file.display()))
+                .with_help("take `require_approval = false` out of the file"));
+        }
+        Ok(Self { approvals: Approvals::of(&config), config, file })
+    }
+
+    pub fn approvals(&self) -> &Approvals {
+        &self.approvals
+    }
+
+    /// The selected requests, of which there is at least one. Those that wait come first.
+    pub fn requests(&self, Selector { hash, analyst, coordinator }: &Selector) -> Result<Vec<Request>> {
+        let read = |id| Ok(Request { study: self.approvals.study(&id)?, ledger: self.approvals.ledger(&id)?, id });
+        let mut requests = self.approvals.find(hash)?.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+        requests.retain(|Request { study, .. }| {
+            analyst.as_ref().is_none_or(|name| *name == study.analyst)
+                && (coordinator.is_none() || *coordinator == study.peer)
+        });
+        requests.sort_by_key(|request| request.ledger.status());
+        if requests.is_empty() {
+            return Err(usage("this script has not come from that analyst and coordinator")
+                .with_help("`fedra approvals list` shows who has sent it"));
+        }
+        Ok(requests)
+    }
+
+    fn only_request(&self, selector: &Selector) -> Result<Request> {
+        let mut requests = self.requests(selector)?;
+        if requests.len() > 1 {
+            let senders: Vec<_> = requests.iter().map(Request::sender).collect();
+            return Err(usage(format!("this script has come from {}", senders.join(", and from "))).with_help(
+                "a decision holds for one analyst: say which with `--analyst NAME` or `--coordinator NAME`",
+            ));
+        }
+        Ok(requests.remove(0))
+    }
+
+    /// Rehearses a request and has `show` present the report. The next approval covers the columns that it shows.
+    pub fn preview(&self, request: &Request, show: impl FnOnce(&RehearsalReport)) -> Result<()> {
+        let scope = self.rehearse_and_show(request, show)?;
+        self.approvals.update(&request.id, |ledger| {
+            ledger.previewed = Some(scope);
+            Ok(())
+        })
+    }
+
+    /// Returns the columns that the rehearsal used.
+    fn rehearse_and_show(&self, request: &Request, show: impl FnOnce(&RehearsalReport)) -> Result<Scope> {
+        let report = self.rehearse(request)?;
+        show(&report);
+        Ok(report.preview.scope)
+    }
+
+    /// Approves one request in the name of `by`, and returns it with the terms now in force. A request that has had no
+    /// preview is rehearsed first, and `show` gets the report. One that was rejected needs `overrule`.
+    pub fn approve(
+        &self,
+        selector: &Selector,
+        by: Option<String>,
+        stated: &StatedTerms,
+        overrule: bool,
+        show: impl FnOnce(&RehearsalReport),
+    ) -> Result<(Request, Terms)> {
+        let mut request = self.only_request(selector)?;
+        let check_status = |ledger: &Ledger| match ledger.status() {
+            Status::Rejected if !overrule => Err(usage("this script has been rejected")
+                .with_help("`fedra approvals show` tells by whom and why; `--overrule` approves it all the same")),
+            _ => Ok(()),
+        };
+        check_status(&request.ledger)?;
+        stated.check(&self.config)?;
+        let scope = match (request.ledger.previewed.take(), request.ledger.verdict()) {
+            (Some(previewed), _) => previewed,
+            // The earlier approval's columns are carried over, so there is nothing to rehearse.
+            (None, Some(Verdict::Approved(earlier))) if earlier.scope != Scope::default() => Scope::default(),
+            (None, _) => self.rehearse_and_show(&request, show)?,
+        };
+        let terms = self.approvals.update(&request.id, |ledger| {
+            // Another steward may have decided during the rehearsal.
+            check_status(ledger)?;
+            let terms = stated.resolve(scope, ledger);
+            ledger.decide(Verdict::Approved(terms.clone()), by);
+            Ok(terms)
+        })?;
+        Ok((request, terms))
+    }
+
+    /// Rejects one request in the name of `by`, and returns it.
+    pub fn reject(&self, selector: &Selector, by: Option<String>, reason: Option<String>) -> Result<Request> {
+        if reason.as_ref().is_some_and(|reason| reason.chars().count() > MAX_REASON_CHARS) {
+            return Err(usage(format!("a reason may have {MAX_REASON_CHARS} characters")));
+        }
+        let request = self.only_request(selector)?;
+        self.decide(&request, Verdict::Rejected { reason }, by)?;
+        Ok(request)
+    }
+
+    /// Takes back each selected approval or, if there is none, rejects a request that waits. `on_decision` gets each
+    /// decision once it is stored.
+    pub fn withdraw(
+        &self,
+        selector: &Selector,
+        by: Option<String>,
+        mut on_decision: impl FnMut(&Request, &Verdict),
+    ) -> Result<()> {
+        let requests = self.requests(selector)?;
+        // An approval whose runs are used up still counts, since the job that took the last run may be running.
+        let is_in_force = |request: &&Request| match request.ledger.verdict() {
+            Some(Verdict::Approved(terms)) => !terms.has_expired(),
+            _ => false,
+        };
+        let approved: Vec<_> = requests.iter().filter(is_in_force).collect();
+        if approved.is_empty() {
+            let status = requests[0].ledger.status();
+            if status != Status::Waiting {
+                return Err(usage(format!("there is nothing to withdraw: this script is {}", status.name())));
+            }
+            on_decision(&self.reject(selector, by, None)?, &Verdict::Rejected { reason: None });
+            return Ok(());
+        }
+        for request in approved {
+            self.decide(request, Verdict::Withdrawn, by.clone())?;
+            on_decision(request, &Verdict::Withdrawn);
+        }
+        Ok(())
+    }
+
+    fn decide(&self, request: &Request, verdict: Verdict, by: Option<String>) -> Result<()> {
+        self.approvals.update(&request.id, |ledger| {
+            ledger.decide(verdict, by);
+            Ok(())
+        })
+    }
+}
+
+impl Request {
+    /// The analyst and the coordinator, as messages name them.
+    pub fn sender(&self) -> String {
+        let coordinator = self.study.peer.as_deref().map_or("with no certificate".into(), one_line);
+        format!("the analyst {} at the coordinator {coordinator}", one_line(&self.study.analyst))
+    }
+}
+
+/// An analyst's text with every control character spelled out, even a tab.
+pub fn one_line(text: &str) -> String {
+    visible(text).replace('\t', "\\t")
+}

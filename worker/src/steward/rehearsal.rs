@@ -1,0 +1,127 @@
+//! Rehearses a study on the site's own data, in a process of its own. That process plays coordinator and sites, and
+//! writes an audit log into a folder that is deleted afterwards. Only the steward sees what came of it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use fedra_common::{Result, memory};
+use tokio::io::DuplexStream;
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc;
+
+use super::sandbox::{self, ResourceLimits};
+use super::{Request, Steward};
+use crate::approval::{Preview, Study, StudyId};
+use crate::config::Config;
+use crate::net::server::Server;
+use crate::state::WorkerState;
+use crate::usage;
+
+/// The files in the rehearsal's folder that take its process's standard error and standard output.
+const FAILURE_FILE: &str = "failure";
+const BRANCHES_FILE: &str = "branches";
+const MAX_REPORT_BYTES: u64 = 4000;
+
+/// The limit on all the files that the script writes, and on any one file of the rehearsal.
+const MAX_DISK: ByteSize = ByteSize::gb(4);
+
+const CHECK_EVERY: Duration = Duration::from_millis(10);
+
+pub struct RehearsalReport {
+    pub preview: Preview,
+    /// Why the rehearsal did not get to the end of the script.
+    pub failure: Option<String>,
+    /// A line for each branch of the script that did not run.
+    pub untaken_branches: String,
+}
+
+/// The site's half of a rehearsal, inside its confined process. The caller runs the study against it.
+pub struct RehearsalSite {
+    pub study: Study,
+    /// The only folder that the process can write in.
+    pub folder: PathBuf,
+    /// Where the study's inputs are kept, in their order. It is empty if they were not sent.
+    pub inputs: Vec<PathBuf>,
+    pub max_result_bytes: ByteSize,
+    /// Takes the worker's end of each new connection.
+    pub pipes: mpsc::UnboundedSender<DuplexStream>,
+    /// The worker serves until this is dropped.
+    pub runtime: Runtime,
+}
+
+impl Steward {
+    /// Runs `fedra approvals rehearse` on a request, and reads what it leaves in its folder.
+    pub(super) fn rehearse(&self, request: &Request) -> Result<RehearsalReport> {
+        self.run_process(request).map_err(|cause| usage(format!("cannot start the rehearsal: {cause}")))
+    }
+
+    fn run_process(&self, request: &Request) -> io::Result<RehearsalReport> {
+        let seconds = self.config.limits.rehearsal_seconds.get();
+        let (folder, _in_use) = self.approvals.scratch_folder()?;
+        let create = |name| File::create(folder.path().join(name));
+        let read = |name| {
+            let mut bytes = Vec::new();
+            File::open(folder.path().join(name))?.take(MAX_REPORT_BYTES).read_to_end(&mut bytes)?;
+            io::Result::Ok(String::from_utf8_lossy(&bytes).into_owned())
+        };
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(["approvals", "rehearse", request.id.as_str(), "--config"]).arg(std::path::absolute(&self.file)?);
+        command.current_dir(folder.path()).env_clear().stdin(Stdio::null());
+        command.stdout(create(BRANCHES_FILE)?).stderr(create(FAILURE_FILE)?);
+        let status = wait_or_kill(command.spawn()?, Duration::from_secs(seconds.into()))?;
+
+        let stderr = read(FAILURE_FILE)?;
+        let failure = match status.map(|status| (status.success(), status.signal())) {
+            Some((true, _)) => None,
+            Some((false, None)) => Some(stderr),
+            Some((false, Some(signal))) => Some(format!(
+                "it was ended by signal {signal}, as when it passes its memory (`limits.rehearsal_memory`)\n{stderr}"
+            )),
+            None => Some(format!("it was stopped after {seconds} s (`limits.rehearsal_seconds`)")),
+        };
+        let preview = Preview::read(&folder.path().join(Config::REHEARSAL_LOG), &request.study, &self.config);
+        Ok(RehearsalReport { preview, failure, untaken_branches: read(BRANCHES_FILE)? })
+    }
+
+    /// The start of `fedra approvals rehearse`: confines this process to its working folder for good, and starts a
+    /// worker in it. The process must have one thread.
+    pub fn enter_rehearsal(self, study_id: &str) -> Result<RehearsalSite> {
+        let Self { config, approvals, .. } = self;
+        let id = StudyId::parse(study_id).ok_or_else(|| usage("`fedra approvals show` runs this command"))?;
+        let study = approvals.study(&id)?;
+        let folder = std::env::current_dir().map_err(|cause| usage(cause.to_string()))?;
+        let inputs = approvals.inputs(&id, &study).unwrap_or_default();
+        let site_budget = config.memory.map_or(memory::budget() as u64, |size| size.0);
+        let budget = config.limits.rehearsal_memory.map_or(site_budget / 2, |size| size.0);
+        memory::set_budget(budget as usize);
+
+        let data = config.data_sets().flat_map(|(_, it)| [it.path.clone(), it.path.with_added_extension("mtd")]);
+        let seconds = config.limits.rehearsal_seconds.get().into();
+        let limits = ResourceLimits { seconds, budget, file_bytes: MAX_DISK.0 };
+        sandbox::enter(&folder, data.chain(inputs.iter().cloned()), limits)?;
+
+        let server = Server::new(WorkerState::new(config.for_rehearsal(&study, &folder))?);
+        let (runtime, (pipes, incoming)) = (fedra_net::runtime()?, mpsc::unbounded_channel());
+        runtime.spawn(server.serve_pipes(incoming));
+        Ok(RehearsalSite { study, folder, inputs, max_result_bytes: MAX_DISK, pipes, runtime })
+    }
+}
+
+/// Returns None if the process had to be killed.
+fn wait_or_kill(mut process: Child, limit: Duration) -> io::Result<Option<ExitStatus>> {
+    let started = Instant::now();
+    while started.elapsed() < limit {
+        if let Some(status) = process.try_wait()? {
+            return Ok(Some(status));
+        }
+        std::thread::sleep(CHECK_EVERY);
+    }
+    process.kill()?;
+    process.wait()?;
+    Ok(None)
+}
