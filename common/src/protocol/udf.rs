@@ -30,15 +30,15 @@ pub struct Request {
     pub keep: Vec<ValueId>,
     pub fetch: Vec<ValueId>,
     pub withhold: Vec<ValueId>,
-    pub tell: Option<ValueId>,
+    pub decode_strings: Option<ValueId>,
     pub stores: Vec<Store>,
-    pub remarks: Remarks,
+    pub audit_note: AuditNote,
     pub paired: Option<[String; 2]>,
 }
 
 /// What only the coordinator knows, and the site's audit log should have.
 #[derive(Clone, Debug, Default)]
-pub struct Remarks {
+pub struct AuditNote {
     /// A refusal that the coordinator predicted, and gave the analyst without asking the site.
     pub refusal: Option<String>,
     /// Whether the script gets a result of this site alone.
@@ -98,7 +98,8 @@ pub struct Reply {
     pub busy: Duration,
     pub step_times: Vec<Duration>,
     pub stored: Vec<String>,
-    pub marks: Vec<(ValueId, u64)>,
+    /// What site.proto calls marks.
+    pub fingerprints: Vec<(ValueId, u64)>,
 }
 
 /// What a site says of a matrix that it has opened.

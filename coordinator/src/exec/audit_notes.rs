@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use fedra_common::op::Op;
-use fedra_common::protocol::udf::Remarks;
+use fedra_common::protocol::udf::AuditNote;
 use fedra_common::{Error, Result};
 use fedra_planner::graph::{Graph, Kind, Node, Tensor};
 use fedra_planner::{FederationMap, HERE, SiteId};
@@ -18,7 +18,7 @@ pub struct AuditNotes {
     merged_over: Vec<FederationMap>,
     /// The sites that have a note of an unpooled result. Each gets only one.
     unpooled: Vec<SiteId>,
-    unsent: BTreeMap<SiteId, Remarks>,
+    unsent: BTreeMap<SiteId, AuditNote>,
 }
 
 impl AuditNotes {
@@ -76,7 +76,7 @@ impl AuditNotes {
     }
 
     /// Takes the notes for a site's next request.
-    pub(super) fn take(&mut self, site: SiteId) -> Remarks {
+    pub(super) fn take(&mut self, site: SiteId) -> AuditNote {
         self.unsent.remove(&site).unwrap_or_default()
     }
 

@@ -90,7 +90,7 @@ impl<'a> Dispatcher<'a> {
         mut requests: BTreeMap<SiteId, Request>,
     ) -> Result<BTreeMap<SiteId, Exchange>> {
         for (&site, request) in &mut requests {
-            request.remarks = self.audit_notes.take(site);
+            request.audit_note = self.audit_notes.take(site);
         }
         if !requests.is_empty() {
             graph.unneeded.borrow_mut().retain(|&(site, id)| {

@@ -111,7 +111,7 @@ impl StringDictionary {
         codes: BTreeMap<SiteId, Matrix>,
     ) -> Result<()> {
         let (id, sites) = (graph.reserve()(0), codes.keys().copied().collect::<Vec<_>>());
-        let request = |codes| Request { operands: vec![(id, codes)], tell: Some(id), ..Request::default() };
+        let request = |codes| Request { operands: vec![(id, codes)], decode_strings: Some(id), ..Request::default() };
         let requests = codes.into_iter().map(|(site, codes)| (site, request(codes))).collect();
         let replies = dispatcher.control_round(graph, requests, RoundKind::Work);
         graph.unneeded.borrow_mut().extend(sites.into_iter().map(|site| (site, id)));

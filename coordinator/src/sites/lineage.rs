@@ -38,7 +38,7 @@ pub struct LineageNode {
     pub op: LineageOp,
     pub inputs: Vec<Rc<LineageNode>>,
     /// The site's fingerprint of what it put in itself, which is data or random numbers.
-    pub mark: Option<u64>,
+    pub fingerprint: Option<u64>,
     bytes: usize,
     used: Rc<Cell<usize>>,
 }
@@ -76,11 +76,11 @@ impl Lineage {
 
     /// Records a request that the site has run.
     pub fn record(&mut self, request: Request, reply: &Reply) {
-        let marks: HashMap<ValueId, u64> = reply.marks.iter().copied().collect();
+        let fingerprints: HashMap<ValueId, u64> = reply.fingerprints.iter().copied().collect();
         let failed: HashSet<ValueId> = reply.faults.iter().map(|(id, _)| *id).collect();
         for open in request.opens.into_iter().filter(|open| !failed.contains(&open.id)) {
             let has_output = reply.opened.iter().any(|opened| opened.has_output && opened.id == open.id);
-            self.record_open(marks.get(&open.id).copied(), has_output, open);
+            self.record_open(fingerprints.get(&open.id).copied(), has_output, open);
         }
         for (id, matrix) in request.operands {
             let node = self.node(LineageOp::Operand(matrix), Some(Vec::new()), None);
@@ -100,16 +100,16 @@ impl Lineage {
                 let node = self.node(release, inputs, None);
                 self.pin(node);
             } else {
-                made.insert(step.id, self.node(LineageOp::Step(step.op), inputs, marks.get(&step.id).copied()));
+                made.insert(step.id, self.node(LineageOp::Step(step.op), inputs, fingerprints.get(&step.id).copied()));
             }
         }
         let kept = request.keep.iter().filter(|id| !failed.contains(id));
         self.live.extend(kept.filter_map(|id| made.remove_entry(id)));
     }
 
-    fn record_open(&mut self, mark: Option<u64>, has_output: bool, open: Open) {
-        let (id, texts, file) = (open.id, open.texts, (open.source.clone(), open.texts.is_some(), mark));
-        let node = self.node(LineageOp::Open(Box::new(open)), Some(Vec::new()), mark);
+    fn record_open(&mut self, fingerprint: Option<u64>, has_output: bool, open: Open) {
+        let (id, texts, file) = (open.id, open.texts, (open.source.clone(), open.texts.is_some(), fingerprint));
+        let node = self.node(LineageOp::Open(Box::new(open)), Some(Vec::new()), fingerprint);
         for layer in texts.into_iter().flatten() {
             let node = self.node(LineageOp::Layer, node.clone().map(|frame| vec![frame]), None);
             self.live.insert(layer, node);
@@ -135,7 +135,7 @@ impl Lineage {
         &mut self,
         op: LineageOp,
         inputs: Option<Vec<Rc<LineageNode>>>,
-        mark: Option<u64>,
+        fingerprint: Option<u64>,
     ) -> Option<Rc<LineageNode>> {
         self.next_serial += 1;
         let (inputs, ByteBudget { limit, used }) = (inputs?, &self.budget);
@@ -145,7 +145,7 @@ impl Lineage {
             return None;
         }
         used.update(|used| used + bytes);
-        Some(Rc::new(LineageNode { serial: self.next_serial, op, inputs, mark, bytes, used: used.clone() }))
+        Some(Rc::new(LineageNode { serial: self.next_serial, op, inputs, fingerprint, bytes, used: used.clone() }))
     }
 }
 

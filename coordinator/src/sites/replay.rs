@@ -23,7 +23,7 @@ pub struct Replay(VecDeque<Batch>);
 struct Batch {
     request: Request,
     /// The fingerprints that the site gave the first time, which it must give again.
-    marks: Vec<(ValueId, Option<u64>)>,
+    fingerprints: Vec<(ValueId, Option<u64>)>,
 }
 
 impl Replay {
@@ -62,12 +62,12 @@ impl Replay {
 
     /// Checks the reply to [`next`](Self::next).
     pub fn advance(&mut self, reply: Result<Reply>) -> Result<()> {
-        let (Batch { request, marks }, reply) = (self.0.pop_front().expect("a request was sent"), reply?);
+        let (Batch { request, fingerprints }, reply) = (self.0.pop_front().expect("a request was sent"), reply?);
         if let Some((_, fault)) = reply.faults.into_iter().next() {
             return Err(fault);
         }
-        let now: HashMap<ValueId, u64> = reply.marks.into_iter().collect();
-        if marks.iter().all(|(id, mark)| now.get(id) == mark.as_ref()) {
+        let now: HashMap<ValueId, u64> = reply.fingerprints.into_iter().collect();
+        if fingerprints.iter().all(|(id, fingerprint)| now.get(id) == fingerprint.as_ref()) {
             return Ok(());
         }
         Err(unavailable(match request.opens.first().map(|open| &open.source) {
@@ -84,7 +84,7 @@ impl Batch {
     fn add(&mut self, node: &LineageNode, is_wanted: bool, id_of: &impl Fn(u64) -> ValueId) -> u64 {
         let (id, request) = (id_of(node.serial), &mut self.request);
         let inputs = node.inputs.iter().map(|input| id_of(input.serial)).collect();
-        self.marks.push((id, node.mark));
+        self.fingerprints.push((id, node.fingerprint));
         match &node.op {
             LineageOp::Open(open) => {
                 let texts = open.texts.map(|_| [1, 2].map(|layer| id_of(node.serial + layer)));

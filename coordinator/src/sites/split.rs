@@ -69,8 +69,8 @@ impl Split {
     pub fn new(mut request: Request, limits: RequestLimits) -> Self {
         let steps: Vec<ValueId> = request.steps.iter().map(|step| step.id).collect();
         let mut kept: Vec<ValueId> = request.operands.iter().map(|(id, _)| *id).collect();
-        let (free, remarks) = (take(&mut request.free), take(&mut request.remarks));
-        let mut parts = vec![Request { free, remarks, ..Request::default() }];
+        let (free, audit_note) = (take(&mut request.free), take(&mut request.audit_note));
+        let mut parts = vec![Request { free, audit_note, ..Request::default() }];
         fill(&mut parts, take(&mut request.opens), limits.steps, |_| 1, |part| &mut part.opens);
         fill(&mut parts, take(&mut request.operands), limits.bytes, |(_, it)| it.bytes(), |part| &mut part.operands);
         fill(&mut parts, take(&mut request.steps), limits.steps, Step::weight, |part| &mut part.steps);
@@ -101,9 +101,9 @@ impl Split {
         }
 
         // Whatever else the request asks for may need any of its values.
-        let Request { free, remarks, opens, operands, steps: last_steps, keep, fetch, withhold, .. } =
+        let Request { free, audit_note, opens, operands, steps: last_steps, keep, fetch, withhold, .. } =
             parts.pop().expect("there is a part");
-        parts.push(Request { free, remarks, opens, operands, steps: last_steps, keep, fetch, withhold, ..request });
+        parts.push(Request { free, audit_note, opens, operands, steps: last_steps, keep, fetch, withhold, ..request });
         let (times, sent, failed, reply) = Default::default();
         Self { parts: parts.into(), steps, times, sent, failed, kept, leftovers, reply }
     }
@@ -132,7 +132,7 @@ impl Split {
         prepend(&mut self.reply.opened, earlier.opened);
         prepend(&mut self.reply.values, earlier.values);
         prepend(&mut self.reply.faults, earlier.faults);
-        prepend(&mut self.reply.marks, earlier.marks);
+        prepend(&mut self.reply.fingerprints, earlier.fingerprints);
         self.reply.busy += earlier.busy;
     }
 

@@ -151,7 +151,7 @@ impl Stream {
         };
         let receive = async {
             let malformed = |error| StreamError::Fatal(malformed_reply(error));
-            let mut arriving: Option<wire::Arriving<Reply>> = None;
+            let mut arriving: Option<wire::Assembler<Reply>> = None;
             loop {
                 let message = self.inbox.next_watched(watchdog).await?;
                 self.heard_at = Instant::now();

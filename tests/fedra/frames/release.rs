@@ -91,7 +91,8 @@ fn only_the_texts_of_released_common_codes_are_told() {
     let texts = |reply: Reply| reply.texts.iter().map(|text| text.unwrap().to_owned()).collect::<Vec<_>>();
     let told = |raw: &mut Raw| {
         let codes = Matrix::from_cells(Shape::new(4, 1), &["Ely", "Hull", "Okonkwo", "absent"].map(text_code)).unwrap();
-        let reply = raw.ask(Request { operands: vec![(4, codes)], tell: Some(4), ..Request::default() }).unwrap();
+        let reply =
+            raw.ask(Request { operands: vec![(4, codes)], decode_strings: Some(4), ..Request::default() }).unwrap();
         assert!(reply.faults.is_empty());
         texts(reply)
     };
@@ -116,7 +117,7 @@ fn only_the_texts_of_released_common_codes_are_told() {
     assert!(releases(&mut raw, Op::Slice(Axis::Rows, 0..5), &[CODES]));
     assert!(releases(&mut raw, Op::Select, &[CODES, 5, 6]), "every row now holds the rare code");
     assert_eq!(told(&mut raw), ["Ely"]);
-    let in_row_order = raw.ask(Request { tell: Some(CODES), ..Request::default() }).unwrap();
+    let in_row_order = raw.ask(Request { decode_strings: Some(CODES), ..Request::default() }).unwrap();
     assert_eq!(in_row_order.faults[0].1.kind, ErrorKind::Refused);
     assert!(texts(in_row_order).is_empty());
 

@@ -233,7 +233,7 @@ impl Catalog {
         } else {
             // The plain table comes from the cache, so if it stays plain it is shared with the jobs that ask for that.
             let plain = self.load(&key.clone().wishing(CompressionMode::Plain))?;
-            let (cells, column_names) = (key.mode.meet(plain.cells.whole()?)?, plain.column_names.clone());
+            let (cells, column_names) = (key.mode.maybe_compress(plain.cells.whole()?)?, plain.column_names.clone());
             return Ok(Loaded { people: plain.people.clone(), ..Loaded::new(cells, column_names, None) });
         };
         self.check_required_columns(key, &loaded.column_names)?;

@@ -99,7 +99,7 @@ async fn read_requests(
     unanswered: &AtomicUsize,
 ) -> Result<bool, Status> {
     let malformed = |error: Error| Status::invalid_argument(format!("malformed request: {}", error.message));
-    let mut arriving: Option<wire::Arriving<Request>> = None;
+    let mut arriving: Option<wire::Assembler<Request>> = None;
     loop {
         let message = match inbox.message().await {
             Ok(Some(ToSite { message })) => message,
@@ -117,7 +117,7 @@ async fn read_requests(
             (Some(to_site::Message::Request(request)), None) => {
                 unanswered.fetch_add(1, Relaxed);
                 let max_bytes = server.worker.config().limits.request.map_or(u64::MAX, |size| size.0);
-                arriving = Some(wire::receive_request_within(request, max_bytes).map_err(malformed)?)
+                arriving = Some(wire::receive_request(request, max_bytes).map_err(malformed)?)
             }
             (Some(to_site::Message::Chunk(chunk)), Some(request)) => request.feed(&chunk).map_err(malformed)?,
             _ => return Err(malformed(Error::invalid("a message is unknown or out of turn"))),

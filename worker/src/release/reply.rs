@@ -165,7 +165,7 @@ impl ReplyBuilder {
     pub fn add_fingerprint(&mut self, id: ValueId, source: u64, policy: Policy) {
         let Policy { release, min_rows, single_values, model_updates } = policy;
         let rules = (release == Release::Rows, min_rows, single_values, model_updates);
-        self.reply.marks.push((id, catalog::mark((source, rules))));
+        self.reply.fingerprints.push((id, catalog::mark((source, rules))));
     }
 
     /// Names a file that was written at the site from these data sets.

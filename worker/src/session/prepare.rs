@@ -29,7 +29,7 @@ pub struct PreparedRequest {
     pub(super) keep: Vec<ValueId>,
     pub(super) fetch: Vec<ValueId>,
     /// The codes whose texts are asked for.
-    pub(super) tell: Option<(ValueId, SessionValue)>,
+    pub(super) decode_strings: Option<(ValueId, SessionValue)>,
     pub(super) stores: Vec<Store>,
     pub(super) reply: ReplyBuilder,
 }
@@ -38,7 +38,7 @@ impl PreparedRequest {
     /// Roughly how many cells it touches. One that writes a file can take any time, and has the greatest size.
     pub fn size(&self) -> usize {
         const WORK_PER_TEXT: usize = 100;
-        let texts = self.tell.as_ref().map_or(0, |(_, codes)| codes.matrix.shape().cells());
+        let texts = self.decode_strings.as_ref().map_or(0, |(_, codes)| codes.matrix.shape().cells());
         if self.stores.is_empty() { self.evaluation.work().saturating_add(texts * WORK_PER_TEXT) } else { usize::MAX }
     }
 }
@@ -57,14 +57,25 @@ impl Session {
         self.reservation = Reservation::default();
         self.reservation = Reservation::of::<[u8; VALUE_BYTES]>(self.values_after(&request))?;
         let may_compute = self.check_approval(&request)?;
-        let Request { free: _, opens, operands, mut steps, keep, fetch, withhold, tell, stores, remarks, paired } =
-            request;
+        let Request {
+            free: _,
+            opens,
+            operands,
+            mut steps,
+            keep,
+            fetch,
+            withhold,
+            decode_strings,
+            stores,
+            audit_note,
+            paired,
+        } = request;
 
         let mut reply = ReplyBuilder::default();
-        if let Some(reason) = &remarks.refusal {
+        if let Some(reason) = &audit_note.refusal {
             reply.log_predicted_refusal(reason);
         }
-        if let Some(monitor) = self.monitor.as_mut().filter(|_| remarks.unpooled) {
+        if let Some(monitor) = self.monitor.as_mut().filter(|_| audit_note.unpooled) {
             monitor.unpooled();
         }
         for open in opens {
@@ -97,7 +108,7 @@ impl Session {
         let is_partial = |id| admitted.get(id).is_some_and(|step| step.form == Form::Reducing);
         ensure!(!keep.iter().any(is_partial), "a partial result cannot be kept");
         ensure!(stores.iter().all(|store| !store.ids.is_empty()), "a file must have at least one part");
-        let tell = tell.map(|id| match self.values.get(&id) {
+        let decode_strings = decode_strings.map(|id| match self.values.get(&id) {
             Some(codes) => Ok::<_, Error>((id, codes.clone())),
             None => bail!("there is no value {id}"),
         });
@@ -109,7 +120,7 @@ impl Session {
             admitted,
             keep,
             fetch,
-            tell: tell.transpose()?,
+            decode_strings: decode_strings.transpose()?,
             stores,
             reply,
         })

@@ -39,8 +39,17 @@ impl Session {
     /// Runs the steps, then releases, keeps and stores their results. An error is a failure to look for flags, without
     /// which nothing may leave.
     fn run(&mut self, request: PreparedRequest, cancelled: &AtomicBool) -> (ReplyBuilder, Result<()>) {
-        let PreparedRequest { started, mut evaluation, steps, mut admitted, keep, fetch, tell, stores, mut reply } =
-            request;
+        let PreparedRequest {
+            started,
+            mut evaluation,
+            steps,
+            mut admitted,
+            keep,
+            fetch,
+            decode_strings,
+            stores,
+            mut reply,
+        } = request;
         evaluation.run(cancelled);
         for &id in &steps {
             if let Some(Err(error)) = evaluation.outcome(id) {
@@ -59,7 +68,7 @@ impl Session {
             }
         }
         let examined = self.examine(&steps, &admitted, &reply);
-        if let Some((id, codes)) = tell {
+        if let Some((id, codes)) = decode_strings {
             reply.release_strings(
                 id,
                 &codes,

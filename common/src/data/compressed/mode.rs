@@ -46,7 +46,7 @@ impl CompressionMode {
     }
 
     /// Compresses a matrix that is already in memory, if this mode calls for it. That it fits is then known.
-    pub fn meet(self, matrix: Matrix) -> Result<Stored> {
+    pub fn maybe_compress(self, matrix: Matrix) -> Result<Stored> {
         let (shape, step) = (matrix.shape(), sample_rows(matrix.shape().cols));
         if self == Self::Plain || is_ultra_sparse(matrix.stored().len() as f64 / shape.cells() as f64) {
             return Ok(matrix.into());

@@ -33,7 +33,7 @@ fn table(random: &mut ChaCha8Rng, shape: Shape, awkward: bool) -> Matrix {
 }
 
 fn compress(matrix: &Matrix) -> Stored {
-    CompressionMode::Compressed.meet(matrix.clone()).unwrap()
+    CompressionMode::Compressed.maybe_compress(matrix.clone()).unwrap()
 }
 
 fn bits(matrix: &Matrix) -> Vec<u64> {

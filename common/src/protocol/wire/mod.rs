@@ -17,12 +17,13 @@ use crate::data::frame::TextList;
 use crate::exec::{Output, Partial};
 use crate::memory::Buffer;
 use crate::policy::{Policy, Release};
-use crate::protocol::udf::{Open, Opened, Remarks, Reply, Request, Source, Step, Store, ValueId};
+use crate::protocol::udf::{AuditNote, Open, Opened, Reply, Request, Source, Step, Store, ValueId};
 use crate::{Error, ErrorKind, Result, Shape, ensure};
 
-/// A request or reply whose matrices may still be on their way.
-pub struct Arriving<T> {
+/// Puts a request or reply together from its first message and the chunks that follow.
+pub struct Assembler<T> {
     pub number: u64,
+    /// The request or reply, without its payload.
     head: Result<T>,
     payload: Incoming,
     /// The bytes of text after the matrices: those that have come, and how many have not.
@@ -31,15 +32,15 @@ pub struct Arriving<T> {
     complete: Complete<T>,
 }
 
-/// Puts the payload into the message.
+/// A function that puts the payload into its request or reply.
 type Complete<T> = fn(&mut T, Vec<(ValueId, Output)>, TextList) -> Result<()>;
 
-impl<T> Arriving<T> {
+impl<T> Assembler<T> {
     pub fn is_complete(&self) -> bool {
         self.payload.is_complete() && self.missing_text == 0
     }
 
-    /// An error here leaves the stream out of step, and so must end it.
+    /// Takes in the next chunk. An error leaves the stream out of step, and so must end it.
     pub fn feed(&mut self, chunk: &[u8]) -> Result<()> {
         let (cells, text) = chunk.split_at(chunk.len().min(self.payload.missing as usize));
         ensure!(text.len() as u64 <= self.missing_text, "the payload is longer than its matrices and texts");
@@ -50,7 +51,7 @@ impl<T> Arriving<T> {
         self.payload.feed(cells)
     }
 
-    /// An error here concerns this message alone.
+    /// The complete request or reply. An error concerns it alone, and the stream can go on.
     pub fn finish(self) -> Result<T> {
         let mut head = self.head?;
         (self.complete)(&mut head, self.payload.finish()?, TextList(Arc::new(self.texts?)))?;
@@ -58,9 +59,11 @@ impl<T> Arriving<T> {
     }
 }
 
+/// The messages that carry a request.
 pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item = proto::ToSite> + Send> {
     use proto::to_site::Message;
-    let Request { free, opens, operands, steps, keep, fetch, withhold, tell, stores, remarks, paired } = request;
+    let Request { free, opens, operands, steps, keep, fetch, withhold, decode_strings, stores, audit_note, paired } =
+        request;
     let stores = stores.into_iter().map(proto::Store::from).collect();
     let step = |step: Step| Ok(proto::Step { id: step.id, op: Some(op::encode(&step.op)?), inputs: step.inputs });
     let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
@@ -89,10 +92,10 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
         keep,
         fetch,
         withhold,
-        tell,
+        decode_strings,
         stores,
-        refusal: remarks.refusal,
-        unpooled: remarks.unpooled,
+        refusal: audit_note.refusal,
+        unpooled: audit_note.unpooled,
         paired: paired.map(|[first, second]| proto::Paired { first, second }),
         payload,
     };
@@ -102,15 +105,24 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
         .map(|message| proto::ToSite { message: Some(message) }))
 }
 
-pub fn receive_request(request: proto::Request) -> Result<Arriving<Request>> {
-    receive_request_within(request, u64::MAX)
-}
-
-/// A request whose operands take more than `max_bytes` fails, and nothing is allocated for them.
-pub fn receive_request_within(request: proto::Request, max_bytes: u64) -> Result<Arriving<Request>> {
-    let proto::Request { number, free, opens, operands, steps, keep, fetch, withhold, tell, stores, payload, .. } =
-        request;
-    let remarks = Remarks { refusal: request.refusal, unpooled: request.unpooled };
+/// Starts on a request from its first message. If its operands take more than `max_bytes`, it fails and nothing is
+/// allocated for them.
+pub fn receive_request(request: proto::Request, max_bytes: u64) -> Result<Assembler<Request>> {
+    let proto::Request {
+        number,
+        free,
+        opens,
+        operands,
+        steps,
+        keep,
+        fetch,
+        withhold,
+        decode_strings,
+        stores,
+        payload,
+        ..
+    } = request;
+    let audit_note = AuditNote { refusal: request.refusal, unpooled: request.unpooled };
     let paired = request.paired.map(|names| [names.first, names.second]);
     let open = |open: proto::Open| {
         let mode = match open.compression() {
@@ -129,10 +141,22 @@ pub fn receive_request_within(request: proto::Request, max_bytes: u64) -> Result
     let head = opens.into_iter().map(open).collect::<Result<_>>().and_then(|opens| {
         let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
         let stores = stores.into_iter().map(Store::try_from).collect::<Result<_>>()?;
-        Ok(Request { free, opens, operands: Vec::new(), steps, keep, fetch, withhold, tell, stores, remarks, paired })
+        Ok(Request {
+            free,
+            opens,
+            operands: Vec::new(),
+            steps,
+            keep,
+            fetch,
+            withhold,
+            decode_strings,
+            stores,
+            audit_note,
+            paired,
+        })
     });
     let operands = Incoming::new(Vec::from_iter(operands.into_iter().map(Header::Matrix)), max_bytes)?;
-    arriving(number, head, operands, 0, &payload, |request, operands, _| {
+    assembler(number, head, operands, 0, &payload, |request, operands, _| {
         for (id, operand) in operands {
             request.operands.push((id, operand.into_matrix()?));
         }
@@ -140,10 +164,11 @@ pub fn receive_request_within(request: proto::Request, max_bytes: u64) -> Result
     })
 }
 
+/// The messages that carry a reply, or the failure of a whole request.
 pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = proto::FromSite> + Send {
     use proto::from_site::Message;
     let error = reply.as_ref().err().cloned().map(encode_error);
-    let Reply { opened, values, texts, faults, busy, step_times, stored, marks } = reply.unwrap_or_default();
+    let Reply { opened, values, texts, faults, busy, step_times, stored, fingerprints } = reply.unwrap_or_default();
     let opened = opened.into_iter().map(
         |Opened { id, shape, density, compression, column_names, column_types, policy, has_output }| proto::Opened {
             id,
@@ -173,7 +198,7 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
         payload: chunks.next().unwrap_or_default(),
         text_bytes,
         stored,
-        marks: marks.into_iter().map(|(id, mark)| proto::Mark { id, mark }).collect(),
+        marks: fingerprints.into_iter().map(|(id, mark)| proto::Mark { id, mark }).collect(),
     };
     [Message::Reply(head)]
         .into_iter()
@@ -207,7 +232,8 @@ fn push_outputs(
     (matrices, partials, distinct)
 }
 
-pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
+/// Starts on a reply from its first message.
+pub fn receive_reply(reply: proto::Reply) -> Result<Assembler<Reply>> {
     let opened = reply.opened.into_iter().map(|opened| {
         let proto::Opened { id, rows, cols, density, compression, column_names, column_types, policy, has_output } =
             opened;
@@ -235,7 +261,7 @@ pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
             busy: Duration::from_nanos(reply.busy_nanos),
             step_times: reply.step_nanos.into_iter().map(Duration::from_nanos).collect(),
             stored: reply.stored,
-            marks: reply.marks.into_iter().map(|proto::Mark { id, mark }| (id, mark)).collect(),
+            fingerprints: reply.marks.into_iter().map(|proto::Mark { id, mark }| (id, mark)).collect(),
         }),
     };
     let mut headers = Vec::from_iter(reply.values.into_iter().map(Header::Matrix));
@@ -244,27 +270,27 @@ pub fn receive_reply(reply: proto::Reply) -> Result<Arriving<Reply>> {
     }
     headers.extend(reply.distinct_values.into_iter().map(Header::Distinct));
     let values = Incoming::new(headers, u64::MAX)?;
-    arriving(reply.number, head, values, reply.text_bytes, &reply.payload, |reply, values, texts| {
+    assembler(reply.number, head, values, reply.text_bytes, &reply.payload, |reply, values, texts| {
         (reply.values, reply.texts) = (values, texts);
         Ok(())
     })
 }
 
-fn arriving<T>(
+fn assembler<T>(
     number: u64,
     head: Result<T>,
     payload: Incoming,
     text_bytes: u64,
     first_chunk: &Bytes,
     complete: Complete<T>,
-) -> Result<Arriving<T>> {
+) -> Result<Assembler<T>> {
     let texts = Buffer::with_capacity(text_bytes as usize);
-    let mut arriving = Arriving { number, head, payload, texts, missing_text: text_bytes, complete };
-    arriving.feed(first_chunk)?;
-    Ok(arriving)
+    let mut assembler = Assembler { number, head, payload, texts, missing_text: text_bytes, complete };
+    assembler.feed(first_chunk)?;
+    Ok(assembler)
 }
 
-/// Leaves out the error's private part.
+/// An error as it is sent, without its private part.
 fn encode_error(error: Error) -> proto::Error {
     use proto::error::Kind;
     let kind = match error.kind {
