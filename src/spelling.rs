@@ -24,7 +24,9 @@ pub fn translate(words: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
             // There is one way to execute, and one level of detail for the rest.
             Some(flag @ ("-exec" | "-stats" | "-explain")) => {
                 words.next_if(|word| !is_flag(word) && (flag == "-exec" || !has_command));
-                translated.extend((flag != "-exec").then(|| format!("-{flag}").into()));
+                if flag != "-exec" {
+                    translated.push(format!("-{flag}").into());
+                }
             }
             _ => translated.push(word),
         }

@@ -24,4 +24,6 @@ pub use fedra_planner::plan::Strategy;
 pub use job::Job;
 pub use job_error::{JobError, exit_status};
 pub use progress::Progress;
-pub use sites::{Entry, Federation, LinkTimeouts, Member, Rehearsal, Security, Survey, Switchboard, relay};
+pub use sites::{
+    Disagreement, Entry, Federation, Inventory, LinkTimeouts, Member, Rehearsal, Security, Survey, Switchboard, relay,
+};

@@ -25,10 +25,10 @@ pub const MAX_FRAME_BYTES: u32 = 1 << 20;
 pub const PING_INTERVAL: Duration = Duration::from_secs(10);
 pub const PING_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// For connecting, the TLS handshake and the greeting.
-pub const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+/// The time for connecting, the TLS handshake, and Hello with its answer.
+pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// For sending a study with its input files.
+/// The time for sending a study with its input files.
 pub const STUDY_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// The metadata key of `Switchboard.Answer`.

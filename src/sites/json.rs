@@ -8,17 +8,18 @@ use time::format_description::well_known::Rfc3339;
 
 use super::{Report, holds_text, release_name};
 
-/// Rises when a field changes its meaning or goes away.
+/// The version of the JSON, which rises when a field changes its meaning or goes away.
 const VERSION: u32 = 1;
 
 impl Report<'_> {
     pub(super) fn json(&self) -> Value {
-        let sites = self.surveys.iter().map(|(&name, survey)| {
+        let sites = self.inventory.surveys.iter().map(|(&name, survey)| {
             let mut site = described(name, survey, site);
             site["address"] = self.federation.members[name].address.clone().into();
             site
         });
         let disagreements = self
+            .inventory
             .disagreements
             .iter()
             .map(|it| json!({"data_set": it.data_set, "column": it.column, "sites": it.findings}));

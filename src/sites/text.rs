@@ -6,20 +6,19 @@ use fedra_common::Error;
 use fedra_common::policy::{Policy, Release};
 use fedra_common::protocol::udf::Opened;
 use fedra_common::table::{self, Table};
-use fedra_coordinator::Survey;
+use fedra_coordinator::{Disagreement, Survey};
 use fedra_identity::date;
 use time::OffsetDateTime;
 
-use super::compare::Disagreement;
 use super::{Report, holds_text, release_name};
 
-/// Of column names in a line, and of disagreements. The JSON has them all.
+/// The most column names in a line, and the most disagreements. The JSON has them all.
 const MAX_LISTED: usize = 40;
 
 impl fmt::Display for Report<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut sites = Table::new(["site", "address", "status", "round trip", "version", "certificate expires"]);
-        for (&name, survey) in &self.surveys {
+        for (&name, survey) in &self.inventory.surveys {
             let facts = survey.as_ref().map_or_else(|_| vec!["FAILED".into()], facts);
             let cells = [name.into(), self.federation.members[name].address.clone().unwrap_or("dials out".into())]
                 .into_iter()
@@ -27,9 +26,11 @@ impl fmt::Display for Report<'_> {
             sites.push(cells.map(|cell| escaped(&cell)));
         }
         write!(out, "sites\n{sites}")?;
-        self.surveys.iter().try_for_each(|(site, survey)| failure(out, site, survey.as_ref().err()))?;
+        for (site, survey) in &self.inventory.surveys {
+            failure(out, site, survey.as_ref().err())?;
+        }
 
-        for (name, parts) in &self.data_sets {
+        for (name, parts) in &self.inventory.data_sets {
             let mut table = Table::new(["site", "rows", "policy", "columns"]);
             for (&site, part) in parts {
                 let cells = part.as_ref().map_or_else(
@@ -39,11 +40,17 @@ impl fmt::Display for Report<'_> {
                 table.push(cells.iter().map(|cell| escaped(cell)));
             }
             write!(out, "\ndata set {}\n{table}", escaped(name))?;
-            parts.iter().try_for_each(|(site, part)| failure(out, site, part.as_ref().err()))?;
+            for (site, part) in parts {
+                failure(out, site, part.as_ref().err())?;
+            }
         }
 
-        if !self.disagreements.is_empty() {
-            writeln!(out, "\ndisagreements\n  {}", listed(self.disagreements.iter().map(disagreement), "\n  "))?;
+        if !self.inventory.disagreements.is_empty() {
+            writeln!(
+                out,
+                "\ndisagreements\n  {}",
+                listed(self.inventory.disagreements.iter().map(disagreement), "\n  ")
+            )?;
         }
         Ok(())
     }
@@ -59,15 +66,22 @@ fn facts(Survey { round_trip, version, peer, .. }: &Survey) -> Vec<String> {
 fn failure(out: &mut fmt::Formatter<'_>, site: &str, error: Option<&Error>) -> fmt::Result {
     let Some(Error { message, help, .. }) = error else { return Ok(()) };
     writeln!(out, "\n  {}: {}", escaped(site), escaped(message))?;
-    help.iter().try_for_each(|help| writeln!(out, "    help: {}", escaped(help)))
+    if let Some(help) = help {
+        writeln!(out, "    help: {}", escaped(help))?;
+    }
+    Ok(())
 }
 
 fn policy(policy: Policy) -> String {
     let mut rules = vec![release_name(policy.release).to_owned()];
     if policy.release == Release::Aggregates {
         rules.push(format!("min_rows {}", policy.min_rows));
-        rules.extend((!policy.single_values).then(|| "no single values".into()));
-        rules.extend((!policy.model_updates).then(|| "no model updates".into()));
+        if !policy.single_values {
+            rules.push("no single values".into());
+        }
+        if !policy.model_updates {
+            rules.push("no model updates".into());
+        }
     }
     rules.join(", ")
 }

@@ -7,7 +7,7 @@ use fedra_common::protocol::udf::{Request, ValueId};
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::Peer;
 use fedra_net::Backoff;
-use fedra_proto::{GREETING_TIMEOUT, Hello, Unapproved, Welcome};
+use fedra_proto::{HANDSHAKE_TIMEOUT, Hello, Unapproved, Welcome};
 
 use super::lineage::{ByteBudget, Lineage};
 use super::replay::Replay;
@@ -58,7 +58,7 @@ impl<'a> Link<'a> {
         let [heartbeat_millis, lease_millis] =
             [federation.timeouts.heartbeat(), federation.timeouts.lease()].map(|time| time.as_millis() as u64);
         let hello = Hello { heartbeat_millis, lease_millis, ..hello };
-        let opened = Stream::open(federation, member, hello.clone(), GREETING_TIMEOUT).await;
+        let opened = Stream::open(federation, member, hello.clone(), HANDSHAKE_TIMEOUT).await;
         let (stream, greeting) = opened.map_err(StreamError::into_error).map_err(|error| match error.kind {
             ErrorKind::Unavailable => error.within("cannot connect"),
             _ => error,
@@ -178,7 +178,7 @@ impl<'a> Link<'a> {
         let mut backoff = Backoff::exponential(FIRST_DELAY, timeouts.heartbeat());
         let mut session = self.welcome.session.clone();
         loop {
-            let limit = deadline.saturating_duration_since(Instant::now()).max(FIRST_DELAY).min(GREETING_TIMEOUT);
+            let limit = deadline.saturating_duration_since(Instant::now()).max(FIRST_DELAY).min(HANDSHAKE_TIMEOUT);
             let hello = Hello { session: session.clone(), ..self.hello.clone() };
             match Stream::open(self.federation, &self.member, hello, limit).await {
                 Ok((stream, Greeting::Unapproved(unapproved))) => {

@@ -6,6 +6,7 @@ mod dial;
 mod env;
 mod estimator;
 mod federation;
+mod inventory;
 mod lineage;
 mod link;
 mod reactor;
@@ -22,6 +23,7 @@ mod timeouts;
 
 pub use self::env::{JobEnv, JobIdentity, local_user};
 pub use self::federation::{Entry, Federation, Member, Security};
+pub use self::inventory::{Disagreement, Inventory};
 pub use self::rehearsal::Rehearsal;
 pub use self::sessions::Sessions;
 pub use self::stream::{Exchange, malformed_reply};

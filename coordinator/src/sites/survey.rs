@@ -32,7 +32,7 @@ pub struct Survey {
 
 impl Federation {
     /// Surveys all sites at once, and gives the results by name. One that fails does not hold up the others.
-    pub fn survey(&self) -> Result<BTreeMap<&str, Result<Survey>>> {
+    pub(super) fn survey(&self) -> Result<BTreeMap<&str, Result<Survey>>> {
         let (id, analyst) = (format!("sites-{:08x}", rand::random::<u32>()), local_user());
         let job = JobIdentity { id: &id, analyst: &analyst };
         let visits = self.members.iter().map(|(name, member)| self.survey_site(job, name, member, |_| true));

@@ -7,7 +7,7 @@ use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::{Expected, Named, Role};
 use fedra_net::{Backoff, DialError, Route};
 use fedra_proto::jobs_client::JobsClient;
-use fedra_proto::{self as proto, ANALYST_KEY, GREETING_TIMEOUT};
+use fedra_proto::{self as proto, ANALYST_KEY, HANDSHAKE_TIMEOUT};
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
 use tonic::{Code, Request, Status};
@@ -108,7 +108,7 @@ async fn dial(settings: &Settings) -> Result<Channel> {
     let route = Route::direct(address).ok_or_else(|| usage(format!("{address:?} is not HOST:PORT")))?;
     let named = certified_name.clone().map_or(Named::Anyone, Named::Member);
     let expected = Expected { roles: &[Role::Coordinator], named };
-    let dialled = tokio::time::timeout(GREETING_TIMEOUT, route.dial(credentials.as_ref(), &expected)).await;
+    let dialled = tokio::time::timeout(HANDSHAKE_TIMEOUT, route.dial(credentials.as_ref(), &expected)).await;
     let error = match dialled.unwrap_or_else(|_| Err(DialError::Unreachable(no_answer()))) {
         Ok(coordinator) => return Ok(coordinator.channel),
         Err(DialError::Unreachable(cause)) => unavailable(format!("cannot connect: {cause}"))

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_net::health;
 use fedra_proto::job_event::Event;
-use fedra_proto::{FollowRequest, GREETING_TIMEOUT, JobId, ListRequest};
+use fedra_proto::{FollowRequest, HANDSHAKE_TIMEOUT, JobId, ListRequest};
 use tonic::Status;
 
 use self::connection::Connection;
@@ -130,11 +130,11 @@ pub async fn is_serving_on_socket(socket: &Path) -> Result<bool> {
 }
 
 async fn within_time_limit(check: impl Future<Output = Result<bool>>) -> Result<bool> {
-    tokio::time::timeout(GREETING_TIMEOUT, check).await.unwrap_or_else(|_| Err(unavailable(no_answer())))
+    tokio::time::timeout(HANDSHAKE_TIMEOUT, check).await.unwrap_or_else(|_| Err(unavailable(no_answer())))
 }
 
 fn no_answer() -> String {
-    format!("no answer within {} seconds", GREETING_TIMEOUT.as_secs())
+    format!("no answer within {} seconds", HANDSHAKE_TIMEOUT.as_secs())
 }
 
 fn unavailable(message: impl Into<String>) -> Error {

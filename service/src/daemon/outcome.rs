@@ -124,6 +124,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn statistics_that_are_not_finite_survive_the_way_to_the_daemon() {
+        let mut stats = Stats::default();
+        stats.plans.estimated_seconds = f64::INFINITY;
+        stats.compression.entry("X".into()).or_default().insert("north".into(), f64::NAN);
+        let sent = serde_json::to_string(&JobOutcome::Done(Some(Box::new(stats)))).unwrap();
+        let received: JobOutcome = serde_json::from_str(&sent).unwrap();
+        assert_eq!(serde_json::to_string(&received).unwrap(), sent);
+    }
+
+    #[test]
     fn long_errors_are_cut_in_both_forms() {
         let diagnostics = vec![fedra_dml::Diagnostic::new("€".repeat(20_000)); 20];
         let ErrorReport { failure, rendered } = ErrorReport::new(&JobError::in_script(diagnostics, Sources::default()));

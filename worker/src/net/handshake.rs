@@ -7,7 +7,7 @@ use std::time::Duration;
 use fedra_common::memory::{self, Buffer};
 use fedra_common::{Error, Result, bail, ensure};
 use fedra_identity::Peer;
-use fedra_proto::{FromSite, GREETING_TIMEOUT, Hello, PROTOCOL_VERSION, Study, ToSite, Welcome, from_site, to_site};
+use fedra_proto::{FromSite, HANDSHAKE_TIMEOUT, Hello, PROTOCOL_VERSION, Study, ToSite, Welcome, from_site, to_site};
 use tokio::time::timeout;
 use tonic::{Status, Streaming};
 use tracing::Instrument;
@@ -68,7 +68,7 @@ pub async fn accept_job(
 }
 
 async fn read_hello(inbox: &mut Streaming<ToSite>) -> Result<Hello, Status> {
-    let first = timeout(GREETING_TIMEOUT, inbox.message()).await.unwrap_or(Ok(None))?;
+    let first = timeout(HANDSHAKE_TIMEOUT, inbox.message()).await.unwrap_or(Ok(None))?;
     let Some(ToSite { message: Some(to_site::Message::Hello(hello)) }) = first else {
         return Err(Status::invalid_argument("a stream must start with Hello"));
     };
@@ -137,7 +137,7 @@ async fn read_inputs(study: &Study, max_bytes: u64, inbox: &mut Streaming<ToSite
 }
 
 async fn next(inbox: &mut Streaming<ToSite>) -> Option<to_site::Message> {
-    timeout(GREETING_TIMEOUT, inbox.message()).await.ok()?.ok()??.message
+    timeout(HANDSHAKE_TIMEOUT, inbox.message()).await.ok()?.ok()??.message
 }
 
 /// A failure is ignored: if the peer is gone, the next read finds out.

@@ -8,7 +8,7 @@ use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::{Credentials, Peer};
 use fedra_net::{Backoff, DialError, PeerChannel, Route};
 use fedra_proto::switchboard_client::SwitchboardClient;
-use fedra_proto::{self as proto, FromSite, GREETING_TIMEOUT, Hangup, Joining, from_site};
+use fedra_proto::{self as proto, FromSite, HANDSHAKE_TIMEOUT, Hangup, Joining, from_site};
 use tokio::sync::Semaphore;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
@@ -121,8 +121,8 @@ impl JoinClient {
             let response = response.map_err(|status| fault.get().cloned().unwrap_or_else(|| broken(status)))?;
             Ok((response.into_inner(), peer))
         };
-        let silent = |_| unavailable(format!("no answer within {} s", GREETING_TIMEOUT.as_secs()));
-        tokio::time::timeout(GREETING_TIMEOUT, open).await.map_err(silent)?
+        let silent = |_| unavailable(format!("no answer within {} s", HANDSHAKE_TIMEOUT.as_secs()));
+        tokio::time::timeout(HANDSHAKE_TIMEOUT, open).await.map_err(silent)?
     }
 }
 

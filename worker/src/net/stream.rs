@@ -10,7 +10,7 @@ use fedra_common::protocol::udf::{Reply, Request};
 use fedra_common::protocol::wire;
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::Peer;
-use fedra_proto::{FromSite, GREETING_TIMEOUT, Heartbeat, ToSite, from_site, to_site};
+use fedra_proto::{FromSite, HANDSHAKE_TIMEOUT, Heartbeat, ToSite, from_site, to_site};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 use tracing::Instrument;
@@ -88,7 +88,7 @@ async fn reject(mut inbox: Streaming<ToSite>, outbox: &Outbox, status: Status) {
         // At a site that dialled, dropping the inbox would reset the stream before the status is out.
         while let Ok(Some(_)) = inbox.message().await {}
     };
-    drop(tokio::time::timeout(GREETING_TIMEOUT, send_status).await);
+    drop(tokio::time::timeout(HANDSHAKE_TIMEOUT, send_status).await);
 }
 
 /// Queues requests as they become complete. Returns whether the stream ended with Close.

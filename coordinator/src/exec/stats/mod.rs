@@ -28,6 +28,7 @@ pub struct Stats {
     pub ops: BTreeMap<String, OpStats>,
     pub rewrites: BTreeMap<String, u64>,
     /// The ratio of compression, by matrix and site.
+    #[serde(deserialize_with = "ratios")]
     pub compression: BTreeMap<String, BTreeMap<String, f64>>,
     pub rows_fetched_at: Vec<String>,
     #[serde(skip)]
@@ -73,6 +74,13 @@ pub struct OpStats {
 /// Reads an estimate, which need not be finite. JSON has `null` for such a number.
 fn null_as_infinity<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
     Ok(Option::deserialize(input)?.unwrap_or(f64::INFINITY))
+}
+
+/// Reads the ratios of compression. Sites report them, so they need not be finite either.
+fn ratios<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, BTreeMap<String, f64>>, D::Error> {
+    let by_matrix = BTreeMap::<String, BTreeMap<String, Option<f64>>>::deserialize(input)?;
+    let read = |(site, ratio): (String, Option<f64>)| (site, ratio.unwrap_or(f64::INFINITY));
+    Ok(by_matrix.into_iter().map(|(matrix, by_site)| (matrix, by_site.into_iter().map(read).collect())).collect())
 }
 
 /// The statistics count the rounds that open data apart from all others.
