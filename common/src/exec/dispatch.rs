@@ -7,8 +7,8 @@ use super::accumulator::Accumulator;
 use super::pipeline::apply;
 use super::{Output, Partial, training};
 use crate::kernel::{
-    arrange, assign, cellwise, distinct, fold, generate, groups, labels, moments, numbers, pick, probability, product,
-    quantile, reshape, scan, search, sum, survival, window,
+    arrange, assign, distinct, elementwise, fold, generate, groups, labels, moments, numbers, pick, probability,
+    product, quantile, reshape, scan, search, sum, survival, window,
 };
 use crate::op::{ConvOrPool, Op, Over, Reduction};
 use crate::{Matrix, Result, Shape};
@@ -18,12 +18,12 @@ use crate::{Matrix, Result, Shape};
 pub fn run(op: &Op, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) -> Result<Output> {
     let cells = match op {
         Op::Generate { generator, first_row, .. } => generate::generate(*generator, *first_row, shape),
-        Op::Map(function) => cellwise::map(*function, inputs[0]),
+        Op::Map(function) => elementwise::map(*function, inputs[0]),
         Op::Zip(function) => {
-            let first = cellwise::zip(*function, inputs[0], inputs[1])?;
-            inputs[2..].iter().try_fold(first, |so_far, next| cellwise::zip(*function, &so_far, next))
+            let first = elementwise::zip(*function, inputs[0], inputs[1])?;
+            inputs[2..].iter().try_fold(first, |so_far, next| elementwise::zip(*function, &so_far, next))
         }
-        Op::Select => cellwise::select(inputs[0], inputs[1], inputs[2], shape),
+        Op::Select => elementwise::select(inputs[0], inputs[1], inputs[2], shape),
         Op::Reduce(reduction @ (Reduction::Sum | Reduction::Mean), Over::Cols) => sum::rows(*reduction, inputs),
         Op::Reduce(reduction @ (Reduction::Variance | Reduction::Deviation), Over::Cols) => {
             moments::rows(*reduction, inputs)
@@ -50,14 +50,14 @@ pub fn run(op: &Op, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) ->
         Op::Filter { axis, kept } => pick::filter(inputs[0], inputs[1], *axis, *kept),
         Op::Band { from, to } => pick::band(inputs[0], *from, *to),
         Op::Distinct => return Ok(Output::Partial(Partial::Distinct(distinct::of(inputs[0])?))),
-        Op::SearchSorted { exact } => search::search(inputs[0], inputs[1], *exact),
+        Op::SearchSorted { exact } => search::search_sorted(inputs[0], inputs[1], *exact),
         Op::Numbers { columns, first } => numbers::numbers(inputs[0], inputs[1], *columns, *first),
         Op::PartialLikelihood(ties) => {
             survival::partial_likelihood(*ties, inputs[0], shape, |x| apply(&Op::Cross { symmetric: true }, &[x, x]))
         }
         Op::QuantileQuery(query) => quantile::query(*query, inputs, shape),
         Op::Probability(function) => probability::probability(*function, inputs, shape),
-        Op::ConvOrPool(sweep, window) => window::sweep(*sweep, *window, inputs, shape),
+        Op::ConvOrPool(kind, window) => window::conv_or_pool(*kind, *window, inputs, shape),
         // It may run for hours, and so watches for the job's end itself.
         Op::Train(training) => training::train(training, inputs, shape, cancelled),
     }?;

@@ -12,13 +12,15 @@ pub fn transpose(x: &Matrix) -> Result<Matrix> {
     match x {
         Matrix::Dense(dense) if shape.rows <= 1 || shape.cols <= 1 => Ok(dense.reshaped(shape).into()),
         Matrix::Dense(dense) => {
-            // In tiles, so that neither side's cache lines are evicted half used.
+            // It goes in tiles, so that neither side's cache lines are evicted half used.
             const TILE: usize = 32;
             let (cells, mut out) = (dense.cells(), Buffer::filled(shape.cells(), 0.0)?);
             for first in (0..shape.cols).step_by(TILE) {
                 let tile = first..shape.cols.min(first + TILE);
                 for (row, out) in out.chunks_exact_mut(shape.cols).enumerate() {
-                    tile.clone().for_each(|col| out[col] = cells[col * shape.rows + row]);
+                    for col in tile.clone() {
+                        out[col] = cells[col * shape.rows + row];
+                    }
                 }
             }
             Ok(Dense::new(shape, out).into())
@@ -26,8 +28,12 @@ pub fn transpose(x: &Matrix) -> Result<Matrix> {
         Matrix::Sparse(sparse) => {
             // A counting sort by column. `starts[c + 1]` is where column `c` goes next, and so ends at its end.
             let mut starts = Buffer::filled(shape.rows + 2, 0)?;
-            sparse.columns().iter().for_each(|&col| starts[col as usize + 2] += 1);
-            (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+            for &col in sparse.columns() {
+                starts[col as usize + 2] += 1;
+            }
+            for at in 2..starts.len() {
+                starts[at] += starts[at - 1];
+            }
             let stored = sparse.values().len();
             let (mut columns, mut values) = (Buffer::filled(stored, 0)?, Buffer::filled(stored, 0.0)?);
             for row in 0..shape.cols {
@@ -77,7 +83,8 @@ pub fn bind(axis: Axis, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
     if let [only] = inputs {
         return Ok((*only).clone());
     }
-    // Judged by the forms and not the values, so that all blocks of one matrix come out alike.
+    // The result's layout follows from the inputs' layouts and not from their values, so that all blocks of one matrix
+    // come out alike.
     let dense_cells = inputs.iter().filter(|input| !input.is_sparse()).map(|input| input.stored().len()).sum::<usize>();
     if inputs.iter().any(|input| input.is_sparse()) && dense_cells <= shape.cells() / 5 {
         return Ok(bind_sparse(axis, inputs, shape)?.into());

@@ -7,7 +7,7 @@ use crate::{Matrix, Result};
 /// a sparse one copies it.
 pub const DENSE_TARGET_CELLS: usize = 1 << 26;
 
-/// Works in place if nothing shares the target's cells.
+/// Writes `block` over `target` from this cell on. It works in place if nothing shares the target's cells.
 pub fn assign(mut target: Matrix, first_row: usize, first_col: usize, block: &Matrix) -> Result<Matrix> {
     let shape = target.shape();
     let (rows, cols) = (first_row..first_row + block.shape().rows, first_col..first_col + block.shape().cols);

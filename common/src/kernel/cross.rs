@@ -4,7 +4,7 @@ use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::{Accum, MatMut, Par};
 
 use super::arrange::transpose;
-use super::cellwise::zip;
+use super::elementwise::zip;
 use super::matvec::{row_dots, weighted_rows};
 use super::product::{SAFE_TERM, add_scaled_row, may_overflow, sparse_product};
 use super::simd::{are_within, largest_finite, vectorised};
@@ -28,7 +28,8 @@ pub fn empty(shape: Shape) -> Result<Matrix> {
 
 /// A sum of matrices that no order of its terms makes overflow.
 pub struct CrossSum {
-    /// The terms that are too small for that. Of a symmetric sum, only the lower triangle is sure to be there.
+    /// The sum of the terms that are too small to overflow. Of a symmetric sum, only the lower triangle is sure to be
+    /// there.
     plain: Matrix,
     /// The other terms, in every cell. It is empty until there are any.
     rest: Buffer<Wide>,
@@ -63,7 +64,8 @@ impl CrossSum {
             }
             return Ok(());
         }
-        // A weight turns a zero into NaN, or a NaN stays where a weight of zero clears its neighbours, on one side only.
+        // A weight turns a zero into NaN, or a NaN stays where a weight of zero clears its neighbours, on one side
+        // only.
         let is_lopsided = self.symmetric
             && !std::ptr::eq(a.stored(), b.stored())
             && !(are_within(a.stored(), f64::MAX) && are_within(b.stored(), f64::MAX));

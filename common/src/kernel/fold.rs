@@ -56,7 +56,7 @@ macro_rules! fold {
 fold!(Min, f64::INFINITY, |[least, _], x| [op::min(least, x), 0.0]);
 fold!(Max, f64::NEG_INFINITY, |[most, _], x| [op::max(most, x), 0.0]);
 
-/// With the power of two kept apart, no order of the factors overflows on the way to a result that fits.
+/// A product. With its power of two kept apart, no order of the factors overflows on the way to a result that fits.
 struct Product;
 
 impl Fold for Product {
@@ -174,7 +174,7 @@ pub fn rows(reduction: Reduction, block: &Matrix) -> Result<Matrix> {
     Ok(Dense::new(Shape::new(rows, 1), out).into())
 }
 
-/// NaN never wins, and a row with nothing else gives NaN.
+/// The position of each row's last extreme. NaN never wins, and a row with nothing else gives NaN.
 fn last_positions(block: &Dense, out: &mut [f64], beats: impl Fn(f64, f64) -> bool, worst: f64) {
     for (row, out) in out.iter_mut().enumerate() {
         let cells = block.row(row).iter().enumerate();

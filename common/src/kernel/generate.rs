@@ -37,7 +37,8 @@ pub fn generate(generator: Generator, first_row: usize, shape: Shape) -> Result<
     })
 }
 
-/// Each row has a stream of its own, which gives the gaps between its cells, so the zeros cost nothing.
+/// A sparse random matrix. Each row has a stream of its own, which gives the gaps between its cells, so the zeros cost
+/// nothing.
 fn scattered(
     quantile: &Quantile,
     density: f64,
@@ -93,7 +94,7 @@ impl Shuffle {
     }
 }
 
-/// Strictly between 0 and 1.
+/// A uniform number strictly between 0 and 1.
 fn uniform(random: &mut ChaCha8Rng) -> f64 {
     ((random.next_u64() >> 12) as f64 + 0.5) / (1u64 << 52) as f64
 }

@@ -5,7 +5,7 @@ use rayon::slice::ParallelSliceMut;
 use super::pick::position;
 use super::product::SAFE_TERM;
 use super::simd::largest_finite;
-use super::sparse_zip::stretched_cell;
+use super::sparse_zip::broadcast_cell;
 use super::wide::{self, Wide};
 use crate::data::matrix::{SparseBuilder, prefers_sparse};
 use crate::kernel::BLOCK_ROWS;
@@ -15,8 +15,8 @@ use crate::{Dense, Matrix, Result, Shape};
 pub fn one_hot(labels: &Matrix, values: &Matrix, shape: Shape) -> Result<Matrix> {
     let mut out = SparseBuilder::new(shape, shape.rows)?;
     for row in 0..shape.rows {
-        if let Some(col) = position(stretched_cell(labels, row, 0), shape.cols)? {
-            out.push(col, stretched_cell(values, row, 0) + 0.0)?;
+        if let Some(col) = position(broadcast_cell(labels, row, 0), shape.cols)? {
+            out.push(col, broadcast_cell(values, row, 0) + 0.0)?;
         }
         out.end_row()?;
     }
@@ -29,7 +29,7 @@ pub fn one_hot(labels: &Matrix, values: &Matrix, shape: Shape) -> Result<Matrix>
 pub fn table(inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
     let rows = inputs[0].shape().rows;
     let entries = (0..rows).filter_map(|row| {
-        let [a, b, weight] = [0, 1, 2].map(|input| stretched_cell(inputs[input], row, 0));
+        let [a, b, weight] = [0, 1, 2].map(|input| broadcast_cell(inputs[input], row, 0));
         let cell = position(a, shape.rows).and_then(|a| Ok(a.zip(position(b, shape.cols)?)));
         cell.map(|cell| cell.map(|(a, b)| (a, b, weight))).transpose()
     });

@@ -1,7 +1,7 @@
 //! Products of a dense block with a vector, on either side.
 //!
 //! These two run at the speed of memory, so they are written to keep it busy. In `t(X) %*% (X %*% v)` the first
-//! reads a block from memory and the second reads it again from cache. The second asks for the start of the next
+//! reads a block from memory and the second reads it again from cache. The second prefetches the start of the next
 //! block and the first for the rest, so that memory delivers at one pace throughout.
 //!
 //! Rows are read in whole vectors, so the last one runs into the following row. Those lanes are multiplied by zero
@@ -9,14 +9,14 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::simd::ask_for;
+use super::simd::prefetch_next;
 use crate::Result;
 use crate::memory::Buffer;
 
 /// The most doubles in one vector.
 const WIDEST: usize = 8;
 
-/// How far the asking is at least ahead of the reading.
+/// How many cells the prefetching is at least ahead of the reading.
 const LOOKAHEAD: usize = 512;
 
 /// For eight vectors that a pass from cache reads, memory can deliver this many of the next block.
@@ -51,14 +51,14 @@ impl WithSimd for RowDots<'_> {
         let (vector, _) = S::as_simd_f64s(padded);
         let (fours, _) = out[..rows_with_room(rows.len(), width, padded.len())].as_chunks_mut::<4>();
         let done = 4 * fours.len();
-        let (mut ahead, flush_policy) =
+        let (mut ahead, prefetch_step) =
             (LOOKAHEAD + rows.len() / 8 * AHEAD_PER_EIGHT, S::F64_LANES * (8 - AHEAD_PER_EIGHT) / 2);
         for (group, out) in fours.iter_mut().enumerate() {
             let first = 4 * group * width;
             let four = vectors_of::<S, 4>(&rows[first..], width, padded.len());
             let mut sums = [simd.splat_f64s(0.0); 4];
             for (at, &factors) in vector.iter().enumerate() {
-                ask_for(rows, &mut ahead, flush_policy);
+                prefetch_next(rows, &mut ahead, prefetch_step);
                 for k in 0..4 {
                     sums[k] = simd.mul_add_e_f64s(four[k][at], factors, sums[k]);
                 }
@@ -128,7 +128,7 @@ impl WithSimd for WeightedRows<'_> {
                     total = simd.mul_add_e_f64s(factors[k], eight[k][at], total);
                 }
                 *sum = total;
-                ask_for(rows, &mut ahead, AHEAD_PER_EIGHT * S::F64_LANES);
+                prefetch_next(rows, &mut ahead, AHEAD_PER_EIGHT * S::F64_LANES);
             }
         }
         let done = 8 * eights.len();

@@ -5,11 +5,11 @@
 mod algebra;
 pub(crate) mod arrange;
 mod assign;
-pub(crate) mod cellwise;
 mod coordinator;
 pub(crate) mod cross;
 pub mod distinct;
 pub(crate) mod elementary;
+pub(crate) mod elementwise;
 pub(crate) mod fold;
 pub(crate) mod generate;
 pub(crate) mod groups;

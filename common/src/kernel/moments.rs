@@ -72,7 +72,7 @@ impl Moments {
         Self { weight, mean: between(self.mean, other.mean), m2: self.m2 + other.m2 + spread, rest }
     }
 
-    /// From the sums of the first four powers of the distances to `centre`, a point close to the mean.
+    /// The moments from the sums of the first four powers of the distances to `centre`, a point close to the mean.
     #[inline(always)]
     fn from_powers(weight: f64, centre: f64, [s1, s2, s3, s4]: [f64; 4]) -> Self {
         let d = s1 / weight;
@@ -86,7 +86,7 @@ impl Moments {
         }
     }
 
-    /// Of rows that each hold a value, its partner if this is a covariance, and a weight.
+    /// The moments of rows that each hold a value, its partner if this is a covariance, and a weight.
     #[cold]
     fn one_by_one(rows: impl Iterator<Item = [f64; 3]> + Clone, reduction: Reduction) -> Self {
         let present = rows.filter(|&[.., weight]| weight != 0.0);
@@ -99,7 +99,7 @@ impl Moments {
         })
     }
 
-    /// Of `x`, with weights that `weigh` makes from `w`.
+    /// The moments of `x`, with weights that `weigh` makes from `w`.
     #[inline(always)]
     fn of(x: &[f64], w: &[f64], weigh: impl Fn(f64) -> f64 + Copy, reduction: Reduction) -> Self {
         let Some((weight, centre)) = centre(x, w, weigh) else {
@@ -133,7 +133,7 @@ impl Moments {
         Self { weight: weight.into(), mean, m2: (sxy - sx * (sy / weight)).into(), rest }
     }
 
-    /// Of `stored`, and as many zeros as make up `count` values.
+    /// The moments of `stored`, and as many zeros as make up `count` values.
     fn of_stored(stored: &[f64], count: usize, reduction: Reduction) -> Self {
         let zeros = Self { weight: ((count - stored.len()) as f64).into(), ..Self::default() };
         if stored.is_empty() {
@@ -146,7 +146,7 @@ impl Moments {
         .merge(zeros, reduction)
     }
 
-    /// Of one row of [`lines`].
+    /// The moments of one row of [`lines`].
     fn of_line(lines: &[Dense], at: usize, reduction: Reduction) -> Self {
         let (x, y, w) = (lines[0].row(at), lines[1].row(at), lines[lines.len() - 1].row(at));
         vectorised(
@@ -159,7 +159,8 @@ impl Moments {
         )
     }
 
-    /// Weights count occurrences, so a variance needs them to sum to more than 1. That of a single value is zero.
+    /// A row of the result. Weights count occurrences, so a variance needs them to sum to more than 1.
+    /// The variance of a single value is zero.
     fn finish(self, reduction: Reduction, row: usize) -> f64 {
         if reduction == Reduction::Moments {
             return ([self.m2, self.rest[0], self.rest[1]][row] / self.weight).to_f64();
@@ -186,7 +187,7 @@ impl Moments {
     }
 }
 
-/// A value with no weight is absent, even if it is NaN.
+/// The distance of `x` from the centre. A value with no weight is absent, even if it is NaN.
 #[inline(always)]
 fn distance(x: f64, centre: f64, weight: f64) -> f64 {
     if weight == 0.0 { 0.0 } else { x - centre }

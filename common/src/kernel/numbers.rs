@@ -4,6 +4,8 @@ use crate::data::frame::text_code;
 use crate::op::Axis;
 use crate::{Error, Matrix, Result};
 
+/// The `numbers` as they are, unless `codes` shows that one of their NaNs was a text. See
+/// [`Op::Numbers`](crate::op::Op::Numbers).
 pub fn numbers(numbers: &Matrix, codes: &Matrix, columns: Axis, first: usize) -> Result<Matrix> {
     let not_a_number = ["NaN", "nan"].map(text_code);
     for row in 0..codes.shape().rows {

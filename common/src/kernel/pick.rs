@@ -57,7 +57,7 @@ fn pick(x: &Matrix, axis: Axis, positions: &[u32]) -> Result<Matrix> {
     }
 }
 
-/// Stands for a row of zeros among the positions of rows.
+/// The position that stands for a row of zeros.
 const NO_ROW: u32 = u32::MAX;
 
 /// The rows of `table` that the labels name, in the form that the result's own density calls for.
@@ -69,7 +69,8 @@ pub fn lookup(labels: &Matrix, table: &Matrix) -> Result<Matrix> {
     take_rows(table, &positions, true)
 }
 
-/// This is often the largest matrix of a script, so it is counted first, allocated once and filled in parallel.
+/// The rows at these positions. The result is often the largest matrix of a script, so it is counted first, allocated
+/// once and filled in parallel.
 fn take_rows(table: &Matrix, positions: &[u32], may_be_sparse: bool) -> Result<Matrix> {
     let shape = table.shape().with_rows(positions.len());
     let starts = (may_be_sparse && prefers_sparse(shape, 0)).then(|| row_starts(table, positions)).transpose()?;
@@ -111,6 +112,7 @@ pub fn by_rows<'a, T>(
     })
 }
 
+/// The row pointers of a sparse matrix with the rows of `table` at these positions.
 fn row_starts(table: &Matrix, positions: &[u32]) -> Result<Buffer<usize>> {
     let count = |row: usize| table.stored_in_row(row).iter().filter(|&&value| needs_storing(value)).count();
     // Where rows are taken many times over, each is counted once.

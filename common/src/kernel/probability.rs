@@ -1,4 +1,4 @@
-//! Distribution functions and quantiles, cell by cell. A parameter or probability that is out of range gives NaN.
+//! Distribution functions and quantiles, element-wise. A parameter or probability that is out of range gives NaN.
 
 use std::cmp::Ordering;
 use std::f64::consts::SQRT_2;
@@ -9,7 +9,7 @@ use super::tails::{self, Tails};
 use crate::op::{Distribution, Probability};
 use crate::{Dense, Matrix, Result, Shape};
 
-/// More degrees of freedom change no digit of a t or F law, so infinitely many are this many.
+/// More degrees of freedom change no digit of a t or F distribution, so infinitely many are this many.
 const MAX_FREEDOM: f64 = 1e40;
 
 pub fn probability(function: Probability, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
@@ -81,16 +81,16 @@ fn quantile(distribution: Distribution, wanted: Tails, a: f64, b: f64) -> f64 {
     let signed = |distance: f64| distance.copysign(wanted.lower - wanted.upper);
     match distribution {
         Distribution::Normal => a + b * signed(SQRT_2 * erfc_inv(both_ends)),
-        Distribution::Student => signed(search(Tails::from_lower(both_ends).mirrored(), |t| absolute_student(t, a))),
-        Distribution::ChiSquared | Distribution::Fisher => search(wanted, |x| tails_at(distribution, x, a, b)),
+        Distribution::Student => signed(bisect(Tails::from_lower(both_ends).mirrored(), |t| absolute_student(t, a))),
+        Distribution::ChiSquared | Distribution::Fisher => bisect(wanted, |x| tails_at(distribution, x, a, b)),
         Distribution::Exponential if wanted.lower < 0.5 => -(-wanted.lower).ln_1p() / a,
         Distribution::Exponential => -wanted.upper.ln() / a,
     }
 }
 
 /// The least value from zero up that has these tails. Doubles are ordered as their bits are, so halving the range
-/// of bits ends after 63 steps for any law.
-fn search(wanted: Tails, tails_at: impl Fn(f64) -> Tails) -> f64 {
+/// of bits ends after 63 steps for any distribution.
+fn bisect(wanted: Tails, tails_at: impl Fn(f64) -> Tails) -> f64 {
     if wanted.lower == 0.0 || wanted.upper == 0.0 {
         return if wanted.lower == 0.0 { 0.0 } else { f64::INFINITY };
     }

@@ -74,6 +74,7 @@ fn checked_cell(found: f64, a: &Matrix, b: &Matrix, row: usize, col: usize) -> f
     sum.to_f64()
 }
 
+/// One row of the product, with the terms that have a zero factor left out.
 fn term_by_term(out: &mut [f64], a: &Matrix, row: usize, b: &Matrix) {
     out.fill(0.0);
     vectorised(

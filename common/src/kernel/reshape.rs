@@ -18,7 +18,9 @@ pub fn reshape(x: &Matrix, shape: Shape) -> Result<Matrix> {
 fn reshape_sparse(x: &Sparse, shape: Shape) -> Result<Sparse> {
     let Shape { rows, cols } = x.shape();
     let mut old_starts = Buffer::filled(rows + 1, 0)?;
-    (0..rows).for_each(|row| old_starts[row + 1] = old_starts[row] + x.row(row).0.len());
+    for row in 0..rows {
+        old_starts[row + 1] = old_starts[row] + x.row(row).0.len();
+    }
 
     let starts = Buffer::collect((0..shape.rows + 1).map(|new_row| {
         let (row, col) = (new_row * shape.cols / cols, new_row * shape.cols % cols);

@@ -3,8 +3,9 @@
 use crate::memory::Buffer;
 use crate::{Dense, Matrix, Result, bail};
 
-pub fn search(x: &Matrix, table: &Matrix, exact: bool) -> Result<Matrix> {
-    // Each block would make it dense anew.
+/// See [`Op::SearchSorted`](crate::op::Op::SearchSorted).
+pub fn search_sorted(x: &Matrix, table: &Matrix, exact: bool) -> Result<Matrix> {
+    // A sparse table would be made dense anew for each block.
     let Matrix::Dense(table) = table else { bail!("the table of a search must be dense") };
     let (x, keys, values) = (x.to_dense()?, table.row(0), table.row(1));
     let found = lower_bounds(keys, x.cells())?;

@@ -91,16 +91,16 @@ fn scatter<const K: usize>(rows: &mut [[f64; LANES]; K], at: usize, values: [f64
     }
 }
 
-/// Asks for the next `count` cells, a cache line at a time.
+/// Prefetches `count` cells from `ahead` on, a cache line at a time, and moves `ahead` past them.
 #[inline(always)]
-pub fn ask_for(cells: &[f64], ahead: &mut usize, count: usize) {
+pub fn prefetch_next(cells: &[f64], ahead: &mut usize, count: usize) {
     for line in 0..count.div_ceil(LINE_CELLS) {
         prefetch(cells, *ahead + line * LINE_CELLS);
     }
     *ahead += count;
 }
 
-/// Asks for the cache line of the cell at this position, which may lie past the slice's end.
+/// Prefetches the cache line of the cell at this position, which may lie past the slice's end.
 #[inline(always)]
 fn prefetch(cells: &[f64], at: usize) {
     #[cfg(target_arch = "x86_64")]

@@ -22,7 +22,7 @@ fn add_doubles([sum, error]: [f64; 2], [term, its_error]: [f64; 2]) -> [f64; 2] 
     [sum, (error + its_error) + lost]
 }
 
-/// Adding a negative zero changes nothing, so the compiler drops that addition.
+/// Adds a term with no error of its own. That is given as a negative zero, whose addition the compiler drops.
 #[inline(always)]
 fn add_double(sum: [f64; 2], term: f64) -> [f64; 2] {
     add_doubles(sum, [term, -0.0])
@@ -33,7 +33,7 @@ fn as_doubles([sum, error]: Sum) -> Option<[f64; 2]> {
     Some([sum.as_f64()?, error.as_f64()?])
 }
 
-/// The error is NaN after an overflow, and after any term that is not finite.
+/// A sum in doubles, if it is right. Its error is NaN after an overflow, and after any term that is not finite.
 #[inline(always)]
 fn trusted([sum, error]: [f64; 2]) -> Option<Sum> {
     (sum + error).is_finite().then(|| [sum.into(), error.into()])
@@ -65,9 +65,9 @@ pub fn total([sum, error]: Sum) -> f64 {
     (sum + error).to_f64()
 }
 
-/// Stops at NaN, which is the usual reason to be here.
+/// Sums in wide numbers. It stops at NaN, which is the usual reason why doubles did not do.
 #[cold]
-fn carefully(terms: impl Iterator<Item = Sum>) -> Sum {
+fn sum_wide(terms: impl Iterator<Item = Sum>) -> Sum {
     let mut sum = EMPTY;
     for term in terms {
         sum = add(sum, term);
@@ -87,7 +87,7 @@ fn of(values: &[f64]) -> Sum {
         |sum, [x]| add_double(sum, x),
         add_doubles,
     );
-    trusted(sum).unwrap_or_else(|| carefully(values.iter().copied().map(term)))
+    trusted(sum).unwrap_or_else(|| sum_wide(values.iter().copied().map(term)))
 }
 
 /// The sum of the values times their weights, with no rounding of the products. A value with no weight is absent,
@@ -110,11 +110,11 @@ fn of_weighted(values: &[f64], weights: &[f64]) -> Sum {
         },
     );
     trusted([sum, error]).filter(|_| size == 0.0 || sum.abs() >= LEAST_TRUSTED).unwrap_or_else(|| {
-        carefully(values.iter().zip(weights).filter(|(_, w)| **w != 0.0).map(|(&x, &w)| Wide::two_product(x, w)))
+        sum_wide(values.iter().zip(weights).filter(|(_, w)| **w != 0.0).map(|(&x, &w)| Wide::two_product(x, w)))
     })
 }
 
-/// One step of long division takes in both errors, so that the mean of equal values is that value.
+/// Divides two sums. One step of long division takes in both errors, so that the mean of equal values is that value.
 #[inline(always)]
 fn divide_doubles([sum, error]: [f64; 2], [weight, its_error]: [f64; 2]) -> f64 {
     let first = (sum + error) / (weight + its_error);
@@ -180,7 +180,7 @@ pub fn update(reduction: Reduction, over: Over, state: &mut [Wide], inputs: &[&M
     Ok(())
 }
 
-/// All columns at once, with one vector lane for each.
+/// Sums all columns at once, with one vector lane for each.
 fn update_columns<'a>(totals: impl Iterator<Item = &'a mut Sum>, block: &Dense) -> Result<()> {
     let cols = block.shape().cols;
     let mut scratch = Buffer::filled(2 * cols, 0.0)?;
@@ -196,7 +196,7 @@ fn update_columns<'a>(totals: impl Iterator<Item = &'a mut Sum>, block: &Dense) 
         },
     );
     for (col, total) in totals.enumerate().filter(|(_, total)| !total[0].is_nan()) {
-        let again = || carefully(block.cells()[col..].iter().step_by(cols).copied().map(term));
+        let again = || sum_wide(block.cells()[col..].iter().step_by(cols).copied().map(term));
         *total = add(*total, trusted([sums[col], errors[col]]).unwrap_or_else(again));
     }
     Ok(())

@@ -1,18 +1,19 @@
-//! Both tails of the normal, gamma and beta laws. The small one is computed directly, so it keeps its digits down
-//! to the least double, whatever the degrees of freedom.
+//! Both tails of the normal, gamma and beta distributions. The small one is computed directly, so it keeps its digits
+//! down to the least double, whatever the degrees of freedom.
 
 use std::f64::consts::{SQRT_2, TAU};
 
-/// Shapes that would need more terms are so large that the law is expanded around the normal.
+/// The most terms of a series. Shapes that would need more are so large that the distribution is expanded around the
+/// normal.
 const MAX_TERMS: u32 = 20_000;
 
-/// From this shape on, two terms of the gamma law's expansion around the normal are exact.
+/// From this shape on, two terms of the gamma distribution's expansion around the normal are exact.
 const LARGE_SHAPE: f64 = 1e5;
 
 /// Below this shape nearly all the mass is next to zero, and the upper tail is the small one even there.
 const SMALL_SHAPE: f64 = 0.01;
 
-/// From two such shapes on, one term of the beta law's expansion around the normal is exact.
+/// From two such shapes on, one term of the beta distribution's expansion around the normal is exact.
 const LARGE_SHAPES: f64 = 1e9;
 
 /// The exponential of minus this is zero, even times the largest factor that goes with it.
@@ -63,8 +64,8 @@ pub fn gamma(shape: f64, x: f64) -> Tails {
     Tails::from_lower(shape * front / fraction).mirrored()
 }
 
-/// Both laws' lower tails are `front / Γ(1 + shape)` times `1 + shape * Σ c(k) / (shape + k)`, where each `c(k)` is the
-/// one before times `ratio(k)`. That is nearly 1, which is taken off exactly to give the upper tail.
+/// The gamma and beta lower tails are `front / Γ(1 + shape)` times `1 + shape * Σ c(k) / (shape + k)`, where each
+/// `c(k)` is the one before times `ratio(k)`. That is nearly 1, which is taken off exactly to give the upper tail.
 fn of_small_shape(shape: f64, log_front: f64, ratio: impl Fn(f64) -> f64) -> Tails {
     // Adding 1 rounds the shape, so the logarithm is scaled back to it.
     let rounded = (1.0 + shape).max(1.0_f64.next_up());
@@ -104,13 +105,14 @@ fn gamma_near_normal(shape: f64, z: f64) -> Tails {
     shifted_normal(z, series / shape.sqrt())
 }
 
-/// The normal law's tails, with this multiple of its density moved from the lower to the upper.
+/// The normal distribution's tails, with this multiple of its density moved from the lower to the upper.
 fn shifted_normal(z: f64, multiple: f64) -> Tails {
     let (shift, normal) = ((-z * z / 2.0).exp() / TAU.sqrt() * multiple, normal(z));
     Tails { lower: (normal.lower - shift).max(0.0), upper: (normal.upper + shift).max(0.0) }
 }
 
-/// At `x = odds / (1 + odds)`. The odds give both `x` and `1 - x` without cancellation.
+/// The tails of the beta distribution at `x = odds / (1 + odds)`. The odds give both `x` and `1 - x` without
+/// cancellation.
 pub fn beta(a: f64, b: f64, odds: f64) -> Tails {
     let (x, y) = if odds == f64::INFINITY { (1.0, 0.0) } else { (odds / (1.0 + odds), 1.0 / (1.0 + odds)) };
     if a.min(b) >= LARGE_SHAPES {
@@ -179,7 +181,7 @@ fn deviance(a: f64, mean: f64) -> f64 {
     deviance_with_gap(a, mean, a - mean)
 }
 
-/// For a caller that knows `a - mean` better than a subtraction would.
+/// The deviance, for a caller that knows `a - mean` better than a subtraction would.
 fn deviance_with_gap(a: f64, mean: f64, gap: f64) -> f64 {
     let v = gap / (a + mean);
     if v.abs() < 0.25 {

@@ -1,17 +1,17 @@
 //! `t(A) %*% B` and `A %*% B` for narrow dense blocks, read where they lie.
 //!
 //! A general routine first packs its operands, and waits for memory meanwhile. A few narrow rows fit the first cache
-//! as they are, so here the result is built in tiles of registers while the next rows are asked for.
+//! as they are, so here the result is built in tiles of registers while the next rows are prefetched.
 
 use std::ops::RangeInclusive;
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::simd::{LANES, ask_for};
+use super::simd::{LANES, prefetch_next};
 use crate::memory::Buffer;
 use crate::{Dense, Result, Shape};
 
-/// Narrower rows do not fill a vector, and with wider ones packing pays.
+/// The widths that tiles suit. Narrower rows do not fill a vector, and with wider ones packing pays.
 pub const WIDTHS: RangeInclusive<usize> = LANES..=160;
 
 /// A tile has this many rows of up to three vectors, which with their operands fill sixteen registers.
@@ -22,7 +22,8 @@ type Tile<S, const N: usize> = [[<S as Simd>::f64s; TILE_ROWS]; N];
 /// The rows of the operands that pass through one tile before the next.
 const PANEL_ROWS: usize = 64;
 
-/// Both must have a width among [`WIDTHS`]. Of a `symmetric` result only the lower triangle is given.
+/// Computes `t(a) %*% b`. Both must have a width among [`WIDTHS`]. Of a `symmetric` result only the lower triangle is
+/// given.
 pub fn cross(a: &Dense, b: &Dense, symmetric: bool, out: &mut [f64]) -> Result<()> {
     Arch::new().dispatch(Cross { a, b, symmetric, out })
 }
@@ -115,7 +116,7 @@ struct Panel<'a> {
     right: &'a [f64],
     height: usize,
     width: usize,
-    /// The next cell to ask for, from the start of `left`.
+    /// The next cell to prefetch, from the start of `left`.
     ahead: usize,
 }
 
@@ -133,7 +134,7 @@ impl Panel<'_> {
         for n in 0..N {
             (sums[n], cols[n]) = (*tile[n], start(first + n, S::F64_LANES, self.width));
         }
-        ask_for(self.left, &mut self.ahead, PANEL_ROWS);
+        prefetch_next(self.left, &mut self.ahead, PANEL_ROWS);
         for (left, right) in self.left.chunks_exact(self.height).zip(self.right.chunks_exact(self.width)) {
             add_terms(simd, &mut sums, &left[row..][..TILE_ROWS], right, cols);
         }
@@ -157,7 +158,7 @@ impl WithSimd for Product<'_> {
         let (Shape { rows, cols: inner }, vectors) = (self.a.shape(), self.b.shape().cols.div_ceil(S::F64_LANES));
         for row in (0..rows.div_ceil(TILE_ROWS)).map(|band| start(band, TILE_ROWS, rows)) {
             let mut next_band = (row + TILE_ROWS) * inner;
-            ask_for(self.a.cells(), &mut next_band, TILE_ROWS * inner);
+            prefetch_next(self.a.cells(), &mut next_band, TILE_ROWS * inner);
             let mut first = 0;
             while first < vectors {
                 // A tile of one vector would wait for its own sums, so four go as two and two.

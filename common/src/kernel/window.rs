@@ -13,18 +13,19 @@ use crate::{Dense, Matrix, Result, Shape};
 /// A mini-batch is a single block, so its images are shared among threads once they cover this many cells.
 const CELLS_FOR_A_THREAD: usize = 1 << 16;
 
-pub fn sweep(sweep: ConvOrPool, window: Window, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
+/// Every kind but the filters' gradient, which is [added up](add_filter_gradient) over the images.
+pub fn conv_or_pool(kind: ConvOrPool, window: Window, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
     let mut out = Buffer::filled(shape.cells(), 0.0)?;
-    let turned = (sweep == ConvOrPool::DataGradient).then(|| transpose(inputs[1])).transpose()?;
+    let transposed_filters = (kind == ConvOrPool::DataGradient).then(|| transpose(inputs[1])).transpose()?;
     let (positions, area) = (window.positions(), window.area());
     let pool = |tap: usize, position: usize| tap / area * positions + position;
     let one_image = |(row, out): (usize, &mut [f64])| {
         let first = dense_row(inputs[0], row)?;
         let image = first.cells();
-        match sweep {
+        match kind {
             ConvOrPool::Convolve => product(inputs[1], &patches(window, image)?)?.write_cells(out),
             ConvOrPool::DataGradient => {
-                let shares = product(turned.as_ref().expect("made above"), &planes(window, &first))?;
+                let shares = product(transposed_filters.as_ref().expect("made above"), &planes(window, &first))?;
                 let shares = shares.to_dense()?;
                 let shares = shares.cells();
                 for_each_tap(window, |tap, position, cell| out[cell] += shares[tap * positions + position]);
@@ -68,6 +69,7 @@ pub fn sweep(sweep: ConvOrPool, window: Window, inputs: &[&Matrix], shape: Shape
     Ok(Dense::new(shape, out).into())
 }
 
+/// Adds these images' part of the filters' gradient to `sum`.
 pub fn add_filter_gradient(sum: &mut Matrix, window: Window, images: &Matrix, gradient: &Matrix) -> Result<()> {
     (0..images.shape().rows).try_for_each(|row| {
         let patches = transpose(&patches(window, dense_row(images, row)?.cells())?)?;

@@ -2,10 +2,10 @@
 
 use crate::{Error, ErrorKind, Result, Shape, bail, ensure};
 
-/// The work grows with the cube of the shorter side, and past this takes hours.
+/// The limit on a matrix's shorter side. The work grows with its cube, and past this takes hours.
 const MAX_SHORTER_SIDE: usize = 20_000;
 
-/// An op has one result, so a decomposition stacks its factors, in the order given here.
+/// A system or a decomposition. An op has one result, so the factors are stacked, in the order given here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Algebra {
     Solve,

@@ -1,11 +1,11 @@
-//! The functions of single cells. Scalars and matrices share these definitions, and so give the same bits.
+//! The element-wise functions. Scalars and matrices share these definitions, and so give the same bits.
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::kernel::elementary;
 
 /// Declares an enum of functions from a table of `Variant "name" => formula`, and a trait for loops over them.
-macro_rules! cell_functions {
+macro_rules! element_wise_functions {
     ($kind:ident $arguments:tt $closure:tt $body:ident { $($variant:ident $name:literal => $formula:expr,)* }) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum $kind { $($variant),* }
@@ -22,10 +22,10 @@ macro_rules! cell_functions {
                 match self { $(Self::$variant => $name),* }
             }
 
-            cell_functions!(@of $arguments { $($variant => $formula,)* });
+            element_wise_functions!(@of $arguments { $($variant => $formula,)* });
 
             pub(crate) fn run(self, body: impl $body) {
-                match self { $(Self::$variant => body.run(cell_functions!(@closure $arguments $formula))),* }
+                match self { $(Self::$variant => body.run(element_wise_functions!(@closure $arguments $formula))),* }
             }
         }
     };
@@ -37,7 +37,7 @@ macro_rules! cell_functions {
     (@closure ($($argument:ident),*) $formula:expr) => { #[inline(always)] |$($argument: f64),*| $formula };
 }
 
-cell_functions! { Unary (x) (f64) UnaryLoop {
+element_wise_functions! { Unary (x) (f64) UnaryLoop {
     Negate "negate" => -x,
     Not "!" => truth(x == 0.0),
     NotOrMissing "! or missing" => if x.is_nan() { x } else { truth(x == 0.0) },
@@ -66,7 +66,7 @@ cell_functions! { Unary (x) (f64) UnaryLoop {
     Hash "hash" => if x.is_nan() { x } else { (xxh3_64(&(x + 0.0).to_le_bytes()) >> 11) as f64 },
 }}
 
-cell_functions! { Binary (a, b) (f64, f64) BinaryLoop {
+element_wise_functions! { Binary (a, b) (f64, f64) BinaryLoop {
     Add "+" => a + b,
     Subtract "-" => a - b,
     Multiply "*" => a * b,

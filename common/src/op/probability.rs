@@ -1,11 +1,12 @@
 //! Distribution functions and their inverses.
 
+/// A cumulative distribution function, or its inverse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Probability {
     pub distribution: Distribution,
-    /// From a probability to its quantile.
+    /// Whether it goes from a probability to its quantile.
     pub inverse: bool,
-    /// Probabilities are those of larger values.
+    /// Whether probabilities are those of larger values.
     pub upper: bool,
 }
 
@@ -37,7 +38,8 @@ impl Distribution {
         }
     }
 
-    /// Names and defaults, in the order of the op's inputs after the first. All but a mean must be above zero.
+    /// The parameters' names and defaults, in the order of the op's inputs after the first. All but a mean must be
+    /// above zero.
     pub fn parameters(self) -> &'static [(&'static str, Option<f64>)] {
         match self {
             Self::Normal => &[("mean", Some(0.0)), ("sd", Some(1.0))],

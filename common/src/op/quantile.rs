@@ -55,7 +55,8 @@ pub enum QuantileUpdate {
 }
 
 impl QuantileQuery {
-    pub const ALL: [Self; 6] =
+    #[cfg(test)]
+    pub(crate) const ALL: [Self; 6] =
         [Self::Direct, Self::Bracket, Self::Count, Self::CoarseSample, Self::FineSample, Self::List];
 
     pub(super) fn name(self) -> &'static str {

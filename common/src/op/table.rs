@@ -1,7 +1,7 @@
 //! The ops, and all that is declared about each: its properties, its shape rule and its dependence on position.
 //!
-//! No `match` here has a wildcard, and the rest of fedra decides by the properties. So a new op is an edit of this file,
-//! of the kernel dispatch and of the wire form, and the compiler asks for each.
+//! No `match` here has a wildcard, and the rest of fedra decides by the properties. So a new op is an edit of this
+//! file, of the kernel dispatch and of the wire form, and the compiler asks for each.
 #![deny(clippy::wildcard_enum_match_arm)]
 
 use std::ops::Range;
@@ -30,8 +30,8 @@ pub enum Op {
     Zip(Binary),
     /// The second input where the first is not zero, else the third; broadcast as for `Zip`.
     Select,
-    /// The inputs are the values (two for a covariance), then perhaps their weights, all of one shape. A value of weight
-    /// zero is absent, even if it is NaN.
+    /// The inputs are the values (two for a covariance), then perhaps their weights, all of one shape. A value of
+    /// weight zero is absent, even if it is NaN.
     Reduce(Reduction, Over),
     /// Reduces each column of the second input under each column of weights in the first, which has one for each group
     /// of rows. The result has the columns of one group after another, and zeros for a group with no weight.

@@ -15,6 +15,8 @@ const MAX_STAGES: usize = 2;
 /// Features and labels: the inputs that are cut into batches. They come first.
 pub const BATCHED_INPUTS: usize = 2;
 
+/// One worker's training in one round.
+///
 /// The inputs are features, labels, the values that are carried from batch to batch, and then each stage's constants.
 /// The result is partial: one column with the cells of the reported values, times the weight.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -24,7 +26,7 @@ pub struct Training {
     /// How many of the carried values, from the first, make up the result.
     pub reported: usize,
     pub weight: Number,
-    /// Goes into the seed of each generator, as does the batch's position.
+    /// A number that goes into the seed of each generator, as does the batch's position.
     pub seed: u64,
 }
 
@@ -52,7 +54,8 @@ pub struct Instruction {
 }
 
 impl Body {
-    /// `next` names, for each carried value, the one that takes its place.
+    /// Checks the steps, and works out their shapes. `next` names, for each carried value, the one that takes its
+    /// place.
     pub fn new(inputs: Vec<Shape>, steps: Vec<Instruction>, next: Vec<usize>) -> Result<Self> {
         Self::check_length(steps.len())?;
         ensure!(inputs.len() >= BATCHED_INPUTS + next.len(), "training lacks an input");
@@ -135,7 +138,7 @@ impl Training {
         Ok(Shape::new(carried[..self.reported].iter().map(|shape| shape.cells()).fold(0, usize::saturating_add), 1))
     }
 
-    /// Where the carried values are among the inputs. This and the rest rely on the shape rule.
+    /// Where the carried values are among the inputs. This and the methods below rely on the shape rule.
     pub fn carried(&self) -> Range<usize> {
         BATCHED_INPUTS..BATCHED_INPUTS + self.stages[0].body.next.len()
     }

@@ -8,19 +8,19 @@ const MAX_PATCH_CELLS: usize = 1 << 30;
 /// What is computed from each position of a window. A filter is a row, laid out like an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ConvOrPool {
-    /// Of images and filters.
+    /// Takes images and filters.
     Convolve,
-    /// Of images and the result's gradient: the filters' gradient, summed over the images.
+    /// Takes images and the result's gradient, and gives the filters' gradient, summed over the images.
     FilterGradient,
-    /// Of the result's gradient and filters: the images' gradient.
+    /// Takes the result's gradient and filters, and gives the images' gradient.
     DataGradient,
     /// Padding is never the largest value.
     MaxPool,
     /// Padding counts as zeros.
     MeanPool,
-    /// Of images and the result's gradient, which goes to each window's first largest cell.
+    /// Takes images and the result's gradient, which goes to each window's first largest cell.
     MaxPoolGradient,
-    /// Of images and the result's gradient.
+    /// Takes images and the result's gradient.
     MeanPoolGradient,
 }
 

@@ -15,6 +15,11 @@ use crate::support::Udf;
 
 const MAX_CELLS: usize = 8000;
 
+const QUERIES: [QuantileQuery; 6] = {
+    use QuantileQuery::*;
+    [Direct, Bracket, Count, CoarseSample, FineSample, List]
+};
+
 #[derive(Clone)]
 struct Value {
     id: ValueId,
@@ -106,8 +111,8 @@ impl<'a> Drawing<'a> {
         self.operand(matrix(rows, cols, |row, col| numbers[row % down * 7 + col % across]).by_density().unwrap())
     }
 
-    /// A value that can be stretched to this shape.
-    fn stretching(&mut self, Shape { rows, cols }: Shape) -> Value {
+    /// A value that can be broadcast to this shape.
+    fn broadcasting(&mut self, Shape { rows, cols }: Shape) -> Value {
         let (rows, cols) = self.one_of(&[(rows, cols), (rows, cols), (rows, 1), (1, cols), (1, 1)]);
         self.shaped(rows, cols)
     }
@@ -135,11 +140,12 @@ impl<'a> Drawing<'a> {
                 return (Op::Generate { generator, first_row: self.up_to(9), shape }, Vec::new());
             }
             1 => (Op::Map(self.one_of(Unary::ALL)), vec![]),
-            2 | 3 => (Op::Zip(self.one_of(Binary::ALL)), vec![self.stretching(shape)]),
-            4 | 5 => {
-                (Op::Zip(self.one_of(&[Binary::Multiply, Binary::Add, Binary::Greater])), vec![self.stretching(shape)])
-            }
-            6 => (Op::Select, vec![self.stretching(shape), self.stretching(shape)]),
+            2 | 3 => (Op::Zip(self.one_of(Binary::ALL)), vec![self.broadcasting(shape)]),
+            4 | 5 => (
+                Op::Zip(self.one_of(&[Binary::Multiply, Binary::Add, Binary::Greater])),
+                vec![self.broadcasting(shape)],
+            ),
+            6 => (Op::Select, vec![self.broadcasting(shape), self.broadcasting(shape)]),
             7 | 8 => {
                 let reduction = self.one_of(&[
                     Sum, Product, Min, Max, IndexMin, IndexMax, Mean, Variance, Deviation, Moments, Covariance,
@@ -186,11 +192,11 @@ impl<'a> Drawing<'a> {
                 (Op::PartialLikelihood(self.one_of(&[Ties::Efron, Ties::Breslow, Ties::Hypergeometric])), vec![])
             }
             20 => (Op::Diagonal { first_col: self.up_to(cols.saturating_sub(rows)) }, vec![]),
-            21 => (Op::OneHot { cols: self.up_to(9) }, vec![self.stretching(shape)]),
+            21 => (Op::OneHot { cols: self.up_to(9) }, vec![self.broadcasting(shape)]),
             22 => (Op::Lookup, vec![self.shaped(7, small)]),
             23 => (
                 Op::Table(Shape::new(self.up_to(9), self.up_to(9))),
-                vec![self.stretching(shape), self.stretching(shape)],
+                vec![self.broadcasting(shape), self.broadcasting(shape)],
             ),
             24 => {
                 let scan = self.one_of(&[Scan::Sum, Scan::Sum, Scan::Product, Scan::Min, Scan::Max, Scan::Recurrence]);
@@ -208,7 +214,7 @@ impl<'a> Drawing<'a> {
             }
             27 => (Op::Band { from: (self.up_to(rows) as i64).wrapping_neg(), to: self.up_to(cols) as i64 }, vec![]),
             28 => {
-                let (query, weights) = (self.one_of(&QuantileQuery::ALL), self.stretching(Shape::new(rows, 1)));
+                let (query, weights) = (self.one_of(&QUERIES), self.broadcasting(Shape::new(rows, 1)));
                 // One search of the first column over nearly all values, with two pivots.
                 let search = [0.0, -1e300, 1e300, 0.0, 1.0, 2.0, 0.0, 50.0];
                 let asked = match query.takes_shares() {
@@ -240,7 +246,7 @@ impl<'a> Drawing<'a> {
             }
             _ => {
                 use ConvOrPool::*;
-                let sweep = self.one_of(&[
+                let kind = self.one_of(&[
                     Convolve,
                     FilterGradient,
                     DataGradient,
@@ -258,12 +264,12 @@ impl<'a> Drawing<'a> {
                     stride: [1, 1],
                     padding: [0, padding],
                 };
-                let second = match sweep {
+                let second = match kind {
                     Convolve | DataGradient => vec![self.shaped(1, 3)],
                     MaxPool | MeanPool => vec![],
                     _ => vec![self.shaped(rows, cols)],
                 };
-                (Op::ConvOrPool(sweep, window), second)
+                (Op::ConvOrPool(kind, window), second)
             }
         };
         let mut inputs: Vec<Value> = [x].into_iter().chain(others).collect();

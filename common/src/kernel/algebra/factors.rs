@@ -16,7 +16,7 @@ pub fn cholesky(a: MatRef<'_, f64>) -> Result<Mat<f64>> {
     Ok(factor.ok_or_else(|| Error::invalid("the matrix is not positive definite"))?.L().to_owned())
 }
 
-/// A row of values, and the vectors.
+/// A row of eigenvalues, and the eigenvectors.
 pub fn eigen(a: MatRef<'_, f64>) -> Result<[Mat<f64>; 2]> {
     ensure_symmetric(a)?;
     let (a, unit) = near_one(a);
@@ -35,7 +35,7 @@ pub fn square_root(a: MatRef<'_, f64>) -> Result<Mat<f64>> {
     Ok(scaled(vectors.as_ref(), &vec![1.0; a.nrows()], &roots) * vectors.transpose())
 }
 
-/// `U`, a row of values, and `V`.
+/// `U`, a row of singular values, and `V`.
 pub fn svd(a: MatRef<'_, f64>) -> Result<[Mat<f64>; 3]> {
     let (a, unit) = near_one(a);
     let svd = a.thin_svd().map_err(|_| Error::invalid("the singular values do not converge"))?;

@@ -14,7 +14,7 @@ const ROUNDING: f64 = 4.0 * f64::EPSILON;
 /// the cells that all sweeps read.
 const BALANCING_CELLS: usize = 1 << 28;
 
-/// Exact for a square system and least squares for a tall one.
+/// Solves `a x = b`: exactly for a square system, and by least squares for a tall one.
 pub fn solve(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Result<Mat<f64>> {
     let (rows, cols) = a.shape();
     let [row_units, col_units] = if rows == cols {

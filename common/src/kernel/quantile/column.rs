@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::CompensatedSum;
-use crate::kernel::sparse_zip::stretched_cell;
+use crate::kernel::sparse_zip::broadcast_cell;
 use crate::memory::Buffer;
 use crate::{Matrix, Result, ensure};
 
@@ -22,6 +22,7 @@ pub fn key(value: f64) -> u64 {
     if bits & SIGN == 0 { bits | SIGN } else { !bits }
 }
 
+/// The double that has this [`key`].
 pub fn value(key: u64) -> f64 {
     f64::from_bits(if key & SIGN == 0 { !key } else { key ^ SIGN })
 }
@@ -65,7 +66,8 @@ pub fn slice(distinct: &[(u64, f64)], (start, end): (u64, u64)) -> &[(u64, f64)]
     &distinct[distinct.partition_point(|&(key, _)| key < start)..distinct.partition_point(|&(key, _)| key < end)]
 }
 
-/// Ranges of keys are given as their start and their end, which is not included.
+/// One column of values, with the weights of its rows. Ranges of keys are given as their start and their end, which is
+/// not included.
 #[derive(Clone, Copy)]
 pub struct Column<'a> {
     pub x: &'a Matrix,
@@ -210,7 +212,7 @@ impl Column<'_> {
         if rows > SPLITTERS {
             for row in (0..rows).step_by(rows / SPLITTERS) {
                 let splitter = self.x.get(row, self.col);
-                if !splitter.is_nan() && stretched_cell(self.weights, row, 0) != 0.0 {
+                if !splitter.is_nan() && broadcast_cell(self.weights, row, 0) != 0.0 {
                     ranges.push((key(splitter), key(splitter) + 1))?;
                 }
             }

@@ -6,6 +6,7 @@ use crate::memory::Buffer;
 use crate::op::{MAX_BINS, SEARCH_FIELDS};
 use crate::{Matrix, Result, Shape, ensure};
 
+/// The search for one quantile of one column.
 pub struct Search {
     pub col: usize,
     /// The answer is within `low..=high`. Both are NaN if there is none.
@@ -21,7 +22,7 @@ pub struct Search {
 }
 
 impl Search {
-    /// The row may come from any client, so all that the kernels rely on is checked.
+    /// Reads the search in one row. The row may come from any client, so all that the kernels rely on is checked.
     pub fn read(searches: &Matrix, row: usize) -> Result<Self> {
         let [col, low, high, wanted, counts_last_bin, pivots]: [f64; SEARCH_FIELDS] =
             std::array::from_fn(|field| searches.get(row, field));

@@ -37,6 +37,7 @@ pub fn checked_shares(shares: &Matrix) -> Result<Buffer<f64>> {
     Ok(shares)
 }
 
+/// The search in this row: one for each column and share, within the bounds that the sites gave.
 fn start(shares: &Matrix, brackets: &Matrix, row: usize, bins: usize) -> Result<Search> {
     let (col, share) = (row / shares.shape().rows, row % shares.shape().rows);
     let (total, is_fractional) = (brackets.get(col, 0), brackets.get(col, 1) > 0.0);
@@ -57,7 +58,7 @@ fn start(shares: &Matrix, brackets: &Matrix, row: usize, bins: usize) -> Result<
     Ok(search)
 }
 
-/// Takes the search's counts from `counts`.
+/// Narrows a search to the bin that holds its answer. It takes its bins' weights from `counts`.
 fn narrow(mut search: Search, counts: &mut impl Iterator<Item = f64>, bins: usize) -> Result<Search> {
     if !search.is_open() {
         return Ok(search);
@@ -107,6 +108,7 @@ fn repivot(mut search: Search, samples: &[(f64, f64)], root: u32) -> Result<Sear
     Ok(search)
 }
 
+/// The answer of a search, from the values that the sites listed in its interval.
 fn finish(search: &Search, listed: impl Iterator<Item = (f64, f64)>) -> Result<f64> {
     if !search.is_open() {
         return Ok(search.low);

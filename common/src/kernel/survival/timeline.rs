@@ -29,7 +29,7 @@ impl<'a> Timeline<'a> {
         Ok(Self { rows, order, times })
     }
 
-    /// Of each stratum, the rows that are at risk at its first event, if they are several. The latest comes first.
+    /// For each stratum, the rows that are at risk at its first event, if they are several. The latest comes first.
     pub fn strata(&self) -> impl Iterator<Item = &[usize]> {
         let stratum_of = |row: usize| self.rows.row(row)[STRATUM];
         self.order.chunk_by(move |&a, &b| stratum_of(a) == stratum_of(b)).filter_map(|stratum| {
@@ -48,7 +48,8 @@ impl<'a> Timeline<'a> {
 /// How far another time may lie from a given one, and be the same. `dml/library/survival.dml` has this rule for grids.
 ///
 /// A time is often a difference of larger numbers, so its error can be far above its last digit, and is that of a
-/// typical time even where it should be zero. The range bounds the allowance for times that count from a distant origin.
+/// typical time even where it should be zero. The range bounds the allowance for times that count from a distant
+/// origin.
 fn rounding_error_of(times: &[f64]) -> Result<impl Fn(f64) -> f64 + use<>> {
     let mut sizes = Buffer::collect(times.iter().map(|time| time.abs()))?;
     let median = match sizes.len() {

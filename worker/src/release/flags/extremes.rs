@@ -1,5 +1,5 @@
-//! Watches a minimum or maximum over rows, and finds whether fewer than `min_rows` people have that value. The largest of
-//! a column of zeros and ones is no single person's.
+//! Watches a minimum or maximum over rows, and finds whether fewer than `min_rows` people have that value. The largest
+//! of a column of zeros and ones is no single person's.
 
 use std::ops::Range;
 use std::sync::Mutex;

@@ -27,8 +27,8 @@ const MAX_ROW_SETS: usize = 100;
 /// Bounds the memory for telling a new step or set of rows from an earlier one.
 const MAX_REMEMBERED: usize = 1 << 16;
 
-/// Examining a sum takes longer than the sum. Past this much work, counted in cells read, a step that repeats an earlier
-/// one, as in a loop, is examined only once in so many times, at random.
+/// Examining a sum takes longer than the sum. Past this much work, counted in cells read, a step that repeats an
+/// earlier one, as in a loop, is examined only once in so many times, at random.
 const WORK_IN_FULL: usize = 50_000_000;
 const WORK_PER_MEMBER: usize = 20;
 const WORK_PER_COMPARISON: usize = 20;

@@ -1,5 +1,6 @@
 //! Watches a value that is computed for each row, and finds whether it sets fewer than `min_rows` people apart from all
-//! the others. A condition does that plainly. So does arithmetic such as `max(0, 1 - abs(id - 7))`, or overwriting rows.
+//! the others. A condition does that plainly. So does arithmetic such as `max(0, 1 - abs(id - 7))`, or overwriting
+//! rows.
 
 use std::ops::Range;
 use std::sync::Mutex;

@@ -44,7 +44,7 @@ pub struct SumProfiler {
 /// How a row's terms follow from the inputs.
 #[derive(Clone, Copy)]
 enum TermLayout {
-    /// The terms are the product of all inputs, cell by cell.
+    /// The terms are the product of all inputs, element-wise.
     Cells,
     /// Each column of the first input times each of the second.
     Pairs,

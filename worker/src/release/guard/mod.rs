@@ -4,8 +4,9 @@
 //! [`PrivacyLabel::check_release`] is the only source of the [`Released`] values that a reply takes.
 //!
 //! A step passes four rules, in [`PrivacyLabel::after`]: its [`Exposure`], the flow of its rows (`row_flow`), the
-//! policy's switches ([`forbids`]), and the count of the rows behind each cell (`threshold`, or `batches` for a training).
-//! Each is an exhaustive `match` on the op's properties, so a new op is released only as its entry in the table says.
+//! policy's switches ([`forbids`]), and the count of the rows behind each cell (`threshold`, or `batches` for a
+//! training). Each is an exhaustive `match` on the op's properties, so a new op is released only as its entry in the
+//! table says.
 #![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 mod batches;
@@ -97,7 +98,8 @@ impl PrivacyLabel {
         Self::new(shape, policy, Exposure::RECORDS, [Some(provenance), None])
     }
 
-    /// The label of random numbers that the site has drawn for its rows. They stay as secret as rows, but count as none.
+    /// The label of random numbers that the site has drawn for its rows. They stay as secret as rows, but count as
+    /// none.
     pub fn of_random(shape: Shape, policy: Policy) -> Self {
         Self::new(shape, policy, Exposure::RECORDS, [Some(RowProvenance::rows(false)), None])
     }

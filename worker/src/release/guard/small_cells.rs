@@ -1,7 +1,7 @@
 //! Finds which columns of an op's inputs make its cells small, so that a refusal can name them.
 //!
-//! Among empty cells, the places of the small ones would tell a row's values. So only the first is singled out, and only
-//! where those with enough rows are no fewer.
+//! Among empty cells, the places of the small ones would tell a row's values. So only the first is singled out, and
+//! only where those with enough rows are no fewer.
 
 use fedra_common::op::{Aggregate, Axis, Over};
 
@@ -11,8 +11,8 @@ use crate::release::provenance::{ColumnSet, InputColumns};
 /// The most cells that are searched for the columns at fault.
 const MAX_CELLS: usize = 1 << 22;
 
-/// The columns of the data to name for an op that collapses `axis`, and whose counts have a small cell. Where none can be
-/// singled out, they are all that the op reads, which tells nothing of the rows.
+/// The columns of the data to name for an op that collapses `axis`, and whose counts have a small cell. Where none can
+/// be singled out, they are all that the op reads, which tells nothing of the rows.
 pub fn columns_behind(
     aggregate: Aggregate,
     axis: Axis,
@@ -39,7 +39,8 @@ pub fn columns_behind(
     if named.is_empty() { inputs.of_all() } else { named }
 }
 
-/// The rows and the columns of the counts that are at fault. None if that cannot be told without telling of single rows.
+/// The rows and the columns of the counts that are at fault. None if that cannot be told without telling of single
+/// rows.
 fn at_fault(counter: &ContributorCounts, min_rows: u32) -> Option<[Vec<usize>; 2]> {
     let shape = counter.shape;
     if shape.cells() > MAX_CELLS {

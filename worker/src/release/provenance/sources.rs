@@ -1,5 +1,5 @@
-//! Which columns of the data lie behind each column of a value, so that `D[, 2]` is known to come from one column of `D`.
-//! Where that would be too involved to follow, every cell is taken to come from all of them.
+//! Which columns of the data lie behind each column of a value, so that `D[, 2]` is known to come from one column of
+//! `D`. Where that would be too involved to follow, every cell is taken to come from all of them.
 
 use std::ops::Range;
 use std::sync::Arc;

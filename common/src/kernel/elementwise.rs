@@ -1,4 +1,4 @@
-//! Functions applied cell by cell, with rows and columns stretched to fit.
+//! Element-wise functions, with rows and columns broadcast to fit.
 //!
 //! No result holds a negative zero, since `-X` could then not stay sparse, and both forms must agree.
 
@@ -62,13 +62,14 @@ pub fn zip(function: Binary, a: &Matrix, b: &Matrix) -> Result<Matrix> {
     Ok(Dense::new(shape, out).into())
 }
 
-/// Stretched inputs, as lines of the result's cells. A line is a row, or all the cells if no input is stretched
+/// Broadcast inputs, as lines of the result's cells. A line is a row, or all the cells if no input is broadcast
 /// along one axis alone. In each line an input has either every cell or a single one.
 struct Lines<'a, const N: usize> {
     length: usize,
     inputs: [Line<'a>; N],
 }
 
+/// One input of [`Lines`]. Its stride is zero if every line reads the same cells.
 struct Line<'a> {
     cells: &'a [f64],
     stride: usize,
@@ -128,7 +129,7 @@ pub fn select(test: &Matrix, yes: &Matrix, no: &Matrix, shape: Shape) -> Result<
     let (test, yes, no) = (test.to_dense()?, yes.to_dense()?, no.to_dense()?);
     let Lines { length, inputs } = Lines::new([&test, &yes, &no], shape);
     let mut out = Buffer::filled(shape.cells(), 0.0)?;
-    // Single cells are repeated into a line, so that one loop serves all eight ways of stretching.
+    // Single cells are repeated into a line, so that one loop serves all eight ways of broadcasting.
     let mut repeated = [Buffer::new(), Buffer::new(), Buffer::new()];
     for (repeated, _) in repeated.iter_mut().zip(&inputs).filter(|(_, input)| input.length < length) {
         *repeated = Buffer::filled(length, 0.0)?;
