@@ -44,6 +44,7 @@ pub fn run(op: &Op, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) ->
         Op::Diagonal { first_col } => arrange::diagonal(inputs[0], *first_col),
         Op::OneHot { .. } => labels::one_hot(inputs[0], inputs[1], shape),
         Op::Lookup => pick::lookup(inputs[0], inputs[1]),
+        Op::RowMedians { skips_nan } => quantile::row_medians(inputs[0], *skips_nan),
         Op::Table(_) => labels::table(inputs, shape),
         Op::Scan(scan, axis) => scan::scan(*scan, *axis, inputs[0], &inputs[1..], shape),
         Op::Reverse(axis) => pick::reverse(inputs[0], *axis),

@@ -64,6 +64,11 @@ pub enum Op {
     },
     /// For each label of the first input, that row of the second: `OneHot` and `Product` in one step.
     Lookup,
+    /// A column with the median of each row: its middle value, or the mean of its two middle values. That is NaN for a
+    /// row with no values and, unless it `skips_nan`, for a row that holds a NaN.
+    RowMedians {
+        skips_nan: bool,
+    },
     /// Adds the third input's weights to the cells that the first two inputs' labels name.
     Table(Shape),
     /// Running values along an axis. Down the rows, further inputs are what earlier ranges ended with: a row, or
@@ -178,6 +183,8 @@ impl Op {
             Self::ConvOrPool(kind @ (MaxPool | MeanPool | MaxPoolGradient | MeanPoolGradient), _) => {
                 row_wise(kind.name(), Flow::WithinRows).cost(Cost::Heavy)
             }
+            Self::RowMedians { .. } => row_wise("row median", Flow::WithinRows)
+                .cost(Cost::Heavy),
             Self::Lookup => row_wise("look up rows", Flow::Lookup)
                 .cuts_first(1)
                 .streams(false)
@@ -321,6 +328,7 @@ impl Op {
                 ensure!(labels.cols == 1, "labels must be a column, not {labels}");
                 table.with_rows(labels.rows)
             }
+            Self::RowMedians { .. } => Shape::new(self.arity::<1>(inputs)?[0].rows, 1),
             Self::Table(shape) => {
                 let [a, b, weights] = self.arity(inputs)?;
                 let fits = |other: Shape| other == a || other == Shape::SCALAR;
@@ -386,7 +394,7 @@ impl Op {
             Self::Assign { .. } | Self::Reshape(_) | Self::OneHot { .. } | Self::ConvOrPool(..) => self.clone(),
             Self::Lookup | Self::Product | Self::Cross { .. } | Self::Scan(..) | Self::Reduce(..) => self.clone(),
             Self::Grouped(_) | Self::Table(_) | Self::Distinct | Self::PartialLikelihood(_) => self.clone(),
-            Self::QuantileQuery(_) | Self::Train(_) => self.clone(),
+            Self::QuantileQuery(_) | Self::Train(_) | Self::RowMedians { .. } => self.clone(),
         }
     }
 }

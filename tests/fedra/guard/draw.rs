@@ -124,7 +124,7 @@ impl<'a> Drawing<'a> {
         let x = self.values[self.values.len() - self.random.random_range(1..=reach)].clone();
         let (shape @ Shape { rows, cols }, axis) = (x.cells.shape(), self.one_of(&[Axis::Rows, Axis::Cols]));
         let (length, small) = (axis.length(shape), self.random.random_range(1..5));
-        let (op, others) = match self.random.random_range(0..33) {
+        let (op, others) = match self.random.random_range(0..34) {
             0 => {
                 let (from, step, density) = (Number(self.number()), Number(1.0), Number(self.one_of(&[1.0, 0.1])));
                 let random = Generator::Random { distribution: RandomDistribution::Normal, density, seed: 1 };
@@ -231,6 +231,7 @@ impl<'a> Drawing<'a> {
                 ),
                 _ => (Op::Numbers { columns: axis, first: self.up_to(9) }, vec![self.shaped(rows, cols)]),
             },
+            33 => (Op::RowMedians { skips_nan: self.random.random() }, vec![]),
             32 => {
                 let (batch, sums) =
                     (shape.with_rows(rows.div_ceil(small)), Instruction { op: COLUMN_SUMS, inputs: vec![0] });

@@ -224,3 +224,46 @@ fn every_query_rejects_a_negative_weight() {
         assert!(error.to_string().contains("negative"), "{query:?}: {error}");
     }
 }
+
+fn medians_of_rows(x: &Matrix, skips_nan: bool) -> Vec<u64> {
+    let medians = row_medians(x, skips_nan).unwrap();
+    assert_eq!(medians.shape(), Shape::new(x.shape().rows, 1));
+    cells(&medians).into_iter().map(bits_or_nan).collect()
+}
+
+fn bits_or_nan(value: f64) -> u64 {
+    if value.is_nan() { f64::NAN } else { value }.to_bits()
+}
+
+#[test]
+fn row_medians_are_those_of_a_plain_sort_in_either_layout() {
+    let random = &mut ChaCha8Rng::seed_from_u64(9);
+    let choices = [-0.0, 1.0, 1.0, 2.5, 7.0, -1.0, -3.0, -3.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+    for (rows, cols) in [(0, 0), (0, 3), (4, 0), (300, 0), (40, 1), (80, 2), (600, 5), (300, 12)] {
+        for density in [0.0, 0.3, 0.7, 1.0] {
+            let draw = |_, _| if random.random_bool(density) { *choices.choose(random).unwrap() } else { 0.0 };
+            let dense = Dense::from_fn(Shape::new(rows, cols), draw).unwrap();
+            let x = Matrix::from(dense.clone());
+            let sparse = Matrix::from(x.to_sparse().unwrap().into_owned());
+            for skips_nan in [false, true] {
+                let wanted = Vec::from_iter((0..rows).map(|row| {
+                    let mut sorted = Vec::from_iter(dense.row(row).iter().filter(|value| !value.is_nan()));
+                    sorted.sort_by(|a, b| a.total_cmp(b));
+                    bits_or_nan(match sorted.len() {
+                        count if count == 0 || (count < cols && !skips_nan) => f64::NAN,
+                        count => (sorted[(count - 1) / 2] + sorted[count / 2]) / 2.0 + 0.0,
+                    })
+                }));
+                assert_eq!(medians_of_rows(&x, skips_nan), wanted, "{rows} x {cols} at {density}");
+                assert_eq!(medians_of_rows(&sparse, skips_nan), wanted, "sparse {rows} x {cols} at {density}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_row_median_neither_overflows_nor_fills_in_a_sparse_row() {
+    let huge = Matrix::from_cells(Shape::new(1, 2), &[f64::MAX, f64::MAX]).unwrap();
+    assert_eq!(medians_of_rows(&huge, false), [f64::MAX.to_bits()]);
+    assert_eq!(medians_of_rows(&Matrix::zeros(Shape::new(100, 4_000_000_000)).unwrap(), false), [0; 100]);
+}
