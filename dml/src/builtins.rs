@@ -187,6 +187,7 @@ builtins! {
     RowMaxs              RowTotals       1 "rowMaxs" "x, na.rm="
     RowVars              RowTotals       1 "rowVars" "x, na.rm="
     RowSds               RowTotals       1 "rowSds" "x, na.rm="
+    RowMedians           NumberPerRow    1 "rowMedians" "x, na.rm="
     RowIndexMin          NumberPerRow    1 "rowIndexMin" "x"
     RowIndexMax          NumberPerRow    1 "rowIndexMax" "x"
     ColSums              ColumnTotals    1 "colSums" "x, na.rm="

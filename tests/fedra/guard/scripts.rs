@@ -41,6 +41,8 @@ fn reductions_over_enough_rows_are_answered() {
         "aggregate(target=age, groups=group, fn='variance')",
         "aggregate(target=age, groups=group, fn='min')",
         "colMaxs(V) - colMins(V)",
+        "mean(rowMedians(V))",
+        "rowMedians(t(V))",
         "median(age) + quantile(age, dose, 0.9)",
     ]);
 }
@@ -77,12 +79,20 @@ fn rows_are_counted_through_every_rearrangement() {
             "max(ifelse(id == 7, 0 * age, -1 / 0))",
             "prod(ifelse(id == 7, age, 1))",
             "median(age[1:4, ])",
+            "sum(rowMedians(V)[1:4, ])",
             "quantile(age, id == 7, 0.5)",
         ],
     );
     sites.assert_refuses(
         "only aggregates",
-        &["t(V)", "sum(V - V[1, ])", "sum(age * as.scalar(V[1, 2]))", "sum(V %*% t(V))", "order(target=age, by=1)"],
+        &[
+            "t(V)",
+            "rowMedians(V)",
+            "sum(V - V[1, ])",
+            "sum(age * as.scalar(V[1, 2]))",
+            "sum(V %*% t(V))",
+            "order(target=age, by=1)",
+        ],
     );
     sites.assert_refuses(
         "lined up",

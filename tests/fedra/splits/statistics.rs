@@ -123,6 +123,10 @@ fn median(x: &[f64]) -> f64 {
     of_sorted(x, |x| (x[(x.len() - 1) / 2] + x[x.len() / 2]) / 2.0)
 }
 
+fn median_of_present(x: &[f64]) -> f64 {
+    median(&Vec::from_iter(x.iter().copied().filter(|x| !x.is_nan())))
+}
+
 /// With each value four times, the quartiles fall between values.
 fn interquartile_mean(x: &[f64]) -> f64 {
     of_sorted(&x.repeat(4), |x| mean(&x[x.len() / 4..3 * x.len() / 4]))
@@ -138,6 +142,11 @@ pub fn quantiles(operands: &Operands) -> Vec<Case> {
         "quantile(Z[, m], 0.9) - 1e9" => last.all(|z| quantile(z, 0.9) - OFFSET),
         "median(v)" => v.all(median),
         "median(v, w)" => weighted.all(median),
+        "rowMedians(X)" => x.by_row(median),
+        "rowMedians(t(X))" => x.t().by_row(median),
+        "rowMedians(X, na.rm=TRUE)" => x.by_row(median_of_present),
+        "rowMedians(t(X), na.rm=TRUE)" => x.t().by_row(median_of_present),
+        "sum(rowMedians(X * 2))" => x.by_row(median).map(|median| 2.0 * median).all(sum),
         "interQuartileMean(v)" => v.all(interquartile_mean),
         "interQuartileMean(v, w)" => weighted.all(interquartile_mean),
     ];

@@ -45,6 +45,8 @@ fn logic_is_three_valued() {
         ("pmax(a, b, na.rm=TRUE)", "0 1 0 1 1 1 0 1 NaN"),
         ("rowMeans(cbind(a, b), na.rm=TRUE) * 2", "0 1 0 1 2 2 0 2 NaN"),
         ("rowVars(cbind(a, b), na.rm=TRUE) * 2", "0 1 NaN 1 0 NaN NaN NaN NaN"),
+        ("rowMedians(cbind(a, b)) * 2", "0 1 NaN 1 2 NaN NaN NaN NaN"),
+        ("rowMedians(cbind(a, b), na.rm=TRUE) * 2", "0 1 0 1 2 2 0 2 NaN"),
         ("rowSds(a)", "NaN NaN NaN NaN NaN NaN NaN NaN NaN"),
         ("rowMins(cbind(a, b), na.rm=TRUE)", "0 0 0 0 1 1 0 1 NaN"),
         ("as.matrix(W == 'A')", "1 0 NaN 1 0 NaN 1 0 NaN"),

@@ -144,6 +144,7 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
 
         B::Quantile => quantiles::quantile(call),
         B::Median => quantiles::median(call),
+        B::RowMedians => quantiles::row_medians(call),
         B::InterQuartileMean => quantiles::interquartile_mean(call),
         B::Table => groups::table(call),
         B::Aggregate => aggregate::aggregate(call),

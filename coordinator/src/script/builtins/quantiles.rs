@@ -28,6 +28,21 @@ pub(super) fn median(call: &mut Invocation) -> ScriptResult<Value> {
     down_columns(call, weights, true, trace_median)
 }
 
+pub(super) fn row_medians(call: &mut Invocation) -> ScriptResult<Value> {
+    let (x, skips_nan): (Tensor, _) = (call.get("x")?, call.skips_missing()?);
+    let (Shape { rows, cols }, graph) = (x.shape(), &mut call.cx.graph);
+    // Long rows that run across the sites are searched there. For many short ones, fetching costs less.
+    if x.split() != Some(Axis::Cols) || !(1..=cols).contains(&rows) {
+        return Ok(Value::Matrix(graph.apply(Op::RowMedians { skips_nan }, &[x])?));
+    }
+    let medians = if skips_nan {
+        graph.of_present_by_column(&x.t(), None, trace_median)
+    } else {
+        trace_median(graph, &x.t(), None)
+    };
+    Ok(Value::Matrix(medians?.t()))
+}
+
 pub(super) fn interquartile_mean(call: &mut Invocation) -> ScriptResult<Value> {
     let weights = call.optional("w")?;
     down_columns(call, weights, true, trace_interquartile_mean)
