@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand, value_parser};
 use fedra_common::Result;
 use fedra_common::table::Table;
-use fedra_identity::{Bundle, Certificate, Grant, Issued, Key, Registry, Role, date};
+use fedra_identity::{Bundle, Certificate, CertificateSpec, Issued, KeySource, Registry, Role, date};
 use time::OffsetDateTime;
 
 #[derive(Args)]
@@ -101,8 +101,11 @@ struct Term {
 }
 
 impl Admission {
-    fn into_parts(self) -> (Grant, Bundle) {
-        (Grant { hosts: self.host, ..Grant::new(self.role, &self.holder.name, self.term.days) }, self.holder.bundle())
+    fn into_parts(self) -> (CertificateSpec, Bundle) {
+        (
+            CertificateSpec { hosts: self.host, ..CertificateSpec::new(self.role, &self.holder.name, self.term.days) },
+            self.holder.bundle(),
+        )
     }
 }
 
@@ -123,15 +126,15 @@ pub fn run(Arguments { authority, action }: Arguments) -> Result<()> {
             format!("{folder} holds the authority {name:?}, valid until {expires}. Its key should never leave it.\n")
         }
         Action::Issue { admission, if_missing } => {
-            let (registry, (grant, out)) = (Registry::open(&authority)?, admission.into_parts());
-            match registry.delivered_to(&out, &grant).filter(|_| if_missing) {
+            let (registry, (spec, out)) = (Registry::open(&authority)?, admission.into_parts());
+            match registry.delivered_to(&out, &spec).filter(|_| if_missing) {
                 Some(kept) => delivered(kept, &out),
-                None => delivered(&registry.issue(grant, Key::New, &out)?, &out),
+                None => delivered(&registry.issue(spec, KeySource::New, &out)?, &out),
             }
         }
         Action::Sign { admission, request } => {
-            let (grant, out) = admission.into_parts();
-            delivered(&Registry::open(&authority)?.issue(grant, Key::Request(&request), &out)?, &out)
+            let (spec, out) = admission.into_parts();
+            delivered(&Registry::open(&authority)?.issue(spec, KeySource::Request(&request), &out)?, &out)
         }
         Action::Request(holder) => {
             let request = holder.bundle().request(&holder.name)?;

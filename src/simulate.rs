@@ -6,7 +6,7 @@ use std::path::Path;
 use fedra_common::Result;
 use fedra_common::policy::Policy;
 use fedra_coordinator::{Federation, Member, Security};
-use fedra_identity::{Authority, Grant, Role};
+use fedra_identity::{Authority, CertificateSpec, Role};
 use fedra_worker::simulate::{site_folders, start_site};
 use tokio::runtime::Runtime;
 
@@ -23,7 +23,10 @@ impl Simulation {
     pub fn start(folder: &Path, policy: Policy, insecure: bool) -> Result<Self> {
         let authority = (!insecure).then(|| Authority::new("simulation", DAYS)).transpose()?;
         let credentials = |role, name: &str| {
-            authority.as_ref().map(|(authority, _)| authority.credentials(&Grant::new(role, name, DAYS))).transpose()
+            authority
+                .as_ref()
+                .map(|(authority, _)| authority.credentials(&CertificateSpec::new(role, name, DAYS)))
+                .transpose()
         };
         let security = credentials(Role::Coordinator, "simulation")?.map_or(Security::PlainText, Security::Tls);
         let (mut federation, runtime) = (Federation { security, ..Federation::default() }, fedra_net::runtime()?);

@@ -27,7 +27,7 @@ pub struct Authority {
 }
 
 /// What a member's certificate is to say.
-pub struct Grant {
+pub struct CertificateSpec {
     pub role: Role,
     pub name: String,
     /// Host names and IP addresses, for peers that know the member only by those.
@@ -35,7 +35,7 @@ pub struct Grant {
     pub valid: Range<OffsetDateTime>,
 }
 
-impl Grant {
+impl CertificateSpec {
     pub fn new(role: Role, name: &str, days: u16) -> Self {
         Self { role, name: name.into(), hosts: Vec::new(), valid: from_now(days) }
     }
@@ -78,10 +78,10 @@ impl Authority {
         list.signed_by(&self.issuer).and_then(|list| list.pem()).map_err(cannot_make)
     }
 
-    pub fn certify(&self, grant: &Grant, key: &impl PublicKeyData) -> Result<rcgen::Certificate> {
-        let mut params = params(&grant.name, grant.valid.clone());
-        params.distinguished_name.push(DnType::OrganizationalUnitName, grant.role.unit());
-        params.subject_alt_names = CertificateParams::new(grant.hosts.clone()).map_err(cannot_make)?.subject_alt_names;
+    pub fn certify(&self, spec: &CertificateSpec, key: &impl PublicKeyData) -> Result<rcgen::Certificate> {
+        let mut params = params(&spec.name, spec.valid.clone());
+        params.distinguished_name.push(DnType::OrganizationalUnitName, spec.role.unit());
+        params.subject_alt_names = CertificateParams::new(spec.hosts.clone()).map_err(cannot_make)?.subject_alt_names;
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         // Any member may listen or dial.
@@ -91,10 +91,10 @@ impl Authority {
     }
 
     /// Credentials for a member, with a new key that exists only in memory.
-    pub fn credentials(&self, grant: &Grant) -> Result<Credentials> {
+    pub fn credentials(&self, spec: &CertificateSpec) -> Result<Credentials> {
         let key = new_key()?;
         let store = TrustStore::new(vec![self.certificate.clone()], &[], &[])?;
-        let chain = vec![self.certify(grant, &key)?.into()];
+        let chain = vec![self.certify(spec, &key)?.into()];
         Snapshot::new(chain, key.into(), Trust { store, roles: BTreeMap::new() }).map(Credentials::fixed)
     }
 }

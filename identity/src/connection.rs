@@ -16,7 +16,7 @@ use tonic::transport::{Channel, Endpoint};
 
 use crate::credentials::Snapshot;
 use crate::verify::{HandshakeVerifier, PeerSide};
-use crate::{Credentials, Expected, Peer, errors};
+use crate::{Credentials, ExpectedPeer, Peer, errors};
 
 const RECHECK_EVERY: Duration = Duration::from_secs(1);
 
@@ -25,12 +25,12 @@ pub trait Io: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Io for T {}
 
 /// Why this end cut a connection. The layers above would only report that it was closed.
-pub type Fault = Arc<OnceLock<Error>>;
+pub type CloseReason = Arc<OnceLock<Error>>;
 
 pub struct Connection {
     io: Box<dyn Io>,
     transport: Transport,
-    fault: Fault,
+    close_reason: CloseReason,
 }
 
 /// What is checked as the connection is read.
@@ -46,7 +46,7 @@ enum Transport {
 pub struct PeerVerifier {
     credentials: Credentials,
     side: PeerSide,
-    expected: Expected,
+    expected: ExpectedPeer,
     chain: Vec<CertificateDer<'static>>,
     checked_with: Arc<Snapshot>,
     checked_at: Instant,
@@ -77,11 +77,15 @@ impl PeerVerifier {
 
 impl Connection {
     pub(crate) fn plain(io: impl Io) -> Self {
-        Self { io: Box::new(io), transport: Transport::Plain { has_read: false }, fault: Fault::default() }
+        Self { io: Box::new(io), transport: Transport::Plain { has_read: false }, close_reason: CloseReason::default() }
     }
 
     pub(crate) fn secure(io: impl Io, peer: Peer, peer_verifier: PeerVerifier) -> Self {
-        Self { io: Box::new(io), transport: Transport::Secure(peer, Box::new(peer_verifier)), fault: Fault::default() }
+        Self {
+            io: Box::new(io),
+            transport: Transport::Secure(peer, Box::new(peer_verifier)),
+            close_reason: CloseReason::default(),
+        }
     }
 
     /// The verified other end. `None` in plain text.
@@ -92,8 +96,8 @@ impl Connection {
         }
     }
 
-    pub fn fault(&self) -> Fault {
-        self.fault.clone()
+    pub fn close_reason(&self) -> CloseReason {
+        self.close_reason.clone()
     }
 
     /// A gRPC client's channel over this connection alone. It never dials again, since the next peer could differ.
@@ -131,7 +135,7 @@ impl AsyncRead for Connection {
         };
         if let Err(error) = verdict {
             buffer.set_filled(start);
-            return Poll::Ready(Err(io::Error::other(this.fault.get_or_init(|| error).clone())));
+            return Poll::Ready(Err(io::Error::other(this.close_reason.get_or_init(|| error).clone())));
         }
         Poll::Ready(Ok(()))
     }

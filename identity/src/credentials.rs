@@ -31,7 +31,7 @@ const MAX_REFUSALS: usize = 1024;
 /// The `[tls]` table of a configuration file.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Files {
+pub struct TlsFiles {
     /// The certificates of the authorities to trust.
     pub authority: PathBuf,
     /// This member's certificate, and any intermediate ones.
@@ -44,7 +44,7 @@ pub struct Files {
     pub roles: BTreeMap<String, Role>,
 }
 
-impl Files {
+impl TlsFiles {
     /// Reads the files. Relative paths start from the folder of `configuration`, the file that holds the table.
     pub fn load(&self, configuration: &Path) -> Result<Credentials> {
         let beside = |path: &PathBuf| configuration.parent().unwrap_or(Path::new("")).join(path);
@@ -87,7 +87,7 @@ type Version = [Option<FileStamp>; 4];
 pub struct Credentials(Arc<Mutex<State>>);
 
 struct State {
-    files: Option<(Files, Version)>,
+    files: Option<(TlsFiles, Version)>,
     snapshot: Arc<Snapshot>,
     /// Why the files as they are now are not in force.
     reload_failure: Option<String>,
@@ -153,7 +153,7 @@ pub(crate) struct Snapshot {
 }
 
 impl Credentials {
-    fn new(files: Option<(Files, Version)>, snapshot: Snapshot) -> Self {
+    fn new(files: Option<(TlsFiles, Version)>, snapshot: Snapshot) -> Self {
         let state = State {
             files,
             snapshot: Arc::new(snapshot),

@@ -8,7 +8,7 @@ use tokio_rustls::rustls::{self, AlertDescription as Alert, InvalidMessage};
 
 use crate::trust_store::Rejection;
 use crate::verify::PeerSide;
-use crate::{Certificate, Named, Role, date};
+use crate::{Certificate, ExpectedName, Role, date};
 
 const SAME_AUTHORITY: &str = "both ends need certificates from an authority that the other has in `authority` under \
                               [tls], with any intermediate ones in `certificate`; `fedra pki show FILE` names the issuer";
@@ -80,15 +80,15 @@ pub fn wrong_role(theirs: &Certificate, role: Option<Role>, expected: &[Role]) -
     }
 }
 
-pub fn wrong_name(theirs: &Certificate, expected: &Named) -> Error {
+pub fn wrong_name(theirs: &Certificate, expected: &ExpectedName) -> Error {
     let name = &theirs.name;
     match expected {
-        Named::Anyone => untrusted("its certificate names nobody", "its subject needs a common name"),
-        Named::Member(expected) => untrusted(
+        ExpectedName::Anyone => untrusted("its certificate names nobody", "its subject needs a common name"),
+        ExpectedName::Member(expected) => untrusted(
             format!("its certificate is for {name:?}, not {expected:?}"),
             format!("check the address; if this is the right member, give it `certified_name = {name:?}`"),
         ),
-        Named::Host(host) => untrusted(
+        ExpectedName::Host(host) => untrusted(
             format!("its certificate is for {name:?}, and does not cover the host {host:?}"),
             format!("list this address in the federation file, under [sites.{name:?}]"),
         ),

@@ -13,7 +13,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::connection::{Connection, Io, PeerVerifier, is_tls};
 use crate::verify::{HandshakeVerifier, PROVIDER, PeerSide, no_host};
-use crate::{Credentials, Expected, Peer, Role, errors};
+use crate::{Credentials, ExpectedPeer, Peer, Role, errors};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -27,7 +27,7 @@ const EMPTY_SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
 
 /// Does the handshake as the client. Returns once the other end has sent its first byte, as either end of HTTP/2 does unasked. Until then a TLS 1.3
 /// client cannot know that its certificate was accepted.
-pub async fn dial(io: impl Io, credentials: Option<&Credentials>, expected: &Expected) -> Result<Connection> {
+pub async fn dial(io: impl Io, credentials: Option<&Credentials>, expected: &ExpectedPeer) -> Result<Connection> {
     let Some(credentials) = credentials else { return Ok(Connection::plain(io)) };
     let handshake = Handshake::new(credentials, PeerSide::Server, expected);
     let mut config = ClientConfig::builder_with_provider(PROVIDER.clone())
@@ -50,7 +50,7 @@ pub async fn dial(io: impl Io, credentials: Option<&Credentials>, expected: &Exp
 }
 
 /// Does the handshake as the server.
-pub async fn accept(io: impl Io, credentials: Option<&Credentials>, expected: &Expected) -> Result<Connection> {
+pub async fn accept(io: impl Io, credentials: Option<&Credentials>, expected: &ExpectedPeer) -> Result<Connection> {
     let Some(credentials) = credentials else { return with_timeout(accept_plain(io)).await };
     let handshake = Handshake::new(credentials, PeerSide::Client, expected);
     // Each connection has a configuration of its own, so none resumes a session and skips the checks.
@@ -95,7 +95,7 @@ struct Handshake<'a> {
 }
 
 impl<'a> Handshake<'a> {
-    fn new(credentials: &'a Credentials, side: PeerSide, expected: &Expected) -> Self {
+    fn new(credentials: &'a Credentials, side: PeerSide, expected: &ExpectedPeer) -> Self {
         let (snapshot, expected) = (credentials.current(), expected.clone());
         Self {
             credentials,

@@ -1,7 +1,7 @@
 //! Certificates and mutual TLS. Internal to fedra: no stable interface.
 //!
-//! Nothing here knows which role listens. Any member can [`dial`] or [`accept`] over any byte stream, says which
-//! peer is [`Expected`], and gets a [`Connection`] with the verified [`Peer`] or an error with the cause and the remedy.
+//! Nothing here knows which role listens. Any member can [`dial`] or [`accept`] over any byte stream, states its
+//! [`ExpectedPeer`], and gets a [`Connection`] with the verified [`Peer`] or an error with the cause and the remedy.
 
 mod authority;
 mod bundle;
@@ -22,15 +22,15 @@ mod verify;
 
 use fedra_common::{Error, ErrorKind};
 
-pub use authority::{Authority, Grant, new_key};
+pub use authority::{Authority, CertificateSpec, new_key};
 pub use bundle::Bundle;
 pub use certificate::{Certificate, Peer, Role, date};
-pub use connection::{Connection, Fault};
-pub use credentials::{Credentials, Files};
+pub use connection::{CloseReason, Connection};
+pub use credentials::{Credentials, TlsFiles};
 pub use handshake::{accept, dial};
 pub use listen::incoming;
-pub use registry::{Issued, Key, Registry};
-pub use verify::{Expected, Named};
+pub use registry::{Issued, KeySource, Registry};
+pub use verify::{ExpectedName, ExpectedPeer};
 
 /// An error in the command line or a configuration file.
 fn usage(message: impl Into<String>) -> Error {

@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use tokio_stream::Stream;
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::{Connection, Credentials, Expected, accept};
+use crate::{Connection, Credentials, ExpectedPeer, accept};
 
 /// The most handshakes in progress. Past it the oldest is dropped, so that silent callers neither use up the open files
 /// nor keep others out.
@@ -23,7 +23,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(200);
 pub fn incoming(
     listener: TcpListener,
     credentials: Option<Credentials>,
-    expected: Expected,
+    expected: ExpectedPeer,
 ) -> impl Stream<Item = Result<Connection, Infallible>> {
     if let Some(credentials) = &credentials {
         credentials.log_warnings();

@@ -13,7 +13,7 @@ use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
 use crate::authority::cannot_make;
 use crate::bundle::{AUTHORITY, CERTIFICATE, KEY, REVOKED, check_name};
-use crate::{Authority, Bundle, Certificate, Grant, date, new_key, pem, usage};
+use crate::{Authority, Bundle, Certificate, CertificateSpec, date, new_key, pem, usage};
 
 const AUTHORITY_KEY: &str = "authority-key.pem";
 const ISSUED: &str = "issued";
@@ -36,7 +36,7 @@ pub struct Issued {
 }
 
 /// Where a member's key comes from.
-pub enum Key<'a> {
+pub enum KeySource<'a> {
     New,
     /// A signing request. Nothing but its public key is used.
     Request(&'a Path),
@@ -104,20 +104,20 @@ impl Registry {
     }
 
     /// The certificate in this folder, if it is one of ours for this name, role and hosts, and is not revoked.
-    pub fn delivered_to(&self, out: &Bundle, grant: &Grant) -> Option<&Certificate> {
+    pub fn delivered_to(&self, out: &Bundle, spec: &CertificateSpec) -> Option<&Certificate> {
         let present = Certificate::read(&out.0.join(CERTIFICATE)).ok()?.remove(0);
-        let fits = |it: &&Certificate| it.name == grant.name && it.role == Some(grant.role) && it.hosts == grant.hosts;
+        let fits = |it: &&Certificate| it.name == spec.name && it.role == Some(spec.role) && it.hosts == spec.hosts;
         self.unrevoked().find(|it| it.serial == present.serial).filter(fits)
     }
 
     /// Adds a member.
-    pub fn issue(&self, grant: Grant, key: Key, out: &Bundle) -> Result<Certificate> {
-        check_name(&grant.name)?;
-        if let Some(taken) = self.unrevoked().find(|it| it.name.eq_ignore_ascii_case(&grant.name)) {
+    pub fn issue(&self, spec: CertificateSpec, key: KeySource, out: &Bundle) -> Result<Certificate> {
+        check_name(&spec.name)?;
+        if let Some(taken) = self.unrevoked().find(|it| it.name.eq_ignore_ascii_case(&spec.name)) {
             return Err(usage(format!("{:?} has a certificate already", taken.name))
                 .with_help("`fedra pki renew` gives it a new one, and `fedra pki revoke` frees the name"));
         }
-        self.deliver(grant, key, out, false)
+        self.deliver(spec, key, out, false)
     }
 
     /// Replaces the member's certificate in `out`, if it is there. The old one stays valid.
@@ -128,15 +128,15 @@ impl Registry {
         // The certificate in the folder belongs to the key beside it, which need not be the latest.
         let own = present.and_then(|present| held.iter().copied().find(|it| it.serial == present.serial));
         let role = last.role.ok_or_else(|| usage(format!("the certificate of {name:?} states no role")))?;
-        let grant = Grant { hosts: last.hosts.clone(), ..Grant::new(role, name, days) };
+        let spec = CertificateSpec { hosts: last.hosts.clone(), ..CertificateSpec::new(role, name, days) };
         match request {
-            Some(request) => self.deliver(grant, Key::Request(request), out, false),
-            None => self.deliver(grant, Key::Same(own.unwrap_or(last)), out, own.is_some()),
+            Some(request) => self.deliver(spec, KeySource::Request(request), out, false),
+            None => self.deliver(spec, KeySource::Same(own.unwrap_or(last)), out, own.is_some()),
         }
     }
 
-    fn deliver(&self, mut grant: Grant, key: Key, out: &Bundle, replaces: bool) -> Result<Certificate> {
-        if let Some(host) = grant.hosts.iter().find(|host| ServerName::try_from(host.as_str()).is_err()) {
+    fn deliver(&self, mut spec: CertificateSpec, key: KeySource, out: &Bundle, replaces: bool) -> Result<Certificate> {
+        if let Some(host) = spec.hosts.iter().find(|host| ServerName::try_from(host.as_str()).is_err()) {
             return Err(usage(format!("{host:?} is not a host name or an IP address")));
         }
         let expires = self.certificate.expires;
@@ -144,15 +144,15 @@ impl Registry {
             return Err(usage(format!("the authority expired on {}", date(expires)))
                 .with_help("`fedra pki init` makes a new one"));
         }
-        grant.valid.end = grant.valid.end.min(expires);
+        spec.valid.end = spec.valid.end.min(expires);
 
         let (public_key, private_key) = match key {
-            Key::New => new_key().map(|key| (key.subject_public_key_info(), Some(key)))?,
-            Key::Request(path) => (self.requested_key(path, &grant.name)?, None),
-            Key::Same(earlier) => (earlier.public_key.clone(), None),
+            KeySource::New => new_key().map(|key| (key.subject_public_key_info(), Some(key)))?,
+            KeySource::Request(path) => (self.requested_key(path, &spec.name)?, None),
+            KeySource::Same(earlier) => (earlier.public_key.clone(), None),
         };
         let certificate =
-            self.authority.certify(&grant, &SubjectPublicKeyInfo::from_der(&public_key).map_err(cannot_make)?)?;
+            self.authority.certify(&spec, &SubjectPublicKeyInfo::from_der(&public_key).map_err(cannot_make)?)?;
         let claims = Certificate::parse(certificate.der())?;
 
         let trusted = read_text(&self.folder.0.join(AUTHORITY))?;

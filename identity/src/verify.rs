@@ -26,13 +26,13 @@ pub fn no_host() -> ServerName<'static> {
 
 /// Who may be at the other end.
 #[derive(Clone, Debug)]
-pub struct Expected {
+pub struct ExpectedPeer {
     pub roles: &'static [Role],
-    pub named: Named,
+    pub named: ExpectedName,
 }
 
 #[derive(Clone, Debug)]
-pub enum Named {
+pub enum ExpectedName {
     Anyone,
     Member(String),
     /// Any member whose certificate covers this host name or IP address.
@@ -67,7 +67,7 @@ impl Trust {
     pub fn check(
         &self,
         side: PeerSide,
-        expected: &Expected,
+        expected: &ExpectedPeer,
         own: &CertificateDer,
         intermediates: &[CertificateDer],
     ) -> Result<Peer, Box<Refusal>> {
@@ -85,9 +85,9 @@ impl Trust {
             return Err(refuse(CertificateError::ApplicationVerificationFailure, error));
         };
         let is_named = match &expected.named {
-            Named::Anyone => !claims.name.is_empty(),
-            Named::Member(name) => claims.name == *name,
-            Named::Host(host) => covers(own, host),
+            ExpectedName::Anyone => !claims.name.is_empty(),
+            ExpectedName::Member(name) => claims.name == *name,
+            ExpectedName::Host(host) => covers(own, host),
         };
         if !is_named {
             return Err(refuse(CertificateError::NotValidForName, errors::wrong_name(&claims, &expected.named)));
@@ -107,7 +107,7 @@ fn covers(certificate: &CertificateDer, host: &str) -> bool {
 pub struct HandshakeVerifier {
     pub snapshot: Arc<Snapshot>,
     pub side: PeerSide,
-    pub expected: Expected,
+    pub expected: ExpectedPeer,
     pub verdict: OnceLock<Result<Peer>>,
     /// The name in a site's certificate that was refused as revoked or out of date.
     pub invalid_site: OnceLock<String>,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use fedra_common::{Error, ErrorKind, Result};
-use fedra_identity::{Connection, Credentials, Expected, Fault, Peer};
+use fedra_identity::{CloseReason, Connection, Credentials, ExpectedPeer, Peer};
 use fedra_proto::root_cause;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
@@ -30,7 +30,7 @@ pub struct PeerChannel {
     /// The verified peer, or None in plain text.
     pub peer: Option<Peer>,
     /// Holds the reason once this end has cut the connection.
-    pub fault: Fault,
+    pub close_reason: CloseReason,
 }
 
 /// The step at which dialling failed.
@@ -66,7 +66,11 @@ impl Route {
     }
 
     /// Makes one try, in plain text if there are no `credentials`. The caller limits the time.
-    pub async fn dial(&self, credentials: Option<&Credentials>, expected: &Expected) -> Result<PeerChannel, DialError> {
+    pub async fn dial(
+        &self,
+        credentials: Option<&Credentials>,
+        expected: &ExpectedPeer,
+    ) -> Result<PeerChannel, DialError> {
         let socket = self.connect_tcp().await.map_err(DialError::Unreachable)?;
         let connection = fedra_identity::dial(socket, credentials, expected).await.map_err(DialError::Handshake)?;
         PeerChannel::over(connection, &self.endpoint).await
@@ -107,10 +111,10 @@ impl fmt::Display for Route {
 impl PeerChannel {
     /// Starts HTTP/2 on a connection that is already open.
     pub async fn over(connection: Connection, endpoint: &Endpoint) -> Result<Self, DialError> {
-        let (peer, fault) = (connection.peer().cloned(), connection.fault());
+        let (peer, close_reason) = (connection.peer().cloned(), connection.close_reason());
         match connection.into_channel(endpoint).await {
-            Ok(channel) => Ok(Self { channel, peer, fault }),
-            Err(cause) => Err(match fault.get() {
+            Ok(channel) => Ok(Self { channel, peer, close_reason }),
+            Err(cause) => Err(match close_reason.get() {
                 Some(reason) => DialError::Aborted(reason.clone()),
                 None => DialError::Unreachable(root_cause(&cause)),
             }),

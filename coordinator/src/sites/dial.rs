@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use fedra_common::{Error, Result};
-use fedra_identity::{Credentials, Expected, Named, Role};
+use fedra_identity::{Credentials, ExpectedName, ExpectedPeer, Role};
 use fedra_net::{DialError, PeerChannel, Route};
 use fedra_proto::site_client::SiteClient;
 use fedra_proto::{self as proto, ToSite};
@@ -28,8 +28,9 @@ pub async fn dial(
         StreamError::Fatal(Error::invalid("this is neither HOST:PORT nor the name of a site in the federation"))
     })?;
     let credentials = security.credentials().map_err(StreamError::Fatal)?;
-    let named = member.certified_name.clone().map_or_else(|| Named::Host(route.host().into()), Named::Member);
-    let dialled = route.dial(credentials, &Expected { roles: &[Role::Site], named }).await;
+    let named =
+        member.certified_name.clone().map_or_else(|| ExpectedName::Host(route.host().into()), ExpectedName::Member);
+    let dialled = route.dial(credentials, &ExpectedPeer { roles: &[Role::Site], named }).await;
     start_session(dialled.map_err(|failure| member.not_dialled(failure))?, outgoing).await
 }
 
@@ -39,21 +40,24 @@ pub async fn over_pipe(
     pipe: DuplexStream,
     outgoing: mpsc::Receiver<ToSite>,
 ) -> Result<Inbox, StreamError> {
-    let connection = fedra_identity::dial(pipe, None, &Expected { roles: &[Role::Site], named: Named::Anyone }).await;
+    let connection =
+        fedra_identity::dial(pipe, None, &ExpectedPeer { roles: &[Role::Site], named: ExpectedName::Anyone }).await;
     let endpoint = proto::endpoint("rehearsal:1").expect("it is HOST:PORT");
     let opened = PeerChannel::over(connection.map_err(StreamError::Fatal)?, &endpoint).await;
     start_session(opened.map_err(|failure| member.not_dialled(failure))?, outgoing).await
 }
 
 async fn start_session(
-    PeerChannel { channel, peer, fault }: PeerChannel,
+    PeerChannel { channel, peer, close_reason }: PeerChannel,
     outgoing: mpsc::Receiver<ToSite>,
 ) -> Result<Inbox, StreamError> {
     let mut client = SiteClient::new(channel).max_decoding_message_size(proto::MAX_MESSAGE_BYTES);
     let greeted_at = Instant::now();
     match client.session(ReceiverStream::new(outgoing)).await {
-        Ok(response) => Ok(Inbox { messages: response.into_inner(), peer, fault, greeted_at, is_relayed: false }),
-        Err(status) => Err(StreamError::from(status).or_fault(&fault)),
+        Ok(response) => {
+            Ok(Inbox { messages: response.into_inner(), peer, close_reason, greeted_at, is_relayed: false })
+        }
+        Err(status) => Err(StreamError::from(status).or_close_reason(&close_reason)),
     }
 }
 
@@ -104,7 +108,7 @@ impl Federation {
         let (runtime, service) = (fedra_net::runtime()?, self.switchboard.service());
         let (listener, address) = runtime.block_on(fedra_net::listen(address))?;
         runtime.spawn(async move {
-            let expected = Expected { roles: &[Role::Site], named: Named::Anyone };
+            let expected = ExpectedPeer { roles: &[Role::Site], named: ExpectedName::Anyone };
             proto::server()
                 .serve_with_incoming(service, fedra_identity::incoming(listener, credentials, expected))
                 .await

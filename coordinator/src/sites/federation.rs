@@ -5,7 +5,7 @@ use std::path::Path;
 
 use bytesize::ByteSize;
 use fedra_common::{Error, ErrorKind, Result};
-use fedra_identity::{Credentials, Files};
+use fedra_identity::{Credentials, TlsFiles};
 use serde::{Deserialize, Serialize};
 
 use super::relay::Relay;
@@ -58,7 +58,7 @@ impl Security {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    tls: Option<Files>,
+    tls: Option<TlsFiles>,
     #[serde(default)]
     links: LinkTimeouts,
     #[serde(default)]
@@ -88,7 +88,7 @@ impl Federation {
     /// Makes a federation from the tables of the file at `path`.
     pub fn of_tables(
         path: &Path,
-        tls: Option<Files>,
+        tls: Option<TlsFiles>,
         timeouts: LinkTimeouts,
         sites: BTreeMap<String, Entry>,
         insecure: bool,

@@ -58,7 +58,7 @@ impl Relay {
         Ok(Inbox {
             messages: response.into_inner(),
             peer: None,
-            fault: Default::default(),
+            close_reason: Default::default(),
             greeted_at,
             is_relayed: true,
         })

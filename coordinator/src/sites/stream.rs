@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use fedra_common::protocol::udf::{Reply, Request};
 use fedra_common::protocol::wire;
 use fedra_common::{Error, ErrorKind, Result};
-use fedra_identity::{Fault, Peer};
+use fedra_identity::{CloseReason, Peer};
 use fedra_proto::{self as proto, FromSite, Hello, ToSite, Unapproved, Welcome, from_site, to_site};
 use futures_util::TryStreamExt;
 use prost::Message;
@@ -35,7 +35,7 @@ pub struct Inbox {
     pub messages: Streaming<FromSite>,
     /// The site's certified identity. None in plain text.
     pub peer: Option<Peer>,
-    pub fault: Fault,
+    pub close_reason: CloseReason,
     /// When Hello was sent.
     pub greeted_at: Instant,
     /// Whether the messages come by way of the daemon.
@@ -190,7 +190,11 @@ impl Stream {
 
 impl Inbox {
     pub(super) async fn next(&mut self) -> Result<from_site::Message, StreamError> {
-        let next = self.messages.message().await.map_err(|status| StreamError::from(status).or_fault(&self.fault))?;
+        let next = self
+            .messages
+            .message()
+            .await
+            .map_err(|status| StreamError::from(status).or_close_reason(&self.close_reason))?;
         match next.ok_or_else(|| StreamError::Transient(unavailable("it closed the connection")))?.message {
             Some(from_site::Message::Hangup(hangup)) if self.is_relayed => Err(relay::cause_of(&hangup)),
             Some(from_site::Message::Hangup(hangup)) => Err(Status::new(hangup.code.into(), hangup.message).into()),
@@ -211,8 +215,8 @@ impl Inbox {
 
 impl StreamError {
     /// If this end cut the connection, that is the cause, and trying again would not help.
-    pub fn or_fault(self, fault: &Fault) -> Self {
-        fault.get().cloned().map_or(self, Self::Fatal)
+    pub fn or_close_reason(self, close_reason: &CloseReason) -> Self {
+        close_reason.get().cloned().map_or(self, Self::Fatal)
     }
 
     pub fn into_error(self) -> Error {

@@ -248,7 +248,7 @@ impl switchboard_server::Switchboard for Switchboard {
             }
         };
         let (messages, greeted_at) = (request.into_inner(), Instant::now());
-        let inbox = Inbox { messages, peer, fault: Default::default(), greeted_at, is_relayed: false };
+        let inbox = Inbox { messages, peer, close_reason: Default::default(), greeted_at, is_relayed: false };
         answered.send(inbox).map_err(|_| unwanted())?;
         Ok(Response::new(ReceiverStream::new(outgoing).map(Ok).boxed()))
     }

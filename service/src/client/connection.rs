@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fedra_common::{Error, ErrorKind, Result};
-use fedra_identity::{Expected, Named, Role};
+use fedra_identity::{ExpectedName, ExpectedPeer, Role};
 use fedra_net::{Backoff, DialError, Route};
 use fedra_proto::jobs_client::JobsClient;
 use fedra_proto::{self as proto, ANALYST_KEY, HANDSHAKE_TIMEOUT};
@@ -106,8 +106,8 @@ impl Connection {
 async fn dial(settings: &Settings) -> Result<Channel> {
     let Settings { address, credentials, certified_name, .. } = settings;
     let route = Route::direct(address).ok_or_else(|| usage(format!("{address:?} is not HOST:PORT")))?;
-    let named = certified_name.clone().map_or(Named::Anyone, Named::Member);
-    let expected = Expected { roles: &[Role::Coordinator], named };
+    let named = certified_name.clone().map_or(ExpectedName::Anyone, ExpectedName::Member);
+    let expected = ExpectedPeer { roles: &[Role::Coordinator], named };
     let dialled = tokio::time::timeout(HANDSHAKE_TIMEOUT, route.dial(credentials.as_ref(), &expected)).await;
     let error = match dialled.unwrap_or_else(|_| Err(DialError::Unreachable(no_answer()))) {
         Ok(coordinator) => return Ok(coordinator.channel),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fedra_common::Result;
-use fedra_identity::{Credentials, Files};
+use fedra_identity::{Credentials, TlsFiles};
 use serde::Deserialize;
 
 use crate::usage;
@@ -28,7 +28,7 @@ struct File {
     coordinator: Option<String>,
     certified_name: Option<String>,
     reconnect_seconds: Option<u32>,
-    tls: Option<Files>,
+    tls: Option<TlsFiles>,
 }
 
 impl Settings {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use fedra_common::{Error, ErrorKind, Result};
-use fedra_identity::{Credentials, Files};
+use fedra_identity::{Credentials, TlsFiles};
 use serde::{Deserialize, Deserializer};
 
 use fedra_coordinator::{Entry, Federation, LinkTimeouts, Security};
@@ -35,7 +35,7 @@ struct File {
     memory: Option<Size>,
     #[serde(default)]
     limits: Limits,
-    tls: Option<Files>,
+    tls: Option<TlsFiles>,
     #[serde(default)]
     links: LinkTimeouts,
     #[serde(default)]

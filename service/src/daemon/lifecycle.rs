@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fedra_common::{Error, ErrorKind, Result, memory};
-use fedra_identity::{Expected, Named, Role};
+use fedra_identity::{ExpectedName, ExpectedPeer, Role};
 use fedra_net::health::Health;
 use fedra_proto::jobs_server::JobsServer;
 use futures_util::{Stream, StreamExt};
@@ -89,7 +89,7 @@ impl Daemon {
         tokio::spawn(self.clone().delete_old_jobs());
         tokio::spawn(self.clone().poll_membership());
 
-        let members = Expected { roles: &[Role::Analyst, Role::Site], named: Named::Anyone };
+        let members = ExpectedPeer { roles: &[Role::Analyst, Role::Site], named: ExpectedName::Anyone };
         let server = fedra_proto::server()
             .add_service(health.service())
             .add_service(self.membership.current().switchboard.service())

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::ops::Range;
 
-use fedra_identity::{Authority, Grant, Role, new_key};
+use fedra_identity::{Authority, CertificateSpec, Role, new_key};
 use time::macros::datetime;
 use time::{Duration, OffsetDateTime};
 
@@ -16,7 +16,8 @@ impl Federation {
     fn redate(&self, role: Role, name: &str, valid: Range<OffsetDateTime>) {
         let [certificate, key] = ["authority.pem", "authority-key.pem"].map(|it| self.0.path("authority").join(it));
         let (authority, key) = (Authority::read(&certificate, &key).unwrap(), new_key().unwrap());
-        let certificate = authority.certify(&Grant { valid, ..Grant::new(role, name, 1) }, &key).unwrap();
+        let certificate =
+            authority.certify(&CertificateSpec { valid, ..CertificateSpec::new(role, name, 1) }, &key).unwrap();
         self.0.write(&format!("{name}/certificate.pem"), certificate.pem());
         self.0.write(&format!("{name}/key.pem"), key.serialize_pem());
     }

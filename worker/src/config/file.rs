@@ -9,7 +9,7 @@ use fedra_common::policy::{Policy, Release};
 use fedra_common::text::folded;
 use fedra_common::{Error, ErrorKind, Result, bail, ensure};
 use fedra_disk::durable;
-use fedra_identity::Files;
+use fedra_identity::TlsFiles;
 use fedra_source::{Options, ReadOptions};
 use serde::{Deserialize, Deserializer};
 
@@ -21,7 +21,7 @@ use crate::audit::sha256;
 struct SiteTable {
     listen: Option<String>,
     connect: Option<String>,
-    tls: Option<Files>,
+    tls: Option<TlsFiles>,
     #[serde(default)]
     allow: Allowed,
     require_approval: Option<bool>,

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use fedra_common::policy::Policy;
 use fedra_common::text::folded;
-use fedra_identity::Files;
+use fedra_identity::TlsFiles;
 use fedra_source::ReadOptions;
 use serde::Deserialize;
 
@@ -23,7 +23,7 @@ pub struct Config {
     pub listen: Option<String>,
     /// The coordinator to dial, in place of listening.
     pub connect: Option<String>,
-    pub tls: Option<Files>,
+    pub tls: Option<TlsFiles>,
     pub allow: Allowed,
     /// Whether only the scripts that the steward has approved may run.
     pub require_approval: bool,

@@ -114,11 +114,11 @@ impl JoinClient {
         call: impl FnOnce(SwitchboardClient<Channel>) -> Called,
     ) -> Result<(T, Option<Peer>)> {
         let open = async {
-            let PeerChannel { channel, peer, fault } =
+            let PeerChannel { channel, peer, close_reason } =
                 route.dial(self.tls.as_ref(), &COORDINATORS).await.map_err(DialError::into_error)?;
             let response =
                 call(SwitchboardClient::new(channel).max_decoding_message_size(proto::MAX_MESSAGE_BYTES)).await;
-            let response = response.map_err(|status| fault.get().cloned().unwrap_or_else(|| broken(status)))?;
+            let response = response.map_err(|status| close_reason.get().cloned().unwrap_or_else(|| broken(status)))?;
             Ok((response.into_inner(), peer))
         };
         let silent = |_| unavailable(format!("no answer within {} s", HANDSHAKE_TIMEOUT.as_secs()));

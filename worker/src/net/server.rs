@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use fedra_common::{Error, ErrorKind, Result, memory};
-use fedra_identity::{Credentials, Expected, Named, Peer, Role};
+use fedra_identity::{Credentials, ExpectedName, ExpectedPeer, Peer, Role};
 use fedra_net::health::Health;
 use fedra_proto::site_server::{self, SiteServer};
 use fedra_proto::{self as proto, FromSite, ToSite};
@@ -20,7 +20,7 @@ use crate::net::leases::Leases;
 use crate::state::WorkerState;
 
 /// The peers of a worker: any coordinator of the federation. The site's `allow` then chooses among them.
-pub const COORDINATORS: Expected = Expected { roles: &[Role::Coordinator], named: Named::Anyone };
+pub const COORDINATORS: ExpectedPeer = ExpectedPeer { roles: &[Role::Coordinator], named: ExpectedName::Anyone };
 
 /// What all of a worker's streams share.
 pub struct ServerState {
