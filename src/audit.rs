@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use fedra_common::{Error, Result};
-use fedra_worker::audit::Review;
+use fedra_worker::audit::Verification;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -21,17 +21,17 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let review = Review::of(&arguments.files, arguments.expect.as_deref())?;
-    let mut report = review.summary.render(arguments.jobs) + "\n";
-    report.extend(review.notes.iter().map(|note| format!("note: {note}\n")));
-    if let Some((number, hash)) = review.head().filter(|_| review.breaks.is_empty()) {
+    let verification = Verification::of(&arguments.files, arguments.expect.as_deref())?;
+    let mut report = verification.summary.render(arguments.jobs) + "\n";
+    report.extend(verification.notes.iter().map(|note| format!("note: {note}\n")));
+    if let Some((number, hash)) = verification.head().filter(|_| verification.breaks.is_empty()) {
         report += &format!("The chain holds up to entry {number}, whose hash is {hash}\n");
         report += "It cannot show that the end was cut off, or that all was written anew: \
                    keep that hash elsewhere, and give it to `--expect` next time.\n";
     }
     drop(std::io::stdout().write_all(report.as_bytes()));
-    if review.breaks.is_empty() {
+    if verification.breaks.is_empty() {
         return Ok(());
     }
-    Err(Error::invalid(format!("the audit log is not as it was written:\n  {}", review.breaks.join("\n  "))))
+    Err(Error::invalid(format!("the audit log is not as it was written:\n  {}", verification.breaks.join("\n  "))))
 }

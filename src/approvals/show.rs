@@ -4,7 +4,7 @@
 use fedra_common::Result;
 use fedra_common::table::{self, Table};
 use fedra_dml::library;
-use fedra_worker::approval::{Approvals, Decision, Ledger, Terms, Verdict, visible};
+use fedra_worker::approval::{Approvals, Decision, Ledger, Terms, Verdict, escape_unprintable};
 use fedra_worker::steward::{RehearsalReport, Request, one_line};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
@@ -89,13 +89,13 @@ pub fn preview(RehearsalReport { preview, failure, untaken_branches }: &Rehearsa
     let mut text = String::from("Preview, from a rehearsal at this site\n\n");
     if let Some(failure) = failure {
         text += "The rehearsal did not finish, so what follows is only what it did before this:\n";
-        text.extend(failure.lines().map(|line| format!("  {}\n", visible(line))));
+        text.extend(failure.lines().map(|line| format!("  {}\n", escape_unprintable(line))));
         text += "Nothing is known of the rest of the script, which has raised no flag because it has not run.\n";
         text += "An approval covers only the columns below, unless `--columns` adds more.\n\n";
     }
     if !untaken_branches.is_empty() {
         text += "These branches did not run, so the preview says nothing of them. On the pooled data they may:\n";
-        text.extend(untaken_branches.lines().map(|line| format!("  {}\n", visible(line))));
+        text.extend(untaken_branches.lines().map(|line| format!("  {}\n", escape_unprintable(line))));
         text += "\n";
     }
     format!("{text}{preview}{LIMITS_OF_A_PREVIEW}")
@@ -136,7 +136,7 @@ fn runs(ledger: &Ledger, terms: &Terms) -> String {
 fn numbered(text: &str) -> String {
     (1_u32..)
         .zip(text.split_terminator('\n'))
-        .map(|(number, line)| format!("{number:5} | {}\n", visible(line)))
+        .map(|(number, line)| format!("{number:5} | {}\n", escape_unprintable(line)))
         .collect()
 }
 

@@ -11,7 +11,7 @@ use fedra_common::{Error, ErrorKind, Result, ensure};
 
 use crate::audit::Caller;
 use crate::config::{Config, Data, DataSet};
-use crate::data::catalog::{Catalog, Key, Loaded};
+use crate::data::catalog::{Catalog, LoadedTable, TableKey};
 use crate::release::provenance::Usage;
 
 /// One job's access to the site's data sets, with a record of what it has relied on.
@@ -21,16 +21,16 @@ pub struct Access {
     pub config: Arc<Config>,
     /// By data set, the columns that it has opened.
     opened: BTreeMap<String, BTreeSet<String>>,
-    /// The version of each file that the job opened first, as [`Loaded::edition`] gives both.
-    editions: BTreeMap<u64, u64>,
+    /// By the hash of its path, the hash of the version of each file that the job opened first.
+    file_versions: BTreeMap<u64, u64>,
     /// Whether the site has drawn random numbers for the job.
     has_drawn: bool,
 }
 
 /// A table that a job may open, with the policy that it comes under.
-pub struct Grant {
+pub struct OpenTable {
     pub data_set: String,
-    pub file: Arc<Loaded>,
+    pub loaded: Arc<LoadedTable>,
     pub policy: Policy,
     /// Whether the data set has a folder for results that stay at the site.
     pub has_output: bool,
@@ -38,17 +38,17 @@ pub struct Grant {
     pub person: Option<String>,
 }
 
-impl Grant {
+impl OpenTable {
     /// The names that the job may be told. A file's only line may be a record that was taken for a header.
     pub fn column_names(&self) -> &[String] {
-        let may_be_a_record = self.file.cells.shape().rows == 0 && self.policy.release == Release::Aggregates;
-        if may_be_a_record { &[] } else { &self.file.column_names }
+        let may_be_a_record = self.loaded.cells.shape().rows == 0 && self.policy.release == Release::Aggregates;
+        if may_be_a_record { &[] } else { &self.loaded.column_names }
     }
 }
 
 impl Access {
     pub fn new(caller: Caller, config: Arc<Config>) -> Self {
-        Self { caller, config, opened: BTreeMap::new(), editions: BTreeMap::new(), has_drawn: false }
+        Self { caller, config, opened: BTreeMap::new(), file_versions: BTreeMap::new(), has_drawn: false }
     }
 
     /// Loads a table for the job, if the configuration lets it have that.
@@ -59,31 +59,36 @@ impl Access {
         mode: CompressionMode,
         catalog: &Catalog,
         usage: &Usage,
-    ) -> Result<Grant> {
+    ) -> Result<OpenTable> {
         let (Source::DataSet { name: label, .. } | Source::Path(label)) = source;
-        let grant = match self.config.data {
+        let table = match self.config.data {
             Data::Folder(policy) => {
-                let file = catalog.key(source, as_frame).and_then(|key| catalog.load(&key.wishing(mode)));
-                file.map(|file| Grant { data_set: label.clone(), file, policy, has_output: false, person: None })
+                let loaded = catalog.key(source, as_frame).and_then(|key| catalog.load(&key.with_compression(mode)));
+                loaded.map(|loaded| OpenTable {
+                    data_set: label.clone(),
+                    loaded,
+                    policy,
+                    has_output: false,
+                    person: None,
+                })
             }
             Data::Named(_) => self.open_named(source, as_frame, mode, catalog, usage),
         };
-        let grant = grant.map_err(|error| error.within(format_args!("{label:?}")))?;
-        self.check_edition(label, &grant.file)?;
-        let columns = self.opened.entry(grant.data_set.clone()).or_default();
-        columns.extend(grant.file.column_names.iter().cloned());
+        let table = table.map_err(|error| error.within(format_args!("{label:?}")))?;
+        self.check_version(label, &table.loaded)?;
+        let columns = self.opened.entry(table.data_set.clone()).or_default();
+        columns.extend(table.loaded.column_names.iter().cloned());
         // The empty name stands for unnamed columns, which any later list of visible columns will hide.
-        if grant.file.column_names.is_empty() {
+        if table.loaded.column_names.is_empty() {
             columns.insert(String::new());
         }
-        Ok(grant)
+        Ok(table)
     }
 
     /// Fails if the job has opened another version of this file. Columns from two exports would pair one person's values
     /// with another's.
-    pub fn check_edition(&mut self, label: &str, file: &Loaded) -> Result<()> {
-        let (file, version) = file.edition;
-        if *self.editions.entry(file).or_insert(version) != version {
+    pub fn check_version(&mut self, label: &str, loaded: &LoadedTable) -> Result<()> {
+        if *self.file_versions.entry(loaded.path_hash).or_insert(loaded.version_hash) != loaded.version_hash {
             return Err(Error::invalid(format!("{label:?}: its file has changed since this job first opened it"))
                 .with_help("run the job again"));
         }
@@ -91,10 +96,10 @@ impl Access {
     }
 
     /// The key of these columns, hidden ones too, of a data set that the job has opened. It is for the site's own checks.
-    pub fn internal_key(&self, name: &str, columns: &[String], catalog: &Catalog) -> Result<Key> {
+    pub fn internal_key(&self, name: &str, columns: &[String], catalog: &Catalog) -> Result<TableKey> {
         ensure!(self.opened.contains_key(name), "the data set {name:?} is not open");
         match self.config.data_set(name) {
-            Some(data_set) => Ok(Key::of(data_set, columns, true)),
+            Some(data_set) => Ok(TableKey::of(data_set, columns, true)),
             None => catalog.key(&Source::DataSet { name: name.into(), columns: columns.to_vec() }, true),
         }
     }
@@ -106,7 +111,7 @@ impl Access {
         mode: CompressionMode,
         catalog: &Catalog,
         usage: &Usage,
-    ) -> Result<Grant> {
+    ) -> Result<OpenTable> {
         let ((name, data_set), asked) = match source {
             Source::DataSet { name, columns } => (self.find(name, false)?, &columns[..]),
             Source::Path(path) => (self.find(path, true)?, &[][..]),
@@ -122,11 +127,11 @@ impl Access {
                 .with_help(format!("the columns that it offers are {visible:?}")));
         }
         usage.check_opening(name, asked)?;
-        let file = catalog.load(&Key::of(data_set, asked, as_frame).wishing(mode))?;
+        let loaded = catalog.load(&TableKey::of(data_set, asked, as_frame).with_compression(mode))?;
         let DataSet { policy, output, person, .. } = data_set;
-        Ok(Grant {
+        Ok(OpenTable {
             data_set: name.clone(),
-            file,
+            loaded,
             policy: *policy,
             has_output: output.is_some(),
             person: person.clone(),
@@ -153,7 +158,7 @@ impl Access {
     }
 
     /// Notes that the site draws random numbers for this job, and gives their policy.
-    pub fn draw(&mut self) -> Policy {
+    pub fn draw_random_numbers(&mut self) -> Policy {
         self.has_drawn = true;
         self.config.strictest()
     }
@@ -165,7 +170,7 @@ impl Access {
 
     /// Moves the job to the rules in force. Its values were made and counted under the old ones, so it cannot go on
     /// if those that it has relied on are tighter now.
-    pub fn renew(&mut self, current: Arc<Config>) -> Result<()> {
+    pub fn update_config(&mut self, current: Arc<Config>) -> Result<()> {
         if Arc::ptr_eq(&self.config, &current) {
             return Ok(());
         }

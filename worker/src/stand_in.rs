@@ -9,9 +9,9 @@ use fedra_common::policy::Policy;
 use fedra_common::protocol::udf::Source;
 use fedra_common::{Matrix, Result};
 
-use crate::access::Grant;
+use crate::access::OpenTable;
 use crate::approval::OtherSite;
-use crate::data::catalog::Loaded;
+use crate::data::catalog::LoadedTable;
 use crate::data::texts::Texts;
 
 /// The most data that the stand-ins have together, unless the site itself has more. Past it they are cut short.
@@ -62,16 +62,17 @@ impl StandIn<'_> {
 
     /// Resizes the site's own table to the other site's. The result has no threshold, since its cells are not that site's
     /// and a refusal would say nothing of it.
-    pub fn grant(&self, own: Grant) -> Result<Grant> {
-        let own_rows = own.file.cells.shape().rows;
+    pub fn resize(&self, own: OpenTable) -> Result<OpenTable> {
+        let own_rows = own.loaded.cells.shape().rows;
         let wanted =
             self.site.outline(&own.data_set).and_then(|outline| outline.rows).map_or(own_rows, |it| it as usize);
         let rows = wanted.min(((own_rows as f64 * self.scale) as usize).max(MIN_ROWS));
         let resized = |cells: &Matrix| repeated(cells, if own_rows == 0 { 0 } else { rows });
-        let texts = own.file.texts.as_ref().map(|texts| Texts::map(texts, resized)).transpose()?;
-        let file = Loaded::new(resized(&own.file.cells.whole()?)?.into(), own.file.column_names.clone(), texts);
+        let texts = own.loaded.texts.as_ref().map(|texts| Texts::map(texts, resized)).transpose()?;
+        let loaded =
+            LoadedTable::new(resized(&own.loaded.cells.whole()?)?.into(), own.loaded.column_names.clone(), texts);
         let policy = Policy { release: own.policy.release, ..Policy::OPEN };
-        Ok(Grant { file: Arc::new(file), policy, person: None, ..own })
+        Ok(OpenTable { loaded: Arc::new(loaded), policy, person: None, ..own })
     }
 }
 

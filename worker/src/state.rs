@@ -9,8 +9,8 @@ use fedra_proto::Unapproved;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
-use crate::approval::{Approvals, Gate, Submission};
-use crate::audit::{Caller, Event, Recorder};
+use crate::approval::{Approvals, Authorizer, Submission};
+use crate::audit::{AuditLog, Caller, Event};
 use crate::config::{Config, Data};
 use crate::data::catalog::Catalog;
 use crate::metrics::Metrics;
@@ -20,8 +20,8 @@ use crate::session::Session;
 pub struct WorkerState {
     config: RwLock<Arc<Config>>,
     pub catalog: Arc<Catalog>,
-    pub recorder: Recorder,
-    pub gate: Gate,
+    pub audit_log: AuditLog,
+    pub authorizer: Authorizer,
     pub metrics: Metrics,
     /// The number of [`JobPermit`]s. It is no semaphore, since a reload can lower `limits.jobs` below it.
     running_jobs: Arc<AtomicUsize>,
@@ -45,15 +45,15 @@ impl Drop for JobPermit {
 
 impl WorkerState {
     pub fn new(config: Config) -> Result<Arc<Self>> {
-        let (recorder, catalog) = (Recorder::open(config.audit.as_deref())?, Catalog::open(&config.home)?);
-        let (gate, metrics) = (Gate::new(Approvals::of(&config), recorder.clone()), Metrics::new());
+        let (audit_log, catalog) = (AuditLog::open(config.audit.as_deref())?, Catalog::open(&config.home)?);
+        let (authorizer, metrics) = (Authorizer::new(Approvals::of(&config), audit_log.clone()), Metrics::new());
         let start = Event::Start { version: env!("CARGO_PKG_VERSION").into(), config: hash_of(&config) };
-        recorder.record(start).map_err(|error| Error { kind: ErrorKind::Usage, help: None, ..error })?;
+        audit_log.record(start).map_err(|error| Error { kind: ErrorKind::Usage, help: None, ..error })?;
         if config.require_approval {
-            gate.catch_up()?;
+            authorizer.recover()?;
         }
         let config = RwLock::new(Arc::new(config));
-        Ok(Arc::new(Self { config, catalog, recorder, gate, metrics, running_jobs: Arc::default() }))
+        Ok(Arc::new(Self { config, catalog, audit_log, authorizer, metrics, running_jobs: Arc::default() }))
     }
 
     pub fn config(&self) -> Arc<Config> {
@@ -64,7 +64,7 @@ impl WorkerState {
     pub fn replace_config(&self, config: Config) {
         let mut current = self.config.write().expect("never poisoned");
         // A log that cannot be written stops every release, and is no reason to keep rules that may be too loose.
-        drop(self.recorder.record(Event::Reload { config: hash_of(&config) }));
+        drop(self.audit_log.record(Event::Reload { config: hash_of(&config) }));
         *current = Arc::new(config);
     }
 
@@ -92,7 +92,7 @@ impl WorkerState {
             let message = format!("it already runs as many jobs as it may, {limit} (`limits.jobs`)");
             return Err(self.deny(caller, Error::new(ErrorKind::Refused, message).with_help("try again later")));
         };
-        self.recorder.record(Event::Job(caller.clone()))?;
+        self.audit_log.record(Event::Job(caller.clone()))?;
         self.metrics.admitted.inc();
         Ok(Session::new(self.clone(), caller, permit))
     }
@@ -100,12 +100,12 @@ impl WorkerState {
     /// Records a refusal, and returns the error for the caller.
     fn deny(&self, caller: Caller, refusal: Error) -> Error {
         self.metrics.denied.inc();
-        self.recorder.record(Event::Denied { caller, reason: refusal.message.clone() }).err().unwrap_or(refusal)
+        self.audit_log.record(Event::Denied { caller, reason: refusal.message.clone() }).err().unwrap_or(refusal)
     }
 
     /// Puts the steward's latest decisions in the audit log.
     pub fn log_decisions(&self) -> Result<()> {
-        if self.config().require_approval { self.gate.log_decisions() } else { Ok(()) }
+        if self.config().require_approval { self.authorizer.log_decisions() } else { Ok(()) }
     }
 
     /// What to tell a new job, if approval is all that it lacks. A job that names no script needs none,
@@ -116,7 +116,7 @@ impl WorkerState {
         if !is_let_in || caller.script.is_empty() || !config.needs_approval(&caller.analyst) {
             return Ok(None);
         }
-        let lack = self.gate.lack_of_approval(caller).map_err(|refusal| self.deny(caller.clone(), refusal))?;
+        let lack = self.authorizer.missing_approval(caller).map_err(|refusal| self.deny(caller.clone(), refusal))?;
         Ok(lack.map(|(status, has_inputs)| Unapproved {
             status: status.into(),
             data_sets: self.data_sets(caller),
@@ -126,14 +126,14 @@ impl WorkerState {
 
     /// Keeps an unapproved study for the steward, and returns the refusal for its job.
     pub fn refuse_study(&self, caller: Caller, submission: Result<Submission>) -> Error {
-        let refusal = self.gate.refuse(&caller, submission);
+        let refusal = self.authorizer.refuse(&caller, submission);
         self.deny(caller, refusal)
     }
 
     /// A new job's monitor, if there is a log to put its flags in. In a rehearsal it has the time to examine every sum.
     pub fn monitor(&self, caller: &Caller) -> Option<Monitor> {
         let config = self.config();
-        (self.recorder.is_on() && config.stand_in(&caller.site).is_none())
+        (self.audit_log.is_on() && config.stand_in(&caller.site).is_none())
             .then(|| Monitor::new(config.stand_ins.is_some()))
     }
 
@@ -142,7 +142,7 @@ impl WorkerState {
         fedra_net::metrics::register_memory(registry, memory::budget().saturating_sub(memory::available()));
         let jobs = self.running_jobs.load(Relaxed) as i64;
         registry.register("jobs_running", "Jobs that have a session", ConstGauge::new(jobs));
-        let waiting = self.gate.waiting().len() as i64;
+        let waiting = self.authorizer.waiting().len() as i64;
         registry.register("scripts_waiting", "Scripts that wait for approval", ConstGauge::new(waiting));
         self.metrics.register(registry);
     }

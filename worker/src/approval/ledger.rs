@@ -55,7 +55,7 @@ pub struct Terms {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Status {
+pub enum ApprovalStatus {
     Waiting,
     Approved,
     Expired,
@@ -78,16 +78,18 @@ impl Ledger {
         }
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> ApprovalStatus {
         let lapsed = match self.verdict() {
-            None => Status::Waiting,
-            Some(Verdict::Rejected { .. }) => return Status::Rejected,
-            Some(Verdict::Withdrawn) => Status::Withdrawn,
-            Some(Verdict::Approved(terms)) if terms.has_expired() => Status::Expired,
-            Some(Verdict::Approved(terms)) if terms.runs.is_some_and(|runs| self.runs >= runs.get()) => Status::UsedUp,
-            Some(Verdict::Approved(_)) => return Status::Approved,
+            None => ApprovalStatus::Waiting,
+            Some(Verdict::Rejected { .. }) => return ApprovalStatus::Rejected,
+            Some(Verdict::Withdrawn) => ApprovalStatus::Withdrawn,
+            Some(Verdict::Approved(terms)) if terms.has_expired() => ApprovalStatus::Expired,
+            Some(Verdict::Approved(terms)) if terms.runs.is_some_and(|runs| self.runs >= runs.get()) => {
+                ApprovalStatus::UsedUp
+            }
+            Some(Verdict::Approved(_)) => return ApprovalStatus::Approved,
         };
-        if self.is_asked { Status::Waiting } else { lapsed }
+        if self.is_asked { ApprovalStatus::Waiting } else { lapsed }
     }
 
     /// The verdict in force, which is the latest.
@@ -108,7 +110,7 @@ impl Terms {
     }
 }
 
-impl Status {
+impl ApprovalStatus {
     pub fn name(self) -> &'static str {
         match self {
             Self::Waiting => "waiting",

@@ -1,8 +1,8 @@
 //! The steward's decisions on what may run at a site. A `study` is what one analyst asks to run, its `ledger` holds the
 //! decisions on it, and a `scope` is the columns that an approval covers. Both are files in the `store`, so the
-//! steward's commands and the worker's `gate` need no other channel. The worker never parses or runs a study's texts.
+//! steward's commands and the worker's `authorizer` need no other channel. The worker never parses or runs a study's texts.
 
-mod gate;
+mod authorizer;
 mod ledger;
 mod preview;
 mod scope;
@@ -10,8 +10,8 @@ mod store;
 mod study;
 mod upgrade;
 
-pub(crate) use self::gate::{Gate, Permit, Submission};
-pub use self::ledger::{Decision, Ledger, Status, Terms, Verdict};
+pub(crate) use self::authorizer::{Authorizer, CachedApproval, Submission};
+pub use self::ledger::{ApprovalStatus, Decision, Ledger, Terms, Verdict};
 pub use self::preview::Preview;
 pub use self::scope::Scope;
 pub use self::store::{Approvals, StudyId};
@@ -21,7 +21,7 @@ pub use self::study::{Input, OtherSite, ScriptFile, Study};
 const VERSION: u32 = 2;
 
 /// Spells out each character that could steer a terminal, reorder a line or go unseen.
-pub fn visible(text: &str) -> String {
+pub fn escape_unprintable(text: &str) -> String {
     let mut shown = String::new();
     for character in text.chars() {
         match character {

@@ -8,8 +8,8 @@ use std::path::Path;
 use fedra_common::policy::Release;
 use fedra_common::table::counted;
 
-use super::{Scope, Study, visible};
-use crate::audit::{self, Event, Traffic};
+use super::{Scope, Study, escape_unprintable};
+use crate::audit::{self, Event, RequestRecord};
 use crate::config::Config;
 use crate::release::flags::Flag;
 
@@ -36,20 +36,20 @@ impl Preview {
     pub fn read(log: &Path, study: &Study, config: &Config) -> Self {
         let mut preview = Self::default();
         for event in audit::events(log) {
-            let Event::Request { caller, traffic } = event else { continue };
+            let Event::Request { caller, record } = event else { continue };
             if caller.site == study.site_name() {
-                preview.add(*traffic, config);
+                preview.add(*record, config);
                 continue;
             }
             let played = study.other_sites.iter().find(|site| site.name == caller.site);
             let real_rows = |data_set| played?.outline(data_set)?.rows;
-            preview.is_out_of_scale |= traffic.opened.iter().any(|it| real_rows(&it.data_set) != Some(it.rows as u64));
+            preview.is_out_of_scale |= record.opened.iter().any(|it| real_rows(&it.data_set) != Some(it.rows as u64));
         }
         preview
     }
 
-    fn add(&mut self, traffic: Traffic, config: &Config) {
-        for opened in &traffic.opened {
+    fn add(&mut self, record: RequestRecord, config: &Config) {
+        for opened in &record.opened {
             self.scope.allow_opening(&opened.data_set, &opened.columns);
             // A plan may fetch such a data set whole, whatever the script does with it.
             if config.data_set(&opened.data_set).is_some_and(|it| it.policy.release == Release::Rows) {
@@ -57,18 +57,18 @@ impl Preview {
                 self.open_data_sets.insert(opened.data_set.clone());
             }
         }
-        for used in &traffic.used {
+        for used in &record.used {
             self.scope.allow_using(&used.data_set, &used.columns);
         }
-        for value in traffic.released {
+        for value in record.released {
             let (values, numbers) =
                 self.released.entry((value.columns, in_plain_words(&value.kind).into())).or_default();
             (*values, *numbers) = (*values + 1, numbers.saturating_add(value.numbers));
         }
-        self.row_sets.extend(traffic.row_sets);
-        self.stored_files += traffic.stored.len();
-        self.refused.extend(traffic.refused);
-        self.flags.extend(traffic.flags);
+        self.row_sets.extend(record.row_sets);
+        self.stored_files += record.stored.len();
+        self.refused.extend(record.refused);
+        self.flags.extend(record.flags);
     }
 
     fn release_lines(&self) -> Vec<String> {
@@ -118,7 +118,7 @@ impl fmt::Display for Preview {
             let shown = if heading == "Flags" { lines.len() } else { MAX_LINES };
             writeln!(out, "{heading}")?;
             for line in lines.iter().take(shown) {
-                writeln!(out, "  {}", visible(line))?;
+                writeln!(out, "  {}", escape_unprintable(line))?;
             }
             if lines.len() > shown {
                 writeln!(out, "  and {} more", lines.len() - shown)?;

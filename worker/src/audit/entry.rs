@@ -72,7 +72,7 @@ pub enum Event {
         #[serde(flatten)]
         caller: Caller,
         #[serde(flatten)]
-        traffic: Box<Traffic>,
+        record: Box<RequestRecord>,
     },
 }
 
@@ -106,21 +106,21 @@ pub struct Caller {
 /// What came of one request.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Traffic {
+pub struct RequestRecord {
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub opened: Vec<Opened>,
+    pub opened: Vec<OpenedDataSet>,
     /// The columns that the job computes on for the first time.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub used: Vec<Used>,
+    pub used: Vec<UsedColumns>,
     /// The sets of rows that it works on for the first time, in words.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub row_sets: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub flags: Vec<Flag>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub released: Vec<Released>,
+    pub released: Vec<ReleasedValue>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub stored: Vec<Stored>,
+    pub stored: Vec<StoredFile>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub refused: BTreeSet<String>,
     /// Errors that were no decision of the site's.
@@ -129,7 +129,7 @@ pub struct Traffic {
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
-pub struct Opened {
+pub struct OpenedDataSet {
     pub data_set: String,
     pub rows: usize,
     pub cols: usize,
@@ -137,7 +137,7 @@ pub struct Opened {
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
-pub struct Used {
+pub struct UsedColumns {
     pub data_set: String,
     /// The columns by name. Empty for all columns of a file that is too wide to name them.
     pub columns: Vec<String>,
@@ -145,7 +145,7 @@ pub struct Used {
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Released {
+pub struct ReleasedValue {
     /// The op that made it.
     pub kind: String,
     pub rows: usize,
@@ -163,7 +163,7 @@ pub struct Released {
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
-pub struct Stored {
+pub struct StoredFile {
     pub file: String,
     pub data_sets: BTreeSet<String>,
 }
@@ -209,7 +209,7 @@ impl Caller {
     }
 }
 
-impl Traffic {
+impl RequestRecord {
     /// Records an error without its private part, so that the log holds no data and can be shown to others.
     pub fn note(&mut self, error: &Error) {
         let is_refusal = matches!(error.kind, ErrorKind::Refused | ErrorKind::TooLarge);

@@ -2,11 +2,13 @@
 
 mod entry;
 mod log;
-mod recorder;
-mod review;
+mod log_file;
 mod summary;
+mod verification;
 
-pub(crate) use entry::{Caller, DecisionRecord, Event, Opened, Released, Stored, Traffic, Used, sha256};
-pub(crate) use recorder::Recorder;
-pub use review::Review;
-pub(crate) use review::events;
+pub(crate) use entry::{
+    Caller, DecisionRecord, Event, OpenedDataSet, ReleasedValue, RequestRecord, StoredFile, UsedColumns, sha256,
+};
+pub(crate) use log::AuditLog;
+pub use verification::Verification;
+pub(crate) use verification::events;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fedra_common::table::Table;
 
-use super::entry::{Caller, DecisionRecord, Entry, Event, Traffic};
+use super::entry::{Caller, DecisionRecord, Entry, Event, RequestRecord};
 
 const COUNTS: [&str; 7] =
     ["values released", "cells", "row-level cells", "files stored", "refusals", "flags", "data sets"];
@@ -34,28 +34,30 @@ impl Summary {
     pub(super) fn add(&mut self, Entry { time, event, .. }: Entry) {
         self.entries += 1;
         self.period.get_or_insert_with(|| (time.clone(), String::new())).1.clone_from(&time);
-        let (Caller { peer, analyst, job, script, .. }, traffic) = match event {
+        let (Caller { peer, analyst, job, script, .. }, record) = match event {
             Event::Start { .. } | Event::Reload { .. } | Event::Reopen => return,
             Event::Approved(decided) => return self.add_decision(time, "approved", decided),
             Event::Rejected(decided) => return self.add_decision(time, "rejected", decided),
             Event::Withdrawn(decided) => return self.add_decision(time, "withdrawn", decided),
-            Event::Job(caller) => (caller, Traffic::default()),
-            Event::Denied { caller, reason } => (caller, Traffic { refused: [reason].into(), ..Traffic::default() }),
-            Event::Request { caller, traffic } => (caller, *traffic),
+            Event::Job(caller) => (caller, RequestRecord::default()),
+            Event::Denied { caller, reason } => {
+                (caller, RequestRecord { refused: [reason].into(), ..RequestRecord::default() })
+            }
+            Event::Request { caller, record } => (caller, *record),
         };
-        for flag in &traffic.flags {
+        for flag in &record.flags {
             self.flags.entry((analyst.clone(), flag.to_string())).or_default().insert(job.clone());
         }
         let key = [peer.unwrap_or_else(|| "(no certificate)".into()), analyst, job, script];
         let job = self.jobs.entry(key).or_insert_with(|| Job { started: time, ..Job::default() });
-        for value in &traffic.released {
+        for value in &record.released {
             let cells = value.rows.saturating_mul(value.cols);
             job.count([1, cells, if value.row_level { cells } else { 0 }, 0, 0, 0]);
         }
-        job.count([0, 0, 0, traffic.stored.len(), traffic.refused.len(), traffic.flags.len()]);
-        job.data_sets.extend(traffic.opened.into_iter().map(|opened| opened.data_set));
-        job.data_sets.extend(traffic.released.into_iter().flat_map(|value| value.data_sets));
-        for reason in traffic.refused {
+        job.count([0, 0, 0, record.stored.len(), record.refused.len(), record.flags.len()]);
+        job.data_sets.extend(record.opened.into_iter().map(|opened| opened.data_set));
+        job.data_sets.extend(record.released.into_iter().flat_map(|value| value.data_sets));
+        for reason in record.refused {
             *self.refusals.entry(reason).or_default() += 1;
         }
     }

@@ -149,7 +149,7 @@ impl Config {
             for data_set in data_sets.values_mut() {
                 data_set.allow = decided(&data_set.allow);
                 // Data sets that share an output folder must still do so, and the others must not.
-                let name = |output: &PathBuf| crate::data::catalog::mark(output).to_string();
+                let name = |output: &PathBuf| crate::data::catalog::fingerprint(output).to_string();
                 data_set.output = data_set.output.as_ref().map(|output| folder.join("output").join(name(output)));
             }
         }

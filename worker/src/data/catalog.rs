@@ -24,13 +24,13 @@ pub struct Catalog {
     folder: Dir,
     /// The folder's absolute path, as given and with links resolved.
     roots: [PathBuf; 2],
-    cache: Mutex<HashMap<Key, Arc<Entry>>>,
+    cache: Mutex<HashMap<TableKey, Arc<Entry>>>,
     secret: Secret,
 }
 
 /// Identifies a table in the cache. It holds all that decides what a load gives, but for the source's version.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Key {
+pub struct TableKey {
     file: PathBuf,
     /// Whether the path is the steward's, and so may lead anywhere.
     is_trusted: bool,
@@ -44,7 +44,7 @@ pub struct Key {
     mode: CompressionMode,
 }
 
-impl Key {
+impl TableKey {
     /// The key of some columns of a named data set. With no `columns`, of all that are visible.
     pub fn of(data_set: &DataSet, columns: &[String], as_frame: bool) -> Self {
         let DataSet { path, read_options, visible, person, .. } = data_set;
@@ -66,16 +66,16 @@ impl Key {
     }
 
     /// The same key with this mode of compression, unless it is of a frame, which is always plain.
-    pub fn wishing(self, mode: CompressionMode) -> Self {
+    pub fn with_compression(self, mode: CompressionMode) -> Self {
         Self { mode: if self.as_frame { CompressionMode::Plain } else { mode }, ..self }
     }
 }
 
 /// A place in the cache. It is locked while its table loads, so that jobs which ask at once share one load.
-type Entry = Mutex<Option<(Version, Arc<Loaded>)>>;
+type Entry = Mutex<Option<(Version, Arc<LoadedTable>)>>;
 
 /// A table in memory, which all the jobs that open it share.
-pub struct Loaded {
+pub struct LoadedTable {
     pub cells: Stored,
     pub column_names: Vec<String>,
     /// The texts, if it is a frame.
@@ -83,14 +83,16 @@ pub struct Loaded {
     /// Whose each row is, if the data set has a `person` column.
     pub people: Option<Arc<People>>,
     /// A hash of the file's version and the way it was read. It leaves out the cells, which could be guessed from it.
-    pub mark: u64,
-    /// Hashes of the file's path and of its version, however it was read.
-    pub edition: (u64, u64),
+    pub fingerprint: u64,
+    /// A hash of the file's path.
+    pub path_hash: u64,
+    /// A hash of the file's version, however it was read.
+    pub version_hash: u64,
 }
 
-impl Loaded {
+impl LoadedTable {
     pub fn new(cells: Stored, column_names: Vec<String>, texts: Option<Arc<Texts>>) -> Self {
-        Self { cells, column_names, texts, people: None, mark: 0, edition: (0, 0) }
+        Self { cells, column_names, texts, people: None, fingerprint: 0, path_hash: 0, version_hash: 0 }
     }
 
     fn from_contents(contents: Contents, as_frame: bool) -> Result<Self> {
@@ -108,7 +110,7 @@ impl Loaded {
 }
 
 /// A hash that is the same in every run of one build.
-pub fn mark(of: impl Hash) -> u64 {
+pub fn fingerprint(of: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(of)
 }
 
@@ -150,12 +152,12 @@ impl Catalog {
     }
 
     /// The key of what a script asks of the data folder, if that exists and is served.
-    pub fn key(&self, source: &Source, as_frame: bool) -> Result<Key> {
+    pub fn key(&self, source: &Source, as_frame: bool) -> Result<TableKey> {
         let (file, data_set) = match source {
             Source::DataSet { name, columns } => (self.find(name)?, Some((ReadOptions::default(), columns.clone()))),
             Source::Path(path) => (self.relative(Path::new(path)), None),
         };
-        let key = Key {
+        let key = TableKey {
             file,
             is_trusted: false,
             data_set,
@@ -186,7 +188,7 @@ impl Catalog {
     }
 
     /// The table of this key: from the cache if its source is unchanged, and otherwise read and cached.
-    pub fn load(&self, key: &Key) -> Result<Arc<Loaded>> {
+    pub fn load(&self, key: &TableKey) -> Result<Arc<LoadedTable>> {
         let reader = self.reader(key)?;
         let (version, entry) = (reader.version(), self.entry(key));
         let mut entry = entry.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
@@ -197,15 +199,19 @@ impl Catalog {
         }
         *entry = None;
         let loaded = self.read_from(&reader, key)?;
-        let edition = (mark(&key.file), mark(version));
-        let loaded = Arc::new(Loaded { mark: mark((key, version, loaded.cells.ratio().is_some())), edition, ..loaded });
+        let loaded = Arc::new(LoadedTable {
+            fingerprint: fingerprint((key, version, loaded.cells.ratio().is_some())),
+            path_hash: fingerprint(&key.file),
+            version_hash: fingerprint(version),
+            ..loaded
+        });
         ensure!(self.reader(key)?.version() == version, "the file changed while it was read; run the job again");
         tracing::info!(file = ?key.file, shape = %loaded.cells.shape(), bytes = loaded.cells.bytes(), "loaded");
         *entry = Some((version, loaded.clone()));
         Ok(loaded)
     }
 
-    fn entry(&self, key: &Key) -> Arc<Entry> {
+    fn entry(&self, key: &TableKey) -> Arc<Entry> {
         let mut cache = self.cache.lock().expect("never poisoned");
         // Failed loads and evictions leave empty entries, which must not pile up.
         cache.retain(|_, entry| match Arc::get_mut(entry) {
@@ -216,25 +222,25 @@ impl Catalog {
     }
 
     /// The names in the header of a data set's file, hidden ones too.
-    pub fn column_names(&self, key: &Key) -> Result<Vec<String>> {
+    pub fn column_names(&self, key: &TableKey) -> Result<Vec<String>> {
         self.reader(key)?.column_names()
     }
 
     /// Reads the table of this key, and leaves the cache alone.
-    pub fn read(&self, key: &Key) -> Result<Loaded> {
+    pub fn read(&self, key: &TableKey) -> Result<LoadedTable> {
         self.read_from(&self.reader(key)?, key)
     }
 
-    fn read_from(&self, reader: &Reader, key: &Key) -> Result<Loaded> {
+    fn read_from(&self, reader: &Reader, key: &TableKey) -> Result<LoadedTable> {
         let mut loaded = if key.mode == CompressionMode::Plain {
-            Loaded::from_contents(reader.read(key.columns())?, key.as_frame)?
+            LoadedTable::from_contents(reader.read(key.columns())?, key.as_frame)?
         } else if let Some(matrix) = reader.read_compressed(key.columns(), key.mode)? {
-            Loaded::new(matrix.cells, matrix.names.unwrap_or_default(), None)
+            LoadedTable::new(matrix.cells, matrix.names.unwrap_or_default(), None)
         } else {
             // The plain table comes from the cache, so if it stays plain it is shared with the jobs that ask for that.
-            let plain = self.load(&key.clone().wishing(CompressionMode::Plain))?;
+            let plain = self.load(&key.clone().with_compression(CompressionMode::Plain))?;
             let (cells, column_names) = (key.mode.maybe_compress(plain.cells.whole()?)?, plain.column_names.clone());
-            return Ok(Loaded { people: plain.people.clone(), ..Loaded::new(cells, column_names, None) });
+            return Ok(LoadedTable { people: plain.people.clone(), ..LoadedTable::new(cells, column_names, None) });
         };
         self.check_required_columns(key, &loaded.column_names)?;
         if let Some(person) = &key.person {
@@ -244,7 +250,7 @@ impl Catalog {
     }
 
     /// Fails unless each of the key's required columns is among those that were read, or can be read as well.
-    fn check_required_columns(&self, key: &Key, read: &[String]) -> Result<()> {
+    fn check_required_columns(&self, key: &TableKey, read: &[String]) -> Result<()> {
         let read: BTreeSet<String> = read.iter().map(|name| folded(name)).collect();
         let unread: Vec<String> = key.required.iter().filter(|name| !read.contains(*name)).cloned().collect();
         if !unread.is_empty() {
@@ -255,7 +261,7 @@ impl Catalog {
     }
 
     /// Reads the `person` column of a table that has so many rows.
-    fn read_people(&self, key: &Key, person: &str, rows: usize) -> Result<People> {
+    fn read_people(&self, key: &TableKey, person: &str, rows: usize) -> Result<People> {
         // The column may be hidden, so only the site's own log names it.
         let unfit = |cause: String| Error::invalid("the site's `person` does not fit its file").with_private(cause);
         match self.reader(&key.for_frame())?.read(&[person.into()]) {
@@ -267,7 +273,7 @@ impl Catalog {
     }
 
     /// Opens the key's source. Every read of a site's data begins here.
-    fn reader(&self, key: &Key) -> Result<Reader> {
+    fn reader(&self, key: &TableKey) -> Result<Reader> {
         let mtd = self.locate(key)?.map(|mtd| self.open_file(key, &mtd)).transpose()?;
         let file = SourceFile::new(self.open_file(key, &key.file)?, &key.file, mtd)?;
         match &key.data_set {
@@ -279,7 +285,7 @@ impl Catalog {
 
     /// Checks that the key's file exists, and gives the path of its `.mtd` if it has one. Both must be regular files,
     /// since opening a pipe would wait for its other end.
-    fn locate(&self, key: &Key) -> Result<Option<PathBuf>> {
+    fn locate(&self, key: &TableKey) -> Result<Option<PathBuf>> {
         let exists = |path: &Path| match self.metadata(key, path) {
             Ok(metadata) if metadata.is_file() => Ok(true),
             Ok(_) => bail!("it is not a regular file"),
@@ -296,17 +302,17 @@ impl Catalog {
         }
     }
 
-    fn open_file(&self, key: &Key, path: &Path) -> Result<File> {
+    fn open_file(&self, key: &TableKey, path: &Path) -> Result<File> {
         if key.is_trusted { File::open(path) } else { self.folder.open(path).map(cap_std::fs::File::into_std) }
             .map_err(unreadable)
     }
 
     /// The size of the key's file in bytes, or 0 if it cannot be found.
-    pub fn size(&self, key: &Key) -> u64 {
+    pub fn size(&self, key: &TableKey) -> u64 {
         self.metadata(key, &key.file).map_or(0, |file| file.len())
     }
 
-    fn metadata(&self, key: &Key, path: &Path) -> io::Result<Metadata> {
+    fn metadata(&self, key: &TableKey, path: &Path) -> io::Result<Metadata> {
         if key.is_trusted { path.metadata().map(Metadata::from_just_metadata) } else { self.folder.metadata(path) }
     }
 }
@@ -337,7 +343,7 @@ mod tests {
 
     use super::*;
 
-    fn load(catalog: &Catalog, source: &Source) -> Result<Arc<Loaded>> {
+    fn load(catalog: &Catalog, source: &Source) -> Result<Arc<LoadedTable>> {
         catalog.load(&catalog.key(source, false)?)
     }
 

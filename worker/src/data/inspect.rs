@@ -6,7 +6,7 @@ use fedra_common::protocol::udf::Source;
 use fedra_common::{Dense, Error, ErrorKind, Matrix, Result, table};
 
 use crate::config::{Config, Data};
-use crate::data::catalog::{Catalog, Key, Loaded};
+use crate::data::catalog::{Catalog, LoadedTable, TableKey};
 
 /// The most columns that one finding names.
 const NAMES_SHOWN: usize = 20;
@@ -33,15 +33,15 @@ impl Config {
     /// Reads each data set in turn, but for those that would take it past `max_bytes` in all.
     pub fn inspect(&self, mut max_bytes: u64) -> Result<Vec<Finding>> {
         let catalog = Catalog::open(&self.home)?;
-        let data_sets: Vec<(String, Result<Key>, Policy)> = match &self.data {
+        let data_sets: Vec<(String, Result<TableKey>, Policy)> = match &self.data {
             Data::Folder(policy) => {
                 let key =
                     |name: &String| catalog.key(&Source::DataSet { name: name.clone(), columns: Vec::new() }, false);
                 catalog.data_sets().iter().map(|name| (name.clone(), key(name), *policy)).collect()
             }
-            Data::Named(data_sets) => {
-                (data_sets.iter()).map(|(name, it)| (name.clone(), Ok(Key::of(it, &[], false)), it.policy)).collect()
-            }
+            Data::Named(data_sets) => (data_sets.iter())
+                .map(|(name, it)| (name.clone(), Ok(TableKey::of(it, &[], false)), it.policy))
+                .collect(),
         };
         let mut findings = Vec::new();
         for (name, key, policy) in data_sets {
@@ -59,7 +59,7 @@ impl Config {
     }
 }
 
-fn examine(catalog: &Catalog, key: &Key, policy: Policy, report: &mut impl FnMut(Severity, String)) -> Result<()> {
+fn examine(catalog: &Catalog, key: &TableKey, policy: Policy, report: &mut impl FnMut(Severity, String)) -> Result<()> {
     let (file, matrix_error) = match catalog.read(key) {
         // Columns of text do not spoil the others.
         Err(error) if error.kind == ErrorKind::Invalid => {
@@ -68,7 +68,7 @@ fn examine(catalog: &Catalog, key: &Key, policy: Policy, report: &mut impl FnMut
         }
         read => (read?, None),
     };
-    let Loaded { cells, column_names: names, texts, people, .. } = file;
+    let LoadedTable { cells, column_names: names, texts, people, .. } = file;
     let mut cells = cells.whole()?;
     let mut has_text = vec![false; names.len()];
     if let Some(texts) = texts {
@@ -96,8 +96,8 @@ fn examine(catalog: &Catalog, key: &Key, policy: Policy, report: &mut impl FnMut
     if let Some(people) = &people {
         let (count, max) = (people.count(), table::counted(people.most_rows, "row"));
         report(Severity::Fact, format!("{count} people, with up to {max} each; `min_rows` counts people"));
-        if people.nameless_rows > 0 {
-            report(Severity::Warning, format!("{} rows name no person, and count as none", people.nameless_rows));
+        if people.unattributed_rows > 0 {
+            report(Severity::Warning, format!("{} rows name no person, and count as none", people.unattributed_rows));
         }
     }
     let counted = people.map_or(rows, |people| people.count());

@@ -9,11 +9,11 @@ use fedra_common::text::folded;
 use fedra_common::{Error, Matrix, Result};
 
 use crate::access::Access;
-use crate::data::catalog::{Catalog, Loaded};
+use crate::data::catalog::{Catalog, LoadedTable};
 
 /// The shared columns of one of the two data sets.
 struct SharedColumns {
-    file: Arc<Loaded>,
+    file: Arc<LoadedTable>,
     numbers: Matrix,
 }
 
@@ -39,7 +39,7 @@ pub fn check(access: &mut Access, catalog: &Catalog, names: &[String; 2]) -> Res
     }
     let mut load = |side: usize| {
         let file = catalog.load(&access.internal_key(&names[side], &columns[side], catalog)?)?;
-        access.check_edition(&names[side], &file)?;
+        access.check_version(&names[side], &file)?;
         Ok::<_, Error>(SharedColumns { numbers: file.cells.whole()?, file })
     };
     let is_person = |col: usize| persons.iter().flatten().any(|person| folded(person) == folded(&columns[0][col]));

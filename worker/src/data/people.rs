@@ -8,7 +8,7 @@ use fedra_common::data::frame::Frame;
 use fedra_common::memory::{Buffer, Reservation};
 use fedra_common::text::folded;
 
-use crate::data::catalog::mark;
+use crate::data::catalog::fingerprint;
 
 /// The entry in [`People::of_rows`] of a row that names no one.
 const NO_ONE: u32 = u32::MAX;
@@ -21,7 +21,7 @@ pub struct People {
     /// The most rows that one person has.
     pub most_rows: usize,
     /// The rows that name no one. They could be anyone's, so they count as no person.
-    pub nameless_rows: usize,
+    pub unattributed_rows: usize,
     hash: u64,
 }
 
@@ -39,8 +39,10 @@ impl People {
     pub fn of(column: &Frame) -> Result<Self> {
         let rows = column.numbers.shape().rows;
         let key = |row| match column.numbers.get(row, 0) {
-            number if number.is_nan() => column.text(row, 0).map(folded).filter(|text| !text.is_empty()).map(mark),
-            number => Some(mark((number + 0.0).to_bits())),
+            number if number.is_nan() => {
+                column.text(row, 0).map(folded).filter(|text| !text.is_empty()).map(fingerprint)
+            }
+            number => Some(fingerprint((number + 0.0).to_bits())),
         };
         let (mut of_rows, mut keys, mut visits) = (Buffer::with_capacity(rows)?, Buffer::new(), Buffer::new());
         let (mut indices, _room) = (HashMap::new(), Reservation::of::<[u64; 4]>(rows)?);
@@ -59,8 +61,8 @@ impl People {
         }
         Ok(Self {
             most_rows: visits.iter().copied().max().unwrap_or(0),
-            nameless_rows: rows - visits.iter().sum::<usize>(),
-            hash: mark((&of_rows[..], &keys[..])),
+            unattributed_rows: rows - visits.iter().sum::<usize>(),
+            hash: fingerprint((&of_rows[..], &keys[..])),
             of_rows,
             keys,
         })

@@ -11,7 +11,7 @@ use fedra_identity::Peer;
 use tokio::sync::watch;
 use tonic::Status;
 
-use crate::data::eviction::Hoarding;
+use crate::data::eviction::OverLimit;
 use crate::session::Session;
 
 /// How long a session outlives its stream, unless its coordinator asks for another time.
@@ -41,7 +41,7 @@ pub struct Lease {
     /// can be read while a long request holds that.
     pub acknowledged: AtomicU64,
     pub session_state: Arc<tokio::sync::Mutex<SessionState>>,
-    pub hoarding: Hoarding,
+    pub over_limit: OverLimit,
 }
 
 /// The part of a lease that one request has to itself.
@@ -88,7 +88,7 @@ impl Leases {
             epoch: watch::Sender::new(1),
             acknowledged: AtomicU64::new(0),
             session_state: Arc::new(SessionState { session, last_reply: Ok(Reply::default()), eviction: None }.into()),
-            hoarding: Hoarding::default(),
+            over_limit: OverLimit::default(),
         });
         sessions.insert(lease.id.clone(), lease.clone());
         Ok((lease, 1))

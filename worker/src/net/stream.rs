@@ -176,7 +176,7 @@ async fn answer(
         session_state.last_reply.clone()
     };
     // An entry in the audit log waits for the disk.
-    if opens_files || server.worker.recorder.is_on() {
+    if opens_files || server.worker.audit_log.is_on() {
         return run_blocking(move || {
             let work = prepare(&mut session_state);
             finish(&mut session_state, work)

@@ -11,8 +11,8 @@ use fedra_common::policy::{Policy, Release};
 use fedra_common::protocol::udf::{Opened, Reply, ValueId};
 use fedra_common::{Error, ErrorKind, Result, Shape};
 
-use crate::access::Grant;
-use crate::audit::{self, Caller, Event, Recorder, Traffic};
+use crate::access::OpenTable;
+use crate::audit::{self, AuditLog, Caller, Event, RequestRecord};
 use crate::data::catalog;
 use crate::release::flags::Monitor;
 use crate::release::guard::PrivacyLabel;
@@ -43,7 +43,7 @@ fn audited_size(value: &Output, finished: Shape) -> Result<(Shape, usize)> {
 pub struct ReplyBuilder {
     reply: Reply,
     /// What the audit log will say of the reply.
-    traffic: Traffic,
+    record: RequestRecord,
 }
 
 impl ReplyBuilder {
@@ -67,7 +67,7 @@ impl ReplyBuilder {
         if let Some(monitor) = monitor {
             let row_level = label.holds_records();
             monitor.released(provenance, numbers, row_level, usage);
-            self.traffic.released.push(audit::Released {
+            self.record.released.push(audit::ReleasedValue {
                 kind: provenance.kind(),
                 rows,
                 cols,
@@ -82,7 +82,7 @@ impl ReplyBuilder {
     }
 
     pub fn releases_anything(&self) -> bool {
-        !self.traffic.released.is_empty() || !self.reply.values.is_empty()
+        !self.record.released.is_empty() || !self.reply.values.is_empty()
     }
 
     /// The values that have passed the release check so far.
@@ -106,16 +106,17 @@ impl ReplyBuilder {
         let decoded = checked.and_then(|codes| decoder.decode(codes.into_value().into_matrix()?.stored(), usage));
         let Some((texts, columns)) = self.report(id, decoded) else { return };
         let (kind, rows, columns) = ("texts".into(), texts.iter().count(), usage.names(&columns));
-        let released = audit::Released { kind, rows, cols: 1, data_sets, columns, numbers: rows, ..Default::default() };
-        self.traffic.released.push(released);
+        let released =
+            audit::ReleasedValue { kind, rows, cols: 1, data_sets, columns, numbers: rows, ..Default::default() };
+        self.record.released.push(released);
         self.reply.texts = texts;
     }
 
     /// Adds the verdict on whether the rows of two data sets belong together, which releases one bit about their cells.
     pub fn release_pairing(&mut self, data_sets: [String; 2], verdict: Result<()>) {
         let (kind, data_sets) = ("check of row order".into(), data_sets.into());
-        let released = audit::Released { kind, rows: 1, cols: 1, data_sets, numbers: 1, ..Default::default() };
-        self.traffic.released.push(released);
+        let released = audit::ReleasedValue { kind, rows: 1, cols: 1, data_sets, numbers: 1, ..Default::default() };
+        self.record.released.push(released);
         if let Err(error) = verdict {
             self.fail(0, error);
         }
@@ -123,7 +124,7 @@ impl ReplyBuilder {
 
     /// Logs a refusal that the coordinator says it gave in the site's name.
     pub fn log_predicted_refusal(&mut self, reason: &str) {
-        self.traffic.note(&Error::new(ErrorKind::Refused, format!("the coordinator did not ask, since {reason}")));
+        self.record.note(&Error::new(ErrorKind::Refused, format!("the coordinator did not ask, since {reason}")));
     }
 
     /// Passes a success on, and [reports a failure](Self::fail).
@@ -136,7 +137,7 @@ impl ReplyBuilder {
         let error = with_memory_help(error);
         if self.reply.faults.last().is_none_or(|(_, last)| *last != error) {
             tracing::warn!(value = id, kind = ?error.kind, reason = ?error.to_string(), "not served");
-            self.traffic.note(&error);
+            self.record.note(&error);
         }
         self.reply.faults.push((id, error));
     }
@@ -144,20 +145,20 @@ impl ReplyBuilder {
     /// Describes the matrices of a file that was opened. Shapes are not secret. The numbers of zeros and of distinct
     /// values are, so the density is only a power of two, and the compression ratio has one digit. A job that may not
     /// compute on all these columns gets neither.
-    pub fn add_opened(&mut self, layers: &[(ValueId, Stored)], grant: &Grant, may_compute: bool) {
-        let &Grant { ref data_set, ref file, policy, has_output, .. } = grant;
-        let (shape @ Shape { rows, cols }, columns) = (file.cells.shape(), grant.column_names().to_vec());
+    pub fn add_opened(&mut self, layers: &[(ValueId, Stored)], table: &OpenTable, may_compute: bool) {
+        let &OpenTable { ref data_set, ref loaded, policy, has_output, .. } = table;
+        let (shape @ Shape { rows, cols }, columns) = (loaded.cells.shape(), table.column_names().to_vec());
         self.reply.opened.extend(layers.iter().map(|(id, cells)| Opened {
             id: *id,
             shape,
             density: if may_compute { cells.density().log2().ceil().exp2() } else { 1.0 },
             compression: cells.ratio().filter(|_| may_compute).and_then(|ratio| format!("{ratio:.0e}").parse().ok()),
             column_names: columns.clone(),
-            column_types: file.texts.as_ref().map_or_else(Vec::new, |texts| texts.column_types.clone()),
+            column_types: loaded.texts.as_ref().map_or_else(Vec::new, |texts| texts.column_types.clone()),
             policy,
             has_output,
         }));
-        self.traffic.opened.push(audit::Opened { data_set: data_set.clone(), rows, cols, columns });
+        self.record.opened.push(audit::OpenedDataSet { data_set: data_set.clone(), rows, cols, columns });
     }
 
     /// Adds a fingerprint of what the site itself puts into a value: `source`, which stands for a file's version or for
@@ -165,24 +166,24 @@ impl ReplyBuilder {
     pub fn add_fingerprint(&mut self, id: ValueId, source: u64, policy: Policy) {
         let Policy { release, min_rows, single_values, model_updates } = policy;
         let rules = (release == Release::Rows, min_rows, single_values, model_updates);
-        self.reply.fingerprints.push((id, catalog::mark((source, rules))));
+        self.reply.fingerprints.push((id, catalog::fingerprint((source, rules))));
     }
 
     /// Names a file that was written at the site from these data sets.
     pub fn add_stored_file(&mut self, path: &Path, data_sets: &BTreeSet<String>) {
         let file = path.strip_prefix(".").unwrap_or(path).display().to_string();
         self.reply.stored.push(file.clone());
-        self.traffic.stored.push(audit::Stored { file, data_sets: data_sets.clone() });
+        self.record.stored.push(audit::StoredFile { file, data_sets: data_sets.clone() });
     }
 
     /// Takes back all that was to leave. What was stored stays on record.
     pub fn retract(&mut self, reason: &Error) {
         tracing::warn!(reason = ?reason.to_string(), "request rejected");
         *self = Self {
-            traffic: Traffic { stored: std::mem::take(&mut self.traffic.stored), ..Traffic::default() },
+            record: RequestRecord { stored: std::mem::take(&mut self.record.stored), ..RequestRecord::default() },
             ..Self::default()
         };
-        self.traffic.note(reason);
+        self.record.note(reason);
     }
 
     pub fn set_times(&mut self, step_times: Vec<Duration>, busy: Duration) {
@@ -192,17 +193,17 @@ impl ReplyBuilder {
     /// Writes the entry in the audit log, and only then gives the reply.
     pub fn finish(
         mut self,
-        recorder: &Recorder,
+        audit_log: &AuditLog,
         caller: &Caller,
         usage: &mut Usage,
         monitor: Option<&mut Monitor>,
     ) -> Result<Reply> {
         if let Some(monitor) = monitor {
-            self.traffic.used = usage.newly_used();
-            monitor.report(&mut self.traffic);
+            self.record.used = usage.newly_used();
+            monitor.report(&mut self.record);
         }
-        if recorder.is_on() && !self.traffic.is_empty() {
-            recorder.record(Event::Request { caller: caller.clone(), traffic: Box::new(self.traffic) })?;
+        if audit_log.is_on() && !self.record.is_empty() {
+            audit_log.record(Event::Request { caller: caller.clone(), record: Box::new(self.record) })?;
         }
         Ok(self.reply)
     }

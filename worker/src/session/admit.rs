@@ -40,7 +40,7 @@ impl Session {
     ) -> Result<AdmittedStep> {
         let stored = |id| self.values.get(&id).map(|value| value.matrix.clone());
         if let Op::Generate { generator: Generator::Random { seed, .. }, .. } = &mut step.op {
-            let policy = self.access.draw();
+            let policy = self.access.draw_random_numbers();
             let mut source = 0;
             if policy.release == Release::Aggregates {
                 *seed = self.state.catalog.secret_seed(*seed)?;

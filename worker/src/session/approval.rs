@@ -10,7 +10,7 @@ impl Session {
     /// Holds the job to its approval, as that is now. Returns whether it may compute: one that names no script needs no
     /// approval to look at names and shapes.
     pub(super) fn check_approval(&mut self, request: &Request) -> Result<bool> {
-        let (caller, gate) = (&self.access.caller, &self.state.gate);
+        let (caller, authorizer) = (&self.access.caller, &self.state.authorizer);
         if !self.access.config.needs_approval(&caller.analyst) {
             self.usage.limit_to(None);
             return Ok(true);
@@ -24,10 +24,10 @@ impl Session {
         if !computes && (opens.is_empty() || caller.script.is_empty()) {
             return Ok(false);
         }
-        self.usage.limit_to(Some(gate.scope(caller, &mut self.permit)?));
+        self.usage.limit_to(Some(authorizer.scope(caller, &mut self.approval)?));
         // A run is counted only now, so that a job which another site turns away uses up none.
         if computes && !self.has_counted_run {
-            gate.count_run(caller)?;
+            authorizer.count_run(caller)?;
             self.has_counted_run = true;
         }
         Ok(true)
@@ -35,11 +35,11 @@ impl Session {
 
     /// Checks the site's rules and the approval again, since either may have changed while a request ran.
     pub(super) fn recheck_approval(&mut self, reply: &ReplyBuilder) -> Result<()> {
-        self.access.renew(self.state.config())?;
+        self.access.update_config(self.state.config())?;
         if !self.access.config.needs_approval(&self.access.caller.analyst) || !reply.releases_anything() {
             return Ok(());
         }
-        self.usage.limit_to(Some(self.state.gate.scope(&self.access.caller, &mut self.permit)?));
+        self.usage.limit_to(Some(self.state.authorizer.scope(&self.access.caller, &mut self.approval)?));
         self.usage.check_used()
     }
 }

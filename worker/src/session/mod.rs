@@ -17,9 +17,9 @@ use fedra_common::memory::Reservation;
 use fedra_common::protocol::udf::ValueId;
 
 use crate::access::Access;
-use crate::approval::Permit;
+use crate::approval::CachedApproval;
 use crate::audit::Caller;
-use crate::data::catalog::Loaded;
+use crate::data::catalog::LoadedTable;
 use crate::data::output::Output;
 use crate::release::flags::Monitor;
 use crate::release::guard::PrivacyLabel;
@@ -34,7 +34,7 @@ pub struct SessionValue {
     pub label: PrivacyLabel,
     pub provenance: Provenance,
     /// The file that it was opened from, which stays in the cache for as long as this does.
-    file: Option<Arc<Loaded>>,
+    file: Option<Arc<LoadedTable>>,
 }
 
 /// What a site holds for one job.
@@ -49,7 +49,7 @@ pub struct Session {
     /// Raises the job's flags. A site with no audit log to put them in has none.
     monitor: Option<Monitor>,
     /// The job's approval, as it was last read.
-    permit: Option<Permit>,
+    approval: Option<CachedApproval>,
     /// Whether the job has taken one of its approval's runs.
     has_counted_run: bool,
     /// The data sets whose sizes its approval has on record.
@@ -70,7 +70,7 @@ impl Session {
             values: HashMap::new(),
             reservation: Reservation::default(),
             usage: Usage::default(),
-            permit: None,
+            approval: None,
             has_counted_run: false,
             size_checked: HashSet::new(),
             decoder: StringDecoder::default(),

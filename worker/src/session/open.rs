@@ -6,38 +6,44 @@ use fedra_common::policy::Release;
 use fedra_common::protocol::udf::{Open, Source};
 
 use super::{Session, SessionValue};
-use crate::access::Grant;
+use crate::access::OpenTable;
 use crate::release::guard::PrivacyLabel;
 use crate::release::reply::ReplyBuilder;
 
 impl Session {
     /// Carries out one open of a request. A failure becomes a fault in the reply.
     pub(super) fn open(&mut self, Open { id, source, texts, mode }: Open, may_compute: bool, reply: &mut ReplyBuilder) {
-        let grant = self.grant(source, texts.is_some(), mode, may_compute);
-        let Some(grant) = reply.report(id, grant) else { return };
-        let (shape, people) = (grant.file.cells.shape(), &grant.file.people);
-        let provenance = self.usage.add(&grant.data_set, grant.column_names(), shape, grant.person.as_deref());
-        let mut layers = vec![(id, grant.file.cells.clone())];
-        if let Some(([codes, checks], texts)) = texts.zip(grant.file.texts.as_ref()) {
+        let table = self.open_table(source, texts.is_some(), mode, may_compute);
+        let Some(table) = reply.report(id, table) else { return };
+        let (shape, people) = (table.loaded.cells.shape(), &table.loaded.people);
+        let provenance = self.usage.add(&table.data_set, table.column_names(), shape, table.person.as_deref());
+        let mut layers = vec![(id, table.loaded.cells.clone())];
+        if let Some(([codes, checks], texts)) = texts.zip(table.loaded.texts.as_ref()) {
             layers.extend([(codes, texts.codes.clone().into()), (checks, texts.checks.clone().into())]);
-            self.decoder.add(texts, people.clone(), grant.policy, provenance.columns());
+            self.decoder.add(texts, people.clone(), table.policy, provenance.columns());
         }
-        reply.add_opened(&layers, &grant, may_compute && self.usage.allows(provenance.columns()));
-        reply.add_fingerprint(id, grant.file.mark, grant.policy);
+        reply.add_opened(&layers, &table, may_compute && self.usage.allows(provenance.columns()));
+        reply.add_fingerprint(id, table.loaded.fingerprint, table.policy);
         for (id, matrix) in layers {
-            let (label, provenance) = (PrivacyLabel::of_rows(shape, grant.policy, people.clone()), provenance.clone());
+            let (label, provenance) = (PrivacyLabel::of_rows(shape, table.policy, people.clone()), provenance.clone());
             if let Some(monitor) = &mut self.monitor {
-                monitor.opened(&grant.data_set, &label, &provenance);
+                monitor.opened(&table.data_set, &label, &provenance);
             }
-            self.values.insert(id, SessionValue { matrix, label, provenance, file: Some(grant.file.clone()) });
+            self.values.insert(id, SessionValue { matrix, label, provenance, file: Some(table.loaded.clone()) });
         }
     }
 
     /// Loads a file, if the site's rules and the job's approval allow it.
-    fn grant(&mut self, source: Source, as_frame: bool, mode: CompressionMode, may_compute: bool) -> Result<Grant> {
+    fn open_table(
+        &mut self,
+        source: Source,
+        as_frame: bool,
+        mode: CompressionMode,
+        may_compute: bool,
+    ) -> Result<OpenTable> {
         let (config, catalog) = (self.access.config.clone(), &self.state.catalog);
         if let Some(stand_in) = config.stand_in(&self.access.caller.site) {
-            return stand_in.grant(self.access.open(
+            return stand_in.resize(self.access.open(
                 &stand_in.source(source),
                 as_frame,
                 CompressionMode::Plain,
@@ -45,15 +51,15 @@ impl Session {
                 &self.usage,
             )?);
         }
-        let (grant, caller) = (self.access.open(&source, as_frame, mode, catalog, &self.usage)?, &self.access.caller);
+        let (table, caller) = (self.access.open(&source, as_frame, mode, catalog, &self.usage)?, &self.access.caller);
         let is_under_approval =
-            may_compute && config.needs_approval(&caller.analyst) && grant.policy.release == Release::Aggregates;
-        if is_under_approval && !self.size_checked.contains(&grant.data_set) {
-            let rows = grant.file.cells.shape().rows;
-            let size = [rows, grant.file.people.as_ref().map_or(rows, |people| people.count())];
-            self.state.gate.check_size(caller, &grant.data_set, size, grant.policy.min_rows)?;
-            self.size_checked.insert(grant.data_set.clone());
+            may_compute && config.needs_approval(&caller.analyst) && table.policy.release == Release::Aggregates;
+        if is_under_approval && !self.size_checked.contains(&table.data_set) {
+            let rows = table.loaded.cells.shape().rows;
+            let size = [rows, table.loaded.people.as_ref().map_or(rows, |people| people.count())];
+            self.state.authorizer.check_size(caller, &table.data_set, size, table.policy.min_rows)?;
+            self.size_checked.insert(table.data_set.clone());
         }
-        Ok(grant)
+        Ok(table)
     }
 }

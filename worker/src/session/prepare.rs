@@ -48,7 +48,7 @@ impl Session {
     /// Only opening can take long.
     pub fn prepare(&mut self, request: Request) -> Result<PreparedRequest> {
         let started = Instant::now();
-        self.access.renew(self.state.config())?;
+        self.access.update_config(self.state.config())?;
         for id in &request.free {
             self.values.remove(id);
         }

@@ -32,7 +32,7 @@ impl Session {
         if let Err(error) = &outcome {
             reply.retract(error);
         }
-        let reply = reply.finish(&self.state.recorder, &self.access.caller, &mut self.usage, self.monitor.as_mut())?;
+        let reply = reply.finish(&self.state.audit_log, &self.access.caller, &mut self.usage, self.monitor.as_mut())?;
         outcome.map(|()| reply)
     }
 

@@ -13,7 +13,7 @@ use fedra_common::Result;
 
 pub use self::rehearsal::{RehearsalReport, RehearsalSite};
 pub use self::terms::StatedTerms;
-use crate::approval::{Approvals, Ledger, Scope, Status, Study, StudyId, Terms, Verdict, visible};
+use crate::approval::{ApprovalStatus, Approvals, Ledger, Scope, Study, StudyId, Terms, Verdict, escape_unprintable};
 use crate::config::Config;
 use crate::usage;
 
@@ -113,7 +113,7 @@ impl Steward {
     ) -> Result<(Request, Terms)> {
         let mut request = self.only_request(selector)?;
         let check_status = |ledger: &Ledger| match ledger.status() {
-            Status::Rejected if !overrule => Err(usage("this script has been rejected")
+            ApprovalStatus::Rejected if !overrule => Err(usage("this script has been rejected")
                 .with_help("`fedra approvals show` tells by whom and why; `--overrule` approves it all the same")),
             _ => Ok(()),
         };
@@ -162,7 +162,7 @@ impl Steward {
         let approved: Vec<_> = requests.iter().filter(is_in_force).collect();
         if approved.is_empty() {
             let status = requests[0].ledger.status();
-            if status != Status::Waiting {
+            if status != ApprovalStatus::Waiting {
                 return Err(usage(format!("there is nothing to withdraw: this script is {}", status.name())));
             }
             on_decision(&self.reject(selector, by, None)?, &Verdict::Rejected { reason: None });
@@ -193,5 +193,5 @@ impl Request {
 
 /// An analyst's text with every control character spelled out, even a tab.
 pub fn one_line(text: &str) -> String {
-    visible(text).replace('\t', "\\t")
+    escape_unprintable(text).replace('\t', "\\t")
 }

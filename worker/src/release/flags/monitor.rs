@@ -12,8 +12,8 @@ use super::membership::{Membership, Set};
 use super::probe::Probe;
 use super::profile::{self, Profile};
 use super::{Flag, Kind};
-use crate::audit::Traffic;
-use crate::data::catalog::mark;
+use crate::audit::RequestRecord;
+use crate::data::catalog::fingerprint;
 use crate::release::guard::{Admitted, PrivacyLabel, RowProvenance};
 use crate::release::provenance::{ColumnSet, Provenance, Usage};
 
@@ -99,7 +99,7 @@ impl Monitor {
         if self.seen.len() == MAX_REMEMBERED {
             self.seen.clear();
         }
-        self.seen.insert(mark(what))
+        self.seen.insert(fingerprint(what))
     }
 
     /// Reads the probe of a step that has run.
@@ -260,8 +260,8 @@ impl Monitor {
     }
 
     /// Hands over what it has found since the last call.
-    pub fn report(&mut self, traffic: &mut Traffic) {
-        (traffic.flags, traffic.row_sets) = std::mem::take(&mut self.unlogged);
+    pub fn report(&mut self, record: &mut RequestRecord) {
+        (record.flags, record.row_sets) = std::mem::take(&mut self.unlogged);
     }
 }
 

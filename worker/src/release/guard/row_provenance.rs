@@ -165,7 +165,7 @@ impl RowProvenance {
 
     pub fn people(people: Arc<People>) -> Self {
         // A row that names no one may be anyone's.
-        let positions = people.most_rows.max(1) + people.nameless_rows;
+        let positions = people.most_rows.max(1) + people.unattributed_rows;
         Self::new(0, positions, 1, Map::People(people))
     }
 

@@ -11,7 +11,7 @@ use super::columns::GrowingSet;
 use super::naming::Header;
 use super::{ColumnSet, InputColumns, Provenance};
 use crate::approval::Scope;
-use crate::audit::Used;
+use crate::audit::UsedColumns;
 
 /// A file with no header and more columns than this is a sparse one. Its columns are approved and logged as a whole.
 const MAX_UNNAMED_COLUMNS: usize = 4096;
@@ -143,11 +143,14 @@ impl Usage {
     }
 
     /// The columns that have been used since the last call.
-    pub fn newly_used(&mut self) -> Vec<Used> {
+    pub fn newly_used(&mut self) -> Vec<UsedColumns> {
         let new = ColumnSet::of(self.unlogged.drain(..));
         let used = self.parts(&new).map(|(file, ranges)| {
             let named = ranges.into_iter().filter(|_| !file.is_one_unit()).flatten();
-            Used { data_set: file.data_set.clone(), columns: named.map(|column| file.header.name(column)).collect() }
+            UsedColumns {
+                data_set: file.data_set.clone(),
+                columns: named.map(|column| file.header.name(column)).collect(),
+            }
         });
         used.collect()
     }

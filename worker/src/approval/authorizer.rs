@@ -9,21 +9,21 @@ use fedra_proto::{self as proto, unapproved};
 use time::OffsetDateTime;
 
 use super::store::FileVersion;
-use super::{Approvals, Decision, Ledger, Scope, Status, Study, StudyId, Terms, Verdict};
-use crate::audit::{Caller, DecisionRecord, Event, Recorder, sha256};
+use super::{ApprovalStatus, Approvals, Decision, Ledger, Scope, Study, StudyId, Terms, Verdict};
+use crate::audit::{AuditLog, Caller, DecisionRecord, Event, sha256};
 
 /// The most bytes in a study's names, texts and arguments.
 const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_WAITING: usize = 100;
 const MAX_WAITING_PER_ANALYST: usize = 20;
 
-pub struct Gate {
+pub struct Authorizer {
     approvals: Approvals,
-    recorder: Recorder,
+    audit_log: AuditLog,
 }
 
 /// An approval, as one job last read it from the ledger.
-pub struct Permit {
+pub struct CachedApproval {
     ledger: FileVersion,
     until: OffsetDateTime,
     scope: Arc<Scope>,
@@ -36,23 +36,24 @@ pub struct Submission {
     pub inputs: Option<Buffer<u8>>,
 }
 
-impl Gate {
-    pub fn new(approvals: Approvals, recorder: Recorder) -> Self {
-        Self { approvals, recorder }
+impl Authorizer {
+    pub fn new(approvals: Approvals, audit_log: AuditLog) -> Self {
+        Self { approvals, audit_log }
     }
 
     /// Brings the store and the audit log up to date with what happened while no worker ran.
-    pub fn catch_up(&self) -> Result<()> {
+    pub fn recover(&self) -> Result<()> {
         for fault in self.approvals.upgrade()? {
             tracing::warn!("an approval of an earlier version cannot be read, and allows nothing: {fault}");
         }
         let withdrawn = |script| Event::Withdrawn(DecisionRecord { script, ..DecisionRecord::default() });
-        self.approvals.log_old_withdrawals(|script| self.recorder.record(withdrawn(script)))?;
+        self.approvals.log_old_withdrawals(|script| self.audit_log.record(withdrawn(script)))?;
         self.log_decisions()
     }
 
     pub fn waiting(&self) -> Vec<StudyId> {
-        let is_waiting = |id: &StudyId| self.approvals.ledger(id).is_ok_and(|it| it.status() == Status::Waiting);
+        let is_waiting =
+            |id: &StudyId| self.approvals.ledger(id).is_ok_and(|it| it.status() == ApprovalStatus::Waiting);
         self.approvals.all().unwrap_or_default().into_iter().filter(is_waiting).collect()
     }
 
@@ -70,7 +71,7 @@ impl Gate {
             for Decision { by, verdict, .. } in ledger.decisions.iter().skip(ledger.logged).cloned() {
                 let (script, peer, analyst) = (id.hash().into(), peer.clone(), Some(analyst.clone()));
                 let decided = DecisionRecord { script, peer, analyst, by, ..DecisionRecord::default() };
-                self.recorder.record(match verdict {
+                self.audit_log.record(match verdict {
                     Verdict::Approved(terms) => Event::Approved(DecisionRecord { terms: Some(terms), ..decided }),
                     Verdict::Rejected { reason } => Event::Rejected(DecisionRecord { reason, ..decided }),
                     Verdict::Withdrawn => Event::Withdrawn(decided),
@@ -93,37 +94,39 @@ impl Gate {
 
     /// Why a new job of this caller's may not run: the status of its study, and whether the site has its input files.
     /// `None` if it is approved.
-    pub fn lack_of_approval(&self, caller: &Caller) -> Result<Option<(unapproved::Status, bool)>> {
+    pub fn missing_approval(&self, caller: &Caller) -> Result<Option<(unapproved::Status, bool)>> {
         let Some((id, ledger)) = self.find(caller)? else { return Ok(Some((unapproved::Status::NotAsked, false))) };
         let has_inputs = || self.approvals.study(&id).is_ok_and(|study| self.approvals.inputs(&id, &study).is_some());
         Ok(match ledger.status() {
-            Status::Approved => None,
-            Status::Waiting => Some((unapproved::Status::Waiting, has_inputs())),
-            Status::Rejected => Some((unapproved::Status::Rejected, true)),
-            Status::Expired | Status::UsedUp | Status::Withdrawn => Some((unapproved::Status::NotAsked, has_inputs())),
+            ApprovalStatus::Approved => None,
+            ApprovalStatus::Waiting => Some((unapproved::Status::Waiting, has_inputs())),
+            ApprovalStatus::Rejected => Some((unapproved::Status::Rejected, true)),
+            ApprovalStatus::Expired | ApprovalStatus::UsedUp | ApprovalStatus::Withdrawn => {
+                Some((unapproved::Status::NotAsked, has_inputs()))
+            }
         })
     }
 
-    /// What a job may work on now. Its `permit` spares reading the ledger again until that changes.
-    pub fn scope(&self, caller: &Caller, permit: &mut Option<Permit>) -> Result<Arc<Scope>> {
-        let permit = match permit.take_if(|permit| permit.ledger.is_current()) {
-            Some(unchanged) => permit.insert(unchanged),
-            None => permit.insert(self.permit(caller)?),
+    /// What a job may work on now. Its cached `approval` spares reading the ledger again until that changes.
+    pub fn scope(&self, caller: &Caller, approval: &mut Option<CachedApproval>) -> Result<Arc<Scope>> {
+        let approval = match approval.take_if(|approval| approval.ledger.is_current()) {
+            Some(unchanged) => approval.insert(unchanged),
+            None => approval.insert(self.read_approval(caller)?),
         };
-        if OffsetDateTime::now_utc() >= permit.until {
+        if OffsetDateTime::now_utc() >= approval.until {
             Err(not_approved("its approval has expired"))
         } else {
-            Ok(permit.scope.clone())
+            Ok(approval.scope.clone())
         }
     }
 
-    fn permit(&self, caller: &Caller) -> Result<Permit> {
+    fn read_approval(&self, caller: &Caller) -> Result<CachedApproval> {
         // The version is taken first, so that a change during the reading shows at the next request.
         let version = id_of(caller).and_then(|id| self.approvals.ledger_version(&id));
         let decision = self.find(caller)?.and_then(|(_, mut ledger)| ledger.decisions.pop());
         match version.zip(decision.map(|decision| decision.verdict)) {
             Some((ledger, Verdict::Approved(Terms { until, scope, .. }))) => {
-                Ok(Permit { ledger, until, scope: scope.into() })
+                Ok(CachedApproval { ledger, until, scope: scope.into() })
             }
             Some((_, Verdict::Rejected { .. } | Verdict::Withdrawn)) => Err(not_approved("it is no longer approved")),
             None => Err(not_approved("it is not approved")),
@@ -134,7 +137,7 @@ impl Gate {
     pub fn count_run(&self, caller: &Caller) -> Result<()> {
         let id = id_of(caller).ok_or_else(|| not_approved("it is not approved"))?;
         let count = |ledger: &mut Ledger| {
-            let is_approved = ledger.status() == Status::Approved;
+            let is_approved = ledger.status() == ApprovalStatus::Approved;
             if is_approved {
                 ledger.runs = ledger.runs.saturating_add(1);
             }
@@ -210,9 +213,9 @@ impl Gate {
 
         let (approvals, _lock) = (&self.approvals, self.approvals.lock()?);
         let known = approvals.has(&id).then(|| approvals.ledger(&id)).transpose().map_err(unreadable)?;
-        let begins_to_wait = known
-            .as_ref()
-            .is_none_or(|ledger| matches!(ledger.status(), Status::Expired | Status::UsedUp | Status::Withdrawn));
+        let begins_to_wait = known.as_ref().is_none_or(|ledger| {
+            matches!(ledger.status(), ApprovalStatus::Expired | ApprovalStatus::UsedUp | ApprovalStatus::Withdrawn)
+        });
         if begins_to_wait {
             self.check_queue_length(&study)?;
         }

@@ -18,7 +18,7 @@ const MAX_REMARKS: usize = 20;
 
 /// The outcome of verifying a log, with a summary of its entries.
 #[derive(Default)]
-pub struct Review {
+pub struct Verification {
     pub summary: Summary,
     /// Signs that the log is not as it was written.
     pub breaks: Vec<String>,
@@ -29,7 +29,7 @@ pub struct Review {
     awaited: Option<String>,
 }
 
-impl Review {
+impl Verification {
     /// Verifies the files of one log, given in any order. `expected` is the hash of an entry that must be among them.
     pub fn of(paths: &[PathBuf], expected: Option<&str>) -> Result<Self> {
         let unreadable = |path: &Path, cause: io::Error| {
@@ -38,14 +38,14 @@ impl Review {
         let starts = paths.iter().map(|path| Ok((start_of(path).map_err(|cause| unreadable(path, cause))?, path)));
         let mut files = starts.collect::<Result<Vec<_>>>()?;
         files.sort();
-        let mut review = Self { awaited: expected.map(str::to_lowercase), ..Self::default() };
+        let mut verification = Self { awaited: expected.map(str::to_lowercase), ..Self::default() };
         for (_, path) in files {
-            review.read(path).map_err(|cause| unreadable(path, cause))?;
+            verification.read(path).map_err(|cause| unreadable(path, cause))?;
         }
-        if let Some(hash) = review.awaited.take() {
-            review.breaks.push(format!("no entry has the hash {hash:?}"));
+        if let Some(hash) = verification.awaited.take() {
+            verification.breaks.push(format!("no entry has the hash {hash:?}"));
         }
-        Ok(review)
+        Ok(verification)
     }
 
     /// The number and the hash of the last entry.
