@@ -16,8 +16,7 @@ use fedra_common::op::{Binary, Over, Reduction, Unary};
 use fedra_common::policy::Release;
 use fedra_common::table::{Table, bytes, seconds};
 use fedra_planner::graph::{Graph, Tensor};
-use fedra_planner::plan::batch::{self, Speculation};
-use fedra_planner::plan::{Planner, Strategy};
+use fedra_planner::plan::{Planner, Speculation, Strategy};
 use fedra_planner::{Range, SiteProfile};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -25,6 +24,7 @@ use rand_chacha::ChaCha8Rng;
 use self::support::{Distant, Scratch};
 
 const NODES: usize = 1000;
+const MEMORY: usize = 1 << 32;
 const MAX_PLANNING_SECONDS: f64 = 0.01;
 
 const BYTES_PER_SECOND: f64 = 5e6;
@@ -40,7 +40,7 @@ fn main() -> ExitCode {
     if plans_quickly() & keeps_up_with_the_baselines(steps) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-/// Cell functions and centrings over three sites that release rows, so that every node has a choice of places.
+/// Element-wise ops and centrings over three sites that release rows, so that every node has a choice of places.
 fn random_graph(graph: &mut Graph, seed: u64) -> Result<Vec<Tensor>> {
     let site = |name: &str| SiteProfile { name: name.into(), release: Release::Rows, latency: 0.05, bandwidth: 5e6 };
     graph.sites.extend(["a", "b", "c"].map(site));
@@ -64,12 +64,12 @@ fn random_graph(graph: &mut Graph, seed: u64) -> Result<Vec<Tensor>> {
 
 fn plans_quickly() -> bool {
     let time = |seed| {
-        let mut graph = Graph::default();
+        let mut graph = Graph::new(MEMORY);
         let _live = random_graph(&mut graph, seed).unwrap();
         let attempts = (0..5).map(|_| {
             let started = Instant::now();
-            let batch = batch::select(&graph.pending(), &[], Speculation::All);
-            std::hint::black_box(Planner::new(Strategy::Cost).plan(&batch, &graph.sites));
+            let batch = graph.batch([], Speculation::All);
+            std::hint::black_box(Planner::new(Strategy::Cost, MEMORY).plan(batch, &graph.sites));
             started.elapsed().as_secs_f64()
         });
         attempts.fold(f64::INFINITY, f64::min)

@@ -134,7 +134,7 @@ impl Job {
             approval::wait(env, &study)?;
         }
         let mut cx = Context {
-            graph: Graph::default(),
+            graph: Graph::new(fedra_common::memory::budget()),
             executor: Executor::new(Sessions::new(env, study), self.strategy, self.explain, output),
             opener: DataOpener::new(program, self.compression, self.explain, log),
             outputs: SiteOutputs::new(log),

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use fedra_common::op::Op;
 use fedra_common::protocol::udf::AuditNote;
 use fedra_common::{Error, Result};
-use fedra_planner::graph::{Graph, Kind, Node, Tensor};
-use fedra_planner::{FederationMap, HERE, SiteId};
+use fedra_planner::graph::{Graph, Tensor};
+use fedra_planner::{FederationMap, HERE, Node, Pattern, PendingOp, SiteId};
 
 /// The most maps that are remembered, since each new one is compared with all of them.
 const MAX_MAPS: usize = 64;
@@ -22,15 +22,17 @@ pub struct AuditNotes {
 }
 
 impl AuditNotes {
-    /// Takes in a node whose tasks are about to run at the sites. Two results whose maps differ by one site give that
+    /// Takes in an op whose tasks are about to run at the sites. Two results whose maps differ by one site give that
     /// site's share by subtraction.
-    pub(super) fn note_merge(&mut self, node: &Node) {
-        let Some(pending_op) = node.pending_op().filter(|pending_op| pending_op.kind == Kind::Merge) else { return };
-        // Sites train apart, and flag their updates themselves.
-        if node.is_bookkeeping.get() || matches!(pending_op.op.shared(), Some(Op::Train(_))) {
+    pub(super) fn note_merge(&mut self, graph: &Graph, pending_op: &PendingOp) {
+        if pending_op.pattern != Pattern::Reduce {
             return;
         }
-        let Some(map) = pending_op.inputs.iter().find_map(|input| input.map.as_ref()) else { return };
+        // Sites train apart, and flag their updates themselves.
+        if graph.is_bookkeeping(&pending_op.node) || matches!(pending_op.op.shared(), Some(Op::Train(_))) {
+            return;
+        }
+        let Some(map) = pending_op.inputs.iter().find_map(|input| input.map()) else { return };
         if self.merged_over.contains(map) {
             return;
         }
@@ -45,8 +47,8 @@ impl AuditNotes {
     }
 
     /// Takes in a node whose ranges are about to be fetched. Where the data is split by columns, those are aggregates.
-    pub(super) fn note_fetch(&mut self, node: &Node) {
-        if !node.holds_records() {
+    pub(super) fn note_fetch(&mut self, graph: &Graph, node: &Node) {
+        if !graph.holds_records(node) {
             self.note_all_unpooled(node);
         }
     }
@@ -54,7 +56,7 @@ impl AuditNotes {
     /// With a column for each site, a script can take any result apart by site. The library shows no such part.
     pub fn note_site_indicator(&mut self, graph: &mut Graph, x: &Tensor) -> Result<()> {
         if graph.library_call.is_none() {
-            let node = graph.in_place(x)?;
+            let node = graph.stored_node(x)?;
             self.note_all_unpooled(&node);
         }
         Ok(())
@@ -82,7 +84,7 @@ impl AuditNotes {
 
     fn note_all_unpooled(&mut self, node: &Node) {
         for range in 0..node.range_count() {
-            self.note_unpooled(node.home(range));
+            self.note_unpooled(node.site_of(range));
         }
     }
 

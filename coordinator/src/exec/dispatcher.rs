@@ -91,13 +91,7 @@ impl<'a> Dispatcher<'a> {
     ) -> Result<BTreeMap<SiteId, Exchange>> {
         for (&site, request) in &mut requests {
             request.audit_note = self.audit_notes.take(site);
-        }
-        if !requests.is_empty() {
-            graph.unneeded.borrow_mut().retain(|&(site, id)| {
-                let Some(request) = requests.get_mut(&site) else { return true };
-                request.free.push(id);
-                false
-            });
+            request.free.append(&mut graph.take_unneeded(site));
         }
         self.sessions.exchange(&mut graph.sites, requests)
     }

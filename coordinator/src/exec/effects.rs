@@ -3,12 +3,11 @@
 
 use std::collections::VecDeque;
 use std::io::Write;
-use std::rc::Rc;
 
 use fedra_common::memory::Reservation;
 use fedra_common::{Error, Matrix, Result};
 use fedra_dml::Span;
-use fedra_planner::graph::{Failure, Graph, Node};
+use fedra_planner::graph::{Failure, Graph, Handle};
 
 use crate::refusals;
 use crate::script_error::ScriptResult;
@@ -20,7 +19,7 @@ struct Effect {
     /// The graph's serial number when the script asked for the effect.
     serial: u64,
     span: Span,
-    needs: Vec<Rc<Node>>,
+    needs: Vec<Handle>,
     action: Action,
     _reservation: Reservation,
 }
@@ -46,16 +45,22 @@ impl<'a> EffectQueue<'a> {
     }
 
     /// The nodes that the queued effects wait for.
-    pub fn needs(&self) -> Vec<Rc<Node>> {
+    pub fn needs(&self) -> Vec<Handle> {
         self.queue.iter().flat_map(|effect| effect.needs.iter().cloned()).collect()
     }
 
     /// Queues an effect, and runs it at once if it has nothing to wait for.
-    pub fn push(&mut self, graph: &mut Graph, needs: Vec<Rc<Node>>, action: Action) -> ScriptResult<()> {
-        let may_be_due = self.is_empty() || needs.iter().any(|node| node.failure().is_some());
+    pub fn push(&mut self, graph: &mut Graph, needs: Vec<Handle>, action: Action) -> ScriptResult<()> {
+        let may_be_due = self.is_empty() || needs.iter().any(|node| graph.failure(node).is_some());
         let bytes = 2 * size_of::<Effect>() + size_of_val(&*action) + size_of_val(&needs[..]);
         let _reservation = Reservation::of::<u8>(bytes)?;
-        self.queue.push_back(Effect { serial: graph.now(), span: graph.place(), needs, action, _reservation });
+        self.queue.push_back(Effect {
+            serial: graph.progress().next_serial,
+            span: graph.reported_span(),
+            needs,
+            action,
+            _reservation,
+        });
         if may_be_due { self.emit(graph, &[], false) } else { Ok(()) }
     }
 
@@ -63,9 +68,9 @@ impl<'a> EffectQueue<'a> {
     /// results that may yet fail, unless those will never be needed (`is_last`).
     ///
     /// If a queued effect or a `needed` node has failed, gives the earliest such error.
-    pub fn emit(&mut self, graph: &mut Graph, needed: &[Rc<Node>], is_last: bool) -> ScriptResult<()> {
+    pub fn emit(&mut self, graph: &mut Graph, needed: &[Handle], is_last: bool) -> ScriptResult<()> {
         let awaited = self.queue.iter().flat_map(|effect| &effect.needs).chain(needed);
-        let failures = Vec::from_iter(awaited.filter_map(|node| node.failure().cloned()));
+        let failures = Vec::from_iter(awaited.filter_map(|node| graph.failure(node).cloned()));
         if let Some(first) = failures.iter().min_by_key(|failure| failure.serial) {
             self.queue.retain(|effect| effect.serial <= first.serial);
             // Some steps have a node for each site, as the counts of a filter do.
@@ -76,13 +81,13 @@ impl<'a> EffectQueue<'a> {
         if self.is_empty() {
             return Ok(());
         }
-        let first_pending = graph.pending().into_iter().find(|node| !is_last && node.is_result());
-        self.run_up_to(first_pending.map_or(u64::MAX, |node| node.serial))
+        let first_pending = graph.pending().into_iter().find(|op| !is_last && op.is_local_result());
+        self.run_up_to(graph, first_pending.map_or(u64::MAX, |op| op.node.serial))
     }
 
     /// Runs effects from the front, while they have their values and were queued by `serial`.
-    pub fn run_up_to(&mut self, serial: u64) -> ScriptResult<()> {
-        let cells = |effect: &Effect| effect.needs.iter().map(|node| node.part(0)).collect::<Option<Vec<_>>>();
+    pub fn run_up_to(&mut self, graph: &Graph, serial: u64) -> ScriptResult<()> {
+        let cells = |effect: &Effect| effect.needs.iter().map(|node| graph.cells(node, 0)).collect::<Option<Vec<_>>>();
         while let Some(cells) = self.queue.front().filter(|effect| effect.serial <= serial).and_then(cells) {
             let Effect { span, action, .. } = self.queue.pop_front().expect("there is a front");
             if let Err(error) = self.run(action, &cells) {

@@ -3,18 +3,17 @@
 
 use std::collections::HashSet;
 use std::io::Write;
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use fedra_common::{Error, Matrix, Result};
-use fedra_planner::graph::{Graph, Node, Tensor};
-use fedra_planner::plan::batch::{self, Speculation};
-use fedra_planner::plan::{LEGEND, Planned, Planner, Strategy};
+use fedra_common::{Error, Matrix, Result, memory};
+use fedra_planner::HERE;
+use fedra_planner::graph::{Graph, Handle, Tensor};
+use fedra_planner::plan::{Batch, LEGEND, Planned, Planner, Speculation, StageKind, Strategy};
 
 use super::dispatcher::Dispatcher;
 use super::effects::{Action, EffectQueue};
 use super::flush_policy::{Checkpoint, FlushPolicy};
-use super::stage::{self, StageRunner};
+use super::stage::{PinnedStage, StageRunner};
 use super::stats::Stats;
 use super::warnings::DeferredWarnings;
 use crate::cancel::Cancel;
@@ -42,7 +41,7 @@ impl<'a> Executor<'a> {
         Self {
             dispatcher: Dispatcher::new(sessions),
             warnings: DeferredWarnings::new(log),
-            planner: Planner::new(strategy),
+            planner: Planner::new(strategy, memory::budget()),
             effects: EffectQueue::new(output),
             flush_policy: FlushPolicy::default(),
             explained: explain.then(HashSet::new),
@@ -60,52 +59,51 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// Computes nodes that are in one piece now, all in one batch.
-    pub fn materialise(&mut self, graph: &mut Graph, nodes: &[Rc<Node>]) -> ScriptResult<()> {
-        if nodes.iter().any(|node| !node.is_at(fedra_planner::HERE, 0)) {
+    /// Computes local nodes now, all in one batch.
+    pub fn materialise(&mut self, graph: &mut Graph, nodes: &[Handle]) -> ScriptResult<()> {
+        if nodes.iter().any(|node| !graph.is_at(node, HERE, 0)) {
             self.force(graph, nodes.to_vec(), Speculation::Within(0))?;
         }
         Ok(())
     }
 
     /// [Materialises](Self::materialise) matrices, and gives their cells.
-    pub fn resolve(&mut self, graph: &mut Graph, nodes: Vec<Rc<Node>>) -> ScriptResult<Vec<Matrix>> {
+    pub fn resolve(&mut self, graph: &mut Graph, nodes: Vec<Handle>) -> ScriptResult<Vec<Matrix>> {
         self.materialise(graph, &nodes)?;
-        Ok(nodes.iter().map(|node| node.part(0).expect("forcing gives a value or an error")).collect())
+        Ok(nodes.iter().map(|node| graph.cells(node, 0).expect("forcing gives a value or an error")).collect())
     }
 
     /// Computes the `needed` nodes and those that `speculation` adds, and emits the effects that are then due.
     pub(super) fn force(
         &mut self,
         graph: &mut Graph,
-        needed: Vec<Rc<Node>>,
+        needed: Vec<Handle>,
         speculation: Speculation,
     ) -> ScriptResult<()> {
         self.cancel.check()?;
         ensure_not_training_body(graph)?;
-        let wanted: Vec<_> = needed.iter().cloned().chain(self.warnings.needs()).collect();
-        let batch = batch::select(&graph.pending(), &wanted, speculation);
-        drop(wanted);
+        let batch = graph.batch(needed.iter().chain(self.warnings.needs()), speculation);
         if !batch.is_empty() {
             self.run_batch(graph, batch, &needed)?;
         }
-        self.warnings.emit();
+        self.warnings.emit(graph);
         self.flush_policy.forced(graph, speculation);
         self.effects.emit(graph, &needed, speculation == Speculation::None)
     }
 
-    fn run_batch(&mut self, graph: &mut Graph, batch: Vec<Rc<Node>>, needed: &[Rc<Node>]) -> ScriptResult<()> {
+    fn run_batch(&mut self, graph: &mut Graph, batch: Batch, needed: &[Handle]) -> ScriptResult<()> {
         let started = Instant::now();
-        let planned = self.planner.plan(&batch, &graph.sites);
+        let planned = self.planner.plan(batch, &graph.sites);
         let planning = started.elapsed();
-        self.explain(graph, &planned, &batch);
+        self.explain(graph, &planned);
 
-        let mut stages = stage::prepare(&planned, batch).into_iter().peekable();
+        let stages = Vec::from_iter(planned.stages().into_iter().map(|stage| PinnedStage::new(graph, stage)));
+        let mut stages = stages.into_iter().peekable();
         let started = Instant::now();
         while let Some(stage) = stages.next() {
             StageRunner { graph, dispatcher: &mut self.dispatcher, cancel: self.cancel }.run(stage)?;
             // Output need not wait for the next round trip.
-            if stages.peek().is_some_and(|next| next.at_sites) {
+            if stages.peek().is_some_and(|next| next.kind == StageKind::Round) {
                 self.effects.emit(graph, needed, false)?;
             }
         }
@@ -114,26 +112,26 @@ impl<'a> Executor<'a> {
     }
 
     /// Logs a plan the first time that it runs.
-    fn explain(&mut self, graph: &Graph, planned: &Planned, batch: &[Rc<Node>]) {
+    fn explain(&mut self, graph: &Graph, planned: &Planned) {
         let Some(explained) = &mut self.explained else { return };
-        if !explained.insert(planned.signature(batch)) {
+        if !explained.insert(planned.signature()) {
             return;
         }
         if explained.len() == 1 {
             self.log.line(format_args!("\n{LEGEND}"));
         }
-        let plan = planned.explain(batch, &graph.sites, self.log.sources());
+        let plan = planned.explain(&graph.sites, self.log.sources());
         self.log.line(format_args!("plan {}: {plan}", explained.len()));
     }
 
-    /// Queues an effect that waits for `needs`, which are in one piece.
-    pub fn queue_effect(&mut self, graph: &mut Graph, needs: Vec<Rc<Node>>, action: Action) -> ScriptResult<()> {
+    /// Queues an effect that waits for `needs`, which are local nodes.
+    pub fn queue_effect(&mut self, graph: &mut Graph, needs: Vec<Handle>, action: Action) -> ScriptResult<()> {
         ensure_not_training_body(graph)?;
         self.effects.push(graph, needs, action)
     }
 
     /// Queues an effect that a later `read` must see.
-    pub fn queue_write(&mut self, graph: &mut Graph, needs: Vec<Rc<Node>>, action: Action) -> ScriptResult<()> {
+    pub fn queue_write(&mut self, graph: &mut Graph, needs: Vec<Handle>, action: Action) -> ScriptResult<()> {
         self.effects.has_writes = true;
         self.queue_effect(graph, needs, action)
     }
@@ -152,7 +150,7 @@ impl<'a> Executor<'a> {
             outcome = self.force(graph, self.effects.needs(), Speculation::None).and(outcome);
             if self.effects.len() == queued {
                 // A site is lost. The effects that have their values can still run.
-                return self.effects.run_up_to(u64::MAX).and(outcome);
+                return self.effects.run_up_to(graph, u64::MAX).and(outcome);
             }
         }
         outcome
@@ -164,11 +162,12 @@ impl<'a> Executor<'a> {
         Ok(self.started.elapsed())
     }
 
-    /// Stops a cancelled job, and forces the graph if the flush policy says so. The interpreter calls this between any
-    /// two statements, so it must cost next to nothing while nothing is pending.
+    /// Stops a cancelled job, frees the values that the script has dropped, and forces the graph if the flush policy says
+    /// so. The interpreter calls this between any two statements, so it must cost next to nothing while nothing is pending.
     #[inline]
     pub fn poll(&mut self, graph: &mut Graph) -> ScriptResult<()> {
         self.cancel.check()?;
+        graph.reclaim();
         if graph.is_body() {
             return Ok(());
         }
@@ -196,7 +195,7 @@ impl<'a> Executor<'a> {
 
     /// Tells the planner that a loop begins, with its number of iterations if that is known.
     pub fn enter_loop(&mut self, graph: &Graph, iterations: Option<u64>) {
-        self.planner.loops.enter(graph, iterations);
+        self.planner.loops.enter(graph.progress(), iterations);
     }
 
     pub fn leave_loop(&mut self) {
@@ -207,7 +206,7 @@ impl<'a> Executor<'a> {
         if graph.is_body() {
             return Ok(());
         }
-        if let Some(rounds) = self.planner.loops.rounds_due(graph) {
+        if let Some(rounds) = self.planner.loops.rounds_due(graph.progress(), || graph.pending()) {
             self.force(graph, Vec::new(), Speculation::Within(rounds))?;
         }
         self.planner.loops.end_iteration();

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use fedra_common::memory;
 use fedra_planner::graph::Graph;
-use fedra_planner::plan::batch::{self, Speculation};
+use fedra_planner::plan::{Speculation, rounds_needed};
 
 /// The backlog, in pending steps and effects, that is allowed for each round that those steps take.
 const BACKLOG_PER_ROUND: u64 = 3072;
@@ -33,9 +33,9 @@ pub enum Checkpoint {
 
 #[derive(Default)]
 pub struct FlushPolicy {
-    /// The graph's trace count when it was last forced.
+    /// The steps that had been traced when the graph was last forced.
     forced_at: u64,
-    /// The trace count less the steps that were pending, when those were last counted. Whatever the trace count has
+    /// The traced steps less the pending ones, when those were last counted. Whatever the traced steps have
     /// gained on this is an upper bound on the backlog.
     completed: u64,
     /// The backlog that the rounds after the first were allowed, when the pending steps were last counted.
@@ -47,16 +47,16 @@ pub struct FlushPolicy {
 impl FlushPolicy {
     /// Records that the graph has been forced.
     pub fn forced(&mut self, graph: &Graph, speculation: Speculation) {
-        (self.forced_at, self.waiting_since, self.extra_backlog) = (graph.trace_count(), None, 0);
+        (self.forced_at, self.waiting_since, self.extra_backlog) = (graph.progress().steps, None, 0);
         if speculation == Speculation::All {
-            self.completed = graph.trace_count();
+            self.completed = graph.progress().steps;
         }
     }
 
     /// The steps that have been traced since the graph was last forced.
     #[inline]
     pub fn new_steps(&self, graph: &Graph) -> u64 {
-        graph.trace_count() - self.forced_at
+        graph.progress().steps - self.forced_at
     }
 
     /// Whether pending work has waited too long. `rounds` counts the job's rounds so far: each starts the clock again,
@@ -64,7 +64,7 @@ impl FlushPolicy {
     pub fn is_overdue(&mut self, graph: &Graph, new_steps: u64, rounds: u64) -> bool {
         self.waiting_since.take_if(|(_, rounds_then)| *rounds_then != rounds);
         let (since, _) = self.waiting_since.get_or_insert_with(|| (Instant::now(), rounds));
-        let backlog = new_steps.min(graph.trace_count() - self.completed);
+        let backlog = new_steps.min(graph.progress().steps - self.completed);
         since.elapsed() > MAX_AGE + AGE_PER_STEP * backlog as u32
     }
 
@@ -74,15 +74,15 @@ impl FlushPolicy {
             Checkpoint::Iteration => 1,
             Checkpoint::Statement => 2,
         };
-        let (traced, effects) = (graph.trace_count(), effects as u64);
+        let (traced, effects) = (graph.progress().steps, effects as u64);
         let affordable = MIN_BACKLOG.max((memory::budget() / BUDGET_PER_STEP / graph.sites.len()) as u64);
         if traced - self.completed + effects <= slack * affordable.min(BACKLOG_PER_ROUND + self.extra_backlog) {
             return false;
         }
         // The upper bound is over the limit, but most of those steps may be done by now, so count them.
         let pending = graph.pending();
-        let backlog: u64 = pending.iter().filter_map(|node| Some(node.pending_op()?.steps())).sum();
-        let rounds = batch::depths(&pending).into_iter().fold(1, u32::max).min(MAX_BACKLOG_ROUNDS);
+        let backlog: u64 = pending.iter().map(|op| op.steps()).sum();
+        let rounds = rounds_needed(&pending).clamp(1, MAX_BACKLOG_ROUNDS);
         let limit = BACKLOG_PER_ROUND * u64::from(rounds);
         (self.completed, self.extra_backlog) = (traced.saturating_sub(backlog), limit - BACKLOG_PER_ROUND);
         // Forcing at three quarters of the limit keeps these counts rare.

@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use fedra_common::protocol::udf::{Reply, Request, Store};
 use fedra_common::{Error, ErrorKind, Result, bail};
 use fedra_planner::SiteId;
-use fedra_planner::graph::{Graph, Node, Tensor};
-use fedra_planner::plan::batch::Speculation;
+use fedra_planner::graph::{Graph, Handle, Tensor};
+use fedra_planner::plan::Speculation;
 use fedra_source::Options;
 
 use super::stats::RoundKind;
@@ -39,13 +38,13 @@ impl<'a> SiteOutputs<'a> {
         path: &Path,
         options: &Options,
     ) -> ScriptResult<bool> {
-        let node = graph.in_place(matrix)?;
-        if node.failure().is_some() || !node.holds_records() {
+        let node = graph.stored_node(matrix)?;
+        if graph.failure(&node).is_some() || !graph.holds_records(&node) {
             return Ok(false);
         }
-        let mut homes = (0..node.range_count()).map(|range| node.home(range));
-        if let Some(lacking) = homes.find(|&site| !opener.has_output_folder(site)) {
-            return match node.kept_by {
+        let mut sites = (0..node.range_count()).map(|range| node.site_of(range));
+        if let Some(lacking) = sites.find(|&site| !opener.has_output_folder(site)) {
+            return match node.restricted_by {
                 Some(keeper) => Err(nowhere_to_write(graph, opener, keeper, lacking).into()),
                 None => Ok(false),
             };
@@ -69,7 +68,7 @@ impl<'a> SiteOutputs<'a> {
             }
         }
         // The output folders that the job has seen belong to other data sets, and these rows may leave their sites.
-        if all_refused && node.kept_by.is_none() {
+        if all_refused && node.restricted_by.is_none() {
             return Ok(false);
         }
         refusals::combine(errors).map_or(Ok(true), |error| Err(error.into()))
@@ -91,16 +90,16 @@ impl<'a> SiteOutputs<'a> {
 }
 
 /// A request for each site to store its ranges. A range that was computed at the coordinator goes with it.
-fn store_requests(graph: &mut Graph, node: &Rc<Node>, store: &Store) -> BTreeMap<SiteId, Request> {
+fn store_requests(graph: &mut Graph, node: &Handle, store: &Store) -> BTreeMap<SiteId, Request> {
     let mut requests = BTreeMap::new();
     for range in 0..node.range_count() {
-        let (site, id) = (node.home(range), node.id(range));
+        let (site, id) = (node.site_of(range), node.value_id(range));
         let request =
             requests.entry(site).or_insert_with(|| Request { stores: vec![store.clone()], ..Request::default() });
         request.stores[0].ids.push(id);
-        if !node.is_at(site, range) {
-            request.operands.push((id, node.part(range).expect("it was computed here")));
-            graph.copied(node, site, range);
+        if !graph.is_at(node, site, range) {
+            request.operands.push((id, graph.cells(node, range).expect("it was computed here")));
+            graph.record_copy(node, site, range);
         }
     }
     requests

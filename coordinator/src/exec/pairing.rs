@@ -60,7 +60,7 @@ fn check_data_sets(graph: &mut Graph, dispatcher: &mut Dispatcher, [ours, theirs
 
 /// Whether two filters keep the same rows.
 fn are_equal(graph: &mut Graph, executor: &mut Executor, masks: &[Tensor; 2]) -> ScriptResult<bool> {
-    let maps = [graph.in_place(&masks[0])?.map.clone(), graph.in_place(&masks[1])?.map.clone()];
+    let maps = [graph.stored_node(&masks[0])?.map().cloned(), graph.stored_node(&masks[1])?.map().cloned()];
     if matches!(&maps, [Some(ours), Some(theirs)] if ours != theirs) {
         return Ok(false);
     }

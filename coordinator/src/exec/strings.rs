@@ -58,7 +58,7 @@ impl StringDictionary {
 
         if !frame.holders.is_empty() {
             // Each site is asked for its own cells first, so it sees another's codes only if cells have moved.
-            let mut by_home = self.unknown_codes(&cells, frame.layers[1].homes())?;
+            let mut by_home = self.unknown_codes(&cells, frame.layers[1].cell_sites())?;
             by_home.retain(|site, _| frame.holders.contains(site));
             self.request(graph, &mut executor.dispatcher, by_home)?;
             if let Some(rest) = self.unknown_codes(&cells, |_, _| HERE)?.remove(&HERE) {
@@ -114,7 +114,9 @@ impl StringDictionary {
         let request = |codes| Request { operands: vec![(id, codes)], decode_strings: Some(id), ..Request::default() };
         let requests = codes.into_iter().map(|(site, codes)| (site, request(codes))).collect();
         let replies = dispatcher.control_round(graph, requests, RoundKind::Work);
-        graph.unneeded.borrow_mut().extend(sites.into_iter().map(|site| (site, id)));
+        for site in sites {
+            graph.free_at_site(site, id);
+        }
         for (site, reply) in replies? {
             for text in reply.texts.iter() {
                 self.known.insert(text.map_err(|error| graph.sites[site].attribute(malformed_reply(error)))?)?;

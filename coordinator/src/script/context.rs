@@ -1,9 +1,7 @@
 //! The state of a running script, apart from its variables.
 
-use std::rc::Rc;
-
 use fedra_common::Matrix;
-use fedra_planner::graph::{Graph, Node, Tensor};
+use fedra_planner::graph::{Graph, Handle, Tensor};
 use rand_chacha::ChaCha8Rng;
 
 use super::value::{FromValue, Value};
@@ -40,17 +38,17 @@ impl Context<'_> {
     }
 
     /// See [`Executor::materialise`].
-    pub fn materialise(&mut self, nodes: &[Rc<Node>]) -> ScriptResult<()> {
+    pub fn materialise(&mut self, nodes: &[Handle]) -> ScriptResult<()> {
         self.executor.materialise(&mut self.graph, nodes)
     }
 
     /// See [`Executor::resolve`].
-    pub fn resolve(&mut self, nodes: Vec<Rc<Node>>) -> ScriptResult<Vec<Matrix>> {
+    pub fn resolve(&mut self, nodes: Vec<Handle>) -> ScriptResult<Vec<Matrix>> {
         self.executor.resolve(&mut self.graph, nodes)
     }
 
     /// See [`Executor::queue_effect`].
-    pub fn queue_effect(&mut self, needs: Vec<Rc<Node>>, action: Action) -> ScriptResult<()> {
+    pub fn queue_effect(&mut self, needs: Vec<Handle>, action: Action) -> ScriptResult<()> {
         self.executor.queue_effect(&mut self.graph, needs, action)
     }
 

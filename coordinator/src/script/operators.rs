@@ -76,7 +76,7 @@ pub fn zip(cx: &mut Context, function: Binary, mut operands: Vec<Value>) -> Scri
     }
     let tensors = operands.into_iter().map(|operand| cx.get(operand)).collect::<ScriptResult<Vec<Tensor>>>()?;
     let shapes: Vec<Shape> = tensors.iter().map(Tensor::shape).collect();
-    let result = ensure_no_outer(&shapes).and_then(|()| cx.graph.zip_as_written(function, tensors))?;
+    let result = ensure_no_outer(&shapes).and_then(|()| cx.graph.zip_with_missing(function, tensors))?;
     Ok(if has_matrix { Value::Matrix(result) } else { Value::scalar(&mut cx.graph, &result, result_type(function))? })
 }
 

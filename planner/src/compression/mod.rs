@@ -1,8 +1,8 @@
 //! Says which reads are worth holding compressed, from the program alone. The site has the last word, since only it
 //! sees the data.
 
-mod flow;
-mod follow;
+mod analysis;
+mod domain;
 #[cfg(test)]
 mod tests;
 
@@ -16,7 +16,7 @@ pub struct Advice {
     uses: BTreeMap<Span, Uses>,
 }
 
-/// The first place found for each.
+/// The uses of one read that decide the advice, each with the first place where it was found.
 #[derive(Clone, Copy, Debug, Default)]
 struct Uses {
     in_loop: Option<Span>,
@@ -25,12 +25,13 @@ struct Uses {
 }
 
 impl Advice {
-    /// A program that is too involved to follow quickly gets no recommendation.
+    /// Analyses a program. One that is too involved to analyse quickly gets no recommendation.
     pub fn for_program(program: &Program) -> Self {
-        Self { uses: follow::uses(program).unwrap_or_default() }
+        Self { uses: analysis::uses(program).unwrap_or_default() }
     }
 
-    /// The one condition left is that the matrix is not ultra-sparse, which shows when it is opened.
+    /// Whether the program speaks for compressing a read. The matrix must also not be ultra-sparse, which shows only
+    /// when it is opened.
     pub fn recommends(&self, read: Span) -> bool {
         self.uses.get(&read).is_some_and(|uses| {
             uses.in_loop.is_some() && uses.conditional_update.is_none() && uses.unsupported_op.is_none()

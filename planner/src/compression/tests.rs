@@ -58,10 +58,14 @@ fn every_op_must_be_supported_on_descendants_too() {
         "sum(bitwAnd(X, 1)) + sum(ppred(X, 0, '>'))",
         "sum(X[, 1] * v) + sum(X[1:5, 2:3] / 2)",
     ];
-    supported.iter().for_each(|ops| check(&format!("for (i in 1:9) s = s + {ops}"), &[]));
+    for ops in supported {
+        check(&format!("for (i in 1:9) s = s + {ops}"), &[]);
+    }
     let unsupported =
         ["X * v", "cumsum(X * 2)", "rowSums(X)", "colSums(t(X))", "X[, 1:2] * X[, 2:3]", "eval('abs', X)"];
-    unsupported.iter().for_each(|op| check(&format!("for (i in 1:9) s = s + sum({op})"), &[UNSUPPORTED]));
+    for op in unsupported {
+        check(&format!("for (i in 1:9) s = s + sum({op})"), &[UNSUPPORTED]);
+    }
     check("for (i in 1:9) s = s + sum(X); X[1, 1] = 0; s = sum(X)", &[UNSUPPORTED]);
     check("for (i in 1:9) s = s + sum(cumsum(X %*% v))", &[]);
     // The descendant reaches `A` only in the third step.

@@ -1,19 +1,19 @@
 //! Estimates of how many cells a result stores, for the cost model.
 
-use fedra_common::Shape;
 use fedra_common::op::{Binary, Density, Op};
 
-use super::node::PendingOp;
+use super::Handle;
+use super::trace::NewOp;
 
-/// The share of stored cells in a result of this shape.
-pub fn estimate(pending_op: &PendingOp, shape: Shape) -> f64 {
-    let inputs = &pending_op.inputs;
+/// The share of stored cells in an op's result.
+pub fn estimate(new: &NewOp) -> f64 {
+    let NewOp { op, inputs, shape, .. } = new;
     let densities = || inputs.iter().map(|input| input.density);
-    match pending_op.op.density() {
+    match op.density() {
         Density::Fixed(density) => density,
         Density::OfInput(position) => inputs[position].density,
         Density::Mean => {
-            let cells = |input: &std::rc::Rc<super::Node>| input.shape.cells() as f64;
+            let cells = |input: &Handle| input.shape.cells() as f64;
             inputs.iter().map(|input| input.density * cells(input)).sum::<f64>()
                 / inputs.iter().map(cells).sum::<f64>().max(1.0)
         }
@@ -34,6 +34,6 @@ pub fn estimate(pending_op: &PendingOp, shape: Shape) -> f64 {
 }
 
 /// For an op that finds distinct values, a guess at their number: the root of the number of cells.
-pub fn distinct_count(pending_op: &PendingOp) -> Option<usize> {
-    (pending_op.op.shared() == Some(&Op::Distinct)).then(|| pending_op.inputs[0].shape.cells().isqrt())
+pub fn distinct_count(new: &NewOp) -> Option<usize> {
+    (new.op.shared() == Some(&Op::Distinct)).then(|| new.inputs[0].shape.cells().isqrt())
 }

@@ -1,205 +1,189 @@
-//! The placement rule: how an op on federated inputs divides into one task for each range.
+//! Builds an op's tasks, by the [`Division`] that the placement rules name for it.
 
-use std::rc::Rc;
-
-use fedra_common::op::{Algebra, Axis, CoordinatorOp, Form, Op};
+use fedra_common::op::{Axis, Op};
 use fedra_common::{Result, Shape};
 
-use super::{Graph, Kind, Node, PendingOp, Task, assemble};
-use crate::{FederationMap, HERE, Range, SiteId};
+use super::trace::NewOp;
+use super::{Graph, Handle};
+use crate::placement::Placement;
+use crate::placement::rules::{self, Division};
+use crate::{FederationMap, HERE, NodeOp, Pattern, Range, SiteId, Task};
 
-/// A task, with the number of rows that it gives.
-pub(super) type Share = (Task, usize);
+/// The task for one range of a result, with the number of rows that it gives.
+pub(super) struct RangeTask {
+    task: Task,
+    rows: usize,
+}
+
+impl RangeTask {
+    pub fn new(site: SiteId, rows: usize, op: Op, inputs: impl Into<Vec<(usize, usize)>>) -> Self {
+        Self { task: Task { site, op, inputs: inputs.into() }, rows }
+    }
+
+    /// Passes one range of an input on. Binding a single input gives that input, with no copy.
+    fn unchanged(site: SiteId, rows: usize, input: (usize, usize)) -> Self {
+        Self::new(site, rows, Op::Bind(Axis::Rows), [input])
+    }
+}
 
 impl Graph {
-    /// The node for an op.
-    pub(super) fn node(&mut self, op: Op, mut inputs: Vec<Rc<Node>>) -> Result<Rc<Node>> {
-        for input in inputs.iter_mut().filter(|input| input.deferred_axis().is_none()) {
-            *input = self.as_drawn(input)?;
+    /// The node for an op on nodes as they are stored.
+    pub(super) fn add_op(&mut self, op: impl Into<NodeOp>, mut inputs: Vec<Handle>) -> Result<Handle> {
+        let op = op.into();
+        for input in &mut inputs {
+            if self.deferred_axis(input).is_none() {
+                *input = self.resolved(input)?;
+            }
         }
-        let shape = op.shape(&Vec::from_iter(inputs.iter().map(|input| input.shape)))?;
+        let shape = shape_after(&op, &inputs)?;
         let rows = self.rows_after(&op, &inputs, shape);
-        let node = match self.on_pieces(&op, &inputs, shape)? {
-            Some(node) => node,
-            None => self.direct(op, inputs)?,
+        let handle = match self.on_pieces(&op, &inputs, shape)? {
+            Some(handle) => handle,
+            None => self.add_undeferred(op, inputs)?,
         };
-        node.has_rows(rows);
-        Ok(node)
+        self.record_rows(&handle, rows);
+        Ok(handle)
     }
 
-    /// The node for an op that only the coordinator has. Its inputs are gathered there.
-    pub(super) fn coordinator_node(&mut self, op: CoordinatorOp, mut inputs: Vec<Rc<Node>>) -> Result<Rc<Node>> {
-        for input in inputs.iter_mut().filter(|input| input.deferred_axis().is_none()) {
-            *input = self.as_drawn(input)?;
-        }
-        let shape = op.shape(&Vec::from_iter(inputs.iter().map(|input| input.shape)))?;
-        if op == CoordinatorOp::Algebra(Algebra::Solve) {
-            self.pair(&inputs);
-        }
+    /// As [`add_op`](Self::add_op), but never as a deferred edit. Inputs that are in pieces are assembled first.
+    pub(super) fn add_undeferred(&mut self, op: impl Into<NodeOp>, mut inputs: Vec<Handle>) -> Result<Handle> {
+        let op = op.into();
         for input in &mut inputs {
             *input = self.assembled(input)?;
-            input.set_direct_edits(0);
         }
-        if inputs.iter().any(|input| input.map.is_some()) {
-            inputs = inputs.iter().map(|input| self.gather(input)).collect::<Result<_>>()?;
-        }
-        self.whole(op.into(), inputs, shape)
-    }
-
-    /// The node for an op that takes its inputs whole, and not as pieces.
-    pub(super) fn direct(&mut self, op: Op, inputs: Vec<Rc<Node>>) -> Result<Rc<Node>> {
-        let inputs = inputs.iter().map(|input| self.assembled(input)).collect::<Result<Vec<_>>>()?;
-        let shapes: Vec<Shape> = inputs.iter().map(|input| input.shape).collect();
-        let (shape, edits) = (op.shape(&shapes)?, assemble::edits_after(&op, &inputs));
-        let node = self.divided(op, inputs, &shapes, shape)?;
+        let shape = shape_after(&op, &inputs)?;
+        let edits = self.count_edit(&op, &inputs);
+        let division = rules::divide(&op, &inputs, shape);
+        let handle = self.carry_out(&division, op, inputs, shape)?;
+        debug_assert_eq!(handle.is_federated(), division.placement() == Placement::Rows, "{division:?}");
         if let Some(edits) = edits {
-            node.set_direct_edits(edits);
+            self.set_direct_edits(&handle, edits);
         }
-        Ok(node)
+        Ok(handle)
     }
 
-    /// Where the op cannot be divided, its inputs are gathered at the coordinator.
-    fn divided(&mut self, op: Op, inputs: Vec<Rc<Node>>, shapes: &[Shape], shape: Shape) -> Result<Rc<Node>> {
-        if inputs.iter().all(|input| input.map.is_none()) {
-            return self.whole(op.into(), inputs, shape);
+    fn carry_out(&mut self, division: &Division, op: NodeOp, inputs: Vec<Handle>, shape: Shape) -> Result<Handle> {
+        match (division, op) {
+            (Division::Local, op) => self.local_op(op, inputs, shape),
+            (Division::Gather, op) => {
+                let inputs = inputs.iter().map(|input| self.gather(input)).collect::<Result<_>>()?;
+                self.local_op(op, inputs, shape)
+            }
+            (Division::Map(map), NodeOp::Shared(op)) => self.along(map, Pattern::Map, op, inputs, shape),
+            (Division::Reduce(map), NodeOp::Shared(op)) => self.along(map, Pattern::Reduce, op, inputs, shape),
+            (Division::Map(_) | Division::Reduce(_), NodeOp::Coordinator(_)) => {
+                unreachable!("the rules divide no op that only the coordinator has")
+            }
+            (Division::Slice(map, rows), op) => self.add_ranges(op, slice_tasks(map, rows.clone()), inputs, shape),
+            (Division::Concatenate, op) => self.add_ranges(op, concatenate_tasks(&inputs), inputs, shape),
+            (&Division::Assign { row, col }, _) => self.assign_ranges(row, col, &inputs[0], &inputs[1]),
+            (Division::Reshape(map), op) => {
+                self.add_ranges(op, reshape_tasks(map, inputs[0].shape, shape), inputs, shape)
+            }
+            (Division::Chain(map), _) => self.chain_ranges(&inputs[0], map),
+            (Division::Scan(map, scan), _) => self.scan_ranges(*scan, &inputs[0], map, shape),
+            (Division::Reverse(map), op) => self.add_ranges(op, reverse_tasks(map), inputs, shape),
+            (Division::Filter(_), _) => unreachable!("`Graph::filtered` builds these tasks, once it has their counts"),
+            (&Division::Transpose(site), op) => {
+                self.add_ranges(op, vec![RangeTask::new(site, shape.rows, Op::Transpose, [(0, 0)])], inputs, shape)
+            }
         }
-        let first = inputs[0].map.clone();
-        match (&op, first) {
-            _ if op.form() != Form::Whole => {
-                let rows = op.rows_spanned(shapes, shape);
-                let cut = inputs.iter().enumerate().filter(|(position, input)| op.cuts(*position, input.shape, rows));
-                // The input that cannot move, or else the largest, stays where it is.
-                let guides =
-                    cut.filter_map(|(_, input)| Some((input.kept_by.is_some(), input.shape.cols, input.map.clone()?)));
-                if let Some((.., map)) = guides.rev().max_by_key(|&(is_kept, cols, _)| (is_kept, cols)) {
-                    return self.along(op, inputs, shape, &map);
-                }
-            }
-            (Op::Slice(Axis::Rows, rows), Some(map)) if !rows.is_empty() => {
-                let shares = map
-                    .overlaps(rows.clone())
-                    .map(|(range, site, rows)| share(site, rows.len(), Op::Slice(Axis::Rows, rows), [(0, range)]));
-                return self.ranges(op.clone(), shares.collect(), inputs, shape);
-            }
-            (Op::Bind(Axis::Rows), _) if shape.rows > 0 => {
-                let ranges = inputs
-                    .iter()
-                    .enumerate()
-                    .flat_map(|(position, input)| (0..input.range_count()).map(move |range| (position, input, range)));
-                let shares = ranges.map(|(position, input, range)| {
-                    unchanged(input.home(range), input.shape_of(range).rows, (position, range))
-                });
-                let shares = shares.filter(|(_, rows)| *rows > 0).collect();
-                return self.ranges(op, shares, inputs, shape);
-            }
-            (Op::Assign { row, col }, _) if shapes[1].cells() > 0 => {
-                return self.assigned(*row, *col, &inputs[0], &inputs[1]);
-            }
-            (Op::Reshape(_), Some(map))
-                if shape.cells() > 0
-                    && map.ranges().iter().all(|range| (range.rows * shapes[0].cols).is_multiple_of(shape.cols)) =>
-            {
-                let shares = map.ranges().iter().zip(0..).map(|(range, position)| {
-                    let rows = range.rows * shapes[0].cols / shape.cols;
-                    share(range.site, rows, Op::Reshape(shape.with_rows(rows)), [(0, position)])
-                });
-                return self.ranges(op, shares.collect(), inputs, shape);
-            }
-            (Op::Scan(scan, _), Some(map)) => return self.scan_ranges(*scan, &inputs[0], &map, shape),
-            (Op::Reverse(_), Some(map)) => {
-                let ranges = map.ranges().iter().enumerate().rev();
-                let shares = ranges.map(|(position, range)| share(range.site, range.rows, op.clone(), [(0, position)]));
-                return self.ranges(op.clone(), shares.collect(), inputs, shape);
-            }
-            (Op::Transpose, Some(map)) if map.ranges().len() == 1 => {
-                return self.ranges(
-                    op,
-                    vec![share(map.ranges()[0].site, shape.rows, Op::Transpose, [(0, 0)])],
-                    inputs,
-                    shape,
-                );
-            }
-            _ => {}
-        }
-        let inputs = inputs.iter().map(|input| self.gather(input)).collect::<Result<_>>()?;
-        self.whole(op.into(), inputs, shape)
     }
 
-    /// A row-wise or reducing op, range by range along `map`. Inputs that it cuts are aligned with the map, and
-    /// the others are broadcast.
+    /// A row-wise or reducing op, with a task for each range of `map`.
     pub(super) fn along(
         &mut self,
-        op: Op,
-        mut inputs: Vec<Rc<Node>>,
-        shape: Shape,
         map: &FederationMap,
-    ) -> Result<Rc<Node>> {
+        pattern: Pattern,
+        op: Op,
+        mut inputs: Vec<Handle>,
+        shape: Shape,
+    ) -> Result<Handle> {
         let rows = map.ranges().iter().map(|range| range.rows).sum();
         for (position, input) in inputs.iter_mut().enumerate() {
-            let is_cut = op.cuts(position, input.shape, rows) && (rows != 1 || input.map.is_some());
-            *input = if is_cut { self.align(input, map)? } else { self.gather(input)? };
+            let is_replicated = rules::operand(&op, position, input, rows) == Placement::Replicated;
+            *input = if is_replicated { self.gather(input)? } else { self.align(input, map)? };
         }
-        let tasks = map.spans().enumerate().map(|(range, (site, rows))| Task {
-            site,
-            op: op.for_rows(rows.start, rows.len()),
-            inputs: inputs
-                .iter()
-                .enumerate()
-                .map(|(position, input)| (position, if input.map.is_some() { range } else { 0 }))
-                .collect(),
-        });
-        let tasks = tasks.collect();
-        let (kind, map) =
-            if op.form() == Form::Reducing { (Kind::Merge, None) } else { (Kind::Ranges, Some(map.clone())) };
-        self.trace(PendingOp { op: op.into(), inputs, kind, tasks, symbolic: None, withholds: false }, shape, map)
-    }
-
-    /// A node with one range for each share.
-    pub(super) fn ranges(
-        &mut self,
-        op: Op,
-        shares: Vec<Share>,
-        inputs: Vec<Rc<Node>>,
-        shape: Shape,
-    ) -> Result<Rc<Node>> {
-        let map = shares.iter().map(|(task, rows)| Range { site: task.site, rows: *rows }).collect();
-        let tasks = shares.into_iter().map(|(task, _)| task).collect();
-        self.trace(
-            PendingOp { op: op.into(), inputs, kind: Kind::Ranges, tasks, symbolic: None, withholds: false },
-            shape,
-            Some(map),
-        )
-    }
-
-    /// A target in one piece takes on the ranges of a federated block, so that the block need not move.
-    fn assigned(&mut self, row: usize, col: usize, target: &Rc<Node>, block: &Rc<Node>) -> Result<Rc<Node>> {
-        let rows = row..row + block.shape.rows;
-        let map = target.map.clone().unwrap_or_else(|| {
-            let [above, below] = [rows.start, target.shape.rows - rows.end].map(|rows| Range { site: HERE, rows });
-            let theirs = block.map.iter().flat_map(|map| map.ranges().iter().copied());
-            [above].into_iter().chain(theirs).chain([below]).filter(|range| range.rows > 0).collect()
-        });
-        let touched: Vec<_> = map.overlaps(rows).collect();
-        let block_map = touched.iter().map(|(_, site, rows)| Range { site: *site, rows: rows.len() }).collect();
-        let inputs = vec![self.align(target, &map)?, self.align(block, &block_map)?];
-        let shares = map.ranges().iter().enumerate().map(|(position, range)| {
-            let piece = position.wrapping_sub(touched[0].0);
-            match touched.get(piece) {
-                Some((.., rows)) => {
-                    share(range.site, range.rows, Op::Assign { row: rows.start, col }, [(0, position), (1, piece)])
-                }
-                None => unchanged(range.site, range.rows, (0, position)),
+        let tasks = map.spans().enumerate().map(|(range, (site, rows))| {
+            let read = |(position, input): (usize, &Handle)| (position, if input.is_federated() { range } else { 0 });
+            Task {
+                site,
+                op: op.for_rows(rows.start, rows.len()),
+                inputs: inputs.iter().enumerate().map(read).collect(),
             }
         });
-        self.ranges(Op::Assign { row, col }, shares.collect(), inputs, target.shape)
+        let tasks = tasks.collect();
+        let new = NewOp::new(op, pattern, tasks, inputs, shape);
+        self.trace(if pattern == Pattern::Map { new.split_by(map.clone()) } else { new })
+    }
+
+    /// A federated node with one range for each task.
+    pub(super) fn add_ranges(
+        &mut self,
+        op: impl Into<NodeOp>,
+        tasks: Vec<RangeTask>,
+        inputs: Vec<Handle>,
+        shape: Shape,
+    ) -> Result<Handle> {
+        let map = tasks.iter().map(|range| Range { site: range.task.site, rows: range.rows }).collect();
+        let tasks = tasks.into_iter().map(|range| range.task).collect();
+        self.trace(NewOp::new(op, Pattern::Map, tasks, inputs, shape).split_by(map))
+    }
+
+    /// Carries out [`Division::Assign`].
+    fn assign_ranges(&mut self, row: usize, col: usize, target: &Handle, block: &Handle) -> Result<Handle> {
+        let rows = row..row + block.shape.rows;
+        let map = target.map().cloned().unwrap_or_else(|| {
+            let [above, below] = [rows.start, target.shape.rows - rows.end].map(|rows| Range { site: HERE, rows });
+            let of_block = block.map().map_or(&[][..], FederationMap::ranges);
+            [&[above], of_block, &[below]].concat().into_iter().filter(|range| range.rows > 0).collect()
+        });
+        let covered: Vec<_> = map.overlaps(rows).collect();
+        let block_map = covered.iter().map(|(_, site, rows)| Range { site: *site, rows: rows.len() }).collect();
+        let inputs = vec![self.align(target, &map)?, self.align(block, &block_map)?];
+        let tasks = map.ranges().iter().enumerate().map(|(position, range)| {
+            match position.checked_sub(covered[0].0).filter(|&piece| piece < covered.len()) {
+                Some(piece) => {
+                    let op = Op::Assign { row: covered[piece].2.start, col };
+                    RangeTask::new(range.site, range.rows, op, [(0, position), (1, piece)])
+                }
+                None => RangeTask::unchanged(range.site, range.rows, (0, position)),
+            }
+        });
+        self.add_ranges(Op::Assign { row, col }, tasks.collect(), inputs, target.shape)
     }
 }
 
-pub(super) fn share(site: SiteId, rows: usize, op: Op, inputs: impl Into<Vec<(usize, usize)>>) -> Share {
-    (Task { site, op, inputs: inputs.into() }, rows)
+fn shape_after(op: &NodeOp, inputs: &[Handle]) -> Result<Shape> {
+    op.shape(&Vec::from_iter(inputs.iter().map(|input| input.shape)))
 }
 
-/// Binding one input gives that input, with no copy.
-fn unchanged(site: SiteId, rows: usize, input: (usize, usize)) -> Share {
-    share(site, rows, Op::Bind(Axis::Rows), [input])
+fn slice_tasks(map: &FederationMap, rows: std::ops::Range<usize>) -> Vec<RangeTask> {
+    let overlaps = map.overlaps(rows);
+    overlaps
+        .map(|(range, site, rows)| RangeTask::new(site, rows.len(), Op::Slice(Axis::Rows, rows), [(0, range)]))
+        .collect()
+}
+
+fn concatenate_tasks(inputs: &[Handle]) -> Vec<RangeTask> {
+    let mut tasks = Vec::new();
+    for (position, input) in inputs.iter().enumerate() {
+        for range in (0..input.range_count()).filter(|&range| input.shape_of(range).rows > 0) {
+            tasks.push(RangeTask::unchanged(input.site_of(range), input.shape_of(range).rows, (position, range)));
+        }
+    }
+    tasks
+}
+
+fn reshape_tasks(map: &FederationMap, from: Shape, to: Shape) -> Vec<RangeTask> {
+    let task = |(position, range): (usize, &Range)| {
+        let rows = range.rows * from.cols / to.cols;
+        RangeTask::new(range.site, rows, Op::Reshape(to.with_rows(rows)), [(0, position)])
+    };
+    map.ranges().iter().enumerate().map(task).collect()
+}
+
+fn reverse_tasks(map: &FederationMap) -> Vec<RangeTask> {
+    let ranges = map.ranges().iter().enumerate().rev();
+    ranges.map(|(position, it)| RangeTask::new(it.site, it.rows, Op::Reverse(Axis::Rows), [(0, position)])).collect()
 }

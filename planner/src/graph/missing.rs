@@ -7,8 +7,8 @@ use fedra_common::op::{Axis, Binary, Op, Over, Reduction, Unary};
 use super::{Graph, Tensor};
 
 impl Graph {
-    /// A cell function of the script's, by the rules for NaN that its operands follow.
-    pub fn zip_as_written(&mut self, function: Binary, inputs: Vec<Tensor>) -> Result<Tensor> {
+    /// An element-wise function as the script has it, by the rules for NaN that its operands follow.
+    pub fn zip_with_missing(&mut self, function: Binary, inputs: Vec<Tensor>) -> Result<Tensor> {
         let keeps_missing = inputs.iter().any(Tensor::keeps_missing);
         self.zip(if keeps_missing { function.keeping_missing() } else { function }, inputs)
     }
@@ -43,8 +43,8 @@ impl Graph {
         }
     }
 
-    /// A reduction of the script's. One value has no spread in R, and a spread of 0 in SystemDS.
-    pub fn reduce_as_written(&mut self, reduction: Reduction, over: Over, inputs: &[Tensor]) -> Result<Tensor> {
+    /// A reduction as the script has it. One value has no spread in R, and a spread of 0 in SystemDS.
+    pub fn reduce_with_missing(&mut self, reduction: Reduction, over: Over, inputs: &[Tensor]) -> Result<Tensor> {
         let result = self.reduce(reduction, over, inputs)?;
         let is_of_one_value = inputs[0].shape() == result.shape();
         if matches!(reduction, Reduction::Variance | Reduction::Deviation) && is_of_one_value && result.keeps_missing()
@@ -64,7 +64,7 @@ impl Graph {
             Reduction::Max => f64::NEG_INFINITY,
             _ => {
                 let (values, weights) = inputs.split_at(if reduction == Reduction::Covariance { 2 } else { 1 });
-                // The ops that make the weights would stretch inputs that do not fit.
+                // The ops that make the weights would broadcast inputs that do not fit.
                 Op::Reduce(reduction, over).shape(&Vec::from_iter(inputs.iter().map(Tensor::shape)))?;
                 let weights = self.weights_of_present(values, weights.first())?;
                 let result = self.reduce(reduction, over, &[values, std::slice::from_ref(&weights)].concat())?;
@@ -118,7 +118,7 @@ impl Graph {
         self.count_unless_nan(zeros, Over::All)
     }
 
-    /// The same for each column.
+    /// As [`nan_unless_finite`](Self::nan_unless_finite), with a cell for each column.
     pub fn nan_unless_finite_by_column(&mut self, x: &Tensor) -> Result<Tensor> {
         let zeros = self.times_zero(x.clone())?;
         self.count_unless_nan(zeros, Over::Rows)

@@ -21,26 +21,27 @@ pub struct Names {
     is_header: bool,
 }
 
-/// It only ever grows, at either end. Columns with no name take no room.
+/// The list behind [`Names`]. It only ever grows, at either end. Columns with no name take no memory.
 struct NameList {
-    /// They are numbered from the middle of the range of numbers, so that there is room in front.
+    /// The columns, numbered from the middle of the range of numbers, so that there is room in front.
     cols: Range<usize>,
-    /// In the order of their columns.
+    /// Each name with its column, in the order of the columns.
     named: VecDeque<(usize, Rc<str>)>,
     /// The columns of each folded name, among those that are `indexed`. Most lists are never searched.
     index: HashMap<String, Vec<usize>>,
     indexed: Range<usize>,
-    room: Vec<Reservation>,
+    reservations: Vec<Reservation>,
 }
 
 impl NameList {
     fn empty() -> Self {
         let cols = usize::MAX / 2..usize::MAX / 2;
-        Self { indexed: cols.clone(), cols, named: VecDeque::new(), index: HashMap::new(), room: Vec::new() }
+        Self { indexed: cols.clone(), cols, named: VecDeque::new(), index: HashMap::new(), reservations: Vec::new() }
     }
 
     fn charge(&mut self, named: &[(usize, Rc<str>)]) -> Result<()> {
-        self.room.push(Reservation::of::<u8>(named.iter().map(|(_, name)| BYTES_PER_NAME + 2 * name.len()).sum())?);
+        self.reservations
+            .push(Reservation::of::<u8>(named.iter().map(|(_, name)| BYTES_PER_NAME + 2 * name.len()).sum())?);
         Ok(())
     }
 
@@ -78,7 +79,7 @@ impl NameList {
 }
 
 impl Names {
-    /// One for each column. An empty one is no name.
+    /// Takes one name for each column. An empty one leaves its column unnamed.
     pub fn new(names: impl ExactSizeIterator<Item = impl AsRef<str>>) -> Result<Self> {
         let width = names.len();
         let named = names.enumerate().map(|(col, name)| (col, Rc::<str>::from(name.as_ref().trim())));
@@ -130,7 +131,7 @@ impl Names {
         Self { cols: self.cols.start + cols.start..self.cols.start + cols.end, ..self.clone() }
     }
 
-    /// Those of the given columns, which rise.
+    /// The names of the given columns, which must be in rising order.
     pub(super) fn picked(&self, cols: impl Iterator<Item = usize> + Clone) -> Result<Self> {
         let named = cols.clone().enumerate().filter_map(|(at, col)| Some((at, self.get(col)?))).collect();
         Ok(Self { is_header: self.is_header, ..Self::of_entries(cols.count(), named)? })
@@ -174,7 +175,7 @@ impl Names {
     }
 }
 
-/// Whatever their case.
+/// Compares names without regard to case.
 impl PartialEq for Names {
     fn eq(&self, other: &Self) -> bool {
         if self.share_a_source(other) && self.cols == other.cols {

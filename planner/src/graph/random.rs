@@ -1,55 +1,61 @@
-//! A site that releases only aggregates mixes a secret into `rand`, so its numbers are not those that the
-//! coordinator would draw. One matrix must have one value, so its first use decides for good who draws it.
-
-use std::rc::Rc;
+//! Decides who draws a random matrix.
+//!
+//! A site that releases only aggregates mixes a secret into `rand`, so its numbers are not those that the coordinator
+//! would draw. One matrix must have one value, so its first use decides for good who draws it.
 
 use fedra_common::Result;
 
-use super::{Graph, Node};
-use crate::FederationMap;
+use super::{Graph, Handle};
+use crate::node::NodeKey;
+use crate::{FederationMap, Node, Pattern};
 
-/// Who draws a random matrix.
-#[derive(Clone)]
-pub(super) enum Drawn {
-    Here,
-    InSecret(FederationMap),
-}
-
-/// The random generators that a symbolic node is made from.
-fn generators(node: &Rc<Node>) -> Vec<Rc<Node>> {
-    match node.pending_op().filter(|pending_op| pending_op.symbolic.is_some()) {
-        Some(pending_op) if pending_op.op.is_random() => vec![node.clone()],
-        Some(pending_op) => pending_op.inputs.iter().flat_map(generators).collect(),
-        None => Vec::new(),
-    }
-}
-
-/// Notes that the coordinator will compute a symbolic node.
-pub(super) fn draw_here(node: &Rc<Node>) {
-    generators(node).iter().for_each(|generator| drop(generator.drawn.set(Drawn::Here)));
+pub(super) enum DrawnBy {
+    Coordinator,
+    /// The sites of these ranges, with their secrets.
+    Sites(FederationMap),
 }
 
 impl Graph {
-    /// Whether the sites of `map` may make their own parts of a symbolic node. If so, that is noted.
-    pub(super) fn draw_at(&self, node: &Node, map: &FederationMap) -> bool {
-        let is_secret = self.guarded(map.ranges().iter().map(|range| range.site)).is_some();
-        let is_random = node.pending_op().is_some_and(|pending_op| pending_op.op.is_random());
-        !(is_secret && is_random)
-            || matches!(node.drawn.get_or_init(|| Drawn::InSecret(map.clone())), Drawn::InSecret(_))
+    /// Records that the coordinator will compute a node, and so draws the random numbers in it that are not yet drawn.
+    pub(super) fn draw_here(&mut self, node: &Node) {
+        for generator in self.random_generators(node) {
+            self.decide_draw(generator, || DrawnBy::Coordinator);
+        }
     }
 
-    /// The node as an op takes it: [assembled](Self::assembled) and, if it is made from numbers that sites draw in
-    /// secret, in its form at those sites.
-    pub(super) fn as_drawn(&mut self, node: &Rc<Node>) -> Result<Rc<Node>> {
-        let node = &self.assembled(node)?;
-        let secret = generators(node).iter().find_map(|generator| match generator.drawn.get() {
-            Some(Drawn::InSecret(map)) => Some(map.clone()),
-            _ => None,
+    /// Has the sites of `map` make their own ranges of a symbolic node. Returns false if they may not, since they would
+    /// draw other numbers than the coordinator has.
+    pub(super) fn try_draw_at(&mut self, node: &Node, map: &FederationMap) -> bool {
+        let is_secret = self.first_restrictive(map.ranges().iter().map(|range| range.site)).is_some();
+        let is_random = self.pending_op(node).is_some_and(|pending| pending.op.is_random());
+        !(is_secret && is_random)
+            || matches!(self.decide_draw(node.key, || DrawnBy::Sites(map.clone())), DrawnBy::Sites(_))
+    }
+
+    /// The node that an op must take in place of this one: [assembled](Self::assembled) and, if it is made from numbers
+    /// that sites draw in secret, in its form at those sites.
+    pub(super) fn resolved(&mut self, node: &Handle) -> Result<Handle> {
+        let node = self.assembled(node)?;
+        let secret = self.random_generators(&node).into_iter().find_map(|key| match self.annotations.draws.get(key) {
+            Some(DrawnBy::Sites(map)) => Some(map.clone()),
+            Some(DrawnBy::Coordinator) | None => None,
         });
-        let Some(map) = secret else { return Ok(node.clone()) };
-        let Some((op, inputs)) = node.pending_op().and_then(|pending_op| pending_op.as_symbolic()) else {
-            return Ok(node.clone());
-        };
-        if op.is_random() { self.along(op, inputs, node.shape, &map) } else { self.node(op, inputs) }
+        let Some(map) = secret else { return Ok(node) };
+        let (op, inputs) = self.symbolic_op(&node).expect("only a symbolic node has generators");
+        if op.is_random() { self.along(&map, Pattern::Map, op, inputs, node.shape) } else { self.add_op(op, inputs) }
+    }
+
+    /// Who draws a generator's numbers. Only the first call for it decides.
+    fn decide_draw(&mut self, generator: NodeKey, by: impl FnOnce() -> DrawnBy) -> &DrawnBy {
+        self.annotations.draws.entry(generator).expect("the generator is live").or_insert_with(by)
+    }
+
+    /// The random generators that a symbolic node is made from.
+    fn random_generators(&self, node: &Node) -> Vec<NodeKey> {
+        match self.pending_op(node).filter(|pending| pending.is_symbolic()) {
+            Some(pending) if pending.op.is_random() => vec![node.key],
+            Some(pending) => pending.inputs.iter().flat_map(|input| self.random_generators(input)).collect(),
+            None => Vec::new(),
+        }
     }
 }

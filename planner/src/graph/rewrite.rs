@@ -2,13 +2,15 @@
 //! some change the last bits of a result.
 
 use std::fmt;
-use std::rc::Rc;
 
 use fedra_common::Result;
-use fedra_common::op::{Axis, Binary, Op};
+use fedra_common::op::{Binary, Op};
 
-use super::node::Origin;
-use super::{Graph, Node, PendingOp, Tensor};
+use super::trace::NewOp;
+use super::{Graph, Tensor};
+use crate::Node;
+use crate::placement::Placement;
+use crate::placement::rules::{self, ProductForm};
 
 /// Longer chains of products are multiplied as written, since ordering takes cubic time.
 const MAX_ORDERED_FACTORS: usize = 32;
@@ -41,96 +43,72 @@ impl fmt::Display for Rewrite {
     }
 }
 
-pub(super) fn origin(pending_op: &PendingOp) -> Origin {
-    match (pending_op.op.shared(), &pending_op.inputs[..]) {
+/// The [`Node::scaled_rows_of`] of an op's result.
+pub(super) fn scaled_rows_of(new: &NewOp) -> Option<u64> {
+    match (new.op.shared(), &new.inputs[..]) {
         (Some(Op::Zip(Binary::Multiply | Binary::Term)), [x, weights] | [weights, x])
             if weights.shape.cols == 1 && x.shape.cols > 1 =>
         {
-            Origin::ScaledRows(x.serial)
+            Some(x.serial)
         }
-        _ => Origin::Other,
+        _ => None,
     }
 }
 
-/// `t(X) %*% X` is symmetric, also with weighted rows on one side or both, and so needs one triangle.
+/// Whether `t(a) %*% b` is a Gram matrix, perhaps with weighted rows on one side or both. That is symmetric, and so needs
+/// one triangle.
 fn is_gram(a: &Node, b: &Node) -> bool {
-    let base = |node: &Node| match node.origin {
-        Origin::ScaledRows(serial) if node.map.is_some() => serial,
-        _ => node.serial,
-    };
+    let base = |node: &Node| node.scaled_rows_of.filter(|_| node.is_federated()).unwrap_or(node.serial);
     a.shape == b.shape && a.shape.cols > 1 && (base(a) == base(b) || base(a) == b.serial || a.serial == base(b))
 }
 
-/// How a product is computed.
-#[derive(Clone, Copy)]
-struct ProductForm {
-    /// As `t(t(B) %*% t(A))`.
-    mirrored: bool,
-    /// By the op that reads its left side transposed.
-    cross: bool,
-}
-
-impl ProductForm {
-    fn of(a: &Tensor, b: &Tensor) -> Self {
-        let mirrored = || Self { mirrored: true, ..Self::of(&b.t(), &a.t()) };
-        let cross = match (a.split(), b.split()) {
-            (None | Some(Axis::Cols), Some(Axis::Cols)) => return mirrored(),
-            (None | Some(Axis::Cols), Some(Axis::Rows)) | (Some(Axis::Cols), None) => true,
-            (Some(Axis::Rows), _) => false,
-            (None, None) if a.transposed && b.transposed => return mirrored(),
-            // A cross product divides over the inner axis, which must be long enough to share out.
-            (None, None) => a.transposed && (a.shape().cols >= a.shape().rows || Rc::ptr_eq(&a.node, &b.node)),
-        };
-        Self { mirrored: false, cross }
-    }
-}
-
 impl Graph {
-    /// `(A + B) + C` is one op, unless something else needs `A + B`, or that is smaller than the result or is made at
-    /// the coordinator for the sites. The order of the additions stays.
+    pub(super) fn fired(&mut self, rewrite: Rewrite) {
+        *self.scope.rewrites.entry(rewrite).or_default() += 1;
+    }
+
+    /// Makes `(A + B) + C` one op, by putting `A` and `B` in place of the first input. It holds back if something else
+    /// uses `A + B`, or if that is smaller than the result or is made at the coordinator for the sites. The order of the
+    /// additions stays.
     pub(super) fn fold_nary(&mut self, function: Binary, mut inputs: Vec<Tensor>) -> Vec<Tensor> {
-        let Tensor { node: first, transposed, labels } = &inputs[0];
+        let Tensor { node: first, transposed, metadata } = &inputs[0];
+        let Some(inner) = self.pending_op(first).cloned() else { return inputs };
         let outgrows = |other: &Tensor| {
-            other.node.shape.cells() > first.shape.cells() || (other.node.map.is_some() && first.map.is_none())
+            other.node.shape.cells() > first.shape.cells() || (other.node.is_federated() && !first.is_federated())
         };
-        let foldable = matches!(function, Binary::Add | Binary::Min | Binary::Max)
-            && Rc::strong_count(first) == 1
-            && !inputs.iter().any(outgrows);
-        let inner = first
-            .pending_op()
-            .filter(|inner| foldable && inner.op == Op::Zip(function).into() && inner.inputs.len() < MAX_FOLDED_INPUTS);
-        let inner = inner.map(|inner| {
-            inner
-                .inputs
-                .iter()
-                .map(|node| Tensor { node: node.clone(), transposed: *transposed, labels: labels.clone() })
-                .collect::<Vec<_>>()
-        });
-        if let Some(inner) = inner {
+        let folds = matches!(function, Binary::Add | Binary::Min | Binary::Max)
+            && inner.op.shared() == Some(&Op::Zip(function))
+            && inner.inputs.len() < MAX_FOLDED_INPUTS
+            && !inputs.iter().any(outgrows)
+            && self.is_only_use(first);
+        if folds {
+            let term = |node| Tensor { node: self.handle(node), transposed: *transposed, metadata: metadata.clone() };
+            let terms: Vec<_> = inner.inputs.iter().map(|node| term(node)).collect();
+            inputs.splice(..1, terms);
             self.fired(Rewrite::NaryFold);
-            inputs.splice(..1, inner);
         }
         inputs
     }
 
-    /// `A %*% B`, in the form that leaves a federated side in place and transposes no large matrix.
+    /// `A %*% B`, in the form that the [rules](rules::product_form) give.
     pub fn product(&mut self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
         Op::Product.shape(&[a.shape(), b.shape()])?;
-        let form = ProductForm::of(a, b);
-        let read_transposed = if form.mirrored { [true, !form.cross] } else { [form.cross, false] };
-        if [a, b]
-            .into_iter()
-            .zip(read_transposed)
-            .any(|(side, read)| side.is_written_transposed() && side.transposed == read)
-        {
+        let form = rules::product_form(a.view(), b.view());
+        // Whether the script has transposed a side since it was made, and the product reads it as it is stored.
+        let is_pushed = |side: &Tensor, is_read_transposed: bool| {
+            side.transposed != self.was_made_transposed(&side.node) && side.transposed == is_read_transposed
+        };
+        if is_pushed(a, form != ProductForm::Plain) || is_pushed(b, form == ProductForm::Transposed) {
             self.fired(Rewrite::PushedTranspose);
         }
-        let since = self.now();
+        let since = self.next_serial;
         let product = match form {
-            ProductForm { mirrored: false, cross } => self.multiply(a, b, cross)?,
-            ProductForm { mirrored: true, cross } => self.multiply(&b.t(), &a.t(), cross)?.t(),
+            ProductForm::Plain => self.multiply(a, b, false)?,
+            ProductForm::Cross => self.multiply(a, b, true)?,
+            ProductForm::Transposed => self.multiply(&b.t(), &a.t(), false)?.t(),
         };
-        Ok(product.written_since(since).keeping_missing(a.keeps_missing() || b.keeps_missing()))
+        self.record_orientation(&product, since);
+        Ok(product.keeping_missing(a.keeps_missing() || b.keeps_missing()))
     }
 
     fn multiply(&mut self, a: &Tensor, b: &Tensor, cross: bool) -> Result<Tensor> {
@@ -139,17 +117,19 @@ impl Graph {
         if symmetric {
             self.fired(Rewrite::Gram);
         }
-        Ok(self.node(if cross { Op::Cross { symmetric } } else { Op::Product }, vec![a, b])?.into())
+        Ok(self.add_op(if cross { Op::Cross { symmetric } } else { Op::Product }, vec![a, b])?.into())
     }
 
     /// The product of factors whose shapes fit, in the cheapest order if that halves the cost of the written one.
     pub fn product_chain(&mut self, factors: &[Tensor]) -> Result<Tensor> {
-        factors.windows(2).try_for_each(|pair| pair[0].ensure_lined_up_with(&pair[1]))?;
+        for pair in factors.windows(2) {
+            pair[0].ensure_lined_up_with(&pair[1])?;
+        }
         let factors = &self.absorb_selections(factors)?;
         if (3..=MAX_ORDERED_FACTORS).contains(&factors.len()) {
-            let written = factors.iter().map(Factor::of).reduce(Factor::times).expect("there are factors");
+            let left_to_right = factors.iter().map(Factor::of).reduce(Factor::times).expect("there are factors");
             let best = cheapest_orders(factors);
-            if best[0][factors.len() - 1].0.cost < written.cost / 2.0 {
+            if best[0][factors.len() - 1].0.cost < left_to_right.cost / 2.0 {
                 self.fired(Rewrite::OrderedChain);
                 return self.multiply_in_order(factors, &best, 0, factors.len() - 1);
             }
@@ -180,7 +160,7 @@ struct Factor {
     rows: f64,
     cols: f64,
     density: f64,
-    split: Option<Axis>,
+    placement: Placement,
     cost: f64,
 }
 
@@ -196,30 +176,32 @@ impl Factor {
             rows: shape.rows as f64,
             cols: shape.cols as f64,
             density: tensor.node.density,
-            split: tensor.split(),
+            placement: tensor.placement(),
             cost: 0.0,
         }
     }
 
     fn times(self, right: Self) -> Self {
+        use Placement::{Columns, Rows};
         let cells = |factor: Self| factor.rows * factor.cols;
-        let (split, network) = match (self.split, right.split) {
-            (None, None) => (None, 0.0),
-            (Some(Axis::Rows), None) => (self.split, Self::MOVED_CELL * cells(right)),
-            (None, Some(Axis::Cols)) => (right.split, Self::MOVED_CELL * cells(self)),
-            (Some(Axis::Rows), Some(_)) => (self.split, Self::GATHERED_CELL * cells(right)),
-            (Some(Axis::Cols), Some(Axis::Cols)) => (right.split, Self::GATHERED_CELL * cells(self)),
-            (Some(Axis::Cols), Some(Axis::Rows)) => (None, Self::MOVED_CELL * self.rows * right.cols),
-            (Some(Axis::Cols), None) => (None, Self::MOVED_CELL * (self.rows * right.cols + cells(right))),
-            (None, Some(Axis::Rows)) => (None, Self::MOVED_CELL * (self.rows * right.cols + cells(self))),
+        let network = match (self.placement, right.placement) {
+            (Rows, Rows | Columns) => Self::GATHERED_CELL * cells(right),
+            (Rows, _) => Self::MOVED_CELL * cells(right),
+            (Columns, Columns) => Self::GATHERED_CELL * cells(self),
+            (_, Columns) => Self::MOVED_CELL * cells(self),
+            (Columns, Rows) => Self::MOVED_CELL * self.rows * right.cols,
+            (Columns, _) => Self::MOVED_CELL * (self.rows * right.cols + cells(right)),
+            (_, Rows) => Self::MOVED_CELL * (self.rows * right.cols + cells(self)),
+            _ => 0.0,
         };
+        let placement = rules::product(self.placement, right.placement);
         let terms = self.cols * self.density * right.density;
         let cost = self.cost + right.cost + network + self.rows * right.cols * terms;
-        Self { rows: self.rows, cols: right.cols, density: terms.min(1.0), split, cost }
+        Self { rows: self.rows, cols: right.cols, density: terms.min(1.0), placement, cost }
     }
 }
 
-/// For each first and last factor, their cheapest product and the last factor of its left side.
+/// The table of the matrix-chain algorithm: for each first and last factor, their cheapest product and the last factor of its left side.
 fn cheapest_orders(factors: &[Tensor]) -> Vec<Vec<(Factor, usize)>> {
     let count = factors.len();
     let mut best: Vec<_> = (0..count).map(|first| vec![(Factor::of(&factors[first]), first); count]).collect();

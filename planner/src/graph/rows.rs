@@ -9,10 +9,10 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use fedra_common::Shape;
-use fedra_common::op::{Axis, Form, Op};
+use fedra_common::op::{Algebra, Axis, CoordinatorOp, Form, Op};
 
-use super::{Graph, Node, Tensor};
-use crate::SiteId;
+use super::{Graph, Handle, Tensor};
+use crate::{Node, NodeOp, SiteId};
 
 /// Each filter keeps its mask alive, so one that follows this many forgets those before it.
 const MAX_FILTERS: usize = 16;
@@ -20,21 +20,19 @@ const MAX_FILTERS: usize = 16;
 /// Each `rbind` copies the list of its pieces, so the rows of one with more are not followed.
 const MAX_PIECES: usize = 256;
 
+/// Which of the sites' rows a value has.
 #[derive(Clone)]
-pub(super) struct Rows(Rc<History>);
+pub(super) struct RowSet(Rc<History>);
 
 enum History {
-    /// None for files that were opened by address.
+    /// All the rows of a data set or, with `None`, of files that were opened by address.
     Opened(Option<Rc<DataSet>>),
-    Filtered {
-        before: Rows,
-        mask: Rc<Node>,
-        depth: usize,
-    },
+    /// Those of the rows `before` that a mask keeps, after `depth` filters in all.
+    Filtered { before: RowSet, mask: Handle, depth: usize },
     /// Filtered too often to remember, and last by the mask with this serial number.
     Forgotten(u64),
-    /// Two or more, none of them stacked itself.
-    Stacked(Vec<Rows>),
+    /// Two or more row sets, one below the other. None of them is stacked itself.
+    Stacked(Vec<RowSet>),
 }
 
 /// A data set that was opened by name.
@@ -43,10 +41,11 @@ pub struct DataSet {
     pub holders: Vec<Holder>,
 }
 
+/// One site's part of a data set.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Holder {
     pub site: SiteId,
-    /// As that site spells it.
+    /// The data set's name, as that site spells it.
     pub name: String,
     pub rows: usize,
 }
@@ -64,13 +63,13 @@ pub enum Pairing {
 #[derive(Default)]
 pub(super) struct Pairings {
     unchecked: Vec<Pairing>,
-    /// Each pair is checked once, since a failed check ends the job.
+    /// The pairs that have been noted. Each is checked once, since a failed check ends the job.
     data_sets: HashSet<[Rc<DataSet>; 2]>,
     masks: HashSet<[u64; 2]>,
 }
 
-impl Rows {
-    pub fn filtered(self, mask: &Rc<Node>) -> Self {
+impl RowSet {
+    pub fn filtered(self, mask: &Handle) -> Self {
         Self(Rc::new(match self.depth() + 1 {
             depth @ ..=MAX_FILTERS => History::Filtered { before: self, mask: mask.clone(), depth },
             _ => History::Forgotten(mask.serial),
@@ -106,7 +105,7 @@ impl Rows {
         match (&*self.0, &*other.0) {
             (History::Opened(a), History::Opened(b)) => a == b,
             (History::Filtered { before: ours, mask: a, .. }, History::Filtered { before: theirs, mask: b, .. }) => {
-                Rc::ptr_eq(a, b) && ours.is(theirs)
+                a.serial == b.serial && ours.is(theirs)
             }
             (History::Forgotten(a), History::Forgotten(b)) => a == b,
             _ => Rc::ptr_eq(&self.0, &other.0),
@@ -115,7 +114,7 @@ impl Rows {
 }
 
 impl Pairings {
-    fn require_same(&mut self, a: &Rows, b: &Rows) {
+    fn require_same(&mut self, a: &RowSet, b: &RowSet) {
         match (&*a.0, &*b.0) {
             _ if a.is(b) => {}
             (History::Opened(Some(a)), History::Opened(Some(b))) => {
@@ -133,7 +132,9 @@ impl Pairings {
                 }
             }
             (History::Stacked(a), History::Stacked(b)) if a.len() == b.len() => {
-                a.iter().zip(b).for_each(|(a, b)| self.require_same(a, b));
+                for (a, b) in a.iter().zip(b) {
+                    self.require_same(a, b);
+                }
             }
             _ if a.depth() + b.depth() > 0 => self.unchecked.push(Pairing::FilteredApart),
             // Whole files that have no name, or that were stacked in another way, give nothing to compare.
@@ -142,56 +143,62 @@ impl Pairings {
     }
 }
 
-impl Node {
-    /// Equal ops share a node, and have the same rows, so only the first call counts.
-    pub(super) fn has_rows(&self, rows: Option<Rows>) {
-        if let Some(rows) = rows {
-            self.rows.get_or_init(|| rows);
-        }
-    }
-}
-
-impl Tensor {
-    /// Notes that these are the rows of a data set or, with none, of files that were opened by address.
-    pub fn opened_from(self, data_set: Option<Rc<DataSet>>) -> Self {
-        let is_named = data_set.is_some();
-        self.node.has_rows(Some(Rows(Rc::new(History::Opened(data_set)))));
-        self.keeping_missing(is_named)
-    }
-}
-
 impl Graph {
+    /// Records that `x` has the rows of a data set or, with `None`, of files that were opened by address.
+    pub fn opened_from(&mut self, x: Tensor, data_set: Option<Rc<DataSet>>) -> Tensor {
+        let is_named = data_set.is_some();
+        self.record_rows(&x.node, Some(RowSet(Rc::new(History::Opened(data_set)))));
+        x.keeping_missing(is_named)
+    }
+
     /// What the ops that were traced since the last call take for granted.
     pub fn take_pairings(&mut self) -> Vec<Pairing> {
-        std::mem::take(&mut self.pairings.unchecked)
+        std::mem::take(&mut self.scope.pairings.unchecked)
     }
 
-    /// The rows of values that are paired by position. A single row is stretched, and so belongs to no other.
-    pub(super) fn pair<'a>(&mut self, nodes: impl IntoIterator<Item = &'a Rc<Node>>) -> Option<Rows> {
-        let mut all = nodes.into_iter().filter_map(|node| node.rows.get().map(|rows| (rows, node.shape.rows)));
-        let (first, _) = all.next()?;
-        for (rows, _) in all.filter(|&(_, count)| count > 1) {
-            self.pairings.require_same(first, rows);
+    /// Records a node's rows, if they are known. Equal ops share a node and have the same rows, so only the first call
+    /// counts.
+    pub(super) fn record_rows(&mut self, node: &Node, rows: Option<RowSet>) {
+        if let Some(rows) = rows {
+            self.annotations.row_sets.entry(node.key).expect("the node is live").or_insert(rows);
+        }
+    }
+
+    /// Requires values that are paired by position to have the same rows, and returns those. A single row is broadcast,
+    /// and so is paired with no other.
+    pub(super) fn pair<'a>(&mut self, nodes: impl IntoIterator<Item = &'a Handle>) -> Option<RowSet> {
+        let row_sets = &self.annotations.row_sets;
+        let mut known = nodes.into_iter().filter_map(|node| Some((row_sets.get(node.key)?, node.shape.rows)));
+        let (first, _) = known.next()?;
+        for (rows, _) in known.filter(|&(_, count)| count > 1) {
+            self.scope.pairings.require_same(first, rows);
         }
         Some(first.clone())
     }
 
-    /// The rows of an op's result, which has this shape.
-    pub(super) fn rows_after(&mut self, op: &Op, inputs: &[Rc<Node>], shape: Shape) -> Option<Rows> {
-        if inputs.iter().all(|input| input.rows.get().is_none()) {
+    /// The rows of an op's result, which has this shape. It also notes the pairings that the op relies on.
+    pub(super) fn rows_after(&mut self, op: &NodeOp, inputs: &[Handle], shape: Shape) -> Option<RowSet> {
+        let rows_of = |input: &Handle| self.annotations.row_sets.get(input.key);
+        if inputs.iter().all(|input| rows_of(input).is_none()) {
             return None;
         }
+        let NodeOp::Shared(op) = op else {
+            if *op == CoordinatorOp::Algebra(Algebra::Solve).into() {
+                self.pair(inputs);
+            }
+            return None;
+        };
         if op.form() != Form::Whole {
             let spanned = op.rows_spanned(&Vec::from_iter(inputs.iter().map(|input| input.shape)), shape);
             let cut = inputs.iter().enumerate().filter(|(at, input)| op.cuts(*at, input.shape, spanned));
             return self.pair(cut.map(|(_, input)| input)).filter(|_| op.form() == Form::RowWise);
         }
         match op {
-            Op::Slice(..) | Op::Reverse(_) | Op::Scan(..) => inputs[0].rows.get().cloned(),
-            Op::Reshape(_) if shape.rows == inputs[0].shape.rows => inputs[0].rows.get().cloned(),
+            Op::Slice(..) | Op::Reverse(_) | Op::Scan(..) => rows_of(&inputs[0]).cloned(),
+            Op::Reshape(_) if shape.rows == inputs[0].shape.rows => rows_of(&inputs[0]).cloned(),
             Op::Assign { .. } if inputs[1].shape.cols < shape.cols => self.pair(inputs),
             // Whole rows are replaced, so they are paired with nothing.
-            Op::Assign { .. } | Op::Bind(Axis::Rows) => Rows::stacked(inputs.iter().filter_map(|it| it.rows.get())),
+            Op::Assign { .. } | Op::Bind(Axis::Rows) => RowSet::stacked(inputs.iter().filter_map(rows_of)),
             _ => None,
         }
     }

@@ -1,24 +1,23 @@
 //! Ops whose meaning depends on which site holds a row.
 
-use fedra_common::op::{Axis, Binary, Op};
-use fedra_common::{Result, ensure};
+use std::ops::Range;
 
-use super::divide::share;
+use fedra_common::op::{Axis, Binary, Op};
+use fedra_common::{Error, Result, ensure};
+
+use super::divide::RangeTask;
 use super::{Graph, Tensor};
+use crate::placement::rules;
 use crate::{HERE, SiteId};
 
-/// The site of each range of rows, with those rows. A matrix in one piece is the coordinator's.
-fn ranges_of(x: &Tensor) -> Result<Vec<(SiteId, std::ops::Range<usize>)>> {
-    let is_cut_across = x.split() == Some(Axis::Cols) && x.node.range_count() > 1;
-    ensure!(!is_cut_across, "the matrix is split by columns, so its rows belong to no one site");
-    Ok(match &x.node.map {
-        Some(map) if !x.transposed => map.spans().collect(),
-        _ => vec![(x.node.home(0), 0..x.shape().rows)],
-    })
+/// The site of each range of rows, with those rows. A local matrix is the coordinator's.
+fn ranges_of(x: &Tensor) -> Result<Vec<(SiteId, Range<usize>)>> {
+    let no_site = || Error::invalid("the matrix is split by columns, so its rows belong to no one site");
+    rules::sites_of_rows(x.view()).ok_or_else(no_site)
 }
 
-/// In the order of their first rows.
-fn sites_of(ranges: &[(SiteId, std::ops::Range<usize>)]) -> Vec<SiteId> {
+/// The sites of some ranges, each once, in the order of their first rows.
+fn sites_of(ranges: &[(SiteId, Range<usize>)]) -> Vec<SiteId> {
     let mut sites = Vec::new();
     for (site, _) in ranges {
         if !sites.contains(site) {
@@ -49,7 +48,7 @@ impl Graph {
         self.one_hot(labels, None, sites.len())?.named(&names)
     }
 
-    /// The same rows in one range for each site, for an op that takes a range whole and minds no order.
+    /// The same rows in one range for each site, for an op that takes a range whole and ignores the order of its rows.
     pub fn grouped_by_site(&mut self, x: &Tensor) -> Result<Tensor> {
         let ranges = ranges_of(x)?;
         let sites = sites_of(&ranges);
@@ -57,11 +56,11 @@ impl Graph {
             return Ok(x.clone());
         }
         let op = Op::Bind(Axis::Rows);
-        let shares = sites.into_iter().map(|site| {
+        let tasks = sites.into_iter().map(|site| {
             let own = || ranges.iter().enumerate().filter(move |(_, (holder, _))| *holder == site);
             let inputs: Vec<_> = own().map(|(range, _)| (0, range)).collect();
-            share(site, own().map(|(_, (_, rows))| rows.len()).sum(), op.clone(), inputs)
+            RangeTask::new(site, own().map(|(_, (_, rows))| rows.len()).sum(), op.clone(), inputs)
         });
-        Ok(self.ranges(op.clone(), shares.collect(), vec![x.node.clone()], x.shape())?.into())
+        Ok(self.add_ranges(op.clone(), tasks.collect(), vec![x.node.clone()], x.shape())?.into())
     }
 }

@@ -1,37 +1,42 @@
-//! Matrices as a script sees them: a node, perhaps transposed.
+//! Matrices as a script sees them, and the plain ops on them.
 //!
 //! A transpose is a flag until something needs its bytes. Each op here passes the flags of its inputs on to its
 //! result where it can, which also makes every op on rows work on matrices that are split by columns.
 
 use std::ops::Range;
-use std::rc::Rc;
 
-use fedra_common::op::{Axis, Binary, CoordinatorOp, Generator, Number, Op, Over, Reduction, Unary};
+use fedra_common::op::{Axis, Binary, CoordinatorOp, Generator, Number, Op, Over, Reduction, Scan, Unary};
 use fedra_common::{Matrix, Result, Shape};
 
-use super::labels::Labels;
-use super::{Graph, Node};
+use super::metadata::Metadata;
+use super::trace::NewOp;
+use super::{Graph, Handle};
+use crate::placement::Placement;
+use crate::placement::rules::{self, View};
+use crate::{Node, Pattern};
 
+/// A script's matrix: a node or its transpose, with the names of its columns. It is a [root](Handle) of the graph.
 #[derive(Clone)]
 pub struct Tensor {
-    pub(super) node: Rc<Node>,
+    pub(super) node: Handle,
     pub(super) transposed: bool,
-    pub(super) labels: Labels,
+    pub(super) metadata: Metadata,
 }
 
-impl From<Rc<Node>> for Tensor {
-    fn from(node: Rc<Node>) -> Self {
-        Self { node, transposed: false, labels: Labels::default() }
+impl From<Handle> for Tensor {
+    fn from(node: Handle) -> Self {
+        Self { node, transposed: false, metadata: Metadata::default() }
     }
 }
 
 impl Tensor {
+    #[inline]
     pub fn shape(&self) -> Shape {
-        if self.transposed { self.node.shape.transposed() } else { self.node.shape }
+        self.view().shape()
     }
 
     pub fn t(&self) -> Self {
-        Self { node: self.node.clone(), transposed: !self.transposed, labels: self.labels.transposed() }
+        Self { node: self.node.clone(), transposed: !self.transposed, metadata: self.metadata.transposed() }
     }
 
     /// Whether its cells are stored as those of its transpose.
@@ -39,22 +44,80 @@ impl Tensor {
         self.transposed
     }
 
-    /// The axis along which it is federated.
-    pub fn split(&self) -> Option<Axis> {
-        self.node.map.as_ref().map(|_| if self.transposed { Axis::Cols } else { Axis::Rows })
+    /// Whether it is local, or split by rows or by columns.
+    pub fn placement(&self) -> Placement {
+        self.view().placement()
+    }
+
+    pub(super) fn view(&self) -> View<'_> {
+        View { node: &self.node, transposed: self.transposed }
     }
 }
 
-/// The orientation in which an op on these inputs need not transpose the one that is dearest to move.
-fn orientation(inputs: &[Tensor]) -> bool {
-    let weight =
-        |input: &&Tensor| (input.node.map.is_some(), input.node.shape.cells(), input.node.symbolic().is_none());
-    inputs.iter().rev().max_by_key(weight).is_some_and(|input| input.transposed)
+/// Between tensors and nodes.
+impl Graph {
+    /// The local node for a tensor, with its cells if the coordinator has them already.
+    pub fn local(&mut self, tensor: &Tensor) -> Result<(Handle, Option<Matrix>)> {
+        let gathered = Tensor { transposed: tensor.transposed, ..self.gather(&tensor.node)?.into() };
+        let node = self.oriented(&gathered, false)?;
+        let cells = self.materialise(&node)?;
+        Ok((node, cells))
+    }
+
+    /// The node that holds a tensor's cells, or those of its transpose, wherever they are.
+    pub fn stored_node(&mut self, tensor: &Tensor) -> Result<Handle> {
+        self.resolved(&tensor.node)
+    }
+
+    /// The node that holds a tensor's cells as the script sees them or, if `transposed`, as they are in its transpose.
+    pub(super) fn oriented(&mut self, tensor: &Tensor, transposed: bool) -> Result<Handle> {
+        if tensor.transposed == transposed || tensor.node.shape == Shape::SCALAR {
+            return Ok(tensor.node.clone());
+        }
+        if let Some((Op::Generate { generator: fill @ Generator::Fill(_), shape, .. }, _)) =
+            self.symbolic_op(&tensor.node)
+        {
+            return Ok(self.generate(fill, shape.transposed())?.node);
+        }
+        self.add_op(Op::Transpose, vec![tensor.node.clone()])
+    }
+
+    /// Whether the script made a node as its transpose. Such a node runs the mirror image of the script's op, which
+    /// plans and statistics undo.
+    pub(super) fn was_made_transposed(&self, node: &Node) -> bool {
+        self.annotations.transposed.contains_key(node.key)
+    }
+
+    /// Records that the script made a node as this tensor, if the node is pending and no older than serial number `since`.
+    pub(super) fn record_orientation(&mut self, tensor: &Tensor, since: u64) {
+        let node = &tensor.node;
+        if node.serial < since || self.pending_op(node).is_none_or(|op| op.op.shared() == Some(&Op::Transpose)) {
+            return;
+        }
+        if tensor.transposed {
+            self.annotations.transposed.insert(node.key, ());
+        } else {
+            self.annotations.transposed.remove(node.key);
+        }
+    }
+
+    /// Records the orientation of a new node that only moves its input's cells, which no line of the script asks for.
+    pub(super) fn inherit_orientation(&mut self, node: &Node, new: &NewOp) {
+        let is_transposed = match (new.pattern, new.op.shared()) {
+            (Pattern::Gather, _) => self.was_made_transposed(&new.inputs[0]),
+            (Pattern::Map, Some(Op::Transpose)) => !self.was_made_transposed(&new.inputs[0]),
+            _ => false,
+        };
+        if is_transposed {
+            self.annotations.transposed.insert(node.key, ());
+        }
+    }
 }
 
+/// Ops.
 impl Graph {
     pub fn constant(&mut self, matrix: Matrix) -> Tensor {
-        self.at_hand(matrix).into()
+        self.insert_value(matrix).into()
     }
 
     pub fn scalar(&mut self, value: f64) -> Result<Tensor> {
@@ -62,65 +125,44 @@ impl Graph {
     }
 
     pub fn generate(&mut self, generator: Generator, shape: Shape) -> Result<Tensor> {
-        Ok(self.node(Op::Generate { generator, first_row: 0, shape }, Vec::new())?.into())
+        Ok(self.add_op(Op::Generate { generator, first_row: 0, shape }, Vec::new())?.into())
     }
 
     pub fn filled(&mut self, value: f64, shape: Shape) -> Result<Tensor> {
         self.generate(Generator::Fill(Number(value)), shape)
     }
 
-    /// The node that holds a tensor's cells as they stand, or as they stand in its transpose.
-    pub(super) fn oriented(&mut self, tensor: &Tensor, transposed: bool) -> Result<Rc<Node>> {
-        if tensor.transposed == transposed || tensor.node.shape == Shape::SCALAR {
-            return Ok(tensor.node.clone());
-        }
-        let op = tensor.node.pending_op().and_then(|pending_op| pending_op.as_symbolic());
-        if let Some((Op::Generate { generator: fill @ Generator::Fill(_), shape, .. }, _)) = op {
-            return Ok(self.generate(fill, shape.transposed())?.node);
-        }
-        self.node(Op::Transpose, vec![tensor.node.clone()])
-    }
-
-    /// The node that will hold a tensor's cells at the coordinator, with the cells if they are there already.
-    pub fn local(&mut self, tensor: &Tensor) -> Result<(Rc<Node>, Option<Matrix>)> {
-        let gathered = Tensor { node: self.gather(&tensor.node)?, ..tensor.clone() };
-        let node = self.oriented(&gathered, false)?;
-        let cells = self.settle(&node)?;
-        Ok((node, cells))
-    }
-
-    /// The node that holds a tensor's cells, or those of its transpose, where they are.
-    pub fn in_place(&mut self, tensor: &Tensor) -> Result<Rc<Node>> {
-        self.as_drawn(&tensor.node)
-    }
-
     /// An op that needs its inputs the way the script sees them.
     pub fn apply(&mut self, op: Op, inputs: &[Tensor]) -> Result<Tensor> {
         let result = self.apply_oriented(op.clone(), inputs, false)?;
-        Ok(Tensor { labels: Labels::after(&op, inputs, result.shape())?, ..result })
+        Ok(Tensor { metadata: Metadata::after(&op, inputs, result.shape())?, ..result })
     }
 
     /// An op that only the coordinator has.
     pub fn apply_at_coordinator(&mut self, op: CoordinatorOp, inputs: &[Tensor]) -> Result<Tensor> {
         let nodes = inputs.iter().map(|input| self.oriented(input, false)).collect::<Result<_>>()?;
-        let result = Tensor::from(self.coordinator_node(op, nodes)?);
+        let result = Tensor::from(self.add_op(op, nodes)?);
         Ok(result.keeping_missing(inputs.iter().any(Tensor::keeps_missing)))
     }
 
-    fn apply_oriented(&mut self, op: Op, inputs: &[Tensor], transposed: bool) -> Result<Tensor> {
-        let inputs = inputs.iter().map(|input| self.oriented(input, transposed)).collect::<Result<_>>()?;
-        let since = self.now();
-        Ok(Tensor { node: self.node(op, inputs)?, transposed, labels: Labels::default() }.written_since(since))
-    }
-
-    /// `op` on the inputs, or else `mirrored` on their transposes, which gives the transpose of that.
-    pub fn apply_either(&mut self, op: Op, mirrored: Op, inputs: &[Tensor]) -> Result<Tensor> {
-        if !orientation(inputs) {
+    /// Either `op` on the inputs, or `on_transposes` on their transposes, which must give the transpose of the same
+    /// result. The [rules](rules::runs_transposed) choose.
+    pub fn apply_either(&mut self, op: Op, on_transposes: Op, inputs: &[Tensor]) -> Result<Tensor> {
+        if !rules::runs_transposed(inputs.iter().map(Tensor::view), |node| self.is_symbolic(node)) {
             return self.apply(op, inputs);
         }
         // An error should give the shapes that the script sees.
         let shape = op.shape(&inputs.iter().map(Tensor::shape).collect::<Vec<_>>())?;
-        Ok(Tensor { labels: Labels::after(&op, inputs, shape)?, ..self.apply_oriented(mirrored, inputs, true)? })
+        let metadata = Metadata::after(&op, inputs, shape)?;
+        Ok(Tensor { metadata, ..self.apply_oriented(on_transposes, inputs, true)? })
+    }
+
+    fn apply_oriented(&mut self, op: Op, inputs: &[Tensor], transposed: bool) -> Result<Tensor> {
+        let inputs = inputs.iter().map(|input| self.oriented(input, transposed)).collect::<Result<_>>()?;
+        let since = self.next_serial;
+        let result = Tensor { transposed, ..self.add_op(op, inputs)?.into() };
+        self.record_orientation(&result, since);
+        Ok(result)
     }
 
     pub fn map(&mut self, function: Unary, x: &Tensor) -> Result<Tensor> {
@@ -145,6 +187,12 @@ impl Graph {
         Ok(Tensor { transposed: result.transposed && over != Over::All, ..result })
     }
 
+    /// Running values down the columns.
+    pub fn scan(&mut self, scan: Scan, x: &Tensor) -> Result<Tensor> {
+        let (op, x) = (Op::Scan(scan, Axis::Rows), std::slice::from_ref(x));
+        if scan == Scan::Recurrence { self.apply(op, x) } else { self.apply_either(op, Op::Scan(scan, Axis::Cols), x) }
+    }
+
     pub fn slice(&mut self, x: &Tensor, axis: Axis, range: Range<usize>) -> Result<Tensor> {
         if range == (0..axis.length(x.shape())) {
             return Ok(x.clone());
@@ -152,10 +200,20 @@ impl Graph {
         self.apply_either(Op::Slice(axis, range.clone()), Op::Slice(axis.other(), range), std::slice::from_ref(x))
     }
 
+    /// The rows in the opposite order.
+    pub fn reverse(&mut self, x: &Tensor) -> Result<Tensor> {
+        self.apply_either(Op::Reverse(Axis::Rows), Op::Reverse(Axis::Cols), std::slice::from_ref(x))
+    }
+
+    /// The cells whose column less their row is within `from..=to`, and zeros elsewhere.
+    pub fn band(&mut self, x: &Tensor, from: i64, to: i64) -> Result<Tensor> {
+        self.apply_either(Op::Band { from, to }, Op::Band { from: -to, to: -from }, std::slice::from_ref(x))
+    }
+
     pub fn reshape(&mut self, x: &Tensor, shape: Shape) -> Result<Tensor> {
         // A row and a column have their cells in the same order.
         let is_vector = x.shape().rows == 1 || x.shape().cols == 1;
-        let x = Tensor { transposed: x.transposed && !is_vector, labels: x.labels.unnamed(), ..x.clone() };
+        let x = Tensor { node: x.node.clone(), transposed: x.transposed && !is_vector, metadata: x.metadata.unnamed() };
         match x.shape() {
             same if same == shape => Ok(x),
             flipped if is_vector && flipped == shape.transposed() => Ok(x.t()),

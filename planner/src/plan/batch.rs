@@ -1,68 +1,108 @@
-//! Chooses the pending nodes that one forcing of the graph computes.
+//! What the planner is given: a snapshot of the nodes that one forcing of the graph computes or reads.
 
+use std::ops::Deref;
 use std::rc::Rc;
 
-use crate::graph::{Kind, Node};
+use fedra_common::Shape;
+use fedra_common::op::Op;
 
-/// What is computed beside the nodes that are needed.
+use crate::placement::Placement;
+use crate::placement::rules::View;
+use crate::{Node, Pattern, PendingOp, SiteId};
+
+/// Nodes in the order of tracing, with all the inputs of those that are pending. It is plain data: it holds no cells,
+/// and keeps nothing alive here or at the sites.
+pub struct Batch(pub(crate) Vec<BatchEntry>);
+
+/// A node with its state at the time of the snapshot.
+pub struct BatchEntry {
+    pub(crate) node: Rc<Node>,
+    /// The op that computes the node, unless that is done.
+    pub(crate) op: Option<Rc<PendingOp>>,
+    /// The position in the batch of each of the op's inputs.
+    pub(crate) inputs: Vec<usize>,
+    pub(crate) uses: Uses,
+    /// Whether the coordinator has all its ranges.
+    pub(crate) is_here: bool,
+    /// The ranges that sites hold, each with its site, sorted.
+    pub(crate) copies: Vec<(usize, SiteId)>,
+    /// Whether the script made it as its transpose, as it does where a matrix is split by columns.
+    pub(crate) transposed: bool,
+    /// See [`Graph::holds_records`](crate::graph::Graph::holds_records).
+    pub(crate) holds_records: bool,
+}
+
+/// What keeps a node alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Speculation {
-    None,
-    /// The live results that can reach the coordinator within this many rounds, or within those that are needed.
-    Within(u32),
-    /// Every live value, federated ones too.
-    All,
+pub struct Uses {
+    /// The [handles](crate::graph::Handle) to it.
+    pub roots: usize,
+    /// How often it occurs among the inputs of pending ops.
+    pub consumers: usize,
 }
 
-/// The position of a node among nodes that are in the order of tracing.
-pub(super) fn position(nodes: &[Rc<Node>], node: &Node) -> Option<usize> {
-    nodes.binary_search_by_key(&node.serial, |node| node.serial).ok()
+impl Uses {
+    pub const NONE: Self = Self { roots: 0, consumers: 0 };
 }
 
-/// For each pending node, the round that computes it if all that can runs at the sites. This does not depend on
-/// earlier plans, so every planner sees the same batches.
-pub fn depths(pending: &[Rc<Node>]) -> Vec<u32> {
-    let runs_at_sites = |kind| matches!(kind, Kind::Ranges | Kind::Merge);
-    let mut depths: Vec<u32> = Vec::with_capacity(pending.len());
-    for node in pending {
-        let pending_op = node.pending_op().expect("the node is pending");
-        let ready = pending_op.inputs.iter().map(|input| {
-            let is_at_sites = input.map.is_some() && input.pending_op().is_none_or(|input| input.kind == Kind::Ranges);
-            let depth = position(pending, input).map_or(u32::from(is_at_sites), |input| depths[input]);
-            depth + u32::from(runs_at_sites(pending_op.kind) && !is_at_sites)
-        });
-        depths.push(ready.fold(u32::from(runs_at_sites(pending_op.kind)), u32::max));
-    }
-    depths
-}
-
-/// The needed nodes, their riders, and all that those read, in the order of tracing.
-pub fn select(pending: &[Rc<Node>], needed: &[Rc<Node>], speculation: Speculation) -> Vec<Rc<Node>> {
-    let depths = depths(pending);
-    let mut chosen = vec![false; pending.len()];
-    let mut horizon = if let Speculation::Within(rounds) = speculation { rounds } else { 0 };
-    for at in needed.iter().filter_map(|node| position(pending, node)) {
-        (chosen[at], horizon) = (true, horizon.max(depths[at]));
+impl BatchEntry {
+    pub(super) fn is_pending(&self) -> bool {
+        self.op.is_some()
     }
 
-    let mut batch = Vec::new();
-    for (at, node) in pending.iter().enumerate().rev() {
-        let rides = match speculation {
-            Speculation::None => false,
-            Speculation::Within(_) => node.map.is_none() && depths[at] <= horizon,
-            Speculation::All => true,
+    pub(super) fn pattern(&self) -> Option<Pattern> {
+        self.op.as_ref().map(|op| op.pattern)
+    }
+
+    pub(super) fn is_at_site(&self, site: SiteId, range: usize) -> bool {
+        self.copies.binary_search(&(range, site)).is_ok()
+    }
+
+    /// The placement of the result as the script sees it, before any transfer.
+    pub(super) fn placement(&self) -> Placement {
+        if self.pattern() == Some(Pattern::Reduce) { Placement::Partial } else { self.view().placement() }
+    }
+
+    pub(super) fn script_shape(&self) -> Shape {
+        self.view().shape()
+    }
+
+    fn view(&self) -> View<'_> {
+        View { node: &self.node, transposed: self.transposed }
+    }
+}
+
+impl Batch {
+    /// The name of a pending node's op in plans and statistics. An op on transposed nodes is the mirror image of the one
+    /// that the script has, and goes by the script's name.
+    pub fn op_name(&self, position: usize) -> Option<String> {
+        let entry = &self[position];
+        let pending = entry.op.as_ref()?;
+        let op = match (pending.pattern, pending.op.shared()) {
+            (Pattern::Gather, _) => return Some("gather".into()),
+            (Pattern::Scatter, _) => return Some("scatter".into()),
+            (_, None) => return Some(pending.op.to_string()),
+            (_, Some(op)) => op,
         };
-        if chosen[at] || (rides && node.symbolic().is_none()) {
-            batch.push(node.clone());
-            for input in &node.pending_op().expect("the node is pending").inputs {
-                match position(pending, input) {
-                    Some(input) => chosen[input] = true,
-                    None => batch.push(input.clone()),
-                }
-            }
-        }
+        let is_left_transposed = || self[entry.inputs[0]].transposed;
+        let in_script = match *op {
+            Op::Product | Op::Cross { symmetric: false } if entry.transposed => Op::Product,
+            Op::Cross { symmetric: false } if is_left_transposed() => Op::Product,
+            Op::Product if is_left_transposed() => Op::Cross { symmetric: false },
+            Op::Reduce(reduction, over) if entry.transposed => Op::Reduce(reduction, over.transposed()),
+            Op::Slice(axis, ref range) if entry.transposed => Op::Slice(axis.other(), range.clone()),
+            Op::Bind(axis) if entry.transposed => Op::Bind(axis.other()),
+            Op::Reverse(axis) if entry.transposed => Op::Reverse(axis.other()),
+            _ => return Some(op.to_string()),
+        };
+        Some(in_script.to_string())
     }
-    batch.sort_unstable_by_key(|node| node.serial);
-    batch.dedup_by_key(|node| node.serial);
-    batch
+}
+
+impl Deref for Batch {
+    type Target = [BatchEntry];
+
+    fn deref(&self) -> &[BatchEntry] {
+        &self.0
+    }
 }

@@ -7,7 +7,7 @@ use fedra_planner::graph::{Graph, Tensor};
 use fedra_planner::plan::{Planner, Strategy};
 use insta::assert_snapshot;
 
-use crate::{hospitals, live_batch, local, table};
+use crate::{MEMORY, hospitals, live_batch, local, table};
 
 const SCRIPT: &str = r#"X = federated("visits")
 w = matrix(1, rows=10, cols=1)
@@ -36,9 +36,9 @@ struct Run {
 
 impl Run {
     fn new(strategy: Strategy, release: Release, rows: [usize; 2], iterations: Option<u64>) -> Self {
-        let (mut graph, mut planner) = (hospitals(release), Planner::new(strategy));
+        let (mut graph, mut planner) = (hospitals(release), Planner::new(strategy, MEMORY));
         let x = table(&mut graph, rows, 10);
-        planner.loops.enter(&graph, iterations);
+        planner.loops.enter(graph.progress(), iterations);
         Self { graph, planner, x, steps: 0 }
     }
 
@@ -55,7 +55,7 @@ impl Run {
 
         let (batch, mut sources) = (live_batch(graph), Sources::default());
         fedra_dml::load_files(&[("script.dml", SCRIPT)], &mut sources).unwrap();
-        let plan = planner.plan(&batch, &graph.sites).explain(&batch, &graph.sites, &sources);
+        let plan = planner.plan(batch, &graph.sites).explain(&graph.sites, &sources);
         planner.loops.end_iteration();
         plan
     }
@@ -109,4 +109,16 @@ fn the_steps_of_a_loop_share_a_few_plans() {
     let mut run = Run::new(Strategy::Cost, Release::Aggregates, SMALL, Some(200));
     run.fetching_step(200);
     assert!(run.planner.made <= 12 && run.planner.made + run.planner.reused == 200, "{}", run.planner.made);
+}
+
+#[test]
+fn a_table_that_would_crowd_the_coordinators_memory_stays() {
+    let fetching_step = |memory_limit| {
+        let mut run = Run::new(Strategy::Cost, Release::Rows, SMALL, Some(200));
+        run.planner = Planner::new(Strategy::Cost, memory_limit);
+        run.planner.loops.enter(run.graph.progress(), Some(200));
+        run.fetching_step(200)
+    };
+    // The table takes 80 kB.
+    assert_eq!([320_000, 319_999].map(fetching_step), [Some(1), None]);
 }

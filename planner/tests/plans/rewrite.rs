@@ -4,6 +4,7 @@ use fedra_common::op::{Binary, Generator, Number, Over, RandomDistribution, Redu
 use fedra_common::policy::Release;
 use fedra_common::{Result, Shape};
 use fedra_planner::graph::{Graph, Rewrite, Tensor};
+use fedra_planner::plan::Speculation;
 
 use crate::{hospitals, local, table};
 
@@ -12,8 +13,9 @@ fn traced(rewrite: Rewrite, trace: impl FnOnce(&mut Graph, Tensor) -> Result<Ten
     let mut graph = hospitals(Release::Rows);
     let x = table(&mut graph, [60, 40], 4);
     let _live = trace(&mut graph, x).unwrap();
-    let ops: Vec<String> = graph.pending().iter().filter_map(|node| node.written_name()).collect();
-    (graph.rewrites.get(&rewrite).copied().unwrap_or(0), ops.join(", "))
+    let batch = graph.batch([], Speculation::All);
+    let ops: Vec<String> = (0..batch.len()).filter_map(|position| batch.op_name(position)).collect();
+    (graph.rewrites().get(&rewrite).copied().unwrap_or(0), ops.join(", "))
 }
 
 #[track_caller]
@@ -144,8 +146,11 @@ fn value_reused_through_its_lineage() {
             let factor = graph.scalar(factor)?;
             let multiple = graph.zip(Binary::Multiply, vec![x.clone(), factor])?;
             let sum = graph.reduce(Reduction::Sum, Over::All, &[multiple])?;
-            graph.local(&sum)?.0.hold(0, fedra_common::Matrix::scalar(7.0)?);
-            graph.pending().iter().for_each(|node| graph.complete(node));
+            let (sum, _) = graph.local(&sum)?;
+            graph.store_value(&sum, 0, fedra_common::Matrix::scalar(7.0)?);
+            for op in graph.pending() {
+                graph.complete(&graph.handle(&op.node));
+            }
         }
         Ok(x)
     };

@@ -1,29 +1,30 @@
-//! The search against trying every choice of places.
+//! The search against trying every choice of locations.
 
 use fedra_common::op::{Axis, Binary, CoordinatorOp, Over, Reduction, Unary};
 use fedra_common::policy::Release;
 use fedra_planner::graph::{Graph, Tensor};
-use fedra_planner::plan::problem::{At, Item, Problem};
+use fedra_planner::placement::Location;
+use fedra_planner::plan::problem::{Item, Problem};
 use fedra_planner::plan::{Planner, Strategy, search};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::{hospitals, live_batch, local, table};
+use crate::{MEMORY, hospitals, live_batch, local, table};
 
 const MAX_NODES: usize = 12;
 const GRAPHS: u64 = 1000;
 
-fn price(problem: &Problem, places: &[At]) -> Option<f64> {
-    problem.evaluate(places, &mut Vec::new()).map(|cost| problem.total(cost))
+fn price(problem: &Problem, locations: &[Location]) -> Option<f64> {
+    problem.evaluate(locations, &mut Vec::new()).map(|cost| problem.total(cost))
 }
 
-/// The cheapest plan that starts with these places.
-fn exhaustive(problem: &Problem, places: &mut Vec<At>) -> Option<f64> {
-    let Some(item) = problem.items.get(places.len()) else { return price(problem, places) };
-    let totals = At::BOTH.into_iter().filter(|&at| item.run(at).is_some()).filter_map(|at| {
-        places.push(at);
-        let total = exhaustive(problem, places);
-        places.pop();
+/// The cheapest plan that starts with these locations.
+fn exhaustive(problem: &Problem, locations: &mut Vec<Location>) -> Option<f64> {
+    let Some(item) = problem.items.get(locations.len()) else { return price(problem, locations) };
+    let totals = Location::BOTH.into_iter().filter(|&at| item.run(at).is_some()).filter_map(|at| {
+        locations.push(at);
+        let total = exhaustive(problem, locations);
+        locations.pop();
         total
     });
     totals.reduce(f64::min)
@@ -34,9 +35,9 @@ fn check(kind: &str, problem_from: impl Fn(&mut ChaCha8Rng) -> Problem) {
     for seed in 0..GRAPHS {
         let problem = problem_from(&mut ChaCha8Rng::seed_from_u64(seed));
         assert!(problem.items.len() <= MAX_NODES);
-        let (places, total) = search::cheapest(&problem).unwrap();
-        assert_eq!(price(&problem, &places), Some(total), "seed {seed}");
-        let baseline = At::BOTH.map(|at| price(&problem, &problem.always(at)).unwrap());
+        let (locations, total) = search::cheapest(&problem).unwrap();
+        assert_eq!(price(&problem, &locations), Some(total), "seed {seed}");
+        let baseline = Location::BOTH.map(|at| price(&problem, &problem.always(at)).unwrap());
         assert!(baseline.iter().all(|&baseline| total <= baseline), "seed {seed}");
 
         let best = exhaustive(&problem, &mut Vec::new()).unwrap();
@@ -62,17 +63,21 @@ fn arbitrary(random: &mut ChaCha8Rng) -> Problem {
         if node == 0 || random.random_bool(0.15) {
             let is_here = node > 0 && random.random_bool(0.4);
             *(if is_here { &mut item.run_here } else { &mut item.run_at_sites }) = Some(0.0);
-            item.fetch.take_if(|_| !is_here && random.random_bool(0.15));
+            if !is_here && random.random_bool(0.15) {
+                item.fetch = None;
+            }
             item.once = random.random_bool(0.3);
         } else {
             item.inputs = (0..random.random_range(1..=3)).map(|_| random.random_range(0..node)).collect();
             item.inputs.sort_unstable();
             item.inputs.dedup();
-            let is_kept = item.inputs.iter().any(|&input| items[input].fetch.is_none());
-            item.run_at_sites = (is_kept || random.random_bool(0.85)).then(|| seconds(random));
-            item.run_here = (!is_kept).then(|| seconds(random));
+            let is_restricted = item.inputs.iter().any(|&input| items[input].fetch.is_none());
+            item.run_at_sites = (is_restricted || random.random_bool(0.85)).then(|| seconds(random));
+            item.run_here = (!is_restricted).then(|| seconds(random));
             item.merges = item.run_at_sites.is_some() && random.random_bool(0.35);
-            item.fetch.take_if(|_| is_kept && !item.merges);
+            if is_restricted && !item.merges {
+                item.fetch = None;
+            }
         }
         items.push(item);
     }
@@ -109,7 +114,7 @@ fn traced(random: &mut ChaCha8Rng) -> Problem {
         if batch.len() > MAX_NODES {
             break;
         }
-        problem = Planner::new(Strategy::Federated).plan(&batch, &graph.sites).problem;
+        problem = Planner::new(Strategy::Federated, MEMORY).plan(batch, &graph.sites).problem;
     }
     problem
 }
@@ -137,13 +142,14 @@ fn a_node_wanted_in_both_places_is_computed_once_and_moved_once() {
     let shared = op(0, Some(1.0), Some(1.0));
     let items = vec![data(Some(64.0)), shared, op(1, Some(2.0), None), op(1, None, Some(4.0)), op(1, None, Some(8.0))];
     let plan = search::cheapest(&Problem { items, latency: 0.5 });
-    let places = vec![At::Sites, At::Sites, At::Sites, At::Coordinator, At::Coordinator];
-    assert_eq!(plan, Some((places, 1.0 + 2.0 + 16.0 + 4.0 + 8.0 + 0.5)));
+    let locations =
+        vec![Location::Sites, Location::Sites, Location::Sites, Location::Coordinator, Location::Coordinator];
+    assert_eq!(plan, Some((locations, 1.0 + 2.0 + 16.0 + 4.0 + 8.0 + 0.5)));
 }
 
 #[test]
 fn what_a_site_would_refuse_is_no_alternative() {
     let cheapest = |op| search::cheapest(&Problem { items: vec![data(None), op], latency: 1.0 });
-    assert_eq!(cheapest(op(0, Some(1e9), Some(0.0))), Some((vec![At::Sites; 2], 1e9 + 1.0)));
+    assert_eq!(cheapest(op(0, Some(1e9), Some(0.0))), Some((vec![Location::Sites; 2], 1e9 + 1.0)));
     assert_eq!(cheapest(op(0, None, Some(0.0))), None);
 }

@@ -64,7 +64,7 @@ pub fn holders(
             "there is no data set {data_set:?} at {noun} {lacking}, so the results are of the other sites; \
              `sites=list(...)` says which are meant"
         );
-        env.log.warn_once(graph.place(), &message);
+        env.log.warn_once(graph.reported_span(), &message);
     }
     Ok(sites.into_iter().zip(spellings).collect())
 }

@@ -76,8 +76,11 @@ impl<'a> DataOpener<'a> {
         // The ranges of one matrix have consecutive ids, so leaving out an empty site also means opening again.
         let is_empty = |part: &Part| part.file.shape.rows == 0;
         if reorder || (parts.iter().any(is_empty) && !parts.iter().all(is_empty)) {
-            let opened = parts.iter().flat_map(|part| part.layers().map(|layer| (part.site, layer.id)));
-            graph.unneeded.borrow_mut().extend(opened);
+            for part in &parts {
+                for layer in part.layers() {
+                    graph.free_at_site(part.site, layer.id);
+                }
+            }
             parts.retain(|part| !is_empty(part));
             if reorder {
                 columns = parts[0].file.column_names.clone();

@@ -6,7 +6,7 @@ use fedra_common::data::frame::{Column, ColumnType};
 use fedra_common::op::{Axis, Op};
 use fedra_common::policy::Release;
 use fedra_common::protocol::udf::Opened;
-use fedra_common::{Error, Matrix, Result, Shape};
+use fedra_common::{Matrix, Result, Shape};
 use fedra_planner::graph::{DataSet, Graph, Names, Tensor};
 use fedra_planner::{Range, SiteId};
 
@@ -60,12 +60,13 @@ impl Part {
 pub fn stack(graph: &mut Graph, parts: &[Part], data_set: Option<&Rc<DataSet>>) -> Result<FederatedData> {
     if parts[0].texts.is_empty() {
         let header = parts.iter().find(|part| part.file.shape.rows > 0).map(|part| &part.file.column_names);
-        let matrix = stack_layer(graph, parts, 0)?.opened_from(data_set.cloned());
+        let matrix = stack_layer(graph, parts, 0)?;
+        let matrix = graph.opened_from(matrix, data_set.cloned());
         let header = header.filter(|header| !header.is_empty() && header.len() == matrix.shape().cols);
         return Ok(FederatedData::Matrix(matrix.with_names(header.map(|it| Names::of_header(it.iter())).transpose()?)));
     }
     let mut each = parts.iter().map(Part::columns).collect::<Result<Vec<_>>>()?;
-    let layers = layers(|at| Ok::<_, Error>(stack_layer(graph, parts, at)?.opened_from(data_set.cloned())))?;
+    let layers = layers(|at| stack_layer(graph, parts, at).map(|layer| graph.opened_from(layer, data_set.cloned())))?;
     each.retain(|columns| columns.len() == layers[0].shape().cols);
     let columns = columns::stacked(each.iter().map(Vec::as_slice))?;
     Ok(FederatedData::Frame(Frame { columns, layers, holders: parts.iter().map(|part| part.site).collect() }))

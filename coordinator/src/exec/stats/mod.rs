@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fedra_dml::{Sources, Span};
-use fedra_planner::graph::{Graph, Node};
-use fedra_planner::plan::Planner;
+use fedra_planner::graph::Graph;
+use fedra_planner::plan::{Planner, Step};
 use fedra_planner::{HERE, SiteId};
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -122,10 +122,10 @@ impl Stats {
         }
     }
 
-    pub(super) fn ran(&mut self, pending: &Node, estimate: f64, measured: f64) {
-        let op = self.ops.entry(pending.written_name().unwrap_or_default()).or_default();
+    pub(super) fn ran(&mut self, step: &Step, measured: f64) {
+        let op = self.ops.entry(step.name.clone()).or_default();
         op.count += 1;
-        op.estimated_seconds += estimate;
+        op.estimated_seconds += step.estimate;
         op.seconds += measured;
     }
 
@@ -145,7 +145,7 @@ impl Stats {
         self.rows_fetched_at.dedup();
         self.seconds = elapsed.as_secs_f64();
         (self.plans.made, self.plans.reused) = (planner.made, planner.reused);
-        self.rewrites = graph.rewrites.iter().map(|(rewrite, &count)| (rewrite.to_string(), count)).collect();
+        self.rewrites = graph.rewrites().iter().map(|(rewrite, &count)| (rewrite.to_string(), count)).collect();
         for (id, profile) in graph.sites.iter().enumerate().skip(1) {
             let site = self.site(id);
             (site.name, site.latency_seconds, site.bytes_per_second) =

@@ -3,6 +3,7 @@
 use fedra_common::op::{Axis, Binary, Op, Over, Reduction};
 use fedra_common::{Result, Shape, bail, ensure};
 use fedra_planner::graph::{Graph, Tensor};
+use fedra_planner::placement::Placement;
 
 use super::Invocation;
 use super::groups::{column, largest_labels, warn_of_missing_labels};
@@ -87,7 +88,7 @@ impl<'a> Groups<'a> {
     /// A reduction of each column within each group. `row` picks among its results, if it has several.
     fn reduce(&mut self, x: &Tensor, reduction: Reduction, row: usize) -> Result<Tensor> {
         // Where the columns lie apart, those of each range are reduced at its site.
-        let ranges = self.graph.in_place(x)?.map.clone().filter(|_| x.split() == Some(Axis::Cols));
+        let ranges = self.graph.stored_node(x)?.map().cloned().filter(|_| x.placement() == Placement::Columns);
         let ranges = ranges.map_or(vec![0..x.shape().cols; 1], |map| map.spans().map(|(_, cols)| cols).collect());
         let parts = ranges.into_iter().map(|cols| {
             let shape = Shape::new(self.members.shape().cols, cols.len());

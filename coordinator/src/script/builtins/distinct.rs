@@ -30,7 +30,9 @@ fn distinct_values(call: &mut Invocation, x: &Tensor) -> ScriptResult<Buffer<f64
     let missing = graph.reduce(Reduction::Sum, Over::All, &[is_missing])?;
     let nodes = [graph.distinct(x)?, graph.local(&missing)?.0];
     call.cx.materialise(&nodes)?;
-    let (distinct, missing) = nodes[0].distinct_values().zip(nodes[1].part(0)).expect("both are materialised");
+    let graph = &call.cx.graph;
+    let (distinct, missing) =
+        graph.distinct_values(&nodes[0]).zip(graph.cells(&nodes[1], 0)).expect("both are materialised");
     let mut values = Buffer::copied(distinct.values())?;
     if missing.get(0, 0) > 0.0 {
         values.push(f64::NAN)?;

@@ -118,7 +118,7 @@ pub(super) fn outer(call: &mut Invocation) -> ScriptResult<Value> {
         x.shape(),
         y.shape()
     );
-    Ok(Value::Matrix(call.cx.graph.zip_as_written(function, vec![x, y])?))
+    Ok(Value::Matrix(call.cx.graph.zip_with_missing(function, vec![x, y])?))
 }
 
 pub(super) fn named_operator(call: &mut Invocation) -> ScriptResult<Value> {

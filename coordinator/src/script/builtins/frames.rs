@@ -221,7 +221,7 @@ pub fn compare_frames(cx: &mut Context, function: Binary, a: Value, b: Value) ->
         }
         _ => {
             let sides = vec![a.to_matrix(graph, 0)?, b.to_matrix(graph, 0)?];
-            graph.zip_as_written(function, sides)?
+            graph.zip_with_missing(function, sides)?
         }
     };
     Ok(Frame::of_numbers(graph, holds, ColumnType::Boolean)?.into())

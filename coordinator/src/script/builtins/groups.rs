@@ -35,7 +35,7 @@ pub(super) fn table(call: &mut Invocation) -> ScriptResult<Value> {
     let (a, b) = (column(call, "A", a, length)?, column(call, "B", b, length)?);
     let weights = weights.map(|weights| column(call, "weights", weights, length)).transpose()?;
 
-    let is_one_hot = [a.is_positions(), b.is_positions()];
+    let is_one_hot = [&a, &b].map(|labels| call.cx.graph.is_positions(labels));
     let treatment = if is_one_hot.contains(&true) { "gives NaN, or in a product zeros, for" } else { "leaves out" };
     warn_of_missing_labels(call, &a, treatment)?;
     warn_of_missing_labels(call, &b, treatment)?;
@@ -94,7 +94,7 @@ pub(super) fn warn_of_missing_labels(call: &mut Invocation, labels: &Tensor, tre
 pub(super) fn largest_labels<const N: usize>(call: &mut Invocation, columns: [&Tensor; N]) -> ScriptResult<[usize; N]> {
     let graph = &mut call.cx.graph;
     let pending = columns.map(|labels| {
-        if labels.is_positions() {
+        if graph.is_positions(labels) {
             return graph.scalar(labels.shape().rows as f64);
         }
         let present = graph.nan_as(labels, 0.0)?;

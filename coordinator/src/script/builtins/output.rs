@@ -40,7 +40,7 @@ pub(super) fn print(call: &mut Invocation) -> ScriptResult<()> {
 }
 
 pub(super) fn stop(call: &mut Invocation) -> ScriptResult<()> {
-    let message = message(call)?.into_value()?;
+    let message = message(call)?.into_value(&call.cx.graph)?;
     Err(Error::invalid(call.cx.get::<String>(message)?).into())
 }
 
@@ -68,7 +68,7 @@ pub(super) fn stringify(call: &mut Invocation) -> ScriptResult<Value> {
     };
     ensure!(layout.decimals <= MAX_DECIMALS, "`decimal` may be at most {MAX_DECIMALS}");
     let target = call.get("target")?;
-    Ok(show(call, target, &layout, &mut 0)?.into_value()?)
+    Ok(show(call, target, &layout, &mut 0)?.into_value(&call.cx.graph)?)
 }
 
 /// One value, or a format and its arguments.

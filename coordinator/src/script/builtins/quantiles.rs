@@ -7,6 +7,7 @@ use fedra_common::op::{
 };
 use fedra_common::{Matrix, Result, Shape, ensure};
 use fedra_planner::graph::{Graph, Tensor};
+use fedra_planner::placement::Placement;
 
 use super::Invocation;
 use super::statistics::weights_and;
@@ -32,7 +33,7 @@ pub(super) fn row_medians(call: &mut Invocation) -> ScriptResult<Value> {
     let (x, skips_nan): (Tensor, _) = (call.get("x")?, call.skips_missing()?);
     let (Shape { rows, cols }, graph) = (x.shape(), &mut call.cx.graph);
     // Long rows that run across the sites are searched there. For many short ones, fetching costs less.
-    if x.split() != Some(Axis::Cols) || !(1..=cols).contains(&rows) {
+    if x.placement() != Placement::Columns || !(1..=cols).contains(&rows) {
         return Ok(Value::Matrix(graph.apply(Op::RowMedians { skips_nan }, &[x])?));
     }
     let medians = if skips_nan {
@@ -106,7 +107,7 @@ fn two_quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>, shares
 /// For each share and each column, the smallest value that has at least that share of the weight at or below it.
 pub(super) fn quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>, shares: &Tensor) -> Result<Tensor> {
     let Shape { rows, cols } = x.shape();
-    if x.split() == Some(Axis::Cols) && cols > 1 {
+    if x.placement() == Placement::Columns && cols > 1 {
         // Each column can be searched at the site that has it.
         let columns = (0..cols).map(|col| {
             graph.slice(x, Axis::Cols, col..col + 1).and_then(|column| quantiles(graph, &column, weights, shares))
@@ -119,7 +120,7 @@ pub(super) fn quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>,
         CoordinatorOp::QuantileUpdate(QuantileUpdate::CheckShares),
         std::slice::from_ref(shares),
     )?;
-    let ranges = graph.in_place(x)?.range_count().max(graph.in_place(&weights)?.range_count());
+    let ranges = graph.stored_node(x)?.range_count().max(graph.stored_node(&weights)?.range_count());
     let ask = |graph: &mut Graph, query, asked: &Tensor| {
         graph.apply(Op::QuantileQuery(query), &[x.clone(), weights.clone(), asked.clone()])
     };

@@ -50,7 +50,7 @@ pub(super) fn cox_likelihood(call: &mut Invocation) -> ScriptResult<Value> {
 
 pub(super) fn warning(call: &mut Invocation) -> ScriptResult<()> {
     let message: Text = call.get("message")?;
-    call.cx.log.warn(call.cx.graph.place(), &message);
+    call.cx.log.warn(call.cx.graph.reported_span(), &message);
     Ok(())
 }
 
@@ -72,7 +72,7 @@ pub(super) fn tabulate(call: &mut Invocation) -> ScriptResult<Value> {
         let is_marked = |row, col| cells.get(1).is_none_or(|marks| marks.get(row, col) != 0.0);
         render_table(&cells[0], &headings, &labels, |row, col| if is_marked(row, col) { &missing } else { "NaN" })
     });
-    Ok(text.into_value()?)
+    Ok(text.into_value(&call.cx.graph)?)
 }
 
 /// Lays out a table. Labels stand to the left, and numbers to the right. `missing` gives the text for a NaN by its row

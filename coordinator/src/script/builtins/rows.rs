@@ -4,6 +4,7 @@
 use fedra_common::op::{Axis, Binary, CoordinatorOp, Op, Over, Reduction, Scan, Unary};
 use fedra_common::{bail, ensure};
 use fedra_planner::graph::Tensor;
+use fedra_planner::placement::Placement;
 
 use super::Invocation;
 use super::frames::remove_empty_in_frame;
@@ -129,7 +130,7 @@ pub(super) fn keep(cx: &mut Context, x: &Tensor, axis: Axis, select: &Tensor) ->
     let zero = cx.graph.scalar(0.0)?;
     let mask = cx.graph.zip(Binary::NotEqual, vec![select.clone(), zero])?;
     // The mask tells which names stay, and comes in the round that its count would take.
-    if axis == Axis::Cols && x.names().is_some() && mask.split().is_none() {
+    if axis == Axis::Cols && x.names().is_some() && mask.placement() == Placement::Local {
         cx.cells(&mask)?;
     }
     let filter = cx.graph.filter(x, axis, &mask)?;

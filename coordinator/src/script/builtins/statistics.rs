@@ -3,6 +3,7 @@
 use fedra_common::op::{Axis, Binary, Over, Reduction, Unary};
 use fedra_common::{Result, ensure};
 use fedra_planner::graph::{Graph, Tensor};
+use fedra_planner::placement::Placement;
 
 use super::Invocation;
 use crate::script::value::{Numeric, Value};
@@ -40,7 +41,7 @@ fn trace_reduction(
     if skips_missing {
         graph.reduce_present(reduction, over, inputs)
     } else {
-        graph.reduce_as_written(reduction, over, inputs)
+        graph.reduce_with_missing(reduction, over, inputs)
     }
 }
 
@@ -93,7 +94,7 @@ pub(super) fn covariance(call: &mut Invocation) -> ScriptResult<Value> {
 /// The column of each row's extreme. Where a row lies across sites, its extreme is found first, and then the last
 /// column that has it.
 pub(super) fn extreme_position(graph: &mut Graph, x: Tensor, index: Reduction, extreme: Reduction) -> Result<Tensor> {
-    if x.split() != Some(Axis::Cols) {
+    if x.placement() != Placement::Columns {
         return graph.reduce(index, Over::Cols, &[x]);
     }
     let worst = if extreme == Reduction::Min { f64::INFINITY } else { f64::NEG_INFINITY };

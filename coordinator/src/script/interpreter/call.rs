@@ -82,6 +82,8 @@ impl Interpreter<'_, '_> {
                 Ok(vec![training::paramserv(self, options, span)?])
             }
             Callee::Builtin(builtin) => {
+                // A built-in such as `read` may need the memory of what this statement has dropped so far.
+                self.cx.graph.reclaim();
                 let mut invocation = Invocation::new(self.cx, builtin, &call.name, arguments);
                 if !matches!(builtin, Builtin::Eval | Builtin::EvalList) {
                     return builtins::run(&mut invocation);

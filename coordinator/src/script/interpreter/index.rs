@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use fedra_common::op::Axis;
 use fedra_common::{Error, Result, Shape, bail, ensure};
-use fedra_planner::graph::{Names, Tensor};
+use fedra_planner::graph::{Graph, Names, Tensor};
 
 use crate::exec::frame::Frame;
 use crate::script::Context;
@@ -58,12 +58,13 @@ fn position_of(name: &str, names: &Names) -> Result<usize> {
 }
 
 fn in_cheapest_order(
+    graph: &Graph,
     cells: &Tensor,
     rows: Range<usize>,
     cols: Range<usize>,
 ) -> std::array::IntoIter<(Axis, Range<usize>), 2> {
     let mut cuts = [(Axis::Rows, rows), (Axis::Cols, cols)];
-    cuts.rotate_left(usize::from(cells.cheapest_cut() == Axis::Cols));
+    cuts.rotate_left(usize::from(graph.cheapest_cut(cells) == Axis::Cols));
     cuts.into_iter()
 }
 
@@ -96,7 +97,7 @@ impl Subscripts {
             Value::Matrix(matrix) => Ok(Value::Matrix(self.read_matrix(cx, &matrix)?)),
             Value::Frame(frame) => {
                 let ([rows, cols], graph) = (self.of_frame(&frame)?, &mut cx.graph);
-                let mut cuts = in_cheapest_order(&frame.layers[0], rows, cols);
+                let mut cuts = in_cheapest_order(graph, &frame.layers[0], rows, cols);
                 Ok(cuts.try_fold(Frame::clone(&frame), |part, (axis, range)| part.slice(graph, axis, range))?.into())
             }
             Value::List(list) => {
@@ -109,7 +110,7 @@ impl Subscripts {
 
     fn read_matrix(&self, cx: &mut Context, matrix: &Tensor) -> Result<Tensor> {
         let [rows, cols] = self.of_matrix(matrix)?;
-        let mut cuts = in_cheapest_order(matrix, rows, cols);
+        let mut cuts = in_cheapest_order(&cx.graph, matrix, rows, cols);
         cuts.try_fold(matrix.clone(), |part, (axis, range)| cx.graph.slice(&part, axis, range))
     }
 

@@ -44,7 +44,7 @@ impl Value {
                     Numeric::Double => cell,
                     Numeric::Boolean => {
                         let zero = cx.graph.scalar(0.0)?;
-                        cx.graph.zip_as_written(Binary::NotEqual, vec![cell, zero])?
+                        cx.graph.zip_with_missing(Binary::NotEqual, vec![cell, zero])?
                     }
                 };
                 let cast = Value::scalar(&mut cx.graph, &cell, numeric)?;
@@ -70,7 +70,7 @@ impl Value {
             (Type::Integer, _) => self.cast(cx, Numeric::Integer),
             (Type::Boolean, _) => self.cast(cx, Numeric::Boolean),
             (Type::String, _) if self.is_string() || self.numeric().is_some() => {
-                Ok(self.into_text(cx)?.into_value()?)
+                Ok(self.into_text(cx)?.into_value(&cx.graph)?)
             }
             (Type::Any, _) | (Type::Matrix, Value::Matrix(_)) | (Type::List, Value::List(_)) => Ok(self),
             (Type::Frame, Value::Frame(_)) => Ok(self),

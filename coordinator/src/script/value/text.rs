@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use fedra_common::memory::Reservation;
 use fedra_common::{Matrix, Result, Shape, ensure};
-use fedra_planner::graph::Node;
+use fedra_planner::graph::{Graph, Handle};
 
 use super::{Numeric, Value};
 use crate::script::Context;
@@ -63,7 +63,7 @@ type Render = dyn Fn(&[Matrix]) -> Result<String>;
 
 /// A piece of a string that is made from the cells of these nodes.
 struct Deferred {
-    needs: Vec<Rc<Node>>,
+    needs: Vec<Handle>,
     render: Box<Render>,
     _reservation: Reservation,
 }
@@ -94,7 +94,7 @@ impl PendingText {
         Ok(Self(vec![Piece::Ready(Text::new(text.into())?)]))
     }
 
-    pub fn deferred(needs: Vec<Rc<Node>>, render: impl Fn(&[Matrix]) -> Result<String> + 'static) -> Self {
+    pub fn deferred(needs: Vec<Handle>, render: impl Fn(&[Matrix]) -> Result<String> + 'static) -> Self {
         // Where the budget has no room for this, it has none for the value or the effect that the piece goes into.
         let bytes = 2 * ALLOCATION_BYTES + size_of_val(&render) + size_of_val(&needs[..]);
         let _reservation = Reservation::of::<u8>(bytes).unwrap_or_default();
@@ -110,7 +110,7 @@ impl PendingText {
         Ok(SharedText(Rc::new((self, reservation))))
     }
 
-    pub fn needs(&self) -> Vec<Rc<Node>> {
+    pub fn needs(&self) -> Vec<Handle> {
         let needs = self.0.iter().flat_map(|piece| if let Piece::Deferred(it) = piece { &it.needs[..] } else { &[] });
         needs.cloned().collect()
     }
@@ -135,8 +135,8 @@ impl PendingText {
     }
 
     /// The string as a value, which is a plain one if all that it needs is materialised.
-    pub fn into_value(self) -> Result<Value> {
-        match self.needs().iter().map(|node| node.part(0)).collect::<Option<Vec<_>>>() {
+    pub fn into_value(self, graph: &Graph) -> Result<Value> {
+        match self.needs().iter().map(|node| graph.cells(node, 0)).collect::<Option<Vec<_>>>() {
             Some(cells) => Value::string(self.render(&cells)?),
             None => Ok(Value::PendingString(self.shared()?)),
         }
@@ -191,7 +191,7 @@ impl Value {
         let mut joined = a.into_text(cx)?;
         joined.append(b.into_text(cx)?);
         let is_long = joined.0.len() > MAX_PIECES;
-        let joined = joined.into_value()?;
+        let joined = joined.into_value(&cx.graph)?;
         if is_long { joined.materialise(cx) } else { Ok(joined) }
     }
 }

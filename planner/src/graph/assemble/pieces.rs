@@ -1,12 +1,11 @@
-//! A matrix as a row or column of other matrices, in which a stretch can be read or replaced without touching the rest.
+//! A matrix as a row or column of other matrices, in which a span can be read or replaced without touching the rest.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::rc::Rc;
 
 use fedra_common::op::Axis;
 
-use crate::graph::Node;
+use crate::graph::Handle;
 
 /// This many neighbours of one level are joined into a piece of the next. So a loop keeps few values alive, here and at
 /// the sites, and copies each cell only once for each level.
@@ -14,10 +13,10 @@ const PIECES_PER_LEVEL: usize = 32;
 
 #[derive(Clone)]
 pub struct Piece {
-    pub node: Rc<Node>,
+    pub node: Handle,
     /// The part of the node that counts, along the axis.
     pub span: Range<usize>,
-    /// How often its cells have been joined. None for what a loop has left of an earlier matrix.
+    /// How often its cells have been joined. A remnant of a larger matrix has no level, and is not joined with others.
     level: Option<u8>,
 }
 
@@ -30,12 +29,12 @@ pub struct Pieces {
 }
 
 impl Pieces {
-    pub fn of(node: Rc<Node>, axis: Axis) -> Self {
+    pub fn of(node: Handle, axis: Axis) -> Self {
         let piece = Piece { span: 0..axis.length(node.shape), node, level: None };
         Self { axis, origin: 0, by_start: [(0, piece)].into() }
     }
 
-    /// Leaves no pieces behind.
+    /// Moves the pieces out, and leaves none behind.
     pub fn take(&mut self) -> Self {
         Self { by_start: std::mem::take(&mut self.by_start), ..*self }
     }
@@ -44,7 +43,7 @@ impl Pieces {
         self.origin + position as isize
     }
 
-    /// The pieces at these positions, of which there is at least one, cut to fit.
+    /// The pieces at these positions, cut to fit. There must be at least one position.
     pub fn within(&self, positions: Range<usize>) -> Vec<Piece> {
         let (from, to) = (self.key(positions.start), self.key(positions.end));
         let (&first, _) = self.by_start.range(..=from).next_back().expect("a piece starts at position 0");
@@ -54,6 +53,7 @@ impl Pieces {
         self.by_start.range(first..to).map(cut).collect()
     }
 
+    /// These positions of a piece.
     fn part(&self, piece: &Piece, positions: Range<usize>) -> Piece {
         let level = piece.level.filter(|_| 2 * positions.len() > self.axis.length(piece.node.shape));
         let span = piece.span.start + positions.start..piece.span.start + positions.end;
@@ -66,7 +66,7 @@ impl Pieces {
     }
 
     /// Puts a node in place of whatever lies at its positions.
-    pub fn put(&mut self, position: usize, node: Rc<Node>, level: u8) {
+    pub fn put(&mut self, position: usize, node: Handle, level: u8) {
         let length = self.axis.length(node.shape);
         let (from, to) = (self.key(position), self.key(position + length));
         self.cut_at(from);
@@ -77,6 +77,7 @@ impl Pieces {
         self.by_start.insert(from, Piece { node, span: 0..length, level: Some(level) });
     }
 
+    /// Splits the piece that lies across a key, so that a piece starts there.
     fn cut_at(&mut self, key: isize) {
         let Some((&start, piece)) = self.by_start.range(..key).next_back() else { return };
         let (offset, length) = ((key - start) as usize, piece.span.len());

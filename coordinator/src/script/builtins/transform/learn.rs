@@ -1,14 +1,13 @@
 //! Learns categories, bin edges and the values to impute. All columns are asked together, and then all texts.
 
 use std::cmp::Ordering;
-use std::rc::Rc;
 
 use fedra_common::data::DistinctValues;
 use fedra_common::data::frame::{Cell, ColumnType, Dictionary, spelling};
 use fedra_common::op::{Axis, Over, Reduction};
 use fedra_common::text::double;
 use fedra_common::{Dense, Matrix, Result, Shape, bail, ensure};
-use fedra_planner::graph::{Graph, Node};
+use fedra_planner::graph::{Graph, Handle};
 
 use super::meta::{self, Meta};
 use super::spec::{Coding, ColumnSpec, Missing};
@@ -20,20 +19,20 @@ use crate::script_error::ScriptResult;
 /// The statistics that one column's encoding needs, as nodes whose cells are read once they are resolved.
 #[derive(Default)]
 struct ColumnStats {
-    numbers: Option<Rc<Node>>,
+    numbers: Option<Handle>,
     /// The distinct codes of words.
-    words: Option<Rc<Node>>,
-    mean: Option<Rc<Node>>,
+    words: Option<Handle>,
+    mean: Option<Handle>,
     /// The least and the greatest value, or the least and each quantile.
-    bounds: Option<Rc<Node>>,
+    bounds: Option<Handle>,
 }
 
-fn cells_of(node: &Option<Rc<Node>>) -> Option<Matrix> {
-    node.as_ref().map(|node| node.part(0).expect("the statistics are resolved"))
+fn cells_of(graph: &Graph, node: &Option<Handle>) -> Option<Matrix> {
+    node.as_ref().map(|node| graph.cells(node, 0).expect("the statistics are resolved"))
 }
 
-fn distinct_values(node: &Option<Rc<Node>>) -> Option<DistinctValues> {
-    node.as_ref().map(|node| node.distinct_values().expect("the statistics are resolved"))
+fn distinct_values(graph: &Graph, node: &Option<Handle>) -> Option<DistinctValues> {
+    node.as_ref().map(|node| graph.distinct_values(node).expect("the statistics are resolved"))
 }
 
 pub fn learn(cx: &mut Context, frame: &Frame, specs: &[ColumnSpec]) -> ScriptResult<Meta> {
@@ -42,12 +41,13 @@ pub fn learn(cx: &mut Context, frame: &Frame, specs: &[ColumnSpec]) -> ScriptRes
     let nodes = all_stats.iter().flat_map(|it| [&it.numbers, &it.words, &it.mean, &it.bounds]);
     cx.materialise(&Vec::from_iter(nodes.flatten().cloned()))?;
 
-    let words: Vec<DistinctValues> = all_stats.iter().filter_map(|stats| distinct_values(&stats.words)).collect();
+    let words: Vec<DistinctValues> =
+        all_stats.iter().filter_map(|stats| distinct_values(&cx.graph, &stats.words)).collect();
     let codes: Vec<f64> = words.iter().flat_map(DistinctValues::values).copied().collect();
     cx.strings.decode(&mut cx.graph, &mut cx.executor.dispatcher, &codes, &frame.holders)?;
 
     let lines = all_stats.iter().zip(specs).zip(frame.columns.iter()).map(|((stats, spec), column)| {
-        let lines = stats.lines(spec, column.kind, cx.strings.known());
+        let lines = stats.lines(&cx.graph, spec, column.kind, cx.strings.known());
         lines.map_err(|error| error.within(format_args!("column {:?}", column.name)))
     });
     Ok(Meta { columns: frame.columns.clone(), lines: lines.collect::<Result<_>>()? })
@@ -93,12 +93,18 @@ impl ColumnStats {
         Ok(stats)
     }
 
-    fn lines(&self, spec: &ColumnSpec, kind: ColumnType, dictionary: &Dictionary) -> Result<Vec<String>> {
-        let mut categories = self.categories(kind, dictionary);
+    fn lines(
+        &self,
+        graph: &Graph,
+        spec: &ColumnSpec,
+        kind: ColumnType,
+        dictionary: &Dictionary,
+    ) -> Result<Vec<String>> {
+        let mut categories = self.categories(graph, kind, dictionary);
         let fill = match &spec.missing {
             Missing::Stays | Missing::Omit => None,
             Missing::Constant(value) => Some(Category::named(value, kind).name),
-            Missing::Mean => match cells_of(&self.mean).expect("it was asked for").get(0, 0) {
+            Missing::Mean => match cells_of(graph, &self.mean).expect("it was asked for").get(0, 0) {
                 mean if mean.is_nan() => bail!("it has no mean to impute"),
                 mean => Some(double(mean)),
             },
@@ -111,7 +117,7 @@ impl ColumnStats {
             Coding::Number => Vec::new(),
             Coding::Hash { buckets } => vec![buckets.to_string()],
             Coding::Bin { equal_height, count } => {
-                let edges = edges(cells_of(&self.bounds).expect("it was asked for"), equal_height, count)?;
+                let edges = edges(cells_of(graph, &self.bounds).expect("it was asked for"), equal_height, count)?;
                 edges.windows(2).map(|bin| meta::line(&double(bin[0]), double(bin[1]))).collect()
             }
             Coding::Recode => {
@@ -129,8 +135,8 @@ impl ColumnStats {
     }
 
     /// The column's categories, in their order.
-    fn categories(&self, kind: ColumnType, dictionary: &Dictionary) -> Vec<Category> {
-        let (numbers, words) = (distinct_values(&self.numbers), distinct_values(&self.words));
+    fn categories(&self, graph: &Graph, kind: ColumnType, dictionary: &Dictionary) -> Vec<Category> {
+        let (numbers, words) = (distinct_values(graph, &self.numbers), distinct_values(graph, &self.words));
         let numbers =
             numbers.iter().flat_map(DistinctValues::iter).map(|(number, rows)| Category::of_number(number, kind, rows));
         let words = words.iter().flat_map(DistinctValues::iter).map(|(code, rows)| Category {

@@ -11,9 +11,10 @@ mod spec;
 use std::ops::Range;
 use std::rc::Rc;
 
-use fedra_common::op::{Axis, Op};
+use fedra_common::op::Op;
 use fedra_common::{Result, ensure};
 use fedra_planner::graph::{Graph, Tensor};
+use fedra_planner::placement::Placement;
 
 use self::meta::Meta;
 use self::spec::{Coding, ColumnSpec};
@@ -64,7 +65,7 @@ fn runs(specs: &[ColumnSpec]) -> impl Iterator<Item = (Range<usize>, &ColumnSpec
 
 /// Columns made from a matrix that is split by columns are stored as its own are, so that joining moves none.
 fn stored_like(graph: &mut Graph, source: &Tensor, columns: Tensor) -> Result<Tensor> {
-    if source.split() != Some(Axis::Cols) || columns.is_transposed() {
+    if source.placement() != Placement::Columns || columns.is_transposed() {
         return Ok(columns);
     }
     Ok(graph.apply(Op::Transpose, &[columns])?.t())

@@ -8,14 +8,13 @@ mod workers;
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use fedra_common::op::{Axis, Binary, Body, Number, Stage, Training};
 use fedra_common::{Matrix, Shape};
 use fedra_dml::Span;
 use fedra_dml::ast::Function;
-use fedra_planner::graph::{Node, Tensor, TrainingTask};
+use fedra_planner::graph::{Handle, Tensor, TrainingTask};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -47,7 +46,7 @@ struct Trainer<'t, 'a, 'e> {
     upd: &'a Function,
     agg: &'a Function,
     /// The features and the labels.
-    rows: [Rc<Node>; 2],
+    rows: [Handle; 2],
     model: (Layout, Vec<Tensor>),
     hyperparams: (Layout, Vec<Matrix>),
     /// The layout and shapes of the gradients, which are known once the first batch has been traced.
@@ -186,11 +185,10 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
     }
 
     fn add_body(&mut self, batch_rows: usize) -> ScriptResult<()> {
-        let apart = self.interpreter.cx.graph.for_body();
-        let script = std::mem::replace(&mut self.interpreter.cx.graph, apart);
+        let outer = self.interpreter.cx.graph.enter_body();
         let traced = self.trace_batch(batch_rows);
         let graph = &mut self.interpreter.cx.graph;
-        *graph = script;
+        graph.leave_body(outer);
         let (body, constants) = traced?;
         let constants = constants.into_iter().map(|cells| graph.constant(cells)).collect();
         self.bodies.insert(batch_rows, (Arc::new(body), constants));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fedra_planner::graph::Node;
+use fedra_planner::Node;
 
 use crate::script::Context;
 
@@ -27,9 +27,9 @@ impl Worker {
     }
 
     pub fn all(cx: &Context, features: &Node, batch_rows: usize, local_parts: usize) -> Vec<Self> {
-        let parts = if features.map.is_none() { local_parts } else { 1 };
+        let parts = if features.is_federated() { 1 } else { local_parts };
         let of_range = |range| {
-            let (rows, least) = (features.shape_of(range).rows, cx.opener.min_rows(features.home(range)));
+            let (rows, least) = (features.shape_of(range).rows, cx.opener.min_rows(features.site_of(range)));
             let length = rows.div_ceil(parts).max(1);
             (0..rows).step_by(length).map(move |at| Self::new(range, at..rows.min(at + length), batch_rows, least))
         };

@@ -1,5 +1,5 @@
-//! Follows every read through a program by running it on [`Flow`]s in place of values: both ways at a branch, and
-//! around loops and recursion until nothing changes. A function is followed once for each distinct set of arguments.
+//! Follows every read through a program by abstract interpretation: both ways at a branch, and around loops and
+//! recursion to a fixed point. A function is analysed once for each distinct set of arguments.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -7,86 +7,94 @@ use fedra_dml::ast::{Block, Call, Callee, Expr, ExprKind, FunctionId, Index, Slo
 use fedra_dml::{Operator, Program, Span, Type};
 
 use super::Uses;
-use super::flow::{Extent, Flow, Role};
+use super::domain::{AbstractValue, Extent, OpClass};
 
 /// The analysis gives up past this many steps, some tens of milliseconds, or this many nested calls.
 const MAX_STEPS: usize = 1 << 20;
 const MAX_CALL_DEPTH: usize = 64;
 
-/// `None` if it gave up.
+/// The uses of each read, by its span, or `None` if the analysis gave up.
 pub fn uses(program: &Program) -> Option<BTreeMap<Span, Uses>> {
-    let mut follower = Follower {
+    let mut analysis = Analysis {
         program,
         uses: BTreeMap::new(),
         results: HashMap::new(),
         entered: HashSet::new(),
         callers: Vec::new(),
-        guessed: false,
+        used_provisional: false,
         steps_left: MAX_STEPS,
     };
     loop {
-        let known = follower.results.clone();
-        follower.block(&program.main.block, &mut Frame::new(program.main.variables.len(), false))?;
-        if !follower.guessed || follower.results == known {
-            return Some(follower.uses);
+        let known = analysis.results.clone();
+        analysis.block(&program.main.block, &mut Frame::new(program.main.variables.len(), false))?;
+        if !analysis.used_provisional || analysis.results == known {
+            return Some(analysis.uses);
         }
-        (follower.uses, follower.entered) = Default::default();
+        (analysis.uses, analysis.entered) = Default::default();
     }
 }
 
 /// A function, its arguments, and whether the call repeats.
-type Context = (FunctionId, Vec<Flow>, bool);
+type Context = (FunctionId, Vec<AbstractValue>, bool);
 
-struct Follower<'a> {
+struct Analysis<'a> {
     program: &'a Program,
     uses: BTreeMap<Span, Uses>,
-    results: HashMap<Context, Vec<Flow>>,
+    results: HashMap<Context, Vec<AbstractValue>>,
     entered: HashSet<Context>,
     callers: Vec<FunctionId>,
     /// Whether a recursive call may have used results that were not final.
-    guessed: bool,
+    used_provisional: bool,
     steps_left: usize,
 }
 
 #[derive(Clone)]
 struct Frame {
-    variables: Vec<Flow>,
-    /// The reads that variables held on entering the branches and loops around this point.
-    at_stake: BTreeSet<(Slot, Span)>,
+    variables: Vec<AbstractValue>,
+    /// The reads that variables held on entering the branches and loops around this point. An assignment to such a
+    /// variable is a conditional update.
+    held_on_entry: BTreeSet<(Slot, Span)>,
     in_loop: bool,
 }
 
 impl Frame {
     fn new(variables: usize, in_loop: bool) -> Self {
-        Self { variables: vec![Flow::default(); variables], at_stake: BTreeSet::new(), in_loop }
+        Self { variables: vec![AbstractValue::default(); variables], held_on_entry: BTreeSet::new(), in_loop }
     }
 
-    /// For code that may or may not run.
+    /// The frame for code that may or may not run.
     fn conditional(&self) -> Self {
         let mut inner = self.clone();
-        for (slot, flow) in self.variables.iter().enumerate() {
-            inner.at_stake.extend(flow.descents.iter().map(|descent| (slot, descent.read)));
+        for (slot, value) in self.variables.iter().enumerate() {
+            inner.held_on_entry.extend(value.derivations.iter().map(|derivation| (slot, derivation.read)));
         }
         inner
     }
 
-    fn absorb(&mut self, other: &Self) {
-        self.variables.iter_mut().zip(&other.variables).for_each(|(ours, theirs)| ours.absorb(theirs));
+    fn join(&mut self, other: &Self) {
+        for (ours, theirs) in self.variables.iter_mut().zip(&other.variables) {
+            ours.join(theirs);
+        }
     }
 
     fn forget(&mut self, dead: &[Slot]) {
-        dead.iter().for_each(|&slot| self.variables[slot] = Flow::default());
+        for &slot in dead {
+            self.variables[slot] = AbstractValue::default();
+        }
     }
 }
 
-impl Follower<'_> {
+impl Analysis<'_> {
+    /// Takes steps from the allowance. Here and below, `None` means that the analysis gives up.
     fn spend(&mut self, steps: usize) -> Option<()> {
         self.steps_left = self.steps_left.checked_sub(steps)?;
         Some(())
     }
 
     fn block(&mut self, block: &Block, frame: &mut Frame) -> Option<()> {
-        self.spend(frame.variables.iter().map(|flow| 1 + flow.descents.len()).sum::<usize>() + frame.at_stake.len())?;
+        self.spend(
+            frame.variables.iter().map(|value| 1 + value.derivations.len()).sum::<usize>() + frame.held_on_entry.len(),
+        )?;
         frame.forget(&block.dead_on_entry);
         for statement in &block.statements {
             self.statement(statement, frame)?;
@@ -105,7 +113,7 @@ impl Follower<'_> {
             StatementKind::AssignIndex { target, index, value } => {
                 self.bounds(index, frame)?;
                 let arguments = [frame.variables[*target].clone(), self.expression(value, frame)?];
-                let value = self.apply(Role::Unsupported, &arguments, at, frame)?;
+                let value = self.apply(OpClass::Unsupported, &arguments, at, frame)?;
                 self.assign(*target, value, at, frame);
             }
             StatementKind::Call { targets, call, span } => {
@@ -116,19 +124,23 @@ impl Follower<'_> {
                 }
             }
             StatementKind::If { branches, otherwise } => {
-                branches.iter().try_for_each(|(condition, _)| self.expression(condition, frame).map(drop))?;
+                for (condition, _) in branches {
+                    self.expression(condition, frame)?;
+                }
                 let before = frame.conditional();
-                frame.variables.fill(Flow::default());
+                frame.variables.fill(AbstractValue::default());
                 for block in branches.iter().map(|(_, block)| block).chain([otherwise]) {
                     let mut inner = before.clone();
                     self.block(block, &mut inner)?;
-                    frame.absorb(&inner);
+                    frame.join(&inner);
                 }
             }
             StatementKind::While { condition, body } => self.repeat(Some(condition), body, frame)?,
             StatementKind::For { variable, from, to, step, body } => {
-                [from, to].into_iter().chain(step).try_for_each(|bound| self.expression(bound, frame).map(drop))?;
-                frame.variables[*variable] = Flow::default();
+                for bound in [from, to].into_iter().chain(step) {
+                    self.expression(bound, frame)?;
+                }
+                frame.variables[*variable] = AbstractValue::default();
                 self.repeat(None, body, frame)?;
             }
         }
@@ -138,9 +150,11 @@ impl Follower<'_> {
     fn repeat(&mut self, condition: Option<&Expr>, body: &Block, frame: &mut Frame) -> Option<()> {
         let mut inner = Frame { in_loop: true, ..frame.conditional() };
         loop {
-            condition.into_iter().try_for_each(|condition| self.expression(condition, &inner).map(drop))?;
+            if let Some(condition) = condition {
+                self.expression(condition, &inner)?;
+            }
             self.block(body, &mut inner)?;
-            inner.absorb(frame);
+            inner.join(frame);
             if inner.variables == frame.variables {
                 return Some(());
             }
@@ -148,89 +162,93 @@ impl Follower<'_> {
         }
     }
 
-    fn assign(&mut self, target: Slot, value: Flow, at: Span, frame: &mut Frame) {
-        for &(_, read) in frame.at_stake.range((target, Span::default())..(target + 1, Span::default())) {
+    fn assign(&mut self, target: Slot, value: AbstractValue, at: Span, frame: &mut Frame) {
+        for &(_, read) in frame.held_on_entry.range((target, Span::default())..(target + 1, Span::default())) {
             self.uses.entry(read).or_default().conditional_update.get_or_insert(at);
         }
         frame.variables[target] = value;
     }
 
-    fn expression(&mut self, expression: &Expr, frame: &Frame) -> Option<Flow> {
+    fn expression(&mut self, expression: &Expr, frame: &Frame) -> Option<AbstractValue> {
         let at = expression.span;
         match &expression.kind {
             ExprKind::Variable(slot) => Some(frame.variables[*slot].clone()),
             ExprKind::Literal(_) | ExprKind::Exists(_) | ExprKind::Argument { default: None, .. } => {
-                Some(Flow::default())
+                Some(AbstractValue::default())
             }
             ExprKind::Argument { default: Some(default), .. } => self.expression(default, frame),
             ExprKind::Unary(_, operand) => {
                 let operand = self.expression(operand, frame)?;
-                self.apply(Role::CellWise, &[operand], at, frame)
+                self.apply(OpClass::ElementWise, &[operand], at, frame)
             }
             ExprKind::Chain(first, links) => links.iter().try_fold(self.expression(first, frame)?, |left, link| {
-                let role = if link.operator == Operator::MatrixProduct { Role::Extract } else { Role::CellWise };
+                let class =
+                    if link.operator == Operator::MatrixProduct { OpClass::Extract } else { OpClass::ElementWise };
                 let right = self.expression(&link.operand, frame)?;
-                self.apply(role, &[left, right], link.span, frame)
+                self.apply(class, &[left, right], link.span, frame)
             }),
             ExprKind::Index(value, index) => {
                 self.bounds(index, frame)?;
                 // `l[i]` may as well be a list's entry, and so is followed further.
                 let is_one_column = index.cols.as_ref().is_some_and(|cols| cols.to.is_none());
                 let value = self.expression(value, frame)?;
-                self.apply(if is_one_column { Role::Extract } else { Role::Slice }, &[value], at, frame)
+                self.apply(if is_one_column { OpClass::Extract } else { OpClass::Slice }, &[value], at, frame)
             }
             ExprKind::Call(call) => Some(self.call(call, at, frame)?.into_iter().next().unwrap_or_default()),
             ExprKind::List(items) => {
                 let items = items.iter().map(|item| self.expression(item, frame)).collect::<Option<Vec<_>>>()?;
-                self.apply(Role::Carry, &items, at, frame)
+                self.apply(OpClass::PassThrough, &items, at, frame)
             }
         }
     }
 
     fn bounds(&mut self, index: &Index, frame: &Frame) -> Option<()> {
-        index.bounds().try_for_each(|bound| self.expression(bound, frame).map(drop))
+        for bound in index.bounds() {
+            self.expression(bound, frame)?;
+        }
+        Some(())
     }
 
-    fn apply(&mut self, role: Role, arguments: &[Flow], at: Span, frame: &Frame) -> Option<Flow> {
-        if role == Role::Read {
+    fn apply(&mut self, class: OpClass, arguments: &[AbstractValue], at: Span, frame: &Frame) -> Option<AbstractValue> {
+        if class == OpClass::Read {
             self.uses.entry(at).or_default();
         }
-        for holder in arguments {
-            self.spend(1 + holder.descents.len() * arguments.len())?;
-            for descent in &holder.descents {
-                let uses = self.uses.entry(descent.read).or_default();
-                if frame.in_loop && role.is_a_use() {
+        for argument in arguments {
+            self.spend(1 + argument.derivations.len() * arguments.len())?;
+            for derivation in &argument.derivations {
+                let uses = self.uses.entry(derivation.read).or_default();
+                if frame.in_loop && class.reads_cells() {
                     uses.in_loop.get_or_insert(at);
                 }
-                if !role.supports(descent, holder, arguments) {
+                if !class.supports(derivation, argument, arguments) {
                     uses.unsupported_op.get_or_insert(at);
                 }
             }
         }
-        Some(role.result(arguments, at))
+        Some(class.result(arguments, at))
     }
 
-    fn call(&mut self, call: &Call, at: Span, frame: &Frame) -> Option<Vec<Flow>> {
+    fn call(&mut self, call: &Call, at: Span, frame: &Frame) -> Option<Vec<AbstractValue>> {
         let arguments = call.arguments.iter().map(|argument| self.expression(&argument.value, frame));
         let arguments = arguments.collect::<Option<Vec<_>>>()?;
         let id = match call.callee {
             Callee::Builtin(builtin) => {
-                return Some(vec![self.apply(Role::of(builtin, &arguments), &arguments, at, frame)?]);
+                return Some(vec![self.apply(OpClass::of(builtin, &arguments), &arguments, at, frame)?]);
             }
-            Callee::Unknown => return Some(vec![self.apply(Role::Unsupported, &arguments, at, frame)?]),
+            Callee::Unknown => return Some(vec![self.apply(OpClass::Unsupported, &arguments, at, frame)?]),
             Callee::Function(id) => id,
         };
         let parameters = &self.program.functions[id].parameters;
-        let of_default = |kind| Flow::plain(if is_scalar(kind) { Extent::Scalar } else { Extent::Any });
-        let mut passed: Vec<Flow> = parameters.iter().map(|parameter| of_default(parameter.kind)).collect();
-        for (position, flow) in call.arguments.iter().map(|argument| argument.parameter).zip(arguments) {
+        let of_default = |kind| AbstractValue::plain(if is_scalar(kind) { Extent::Scalar } else { Extent::Any });
+        let mut passed: Vec<AbstractValue> = parameters.iter().map(|parameter| of_default(parameter.kind)).collect();
+        for (position, value) in call.arguments.iter().map(|argument| argument.parameter).zip(arguments) {
             if let Some(position) = position.filter(|&position| !is_scalar(parameters[position].kind)) {
-                passed[position] = flow;
+                passed[position] = value;
             }
         }
         // Recursion repeats as a loop does.
         let recurses = self.callers.contains(&id);
-        self.guessed |= recurses;
+        self.used_provisional |= recurses;
         let context = (id, passed, frame.in_loop || recurses);
         if self.entered.insert(context.clone()) {
             self.enter(&context)?;
@@ -245,12 +263,18 @@ impl Follower<'_> {
             frame.variables[parameter.slot] = argument.clone();
         }
         self.callers.push(*id);
-        (self.callers.len() <= MAX_CALL_DEPTH).then_some(())?;
+        if self.callers.len() > MAX_CALL_DEPTH {
+            return None;
+        }
         self.block(&function.body.block, &mut frame)?;
         self.callers.pop();
-        let known =
-            self.results.entry(context.clone()).or_insert_with(|| vec![Flow::default(); function.results.len()]);
-        known.iter_mut().zip(&function.results).for_each(|(known, result)| known.absorb(&frame.variables[result.slot]));
+        let known = self
+            .results
+            .entry(context.clone())
+            .or_insert_with(|| vec![AbstractValue::default(); function.results.len()]);
+        for (known, result) in known.iter_mut().zip(&function.results) {
+            known.join(&frame.variables[result.slot]);
+        }
         Some(())
     }
 }

@@ -8,6 +8,7 @@ use fedra_common::{Result, Shape};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum NodeOp {
+    /// An op of the vocabulary that the coordinator shares with the sites.
     Shared(Op),
     Coordinator(CoordinatorOp),
 }
@@ -17,6 +18,13 @@ impl NodeOp {
         match self {
             Self::Shared(op) => Some(op),
             Self::Coordinator(_) => None,
+        }
+    }
+
+    pub fn shape(&self, inputs: &[Shape]) -> Result<Shape> {
+        match self {
+            Self::Shared(op) => op.shape(inputs),
+            Self::Coordinator(op) => op.shape(inputs),
         }
     }
 
@@ -55,7 +63,9 @@ impl NodeOp {
                 Exposure::after(&Op::Reduce(scan.total(), Over::Rows), inputs, shape)
             }
             Self::Coordinator(_) => {
-                inputs.iter().try_for_each(|input| input.may_leave())?;
+                for input in inputs {
+                    input.may_leave()?;
+                }
                 Ok(Exposure::of_shape(shape))
             }
         }

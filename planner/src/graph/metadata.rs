@@ -4,25 +4,26 @@ use std::collections::HashSet;
 
 use fedra_common::op::{Axis, ElementWise, Flow, Move, Op, Over};
 use fedra_common::text::folded;
-use fedra_common::{Error, Result, Shape, ensure};
+use fedra_common::{Error, Matrix, Result, Shape, ensure};
 
 use super::{Names, Tensor};
 
 #[derive(Clone, Default)]
-pub(super) struct Labels {
+pub(super) struct Metadata {
+    /// The names of the columns.
     names: Option<Names>,
-    /// Those of its transpose, as a model's coefficients have them. They serve only to check products.
+    /// The names of the rows, as a model's coefficients have them. They serve only to check products.
     row_names: Option<Names>,
-    /// Whether it is made from a named data set, so that NaN is a missing value and follows R's rules.
+    /// Whether the matrix is made from a named data set, so that NaN is a missing value and follows R's rules.
     keeps_missing: bool,
 }
 
-impl Labels {
-    /// Those of the result of `op`, as the script sees it.
+impl Metadata {
+    /// The metadata of the result of `op`, as the script sees it.
     pub fn after(op: &Op, inputs: &[Tensor], result: Shape) -> Result<Self> {
         let row_names = match op {
-            Op::Slice(Axis::Rows, range) => inputs[0].labels.row_names.as_ref().map(|names| names.slice(range)),
-            Op::Slice(Axis::Cols, _) | Op::Bind(Axis::Cols) | Op::Assign { .. } => inputs[0].labels.row_names.clone(),
+            Op::Slice(Axis::Rows, range) => inputs[0].metadata.row_names.as_ref().map(|names| names.slice(range)),
+            Op::Slice(Axis::Cols, _) | Op::Bind(Axis::Cols) | Op::Assign { .. } => inputs[0].metadata.row_names.clone(),
             _ => None,
         };
         let keeps_missing = inputs.iter().any(Tensor::keeps_missing);
@@ -33,19 +34,19 @@ impl Labels {
         Self { names: self.row_names.clone(), row_names: self.names.clone(), keeps_missing: self.keeps_missing }
     }
 
-    /// For the same cells in other places.
+    /// The metadata for the same cells in other places.
     pub fn unnamed(&self) -> Self {
         Self { keeps_missing: self.keeps_missing, ..Self::default() }
     }
 
-    /// For the rows that a filter keeps.
+    /// The metadata for the rows that a filter keeps.
     pub fn of_some_rows(&self) -> Self {
         Self { row_names: None, ..self.clone() }
     }
 
-    /// For the columns that `mask` keeps. They have names only if it is at hand.
-    pub fn of_columns_at(&self, mask: &Tensor) -> Result<Self> {
-        let (Some(names), Some(mask)) = (&self.names, mask.node.part(0).filter(|_| mask.node.map.is_none())) else {
+    /// The metadata for the columns that a mask keeps. They have names only if its cells are known.
+    pub fn of_columns_at(&self, mask: Option<Matrix>) -> Result<Self> {
+        let (Some(names), Some(mask)) = (&self.names, mask) else {
             return Ok(self.unnamed());
         };
         let mask = mask.to_dense()?;
@@ -56,26 +57,26 @@ impl Labels {
 
 impl Tensor {
     pub fn keeps_missing(&self) -> bool {
-        self.labels.keeps_missing
+        self.metadata.keeps_missing
     }
 
     /// Makes its NaNs missing values if `keeps`, and otherwise leaves it as it is.
     pub fn keeping_missing(mut self, keeps: bool) -> Self {
-        self.labels.keeps_missing |= keeps;
+        self.metadata.keeps_missing |= keeps;
         self
     }
 
     pub fn names(&self) -> Option<&Names> {
-        self.labels.names.as_ref()
+        self.metadata.names.as_ref()
     }
 
-    /// The names must be as many as its columns.
+    /// The same matrix with these column names, which must be as many as its columns.
     pub fn with_names(mut self, names: Option<Names>) -> Self {
-        self.labels.names = names;
+        self.metadata.names = names;
         self
     }
 
-    /// No names at all leave it unnamed.
+    /// The same matrix with a name for each column. An empty list leaves it unnamed.
     pub fn named(self, names: &[impl AsRef<str>]) -> Result<Self> {
         let (given, cols) = (names.len(), self.shape().cols);
         ensure!(given == cols || given == 0, "{given} names do not fit {cols} columns");
@@ -84,12 +85,13 @@ impl Tensor {
 
     /// Fails if its columns and the rows of the factor to its right have the same names in different orders.
     pub(super) fn ensure_lined_up_with(&self, right: &Self) -> Result<()> {
-        self.names()
-            .zip(right.labels.row_names.as_ref())
-            .map_or(Ok(()), |(ours, theirs)| ensure_same_order(ours, theirs))
+        match (self.names(), &right.metadata.row_names) {
+            (Some(ours), Some(theirs)) => ensure_same_order(ours, theirs),
+            _ => Ok(()),
+        }
     }
 
-    /// For a file, in which each column needs a name of its own.
+    /// The header for a file, if each column has a name of its own.
     pub fn header(&self) -> Option<Vec<String>> {
         let (named, mut seen) = (self.names()?.entries(), HashSet::new());
         let is_header = named.len() == self.shape().cols && named.iter().all(|(_, name)| seen.insert(folded(name)));
@@ -97,7 +99,7 @@ impl Tensor {
     }
 }
 
-/// Names follow a matrix through the ops that keep its columns what they are.
+/// The column names of an op's result. Names follow a matrix through the ops that keep its columns what they are.
 fn names_after(op: &Op, inputs: &[Tensor], result: Shape) -> Result<Option<Names>> {
     let Some(any) = inputs.iter().find_map(Tensor::names) else { return Ok(None) };
     Ok(match op.flow() {
@@ -129,7 +131,7 @@ fn names_after(op: &Op, inputs: &[Tensor], result: Shape) -> Result<Option<Names
     })
 }
 
-/// Two tables with the same columns in different orders are not meant to be paired by position.
+/// Fails if two tables have the same columns in different orders, since those are not meant to be paired by position.
 fn ensure_same_order(ours: &Names, theirs: &Names) -> Result<()> {
     if ours.width() == 1 || ours == theirs {
         return Ok(());
