@@ -16,7 +16,7 @@ use crate::exec::frame::{Frame, columns, layers};
 /// Data that has been opened at the sites.
 pub enum FederatedData {
     Matrix(Tensor),
-    Frame(Frame),
+    Frame(Rc<Frame>),
 }
 
 /// A file that a site has opened.
@@ -69,7 +69,7 @@ pub fn stack(graph: &mut Graph, parts: &[Part], data_set: Option<&Rc<DataSet>>) 
     let layers = layers(|at| stack_layer(graph, parts, at).map(|layer| graph.opened_from(layer, data_set.cloned())))?;
     each.retain(|columns| columns.len() == layers[0].shape().cols);
     let columns = columns::stacked(each.iter().map(Vec::as_slice))?;
-    Ok(FederatedData::Frame(Frame { columns, layers, holders: parts.iter().map(|part| part.site).collect() }))
+    Ok(FederatedData::Frame(Frame { columns, layers, holders: parts.iter().map(|part| part.site).collect() }.into()))
 }
 
 fn stack_layer(graph: &mut Graph, parts: &[Part], at: usize) -> Result<Tensor> {
@@ -105,6 +105,6 @@ pub fn assemble(graph: &mut Graph, tiles: &[Tile], parts: &[Part], positions: Ve
     }
     Ok(match frames.is_empty() {
         true => FederatedData::Matrix(graph.bind(axis, &matrices)?),
-        false => FederatedData::Frame(Frame::bind(graph, axis, &frames)?),
+        false => FederatedData::Frame(Frame::bind(graph, axis, &frames)?.into()),
     })
 }

@@ -43,7 +43,7 @@ impl From<FederatedData> for Value {
     fn from(data: FederatedData) -> Self {
         match data {
             FederatedData::Matrix(matrix) => Self::Matrix(matrix),
-            FederatedData::Frame(frame) => frame.into(),
+            FederatedData::Frame(frame) => Self::Frame(frame),
         }
     }
 }
