@@ -178,10 +178,6 @@ impl Credentials {
         self.refreshed().snapshot.clone()
     }
 
-    pub fn certificate(&self) -> Certificate {
-        self.current().own.clone()
-    }
-
     /// Whether a [`crate::Peer`]'s certificate has been revoked, or one that it depends on.
     pub fn has_revoked(&self, certificate: &[u8]) -> bool {
         self.current().trust.store.revocations.contains_any(certificate)

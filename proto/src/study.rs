@@ -17,7 +17,9 @@ impl Study {
         };
         if let Some(script) = &self.script {
             hash.update(format!("{}\n", script.files.len()));
-            script.files.iter().for_each(|file| add(&mut hash, &file.text));
+            for file in script.files.iter() {
+                add(&mut hash, &file.text);
+            }
             for (name, value) in BTreeMap::from_iter(&script.arguments) {
                 add(&mut hash, name);
                 add(&mut hash, value);

@@ -20,7 +20,9 @@ fn codes(rows: usize, cols: usize) -> String {
     let mut random = ChaCha8Rng::seed_from_u64(rows as u64);
     let mut text: Vec<u8> = (1..=cols).flat_map(|col| format!("c{col},").into_bytes()).chain(*b"rare\n").collect();
     for row in 0..rows {
-        (0..cols).for_each(|col| text.extend([b'0' + random.random_range(0..2 + col as u8 % 5), b',']));
+        for col in 0..cols {
+            text.extend([b'0' + random.random_range(0..2 + col as u8 % 5), b',']);
+        }
         text.extend([b'0' + u8::from(row % (rows / 3 + 1) == 7), b'\n']);
     }
     String::from_utf8(text).unwrap()

@@ -64,7 +64,9 @@ fn interrupt(site: &mut Site, interruption: impl FnOnce(&mut Site, &mut std::pro
     let mut lines = BufReader::new(job.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert_eq!(lines.next().unwrap(), "1");
     interruption(site, &mut job);
-    lines.zip(2..).for_each(|(line, k)| assert_eq!(line, k.to_string()));
+    for (line, k) in lines.zip(2..) {
+        assert_eq!(line, k.to_string());
+    }
     let output = job.wait_with_output().unwrap();
     Ran { status: output.status.code(), stdout: String::new(), stderr: String::from_utf8(output.stderr).unwrap() }
 }

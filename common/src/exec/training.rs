@@ -39,7 +39,9 @@ pub fn train(training: &Training, inputs: &[&Matrix], shape: Shape, cancelled: &
     for value in &carried[..training.reported] {
         value.write_cells(unwritten.split_off_mut(..value.shape().cells()).expect("a cell for each"));
     }
-    cells.iter_mut().for_each(|cell| *cell *= training.weight.0);
+    for cell in cells.iter_mut() {
+        *cell *= training.weight.0;
+    }
     Ok(Dense::new(shape, cells).into())
 }
 
@@ -47,9 +49,13 @@ pub fn train(training: &Training, inputs: &[&Matrix], shape: Shape, cancelled: &
 fn last_reads(body: &Body) -> Vec<usize> {
     let mut last_reads = vec![0; body.shapes().len()];
     for (step, at) in body.steps().iter().zip(body.inputs().len()..) {
-        step.inputs.iter().for_each(|&input| last_reads[input] = at);
+        for &input in step.inputs.iter() {
+            last_reads[input] = at;
+        }
     }
-    body.next().iter().for_each(|&next| last_reads[next] = usize::MAX);
+    for &next in body.next().iter() {
+        last_reads[next] = usize::MAX;
+    }
     last_reads
 }
 

@@ -120,7 +120,9 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn drop(&mut self, slots: &[Slot]) {
-        slots.iter().for_each(|&slot| self.holds[slot] = false);
+        for &slot in slots.iter() {
+            self.holds[slot] = false;
+        }
     }
 
     /// Returns the toss of a coin.

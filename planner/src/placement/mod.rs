@@ -21,17 +21,6 @@ pub enum Placement {
     Replicated,
 }
 
-impl Placement {
-    /// The placement of the value's transpose.
-    pub fn transposed(self) -> Self {
-        match self {
-            Self::Rows => Self::Columns,
-            Self::Columns => Self::Rows,
-            Self::Local | Self::Partial | Self::Replicated => self,
-        }
-    }
-}
-
 /// How a node's cells are divided. A matrix that is split by columns is the transposed view of one that is split by
 /// rows, so ranges of rows are the only kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

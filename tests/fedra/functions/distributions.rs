@@ -1,6 +1,7 @@
 use super::{assert_errors, assert_holds, assert_stays_at_sites};
 
-/// The law, a value, the parameters, whether the smaller tail is the lower one, and that tail, from mpmath at 60 digits.
+/// The distribution, a value, the parameters, whether the smaller tail is the lower one, and that tail, from mpmath at 60
+/// digits.
 const TAILS: &[(&str, &str, &str, &str, &str)] = &[
     ("norm", "-37", "", "TRUE", "5.725571222524577e-300"),
     ("norm", "-1", "", "TRUE", "0.15865525393145705"),

@@ -114,5 +114,7 @@ fn mistakes_are_named() {
         ("max_pool(X, [2, 1, 4, 4], [2, 2], padding=[2, 0])", "smaller than the pool"),
         ("bias_add(X, matrix(1, 3, 1))", "a value for each channel"),
     ];
-    cases.iter().for_each(|(expression, phrase)| assert_errors(&[(&call(expression), phrase)]));
+    for (expression, phrase) in cases.iter() {
+        assert_errors(&[(&call(expression), phrase)]);
+    }
 }

@@ -189,7 +189,7 @@ fn nothing_but_a_data_sets_rows_makes_up_the_number() {
 }
 
 #[test]
-fn a_kept_value_keeps_its_standing() {
+fn a_kept_value_keeps_its_privacy_label() {
     let scratch = Scratch::new();
     scratch.write("data/people.csv", people(1..=ROWS));
     let worker = Worker::start(&scratch.path("data"), &[]);

@@ -125,7 +125,9 @@ fn a_stream_that_is_out_of_step_ends_and_the_next_job_is_served() {
         ("too large", vec![short(), chunk(proto::MAX_MESSAGE_BYTES + 1)]),
     ] {
         let mut raw = Raw::connect(&worker.address);
-        messages.into_iter().for_each(|message| raw.send(message));
+        for message in messages {
+            raw.send(message);
+        }
         let status = raw.receive().expect_err(cause);
         assert!(status.code() == Code::InvalidArgument && status.message().contains(cause), "{cause}: {status:?}");
     }

@@ -10,7 +10,9 @@ use crate::support::Ran;
 #[track_caller]
 fn assert_shows(ran: &Ran, phrases: &[&str]) {
     let words = ran.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
-    phrases.iter().for_each(|phrase| assert!(words.contains(phrase), "no {phrase:?} in:\n{}", ran.stdout));
+    for phrase in phrases.iter() {
+        assert!(words.contains(phrase), "no {phrase:?} in:\n{}", ran.stdout);
+    }
 }
 
 #[test]

@@ -70,11 +70,15 @@ impl Program {
                     format!("A = rbind({text}, A)")
                 }
                 7 => {
-                    self.a.iter_mut().zip(block).for_each(|(row, new)| row.extend(new));
+                    for (row, new) in self.a.iter_mut().zip(block) {
+                        row.extend(new);
+                    }
                     format!("A = cbind(A, {text})")
                 }
                 _ => {
-                    self.a.iter_mut().zip(block).for_each(|(row, new)| drop(row.splice(..0, new)));
+                    for (row, new) in self.a.iter_mut().zip(block) {
+                        row.splice(..0, new);
+                    }
                     format!("A = cbind({text}, A)")
                 }
             };

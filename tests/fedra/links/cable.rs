@@ -53,7 +53,9 @@ impl Cable {
     pub fn cut(&self) {
         let mut state = self.state();
         state.target = None;
-        state.sockets.drain(..).for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+        for socket in state.sockets.drain(..) {
+            drop(socket.shutdown(Shutdown::Both));
+        }
     }
 
     /// Its present connections stay open, and silently lose all that the target sends.

@@ -25,10 +25,10 @@ fn tls(folder: &str) -> String {
     ["authority", "certificate", "key"].map(|name| format!("tls.{name} = '{folder}{name}.pem'\n")).concat()
 }
 
-/// `door` is the first line of its `site.toml`.
-fn worker(scratch: &Scratch, site: &str, door: &str, environment: &[(&str, &str)]) -> Worker {
-    let allow = if door.contains("allow") { "" } else { "allow = ['hub']" };
-    let settings = format!("{door}\n{allow}\nrequire_approval = false\n{}", tls(""));
+/// `transport` is the first line of its `site.toml`.
+fn worker(scratch: &Scratch, site: &str, transport: &str, environment: &[(&str, &str)]) -> Worker {
+    let allow = if transport.contains("allow") { "" } else { "allow = ['hub']" };
+    let settings = format!("{transport}\n{allow}\nrequire_approval = false\n{}", tls(""));
     scratch.write(&format!("{site}/site.toml"), settings + "data_sets.visits.file = 'visits.csv'");
     Worker::spawn(tool(scratch, &format!("worker --config {site}/site.toml")).envs(environment.iter().copied()))
 }

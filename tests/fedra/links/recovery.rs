@@ -113,7 +113,9 @@ fn lineage_is_bounded_by_what_live_values_descend_from() {
         print(sum(Y))"
     );
     let mut jobs = [north.paused(&forgetful), north.paused(&training(30))];
-    (0..2).for_each(|_| jobs[1].read_to_pause());
+    for _ in 0..2 {
+        jobs[1].read_to_pause();
+    }
     north.restart();
     assert_eq!(jobs[0].finish().printed(), "3107.0\n");
     jobs[1].finish().assert_fails(4, &["site north", "lineage has outgrown its limit of 20.0 kB", "[links]"]);

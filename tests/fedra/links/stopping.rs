@@ -115,7 +115,9 @@ fn of_eight_jobs_only_the_one_over_the_budget_fails() {
         )
     };
     let mut jobs = [10, 20, 30, 4000, 40, 50, 60, 70].map(|width| (width, north.paused(&script(width))));
-    jobs.iter_mut().for_each(|(_, job)| job.resume());
+    for (_, job) in jobs.iter_mut() {
+        job.resume();
+    }
     for (width, job) in &mut jobs {
         match width {
             4000 => job.finish().assert_fails(3, &["site north refuses", "not enough memory"]),

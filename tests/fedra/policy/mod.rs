@@ -127,5 +127,7 @@ fn total(job: &mut Raw, value: ValueId) -> Result<f64> {
 
 #[track_caller]
 fn assert_has(text: &str, phrases: &[&str]) {
-    phrases.iter().for_each(|phrase| assert!(text.contains(phrase), "no {phrase:?} in:\n{text}"));
+    for phrase in phrases.iter() {
+        assert!(text.contains(phrase), "no {phrase:?} in:\n{text}");
+    }
 }

@@ -11,9 +11,15 @@ const CONFIG: &str = "[data_sets.labs]\nfile = 'labs.csv'\nperson = 'patient'\n"
 /// two rows that name no one.
 fn labs(ids: [&str; 13]) -> String {
     let mut file = String::from("patient,ward,value,test\n");
-    (0..5).for_each(|visit| file += &format!("{},1,{},rare\n", ids[0], 10 + visit));
-    (1..8).for_each(|at| file += &format!("{},2,{},usual\n", ids[at], 20 + at));
-    (8..13).for_each(|at| file += &format!("{},3,{},usual\n", ids[at], 30 + at));
+    for visit in 0..5 {
+        file += &format!("{},1,{},rare\n", ids[0], 10 + visit);
+    }
+    for at in 1..8 {
+        file += &format!("{},2,{},usual\n", ids[at], 20 + at);
+    }
+    for at in 8..13 {
+        file += &format!("{},3,{},usual\n", ids[at], 30 + at);
+    }
     file + ",3,50,usual\n"
 }
 

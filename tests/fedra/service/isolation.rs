@@ -66,7 +66,9 @@ fn a_process_ends_with_its_job_or_its_daemon_and_not_before() {
     // systemd signals every process of a service, and the daemon must still be able to drain.
     let (mut client, go_on) = hub.hold("print('ended')", "");
     let process = hub.process_of(&client.await_log("job "));
-    ["TERM", "INT", "HUP"].into_iter().for_each(|name| signal(process, name));
+    for name in ["TERM", "INT", "HUP"] {
+        signal(process, name);
+    }
     go_on();
     assert_eq!(client.wait().printed(), "begun\nended\n");
 

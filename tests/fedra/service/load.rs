@@ -80,7 +80,7 @@ fn two_hundred_jobs_leave_nothing_behind_though_half_are_abandoned() {
     let hub = Deployment::in_folder(folder, &settings, &["--insecure"]);
     let (runtime, daemons) = (tokio::runtime::Runtime::new().unwrap(), [&hub.hub, &south]);
     let settled_after = |count| {
-        let jobs = async { tokio::time::timeout(super::PATIENCE, run_and_abandon(&hub.address, count)).await };
+        let jobs = async { tokio::time::timeout(super::TIMEOUT, run_and_abandon(&hub.address, count)).await };
         runtime.block_on(jobs).unwrap();
         daemons.map(|daemon| {
             eventually(|| scrape(daemon).contains("fedra_jobs_running 0\n").then_some(()), || scrape(daemon));

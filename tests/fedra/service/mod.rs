@@ -22,7 +22,7 @@ use serde_json::Value;
 
 use crate::support::{Ran, Scratch, fedra};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 const SUM: &str = "print(sum(federated('visits')))";
 
@@ -217,7 +217,7 @@ fn signal(process: u32, name: &str) {
 
 #[track_caller]
 fn eventually<T>(mut look: impl FnMut() -> Option<T>, explain: impl Fn() -> String) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         if let Some(found) = look() {
             return found;

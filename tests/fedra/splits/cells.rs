@@ -37,7 +37,7 @@ impl Cells {
         Self { rows, cols, values: (0..rows * cols).map(|at| cell(at / cols, at % cols)).collect() }
     }
 
-    /// A single row or column is stretched.
+    /// A single row or column is broadcast.
     pub fn at(&self, row: usize, col: usize) -> f64 {
         self.values[if self.rows == 1 { 0 } else { row } * self.cols + if self.cols == 1 { 0 } else { col }]
     }

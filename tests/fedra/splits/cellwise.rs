@@ -97,8 +97,8 @@ pub fn cases(operands: &Operands) -> Vec<Case> {
 
     // Each function meets two matrices, and three of the kinds of broadcasting, which change from trial to trial.
     let (two, zero) = (scalar(2.0), scalar(0.0));
-    let stretched = [("v", v), ("2", &two), ("r", r), ("0", &zero)];
-    let both_ways: Vec<_> = stretched.into_iter().flat_map(|other| [[("X", x), other], [other, ("X", x)]]).collect();
+    let broadcast = [("v", v), ("2", &two), ("r", r), ("0", &zero)];
+    let both_ways: Vec<_> = broadcast.into_iter().flat_map(|other| [[("X", x), other], [other, ("X", x)]]).collect();
     for (position, (name, function)) in BINARY.iter().enumerate() {
         let chosen = both_ways.iter().cycle().skip(position + n).step_by(3).take(3);
         for [(a_name, a), (b_name, b)] in [&[("X", x), ("Y", y)]].into_iter().chain(chosen) {

@@ -86,7 +86,9 @@ fn centred_products(columns: &[&[f64]], w: &[f64]) -> Option<(f64, i32)> {
         if mean != 0.0 && columns[0] != columns[columns.len() - 1] && x.iter().any(|x| (x - mean).abs() < 1e-6) {
             return None;
         }
-        terms.iter_mut().zip(&x).for_each(|(term, x)| *term *= x - mean);
+        for (term, x) in terms.iter_mut().zip(&x) {
+            *term *= x - mean;
+        }
         total_power += power;
     }
     Some((sum_unless_cancelled(terms.into_iter())?, total_power))

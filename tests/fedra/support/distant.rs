@@ -8,7 +8,7 @@ use super::{Relay, Scratch, Worker};
 pub struct Distant(#[expect(dead_code, reason = "held for their drop")] [Worker; 2]);
 
 impl Distant {
-    /// For the runs that use these sites.
+    /// The working folder of the runs that use these sites.
     pub const FLAGS: [&str; 3] = ["--federation", "federation.toml", "--insecure"];
 
     /// `entry` is added to each site's table in the federation file.

@@ -4,7 +4,7 @@ use std::process::Command;
 
 #[derive(Debug)]
 pub struct Ran {
-    /// None if a signal ended it.
+    /// The exit status. `None` if a signal ended the command.
     pub status: Option<i32>,
     pub stdout: String,
     pub stderr: String,

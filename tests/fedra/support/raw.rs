@@ -15,8 +15,8 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Status, Streaming};
 
-/// A worker that is silent for this long hangs.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// How long a worker may be silent before the test takes it to hang.
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
@@ -60,14 +60,14 @@ impl Raw {
         Ok(welcome)
     }
 
-    /// If the stream has ended, [`receive`](Self::receive) tells why.
+    /// Sends a message. If the stream has ended, [`receive`](Self::receive) tells why.
     pub fn send(&self, message: to_site::Message) {
         drop(self.outbox.send(ToSite { message: Some(message) }));
     }
 
     /// The next message, or `None` if the stream ended well.
     pub fn receive(&mut self) -> Result<Option<from_site::Message>, Status> {
-        let next = RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, self.inbox.message()).await });
+        let next = RUNTIME.block_on(async { tokio::time::timeout(TIMEOUT, self.inbox.message()).await });
         Ok(next.expect("the worker hangs")?.and_then(|next| next.message))
     }
 
@@ -86,7 +86,9 @@ impl Raw {
     #[track_caller]
     pub fn ask(&mut self, request: Request) -> Result<Reply> {
         self.number += 1;
-        wire::send_request(self.number, request).unwrap().for_each(|message| self.send(message.message.unwrap()));
+        for message in wire::send_request(self.number, request).unwrap() {
+            self.send(message.message.unwrap());
+        }
         self.reply().unwrap()
     }
 
@@ -118,7 +120,7 @@ pub fn numbers(value: &Output) -> Matrix {
     }
 }
 
-/// A request in the making. Its values get the ids 1, 2, 3 and so on.
+/// Builds a request. Its values get the ids 1, 2, 3 and so on.
 #[derive(Clone, Default)]
 pub struct Udf {
     pub request: Request,

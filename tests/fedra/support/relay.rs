@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub struct Relay {
-    /// `HOST:PORT`
+    /// Where it listens, as `HOST:PORT`.
     pub address: String,
 }
 

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
-/// Ends the process on drop.
+/// A running daemon, which is killed on drop.
 pub struct Worker {
-    /// `HOST:PORT`
+    /// Where it listens, as `HOST:PORT`.
     pub address: String,
     pub process: Child,
     log: Arc<Mutex<String>>,

@@ -93,7 +93,9 @@ fn a_site_checks_the_columns_that_two_data_sets_share() {
         before().with("after", "id,bp,score", |row| format!("P{row},{},3", row % 9)),
         before().with("after", "score", |_| "3".into()),
     ];
-    right.iter().for_each(|study| assert_eq!(study.printed(PAIRED), "720.0"));
+    for study in right.iter() {
+        assert_eq!(study.printed(PAIRED), "720.0");
+    }
 
     let wrong = [
         ("id", before().with("after", "score,id", |row| format!("3,P{}", swapped(row)))),
@@ -159,7 +161,9 @@ fn a_site_is_never_left_out_in_silence() {
     fs::copy(&upper, &mixed).unwrap();
     study.run(script).assert_fails(1, &["site south", "could be any of"]);
 
-    [upper, mixed].iter().for_each(|file| fs::remove_file(file).unwrap());
+    for file in [upper, mixed].iter() {
+        fs::remove_file(file).unwrap();
+    }
     let ran = study.run(script);
     assert_eq!((ran.printed(), ran.stderr.matches("no data set \"visits\" at site south").count()), ("60\n60\n", 1));
     assert!(!study.run("print(nrow(federated('visits', sites=list('north'))))").stderr.contains("warning"));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::Array2;
 
 use super::Shape;
 use crate::Result;
@@ -61,10 +61,6 @@ impl Dense {
     #[inline]
     pub fn row(&self, row: usize) -> &[f64] {
         &self.cells()[row * self.shape.cols..][..self.shape.cols]
-    }
-
-    pub fn view(&self) -> ArrayView2<'_, f64> {
-        ArrayView2::from_shape((self.shape.rows, self.shape.cols), self.cells()).expect("cells match the shape")
     }
 
     /// A view for faer's products and solvers.

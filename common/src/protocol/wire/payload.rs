@@ -268,7 +268,8 @@ mod tests {
             for ((id, got), (sent_id, sent)) in incoming.finish().unwrap().iter().zip(&sent) {
                 let got = got.clone().into_matrix().unwrap();
                 assert_eq!((id, got.is_sparse()), (sent_id, sent.is_sparse()));
-                assert_eq!(got.to_dense().unwrap().view(), sent.to_dense().unwrap().view());
+                let (got, sent) = (got.to_dense().unwrap(), sent.to_dense().unwrap());
+                assert_eq!((got.shape(), got.cells()), (sent.shape(), sent.cells()));
             }
         }
     }

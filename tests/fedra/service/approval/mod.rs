@@ -102,7 +102,9 @@ fn refused(ran: &Ran) -> String {
 
 #[track_caller]
 fn assert_has(text: &str, phrases: &[&str]) {
-    phrases.iter().for_each(|phrase| assert!(text.contains(phrase), "no {phrase:?} in:\n{text}"));
+    for phrase in phrases.iter() {
+        assert!(text.contains(phrase), "no {phrase:?} in:\n{text}");
+    }
 }
 
 /// The kinds of flag in a preview, as the audit log spells them.

@@ -162,8 +162,12 @@ fn the_examples_raise_only_the_flags_that_are_true_of_them() {
         let copy = |from: &str, to: &str| {
             federation.hub.folder.write(to, std::fs::read(example.with_file_name(from)).unwrap())
         };
-        sites.iter().for_each(|site| drop(copy(&format!("sites/{site}/{data_set}.csv"), &format!("{site}/data.csv"))));
-        files.split_whitespace().for_each(|file| drop(copy(file, &format!("work/{file}"))));
+        for site in sites.iter() {
+            copy(&format!("sites/{site}/{data_set}.csv"), &format!("{site}/data.csv"));
+        }
+        for file in files.split_whitespace() {
+            copy(file, &format!("work/{file}"));
+        }
         let inputs =
             files.split_whitespace().filter(|file| file.ends_with(".csv")).map(|file| format!("--input {file} "));
         let (text, flags) =

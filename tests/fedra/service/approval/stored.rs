@@ -113,7 +113,9 @@ fn what_is_kept_is_what_its_hash_says() {
 
     let stored =
         fs::read_dir(folder.path("approvals/studies")).unwrap().map(|it| it.unwrap().path().join("study.json"));
-    stored.for_each(|file| fs::write(&file, fs::read_to_string(&file).unwrap().replace("print", "stop")).unwrap());
+    for file in stored {
+        fs::write(&file, fs::read_to_string(&file).unwrap().replace("print", "stop")).unwrap();
+    }
     steward(&folder, &format!("approve {HASH}")).assert_fails(1, &["do not have this hash"]);
     assert_has(steward(&folder, "list").printed(), &["damaged"]);
 }

@@ -80,7 +80,9 @@ fn approving_again_lifts_no_limit_and_drops_no_column() {
     assert_has(&steward(format!("approve {hash} --columns visits=chol")), &[terms]);
     steward(format!("show {hash}"));
     assert_has(&steward(format!("approve {hash}")), &[terms]);
-    (0..2).for_each(|_| _ = federation.submit(MEAN_AGE, "").printed());
+    for _ in 0..2 {
+        federation.submit(MEAN_AGE, "").printed();
+    }
     assert_has(&steward(format!("approve {hash}")), &[terms]);
     steward(format!("withdraw {hash}"));
     assert_has(&steward(format!("approve {hash}")), &["for any number of runs, on\n    visits: age\n"]);
@@ -130,7 +132,9 @@ fn it_ends_on_its_date_and_after_its_runs() {
     let steward = |line: String| federation.steward("south", &line);
     let hash = federation.approved(MEAN_AGE, "", "--runs 2 --until 2999-03-31");
     assert_has(steward("list".into()).printed(), &["approved", "2999-04-01T00:00:00Z", "0 of 2"]);
-    (0..2).for_each(|_| assert_eq!(federation.submit(MEAN_AGE, "").printed(), "59.5\n"));
+    for _ in 0..2 {
+        assert_eq!(federation.submit(MEAN_AGE, "").printed(), "59.5\n");
+    }
     assert_has(steward("list".into()).printed(), &["used up", "2 of 2"]);
     federation.submit(MEAN_AGE, "").assert_fails(3, &["no run left", "now waits there"]);
     assert_has(steward("list".into()).printed(), &["waiting"]);
@@ -272,7 +276,9 @@ fn a_run_is_held_to_the_files_that_it_reads() {
     // What it writes itself is no input, and leaves the hash as it is.
     let rewriting = format!("write(matrix(69, 1, 1), 'own.csv')\n{}", WEIGHTED.replace("limit", "own"));
     site.approve(&refused(&site.run(&rewriting, &[])), "");
-    (0..2).for_each(|_| assert_eq!(site.run(&rewriting, &[]).printed(), "20.0\n"));
+    for _ in 0..2 {
+        assert_eq!(site.run(&rewriting, &[]).printed(), "20.0\n");
+    }
 
     // A computed path must be named, whether it is read before the site is reached or after.
     let absolute = site.folder.path("limit.csv").display().to_string();

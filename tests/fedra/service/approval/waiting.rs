@@ -71,7 +71,9 @@ fn what_waits_is_bounded() {
     let shown = federation.steward("south", &format!("show {hash}"));
     assert_has(shown.printed(), &["large.csv, 2.0 kB", "over `limits.inputs`", "did not finish"]);
 
-    (1..20).for_each(|number| drop(refused(&federation.submit(&format!("{MEAN_AGE} # {number}"), ""))));
+    for number in 1..20 {
+        refused(&federation.submit(&format!("{MEAN_AGE} # {number}"), ""));
+    }
     federation.submit(MEAN_AGE, "").assert_fails(3, &["20 of them from one analyst"]);
     refused(&federation.submit_as_bob(MEAN_AGE));
     assert_eq!(federation.steward("south", "list").printed().matches("waiting").count(), 21);
