@@ -5,6 +5,7 @@ mod draw;
 mod graphs;
 mod naming;
 mod protocol;
+mod replies;
 mod scripts;
 mod training;
 mod withheld;
