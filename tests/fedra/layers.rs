@@ -69,3 +69,9 @@ fn kernels_and_data_know_nothing_of_the_pass_that_calls_them() {
     let is_below = |file: &Path| file.starts_with("kernel") || file.starts_with("data");
     assert_never_imported("common/src", |file| is_below(file) && !file.ends_with("tests.rs"), &["exec"]);
 }
+
+#[test]
+fn planning_and_placement_know_nothing_of_the_graph_that_holds_the_cells() {
+    let is_outside = |file: &Path| !file.starts_with("graph") && file != Path::new("lib.rs");
+    assert_never_imported("planner/src", is_outside, &["graph"]);
+}

@@ -162,8 +162,9 @@ impl<'a> Executor<'a> {
         Ok(self.started.elapsed())
     }
 
-    /// Stops a cancelled job, frees the values that the script has dropped, and forces the graph if the flush policy says
-    /// so. The interpreter calls this between any two statements, so it must cost next to nothing while nothing is pending.
+    /// Stops a cancelled job, frees the values that the script has dropped, and forces the graph if the flush policy
+    /// says so. The interpreter calls this between any two statements, so it must cost next to nothing while nothing is
+    /// pending.
     #[inline]
     pub fn poll(&mut self, graph: &mut Graph) -> ScriptResult<()> {
         self.cancel.check()?;

@@ -28,13 +28,11 @@ impl RangeTask {
 
 impl Graph {
     /// The node for an op on nodes as they are stored.
-    pub(super) fn add_op(&mut self, op: impl Into<NodeOp>, mut inputs: Vec<Handle>) -> Result<Handle> {
-        let op = op.into();
-        for input in &mut inputs {
-            if self.deferred_axis(input).is_none() {
-                *input = self.resolved(input)?;
-            }
-        }
+    pub(super) fn add_op(&mut self, op: impl Into<NodeOp>, inputs: Vec<Handle>) -> Result<Handle> {
+        // An input that is in pieces stays so for now, since the op may be able to work on those.
+        let resolve =
+            |input: Handle| if self.deferred_axis(&input).is_some() { Ok(input) } else { self.resolved(input) };
+        let (op, inputs) = (op.into(), inputs.into_iter().map(resolve).collect::<Result<Vec<_>>>()?);
         let shape = shape_after(&op, &inputs)?;
         let rows = self.rows_after(&op, &inputs, shape);
         let handle = match self.on_pieces(&op, &inputs, shape)? {
@@ -46,11 +44,8 @@ impl Graph {
     }
 
     /// As [`add_op`](Self::add_op), but never as a deferred edit. Inputs that are in pieces are assembled first.
-    pub(super) fn add_undeferred(&mut self, op: impl Into<NodeOp>, mut inputs: Vec<Handle>) -> Result<Handle> {
-        let op = op.into();
-        for input in &mut inputs {
-            *input = self.assembled(input)?;
-        }
+    pub(super) fn add_undeferred(&mut self, op: impl Into<NodeOp>, inputs: Vec<Handle>) -> Result<Handle> {
+        let (op, inputs) = (op.into(), self.all_assembled(inputs)?);
         let shape = shape_after(&op, &inputs)?;
         let edits = self.count_edit(&op, &inputs);
         let division = rules::divide(&op, &inputs, shape);

@@ -36,7 +36,7 @@ impl Graph {
         };
         let (transposed, axis) = (x.transposed, if x.transposed { axis.other() } else { axis });
         let mask = self.oriented(mask, transposed)?;
-        let (mut x, mut mask) = (self.resolved(&x.node)?, self.resolved(&mask)?);
+        let (mut x, mut mask) = (self.resolved(x.node.clone())?, self.resolved(mask)?);
         let rows = if axis == Axis::Rows { self.pair([&x, &mask]) } else { None };
 
         let division = rules::divide(&Op::Filter { axis, kept: 0 }.into(), &[&*x, &*mask], axis.resize(x.shape, 0));

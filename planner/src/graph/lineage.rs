@@ -1,5 +1,5 @@
-//! Finds equal values by their lineage: a hash of the cells, for a matrix at the coordinator, and otherwise of the op and
-//! its inputs' lineages. So a result can be found again after the nodes that led to it are gone.
+//! Finds equal values by their lineage: a hash of the cells, for a matrix at the coordinator, and otherwise of the op
+//! and its inputs' lineages. So a result can be found again after the nodes that led to it are gone.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Deref;

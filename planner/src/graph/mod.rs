@@ -3,7 +3,8 @@
 //!
 //! | from the script to a node | |
 //! | --- | --- |
-//! | `tensor`, `missing`, `selection`, `assemble`, `filter`, `strata`, `categories`, `withhold`, `training` | the ops as a script has them |
+//! | `tensor` | the plain ops, as a script has them |
+//! | `assemble`, `categories`, `filter`, `missing`, `selection`, `strata`, `training`, `withhold` | the other ops |
 //! | `rewrite` | cheaper forms of some of them |
 //! | `divide`, `repartition`, `scan` | their tasks, as the [placement rules](crate::placement::rules) say |
 //! | `trace` | the new node, after `lineage` has looked for an equal one and `policy` has asked what the sites allow |

@@ -68,8 +68,8 @@ impl Graph {
         refusal
     }
 
-    /// Whether a node has values for single rows of the sites' data: in its ranges or, if it is yet to be merged, in its
-    /// partial results.
+    /// Whether a node has values for single rows of the sites' data: in its ranges or, if it is yet to be merged, in
+    /// its partial results.
     pub fn holds_records(&self, node: &Node) -> bool {
         let Some(op) = self.pending_op(node).filter(|op| op.pattern == Pattern::Reduce) else {
             return node.is_federated() && self.exposure(node).holds_records();

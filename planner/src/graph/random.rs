@@ -34,7 +34,7 @@ impl Graph {
 
     /// The node that an op must take in place of this one: [assembled](Self::assembled) and, if it is made from numbers
     /// that sites draw in secret, in its form at those sites.
-    pub(super) fn resolved(&mut self, node: &Handle) -> Result<Handle> {
+    pub(super) fn resolved(&mut self, node: Handle) -> Result<Handle> {
         let node = self.assembled(node)?;
         let secret = self.random_generators(&node).into_iter().find_map(|key| match self.annotations.draws.get(key) {
             Some(DrawnBy::Sites(map)) => Some(map.clone()),

@@ -13,7 +13,7 @@ use crate::{FederationMap, HERE, Node, Pattern, Range, Task};
 impl Graph {
     /// The value as a local node.
     pub(super) fn gather(&mut self, value: &Handle) -> Result<Handle> {
-        let value = self.resolved(value)?;
+        let value = self.resolved(value.clone())?;
         if !value.is_federated() {
             return Ok(value);
         }
@@ -25,7 +25,7 @@ impl Graph {
 
     /// The value in the ranges of `map`.
     pub(super) fn align(&mut self, value: &Handle, map: &FederationMap) -> Result<Handle> {
-        let value = self.resolved(value)?;
+        let value = self.resolved(value.clone())?;
         match rules::align(&value, self.is_symbolic(&value), map) {
             Alignment::Aligned => Ok(value),
             Alignment::Repartition(own) => self.repartition(&value, &own, map),

@@ -55,8 +55,8 @@ pub(super) fn scaled_rows_of(new: &NewOp) -> Option<u64> {
     }
 }
 
-/// Whether `t(a) %*% b` is a Gram matrix, perhaps with weighted rows on one side or both. That is symmetric, and so needs
-/// one triangle.
+/// Whether `t(a) %*% b` is a Gram matrix, perhaps with weighted rows on one side or both. That is symmetric, and so
+/// needs one triangle.
 fn is_gram(a: &Node, b: &Node) -> bool {
     let base = |node: &Node| node.scaled_rows_of.filter(|_| node.is_federated()).unwrap_or(node.serial);
     a.shape == b.shape && a.shape.cols > 1 && (base(a) == base(b) || base(a) == b.serial || a.serial == base(b))
@@ -68,8 +68,8 @@ impl Graph {
     }
 
     /// Makes `(A + B) + C` one op, by putting `A` and `B` in place of the first input. It holds back if something else
-    /// uses `A + B`, or if that is smaller than the result or is made at the coordinator for the sites. The order of the
-    /// additions stays.
+    /// uses `A + B`, or if that is smaller than the result or is made at the coordinator for the sites. The order of
+    /// the additions stays.
     pub(super) fn fold_nary(&mut self, function: Binary, mut inputs: Vec<Tensor>) -> Vec<Tensor> {
         let Tensor { node: first, transposed, metadata } = &inputs[0];
         let Some(inner) = self.pending_op(first).cloned() else { return inputs };
@@ -201,7 +201,8 @@ impl Factor {
     }
 }
 
-/// The table of the matrix-chain algorithm: for each first and last factor, their cheapest product and the last factor of its left side.
+/// The table of the matrix-chain algorithm: for each first and last factor, their cheapest product and the last factor
+/// of its left side.
 fn cheapest_orders(factors: &[Tensor]) -> Vec<Vec<(Factor, usize)>> {
     let count = factors.len();
     let mut best: Vec<_> = (0..count).map(|first| vec![(Factor::of(&factors[first]), first); count]).collect();

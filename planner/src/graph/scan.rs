@@ -46,8 +46,9 @@ impl Graph {
         Ok(self.add_op(op, vec![before.node, own])?.into())
     }
 
-    /// Carries out [`Division::Chain`](crate::placement::rules::Division::Chain), for a recurrence. Any summary of a range
-    /// would round differently, and could not tell what an infinite factor makes of the sign of the value before it.
+    /// Carries out [`Division::Chain`](crate::placement::rules::Division::Chain), for a recurrence. Any summary of a
+    /// range would round differently, and could not tell what an infinite factor makes of the sign of the value before
+    /// it.
     pub(super) fn chain_ranges(&mut self, x: &Handle, map: &FederationMap) -> Result<Handle> {
         let (op, mut parts) = (Op::Scan(Scan::Recurrence, Axis::Rows), Vec::<Handle>::new());
         for (site, rows) in map.spans() {

@@ -59,8 +59,9 @@ impl Graph {
         Ok(result)
     }
 
-    /// As [`one_hot`](Self::one_hot), with NaN in the rows whose label is missing, since zeros would pass for a category.
-    /// A product with it is still a look-up, in which such a row finds zeros: that is how padding is embedded.
+    /// As [`one_hot`](Self::one_hot), with NaN in the rows whose label is missing, since zeros would pass for a
+    /// category. A product with it is still a look-up, in which such a row finds zeros: that is how padding is
+    /// embedded.
     pub fn one_hot_or_missing(&mut self, labels: Tensor, values: Option<Tensor>, cols: usize) -> Result<Tensor> {
         let is_selection = values.is_none() && labels.keeps_missing();
         let dummies = self.one_hot(labels.clone(), values, cols)?;

@@ -1,7 +1,7 @@
 //! A node's life after it is traced, as the executor sees and drives it.
 //!
-//! A pending node ends as [complete](Graph::complete) or as [failed](Graph::fail), and either way lets go of its inputs.
-//! A node with no [root](Handle) and no pending consumer is dead, and [`reclaim`](Graph::reclaim) frees it.
+//! A pending node ends as [complete](Graph::complete) or as [failed](Graph::fail), and either way lets go of its
+//! inputs. A node with no [root](Handle) and no pending consumer is dead, and [`reclaim`](Graph::reclaim) frees it.
 
 use std::rc::Rc;
 
@@ -131,7 +131,8 @@ impl Graph {
         }
     }
 
-    /// Ends a pending node with the failure of one of its inputs, if any has failed. Returns whether the node has failed.
+    /// Ends a pending node with the failure of one of its inputs, if any has failed. Returns whether the node has
+    /// failed.
     pub fn inherit_failure(&mut self, node: &Node) -> bool {
         if self.failures.is_empty() {
             return false;
@@ -173,8 +174,8 @@ impl Graph {
         }
     }
 
-    /// The cells of a local node at what the plan says is its last use. The graph gives them up, so that they can change
-    /// in place, unless one of its caches has taken a handle to the node since the plan was made.
+    /// The cells of a local node at what the plan says is its last use. The graph gives them up, so that they can
+    /// change in place, unless one of its caches has taken a handle to the node since the plan was made.
     pub fn take_cells(&mut self, node: &Node) -> Option<Matrix> {
         self.reclaim();
         let cells = self.cells(node, 0);

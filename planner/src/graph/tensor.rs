@@ -66,7 +66,7 @@ impl Graph {
 
     /// The node that holds a tensor's cells, or those of its transpose, wherever they are.
     pub fn stored_node(&mut self, tensor: &Tensor) -> Result<Handle> {
-        self.resolved(&tensor.node)
+        self.resolved(tensor.node.clone())
     }
 
     /// The node that holds a tensor's cells as the script sees them or, if `transposed`, as they are in its transpose.
@@ -88,7 +88,8 @@ impl Graph {
         self.annotations.transposed.contains_key(node.key)
     }
 
-    /// Records that the script made a node as this tensor, if the node is pending and no older than serial number `since`.
+    /// Records that the script made a node as this tensor, if the node is pending and no older than serial number
+    /// `since`.
     pub(super) fn record_orientation(&mut self, tensor: &Tensor, since: u64) {
         let node = &tensor.node;
         if node.serial < since || self.pending_op(node).is_none_or(|op| op.op.shared() == Some(&Op::Transpose)) {

@@ -197,9 +197,7 @@ impl Graph {
             let message = format!("a federated matrix may have at most {MAX_RANGES} ranges");
             return Err(Error::new(ErrorKind::TooLarge, message));
         }
-        for input in &mut new.inputs {
-            *input = self.assembled(input)?;
-        }
+        new.inputs = self.all_assembled(new.inputs)?;
         if let Some(failure) = new.inputs.iter().find_map(|input| self.failure(input)).cloned() {
             let node = Node { partitioning: new.partitioning, ..self.describe(new.shape, 1.0) };
             let handle = self.insert(node);
@@ -257,7 +255,8 @@ impl Graph {
         }
         self.pending.insert(handle.key, Rc::new(op));
 
-        // A full list sheds what is no longer pending and makes room for as much again, so this takes amortised constant time.
+        // A full list sheds what is no longer pending and makes room for as much again, so this takes amortised
+        // constant time.
         let traced = &mut self.scope.traced;
         if traced.len() == traced.capacity() {
             traced.retain(|&key| self.pending.contains_key(key));

@@ -90,7 +90,7 @@ impl Graph {
         let [rows, labelled] = [features, labels].map(|input| input.shape().rows);
         ensure!(rows == labelled, "there are {rows} rows of features, and {labelled} of labels");
         ensure!(rows > 0, "there are no rows to train on");
-        let mut upright = |input| self.oriented(input, false).and_then(|node| self.resolved(&node));
+        let mut upright = |input| self.oriented(input, false).and_then(|node| self.resolved(node));
         let both = [upright(features)?, upright(labels)?];
         self.pair(&both);
         match rules::first_map(&both) {

@@ -14,7 +14,7 @@ impl Graph {
     /// Traces again the built-in calls that give `x`, and the arithmetic after them. What those calls take in is
     /// left as it is, so that no NaN comes to decide a row's group.
     pub fn withheld(&mut self, x: &Tensor) -> Result<Tensor> {
-        let node = self.assembled(&x.node)?;
+        let node = self.assembled(x.node.clone())?;
         // The new node for each old one, by the old one's serial number.
         let mut retraced = HashMap::<u64, Handle>::new();
         for op in ops_to_retrace(self.pending(), &node) {

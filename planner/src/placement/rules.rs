@@ -58,8 +58,8 @@ impl Division {
 
 /// The table of ops: how `op` divides, where its result has this shape. The first row that fits applies.
 ///
-/// The inputs are nodes as they are stored, and so are local or split by rows. [`runs_transposed`] brings those that are
-/// split by columns into that form.
+/// The inputs are nodes as they are stored, and so are local or split by rows. [`runs_transposed`] brings those that
+/// are split by columns into that form.
 pub fn divide<N: Deref<Target = Node>>(op: &NodeOp, inputs: &[N], shape: Shape) -> Division {
     let Some(map) = first_map(inputs).cloned() else { return Division::Local };
     let NodeOp::Shared(op) = op else { return Division::Gather };
@@ -152,7 +152,7 @@ impl View<'_> {
 }
 
 /// Whether an op runs as its mirror image on the transposes of its inputs, which is how every rule for rows also serves
-/// columns. The input that is dearest to move stays as it is stored: a federated one, or else the largest, or else one
+/// columns. The input that costs most to move stays as it is stored: a federated one, or else the largest, or else one
 /// that is not symbolic, or else the first.
 pub fn runs_transposed<'a>(
     inputs: impl DoubleEndedIterator<Item = View<'a>>,

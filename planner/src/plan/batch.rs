@@ -73,8 +73,8 @@ impl BatchEntry {
 }
 
 impl Batch {
-    /// The name of a pending node's op in plans and statistics. An op on transposed nodes is the mirror image of the one
-    /// that the script has, and goes by the script's name.
+    /// The name of a pending node's op in plans and statistics. An op on transposed nodes is the mirror image of the
+    /// one that the script has, and goes by the script's name.
     pub fn op_name(&self, position: usize) -> Option<String> {
         let entry = &self[position];
         let pending = entry.op.as_ref()?;

@@ -1,7 +1,7 @@
 //! Decides where each node of a batch runs, and in which round. It reads only a [`Batch`], which is plain data.
 //!
-//! `select` chooses the batch, `cost` prices it as a [`Problem`], `amortise` adjusts the prices within loops, [`search`]
-//! finds the cheapest locations, and `schedule` turns those into [`Stage`]s. `explain` shows the result.
+//! `select` chooses the batch, `cost` prices it as a [`Problem`], `amortise` adjusts the prices within loops,
+//! [`search`] finds the cheapest locations, and `schedule` turns those into [`Stage`]s. `explain` shows the result.
 
 mod amortise;
 mod batch;

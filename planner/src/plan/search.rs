@@ -61,7 +61,8 @@ impl Search<'_> {
         (best, total)
     }
 
-    /// The plans in which a node changes its location: alone, with all that follows from it, or with all that leads to it.
+    /// The plans in which a node changes its location: alone, with all that follows from it, or with all that leads to
+    /// it.
     fn moves(&self, locations: &[Location], node: usize) -> [Vec<Location>; 3] {
         let (items, to) = (&self.problem.items, locations[node].other());
         let mut alone = vec![false; items.len()];

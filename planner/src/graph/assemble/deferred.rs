@@ -93,8 +93,8 @@ impl Graph {
 
 /// Ops on pieces.
 impl Graph {
-    /// The result of an op that can work on pieces and gains from it, or else `None`. Inputs that are not in pieces must
-    /// be [resolved](Self::resolved).
+    /// The result of an op that can work on pieces and gains from it, or else `None`. Inputs that are not in pieces
+    /// must be [resolved](Self::resolved).
     pub(in crate::graph) fn on_pieces(
         &mut self,
         op: &NodeOp,
@@ -116,18 +116,22 @@ impl Graph {
     }
 
     /// The node itself or, if it is in pieces, the one that joins them.
-    pub(in crate::graph) fn assembled(&mut self, node: &Handle) -> Result<Handle> {
+    pub(in crate::graph) fn assembled(&mut self, node: Handle) -> Result<Handle> {
         let (axis, pieces) = match self.annotations.edits.get(node.key) {
-            None | Some(Edits::Direct(_)) => return Ok(node.clone()),
+            None | Some(Edits::Direct(_)) => return Ok(node),
             Some(Edits::Assembled(joined)) => return Ok(joined.clone()),
             Some(Edits::Deferred(pieces)) => (pieces.axis, pieces.within(0..pieces.axis.length(node.shape))),
         };
         // The work belongs to the last edit, and not to the line that needs it done.
-        let joined = self.on_behalf_of(node, |graph| graph.join(axis, pieces))?;
+        let joined = self.on_behalf_of(&node, |graph| graph.join(axis, pieces))?;
         self.set_direct_edits(&joined, 0);
         self.record_rows(&joined, self.annotations.row_sets.get(node.key).cloned());
         self.annotations.edits.insert(node.key, Edits::Assembled(joined.clone()));
         Ok(joined)
+    }
+
+    pub(in crate::graph) fn all_assembled(&mut self, nodes: Vec<Handle>) -> Result<Vec<Handle>> {
+        nodes.into_iter().map(|node| self.assembled(node)).collect()
     }
 
     /// The pieces of a node that is being edited. They are taken from it if nothing else uses it.
@@ -140,8 +144,8 @@ impl Graph {
         }
     }
 
-    /// Defers an assignment if that gains enough. The block goes into the strip of whole rows or columns that it lies in,
-    /// and the strip becomes a piece.
+    /// Defers an assignment if that gains enough. The block goes into the strip of whole rows or columns that it lies
+    /// in, and the strip becomes a piece.
     fn defer_assignment(&mut self, target: &Handle, row: usize, col: usize, block: &Handle) -> Result<Option<Handle>> {
         let touched = |axis: Axis| axis.resize(target.shape, axis.length(block.shape)).cells();
         let (stays_sparse, deferred_axis) = (stays_sparse(target), self.deferred_axis(target));
@@ -158,7 +162,7 @@ impl Graph {
             return Ok(None);
         }
 
-        let (block, mut pieces) = (self.assembled(block)?, self.pieces_to_edit(target, axis));
+        let (block, mut pieces) = (self.assembled(block.clone())?, self.pieces_to_edit(target, axis));
         let (start, op) = match axis {
             Axis::Rows => (row, Op::Assign { row: 0, col }),
             Axis::Cols => (col, Op::Assign { row, col: 0 }),
@@ -211,7 +215,7 @@ impl Graph {
         for (at, input) in inputs.iter().enumerate().filter(|(_, input)| length(input) > 0) {
             let mut piece = input.clone();
             if at != base_at {
-                piece = self.assembled(input)?;
+                piece = self.assembled(piece)?;
                 piece = match (base.map(), axis) {
                     (Some(map), Axis::Cols) => self.align(&piece, map)?,
                     (Some(_), Axis::Rows) if !piece.is_federated() => self.stack(vec![piece])?,

@@ -19,8 +19,8 @@ impl Graph {
         }
     }
 
-    /// Writes `block` over `target` from a cell on. That is done in place if both are materialised at the coordinator and
-    /// this is the target's last use.
+    /// Writes `block` over `target` from a cell on. That is done in place if both are materialised at the coordinator
+    /// and this is the target's last use.
     pub fn assign(&mut self, mut target: Tensor, row: usize, col: usize, block: &Tensor) -> Result<Tensor> {
         let op = Op::Assign { row, col };
         let shape = op.shape(&[target.shape(), block.shape()])?;
@@ -29,7 +29,7 @@ impl Graph {
             return Ok(Tensor { metadata, ..block.clone() });
         }
         if self.deferred_axis(&target.node).is_none() {
-            target.node = self.resolved(&target.node)?;
+            target.node = self.resolved(target.node)?;
         }
         if target.transposed && !target.node.is_federated() {
             let stored = Tensor::from(target.node);
@@ -37,7 +37,7 @@ impl Graph {
         }
         if !target.node.is_federated()
             && !deferred::stays_sparse(&target.node)
-            && !self.resolved(&block.node)?.is_federated()
+            && !self.resolved(block.node.clone())?.is_federated()
             && let (_, Some(block)) = self.local(block)?
             && let Some(cells) = self.materialise(&target.node)?
         {

@@ -37,6 +37,7 @@ impl Roots {
     }
 
     /// A further handle to a node that has not been freed.
+    #[inline]
     pub fn add(&self, node: &Rc<Node>) -> Handle {
         self.0.borrow_mut().counts[node.key] += 1;
         Handle { node: node.clone(), roots: self.clone() }
@@ -66,18 +67,21 @@ impl Handle {
 impl Deref for Handle {
     type Target = Node;
 
+    #[inline]
     fn deref(&self) -> &Node {
         &self.node
     }
 }
 
 impl Clone for Handle {
+    #[inline]
     fn clone(&self) -> Self {
         self.roots.add(&self.node)
     }
 }
 
 impl Drop for Handle {
+    #[inline]
     fn drop(&mut self) {
         let table = &mut *self.roots.0.borrow_mut();
         let count = &mut table.counts[self.node.key];
