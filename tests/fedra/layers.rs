@@ -65,9 +65,11 @@ fn sites_know_nothing_of_the_graph_or_its_plans() {
 }
 
 #[test]
-fn kernels_and_data_know_nothing_of_the_pass_that_calls_them() {
-    let is_below = |file: &Path| file.starts_with("kernel") || file.starts_with("data");
-    assert_never_imported("common/src", |file| is_below(file) && !file.ends_with("tests.rs"), &["exec"]);
+fn common_runs_from_protocol_to_exec_to_kernel_to_op_to_data() {
+    let layers = ["data", "op", "kernel", "exec", "protocol"];
+    for (at, layer) in layers.iter().enumerate() {
+        assert_never_imported("common/src", |file| file.starts_with(layer), &layers[at + 1..]);
+    }
 }
 
 #[test]

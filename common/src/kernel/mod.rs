@@ -8,7 +8,6 @@ mod assign;
 mod coordinator;
 pub(crate) mod cross;
 pub mod distinct;
-pub(crate) mod elementary;
 pub(crate) mod elementwise;
 pub(crate) mod fold;
 pub(crate) mod generate;

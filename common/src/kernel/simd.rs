@@ -143,11 +143,3 @@ pub fn largest_finite(values: &[f64]) -> f64 {
     );
     f64::from_bits(bits as u64)
 }
-
-/// `a + b`, and what rounding lost of it (Knuth's TwoSum).
-#[inline(always)]
-pub fn two_sum(a: f64, b: f64) -> (f64, f64) {
-    let sum = a + b;
-    let b_part = sum - a;
-    (sum, (a - (sum - b_part)) + (b - b_part))
-}

@@ -2,10 +2,10 @@
 //! numbers only if that leaves their range.
 
 use super::lines::{check_weights, lines};
-use super::simd::{fold_lanes, two_sum, vectorised};
+use super::simd::{fold_lanes, vectorised};
 use super::wide::Wide;
 use crate::memory::Buffer;
-use crate::op::{Over, Reduction};
+use crate::op::{Over, Reduction, two_sum};
 use crate::{Dense, Matrix, Result, Shape};
 
 /// A sum of products that is this large has lost nothing by those that underflowed.

@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::kernel::elementary;
+use super::elementary;
 
 /// Declares an enum of functions from a table of `Variant "name" => formula`, and a trait for loops over them.
 macro_rules! element_wise_functions {

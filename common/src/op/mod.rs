@@ -5,6 +5,7 @@
 
 mod algebra;
 mod coordinator;
+mod elementary;
 mod elementwise;
 mod merge;
 mod parameters;
@@ -18,6 +19,7 @@ mod window;
 
 pub use algebra::Algebra;
 pub use coordinator::CoordinatorOp;
+pub(crate) use elementary::two_sum;
 pub use elementwise::{Binary, Unary};
 pub(crate) use elementwise::{BinaryLoop, UnaryLoop, max, min};
 pub use merge::{MergeKind, Summand};

@@ -1,4 +1,5 @@
 //! What a coordinator and a site say to each other: requests and replies, and their form on the wire.
 
+pub mod evaluation;
 pub mod udf;
 pub mod wire;

@@ -1,18 +1,14 @@
 //! A UDF is data: a graph of ops, its operands, and which results to keep or return. `site.proto` documents the
 //! fields.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use crate::data::compressed::{CompressionMode, Stored};
+use crate::data::compressed::CompressionMode;
 use crate::data::frame::{ColumnType, TextList};
 use crate::exec::Output;
-use crate::exec::pipeline::{Pipeline, Slot, Watcher};
 use crate::op::Op;
 use crate::policy::Policy;
-use crate::{Error, Matrix, Result, Shape, bail, ensure};
+use crate::{Error, Matrix, Shape};
 
 /// Names a value within one session.
 pub type ValueId = u64;
@@ -113,64 +109,4 @@ pub struct Opened {
     pub column_types: Vec<ColumnType>,
     pub policy: Policy,
     pub has_output: bool,
-}
-
-/// A [`Pipeline`] whose values go by their ids.
-#[derive(Default)]
-pub struct Evaluation {
-    pipeline: Pipeline,
-    slots: HashMap<ValueId, Slot>,
-}
-
-impl Evaluation {
-    /// Adds a step, and returns the shape of its result. `stored` gives the inputs that are not earlier steps.
-    pub fn add<T: Into<Stored>>(&mut self, step: &Step, stored: impl Fn(ValueId) -> Option<T>) -> Result<Shape> {
-        let inputs = step.inputs.iter().map(|&id| {
-            if let Some(&slot) = self.slots.get(&id) {
-                return Ok(slot);
-            }
-            let Some(matrix) = stored(id) else { bail!("there is no value {id}") };
-            Ok(*self.slots.entry(id).or_insert(self.pipeline.input(matrix)))
-        });
-        let inputs = inputs.collect::<Result<_>>()?;
-        let slot = self.pipeline.step(step.op.clone(), inputs)?;
-        ensure!(self.slots.insert(step.id, slot).is_none(), "value {} is defined twice", step.id);
-        Ok(self.pipeline.shape(slot))
-    }
-
-    /// Makes a step fail without running, and with it the steps that use it.
-    pub fn forbid(&mut self, step: ValueId, reason: Error) {
-        self.pipeline.fail(self.slots[&step], reason);
-    }
-
-    pub fn watch(&mut self, step: ValueId, watchers: Vec<Arc<dyn Watcher>>) {
-        self.pipeline.watch(self.slots[&step], watchers);
-    }
-
-    pub fn watch_result(&mut self, step: ValueId, watcher: Arc<dyn Watcher>) {
-        self.pipeline.watch_result(self.slots[&step], watcher);
-    }
-
-    /// Asks for a step's whole value.
-    pub fn want(&mut self, step: ValueId) {
-        self.pipeline.want(self.slots[&step]);
-    }
-
-    /// Roughly how many cells a run touches.
-    pub fn work(&self) -> usize {
-        self.pipeline.work()
-    }
-
-    pub fn run(&mut self, cancelled: &AtomicBool) {
-        self.pipeline.run(cancelled);
-    }
-
-    /// The value of a wanted step, or the error of any step that failed.
-    pub fn outcome(&self, step: ValueId) -> Option<&Result<Output<Stored>>> {
-        self.pipeline.outcome(self.slots[&step])
-    }
-
-    pub fn time(&self, step: ValueId) -> Duration {
-        self.pipeline.time(self.slots[&step])
-    }
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use fedra_common::Result;
 use fedra_common::op::{Axis, Binary, Form, Generator, Op};
 use fedra_common::policy::Release;
-use fedra_common::protocol::udf::{Evaluation, Step, ValueId};
+use fedra_common::protocol::evaluation::Evaluation;
+use fedra_common::protocol::udf::{Step, ValueId};
 
 use super::Session;
 use crate::release::flags::Probe;

@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use fedra_common::memory::Reservation;
 use fedra_common::op::Form;
-use fedra_common::protocol::udf::{Evaluation, Request, Step, Store, ValueId};
+use fedra_common::protocol::evaluation::Evaluation;
+use fedra_common::protocol::udf::{Request, Step, Store, ValueId};
 use fedra_common::{Error, ErrorKind, Result, bail, ensure};
 
 use super::admit::AdmittedStep;

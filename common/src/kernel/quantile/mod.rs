@@ -21,9 +21,8 @@ pub(crate) use query::run as query;
 pub(crate) use reply::merge;
 pub(super) use update::run as update;
 
-use super::simd::two_sum;
 use crate::memory::Buffer;
-use crate::op::{QuantileQuery, QuantileUpdate, SHARE_TOLERANCE};
+use crate::op::{QuantileQuery, QuantileUpdate, SHARE_TOLERANCE, two_sum};
 use crate::{Dense, Matrix, Result, Shape};
 
 /// The kernel of [`Op::RowMedians`](crate::op::Op::RowMedians). The zeros of a sparse row are only counted.

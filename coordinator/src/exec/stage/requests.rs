@@ -3,7 +3,8 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use fedra_common::protocol::udf::{Evaluation, Reply, Request, Step, ValueId};
+use fedra_common::protocol::evaluation::Evaluation;
+use fedra_common::protocol::udf::{Reply, Request, Step, ValueId};
 use fedra_common::{Matrix, Result};
 use fedra_planner::graph::{Graph, Handle};
 use fedra_planner::{HERE, Pattern, SiteId};

@@ -3,8 +3,6 @@
 
 use std::f64::consts::{LN_2, LOG2_E, SQRT_2};
 
-use super::simd::two_sum;
-
 /// `ln 2` in two parts. The first has 32 bits, so that its product with an exponent is exact.
 const LN_2_HIGH: f64 = f64::from_bits(LN_2.to_bits() & !0x1f_ffff);
 const LN_2_LOW: f64 = (LN_2 - LN_2_HIGH) + 2.319_046_813_846_299_6e-17;
@@ -86,6 +84,14 @@ pub fn log(x: f64) -> f64 {
         x
     };
     if (x > 0.0) & (x < f64::INFINITY) { result } else { otherwise }
+}
+
+/// `a + b`, and what rounding lost of it (Knuth's TwoSum).
+#[inline(always)]
+pub fn two_sum(a: f64, b: f64) -> (f64, f64) {
+    let sum = a + b;
+    let b_part = sum - a;
+    (sum, (a - (sum - b_part)) + (b - b_part))
 }
 
 #[cfg(test)]
