@@ -177,7 +177,7 @@ fn no_training_gets_a_marked_value_out_by_its_position() {
     let open = Worker::start(&scratch.path("site"), &["--release", "rows"]);
     let (mut served, mut seen_in_the_open) = (0, 0);
     // Some of the ops that are drawn cannot run in a training at all, so this takes more graphs.
-    for seed in 0..GRAPHS + GRAPHS / 5 {
+    for seed in 0..GRAPHS + GRAPHS / 2 {
         let graph = Drawing::valid(&mut ChaCha8Rng::seed_from_u64(seed), &data.cells, STEPS).udf.request;
         let request = as_trainings(&graph, data.cells.shape());
         let reply = ask(&guarded, &request);

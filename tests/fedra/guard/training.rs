@@ -117,6 +117,7 @@ pub fn as_trainings(graph: &Request, data: Shape) -> Request {
         let is_plain = match last.op {
             Op::Slice(..) | Op::Reshape(_) | Op::Transpose | Op::Bind(_) | Op::Assign { .. } | Op::Reverse(_) => true,
             Op::Band { .. } | Op::Diagonal { .. } | Op::Scan(..) | Op::Reduce(..) => true,
+            Op::RowMedians { .. } => true,
             Op::Zip(Binary::Add | Binary::Multiply) | Op::Product | Op::Cross { .. } | Op::ConvOrPool(..) => {
                 earlier.len() == 1
             }
