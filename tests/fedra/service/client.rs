@@ -22,11 +22,13 @@ async fn submit(hub: &Deployment, client: &mut Client, script: &str) -> JobView 
     client.submit(&Submission::new(&file, JobOptions::default()).unwrap()).await.unwrap()
 }
 
-/// The job once it has ended, and its output.
+/// The job once it has ended, and what its script printed.
 async fn follow(client: &mut Client, id: &str) -> (JobView, String) {
     let mut printed = String::new();
     let followed = client.follow(id, Until::JobEnds, |output| {
-        printed += &output.text;
+        if !output.is_log {
+            printed += &output.text;
+        }
         Ok(())
     });
     (followed.await.unwrap(), printed)
