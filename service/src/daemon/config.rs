@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use fedra_common::{Error, ErrorKind, Result};
+use fedra_coordinator::{Entry, Federation, LinkTimeouts, Security};
 use fedra_identity::{Credentials, TlsFiles};
 use serde::{Deserialize, Deserializer};
-
-use fedra_coordinator::{Entry, Federation, LinkTimeouts, Security};
 
 pub struct Config {
     /// The file that the configuration was read from.

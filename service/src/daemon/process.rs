@@ -8,8 +8,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use fedra_common::{Error, ErrorKind};
-use fedra_coordinator::Federation;
-use fedra_coordinator::relay;
+use fedra_coordinator::{Federation, relay};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc;

@@ -30,15 +30,15 @@ pub struct Leases {
 
 /// A session, as the streams that attach to it share it.
 pub struct Lease {
-    /// The session's id. It is unguessable, since in plain text it is all that another stream needs to take the session over.
+    /// The session's id. It is unguessable, since in plain text it is all that a stream needs to take the session over.
     pub id: String,
     /// The coordinator that began the session, and alone may resume it.
     pub peer: Option<Peer>,
     pub cancelled: AtomicBool,
     /// The number of streams that have attached to the session. Each takes it over from the one before.
     pub epoch: watch::Sender<u64>,
-    /// The last request that has begun. It changes only under the lock of `session_state`, but
-    /// can be read while a long request holds that.
+    /// The last request that has begun. It changes only under the lock of `session_state`, but can be read while a
+    /// long request holds that.
     pub acknowledged: AtomicU64,
     pub session_state: Arc<tokio::sync::Mutex<SessionState>>,
     pub over_limit: OverLimit,

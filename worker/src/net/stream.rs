@@ -31,7 +31,7 @@ pub type Outbox = mpsc::Sender<Result<FromSite, Status>>;
 pub async fn serve_stream(server: Arc<ServerState>, peer: Option<Peer>, mut inbox: Streaming<ToSite>, outbox: Outbox) {
     let Attachment { lease, epoch, lease_length, heartbeat, span } =
         match accept_job(&server, peer.as_ref(), &mut inbox, &outbox).await {
-            Ok(Some(greeted)) => greeted,
+            Ok(Some(attachment)) => attachment,
             Ok(None) => return,
             Err(status) => return reject(inbox, &outbox, status).await,
         };
