@@ -1,4 +1,8 @@
 //! The code generated from the `.proto` files, and the transport settings that both ends share.
+#![allow(
+    clippy::large_enum_variant,
+    reason = "a generated message is moved once, so boxing a reply would save nothing"
+)]
 
 mod study;
 
