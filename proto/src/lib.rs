@@ -1,7 +1,7 @@
 //! The code generated from the `.proto` files, and the transport settings that both ends share.
 #![allow(
     clippy::large_enum_variant,
-    reason = "a generated message is moved once, so boxing a reply would save nothing"
+    reason = "`JobEvent` carries a whole `Job` once in a stream, so a box would save nothing"
 )]
 
 mod study;
