@@ -50,6 +50,24 @@ fn every_page_that_the_code_names_exists() {
     assert!(checked > 0 && missing.is_empty(), "{missing:#?}");
 }
 
+#[test]
+fn every_source_path_that_the_manual_names_exists() {
+    let is_in_repository = |path: &&str| {
+        let top = path.split_once('/').map(|(top, _)| repository().join(top));
+        top.is_some_and(|top| top.join("Cargo.toml").exists() || top.ends_with("tests") || top.ends_with("src"))
+    };
+    let (mut checked, mut missing) = (0, Vec::new());
+    for (page, text) in text_files(&repository().join("docs")) {
+        for path in prose(&text).flat_map(|line| line.split('`').skip(1).step_by(2)).filter(is_in_repository) {
+            checked += 1;
+            if !repository().join(path).exists() {
+                missing.push(format!("{}: {path}", page.display()));
+            }
+        }
+    }
+    assert!(checked > 0 && missing.is_empty(), "{missing:#?}");
+}
+
 /// Every UTF-8 file under a folder with its text, apart from hidden files and build output.
 fn text_files(folder: &Path) -> Vec<(PathBuf, String)> {
     let mut files = Vec::new();
