@@ -14,11 +14,9 @@ fn labs(ids: [&str; 13]) -> String {
     for visit in 0..5 {
         file += &format!("{},1,{},rare\n", ids[0], 10 + visit);
     }
-    for at in 1..8 {
-        file += &format!("{},2,{},usual\n", ids[at], 20 + at);
-    }
-    for at in 8..13 {
-        file += &format!("{},3,{},usual\n", ids[at], 30 + at);
+    for (at, id) in ids.iter().enumerate().skip(1) {
+        let ward = if at < 8 { 2 } else { 3 };
+        file += &format!("{id},{ward},{},usual\n", 10 * ward + at);
     }
     file + ",3,50,usual\n"
 }

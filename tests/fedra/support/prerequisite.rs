@@ -15,8 +15,8 @@ pub fn is_available(what: &str, probe: &mut Command) -> bool {
         return true;
     }
     assert!(std::env::var_os(NO_SKIP).is_none(), "this test needs {what}, and {NO_SKIP} is set: {probe:?} failed");
+    let notice = format!("SKIPPED {}: it needs {what}\n", std::thread::current().name().unwrap_or("a test"));
     // The test harness would hide the output of `eprintln`.
-    let test = std::thread::current();
-    writeln!(std::io::stderr(), "SKIPPED {}: it needs {what}", test.name().unwrap_or("a test")).unwrap();
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
     false
 }
