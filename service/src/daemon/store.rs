@@ -210,22 +210,16 @@ impl Store {
         let results: u64 = self.result_files(id)?.iter().map(|(_, bytes)| bytes).sum();
         let error = outcome.error().map_or("", |report| &report.rendered);
         let stats = outcome.stats().map(serde_json::to_string_pretty).transpose()?.unwrap_or_default();
+        let failure = outcome.error().map(|report| JobFailure::from(report.failure.clone()).encode_to_vec());
+        let added_bytes = results + (error.len() + failure.as_ref().map_or(0, Vec::len)) as u64;
         let mut database = self.database();
         let change = database.transaction()?;
         change.execute(
             "UPDATE jobs SET state = ?, ended = unixepoch(), exit_status = ?, error = ?, stats = ?,
                 stored_bytes = stored_bytes + ? WHERE id = ?",
-            params![
-                outcome.state().as_str_name(),
-                outcome.exit_status(),
-                error,
-                stats,
-                results + error.len() as u64,
-                id
-            ],
+            params![outcome.state().as_str_name(), outcome.exit_status(), error, stats, added_bytes, id],
         )?;
-        if let Some(report) = outcome.error() {
-            let message = JobFailure::from(report.failure.clone()).encode_to_vec();
+        if let Some(message) = failure {
             change
                 .execute("INSERT OR REPLACE INTO failures SELECT id, ? FROM jobs WHERE id = ?", params![message, id])?;
         }

@@ -11,6 +11,7 @@ use fedra_service::view::{JobState, JobView, Location, Wait};
 use serde_json::json;
 
 use super::{Deployment, ENDLESS, SUM, certified};
+use crate::support::repository;
 
 async fn connect(hub: &Deployment) -> Client {
     let settings = Settings::load(Some(hub.folder.path("ada/fedra.toml")), None, false).unwrap();
@@ -65,6 +66,19 @@ async fn a_failure_has_its_place_and_its_calls_and_outlasts_a_restart() {
     assert_eq!(follow(&mut client, &id).await.0.failure, Some(failure));
     client.delete(&id).await.unwrap();
     assert!(client.list().await.unwrap().is_empty());
+}
+
+/// The fixture has one job of Ada's, which stopped at its second line.
+#[tokio::test]
+async fn a_stored_failure_of_version_1_opens() {
+    let (folder, fixture) = (certified(), repository().join("service/fixtures/state.v1-failure/jobs.sqlite"));
+    folder.write("hub/state/jobs.sqlite", std::fs::read(fixture).unwrap());
+    let hub = Deployment::in_folder(folder, "[limits]\nkeep_days = 1000000", &[]);
+    let (job, printed) = follow(&mut connect(&hub).await, "67d466a2fceb7868").await;
+    let failure = job.failure.unwrap();
+    let [diagnostic] = &failure.diagnostics[..] else { panic!("{failure:?}") };
+    assert_eq!((&printed[..], failure.kind, &diagnostic.message[..]), ("begun\n", ErrorKind::Invalid, "too large"));
+    assert_eq!(place(diagnostic.location.as_ref().unwrap()), ("script.dml", 2, 3));
 }
 
 #[tokio::test]
