@@ -97,8 +97,9 @@ impl Settings {
         marks.filter_map(|mark| mark.parse().ok()).filter(|number: &f64| self.is_data_set && !number.is_nan()).collect()
     }
 
-    /// Whether the file is taken as a person saved it. One whose rows were counted was written by a program.
-    pub fn is_saved_by_person(&self) -> bool {
+    /// Whether the file is taken for an export whose header, separators and totals must be inferred. One whose `rows` are
+    /// stated was written by a program.
+    pub fn infers_layout(&self) -> bool {
         self.is_data_set && self.rows.is_none()
     }
 

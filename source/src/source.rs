@@ -10,6 +10,15 @@ pub type Projection<'a> = Option<&'a [String]>;
 
 /// One table, with the settings that it is to be read by. Opening one does not read it, so it is cheap to open a source
 /// only for its version.
+///
+/// An implementation has these duties:
+///
+/// - It gives NaN for what the settings call missing (`is_na_string`, `missing_numbers_in`), and for an empty text in
+///   a named data set.
+/// - It charges the memory budget before it allocates by a size that the file states, and fails on damage without a
+///   panic.
+/// - It refuses a number that a double cannot hold exactly, such as a large integer.
+/// - Its errors reach the analyst, so any text of the file, and a decoder's own message, goes in their private part.
 pub trait Source {
     /// The state that the data had when the source was opened.
     fn version(&self) -> Version;

@@ -85,7 +85,10 @@ macro_rules! with_fold {
                 type $fold = $name;
                 $body
             })*
-            other => unreachable!("{other:?} is not a fold"),
+            other @ (Reduction::Sum | Reduction::Mean | Reduction::IndexMin | Reduction::IndexMax)
+            | other @ (Reduction::Variance | Reduction::Deviation | Reduction::Moments | Reduction::Covariance) => {
+                unreachable!("{other:?} is not a fold")
+            }
         }
     };
 }

@@ -176,8 +176,9 @@ impl Reduction {
         }
     }
 
-    /// Whether the result is the least or greatest value, or its position.
-    pub fn is_extreme(self) -> bool {
+    /// Whether the result can show what one row holds, however many rows go into it, as an extreme or its position does.
+    /// A site's `single_values` setting decides whether such a result may leave, and no training may use one.
+    pub fn gives_single_values(self) -> bool {
         match self {
             Self::Min | Self::Max | Self::IndexMin | Self::IndexMax => true,
             Self::Sum | Self::Product | Self::Mean | Self::Variance | Self::Deviation => false,

@@ -262,7 +262,7 @@ impl Op {
     }
 
     /// See [`Properties::streams`].
-    pub fn is_blocked(&self) -> bool {
+    pub fn streams(&self) -> bool {
         self.properties().streams
     }
 
@@ -293,7 +293,7 @@ impl Aggregate<'_> {
     pub fn single_values(self) -> Option<SingleValues> {
         match self {
             Self::Reduce(reduction, _) | Self::Running(reduction) | Self::Grouped(reduction) => {
-                reduction.is_extreme().then_some(SingleValues::OrderStatistics)
+                reduction.gives_single_values().then_some(SingleValues::OrderStatistics)
             }
             Self::Quantiles => Some(SingleValues::OrderStatistics),
             Self::Distinct => Some(SingleValues::Categories),

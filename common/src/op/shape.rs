@@ -28,7 +28,7 @@ impl Op {
             (Sum | Product | Min | Max, _) | (IndexMin | IndexMax, Over::Cols) => inputs.len() == 1,
             (Mean | Variance | Deviation, _) | (Moments, Over::All) => matches!(inputs.len(), 1 | 2),
             (Covariance, Over::All) => matches!(inputs.len(), 2 | 3),
-            _ => false,
+            (IndexMin | IndexMax, Over::Rows | Over::All) | (Moments | Covariance, Over::Rows | Over::Cols) => false,
         };
         ensure!(fits, "there is no `{self}` of {} inputs", inputs.len());
         let x = inputs[0];

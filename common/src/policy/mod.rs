@@ -35,16 +35,17 @@ impl Policy {
         Self { release, min_rows: 5, single_values: true, model_updates: release == Release::Rows }
     }
 
-    /// The policy of a value that comes from two data sets.
+    /// The policy of a value that comes from two data sets. It names every field, so that a new setting must say which
+    /// of two values is the stricter.
     pub fn stricter(self, other: Self) -> Self {
         match (self.release, other.release) {
             (_, Release::Rows) => self,
             (Release::Rows, _) => other,
             (Release::Aggregates, Release::Aggregates) => Self {
+                release: Release::Aggregates,
                 min_rows: self.min_rows.max(other.min_rows),
                 single_values: self.single_values && other.single_values,
                 model_updates: self.model_updates && other.model_updates,
-                ..self
             },
         }
     }

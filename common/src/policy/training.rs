@@ -69,7 +69,7 @@ fn after(Instruction { op, inputs }: &Instruction, body: &Body, values: &[Exposu
 /// Whether every row goes into the aggregate in the same way, so that none is picked out by its rank or its value.
 fn blends_rows(aggregate: Aggregate) -> bool {
     match aggregate {
-        Aggregate::Reduce(reduction, _) | Aggregate::Grouped(reduction) => !reduction.is_extreme(),
+        Aggregate::Reduce(reduction, _) | Aggregate::Grouped(reduction) => !reduction.gives_single_values(),
         Aggregate::Products { .. } | Aggregate::Multilinear | Aggregate::Table(_) | Aggregate::Count => true,
         Aggregate::Running(_) | Aggregate::Distinct | Aggregate::Quantiles => false,
         Aggregate::PartialLikelihood | Aggregate::Model(_) => false,

@@ -27,7 +27,7 @@ impl<'a> Dispatcher<'a> {
 
     /// The ids of the sites with these names or addresses, once the job has a session with each.
     pub(super) fn connect(&mut self, graph: &mut Graph, names: &[&str]) -> Result<Vec<SiteId>> {
-        let names = self.sessions.greet(&mut graph.sites, names)?;
+        let names = self.sessions.connect(&mut graph.sites, names)?;
         self.ensure_reads_are_approved(graph)?;
         self.sessions.require(&names)
     }

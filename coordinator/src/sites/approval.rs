@@ -102,14 +102,14 @@ pub fn wait(env: JobEnv, builder: &StudyBuilder) -> Result<()> {
     let (mut backoff, mut reported) = (Backoff::exponential(FIRST_DELAY, LONGEST_DELAY), None);
     loop {
         poll.ask_all(&mut reactor)?;
-        let (refusal, is_blocked) = (poll.refusal(), poll.statuses.values().any(|it| it.blocker().is_some()));
-        if (is_blocked || reported.is_some()) && reported.as_ref() != Some(&poll.statuses) {
+        let (refusal, streams) = (poll.refusal(), poll.statuses.values().any(|it| it.blocker().is_some()));
+        if (streams || reported.is_some()) && reported.as_ref() != Some(&poll.statuses) {
             poll.report();
             reported = Some(poll.statuses.clone());
         }
         match refusal {
             Some(refusal) => return Err(refusal),
-            None if !is_blocked => return Ok(()),
+            None if !streams => return Ok(()),
             None => reactor.block_on_with_ticks(backoff.wait(), || env.cancel.check())?,
         }
     }

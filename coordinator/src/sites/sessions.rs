@@ -72,7 +72,7 @@ impl<'a> Sessions<'a> {
 
     /// Reaches those of the sites with these names or addresses that are new, all together. Each that gives the job a
     /// session is added to `profiles`. Returns the names of all of them.
-    pub fn greet(&mut self, profiles: &mut Vec<SiteProfile>, names: &[&str]) -> Result<Vec<String>> {
+    pub fn connect(&mut self, profiles: &mut Vec<SiteProfile>, names: &[&str]) -> Result<Vec<String>> {
         let env = self.env;
         let members: Vec<(String, Member)> =
             names.iter().map(|name| env.federation.find(name)).collect::<Result<_>>()?;

@@ -85,7 +85,7 @@ impl Stream {
     ) -> Result<(Self, Greeting), StreamError> {
         let (outbox, outgoing) = mpsc::channel(4);
         outbox.try_send(ToSite { message: Some(to_site::Message::Hello(hello)) }).expect("the queue is empty");
-        let greet = async {
+        let handshake = async {
             let mut inbox = match (&federation.relay, &federation.rehearsal, &member.address) {
                 (Some(relay), _, _) => relay.call(outgoing, limit).await?,
                 (None, Some(rehearsal), _) => rehearsal.call(member, outgoing).await?,
@@ -103,9 +103,9 @@ impl Stream {
             Ok((Self { outbox, greeting: inbox.greeted_at.elapsed(), inbox, heard_at: Instant::now() }, answer))
         };
         if federation.relay.is_some() {
-            return greet.await;
+            return handshake.await;
         }
-        timeout(limit, greet).await.map_err(|_| member.silent(&federation.security, limit))?
+        timeout(limit, handshake).await.map_err(|_| member.silent(&federation.security, limit))?
     }
 
     /// Sends a study to a site that has not approved it. Gives the site's refusal, or why it gave none.

@@ -1,8 +1,8 @@
 //! Missing values. In a named data set NaN means that a value is missing, and ops follow R: an answer that depends on
 //! a missing value is missing too. Elsewhere NaN is a number that fails every comparison, as in SystemDS.
 
-use fedra_common::Result;
 use fedra_common::op::{Axis, Binary, Op, Over, Reduction, Unary};
+use fedra_common::{Result, bail};
 
 use super::{Graph, Tensor};
 
@@ -62,7 +62,12 @@ impl Graph {
             Reduction::Product => 1.0,
             Reduction::Min => f64::INFINITY,
             Reduction::Max => f64::NEG_INFINITY,
-            _ => {
+            Reduction::IndexMin | Reduction::IndexMax => bail!("the position of an extreme cannot skip missing values"),
+            Reduction::Mean
+            | Reduction::Variance
+            | Reduction::Deviation
+            | Reduction::Moments
+            | Reduction::Covariance => {
                 let (values, weights) = inputs.split_at(if reduction == Reduction::Covariance { 2 } else { 1 });
                 // The ops that make the weights would broadcast inputs that do not fit.
                 Op::Reduce(reduction, over).shape(&Vec::from_iter(inputs.iter().map(Tensor::shape)))?;

@@ -1,6 +1,6 @@
 //! Which rows a value has: those of a data set, through the filters since. Ops pair their inputs' rows by position,
 //! which is right only if those are the same rows. Where the graph cannot see that they are, it notes a [`Pairing`] for
-//! the engine to check.
+//! the executor to check.
 //!
 //! Slices, `rev` and `roll` pick rows by position on purpose, so their results count as having their input's rows.
 //! Sorted rows, and those that the script makes itself, are not followed.
@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use fedra_common::Shape;
-use fedra_common::op::{Algebra, Axis, CoordinatorOp, Form, Op};
+use fedra_common::op::{Algebra, CoordinatorOp, Flow, Form, Move};
 
 use super::{Graph, Handle, Tensor};
 use crate::{Node, NodeOp, SiteId};
@@ -193,13 +193,17 @@ impl Graph {
             let cut = inputs.iter().enumerate().filter(|(at, input)| op.cuts(*at, input.shape, spanned));
             return self.pair(cut.map(|(_, input)| input)).filter(|_| op.form() == Form::RowWise);
         }
-        match op {
-            Op::Slice(..) | Op::Reverse(_) | Op::Scan(..) => rows_of(&inputs[0]).cloned(),
-            Op::Reshape(_) if shape.rows == inputs[0].shape.rows => rows_of(&inputs[0]).cloned(),
-            Op::Assign { .. } if inputs[1].shape.cols < shape.cols => self.pair(inputs),
+        match op.flow() {
+            Flow::Move(Move::Slice(..) | Move::Reverse(_)) | Flow::Scan(_) => rows_of(&inputs[0]).cloned(),
+            Flow::Move(Move::Reshape) if shape.rows == inputs[0].shape.rows => rows_of(&inputs[0]).cloned(),
+            Flow::Move(Move::Assign { .. }) if inputs[1].shape.cols < shape.cols => self.pair(inputs),
             // Whole rows are replaced, so they are paired with nothing.
-            Op::Assign { .. } | Op::Bind(Axis::Rows) => RowSet::stacked(inputs.iter().filter_map(rows_of)),
-            _ => None,
+            Flow::Move(Move::Assign { .. } | Move::Bind(_)) => RowSet::stacked(inputs.iter().filter_map(rows_of)),
+            Flow::ElementWise(_) | Flow::WithinRows | Flow::Lookup => self.pair(inputs),
+            // A filter's rows come from its mask, and `filter` gives them.
+            Flow::Move(Move::Filter(_)) => None,
+            Flow::Move(Move::Transpose | Move::Reshape | Move::Diagonal { .. }) | Flow::Generated(_) => None,
+            Flow::Product { .. } | Flow::Reduce(_) | Flow::AcrossRows(_) | Flow::Table | Flow::Training(_) => None,
         }
     }
 }

@@ -71,7 +71,7 @@ impl Graph {
         Ok(summary)
     }
 
-    /// Whether a node is a summary of one range that the engine needs and the script never sees, such as a carry or the
+    /// Whether a node is a summary of one range that another op needs and the script never sees, such as a carry or the
     /// number of rows that a filter keeps.
     pub fn is_bookkeeping(&self, node: &Node) -> bool {
         self.annotations.bookkeeping.contains_key(node.key)

@@ -81,7 +81,7 @@ pub fn open(file: SourceFile, settings: Settings) -> Result<Box<dyn Source>> {
     if settings.data_type == Some(DataType::Scalar) {
         return Ok(Box::new(scalar::Scalar { file, settings }));
     }
-    let default = if settings.is_saved_by_person() { &csv::FORMAT } else { &text::FORMAT };
+    let default = if settings.infers_layout() { &csv::FORMAT } else { &text::FORMAT };
     let format = settings.format.or(by_magic).or(of_extension(&file.name)).unwrap_or(default);
     Ok((format.open)(file, settings))
 }

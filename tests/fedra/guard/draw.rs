@@ -10,6 +10,17 @@ use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
 use super::training::carrying_last;
+
+const REDUCTIONS: &[Reduction] = {
+    use Reduction::*;
+    &[Sum, Product, Min, Max, IndexMin, IndexMax, Mean, Variance, Deviation, Moments, Covariance]
+};
+
+#[test]
+fn every_reduction_of_the_protocol_is_drawn() {
+    let in_the_protocol = (0..).take_while(|&number| fedra_proto::reduce::Reduction::try_from(number).is_ok());
+    assert_eq!(REDUCTIONS.len(), in_the_protocol.count());
+}
 use super::{COLUMN_SUMS, SUM, matrix};
 use crate::support::Udf;
 
@@ -147,9 +158,7 @@ impl<'a> Drawing<'a> {
             ),
             6 => (Op::Select, vec![self.broadcasting(shape), self.broadcasting(shape)]),
             7 | 8 => {
-                let reduction = self.one_of(&[
-                    Sum, Product, Min, Max, IndexMin, IndexMax, Mean, Variance, Deviation, Moments, Covariance,
-                ]);
+                let reduction = self.one_of(REDUCTIONS);
                 let others = (0..self.one_of(&[0, 0, 1, 2])).map(|_| self.shaped(rows, cols)).collect();
                 (Op::Reduce(reduction, self.one_of(&[Over::Rows, Over::Cols, Over::All])), others)
             }

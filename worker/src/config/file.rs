@@ -187,12 +187,24 @@ impl DataSetTable {
     }
 
     fn policy(&self) -> Result<Policy> {
-        if let Some(ReleaseName::Rows) = self.release {
+        // The pattern names every key, so that a new one cannot be accepted and then ignored.
+        let &Self {
+            ref release,
+            min_rows,
+            single_values,
+            model_updates,
+            ref person,
+            file: _,
+            read: _,
+            missing: _,
+            columns: _,
+            allow: _,
+            output: _,
+        } = self;
+        if let Some(ReleaseName::Rows) = release {
             // A steward who states one of these believes that it protects something.
             ensure!(
-                (&self.min_rows, &self.person) == (&None, &None)
-                    && self.single_values != Some(false)
-                    && self.model_updates != Some(false),
+                min_rows.is_none() && person.is_none() && single_values != Some(false) && model_updates != Some(false),
                 "`release = \"rows\"` lets anything leave, so `min_rows`, `person`, `single_values` and \
                  `model_updates` cannot hold"
             );
@@ -200,10 +212,10 @@ impl DataSetTable {
         }
         let default = Policy::default_for(Release::Aggregates);
         Ok(Policy {
-            min_rows: self.min_rows.map_or(default.min_rows, NonZeroU32::get),
-            single_values: self.single_values.unwrap_or(default.single_values),
-            model_updates: self.model_updates.unwrap_or(default.model_updates),
-            ..default
+            release: Release::Aggregates,
+            min_rows: min_rows.map_or(default.min_rows, NonZeroU32::get),
+            single_values: single_values.unwrap_or(default.single_values),
+            model_updates: model_updates.unwrap_or(default.model_updates),
         })
     }
 }

@@ -30,7 +30,7 @@ pub trait Watcher: Send + Sync {
     fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()>;
 
     /// Drops all that it has seen, before a pass starts again and shows the same blocks.
-    fn forget(&self) {}
+    fn forget(&self);
 
     /// Whether it needs no more blocks, so that a compressed input need not be decompressed for its sake.
     fn has_seen_enough(&self) -> bool {
@@ -96,7 +96,7 @@ impl Pipeline {
         let (method, coding) = match compressed::result_form(&op, &codings.collect::<Vec<_>>()) {
             Some(ResultForm::Compressed(coding)) => (Method::Compressed, Some(coding)),
             Some(ResultForm::Plain) => (Method::Compressed, None),
-            None => (if op.is_blocked() { Method::Fused } else { Method::Whole }, None),
+            None => (if op.streams() { Method::Fused } else { Method::Whole }, None),
         };
         let cut: Vec<bool> = shapes
             .iter()
@@ -249,7 +249,7 @@ impl Pipeline {
         let (Step { op, watchers, result_watcher, rows, inputs, .. }, started) = (self.step_at(slot), Instant::now());
         let inputs: Vec<&Stored> = inputs.iter().map(|&input| self.stored(input)).collect();
         // Watchers are shown the same blocks as if the inputs were plain.
-        let block_rows = if op.is_blocked() { BLOCK_ROWS } else { *rows }.max(1);
+        let block_rows = if op.streams() { BLOCK_ROWS } else { *rows }.max(1);
         for first in (0..*rows).step_by(block_rows) {
             if watchers.iter().all(|watcher| watcher.has_seen_enough()) {
                 break;
@@ -295,7 +295,7 @@ pub fn evaluate(op: &Op, inputs: &[&Matrix]) -> Result<Datum> {
         }
     }
     let never_cancelled = AtomicBool::new(false);
-    let output = if !op.is_blocked() || op.rows_spanned(&shapes, shape) <= BLOCK_ROWS {
+    let output = if !op.streams() || op.rows_spanned(&shapes, shape) <= BLOCK_ROWS {
         dispatch::run(op, inputs, shape, &never_cancelled)?
     } else {
         let mut pipeline = Pipeline::default();

@@ -123,7 +123,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn run(&self) -> Outcome<Outputs> {
-        if self.rows <= BLOCK_ROWS || !self.stages[0].op.is_blocked() {
+        if self.rows <= BLOCK_ROWS || !self.stages[0].op.streams() {
             return self.run_as_one_block();
         }
         let mut dense_outputs = self.allocate()?;

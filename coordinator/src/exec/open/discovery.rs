@@ -33,7 +33,7 @@ pub fn holders(
     ensure!(chosen.as_ref().is_none_or(|chosen| !chosen.is_empty()), "`sites` must name at least one site");
     let is_chosen = |site: &&String| chosen.as_ref().is_none_or(|chosen| chosen.contains(site));
     let names: Vec<&str> = members.keys().filter(is_chosen).map(String::as_str).collect();
-    dispatcher.sessions.greet(&mut graph.sites, &names)?;
+    dispatcher.sessions.connect(&mut graph.sites, &names)?;
 
     let sessions = &dispatcher.sessions;
     let (mut holders, mut spellings, mut lacking) = (Vec::new(), Vec::new(), Vec::new());

@@ -28,7 +28,7 @@ pub(in crate::graph) struct Annotations {
     pub edits: ByNode<Edits>,
     /// `tensor`: the nodes that the script made as their transpose, as it does where a matrix is split by columns.
     pub transposed: ByNode<()>,
-    /// `scan`: the summaries of one range that the engine needs and the script never sees, such as a filter's counts.
+    /// `scan`: the summaries of one range that other ops need and the script never sees, such as a filter's counts.
     pub bookkeeping: ByNode<()>,
 }
 

@@ -122,13 +122,13 @@ impl HeaderSniffer<'_> {
         let has_numbers = self.has(top, CellKind::Number);
         let has_text_over_numbers = self.has_text_over_numbers(top, below);
         // A stated number of rows will show it if a header is taken for data.
-        if !self.settings.is_saved_by_person() && (has_numbers || !has_text_over_numbers) {
+        if !self.settings.infers_layout() && (has_numbers || !has_text_over_numbers) {
             return Ok(false);
         }
         let lacks_name = |col| top.text(col).is_empty() && below.iter().any(|record| !record.text(col).is_empty());
         match (has_text_over_numbers, has_numbers) {
             // Only the first column may lack a name: pandas and R put row labels there.
-            (true, false) if self.settings.is_saved_by_person() && (1..top.fields.len()).any(lacks_name) => Err(
+            (true, false) if self.settings.infers_layout() && (1..top.fields.len()).any(lacks_name) => Err(
                 Error::invalid("it is unclear whether the first row is a header or a title: some columns have no name")
                     .with_help("state `header` as true, or state the lines above the table with `skip`"),
             ),

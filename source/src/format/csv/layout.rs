@@ -101,7 +101,7 @@ impl<'a> Layout<'a> {
             _ if self.header.is_some() => (0..self.width).filter(|&col| is_empty(col)).collect(),
             _ if last == 0 || !is_empty(last) => Vec::new(),
             Some(_) => vec![last],
-            None if settings.is_saved_by_person() && settings.declared_columns.is_empty() => {
+            None if settings.infers_layout() && settings.declared_columns.is_empty() => {
                 return Err(Error::invalid(
                     "it is unclear whether the last column is missing values or no column at all",
                 )
@@ -158,7 +158,7 @@ fn records<'a>(text: &'a [u8], separator: u8, settings: &Settings) -> Result<Vec
     let mut records = Vec::new();
     let mut cursor = Fields::new(text, separator);
     // A header is never empty, so empty fields can be data only if there is none.
-    let empty_rows_are_data = !settings.is_saved_by_person() && settings.header != Some(true);
+    let empty_rows_are_data = !settings.infers_layout() && settings.header != Some(true);
     while !cursor.rest.is_empty() && records.len() < SAMPLE_RECORDS {
         if cursor.skip_empty_line(!empty_rows_are_data) {
             continue;

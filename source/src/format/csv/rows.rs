@@ -57,7 +57,7 @@ impl RowParser<'_> {
         let (max_rows, mut rows) = (self.max_rows(block.lines(), block.bytes()), 0);
         let mut fields = Fields::new(&block.text, self.separator);
         while !fields.rest.is_empty() {
-            if self.targets.len() != 1 && fields.skip_empty_line(self.settings.is_saved_by_person()) {
+            if self.targets.len() != 1 && fields.skip_empty_line(self.settings.infers_layout()) {
                 continue;
             }
             let record = fields.rest;

@@ -108,7 +108,7 @@ pub fn measure(plan: &ParsePlan) -> Result<Extent> {
     }
     let end = match settings.footer {
         Some(true) => last_line.start,
-        None if is_total && settings.is_saved_by_person() && parser.targets.len() > 1 => {
+        None if is_total && settings.infers_layout() && parser.targets.len() > 1 => {
             return Err(totals::unclear());
         }
         // In a file of one column a blank line is a missing value, but not at the end unless rows were counted.

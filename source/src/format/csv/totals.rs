@@ -35,7 +35,7 @@ struct Candidate {
 /// columns, all columns decide, so that picking columns cannot turn a record into totals.
 pub fn require_none(plan: &ParsePlan, last: &Matrix, above: impl Iterator<Item = Result<Matrix>>) -> Result<()> {
     let settings = plan.parser.settings;
-    if settings.footer.is_some() || !settings.is_saved_by_person() || !adds_up(last, above)? {
+    if settings.footer.is_some() || !settings.infers_layout() || !adds_up(last, above)? {
         return Ok(());
     }
     if !plan.is_projected {

@@ -62,4 +62,7 @@ impl Watcher for BatchCheck {
         }
         Ok(())
     }
+
+    /// The check keeps nothing between blocks.
+    fn forget(&self) {}
 }

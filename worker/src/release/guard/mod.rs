@@ -1,7 +1,7 @@
 //! What the site knows of each value that it holds, and so whether the value may leave.
 //!
 //! A [`PrivacyLabel`] is worked out from the ops that the site runs itself. Its fields are private to this module, and
-//! [`PrivacyLabel::check_release`] is the only source of the [`Released`] values that a reply takes.
+//! [`PrivacyLabel::check_release`] is the only source of the [`Released`] values whose cells go into a reply.
 //!
 //! A step passes four rules, in [`PrivacyLabel::after`]: its [`Exposure`], the flow of its rows (`row_flow`), the
 //! policy's switches ([`forbids`]), and the count of the rows behind each cell (`threshold`, or `batches` for a

@@ -171,4 +171,7 @@ impl Watcher for FilterPositions {
         }
         Ok(())
     }
+
+    /// Another pass would find the same positions.
+    fn forget(&self) {}
 }
