@@ -53,8 +53,8 @@ fn every_page_that_the_code_names_exists() {
 #[test]
 fn every_source_path_that_the_manual_names_exists() {
     let is_in_repository = |path: &&str| {
-        let top = path.split_once('/').map(|(top, _)| repository().join(top));
-        top.is_some_and(|top| top.join("Cargo.toml").exists() || top.ends_with("tests") || top.ends_with("src"))
+        let is_crate = |top: &str| !["", "."].contains(&top) && repository().join(top).join("Cargo.toml").exists();
+        path.split_once('/').is_some_and(|(top, _)| is_crate(top) || ["src", "tests"].contains(&top))
     };
     let (mut checked, mut missing) = (0, Vec::new());
     for (page, text) in text_files(&repository().join("docs")) {
