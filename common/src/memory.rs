@@ -1,5 +1,5 @@
-//! The process's memory budget. Whatever grows with a script or its data is charged to it before it is
-//! allocated, so that too large a job gets an error where the kernel would have killed the process.
+//! The process's memory budget. Whatever grows with a script or its data is charged to it before it is allocated, so
+//! that too large a job gets an error instead of being killed by the operating system.
 
 mod cgroup;
 mod loan;
@@ -33,7 +33,8 @@ pub fn register(cache: Weak<dyn Cache>) {
     CACHES.write().expect("never poisoned").push(cache);
 }
 
-/// What the kernel lets the process have: the machine's memory, or less in a container or a service with a limit.
+/// The memory that the operating system allows the process: the machine's, or less in a container or a service with a
+/// limit.
 pub fn capacity() -> usize {
     let ram = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
     let machine = System::new_with_specifics(ram).total_memory();

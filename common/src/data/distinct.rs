@@ -8,7 +8,8 @@ use crate::{Result, ensure};
 /// Distinct values in rising order, each with the number of rows that hold it. NaN is never among them. Cloning shares
 /// them.
 ///
-/// This is no matrix, since the data decides its size, where shapes alone decide the shape of every op's result.
+/// This is not a matrix, because its size depends on the data, while the shape of an op's result must follow from the
+/// shapes of its inputs.
 #[derive(Clone, Debug)]
 pub struct DistinctValues(Arc<(Buffer<f64>, Buffer<u64>)>);
 

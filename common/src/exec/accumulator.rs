@@ -17,7 +17,7 @@ pub struct Accumulator<'a> {
     state: State,
 }
 
-/// Sums and moments have the numbers of one column after those of another.
+/// The state for each kind of merge. Sums and moments store their numbers column by column.
 enum State {
     /// Products or extremes.
     Fold(Reduction, Matrix),
@@ -68,7 +68,7 @@ impl<'a> Accumulator<'a> {
         Ok(Self { op, result, state })
     }
 
-    /// Takes in one block of rows of the inputs of an op that [streams](Op::is_blocked).
+    /// Takes in one block of rows of the inputs of an op that [streams](Op::streams).
     pub fn update(&mut self, inputs: &[&Matrix]) -> Result<()> {
         match (&mut self.state, self.op) {
             (State::Fold(reduction, state), &Op::Reduce(_, over)) => {

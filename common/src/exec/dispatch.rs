@@ -59,7 +59,7 @@ pub fn run(op: &Op, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) ->
         Op::QuantileQuery(query) => quantile::query(*query, inputs, shape),
         Op::Probability(function) => probability::probability(*function, inputs, shape),
         Op::ConvOrPool(kind, window) => window::conv_or_pool(*kind, *window, inputs, shape),
-        // It may run for hours, and so watches for the job's end itself.
+        // A training may run for hours, so it checks for cancellation itself.
         Op::Train(training) => training::train(training, inputs, shape, cancelled),
     }?;
     Ok(match op.merge_kind() {

@@ -77,7 +77,7 @@ impl Partial {
         }
     }
 
-    /// The numbers that it holds. Distinct values are no matrix, and give an error.
+    /// The numbers of the partial result. Distinct values are not a matrix, and give an error.
     pub fn cells(&self) -> Result<&Matrix> {
         match self {
             Self::Sum(cells) | Self::Mean(cells) | Self::Product(cells) | Self::Min(cells) | Self::Max(cells) => {
@@ -102,8 +102,9 @@ impl Partial {
         Ok(())
     }
 
-    /// The same partial result with NaN for all that lies behind some cells of the finished one. `is_withheld` has an
-    /// entry for each of those cells, row by row. Whether the answer has powers depends on the other numbers alone.
+    /// A copy with NaN for every number that goes into a withheld cell of the finished result. `is_withheld` has an
+    /// entry for each cell of that result, row by row. Whether the copy has powers depends only on the numbers that
+    /// remain.
     pub fn withhold(&self, is_withheld: &[bool]) -> Result<Self> {
         let (kind, cells) = (self.kind(), self.cells()?);
         let (cols, fields) = (cells.shape().cols, layout(kind).fields);

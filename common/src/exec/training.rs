@@ -11,7 +11,7 @@ use crate::memory::Buffer;
 use crate::op::{BATCHED_INPUTS, Body, Generator, Op, Training};
 use crate::{Dense, Matrix, Result, Shape};
 
-/// The model update of one range: a column with the cells of the reported values after the last batch, times the weight.
+/// The model update of one range: a column with the reported values' cells after the last batch, times the weight.
 pub fn train(training: &Training, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) -> Result<Matrix> {
     let mut carried: Vec<Matrix> = inputs[training.carried()].iter().copied().cloned().collect();
     for (body, constants, batches) in training.schedule(inputs) {
@@ -59,8 +59,8 @@ fn last_reads(body: &Body) -> Vec<usize> {
     last_reads
 }
 
-/// A generator draws anew for each batch. Its shape goes into the seed too, so that noise for the model, which may
-/// leave a site, tells nothing of the numbers that were drawn for rows.
+/// Reseeds a random generator so that it draws anew for each batch. Its shape goes into the seed too, so that noise for
+/// the model, which may leave a site, tells nothing of the numbers that were drawn for rows.
 fn reseeded(op: &Op, batch: [u64; 3]) -> Cow<'_, Op> {
     let Op::Generate { mut generator, first_row, shape } = *op else { return Cow::Borrowed(op) };
     if let Generator::Random { seed, .. } | Generator::Permutation { seed, .. } = &mut generator {

@@ -12,7 +12,7 @@ pub fn transpose(x: &Matrix) -> Result<Matrix> {
     match x {
         Matrix::Dense(dense) if shape.rows <= 1 || shape.cols <= 1 => Ok(dense.reshaped(shape).into()),
         Matrix::Dense(dense) => {
-            // It goes in tiles, so that neither side's cache lines are evicted half used.
+            // The copy goes tile by tile, so that no cache line of the input or output is evicted half used.
             const TILE: usize = 32;
             let (cells, mut out) = (dense.cells(), Buffer::filled(shape.cells(), 0.0)?);
             for first in (0..shape.cols).step_by(TILE) {
@@ -26,7 +26,8 @@ pub fn transpose(x: &Matrix) -> Result<Matrix> {
             Ok(Dense::new(shape, out).into())
         }
         Matrix::Sparse(sparse) => {
-            // A counting sort by column. `starts[c + 1]` is where column `c` goes next, and so ends at its end.
+            // A counting sort by column. `starts[c + 1]` is the next free position of column `c`, so afterwards it is
+            // the end of that column, as CSR needs.
             let mut starts = Buffer::filled(shape.rows + 2, 0)?;
             for &col in sparse.columns() {
                 starts[col as usize + 2] += 1;
@@ -51,7 +52,7 @@ pub fn transpose(x: &Matrix) -> Result<Matrix> {
 pub fn slice(x: &Matrix, axis: Axis, range: Range<usize>) -> Result<Matrix> {
     let shape = axis.resize(x.shape(), range.len());
     match (axis, x) {
-        // A few rows are copied, or else they would keep the whole matrix alive, and from being changed in place.
+        // A small slice is copied. A view would keep the whole matrix alive, and prevent changing it in place.
         (Axis::Rows, Matrix::Dense(dense)) if shape.cells() <= (x.shape().cells() / 64).min(1 << 16) => {
             Ok(Dense::new(shape, Buffer::copied(dense.slice_rows(range).cells())?).into())
         }

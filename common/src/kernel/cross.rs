@@ -26,12 +26,13 @@ pub fn empty(shape: Shape) -> Result<Matrix> {
     })
 }
 
-/// A sum of matrices that no order of its terms makes overflow.
+/// A sum of matrices that cannot overflow on the way to a result that fits, whatever the order of its terms.
 pub struct CrossSum {
     /// The sum of the terms that are too small to overflow. Of a symmetric sum, only the lower triangle is sure to be
     /// there.
     plain: Matrix,
-    /// The other terms, in every cell. It is empty until there are any.
+    /// The sum of the terms that are too large for `plain` or not symmetric, with both triangles. It is empty until
+    /// there is such a term.
     rest: Buffer<Wide>,
     symmetric: bool,
 }
@@ -64,12 +65,12 @@ impl CrossSum {
             }
             return Ok(());
         }
-        // A weight turns a zero into NaN, or a NaN stays where a weight of zero clears its neighbours, on one side
-        // only.
-        let is_lopsided = self.symmetric
+        // In `t(X) %*% (w * X)` only one factor is weighted. A weight that is not finite turns a zero into NaN, and a
+        // zero weight leaves a NaN standing. The two triangles then differ, so both are computed.
+        let may_be_asymmetric = self.symmetric
             && !std::ptr::eq(a.stored(), b.stored())
             && !(are_within(a.stored(), f64::MAX) && are_within(b.stored(), f64::MAX));
-        if !is_lopsided {
+        if !may_be_asymmetric {
             return add_terms(&mut self.plain, a, b, self.symmetric);
         }
         let mut part = empty(shape)?;
@@ -84,7 +85,7 @@ impl CrossSum {
         Ok(&mut self.rest)
     }
 
-    /// `packed` has every cell, and perhaps their powers.
+    /// Adds [packed](wide::pack) numbers, with both triangles, to the wide part of the sum.
     fn add_to_rest(&mut self, packed: &Matrix) -> Result<()> {
         let Shape { rows, cols } = self.plain.shape();
         for (at, sum) in self.rest()?.iter_mut().enumerate() {
@@ -101,7 +102,7 @@ impl CrossSum {
         }
     }
 
-    /// Every cell of the plain terms, with the rest added to them if there is any.
+    /// The plain sum with both triangles, and the total in wide numbers. The latter is empty if all terms were plain.
     fn into_cells(self) -> Result<(Matrix, Buffer<Wide>)> {
         let Self { plain, mut rest, symmetric } = self;
         let (cols, plain) = (plain.shape().cols, if symmetric { mirror(plain)? } else { plain });
@@ -135,8 +136,8 @@ impl CrossSum {
     }
 }
 
-/// The state of a symmetric sum is read as its lower triangle unless it has powers, so it gets them if NaN or an
-/// infinity has left it lopsided.
+/// Packs the state of a symmetric sum. A state without powers is read as its lower triangle, so one that NaN or an
+/// infinity has made asymmetric is packed with powers.
 pub fn pack_square(shape: Shape, cell: impl Fn(usize, usize) -> Wide) -> Result<Matrix> {
     let agree = |a: Wide, b: Wide| a == b || (a.is_nan() && b.is_nan());
     let is_symmetric = (0..shape.rows).all(|row| (0..row).all(|col| agree(cell(row, col), cell(col, row))));

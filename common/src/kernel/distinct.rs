@@ -7,7 +7,8 @@ use crate::data::matrix::SparseBuilder;
 use crate::memory::Buffer;
 use crate::{Matrix, Result, Shape};
 
-/// The distinct values but NaN. A row counts once for a value, however many of its cells hold it.
+/// The distinct values other than NaN, with their row counts. A row counts once for a value, however many of its cells
+/// hold it.
 pub(crate) fn of(x: &Matrix) -> Result<DistinctValues> {
     let Shape { rows, cols } = x.shape();
     let mut values = Buffer::with_capacity(x.stored().iter().filter(|cell| !cell.is_nan()).count())?;
@@ -27,7 +28,8 @@ pub(crate) fn of(x: &Matrix) -> Result<DistinctValues> {
     collect(runs(negative).chain(zero).chain(runs(positive)))
 }
 
-/// A row for each of `x`'s and a column for each of its distinct values, with a 1 where the row holds the value.
+/// An indicator matrix with a row for each row of `x` and a column for each distinct value: 1 where the row holds the
+/// value.
 pub fn holders(x: &Matrix) -> Result<Matrix> {
     let distinct = of(x)?;
     let values = distinct.values();

@@ -1,6 +1,7 @@
 //! Element-wise functions, with rows and columns broadcast to fit.
 //!
-//! No result holds a negative zero, since `-X` could then not stay sparse, and both forms must agree.
+//! No result holds a negative zero: adding `0.0` clears it. Otherwise `-X` could not stay sparse and still equal its
+//! dense form.
 
 use super::simd::vectorised;
 use super::sparse_zip;

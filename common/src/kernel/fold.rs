@@ -6,10 +6,10 @@ use crate::memory::Buffer;
 use crate::op::{self, Over, Reduction};
 use crate::{Dense, Matrix, Result, Shape};
 
-/// The numbers in the state of one cell: a value and its power of two.
+/// How many numbers the state of one result cell has: a value and its power of two.
 pub const FIELDS: usize = 2;
 
-/// A fold whose state is a value and what that cannot hold: a product's power of two.
+/// A product, minimum or maximum. The state is a value and a power of two, which only a product uses.
 trait Fold {
     const EMPTY: f64;
 
@@ -65,7 +65,7 @@ impl Fold for Product {
     fn add([fraction, power]: [f64; 2], x: f64) -> [f64; 2] {
         let (factor, its_power) = libm::frexp(x);
         let (fraction, carried) = libm::frexp(fraction * factor);
-        // A zero must not tell the size of the other factors.
+        // The power is cleared for a zero, infinite or NaN product, or it would disclose the size of the other factors.
         [fraction, if fraction.is_normal() { power + f64::from(its_power + carried) } else { 0.0 }]
     }
 
@@ -150,7 +150,7 @@ pub fn finish(reduction: Reduction, state: &Dense) -> Result<Dense> {
     Dense::from_fn(Shape::new(1, values.len()), |_, col| total([values[col], powers[col]]))
 }
 
-/// One value for each row.
+/// The product, extreme or position of the extreme of each row.
 pub fn rows(reduction: Reduction, block: &Matrix) -> Result<Matrix> {
     let Shape { rows, cols } = block.shape();
     let mut out = Buffer::filled(rows, 0.0)?;

@@ -11,7 +11,7 @@ use crate::op::{Generator, RandomDistribution};
 use crate::{Dense, Error, Matrix, Result, Shape, Sparse};
 
 pub fn generate(generator: Generator, first_row: usize, shape: Shape) -> Result<Matrix> {
-    // The form follows from the width alone, so that all blocks of one matrix come out alike.
+    // The choice of dense or sparse ignores the number of rows, so that all blocks of one matrix come out alike.
     let any_block = Shape::new(BLOCK_ROWS, shape.cols);
     let is_sparse = |density: f64| prefers_sparse(any_block, (density * any_block.cells() as f64) as usize);
     Ok(match generator {
@@ -31,7 +31,7 @@ pub fn generate(generator: Generator, first_row: usize, shape: Shape) -> Result<
                 random.set_word_pos(2 * first_row as u128 * shape.cols as u128);
                 return Ok(Dense::from_fn(shape, |_, _| quantile.at(uniform(&mut random)))?.into());
             }
-            let sparse = Matrix::from(scattered(&quantile, density.0, random, first_row, shape)?);
+            let sparse = Matrix::from(sparse_random(&quantile, density.0, random, first_row, shape)?);
             if is_sparse(density.0) { sparse } else { sparse.to_dense()?.into_owned().into() }
         }
     })
@@ -39,7 +39,7 @@ pub fn generate(generator: Generator, first_row: usize, shape: Shape) -> Result<
 
 /// A sparse random matrix. Each row has a stream of its own, which gives the gaps between its cells, so the zeros cost
 /// nothing.
-fn scattered(
+fn sparse_random(
     quantile: &Quantile,
     density: f64,
     mut random: ChaCha8Rng,
@@ -63,8 +63,8 @@ fn scattered(
     out.finish()
 }
 
-/// A permutation that gives any one position without the others: a Feistel network on a power of four, applied
-/// again until its result is within the range.
+/// A random permutation that can be read at any position without computing the others: a Feistel network on a power of
+/// four, applied again until its result is within the range.
 struct Shuffle {
     range: u64,
     half_bits: u32,
@@ -99,7 +99,7 @@ fn uniform(random: &mut ChaCha8Rng) -> f64 {
     ((random.next_u64() >> 12) as f64 + 0.5) / (1u64 << 52) as f64
 }
 
-/// Draws by inversion, which takes exactly one uniform number for each cell.
+/// The quantile function of a distribution. Sampling through it takes exactly one uniform number for each cell.
 enum Quantile {
     Uniform { min: f64, width: f64 },
     Normal,

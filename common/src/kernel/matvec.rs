@@ -1,8 +1,8 @@
 //! Products of a dense block with a vector, on either side.
 //!
-//! These two run at the speed of memory, so they are written to keep it busy. In `t(X) %*% (X %*% v)` the first
-//! reads a block from memory and the second reads it again from cache. The second prefetches the start of the next
-//! block and the first for the rest, so that memory delivers at one pace throughout.
+//! Both are limited by memory bandwidth, so they prefetch. In `t(X) %*% (X %*% v)`, `row_dots` reads a block from
+//! memory and `weighted_rows` reads it again from cache. `weighted_rows` prefetches the start of the next block and
+//! `row_dots` the rest, so that memory is busy throughout.
 //!
 //! Rows are read in whole vectors, so the last one runs into the following row. Those lanes are multiplied by zero
 //! or dropped. A NaN that enters this way is no harm, since the callers redo any result that is NaN.
@@ -16,13 +16,13 @@ use crate::memory::Buffer;
 /// The most doubles in one vector.
 const WIDEST: usize = 8;
 
-/// How many cells the prefetching is at least ahead of the reading.
+/// The least distance, in cells, by which prefetching runs ahead of reading.
 const LOOKAHEAD: usize = 512;
 
-/// For eight vectors that a pass from cache reads, memory can deliver this many of the next block.
+/// How many vectors of the next block `weighted_rows` prefetches for every eight that it reads from cache.
 const AHEAD_PER_EIGHT: usize = 3;
 
-/// How many rows of this width can be read `padded` cells wide.
+/// How many rows can be read `padded` cells wide without running past the end of the block.
 fn rows_with_room(cells: usize, width: usize, padded: usize) -> usize {
     cells.checked_sub(padded).map_or(0, |rest| rest / width + 1)
 }

@@ -15,13 +15,14 @@ use crate::memory::Buffer;
 use crate::op::{Over, Reduction};
 use crate::{Dense, Matrix, Result, Shape};
 
-/// With its spread and its weight of these sizes, a block's fourth powers stay well within the range of doubles.
+/// The range of a block's spread and total weight in which its fourth powers stay well within the range of doubles.
 const MODERATE: RangeInclusive<f64> = 1e-50..=1e50;
 
-/// Weights that were scaled to sum to 1 may sum to a little more, and still leave no degree of freedom.
+/// Degrees of freedom up to this count as none, since weights that were scaled to sum to 1 may sum to a little more.
 const LEAST_FREEDOM: f64 = 1e-9;
 
-/// A mean in two parts. Near 1e9 one double resolves only 1e-7, which would blur the distance between two means.
+/// A mean as the sum of two numbers. Near 1e9 one double resolves only 1e-7, which would blur the distance between two
+/// means.
 type Mean = Sum;
 
 #[inline(always)]
@@ -34,7 +35,7 @@ fn distance_between(from: Mean, to: Mean) -> Wide {
 struct Moments {
     weight: Wide,
     mean: Mean,
-    /// For a covariance, the sum of the centred products.
+    /// The sum of the centred squares or, for a covariance, of the centred products.
     m2: Wide,
     /// The sums of the third and fourth powers or, for a covariance, the second column's mean.
     rest: [Wide; 2],
@@ -48,7 +49,8 @@ impl Moments {
         }
         let weight = self.weight + other.weight;
         let (a, b) = (self.weight / weight, other.weight / weight);
-        // The heavier mean moves the shorter way, and so loses fewer digits.
+        // The merged mean starts from the mean with more weight, which needs the smaller correction and so loses fewer
+        // digits.
         let between = |ours: Mean, theirs: Mean| {
             let (from, to, share) = if a.to_f64() >= 0.5 { (ours, theirs, b) } else { (theirs, ours, a) };
             sum::add([from[0], Wide::ZERO], [from[1] + distance_between(from, to) * share, Wide::ZERO])
@@ -159,8 +161,8 @@ impl Moments {
         )
     }
 
-    /// A row of the result. Weights count occurrences, so a variance needs them to sum to more than 1.
-    /// The variance of a single value is zero.
+    /// The finished statistic. For [`Reduction::Moments`], `row` picks the order: 2, 3 or 4. Weights count occurrences,
+    /// so a variance needs them to sum to more than 1. The variance of a single value is zero.
     fn finish(self, reduction: Reduction, row: usize) -> f64 {
         if reduction == Reduction::Moments {
             return ([self.m2, self.rest[0], self.rest[1]][row] / self.weight).to_f64();
@@ -198,8 +200,8 @@ fn is_moderate(spread: f64) -> bool {
     spread == 0.0 || MODERATE.contains(&spread)
 }
 
-/// The total weight and the rounded mean, if the block can be summed in doubles. The mean is taken from a value that
-/// is present, so that the mean of equal values is exact.
+/// The total weight and the rounded mean, if the block can be summed in doubles. The mean is computed as an offset from
+/// the first value with weight, so that the mean of equal values is exact.
 #[inline(always)]
 fn centre(x: &[f64], w: &[f64], weigh: impl Fn(f64) -> f64 + Copy) -> Option<(f64, f64)> {
     let origin = x[w.iter().position(|&w| weigh(w) != 0.0)?];
@@ -214,7 +216,8 @@ fn centre(x: &[f64], w: &[f64], weigh: impl Fn(f64) -> f64 + Copy) -> Option<(f6
     (is_moderate(spread) && MODERATE.contains(&weight)).then_some((weight, origin + moved / weight))
 }
 
-/// The numbers in the state of one cell: only as many as its reduction needs, since they are what leaves a site.
+/// How many numbers the state of one result cell has. They leave the site, so there are no more than the reduction
+/// needs.
 pub fn fields(reduction: Reduction) -> usize {
     if matches!(reduction, Reduction::Variance | Reduction::Deviation) { 4 } else { 6 }
 }
@@ -250,7 +253,7 @@ pub fn update(reduction: Reduction, over: Over, state: &mut [Wide], inputs: &[&M
     Ok(())
 }
 
-/// Takes values with their weights into the state of one cell.
+/// Adds weighted values to the state of one result cell.
 pub fn add_weighted(reduction: Reduction, state: &mut [Wide], values: &[f64], weights: &[f64]) {
     vectorised(
         #[inline(always)]
@@ -259,7 +262,7 @@ pub fn add_weighted(reduction: Reduction, state: &mut [Wide], values: &[f64], we
     .merge_into(state, reduction);
 }
 
-/// Whether the state of one cell has had no weight.
+/// Whether the total weight in the state of one result cell is zero.
 pub fn is_empty(state: &[Wide]) -> bool {
     state[0] == Wide::ZERO
 }
@@ -285,7 +288,8 @@ fn update_columns(state: &mut [Wide], block: &Dense) -> Result<()> {
     Ok(())
 }
 
-/// Adds up each column's distances from its point, and the sizes of those.
+/// For each column, adds the differences from its entry in `points` to `sums`, and `size` of each difference to
+/// `sizes`.
 fn add_distances(block: &Dense, points: &[f64], sums: &mut [f64], sizes: &mut [f64], size: impl Fn(f64) -> f64) {
     vectorised(
         #[inline(always)]
@@ -306,7 +310,7 @@ pub fn merge(reduction: Reduction, state: &mut [Wide], next: &[Wide]) {
     }
 }
 
-/// A row of the result for the state of one cell. Only [`Reduction::Moments`] has more than one.
+/// The finished statistic from the state of one result column. Only [`Reduction::Moments`] has a `row` other than 0.
 pub fn finish(reduction: Reduction, state: &[Wide], row: usize) -> f64 {
     Moments::read(state).finish(reduction, row)
 }

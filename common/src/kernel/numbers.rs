@@ -4,7 +4,7 @@ use crate::data::frame::text_code;
 use crate::op::Axis;
 use crate::{Error, Matrix, Result};
 
-/// The `numbers` as they are, unless `codes` shows that one of their NaNs was a text. See
+/// Returns `numbers` unchanged, or an error if `codes` shows that one of its NaNs was a text. See
 /// [`Op::Numbers`](crate::op::Op::Numbers).
 pub fn numbers(numbers: &Matrix, codes: &Matrix, columns: Axis, first: usize) -> Result<Matrix> {
     let not_a_number = ["NaN", "nan"].map(text_code);

@@ -9,7 +9,7 @@ use crate::memory::Buffer;
 use crate::op::Axis;
 use crate::{Dense, Matrix, Result, Shape, Sparse, ensure};
 
-/// The position, from 0, that a label names among `count`. A missing or larger label names none.
+/// The zero-based position for a one-based label, or `None` if the label is NaN or larger than `count`.
 #[inline]
 pub fn position(label: f64, count: usize) -> Result<Option<usize>> {
     ensure!(label >= 1.0 || label.is_nan(), "a label is less than 1");
@@ -30,7 +30,7 @@ pub fn filter(x: &Matrix, mask: &Matrix, axis: Axis, kept: usize) -> Result<Matr
     pick(x, axis, &positions)
 }
 
-/// The rows or columns at these positions, which for columns must rise or fall.
+/// Selects the rows or columns at these positions. Column positions must be in ascending or descending order.
 fn pick(x: &Matrix, axis: Axis, positions: &[u32]) -> Result<Matrix> {
     let shape = axis.resize(x.shape(), positions.len());
     match (axis, x) {
@@ -127,7 +127,7 @@ fn row_starts(table: &Matrix, positions: &[u32]) -> Result<Buffer<usize>> {
     Ok(starts)
 }
 
-/// The cells whose column less their row is within `from..=to`.
+/// Keeps the cells for which `col - row` is within `from..=to`, and sets the others to zero.
 pub fn band(x: &Matrix, from: i64, to: i64) -> Result<Matrix> {
     let within = |row: usize, col: usize| (from..=to).contains(&(col as i64 - row as i64));
     match x {
@@ -148,7 +148,8 @@ pub fn band(x: &Matrix, from: i64, to: i64) -> Result<Matrix> {
     }
 }
 
-/// The row numbers in the order of the rows' cells. Ties keep their order, and NaN is the largest value.
+/// The one-based row numbers that sort the rows of `keys` lexicographically. The sort is stable, and NaN is the largest
+/// value.
 pub fn order(keys: &Matrix, decreasing: bool) -> Result<Matrix> {
     let keys = keys.to_dense()?;
     let compare = |(a, b): (&f64, &f64)| a.partial_cmp(b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()));

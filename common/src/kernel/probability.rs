@@ -9,7 +9,8 @@ use super::tails::{self, Tails};
 use crate::op::{Distribution, Probability};
 use crate::{Dense, Matrix, Result, Shape};
 
-/// More degrees of freedom change no digit of a t or F distribution, so infinitely many are this many.
+/// The cap on degrees of freedom, which also stands in for infinity. More would change no digit of a t or F
+/// distribution.
 const MAX_FREEDOM: f64 = 1e40;
 
 pub fn probability(function: Probability, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
@@ -50,7 +51,7 @@ fn tails_at(distribution: Distribution, x: f64, a: f64, b: f64) -> Tails {
 }
 
 fn fisher(x: f64, above: f64, below: f64) -> Tails {
-    // Past this and its inverse the odds may leave the range of doubles, and the tail is a plain power.
+    // Outside `1 / FAR..=FAR` the odds may leave the range of doubles, and the tail follows a power law.
     const FAR: f64 = 1e200;
     let near = x.clamp(1.0 / FAR, FAR);
     let tails = tails::beta(above / 2.0, below / 2.0, above / below * near);
@@ -67,7 +68,7 @@ fn fisher(x: f64, above: f64, below: f64) -> Tails {
 
 /// The tails of the absolute value of a t variable.
 fn absolute_student(t: f64, freedom: f64) -> Tails {
-    // Past this the square may overflow, and the tail is a plain power.
+    // Above this the square of `t` may overflow, and the tail follows a power law.
     const FAR: f64 = 1e100;
     let freedom = freedom.min(MAX_FREEDOM);
     if t > FAR {

@@ -14,7 +14,7 @@ use crate::data::matrix::SparseBuilder;
 use crate::memory::Buffer;
 use crate::{Dense, Matrix, Result, Shape, Sparse};
 
-/// No number of terms that a matrix can have adds up to an overflow, if each is at most this large.
+/// The largest size of a term for which no sum along a matrix's row or column can overflow.
 pub const SAFE_TERM: f64 = 1e280;
 
 /// Whether the products of finite cells of `a` and `b` could add up to an overflow.
@@ -59,7 +59,7 @@ pub fn product(a: &Matrix, b: &Matrix) -> Result<Matrix> {
     Ok(Dense::new(shape, out).into())
 }
 
-/// A cell of the product, worked out again unless it was `found` to be finite.
+/// A cell of the product: `found` if that is finite, or else the cell computed again in wide numbers.
 fn checked_cell(found: f64, a: &Matrix, b: &Matrix, row: usize, col: usize) -> f64 {
     if found.is_finite() {
         return found + 0.0;

@@ -1,4 +1,4 @@
-//! The same cells in another shape. Row by row they keep their order, so their values are shared and not copied.
+//! Reshaping a matrix. The cells keep their row-major order, so their values are shared and not copied.
 
 use rayon::prelude::*;
 

@@ -6,7 +6,8 @@ use crate::memory::Buffer;
 use crate::op::{self, Axis, Reduction, Scan};
 use crate::{Dense, Matrix, Result, Shape};
 
-/// `carry` is what the rows before these ended with: a row, or the rows of a [`carry`] one by one.
+/// The running values of `x` along an axis. `carry` is the state after the preceding rows: one row, or each row of a
+/// [`carry`] as a matrix of its own.
 pub fn scan(scan: Scan, axis: Axis, x: &Matrix, carry: &[&Matrix], shape: Shape) -> Result<Matrix> {
     let x = x.to_dense()?;
     let carried = |row: usize, col: usize, or: f64| carry.get(row).map_or(or, |carry| carry.get(0, col));
@@ -33,7 +34,8 @@ pub fn scan(scan: Scan, axis: Axis, x: &Matrix, carry: &[&Matrix], shape: Shape)
     Ok(result?.into())
 }
 
-/// The `value` of a state after each cell. `start` gives the first state of a column.
+/// Folds `step` along an axis, and gives the `value` of the state after each cell. `start` gives a column's initial
+/// state.
 fn running<S: Copy>(
     x: &Dense,
     axis: Axis,
@@ -49,8 +51,8 @@ fn running<S: Copy>(
     })
 }
 
-/// The carry after some ranges, from their own carries or from the cells of the partial results of the scan's total.
-/// The caller has checked their shapes.
+/// The state of a scan after some ranges. Each range is given as its own carry, or as the cells of its partial result
+/// for the scan's total. The caller has checked their shapes.
 pub fn carry<'a>(scan: Scan, shape: Shape, ranges: impl IntoIterator<Item = &'a Matrix>) -> Result<Matrix> {
     let reduction = scan.total();
     if reduction != Reduction::Sum {

@@ -16,7 +16,8 @@ pub fn search_sorted(x: &Matrix, table: &Matrix, exact: bool) -> Result<Matrix> 
     Ok(Dense::new(x.shape(), Buffer::collect(cells)?).into())
 }
 
-/// For each cell, how many keys are below it. The searches halve in step, so that their cache misses overlap.
+/// For each cell, how many keys are below it. The binary searches advance in lockstep, so that their cache misses
+/// overlap.
 fn lower_bounds(keys: &[f64], cells: &[f64]) -> Result<Buffer<usize>> {
     let (mut bounds, mut span) = (Buffer::filled(cells.len(), 0)?, keys.len());
     while span > 0 {

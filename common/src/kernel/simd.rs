@@ -3,7 +3,7 @@
 /// Sums run in this many independent lanes, whatever the processor's width.
 pub const LANES: usize = 8;
 
-/// The doubles in a cache line.
+/// The number of doubles in a cache line.
 const LINE_CELLS: usize = 8;
 
 /// Runs `body` compiled for the widest vectors that this processor has. Only what is inlined into `body` is
@@ -129,9 +129,9 @@ pub fn are_within(values: &[f64], limit: f64) -> bool {
     )
 }
 
-/// The size of the largest value that is finite.
+/// The largest absolute value among the finite values, or zero if there is none.
 pub fn largest_finite(values: &[f64]) -> f64 {
-    // The bits of positive doubles are in their order, and a maximum of integers is vectorised.
+    // Positive doubles sort as their bits do, and the compiler vectorises a maximum of integers.
     let bits = vectorised(
         #[inline(always)]
         || {

@@ -8,7 +8,7 @@ use crate::memory::Buffer;
 use crate::op::{Over, Reduction, two_sum};
 use crate::{Dense, Matrix, Result, Shape};
 
-/// A sum of products that is this large has lost nothing by those that underflowed.
+/// The least size at which a sum of products is unaffected by terms that underflowed.
 const LEAST_TRUSTED: f64 = 1e-250;
 
 /// A sum, and the rounding error that it has collected.
@@ -22,7 +22,7 @@ fn add_doubles([sum, error]: [f64; 2], [term, its_error]: [f64; 2]) -> [f64; 2] 
     [sum, (error + its_error) + lost]
 }
 
-/// Adds a term with no error of its own. That is given as a negative zero, whose addition the compiler drops.
+/// Adds a term that has no rounding error. Its error is passed as -0.0, since the compiler drops the addition of that.
 #[inline(always)]
 fn add_double(sum: [f64; 2], term: f64) -> [f64; 2] {
     add_doubles(sum, [term, -0.0])
@@ -33,7 +33,8 @@ fn as_doubles([sum, error]: Sum) -> Option<[f64; 2]> {
     Some([sum.as_f64()?, error.as_f64()?])
 }
 
-/// A sum in doubles, if it is right. Its error is NaN after an overflow, and after any term that is not finite.
+/// Widens a sum that was computed in doubles, or gives `None` if it must be computed again in wide numbers. Its error
+/// is NaN after an overflow, and after any term that is not finite.
 #[inline(always)]
 fn trusted([sum, error]: [f64; 2]) -> Option<Sum> {
     (sum + error).is_finite().then(|| [sum.into(), error.into()])
@@ -65,7 +66,7 @@ pub fn total([sum, error]: Sum) -> f64 {
     (sum + error).to_f64()
 }
 
-/// Sums in wide numbers. It stops at NaN, which is the usual reason why doubles did not do.
+/// Sums in wide numbers. It stops early at NaN, which is the usual reason why the sum in doubles was rejected.
 #[cold]
 fn sum_wide(terms: impl Iterator<Item = Sum>) -> Sum {
     let mut sum = EMPTY;
@@ -138,12 +139,14 @@ fn mean_wide(sum: Sum, weight: Sum) -> f64 {
     Wide::new(divide_doubles(sum, weight), above - below).to_f64()
 }
 
-/// The numbers in the state of one cell: a sum, and for a mean also the sum of the weights.
+/// How many numbers the state of one result cell has: two for the sum, and for a mean two more for the sum of the
+/// weights.
 pub fn fields(reduction: Reduction) -> usize {
     if reduction == Reduction::Mean { 4 } else { 2 }
 }
 
-/// Takes in a block and perhaps its weights. Without weights, a mean's values are left for the caller to [`count`].
+/// Adds a block, and its weights if there is a second input, to the state. For an unweighted mean the caller must also
+/// [`count`] the values.
 pub fn update(reduction: Reduction, over: Over, state: &mut [Wide], inputs: &[&Matrix]) -> Result<()> {
     let (sums, stride) = (state.as_chunks_mut::<2>().0, fields(reduction) / 2);
     match inputs {
@@ -202,7 +205,7 @@ fn update_columns<'a>(totals: impl Iterator<Item = &'a mut Sum>, block: &Dense) 
     Ok(())
 }
 
-/// Takes these rows of `x`, each with its weight, into the states of all its columns. Zeros cost nothing.
+/// Adds these rows of `x`, each with its weight, to the states of all columns. Zero cells are skipped.
 pub fn add_rows(reduction: Reduction, state: &mut [Wide], x: &Matrix, rows: impl Iterator<Item = (usize, f64)>) {
     let (sums, stride, mut weights) = (state.as_chunks_mut::<2>().0, fields(reduction) / 2, EMPTY);
     for (row, weight) in rows.filter(|&(_, weight)| weight != 0.0) {
@@ -217,12 +220,12 @@ pub fn add_rows(reduction: Reduction, state: &mut [Wide], x: &Matrix, rows: impl
     }
 }
 
-/// Whether the state of one cell is that of a mean which has had no weight.
+/// Whether this is the state of a mean whose total weight is zero.
 pub fn is_empty(state: &[Wide]) -> bool {
     state.get(2) == Some(&Wide::ZERO)
 }
 
-/// Adds this many values to the weight of every mean.
+/// Adds the number of unweighted values to the total weight of every mean.
 pub fn count(means: &mut [Wide], values: usize) {
     for weight in means.as_chunks_mut::<2>().0.iter_mut().skip(1).step_by(2) {
         *weight = add(*weight, term(values as f64));

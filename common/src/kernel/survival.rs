@@ -54,16 +54,17 @@ pub(crate) fn partial_likelihood(
     Ok(result?.into())
 }
 
-/// What a site's guard counts. The first matrix marks the events at which rows are compared. The second has the
-/// score and features of the rows that move the result, and zeros for the others. An event with no weight moves the
-/// gradient alone, so if there is one, those columns come again for just the rows that have weight.
+/// The contributions of the rows, which a site's threshold check counts. The first matrix marks the events at which
+/// rows are compared. The second has the score and features of the rows that affect the result, and zeros for the
+/// others. An event with no weight affects only the gradient, so if there is one, those columns are repeated for just
+/// the rows that have weight.
 pub fn contributions(rows: &Matrix) -> Result<[Matrix; 2]> {
     let rows = &*rows.to_dense()?;
     let (count, width) = (rows.shape().rows, rows.shape().cols - SCORE);
     let (mut events, mut has_weight) = (Buffer::filled(count, 0.0)?, Buffer::filled(count, false)?);
     let timeline = Timeline::of(rows)?;
     for stratum in timeline.strata() {
-        let (mut highest, mut entered, mut judged) = (f64::NEG_INFINITY, 0, 0);
+        let (mut highest, mut entered, mut classified) = (f64::NEG_INFINITY, 0, 0);
         for tied in timeline.ties(stratum) {
             highest = tied.iter().map(|&row| score(rows, row)).fold(highest, f64::max);
             entered += tied.len();
@@ -71,13 +72,15 @@ pub fn contributions(rows: &Matrix) -> Result<[Matrix; 2]> {
             if entered == 1 || failing().next().is_none() {
                 continue;
             }
-            failing().for_each(|row| events[row] = 1.0);
+            for row in failing() {
+                events[row] = 1.0;
+            }
             // A row weighs most in the smallest risk set that it is in.
-            for &row in &stratum[judged..entered] {
+            for &row in &stratum[classified..entered] {
                 let is_outweighed = highest - score(rows, row) > MAX_SCORE_GAP;
                 has_weight[row] = !is_outweighed;
             }
-            judged = entered;
+            classified = entered;
         }
     }
     let moves_result = |row: usize| has_weight[row] || events[row] != 0.0;
@@ -112,15 +115,15 @@ impl Group {
         Ok(Self { weight: 0.0, mean: Buffer::filled(width, 0.0)? })
     }
 
-    /// Takes in a row or another group, and appends its deviation from the mean so far. The group's weighted sum of
-    /// squares grows by the square of that deviation times the factor that this returns.
+    /// Adds a row or another group, and appends its deviation from the mean so far to `deviations`. The group's
+    /// weighted sum of squares grows by the square of that deviation times the factor that this returns.
     fn add(&mut self, weight: f64, features: &[f64], deviations: &mut Buffer<f64>) -> Result<f64> {
         let total = self.weight + weight;
         let (old_share, new_share) = if total > 0.0 { (self.weight / total, weight / total) } else { (0.0, 1.0) };
         for (mean, &feature) in self.mean.iter_mut().zip(features) {
             let deviation = feature - *mean;
             deviations.push(deviation)?;
-            // Starting from the heavier side keeps its digits, however far off the other lies.
+            // Starting from the side with more weight keeps its digits, however far off the other lies.
             *mean = if new_share > old_share { feature - old_share * deviation } else { *mean + new_share * deviation };
         }
         self.weight = total;
@@ -128,11 +131,12 @@ impl Group {
     }
 }
 
-/// One time of a stratum. Its weights are relative to the highest score at risk, so none overflows and not all vanish.
+/// One distinct time of a stratum. Weights are relative to `highest`, the highest score at risk, so none overflows and
+/// not all underflow.
 #[derive(Clone, Copy)]
 struct Step {
     highest: f64,
-    /// The sum over its events of one over the weight at risk.
+    /// The sum, over the events at this time, of one over the total weight at risk.
     hazard: f64,
     /// How many rows leave the risk set here.
     rows: usize,
@@ -142,32 +146,33 @@ struct Step {
 #[derive(Clone, Copy)]
 struct Factor {
     at_own_time: f64,
-    /// For each unit of hazard at earlier times.
+    /// The factor for each unit of cumulative hazard at earlier times.
     earlier: f64,
 }
 
-/// The information is a sum of the risk sets' covariances. Those grow by one squared deviation for each row, so the
-/// whole is one Gram matrix. Nothing is subtracted from it, and a far value cannot cancel the digits of the others.
+/// The scan over the risk sets, which accumulates the likelihood and its derivatives. The information matrix is a sum
+/// of the risk sets' covariances. Those grow by one squared deviation for each row, so the whole is one Gram matrix.
+/// Nothing is subtracted from it, so an outlier cannot cancel the digits of the others.
 struct RiskSets<'a> {
     rows: &'a Dense,
     timeline: &'a Timeline<'a>,
     ties: Ties,
     likelihood: f64,
     gradient: Buffer<f64>,
-    /// The rows of that Gram matrix's factor.
+    /// The scaled deviations `D`, row by row, such that the information matrix is `t(D) %*% D`.
     deviations: Buffer<f64>,
 }
 
 impl RiskSets<'_> {
     fn stratum(&mut self, latest_first: &[usize]) -> Result<()> {
         let (rows, width) = (self.rows, self.gradient.len());
-        let (mut outliving, mut failing) = (Group::empty(width)?, Group::empty(width)?);
+        let (mut survivors, mut failing) = (Group::empty(width)?, Group::empty(width)?);
         let (mut steps, mut factors) = (Buffer::<Step>::new(), Buffer::<Factor>::with_capacity(latest_first.len())?);
         for tied in self.timeline.ties(latest_first) {
             let before = steps.last().map_or(f64::NEG_INFINITY, |step| step.highest);
             let highest = tied.iter().map(|&row| score(rows, row)).fold(before, f64::max);
-            outliving.weight *= (before - highest).exp();
-            let hazard = self.time(tied, highest, [&mut outliving, &mut failing], &mut factors)?;
+            survivors.weight *= (before - highest).exp();
+            let hazard = self.time(tied, highest, [&mut survivors, &mut failing], &mut factors)?;
             steps.push(Step { highest, hazard, rows: tied.len() })?;
         }
 
@@ -184,12 +189,13 @@ impl RiskSets<'_> {
         Ok(())
     }
 
-    /// Adds the rows of one time to those that outlive it, with a deviation and a factor for each. Gives its hazard.
+    /// Adds the rows of one time to the `survivors`, and records a deviation and a factor for each. Returns the hazard
+    /// at that time.
     fn time(
         &mut self,
         tied: &[usize],
         highest: f64,
-        [outliving, failing]: [&mut Group; 2],
+        [survivors, failing]: [&mut Group; 2],
         factors: &mut Buffer<Factor>,
     ) -> Result<f64> {
         let (rows, width, first) = (self.rows, self.gradient.len(), factors.len());
@@ -197,7 +203,7 @@ impl RiskSets<'_> {
         let weight = |row: usize| (score(rows, row) - highest).exp();
         let events = || tied.iter().copied().filter(|&row| is_event(rows, row));
         for row in tied.iter().copied().filter(|&row| !is_event(rows, row)) {
-            let earlier = outliving.add(weight(row), features(row), &mut self.deviations)?;
+            let earlier = survivors.add(weight(row), features(row), &mut self.deviations)?;
             factors.push(Factor { at_own_time: 0.0, earlier })?;
         }
         let Some(first_event) = events().next() else { return Ok(0.0) };
@@ -214,15 +220,15 @@ impl RiskSets<'_> {
             Ties::Hypergeometric => (at_risk - count) / (at_risk - 1.0).max(1.0),
             Ties::Efron | Ties::Breslow => 1.0,
         };
-        let (mut hazard, mut failing_hazard, mut between_groups, mut outliving_shares) = (0.0, 0.0, 0.0, 0.0);
+        let (mut hazard, mut failing_hazard, mut between_groups, mut survivor_shares) = (0.0, 0.0, 0.0, 0.0);
         for (gone, row) in events().enumerate() {
             let left = if self.ties == Ties::Efron { 1.0 - gone as f64 / count } else { 1.0 };
-            let total = outliving.weight + left * failing.weight;
+            let total = survivors.weight + left * failing.weight;
             self.likelihood += score(rows, row) - highest - total.ln();
             hazard += correction / total;
             failing_hazard += correction * left / total;
-            between_groups += correction * (outliving.weight / total) * (left * failing.weight / total);
-            outliving_shares += outliving.weight / total;
+            between_groups += correction * (survivors.weight / total) * (left * failing.weight / total);
+            survivor_shares += survivors.weight / total;
             for ((slope, feature), mean) in self.gradient.iter_mut().zip(features(row)).zip(failing.mean.iter()) {
                 *slope += feature - mean;
             }
@@ -231,10 +237,10 @@ impl RiskSets<'_> {
             factor.at_own_time = factor.earlier * if at < first_failing { hazard } else { failing_hazard };
         }
 
-        let earlier = outliving.add(failing.weight, &failing.mean, &mut self.deviations)?;
+        let earlier = survivors.add(failing.weight, &failing.mean, &mut self.deviations)?;
         factors.push(Factor { at_own_time: between_groups, earlier })?;
         for (slope, deviation) in self.gradient.iter_mut().zip(&self.deviations[self.deviations.len() - width..]) {
-            *slope += outliving_shares * deviation;
+            *slope += survivor_shares * deviation;
         }
         Ok(hazard)
     }

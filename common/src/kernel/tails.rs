@@ -13,10 +13,11 @@ const LARGE_SHAPE: f64 = 1e5;
 /// Below this shape nearly all the mass is next to zero, and the upper tail is the small one even there.
 const SMALL_SHAPE: f64 = 0.01;
 
-/// From two such shapes on, one term of the beta distribution's expansion around the normal is exact.
+/// When both shapes are at least this, one term of the beta distribution's expansion around the normal is exact.
 const LARGE_SHAPES: f64 = 1e9;
 
-/// The exponential of minus this is zero, even times the largest factor that goes with it.
+/// The deviance above which a tail is zero: `exp(-deviance)` underflows, even times the largest factor that goes with
+/// it.
 const VANISHING_DEVIANCE: f64 = 800.0;
 
 /// The probabilities of smaller and of larger values.
@@ -127,7 +128,7 @@ pub fn beta(a: f64, b: f64, odds: f64) -> Tails {
     }
 }
 
-/// The deviance of `x` from the mean, and the mean less `x` in units of `1 / (a + b)`.
+/// The deviance of `x` from the mean, and the gap `(a + b) * (mean - x)`. `y` is `1 - x`.
 fn beta_deviance(a: f64, b: f64, x: f64, y: f64) -> (f64, f64) {
     let (total, gap) = (a + b, a * y - b * x);
     (deviance_with_gap(a, total * x, gap) + deviance_with_gap(b, total * y, -gap), gap)
@@ -167,7 +168,7 @@ fn continued_fraction(first: f64, term: impl Fn(f64) -> (f64, f64)) -> f64 {
     f64::NAN
 }
 
-/// `ln Γ(a + 1)` less Stirling's formula. With the deviance it gives densities without subtracting large
+/// `ln Γ(a + 1)` minus Stirling's approximation of it. With the deviance it gives densities without subtracting large
 /// logarithms (Loader, 2000).
 fn stirling_error(a: f64) -> f64 {
     if a < 15.0 {

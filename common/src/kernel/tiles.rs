@@ -1,7 +1,7 @@
-//! `t(A) %*% B` and `A %*% B` for narrow dense blocks, read where they lie.
+//! `t(A) %*% B` and `A %*% B` for narrow dense blocks, without packing the operands.
 //!
-//! A general routine first packs its operands, and waits for memory meanwhile. A few narrow rows fit the first cache
-//! as they are, so here the result is built in tiles of registers while the next rows are prefetched.
+//! A general routine first packs its operands, and waits for memory meanwhile. A few narrow rows fit the L1 cache as
+//! they are, so here the result is built in tiles of registers while the next rows are prefetched.
 
 use std::ops::RangeInclusive;
 
@@ -19,7 +19,7 @@ const TILE_ROWS: usize = 4;
 
 type Tile<S, const N: usize> = [[<S as Simd>::f64s; TILE_ROWS]; N];
 
-/// The rows of the operands that pass through one tile before the next.
+/// How many rows of the operands are added to one tile before moving on to the next tile.
 const PANEL_ROWS: usize = 64;
 
 /// Computes `t(a) %*% b`. Both must have a width among [`WIDTHS`]. Of a `symmetric` result only the lower triangle is
@@ -28,7 +28,7 @@ pub fn cross(a: &Dense, b: &Dense, symmetric: bool, out: &mut [f64]) -> Result<(
     Arch::new().dispatch(Cross { a, b, symmetric, out })
 }
 
-/// Whether [`product`] takes these. `b` is read once for every few rows of `a`, so it must fit the first cache.
+/// Whether [`product`] suits these operands. `b` is read once for every few rows of `a`, so it must fit the L1 cache.
 pub fn suits_product(a: &Dense, b: &Dense) -> bool {
     a.shape().rows >= TILE_ROWS && b.shape().cols >= LANES && b.cells().len() <= 4096
 }
@@ -95,7 +95,8 @@ impl WithSimd for Cross<'_> {
                 }
             }
         }
-        // Backwards, since only the first of two overlapping tiles is sure to be needed, and so computed.
+        // The tiles are written last to first. Where two overlap, only the first is sure to have been computed, so it
+        // must overwrite the second.
         for (band, sums) in sums.chunks_exact(vectors).enumerate().rev() {
             let rows = out[start(band, TILE_ROWS, height) * width..].chunks_exact_mut(width);
             for (k, out) in rows.take(TILE_ROWS).enumerate() {
@@ -121,7 +122,7 @@ struct Panel<'a> {
 }
 
 impl Panel<'_> {
-    /// Adds its rows' terms to the tile that begins at this row and vector.
+    /// Adds the products of the panel's rows to the tile that begins at this row and vector.
     #[inline(always)]
     fn add_to<S: Simd, const N: usize>(
         &mut self,
@@ -161,7 +162,7 @@ impl WithSimd for Product<'_> {
             prefetch_next(self.a.cells(), &mut next_band, TILE_ROWS * inner);
             let mut first = 0;
             while first < vectors {
-                // A tile of one vector would wait for its own sums, so four go as two and two.
+                // A tile of one vector stalls on the latency of its own sums, so four vectors are split as two and two.
                 first += match vectors - first {
                     1 => self.write::<S, 1>(simd, row, first),
                     2 | 4 => self.write::<S, 2>(simd, row, first),

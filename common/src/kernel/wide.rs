@@ -79,9 +79,9 @@ impl Wide {
         Self::new((self.value * (1.0 + odd)).sqrt(), (self.power - odd) / 2.0)
     }
 
-    /// `a * b`, and what rounding lost of it.
+    /// The rounded product `a * b`, and its rounding error.
     pub fn two_product(a: f64, b: f64) -> [Self; 2] {
-        // Within this range, what is lost is a double too.
+        // For a product in this range, the rounding error fits a double too.
         if (1e-280..=f64::MAX).contains(&(a * b).abs()) {
             return [a * b, a.mul_add(b, -(a * b))].map(Self::from);
         }
@@ -163,12 +163,12 @@ impl Div for Wide {
     }
 }
 
-/// The shape in which numbers travel if a double cannot hold them all: their values, and below those their powers.
+/// The shape of packed numbers when some do not fit a double: their values, and below those their powers of two.
 pub fn with_powers(shape: Shape) -> Shape {
     shape.with_rows(2 * shape.rows)
 }
 
-/// Numbers as a matrix of `shape`, or [with their powers](with_powers) if they need them.
+/// Packs wide numbers into a matrix of `shape`, or [with their powers](with_powers) if any does not fit a double.
 pub fn pack(shape: Shape, cell: impl Fn(usize, usize) -> Wide) -> Result<Matrix> {
     let mut needs_powers = false;
     let values = Dense::from_fn(shape, |row, col| {
@@ -187,13 +187,13 @@ pub fn pack_with_powers(shape: Shape, cell: impl Fn(usize, usize) -> Wide) -> Re
     Ok(Dense::from_fn(with_powers(shape), part)?.into())
 }
 
-/// A cell of packed numbers that have this many rows.
+/// Reads one number from the result of [`pack`]. `rows` is the number of rows without the powers.
 #[inline]
 pub fn packed_cell(packed: &Matrix, rows: usize, row: usize, col: usize) -> Wide {
     Wide::new(packed.get(row, col), if packed.shape().rows > rows { packed.get(rows + row, col) } else { 0.0 })
 }
 
-/// Packed numbers of this shape, column by column.
+/// Unpacks the result of [`pack`] in column-major order. `shape` is the shape without the powers.
 pub fn unpack_columns(packed: &Matrix, shape: Shape) -> Result<Buffer<Wide>> {
     Buffer::collect((0..shape.cells()).map(|at| packed_cell(packed, shape.rows, at % shape.rows, at / shape.rows)))
 }

@@ -13,7 +13,8 @@ use crate::{Dense, Matrix, Result, Shape};
 /// A mini-batch is a single block, so its images are shared among threads once they cover this many cells.
 const CELLS_FOR_A_THREAD: usize = 1 << 16;
 
-/// Every kind but the filters' gradient, which is [added up](add_filter_gradient) over the images.
+/// Runs a convolution, a pooling or one of their gradients. The filters' gradient is not handled here, since it is
+/// [added up](add_filter_gradient) over the images.
 pub fn conv_or_pool(kind: ConvOrPool, window: Window, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
     let mut out = Buffer::filled(shape.cells(), 0.0)?;
     let transposed_filters = (kind == ConvOrPool::DataGradient).then(|| transpose(inputs[1])).transpose()?;
@@ -25,10 +26,10 @@ pub fn conv_or_pool(kind: ConvOrPool, window: Window, inputs: &[&Matrix], shape:
         match kind {
             ConvOrPool::Convolve => product(inputs[1], &patches(window, image)?)?.write_cells(out),
             ConvOrPool::DataGradient => {
-                let shares = product(transposed_filters.as_ref().expect("made above"), &planes(window, &first))?;
-                let shares = shares.to_dense()?;
-                let shares = shares.cells();
-                for_each_tap(window, |tap, position, cell| out[cell] += shares[tap * positions + position]);
+                let gradients = product(transposed_filters.as_ref().expect("made above"), &planes(window, &first))?;
+                let gradients = gradients.to_dense()?;
+                let gradients = gradients.cells();
+                for_each_tap(window, |tap, position, cell| out[cell] += gradients[tap * positions + position]);
             }
             ConvOrPool::MaxPool => {
                 out.fill(f64::NEG_INFINITY);
@@ -55,8 +56,8 @@ pub fn conv_or_pool(kind: ConvOrPool, window: Window, inputs: &[&Matrix], shape:
             }
             ConvOrPool::MeanPoolGradient => {
                 let gradient = dense_row(inputs[1], row)?;
-                let shares = gradient.cells();
-                for_each_tap(window, |tap, position, cell| out[cell] += shares[pool(tap, position)] / area as f64);
+                let gradients = gradient.cells();
+                for_each_tap(window, |tap, position, cell| out[cell] += gradients[pool(tap, position)] / area as f64);
             }
             ConvOrPool::FilterGradient => unreachable!("it is a partial result"),
         }
@@ -86,7 +87,7 @@ fn planes(window: Window, row: &Dense) -> Matrix {
     row.reshaped(Shape::new(row.shape().cols / window.positions(), window.positions())).into()
 }
 
-/// A row for each cell of a filter, and a column for each position of the window.
+/// The im2col matrix of an image: a row for each cell of a filter, and a column for each position of the window.
 fn patches(window: Window, image: &[f64]) -> Result<Matrix> {
     let shape = Shape::new(window.filter_cells(), window.positions());
     let mut patches = Buffer::filled(shape.cells(), 0.0)?;
@@ -94,8 +95,8 @@ fn patches(window: Window, image: &[f64]) -> Result<Matrix> {
     Ok(Dense::new(shape, patches).into())
 }
 
-/// Visits each cell of a filter (a tap), in order, at each position of the window in which it is not over padding,
-/// with the image's cell under it.
+/// Calls `visit(tap, position, cell)` for each cell of a filter (a tap) at each position of the window, with the index
+/// of the image's cell under it. Taps over padding are skipped.
 #[inline(always)]
 fn for_each_tap(window: Window, mut visit: impl FnMut(usize, usize, usize)) {
     let [image, size, stride, padding] =

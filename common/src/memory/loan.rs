@@ -1,5 +1,5 @@
-//! A budget that is shared with other processes. This one borrows its part as it needs it, and the part that it has not
-//! borrowed counts as charged.
+//! A memory budget that is shared with other processes. This process borrows memory as it needs it, and the part of the
+//! budget that it has not borrowed counts as charged.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};

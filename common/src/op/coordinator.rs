@@ -11,7 +11,7 @@ use crate::{Result, Shape, bail, ensure};
 pub enum CoordinatorOp {
     /// The row numbers, from 1, that sort the input.
     Order { decreasing: bool },
-    /// Where a running sum or product stands after some ranges, unrounded: the merged partial results of its total.
+    /// The unrounded state of a running sum or product after some ranges: the merged partial results of its total.
     Carry(Scan),
     /// The coordinator's step of a search for quantiles.
     QuantileUpdate(QuantileUpdate),

@@ -55,7 +55,7 @@ pub fn exp(x: f64) -> f64 {
     let whole = r + r_lost;
     let head = 1.0 + r;
     let tail = (whole * whole).mul_add(horner(&EXP_SERIES, whole), r_lost + ((1.0 - head) + r));
-    // Two factors reach the subnormal numbers and infinity.
+    // `2^k` is applied as two factors, so that the result can be subnormal or infinite.
     let half = k.mul_add(0.5, ROUNDER) - ROUNDER;
     (head + tail) * power_of_two(half) * power_of_two(k - half)
 }
@@ -86,7 +86,7 @@ pub fn log(x: f64) -> f64 {
     if (x > 0.0) & (x < f64::INFINITY) { result } else { otherwise }
 }
 
-/// `a + b`, and what rounding lost of it (Knuth's TwoSum).
+/// The rounded sum `a + b`, and its rounding error (Knuth's TwoSum).
 #[inline(always)]
 pub fn two_sum(a: f64, b: f64) -> (f64, f64) {
     let sum = a + b;

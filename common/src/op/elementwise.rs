@@ -152,7 +152,7 @@ fn truth(holds: bool) -> f64 {
     if holds { 1.0 } else { 0.0 }
 }
 
-/// Unlike `f64::min`, NaN spreads.
+/// The smaller of two values. Unlike `f64::min`, it gives NaN if either is NaN.
 #[inline(always)]
 pub(crate) fn min(a: f64, b: f64) -> f64 {
     if (b < a) | b.is_nan() { b } else { a }

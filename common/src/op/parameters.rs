@@ -29,7 +29,7 @@ pub enum Reduction {
     IndexMax,
     Mean,
     Variance,
-    /// The square root of the variance, which may be in range where that is not.
+    /// The standard deviation. It can fit a double even where the variance overflows.
     Deviation,
     /// A column of the central moments of orders 2, 3 and 4.
     Moments,
@@ -176,8 +176,8 @@ impl Reduction {
         }
     }
 
-    /// Whether the result can show what one row holds, however many rows go into it, as an extreme or its position does.
-    /// A site's `single_values` setting decides whether such a result may leave, and no training may use one.
+    /// Whether the result can show what one row holds, however many rows go into it, as an extreme or its position
+    /// does. A site's `single_values` setting decides whether such a result may leave, and no training may use one.
     pub fn gives_single_values(self) -> bool {
         match self {
             Self::Min | Self::Max | Self::IndexMin | Self::IndexMax => true,

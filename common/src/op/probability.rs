@@ -6,7 +6,7 @@ pub struct Probability {
     pub distribution: Distribution,
     /// Whether it goes from a probability to its quantile.
     pub inverse: bool,
-    /// Whether probabilities are those of larger values.
+    /// Whether probabilities are those of the upper tail.
     pub upper: bool,
 }
 

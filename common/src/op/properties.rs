@@ -27,9 +27,9 @@ pub struct Properties<'a> {
     pub aggregate: Option<Aggregate<'a>>,
     /// How its partial results merge. An op has this exactly if its form is [`Form::Reducing`].
     pub merge: Option<MergeKind>,
-    /// By default every cell is stored.
+    /// How to estimate the result's density. By default every cell is stored.
     pub density: Density,
-    /// By default [`Cost::Light`].
+    /// How the op's time grows with its inputs. By default [`Cost::Light`].
     pub cost: Cost<'a>,
 }
 
@@ -156,7 +156,7 @@ pub enum Density {
     Product,
     /// Each row of the input fills at most one cell.
     CellPerRow,
-    /// A few cells are filled, of room that grows with the input's rows.
+    /// Only a few cells are filled, although the result's width grows with the input's rows.
     FewValues,
 }
 

@@ -19,7 +19,7 @@ pub const SEARCH_WIDTH: usize = SEARCH_FIELDS + MAX_BINS;
 /// The cells before the bounds in a column's row of brackets.
 pub(crate) const BRACKET_FIELDS: usize = 2;
 
-/// The estimated share of their room that searches and their counts fill.
+/// The estimated density of a matrix of searches, or of their counts.
 const SEARCH_DENSITY: Density = Density::Fixed(0.01);
 
 /// What a site is asked. The inputs are values, weights, and either a column of shares or the searches.
@@ -33,7 +33,7 @@ pub enum QuantileQuery {
     Count,
     /// About the cube root of the distinct values in each interval, evenly spaced by rank.
     CoarseSample,
-    /// About the square root of them.
+    /// About the square root of the distinct values in each interval, evenly spaced by rank.
     FineSample,
     /// The distinct values in each interval, with their weights.
     List,

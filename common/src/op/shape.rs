@@ -3,7 +3,7 @@
 use super::{Axis, Generator, Op, Over, RandomDistribution, Reduction, Scan};
 use crate::{Error, Result, Shape, bail, ensure};
 
-/// Drawing from a Poisson distribution takes steps in proportion to its deviation.
+/// The largest mean of a Poisson distribution. A draw takes steps in proportion to the standard deviation.
 const MAX_POISSON_MEAN: f64 = 1e9;
 
 impl Op {

@@ -80,7 +80,7 @@ pub enum Op {
         axis: Axis,
         kept: usize,
     },
-    /// The cells whose column less their row is within `from..=to`; the others become zero.
+    /// Keeps the cells for which `col - row` is within `from..=to`; the others become zero.
     Band {
         from: i64,
         to: i64,

@@ -9,7 +9,7 @@ use crate::{Error, ErrorKind, Result, Shape, bail, ensure};
 /// The most steps in a body. A ResNet-50 with its gradients and Adam takes about 6,000.
 pub const MAX_BODY_STEPS: usize = 16_384;
 
-/// A training has full batches, and a last one of another size.
+/// The most stages of a training: one for the full batches, and one for a last batch of another size.
 const MAX_STAGES: usize = 2;
 
 /// Features and labels: the inputs that are cut into batches. They come first.
@@ -82,7 +82,7 @@ impl Body {
             .with_help("work on the whole batch at once, not row by row"))
     }
 
-    /// A body has no loop of its own, and no step of a search that takes several rounds.
+    /// Fails for an op that a body cannot contain: a nested training, or a step of a search that takes several rounds.
     pub fn check_op(op: &Op) -> Result<()> {
         if matches!(op, Op::Train(_) | Op::QuantileQuery(_)) { Err(Self::barred(op)) } else { Ok(()) }
     }

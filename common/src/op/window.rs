@@ -14,9 +14,9 @@ pub enum ConvOrPool {
     FilterGradient,
     /// Takes the result's gradient and filters, and gives the images' gradient.
     DataGradient,
-    /// Padding is never the largest value.
+    /// Takes images, and gives each window's maximum. Padding is ignored.
     MaxPool,
-    /// Padding counts as zeros.
+    /// Takes images, and gives each window's mean. Padding counts as zeros.
     MeanPool,
     /// Takes images and the result's gradient, which goes to each window's first largest cell.
     MaxPoolGradient,

@@ -94,7 +94,7 @@ pub struct Reply {
     pub busy: Duration,
     pub step_times: Vec<Duration>,
     pub stored: Vec<String>,
-    /// What site.proto calls marks.
+    /// The fingerprints of opens and random steps, which `site.proto` calls marks.
     pub fingerprints: Vec<(ValueId, u64)>,
 }
 

@@ -14,7 +14,7 @@ impl Compressed {
         Self::new(self.shape.with_rows(rows.len()), groups.collect())
     }
 
-    /// These columns. A dictionary that loses columns may then have equal entries, which does no harm.
+    /// A slice of columns. A dictionary that loses columns may then have equal entries, which does no harm.
     pub(crate) fn slice_columns(&self, wanted: Range<usize>) -> Result<Self> {
         let groups = self.groups.iter().filter_map(|group| {
             let kept = group.columns.iter().enumerate().filter(|(_, col)| wanted.contains(col));

@@ -15,9 +15,9 @@ use super::{Compressed, Group, Stored};
 use crate::memory::{Buffer, Reservation};
 use crate::{Dense, Result, Shape};
 
-/// A compressed matrix in the making.
+/// Builds a compressed matrix from blocks of rows.
 pub struct Encoder {
-    /// The rows so far, and all columns.
+    /// The shape of the rows that have been pushed so far.
     shape: Shape,
     encoders: Vec<ColumnEncoder>,
     plain_columns: Vec<usize>,

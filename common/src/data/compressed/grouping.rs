@@ -7,7 +7,7 @@ use super::codes::BYTE_CODES;
 use crate::memory::Buffer;
 use crate::{Dense, Result, Shape};
 
-/// Partners are judged on about this many rows, spread over the whole matrix.
+/// About how many rows, spread over the whole matrix, are sampled to choose a column's group.
 const SAMPLE_ROWS: usize = 4096;
 
 /// A column is tried against this many of the latest groups, which keeps the time linear in the columns.
@@ -49,8 +49,8 @@ impl Candidate {
         self.dictionary.shape().rows
     }
 
-    /// The distinct pairs of codes in every `stride`th row, each row's place among which goes to `emit`. `None` if
-    /// they overflow a byte, or if their dictionary would outweigh the codes that it saves.
+    /// The distinct pairs of codes in every `stride`th row. `emit` gets each such row's index among the pairs. `None`
+    /// if there are more pairs than a byte can code, or if their dictionary would outweigh the codes that it saves.
     fn pair_with(&self, other: &Self, stride: usize, mut emit: impl FnMut(u8)) -> Option<Vec<[u8; 2]>> {
         let tuple_bytes = 8 * (self.columns.len() + other.columns.len());
         let most = BYTE_CODES.min(self.codes.len() / tuple_bytes);

@@ -47,7 +47,7 @@ pub(crate) struct Group {
     pub codes: Option<(Arc<Codes>, usize)>,
 }
 
-/// Identifies the groups and codes of a matrix. Compressed matrices with the same coding differ in their dictionaries alone.
+/// Identifies the groups and codes of a matrix. Matrices with the same coding differ only in their dictionaries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Coding(u64);
 

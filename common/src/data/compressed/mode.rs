@@ -22,7 +22,7 @@ pub enum CompressionMode {
     Compressed,
 }
 
-/// Whether a matrix of this density is too sparse to gain by compression. It is best held as offsets, which CSR is.
+/// Whether a matrix of this density is too sparse to gain by compression. CSR is already its best form.
 pub fn is_ultra_sparse(density: f64) -> bool {
     density < 0.01
 }
@@ -45,7 +45,8 @@ impl CompressionMode {
         }
     }
 
-    /// Compresses a matrix that is already in memory, if this mode calls for it. That it fits is then known.
+    /// Compresses a matrix that is already in memory, if this mode calls for it. It evidently fits the budget, so only
+    /// speed can make compression worthwhile.
     pub fn maybe_compress(self, matrix: Matrix) -> Result<Stored> {
         let (shape, step) = (matrix.shape(), sample_rows(matrix.shape().cols));
         if self == Self::Plain || is_ultra_sparse(matrix.stored().len() as f64 / shape.cells() as f64) {

@@ -7,7 +7,8 @@ use super::{ColumnType, Frame, text_code};
 use crate::memory::Buffer;
 use crate::{Dense, Matrix, Result};
 
-/// A cell is a word, a number or missing. A text that only spells a number, as `1`, `1.0` and `TRUE` do, is that number.
+/// A cell is a word, a number or missing. A text that only spells a number, as `1`, `1.0` and `TRUE` do, is that
+/// number.
 #[derive(Clone, Copy, Debug)]
 pub struct Cell {
     /// The cell as a number, or NaN if it is missing or does not parse.

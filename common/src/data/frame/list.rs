@@ -1,4 +1,4 @@
-//! Texts on their way from a site.
+//! A list of texts in the form in which a site sends it.
 
 use std::sync::Arc;
 
@@ -20,7 +20,8 @@ impl TextList {
         Ok(Self(Arc::new(bytes)))
     }
 
-    /// The texts in turn. The bytes may come from a peer, so an error ends them where they are no such list.
+    /// Iterates over the texts. The bytes may come from a peer, so malformed ones give an error, which is the last
+    /// item.
     pub fn iter(&self) -> impl Iterator<Item = Result<&str>> {
         let mut unread = &self.0[..];
         std::iter::from_fn(move || {

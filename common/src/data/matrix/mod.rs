@@ -83,7 +83,7 @@ impl Matrix {
         }
     }
 
-    /// Every cell, row by row, after making the matrix dense and its cells its own.
+    /// Every cell, row by row, for writing. A sparse matrix is first made dense, and shared cells are copied.
     pub fn cells_mut(&mut self) -> Result<&mut [f64]> {
         match self {
             Self::Dense(dense) => dense.cells_mut(),

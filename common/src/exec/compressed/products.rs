@@ -1,7 +1,7 @@
 //! Products on the compressed form, at one look-up for each row and group.
 //!
-//! `X %*% V` multiplies each dictionary by `V`, and then every row gathers its entries' products. `t(X) %*% U` adds
-//! up the rows of `U` by code, and then multiplies those sums by each dictionary. A plain factor with several columns is
+//! `X %*% V` multiplies each dictionary by `V`, and then every row gathers its entries' products. `t(X) %*% U` adds up
+//! the rows of `U` by code, and then multiplies those sums by each dictionary. A plain factor with several columns is
 //! taken in strips of one vector's width.
 //!
 //! Both add their terms in an order of their own, so what is not finite is worked out again from decompressed blocks.
@@ -22,13 +22,14 @@ use crate::memory::Buffer;
 use crate::op::{Axis, Op};
 use crate::{Dense, Matrix, Result, Shape};
 
-/// The rows are taken so many cells of the plain factor at a time, which then stay in L1 beside the tables.
+/// How many cells of the plain factor are taken at a time, so that they stay in L1 beside the tables.
 const SPAN_CELLS: usize = 2048;
 
-/// Byte-wide groups are taken this many at a time, which shares the plain factor's traffic and hides the look-ups' latency.
+/// How many byte-wide groups are taken at a time. They share one read of the plain factor, and their look-ups overlap.
 const GROUPS_AT_ONCE: usize = 4;
 
-/// The rows of a sum are dealt to the threads in at most this many parts, and no shorter ones.
+/// The rows of a sum are split among the threads in at most `MAX_PARTS` parts. All but the last have at least
+/// `LEAST_PART_ROWS` rows.
 const MAX_PARTS: usize = 16;
 const LEAST_PART_ROWS: usize = 1 << 15;
 
@@ -137,8 +138,12 @@ fn write_strip<const K: usize>(x: &Compressed, v: &Dense, first: usize, out: &mu
 /// Adds to each row's sums the entries that its codes name.
 fn gather<const K: usize>(tables: &[Table<'_, K>], byte_wide: usize, rows: Range<usize>, sums: &mut [[f64; K]]) {
     let (batches, rest) = tables[..byte_wide].as_chunks::<GROUPS_AT_ONCE>();
-    batches.iter().for_each(|tables| gather_bytes(tables, rows.start, sums));
-    rest.iter().for_each(|table| gather_bytes(array::from_ref(table), rows.start, sums));
+    for tables in batches {
+        gather_bytes(tables, rows.start, sums);
+    }
+    for table in rest {
+        gather_bytes(array::from_ref(table), rows.start, sums);
+    }
     for Table { group, entries } in &tables[byte_wide..] {
         group.visit(
             rows.clone(),
@@ -254,8 +259,12 @@ fn sum_part<'a, const K: usize>(
 fn scatter<const K: usize>(tables: &mut [Table<'_, K>], byte_wide: usize, rows: Range<usize>, terms: &[[f64; K]]) {
     let (bytes, others) = tables.split_at_mut(byte_wide);
     let (batches, rest) = bytes.as_chunks_mut::<GROUPS_AT_ONCE>();
-    batches.iter_mut().for_each(|tables| scatter_bytes(tables, rows.start, terms));
-    rest.iter_mut().for_each(|table| scatter_bytes(array::from_mut(table), rows.start, terms));
+    for tables in batches {
+        scatter_bytes(tables, rows.start, terms);
+    }
+    for table in rest {
+        scatter_bytes(array::from_mut(table), rows.start, terms);
+    }
     for Table { group, entries } in others {
         group.visit(
             rows.clone(),

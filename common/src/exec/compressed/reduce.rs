@@ -48,10 +48,10 @@ fn reduce_group<'a>(op: &Op, group: &'a Group, rows: usize, result: Shape) -> Re
     }
     let mut counts = Buffer::filled(group.dictionary.shape().rows, 0)?;
     group.visit(0..rows, |run, code| counts[code] += run.len());
-    // After a slice some entries are held by no row.
-    let held: Vec<usize> = (0..counts.len()).filter(|&code| counts[code] > 0).collect();
+    // After a slice of rows, some dictionary entries occur in no row.
+    let used_codes: Vec<usize> = (0..counts.len()).filter(|&code| counts[code] > 0).collect();
     let column = |cell: &dyn Fn(usize) -> f64| {
-        Dense::from_fn(Shape::new(held.len(), 1), |at, _| cell(held[at])).map(Matrix::from)
+        Dense::from_fn(Shape::new(used_codes.len(), 1), |at, _| cell(used_codes[at])).map(Matrix::from)
     };
     let count = |code: usize| counts[code] as f64;
     let of_column = |at: usize| {

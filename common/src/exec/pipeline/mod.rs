@@ -160,7 +160,7 @@ impl Pipeline {
     fn work_of(&self, slot: Slot) -> usize {
         let step = self.step_at(slot);
         if matches!(step.op.cost(), Cost::Training(_)) {
-            // Its inputs say nothing of how much its body does.
+            // The size of a training's inputs says nothing of how much work its body does.
             return usize::MAX;
         }
         let inputs = step.inputs.iter().map(|&input| self.shape(input).cells()).fold(0, usize::saturating_add);
@@ -169,8 +169,8 @@ impl Pipeline {
         inputs.saturating_mul(reuse).saturating_add(self.shape(slot).cells())
     }
 
-    /// The value of a wanted slot after [`run`](Self::run), or the error of any slot that failed. A step fails with
-    /// its inputs, and takes no other step with it.
+    /// The value of a wanted slot after [`run`](Self::run), or the error of any slot that failed. A failure spreads
+    /// only to the steps that read the failed slot.
     pub fn outcome(&self, slot: Slot) -> Option<&Result<Output<Stored>>> {
         self.entries[slot].value.as_ref()
     }
@@ -240,7 +240,9 @@ impl Pipeline {
                 Err((slot, error)) => self.entries[slot].value = Some(Err(error)),
             }
             for step in slots.iter().map(|&slot| self.step_at(slot)) {
-                step.watchers.iter().chain(&step.result_watcher).for_each(|watcher| watcher.forget());
+                for watcher in step.watchers.iter().chain(&step.result_watcher) {
+                    watcher.forget();
+                }
             }
         }
     }

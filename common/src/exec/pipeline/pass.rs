@@ -34,7 +34,7 @@ pub type Outputs = Vec<(Option<Output<Stored>>, Duration)>;
 
 /// Where a stage finds one of its inputs.
 enum Source {
-    /// The current block of a value that is cut, by its place among a block's values.
+    /// The current block of a value that is cut into blocks, as an index among the block's values.
     Block(usize),
     Whole(Matrix),
 }
@@ -56,7 +56,8 @@ struct Stage<'a> {
 pub struct Pass<'a> {
     rows: usize,
     stages: Vec<Stage<'a>>,
-    /// The values from outside that are cut. A block's values are the stages', then these, decompressed if need be.
+    /// The inputs of the pass that are cut into blocks. A block's values are the stages' results, followed by these,
+    /// decompressed if need be.
     cut_inputs: Vec<&'a Stored>,
     parallel: bool,
     cancelled: &'a AtomicBool,
@@ -177,7 +178,7 @@ impl<'a> Pass<'a> {
         Ok(outputs)
     }
 
-    /// Room for each stored result that a trial on the first rows shows to be dense, so that threads write it in
+    /// Allocates each stored result that a trial on the first rows shows to be dense, so that threads write it in
     /// place. Sparse results are collected block by block.
     fn allocate(&self) -> Outcome<Vec<Option<Buffer<f64>>>> {
         let mut outputs: Vec<_> = self.stages.iter().map(|_| None).collect();
@@ -191,7 +192,7 @@ impl<'a> Pass<'a> {
                     Matrix::Dense(_) if stage.stored => {
                         outputs[position] = Some(Buffer::filled(stage.shape.cells(), 0.0)?)
                     }
-                    // The row pointers alone may be too much, and that should not take a pass to find out.
+                    // Fails early if even the row pointers of the result would not fit the memory budget.
                     Matrix::Sparse(_) if stage.stored => drop(Reservation::of::<[usize; 2]>(self.rows)?),
                     _ => {}
                 }

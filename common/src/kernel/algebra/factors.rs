@@ -2,10 +2,11 @@
 
 use faer::{ColRef, Mat, MatRef, Side};
 
-use super::{exact, scaled};
+use super::{power_of_two_near, scaled};
 use crate::{Error, Result, ensure};
 
-/// What is symmetric in theory, such as an inverse, is so in practice to about this share of its scale.
+/// The relative tolerance for rounding error. A matrix that is symmetric in theory, such as an inverse, is so in
+/// practice to about this share of its scale.
 const ROUNDING: f64 = 1e-8;
 
 pub fn cholesky(a: MatRef<'_, f64>) -> Result<Mat<f64>> {
@@ -19,10 +20,10 @@ pub fn cholesky(a: MatRef<'_, f64>) -> Result<Mat<f64>> {
 /// A row of eigenvalues, and the eigenvectors.
 pub fn eigen(a: MatRef<'_, f64>) -> Result<[Mat<f64>; 2]> {
     ensure_symmetric(a)?;
-    let (a, unit) = near_one(a);
+    let (a, scale_factor) = normalised(a);
     let eigen = a.self_adjoint_eigen(Side::Lower).map_err(|_| Error::invalid("the eigenvalues do not converge"))?;
     let ones = vec![1.0; a.nrows()];
-    Ok([as_row(eigen.S().column_vector(), unit), scaled(eigen.U(), &ones, &signs(eigen.U()))])
+    Ok([as_row(eigen.S().column_vector(), scale_factor), scaled(eigen.U(), &ones, &signs(eigen.U()))])
 }
 
 pub fn square_root(a: MatRef<'_, f64>) -> Result<Mat<f64>> {
@@ -37,28 +38,28 @@ pub fn square_root(a: MatRef<'_, f64>) -> Result<Mat<f64>> {
 
 /// `U`, a row of singular values, and `V`.
 pub fn svd(a: MatRef<'_, f64>) -> Result<[Mat<f64>; 3]> {
-    let (a, unit) = near_one(a);
+    let (a, scale_factor) = normalised(a);
     let svd = a.thin_svd().map_err(|_| Error::invalid("the singular values do not converge"))?;
     let (ones, signs) = (vec![1.0; a.nrows().max(a.ncols())], signs(svd.V()));
-    Ok([scaled(svd.U(), &ones, &signs), as_row(svd.S().column_vector(), unit), scaled(svd.V(), &ones, &signs)])
+    Ok([scaled(svd.U(), &ones, &signs), as_row(svd.S().column_vector(), scale_factor), scaled(svd.V(), &ones, &signs)])
 }
 
 /// The Householder vectors and `R`, both in the shape of `a`.
 pub fn qr(a: MatRef<'_, f64>) -> [Mat<f64>; 2] {
-    let (a, unit) = near_one(a);
+    let (a, scale_factor) = normalised(a);
     let (qr, (rows, cols)) = (a.qr(), a.shape());
     let (mut h, mut r) = (Mat::zeros(rows, cols), Mat::zeros(rows, cols));
     for k in 0..rows.min(cols) {
-        // Where there is nothing to clear, faer skips the step. A script divides by each vector's length, so there
-        // the reflection along the axis stands in, which only changes the sign of a row.
+        // Where a column is already zero below the diagonal, faer skips the reflection. A script divides by each
+        // vector's length, so the reflection along the axis stands in, which only changes the sign of a row.
         let divisor = qr.Q_coeff()[(k % qr.Q_coeff().nrows(), k)];
         if divisor.is_finite() {
             (k..rows).for_each(|row| h[(row, k)] = qr.Q_basis()[(row, k)] / divisor);
         } else {
             h[(k, k)] = 2.0;
         }
-        let unit = if divisor.is_finite() { unit } else { -unit };
-        (k..cols).for_each(|col| r[(k, col)] = qr.R()[(k, col)] / unit);
+        let scale_factor = if divisor.is_finite() { scale_factor } else { -scale_factor };
+        (k..cols).for_each(|col| r[(k, col)] = qr.R()[(k, col)] / scale_factor);
     }
     [h, r]
 }
@@ -82,14 +83,14 @@ fn ensure_symmetric(a: MatRef<'_, f64>) -> Result<()> {
     Err(Error::invalid("the matrix is not symmetric").with_help("if only rounding is to blame, use `(A + t(A)) / 2`"))
 }
 
-/// The matrix times a unit that keeps its squares within the range of doubles, and that unit.
-fn near_one(a: MatRef<'_, f64>) -> (Mat<f64>, f64) {
-    let unit = exact(a.norm_max().recip().clamp(1e-300, 1e300));
-    (a * faer::Scale(unit), unit)
+/// Scales the matrix by a power of two so that its squares stay within the range of doubles. Returns it and that scale.
+fn normalised(a: MatRef<'_, f64>) -> (Mat<f64>, f64) {
+    let scale_factor = power_of_two_near(a.norm_max().recip().clamp(1e-300, 1e300));
+    (a * faer::Scale(scale_factor), scale_factor)
 }
 
-fn as_row(values: ColRef<'_, f64>, unit: f64) -> Mat<f64> {
-    Mat::from_fn(1, values.nrows(), |_, k| values[k] / unit)
+fn as_row(values: ColRef<'_, f64>, scale_factor: f64) -> Mat<f64> {
+    Mat::from_fn(1, values.nrows(), |_, k| values[k] / scale_factor)
 }
 
 /// The signs that make each vector's first largest entry positive. Rounding, and so the split of the data, would

@@ -37,7 +37,7 @@ pub fn run(algebra: Algebra, inputs: &[&Matrix], shape: Shape) -> Result<Matrix>
 }
 
 /// A power of two near `factor`. Scaling by it is exact.
-fn exact(factor: f64) -> f64 {
+fn power_of_two_near(factor: f64) -> f64 {
     if factor.is_normal() { factor.log2().floor().exp2() } else { 1.0 }
 }
 

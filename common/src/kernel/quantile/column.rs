@@ -12,10 +12,10 @@ const SIGN: u64 = 1 << 63;
 /// To find its own quantiles, a site cuts a long column at this many of its values, and sorts only a few segments.
 const SPLITTERS: usize = 256;
 
-/// This many values are gathered before their ties are first merged.
+/// How many values are collected before equal ones are first merged.
 const UNMERGED_ENTRIES: usize = 1 << 16;
 
-/// A whole number with the order of the double. Both zeros have one key, and NaN's is beyond the infinities'.
+/// An integer key that sorts as the double does. Both zeros have one key, and NaN's is beyond the infinities'.
 #[inline]
 pub fn key(value: f64) -> u64 {
     let bits = (value + 0.0).to_bits();
@@ -31,7 +31,7 @@ pub fn value(key: u64) -> f64 {
 struct Segments(Buffer<u64>);
 
 impl Segments {
-    /// Segments such that each range is a run of them. There must be a range.
+    /// Segments such that each range is a run of them. `ranges` must not be empty.
     fn covering(ranges: &[(u64, u64)]) -> Result<Self> {
         let mut cuts = Buffer::with_capacity(2 * ranges.len())?;
         for &(start, end) in ranges {
@@ -187,12 +187,12 @@ impl Column<'_> {
                 filled.push((segments.range(segment), before, running.value()))?;
             }
         }
-        let holder = |target: f64| filled[filled.partition_point(|&(.., end)| end < target).min(filled.len() - 1)];
+        let segment_of = |target: f64| filled[filled.partition_point(|&(.., end)| end < target).min(filled.len() - 1)];
         let is_one_value = |(start, end): (u64, u64)| end - start == 1;
-        let ranges = targets.iter().map(|&target| holder(target).0).filter(|&range| !is_one_value(range));
+        let ranges = targets.iter().map(|&target| segment_of(target).0).filter(|&range| !is_one_value(range));
         let distinct = self.distinct(&Buffer::collect_all(ranges)?)?;
         Buffer::collect(targets.iter().map(|&target| {
-            let (range, mut running, _) = holder(target);
+            let (range, mut running, _) = segment_of(target);
             let mut reached = range.0;
             for &(key, weight) in slice(&distinct, range) {
                 reached = key;
@@ -205,7 +205,8 @@ impl Column<'_> {
         }))
     }
 
-    /// Segments over all values. Each splitter has one to itself, so that a frequent value is never copied.
+    /// Segments that cover all values, cut at a sample of them. Each splitter has a segment to itself, so that a
+    /// frequent value is never copied.
     fn splitters(self) -> Result<Segments> {
         let mut ranges = Buffer::copied(&[(key(f64::NEG_INFINITY), key(f64::INFINITY) + 1)])?;
         let rows = self.x.shape().rows;

@@ -1,4 +1,4 @@
-//! Exact pooled quantiles, from what lies next to them.
+//! Exact pooled quantiles, for which the sites disclose only counts and values near each quantile.
 //!
 //! A pooled quantile lies between the least and the greatest of the sites' own. A search starts with that interval
 //! and only shrinks it, so no later reply tells apart values outside it. The sites count the weight in a few bins of
@@ -64,7 +64,8 @@ pub fn rounds(bins: usize) -> [(QuantileQuery, QuantileUpdate); 7] {
     [count, count, coarse, count, fine, count, (QuantileQuery::List, QuantileUpdate::Finish)]
 }
 
-/// The number of bins of equal width in a round. Four rounds leave a site of average size about as many values.
+/// The number of bins of equal width in a round: the fifth root of the mean rows per range. Four rounds of counts then
+/// leave about that many values at a site.
 pub fn bins(rows: usize, ranges: usize) -> usize {
     root_above(rows.div_ceil(ranges), 5).max(3)
 }
@@ -73,7 +74,7 @@ pub fn bins(rows: usize, ranges: usize) -> usize {
 const COARSE_ROOT: u32 = 3;
 const FINE_ROOT: u32 = 2;
 
-/// The least whole number whose power reaches `n`.
+/// The `root`th root of `n`, rounded up.
 fn root_above(n: usize, root: u32) -> usize {
     let mut base = 1_usize;
     while base.saturating_pow(root) < n {

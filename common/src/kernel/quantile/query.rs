@@ -9,8 +9,8 @@ use crate::memory::{Buffer, Reservation};
 use crate::op::{BRACKET_FIELDS, QuantileQuery, SHARE_TOLERANCE};
 use crate::{Dense, Matrix, Result, Shape, ensure};
 
-/// Bins of equal width are trusted to thin out a site's values by this factor in each count. A site with so few that
-/// the remaining counts would leave one sends no sample.
+/// The factor by which each round of counts is assumed to reduce a site's values in the interval. A site sends no
+/// sample if the remaining rounds would leave it one value.
 const THINNING_PER_COUNT: usize = 4;
 
 /// A list of numbers for each search.
@@ -65,9 +65,9 @@ fn bracket(column: Column, shares: &[f64], out: &mut [f64]) -> Result<()> {
     Ok(())
 }
 
-/// Weights such that the pooled target is above the sum of the sites' lower ones, and is reached by the sum of their
-/// upper ones, however each product rounds and whether or not another site has fractional weights. The two give
-/// different values only where the share is reached on the very edge of one.
+/// This site's lower and upper target weights for a share. The pooled target is above the sum of the sites' lower
+/// targets and at most the sum of their upper ones, however each product rounds and whether or not another site has
+/// fractional weights. The two select different values only where the share falls on the edge between two values.
 fn bounding_targets(share: f64, total: f64, is_fractional: bool) -> [f64; 2] {
     let own = share * total;
     let upper = if is_fractional {
@@ -103,7 +103,8 @@ fn count(column: Column, searches: &[Search]) -> Result<Answers> {
     searches.iter().map(|search| Buffer::collect(weights.by_ref().take(search.counted_bins().len()))).collect()
 }
 
-/// The number of distinct values in the interval, then those that cut it into this root of that many equal parts.
+/// For each search, the number `n` of distinct values in its interval, then the values that cut those into `n^(1/ROOT)`
+/// equal parts.
 fn sample<const ROOT: u32>(column: Column, searches: &[Search]) -> Result<Answers> {
     from_distinct(column, searches, |values| {
         if values.len() <= THINNING_PER_COUNT.pow(ROOT - 1) {

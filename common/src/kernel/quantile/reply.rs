@@ -7,7 +7,8 @@ use crate::memory::Buffer;
 use crate::op::{BRACKET_FIELDS, QuantileQuery};
 use crate::{Dense, Error, Matrix, Result, Shape};
 
-/// All searches' counts in one column, or, if that is shorter, a row of position and count for each that is not zero.
+/// Encodes all searches' counts as one column or, if that is shorter, as a row of position and count for each that is
+/// not zero.
 pub fn counts(answers: &[Buffer<f64>]) -> Result<Matrix> {
     let all = Buffer::collect_all(answers.iter().flat_map(|counts| counts.iter().copied()))?;
     let non_zeros = all.iter().enumerate().filter(|&(_, &count)| count != 0.0);
@@ -15,7 +16,7 @@ pub fn counts(answers: &[Buffer<f64>]) -> Result<Matrix> {
     Ok(if pairs.len() < all.len() { in_rows_of(2, pairs) } else { in_rows_of(1, all) })
 }
 
-/// A column with the length of each search's list and then the lists, or with no cells if all of them are empty.
+/// Encodes lists as one column: the length of each search's list, and then the lists. It has no cells if all are empty.
 pub fn lists(answers: &[Buffer<f64>]) -> Result<Matrix> {
     if answers.iter().all(|list| list.is_empty()) {
         return Ok(in_rows_of(1, Buffer::new()));

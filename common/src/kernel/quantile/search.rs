@@ -12,10 +12,10 @@ pub struct Search {
     /// The answer is within `low..=high`. Both are NaN if there is none.
     pub low: f64,
     pub high: f64,
-    /// The weight that is still to be reached from `low` on.
+    /// The target: the cumulative weight, counted from `low`, at which the answer lies.
     pub wanted: f64,
-    /// Whether sums of the weights may be rounded. If not, the last bin need not be counted: what the others fall
-    /// short of is in it.
+    /// Whether the sites count the last bin, as they must if sums of the weights may be rounded. With exact sums, a
+    /// target that the other bins do not reach is in the last.
     pub counts_last_bin: bool,
     /// The rising ends of all bins but the last, each within `low..high`. A bin includes its end.
     pub pivots: Buffer<f64>,

@@ -1,4 +1,4 @@
-//! What the coordinator makes of the merged replies.
+//! The coordinator's steps of a search, which update it from the merged replies.
 
 use super::search::Search;
 use super::{CompensatedSum, reply, root_above, target};
@@ -37,7 +37,7 @@ pub fn checked_shares(shares: &Matrix) -> Result<Buffer<f64>> {
     Ok(shares)
 }
 
-/// The search in this row: one for each column and share, within the bounds that the sites gave.
+/// The initial search for this row, within the bounds that the sites gave. There is a row for each column and share.
 fn start(shares: &Matrix, brackets: &Matrix, row: usize, bins: usize) -> Result<Search> {
     let (col, share) = (row / shares.shape().rows, row % shares.shape().rows);
     let (total, is_fractional) = (brackets.get(col, 0), brackets.get(col, 1) > 0.0);

@@ -29,7 +29,8 @@ impl<'a> Timeline<'a> {
         Ok(Self { rows, order, times })
     }
 
-    /// For each stratum, the rows that are at risk at its first event, if they are several. The latest comes first.
+    /// For each stratum, the rows at risk at its first event, latest first. A stratum with fewer than two such rows is
+    /// left out.
     pub fn strata(&self) -> impl Iterator<Item = &[usize]> {
         let stratum_of = |row: usize| self.rows.row(row)[STRATUM];
         self.order.chunk_by(move |&a, &b| stratum_of(a) == stratum_of(b)).filter_map(|stratum| {
@@ -39,16 +40,17 @@ impl<'a> Timeline<'a> {
         })
     }
 
-    /// The rows of a stratum, time by time.
+    /// Splits the rows of a stratum into runs of tied times.
     pub fn ties<'s>(&'s self, stratum: &'s [usize]) -> impl Iterator<Item = &'s [usize]> {
         stratum.chunk_by(|&a, &b| self.times[a] == self.times[b])
     }
 }
 
-/// How far another time may lie from a given one, and be the same. `dml/library/survival.dml` has this rule for grids.
+/// The tolerance, as a function of a time, within which another time counts as tied with it. `dml/library/survival.dml`
+/// has the same rule for grids.
 ///
-/// A time is often a difference of larger numbers, so its error can be far above its last digit, and is that of a
-/// typical time even where it should be zero. The range bounds the allowance for times that count from a distant
+/// A time is often a difference of larger numbers, so its error can be far above its last digit. Even a time near zero
+/// therefore gets the tolerance of the median time. The range caps the tolerance for times that count from a distant
 /// origin.
 fn rounding_error_of(times: &[f64]) -> Result<impl Fn(f64) -> f64 + use<>> {
     let mut sizes = Buffer::collect(times.iter().map(|time| time.abs()))?;

@@ -7,7 +7,7 @@ use crate::op::{MergeKind, QuantileQuery, Summand};
 /// Makes both directions from one list, so that they cannot disagree, and neither can lack a kind.
 macro_rules! kinds {
     ($($wire:ident = $kind:ident $(($parameter:path))?,)*) => {
-        /// Distinct values have a message of their own, and so no kind.
+        /// The protocol's kind for a merge kind. `None` for distinct values, which have a message of their own.
         pub fn encode_kind(kind: MergeKind) -> Option<Kind> {
             match kind {
                 $(MergeKind::$kind $(($parameter))? => Some(Kind::$wire),)*
@@ -15,7 +15,7 @@ macro_rules! kinds {
             }
         }
 
-        /// It is `None` if the kind is unset, or unknown to this version.
+        /// The merge kind for a protocol's kind. `None` if that is unset, or unknown to this version.
         pub fn decode_kind(kind: i32) -> Option<MergeKind> {
             match Kind::try_from(kind).ok()? {
                 $(Kind::$wire => Some(MergeKind::$kind $(($parameter))?),)*

@@ -176,7 +176,8 @@ impl Buffers {
         }
     }
 
-    /// Copies from `chunk` to the bytes after the first `filled`. Returns how many it took, and if it is then full.
+    /// Copies from `chunk` to the bytes after the first `filled`. Returns how many bytes it took, and whether the value
+    /// is now complete.
     fn fill(&mut self, mut filled: usize, chunk: &[u8]) -> (usize, bool) {
         let mut taken = 0;
         for array in self.arrays() {
@@ -262,7 +263,11 @@ mod tests {
             let mut chunks = Outgoing::default();
             let headers = sent.iter().map(|(id, matrix)| Header::Matrix(chunks.push_matrix(*id, matrix.clone())));
             let mut incoming = Incoming::new(headers.collect(), u64::MAX).unwrap();
-            chunks.for_each(|chunk| chunk.chunks(cut).for_each(|piece| incoming.feed(piece).unwrap()));
+            for chunk in chunks {
+                for piece in chunk.chunks(cut) {
+                    incoming.feed(piece).unwrap();
+                }
+            }
             assert!(incoming.is_complete());
             assert!(incoming.feed(&[0]).is_err());
             for ((id, got), (sent_id, sent)) in incoming.finish().unwrap().iter().zip(&sent) {
