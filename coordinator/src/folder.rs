@@ -61,8 +61,8 @@ impl Folder {
         Ok(Self::Own(Arc::new(OwnFolder { inputs, results, limit, takes_any_path: true, used: Mutex::default() })))
     }
 
-    /// The files that a script can read here and did not write, by their paths in the script and on the disk. Where it
-    /// can read anything, those of `named` that exist, each with its `.mtd`.
+    /// The files that a script can read here and did not write, by their paths in the script and on the disk. For
+    /// `Anywhere`, these are the files of `named` that exist, each with its `.mtd`.
     pub(crate) fn inputs(&self, named: impl Iterator<Item = PathBuf>) -> io::Result<BTreeMap<PathBuf, PathBuf>> {
         match self {
             Self::Own(own) if !own.inputs.exists() => Ok(BTreeMap::new()),
@@ -108,7 +108,7 @@ impl Folder {
         let written = measure();
         *used = (bytes + written.0, count + written.1);
         outcome.map_err(|error| match room {
-            // That part would tell where the coordinator keeps its state.
+            // The error's private part would reveal where the coordinator keeps its state.
             Some(_) => Error { private: None, ..error },
             None => Error::new(
                 ErrorKind::TooLarge,
@@ -138,7 +138,7 @@ impl OwnFolder {
     }
 }
 
-/// A relative path that stands for any path, and has no hidden part.
+/// Maps any path to a relative one with no `..` and no hidden name, by putting `_` before each component.
 fn contained(path: &Path) -> PathBuf {
     let part = |part: Component| format!("_{}", part.as_os_str().to_string_lossy().trim_start_matches('/'));
     plain(path).components().map(part).collect()

@@ -7,8 +7,8 @@ use fedra_planner::graph::Failure;
 /// The most calls that an error lists, since deep recursion would bury the message under its calls.
 const MAX_CALLS_SHOWN: usize = 3;
 
-/// The longest message. One may quote a string of the script, and a report is copied many times on its way to the
-/// analyst.
+/// The most bytes in an error message. A message may quote a string of the script, and is copied many times on its way
+/// to the analyst.
 const MAX_MESSAGE_BYTES: usize = 1 << 16;
 
 pub type ScriptResult<T> = Result<T, Box<ScriptError>>;
@@ -40,7 +40,8 @@ impl ScriptError {
         self
     }
 
-    /// Says what was being converted, unless the error has a place of its own.
+    /// Prefixes the message with `subject`, such as an argument's name, unless the error already has a span or is not
+    /// `Invalid`.
     pub fn about(mut self: Box<Self>, subject: impl std::fmt::Display) -> Box<Self> {
         if self.span.is_none() && self.error.kind == fedra_common::ErrorKind::Invalid {
             self.error = self.error.within(subject);

@@ -7,12 +7,12 @@ use std::path::{Component, Path, PathBuf};
 pub(crate) struct InMemoryFiles<'a>(HashMap<PathBuf, &'a str>);
 
 impl<'a> InMemoryFiles<'a> {
-    /// Of two files with one name, the first counts.
+    /// Indexes the files by path. Of two files with one path, the first counts.
     pub fn new(files: &[(&'a str, &'a str)]) -> Self {
         Self(files.iter().rev().map(|&(name, text)| (normalised(Path::new(name)), text)).collect())
     }
 
-    /// The file's one name among all its spellings, and its text.
+    /// The normalised path and the text of a file.
     pub fn find(&self, path: &Path) -> Option<(&PathBuf, &'a str)> {
         self.0.get_key_value(&normalised(path)).map(|(name, &text)| (name, text))
     }

@@ -99,7 +99,7 @@ pub enum Kind {
 pub struct Token {
     pub kind: Kind,
     pub span: Span,
-    /// The grammar ignores lines, but recovery from an error goes by them.
+    /// Whether the token is the first on its line. The grammar ignores lines, but error recovery uses them.
     pub starts_line: bool,
 }
 

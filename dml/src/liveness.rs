@@ -70,7 +70,7 @@ impl LiveSet {
         sorted(slots.iter().copied().filter(|&slot| !self.is_live[slot]).collect())
     }
 
-    /// Undoes all but the first `kept` flips, and returns what they came to.
+    /// Undoes all but the first `kept` flips, and returns their net change.
     fn rewind(&mut self, kept: usize) -> LiveSetChange {
         let mut flips = self.flips.split_off(kept);
         flips.sort_unstable();
@@ -83,7 +83,8 @@ impl LiveSet {
     }
 }
 
-/// Each step turns the live set after some code into the one before it, or gives `None` when over budget.
+/// A backward walk over a body. Each method turns the live set after some code into the one before it, or gives `None`
+/// when over budget.
 struct Walk<'a> {
     live: LiveSet,
     /// Whether this is the second walk, which writes the marks.

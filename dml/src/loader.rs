@@ -18,7 +18,7 @@ use crate::{library, limits};
 
 pub enum Script<'a> {
     File(&'a Path),
-    /// Names and texts, the script's first. No other file can be sourced.
+    /// The names and texts of files, with the script first. No other file can be sourced.
     InMemory(&'a [(&'a str, &'a str)]),
 }
 
@@ -162,7 +162,7 @@ impl Loader<'_> {
     fn parse(&mut self, path: &Path, text: &str) -> usize {
         let (file, text) = self.sources.add(&path.to_string_lossy(), text);
         let module = parse(file, text, &mut self.report);
-        // The first file is the script. The others only lend their functions.
+        // The first file is the script. Of the others, only the functions are used.
         self.main.get_or_insert(module.main);
         let first = self.functions.len();
         self.functions.extend(module.functions);

@@ -37,8 +37,9 @@ pub struct Sources {
     files: Vec<File>,
     /// Each path by which a file was opened, and the file's number.
     pub(crate) paths: Vec<(String, u32)>,
-    /// For each `source` outside the library that led to a file which was loaded before: how many came before it, and
-    /// that file's number. With the files' texts this decides what the program is, whatever the files are called.
+    /// For each `source` statement outside the library that led to a file which was already loaded: the number of such
+    /// statements before it, repeated or not, and that file's number. With the files' texts this decides what the
+    /// program is, whatever the files are called.
     pub repeats: Vec<(u32, u32)>,
 }
 
@@ -72,7 +73,7 @@ impl Sources {
         self.files.iter().map(|file| (file.name.as_str(), file.text.as_str()))
     }
 
-    /// The name and text of each file outside the library, and once for each path that led to a file.
+    /// The path and text of each file outside the library, once for each path by which it was opened.
     pub fn opened(&self) -> impl Iterator<Item = (&str, &str)> {
         self.paths.iter().map(|(path, file)| (path.as_str(), self.files[*file as usize].text.as_str()))
     }

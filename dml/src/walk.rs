@@ -38,14 +38,20 @@ impl Expr {
             }
             ExprKind::Index(value, index) => {
                 descend(value);
-                index.bounds().for_each(descend);
+                for bound in index.bounds() {
+                    descend(bound);
+                }
             }
             ExprKind::Call(call) => {
                 for argument in &call.arguments {
                     descend(&argument.value);
                 }
             }
-            ExprKind::List(items) => items.iter().for_each(descend),
+            ExprKind::List(items) => {
+                for item in items {
+                    descend(item);
+                }
+            }
         }
     }
 }
@@ -64,7 +70,11 @@ impl Statement {
         match &self.kind {
             StatementKind::Assign { target, .. } => visit(*target),
             StatementKind::AssignIndex { .. } => {}
-            StatementKind::Call { targets, .. } => targets.iter().copied().for_each(visit),
+            StatementKind::Call { targets, .. } => {
+                for &target in targets {
+                    visit(target);
+                }
+            }
             StatementKind::If { branches, otherwise } => {
                 for (_, block) in branches {
                     block.for_each_target(visit);

@@ -39,8 +39,8 @@ pub struct Node {
     pub span: Span,
     /// The expression that traced the node, also within a library function.
     pub(crate) expression: Span,
-    /// The serial number of the matrix that this one is with each row multiplied by a weight. The Gram rewrite reads
-    /// it here, so that it does not depend on whether the op is still pending.
+    /// If this matrix is another with each row multiplied by a weight, the other's serial number. The Gram rewrite
+    /// reads it here, so that it does not depend on whether the op is still pending.
     pub(crate) scaled_rows_of: Option<u64>,
 }
 

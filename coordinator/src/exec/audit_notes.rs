@@ -22,8 +22,8 @@ pub struct AuditNotes {
 }
 
 impl AuditNotes {
-    /// Takes in an op whose tasks are about to run at the sites. Two results whose maps differ by one site give that
-    /// site's share by subtraction.
+    /// Notes the sites whose own share a reducing op would reveal, before it runs at the sites. A result over one site
+    /// is that site's share, and two results whose maps differ by one site give its share by subtraction.
     pub(super) fn note_merge(&mut self, graph: &Graph, pending_op: &PendingOp) {
         if pending_op.pattern != Pattern::Reduce {
             return;
@@ -46,14 +46,16 @@ impl AuditNotes {
         }
     }
 
-    /// Takes in a node whose ranges are about to be fetched. Where the data is split by columns, those are aggregates.
+    /// Notes the sites of a node that is about to be fetched, if its ranges are aggregates, as where the data is split
+    /// by columns.
     pub(super) fn note_fetch(&mut self, graph: &Graph, node: &Node) {
         if !graph.holds_records(node) {
             self.note_all_unpooled(node);
         }
     }
 
-    /// With a column for each site, a script can take any result apart by site. The library shows no such part.
+    /// Notes all the sites of `x` when the script asks for their indicator columns, with which it can take any result
+    /// apart by site. The library is exempt, since it shows no such part.
     pub fn note_site_indicator(&mut self, graph: &mut Graph, x: &Tensor) -> Result<()> {
         if graph.library_call.is_none() {
             let node = graph.stored_node(x)?;

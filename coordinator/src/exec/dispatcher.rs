@@ -75,7 +75,7 @@ impl<'a> Dispatcher<'a> {
         refusals::combine(errors).map_or(Ok(replies), Err)
     }
 
-    /// Makes one more round, if any site still has a note coming. Its failure changes nothing for the job.
+    /// Makes one more round, if any site has an unsent audit note. A failure of that round is ignored.
     pub(super) fn send_last_notes(&mut self, graph: &mut Graph, failure: Option<&Error>) {
         if let Some(failure) = failure {
             self.audit_notes.note_failure(graph, failure);

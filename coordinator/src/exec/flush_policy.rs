@@ -10,10 +10,12 @@ use fedra_planner::plan::{Speculation, rounds_needed};
 /// The backlog, in pending steps and effects, that is allowed for each round that those steps take.
 const BACKLOG_PER_ROUND: u64 = 3072;
 
-/// Deeper graphs get no longer backlog, which keeps a round within the 65,536 steps that a site takes by default.
+/// The most rounds that add to the allowed backlog. This keeps a round within the 65,536 steps that a site takes by
+/// default.
 const MAX_BACKLOG_ROUNDS: u32 = 8;
 
-/// A small memory budget gets a shorter backlog. A waiting step takes about a quarter of this here and at each site.
+/// The bytes of memory budget for each step of backlog, so that a small budget gets a shorter backlog. A pending step
+/// takes about a quarter of this here and at each site.
 const BUDGET_PER_STEP: usize = 8192;
 const MIN_BACKLOG: u64 = 128;
 
@@ -35,10 +37,10 @@ pub enum Checkpoint {
 pub struct FlushPolicy {
     /// The steps that had been traced when the graph was last forced.
     forced_at: u64,
-    /// The traced steps less the pending ones, when those were last counted. Whatever the traced steps have
-    /// gained on this is an upper bound on the backlog.
+    /// The steps that were no longer pending at the last count. The traced steps minus this is an upper bound on the
+    /// backlog.
     completed: u64,
-    /// The backlog that the rounds after the first were allowed, when the pending steps were last counted.
+    /// The backlog that was allowed beyond one round's worth, when the pending steps were last counted.
     extra_backlog: u64,
     /// When the interpreter was first seen to work while something was pending, and the job's rounds by then.
     waiting_since: Option<(Instant, u64)>,

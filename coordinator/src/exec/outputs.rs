@@ -45,7 +45,7 @@ impl<'a> SiteOutputs<'a> {
         let mut sites = (0..node.range_count()).map(|range| node.site_of(range));
         if let Some(lacking) = sites.find(|&site| !opener.has_output_folder(site)) {
             return match node.restricted_by {
-                Some(keeper) => Err(nowhere_to_write(graph, opener, keeper, lacking).into()),
+                Some(restricting_site) => Err(nowhere_to_write(graph, opener, restricting_site, lacking).into()),
                 None => Ok(false),
             };
         }
@@ -112,12 +112,12 @@ fn stored_file(mut reply: Reply) -> Result<String> {
     }
 }
 
-/// The refusal of `keeper`, whose rows may not leave it, because the site `lacking` has no output folder.
-fn nowhere_to_write(graph: &mut Graph, opener: &DataOpener, keeper: SiteId, lacking: SiteId) -> Error {
-    let place = if opener.has_output_folder(keeper) { &graph.sites[lacking].name } else { "it" };
+/// The refusal of `restricting_site`, whose rows may not leave it, because the site `lacking` has no output folder.
+fn nowhere_to_write(graph: &mut Graph, opener: &DataOpener, restricting_site: SiteId, lacking: SiteId) -> Error {
+    let place = if opener.has_output_folder(restricting_site) { &graph.sites[lacking].name } else { "it" };
     let message = format!(
         "it releases only aggregates, this needs a value for each of its rows, and {place} has no output folder to keep them in"
     );
     let remedy = "write an aggregate, or ask the steward to set `output = \"FOLDER\"` for the data set in site.toml";
-    graph.refusal(keeper, Error::new(ErrorKind::Refused, message).with_help(remedy))
+    graph.refusal(restricting_site, Error::new(ErrorKind::Refused, message).with_help(remedy))
 }

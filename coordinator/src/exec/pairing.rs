@@ -64,7 +64,7 @@ fn are_equal(graph: &mut Graph, executor: &mut Executor, masks: &[Tensor; 2]) ->
     if matches!(&maps, [Some(ours), Some(theirs)] if ours != theirs) {
         return Ok(false);
     }
-    // Every row adds a one or a NaN, so a site has no small count to refuse or to tell.
+    // Every row adds a one or a NaN, so the sum is never a small cell that a site would refuse.
     let agree = graph.zip(Binary::Equal, masks.to_vec())?;
     let ones = graph.zip(Binary::Divide, vec![agree.clone(), agree])?;
     let total = graph.reduce(Reduction::Sum, Over::All, &[ones])?;

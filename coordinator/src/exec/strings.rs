@@ -58,9 +58,9 @@ impl StringDictionary {
 
         if !frame.holders.is_empty() {
             // Each site is asked for its own cells first, so it sees another's codes only if cells have moved.
-            let mut by_home = self.unknown_codes(&cells, frame.layers[1].cell_sites())?;
-            by_home.retain(|site, _| frame.holders.contains(site));
-            self.request(graph, &mut executor.dispatcher, by_home)?;
+            let mut by_site = self.unknown_codes(&cells, frame.layers[1].cell_sites())?;
+            by_site.retain(|site, _| frame.holders.contains(site));
+            self.request(graph, &mut executor.dispatcher, by_site)?;
             if let Some(rest) = self.unknown_codes(&cells, |_, _| HERE)?.remove(&HERE) {
                 self.decode(graph, &mut executor.dispatcher, rest.stored(), &frame.holders)?;
             }
@@ -86,18 +86,18 @@ impl StringDictionary {
         if codes.iter().all(|&code| self.known.get(code).is_some()) { Ok(()) } else { Err(withheld(graph, holders)) }
     }
 
-    /// The codes of the cells whose own string is not known, by the site that `home` gives for each cell.
+    /// The codes of the cells whose own string is not known, by the site that `site_of` gives for each cell.
     fn unknown_codes(
         &self,
         [numbers, codes, checks]: &[Matrix; 3],
-        home: impl Fn(usize, usize) -> SiteId,
+        site_of: impl Fn(usize, usize) -> SiteId,
     ) -> Result<BTreeMap<SiteId, Matrix>> {
         let mut unknown = BTreeMap::<SiteId, Buffer<f64>>::new();
         for row in 0..codes.shape().rows {
             codes.try_for_non_zeros(row, |col, code| {
                 let cell = Cell { number: numbers.get(row, col), code, check: checks.get(row, col) };
                 let is_known = self.known.get(code).is_some_and(|text| cell.has_text(text));
-                if is_known { Ok(()) } else { unknown.entry(home(row, col)).or_default().push(code) }
+                if is_known { Ok(()) } else { unknown.entry(site_of(row, col)).or_default().push(code) }
             })?;
         }
         unknown.into_iter().map(|(site, codes)| Ok((site, sorted_distinct(codes)?))).collect()
@@ -126,8 +126,8 @@ impl StringDictionary {
     }
 }
 
-/// The refusal for a string that no site gave. A site leaves out a string that it withholds and one that it lacks
-/// alike, so any of the holders may be the one that refuses.
+/// The refusal for a string that no site gave. A reply does not say whether a string is withheld or absent, so any of
+/// the holders may be the one that refuses.
 fn withheld(graph: &mut Graph, holders: &BTreeSet<SiteId>) -> Error {
     let message = "the sites will not tell one of these texts";
     graph.foreseen_refusals.extend(holders.iter().map(|&site| (site, message.into())));

@@ -54,8 +54,8 @@ struct ApprovalPoll<'a, 'e> {
     surveys: Option<BTreeMap<String, Survey>>,
 }
 
-/// Asks once, for a job that has met a site which has not approved it. `admitted` has the sites that it has a session
-/// with, and whether by approval. Gives the refusal that ends the job.
+/// Polls the sites once, for a job that needs a site which has not approved it. `admitted` has the sites that the job
+/// has a session with, each with whether it needed approval. Gives the refusal that ends the job.
 pub(super) fn ask(
     env: JobEnv,
     builder: &StudyBuilder,
@@ -102,14 +102,14 @@ pub fn wait(env: JobEnv, builder: &StudyBuilder) -> Result<()> {
     let (mut backoff, mut reported) = (Backoff::exponential(FIRST_DELAY, LONGEST_DELAY), None);
     loop {
         poll.ask_all(&mut reactor)?;
-        let (refusal, streams) = (poll.refusal(), poll.statuses.values().any(|it| it.blocker().is_some()));
-        if (streams || reported.is_some()) && reported.as_ref() != Some(&poll.statuses) {
+        let (refusal, is_blocked) = (poll.refusal(), poll.statuses.values().any(|it| it.blocker().is_some()));
+        if (is_blocked || reported.is_some()) && reported.as_ref() != Some(&poll.statuses) {
             poll.report();
             reported = Some(poll.statuses.clone());
         }
         match refusal {
             Some(refusal) => return Err(refusal),
-            None if !streams => return Ok(()),
+            None if !is_blocked => return Ok(()),
             None => reactor.block_on_with_ticks(backoff.wait(), || env.cancel.check())?,
         }
     }

@@ -1,5 +1,5 @@
-//! Connects a job with its sites: dials those that listen, listens for those that dial out, and says why a site cannot be
-//! reached.
+//! Connects a job with its sites: dials those that listen, listens for those that dial out, and says why a site cannot
+//! be reached.
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -31,7 +31,7 @@ pub async fn dial(
     let named =
         member.certified_name.clone().map_or_else(|| ExpectedName::Host(route.host().into()), ExpectedName::Member);
     let dialled = route.dial(credentials, &ExpectedPeer { roles: &[Role::Site], named }).await;
-    start_session(dialled.map_err(|failure| member.not_dialled(failure))?, outgoing).await
+    start_session(dialled.map_err(|failure| member.dial_error(failure))?, outgoing).await
 }
 
 /// Starts `Site.Session` in plain text with a worker in this process, which holds the other end of `pipe`.
@@ -44,7 +44,7 @@ pub async fn over_pipe(
         fedra_identity::dial(pipe, None, &ExpectedPeer { roles: &[Role::Site], named: ExpectedName::Anyone }).await;
     let endpoint = proto::endpoint("rehearsal:1").expect("it is HOST:PORT");
     let opened = PeerChannel::over(connection.map_err(StreamError::Fatal)?, &endpoint).await;
-    start_session(opened.map_err(|failure| member.not_dialled(failure))?, outgoing).await
+    start_session(opened.map_err(|failure| member.dial_error(failure))?, outgoing).await
 }
 
 async fn start_session(
@@ -77,7 +77,7 @@ impl Member {
         }
     }
 
-    fn not_dialled(&self, failure: DialError) -> StreamError {
+    fn dial_error(&self, failure: DialError) -> StreamError {
         match failure {
             DialError::Unreachable(cause) => self.unreachable(unavailable(cause)),
             DialError::Handshake(error) => StreamError::Transient(error),

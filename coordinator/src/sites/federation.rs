@@ -126,8 +126,8 @@ impl Federation {
                 Err(Error::invalid(cause).with_help(format!("the sites are {:?}", Vec::from_iter(self.members.keys()))))
             }
             None => {
-                let stranger = Member { address: Some(name_or_address.into()), bandwidth: None, certified_name: None };
-                Ok((name_or_address.into(), stranger))
+                let unlisted = Member { address: Some(name_or_address.into()), bandwidth: None, certified_name: None };
+                Ok((name_or_address.into(), unlisted))
             }
         }
     }

@@ -37,7 +37,7 @@ pub struct LineageNode {
     pub serial: u64,
     pub op: LineageOp,
     pub inputs: Vec<Rc<LineageNode>>,
-    /// The site's fingerprint of what it put in itself, which is data or random numbers.
+    /// The site's fingerprint of the data or random numbers that it supplied itself. A replay must reproduce it.
     pub fingerprint: Option<u64>,
     bytes: usize,
     used: Rc<Cell<usize>>,
@@ -184,9 +184,13 @@ mod tests {
     fn a_chain_is_kept_up_to_the_limit_and_then_dropped_whole() {
         let mut lineage = Lineage::new(ByteBudget::new(100_000 * (NODE_BYTES + 8)));
         send_operand(&mut lineage, 0);
-        (1..99_000).for_each(|id| extend_chain(&mut lineage, id));
+        for id in 1..99_000 {
+            extend_chain(&mut lineage, id);
+        }
         assert!(lineage.live[&98_999].is_some());
-        (99_000..101_000).for_each(|id| extend_chain(&mut lineage, id));
+        for id in 99_000..101_000 {
+            extend_chain(&mut lineage, id);
+        }
         assert!(lineage.live[&100_999].is_none());
         assert_eq!(lineage.budget.used.get(), 0);
 

@@ -16,8 +16,8 @@ use super::stream::{Exchange, Greeting, Stream, StreamError, Watchdog, seconds, 
 use super::study::{SiteContext, Study};
 use super::{Federation, Member};
 
-/// The most broken streams and restarts that one request outlasts. It may itself be what brings the link or the worker
-/// down.
+/// The most broken streams and restarts that one request survives. The request may itself be what brings the link or
+/// the worker down.
 const MAX_BREAKS: u32 = 20;
 const MAX_RESTARTS: u32 = 3;
 
@@ -35,11 +35,11 @@ pub struct Link<'a> {
     /// How many requests of this session have been answered.
     answered: u64,
     lineage: Lineage,
-    /// What a split request has left at the site, to be freed with the next.
+    /// The values that a split request has left at the site, to be freed with the next request.
     unneeded: Vec<ValueId>,
 }
 
-/// What came of reaching a site.
+/// The outcome of connecting to a site.
 pub enum Connection<'a> {
     Session(Box<Link<'a>>),
     /// The site waits on this stream for the study, or for Close.

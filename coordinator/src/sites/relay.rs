@@ -27,12 +27,13 @@ use super::stream::{Greeting, Inbox, Stream, StreamError, unavailable};
 /// The metadata key for how long the site may take to answer, and in the response for how long its greeting took.
 const MICROSECONDS_KEY: &str = "fedra-microseconds";
 
-/// The connection's window is all but unbounded, so that sites which stall hold up no other.
+/// The HTTP/2 flow-control windows. The connection's is all but unbounded, so that a site which stalls holds up no
+/// other.
 const STREAM_WINDOW_BYTES: u32 = 4 << 20;
 const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
 
-/// How soon after its streams the end of a job's process shows.
-const EXIT_SHOWS_WITHIN: Duration = Duration::from_millis(500);
+/// How long to wait, after a job's stream has ended, to see whether its process has ended too.
+const JOB_EXIT_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// The job's end of the socket. It is driven by the runtime of its first call, so a process makes all its calls on one.
 #[derive(Clone)]
@@ -161,7 +162,7 @@ async fn forward(
         () = replies.closed() => {}
     }
     // A job that lives on may resume the session on another stream.
-    if timeout(EXIT_SHOWS_WITHIN, job_alive.changed()).await.is_ok() {
+    if timeout(JOB_EXIT_TIMEOUT, job_alive.changed()).await.is_ok() {
         stream.close().await;
     }
 }

@@ -9,7 +9,7 @@ use fedra_common::protocol::udf::{Open, Reply, Request, Source, Step, ValueId};
 use super::lineage::{Lineage, LineageNode, LineageOp};
 use super::stream::unavailable;
 
-/// The history of many rounds goes in one request, up to these sizes.
+/// The most steps and operand bytes in one request of a replay, which may cover many of the original rounds.
 const MAX_STEPS: usize = 1024;
 const MAX_OPERAND_BYTES: usize = 1 << 20;
 

@@ -23,7 +23,7 @@ use crate::refusals;
 /// the round before.
 const LONG_ROUND: Duration = Duration::from_secs(1);
 
-/// A site's id is its position in the list of profiles that the caller passes in, and that greeting adds to.
+/// A job's sessions. A site's id is its position in the caller's list of profiles, which `connect` extends.
 pub struct Sessions<'a> {
     pub env: JobEnv<'a>,
     pub study: StudyBuilder,
@@ -31,10 +31,11 @@ pub struct Sessions<'a> {
     built_study: Option<Arc<Study>>,
     ids: HashMap<String, SiteId>,
     sessions: BTreeMap<SiteId, Session<'a>>,
-    /// The data sets of each site whose steward has not approved the study. It is asked only if the job needs it.
+    /// The data sets of each site whose steward has not approved the study. The steward is asked only if the job needs
+    /// the site.
     unapproved: BTreeMap<String, Vec<String>>,
     lineage_budget: ByteBudget,
-    /// The first connection starts the reactor, so that a script with no sites has no threads to wait for.
+    /// The reactor. The first connection starts it, so that a script with no sites has no threads to wait for.
     reactor: Option<Reactor>,
     /// Why a session was lost. The others may then be in mid-reply, so none is used again.
     lost: Option<Error>,

@@ -1,5 +1,5 @@
-//! A request that would pass a site's limits, as several that do not. The results are the same, since none depends on
-//! which ops share a pass, but a value that one part makes for another has to be stored in between.
+//! Splits a request that would exceed a site's limits into several that do not. The results are the same, since none
+//! depends on which ops share a pass, but a value that one part makes for another has to be stored in between.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::mem::take;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use fedra_common::Error;
 use fedra_common::protocol::udf::{Reply, Request, Step, ValueId};
 
-/// What a site takes in one request.
+/// A site's limits on one request.
 #[derive(Clone, Copy)]
 pub struct RequestLimits {
     /// The most steps, and likewise the most opens and the most fetches.
@@ -27,7 +27,7 @@ pub struct Split {
     failed: HashMap<ValueId, Error>,
     /// Every value that some part tells the site to keep.
     kept: Vec<ValueId>,
-    /// The values that only the last part reads.
+    /// The intermediate values that the last part still reads, so that only a later request can free them.
     leftovers: Vec<ValueId>,
     reply: Reply,
 }
@@ -40,7 +40,7 @@ impl RequestLimits {
     }
 }
 
-/// Adds each item to the last part, or to a new one if that would pass the limit. An item that passes it alone is
+/// Adds each item to the last part, or to a new one if that would exceed the limit. An item that exceeds it alone is
 /// left for the site to refuse.
 fn fill<T>(
     parts: &mut Vec<Request>,
@@ -100,7 +100,7 @@ impl Split {
             }
         }
 
-        // Whatever else the request asks for may need any of its values.
+        // The request's other fields go with the last part, since they may need any of its values.
         let Request { free, audit_note, opens, operands, steps: last_steps, keep, fetch, withhold, .. } =
             parts.pop().expect("there is a part");
         parts.push(Request { free, audit_note, opens, operands, steps: last_steps, keep, fetch, withhold, ..request });

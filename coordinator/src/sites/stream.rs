@@ -17,7 +17,8 @@ use super::dial::dial;
 use super::study::{SiteContext, Study};
 use super::{Federation, Member, relay};
 
-/// How long the end of a job waits for a site to take in its Close. If that is lost, the lease runs out.
+/// How long the end of a job waits for a site to receive its Close. If the Close is lost, the site ends the session
+/// when the lease runs out.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
 
 const NO_WORKER: &str = "it does not answer as a fedra worker";
@@ -58,7 +59,7 @@ pub enum StreamError {
     Fatal(Error),
 }
 
-/// What came of one request.
+/// The outcome of one request, with its traffic and time.
 pub struct Exchange {
     /// The reply, or an error that concerns this request alone.
     pub reply: Result<Reply>,

@@ -51,7 +51,7 @@ impl StudyBuilder {
         let files = sources.files().map(|(name, text)| SourceFile { name: name.into(), text: text.into() });
         let script = Script { files: files.collect(), arguments: arguments.clone() };
         let References { reads, writes, federated_calls } = References::of(program, arguments);
-        // What the last run wrote would otherwise give each run another hash.
+        // Files that the script also writes are left out, or the last run's output would give each run another hash.
         let named = reads.difference(&writes).map(Path::new).chain(inputs.iter().map(PathBuf::as_path));
         let named = matches!(folder, Folder::Anywhere).then(|| named.map(plain).collect());
         let repeats = sources.repeats.iter().map(|&(statement, file)| proto::Repeat { statement, file }).collect();

@@ -1,4 +1,4 @@
-//! Where sites that dial out wait. Each stays joined, and is called whenever a job needs a stream to it.
+//! The registry of the sites that dial out. Each stays joined, and is called whenever a job needs a stream to it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -17,11 +17,12 @@ use tonic::{Request, Response, Status, Streaming};
 use super::Member;
 use super::stream::{Inbox, unavailable};
 
-/// The calls that may wait for one site, which is more than it runs jobs. A call that does not fit goes unanswered.
+/// The most calls that may wait for one site, which is more than the jobs that it runs at once. A call that does not
+/// fit goes unanswered.
 const QUEUED_CALLS: usize = 1024;
 
-/// How long a joined worker has to answer a call when another asks for its place. If it does not, it has lost its power
-/// or its network. Both this and the other's return fit in the time that a job waits for a site.
+/// How long a joined worker has to answer a probe when another asks for its place. If it does not, it has lost its
+/// power or its network. This wait and the new worker's joining both fit in the time that a job waits for a site.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 const MAX_DUPLICATES: usize = 64;
@@ -44,8 +45,8 @@ struct Registration {
     calls: Option<Calls>,
     /// The instance number of the worker that joined last.
     instance: u64,
-    /// The latest workers that ran beside the joined one. They are not that one after a restart, so its silence alone
-    /// does not let them in.
+    /// The instance numbers of the latest workers that ran at the same time as the joined one. They cannot be restarts
+    /// of it, so they do not replace it merely because it is silent.
     duplicates: VecDeque<u64>,
     /// The callers that wait for the site, by ticket.
     unanswered: BTreeMap<String, Caller>,
@@ -108,7 +109,8 @@ impl Switchboard {
         answer.await.map_err(|_| dropped())
     }
 
-    /// If another worker than `instance` seems to be joined under this name and does not answer, gives that one.
+    /// Probes the worker that is joined under this name, unless that is `instance`. Gives its instance number if it
+    /// does not answer.
     async fn find_dead_worker(&self, name: &str, instance: u64) -> Option<u64> {
         let (answered, answer) = oneshot::channel();
         let (calls, joined) = {
@@ -202,7 +204,7 @@ impl switchboard_server::Switchboard for Switchboard {
             tracing::warn!("{name:?} cannot join: the federation has no such site without an `address`");
             return Err(Status::permission_denied(format!("its federation has no site {name:?} that dials out")));
         };
-        // Two workers of one name may serve different data, so they never take turns unremarked.
+        // Two workers of one name may serve different data, so a change from one to the other is always logged.
         if registration.is_taken_for(instance) {
             if dead != Some(registration.instance) {
                 registration.add_duplicate(instance);

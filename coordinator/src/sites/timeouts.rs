@@ -28,12 +28,13 @@ impl LinkTimeouts {
         (self.grace / 30).min(Duration::from_secs(1))
     }
 
-    /// The silence that the analyst is told of.
+    /// How long a site may be silent before the analyst is told.
     pub(super) fn warn_after(&self) -> Duration {
         self.heartbeat() * 3
     }
 
-    /// The silence after which a new connection is tried. If that silence comes again, the link may only be slow.
+    /// How long a site may be silent before a new connection is tried. Later tries wait twice as long, since the link
+    /// may only be slow.
     pub(super) fn give_up_after(&self, is_first_try: bool) -> Duration {
         self.grace / 3 * if is_first_try { 1 } else { 2 }
     }

@@ -83,7 +83,7 @@ impl Parser<'_> {
         let word = self.text(token.span);
         let foreign = |help| Diagnostic::new(format!("DML has no `{word}` statement")).at(token.span).with_help(help);
         match token.kind {
-            // Most likely the other half was skipped along with an earlier error.
+            // The matching `if` or `{` was most likely skipped along with an earlier error.
             Kind::Else | Kind::CloseBrace if self.last_error.is_some() => Failed,
             Kind::Return => self.error(foreign(hints::RETURN)),
             Kind::Name if let Some(help) = hints::statement(word) => self.error(foreign(help)),

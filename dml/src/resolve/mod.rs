@@ -87,7 +87,7 @@ struct Resolver<'a> {
     targets: HashMap<&'a str, Slot>,
     /// For each slot, whether some path to the current point assigns it.
     is_assigned: Vec<bool>,
-    /// The same slots in order, so that a branch can take its own back.
+    /// The assigned slots in order, so that a branch's assignments can be undone.
     assigned: Vec<Slot>,
     is_reported: Vec<bool>,
     in_loop: bool,

@@ -85,7 +85,7 @@ impl Frame {
 }
 
 impl Analysis<'_> {
-    /// Takes steps from the allowance. Here and below, `None` means that the analysis gives up.
+    /// Takes steps from the budget. Here and below, `None` means that the analysis gives up.
     fn spend(&mut self, steps: usize) -> Option<()> {
         self.steps_left = self.steps_left.checked_sub(steps)?;
         Some(())

@@ -30,8 +30,8 @@ impl Advice {
         Self { uses: analysis::uses(program).unwrap_or_default() }
     }
 
-    /// Whether the program speaks for compressing a read. The matrix must also not be ultra-sparse, which shows only
-    /// when it is opened.
+    /// Whether the program's uses of a read favour compressing it. The matrix must also not be ultra-sparse, which
+    /// shows only when it is opened.
     pub fn recommends(&self, read: Span) -> bool {
         self.uses.get(&read).is_some_and(|uses| {
             uses.in_loop.is_some() && uses.conditional_update.is_none() && uses.unsupported_op.is_none()

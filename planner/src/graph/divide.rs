@@ -49,7 +49,7 @@ impl Graph {
         let shape = shape_after(&op, &inputs)?;
         let edits = self.count_edit(&op, &inputs);
         let division = rules::divide(&op, &inputs, shape);
-        let handle = self.carry_out(&division, op, inputs, shape)?;
+        let handle = self.apply_division(&division, op, inputs, shape)?;
         debug_assert_eq!(handle.is_federated(), division.placement() == Placement::Rows, "{division:?}");
         if let Some(edits) = edits {
             self.set_direct_edits(&handle, edits);
@@ -57,7 +57,7 @@ impl Graph {
         Ok(handle)
     }
 
-    fn carry_out(&mut self, division: &Division, op: NodeOp, inputs: Vec<Handle>, shape: Shape) -> Result<Handle> {
+    fn apply_division(&mut self, division: &Division, op: NodeOp, inputs: Vec<Handle>, shape: Shape) -> Result<Handle> {
         match (division, op) {
             (Division::Local, op) => self.local_op(op, inputs, shape),
             (Division::Gather, op) => {

@@ -75,8 +75,8 @@ impl Graph {
         of_op(&new.op, new.pattern, new.withholds, &new.partitioning, self.lineages(&new.inputs))
     }
 
-    /// Gives a node the lineage that it has once its op has run. The local inputs now go by their cells, as they will
-    /// when a loop traces the same op again, and so does a local result.
+    /// Updates a node's lineage once its op has run. Its local inputs are now identified by their cells, as they will
+    /// be when a loop traces the same op again, and so is a local result.
     pub(super) fn update_lineage(&mut self, op: &PendingOp) {
         self.annotations.lineages.remove(op.node.key);
         if op.pattern != Pattern::Local {
@@ -112,9 +112,9 @@ fn of_op(
 /// An index of the live nodes by lineage, and a least-recently-used cache that keeps some expensive ones alive in case
 /// a loop asks for them again.
 pub(super) struct LineageCache {
-    /// The index. It keeps no node alive, and may have entries of freed ones.
+    /// The node of each lineage. This keeps no node alive, so it may have entries of freed nodes.
     index: HashMap<Fingerprint, NodeKey>,
-    /// The size of the index at which those entries are next removed.
+    /// The size of the index at which the entries of freed nodes are next removed.
     purge_at: usize,
     /// The retained nodes, from the least recently used.
     retained: VecDeque<Handle>,

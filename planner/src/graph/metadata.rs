@@ -34,7 +34,7 @@ impl Metadata {
         Self { names: self.row_names.clone(), row_names: self.names.clone(), keeps_missing: self.keeps_missing }
     }
 
-    /// The metadata for the same cells in other places.
+    /// The same metadata without names, for an op after which they no longer apply.
     pub fn unnamed(&self) -> Self {
         Self { keeps_missing: self.keeps_missing, ..Self::default() }
     }
@@ -60,7 +60,7 @@ impl Tensor {
         self.metadata.keeps_missing
     }
 
-    /// Makes its NaNs missing values if `keeps`, and otherwise leaves it as it is.
+    /// Marks the matrix's NaNs as missing values if `keeps`, and otherwise leaves it as it is.
     pub fn keeping_missing(mut self, keeps: bool) -> Self {
         self.metadata.keeps_missing |= keeps;
         self

@@ -7,7 +7,7 @@ use fedra_common::{Result, bail};
 use super::{Graph, Tensor};
 
 impl Graph {
-    /// An element-wise function as the script has it, by the rules for NaN that its operands follow.
+    /// An element-wise function, by the rules for NaN that its operands follow.
     pub fn zip_with_missing(&mut self, function: Binary, inputs: Vec<Tensor>) -> Result<Tensor> {
         let keeps_missing = inputs.iter().any(Tensor::keeps_missing);
         self.zip(if keeps_missing { function.keeping_missing() } else { function }, inputs)
@@ -43,7 +43,8 @@ impl Graph {
         }
     }
 
-    /// A reduction as the script has it. One value has no spread in R, and a spread of 0 in SystemDS.
+    /// A reduction, by the rules for NaN that its inputs follow. The variance of a single value is NaN in R, and 0 in
+    /// SystemDS.
     pub fn reduce_with_missing(&mut self, reduction: Reduction, over: Over, inputs: &[Tensor]) -> Result<Tensor> {
         let result = self.reduce(reduction, over, inputs)?;
         let is_of_one_value = inputs[0].shape() == result.shape();
@@ -90,8 +91,8 @@ impl Graph {
         self.nan_unless_over(&count, 0.0, result)
     }
 
-    /// A statistic that takes columns and their rows' weights, of each column's cells that are not NaN. The columns are
-    /// traced one by one, and still share their rounds.
+    /// Applies a weighted statistic to each column of `x`, with weight 0 for the cells that are NaN. The columns are
+    /// traced one by one, and still share their round trips.
     pub fn of_present_by_column(
         &mut self,
         x: &Tensor,
@@ -114,8 +115,8 @@ impl Graph {
         self.select(is_undefined, none, statistic)
     }
 
-    /// One cell, which is NaN unless all of `x` is finite. Every row adds to it, so a site has no small count to refuse
-    /// or to tell.
+    /// A 1 x 1 matrix that is NaN unless all of `x` is finite. Every row adds to it, so it is never a small cell that a
+    /// site would refuse.
     pub fn nan_unless_finite(&mut self, x: &Tensor) -> Result<Tensor> {
         let stored = if x.is_transposed() { x.t() } else { x.clone() };
         let zeros = self.times_zero(stored)?;

@@ -9,7 +9,8 @@
 //! | `divide`, `repartition`, `scan` | their tasks, as the [placement rules](crate::placement::rules) say |
 //! | `trace` | the new node, after `lineage` has looked for an equal one and `policy` has asked what the sites allow |
 //!
-//! A [`Node`] never changes. What does is in the `store`s, which the executor reads and updates through `state`.
+//! A [`Node`] never changes. Its mutable state is in the `store`s, which the executor reads and updates through
+//! `state`.
 
 mod assemble;
 mod categories;
@@ -64,7 +65,8 @@ pub struct Graph {
     pub span: Span,
     /// While a library function runs, the script's call to it.
     pub library_call: Option<Span>,
-    /// The refusals that were made here in a site's name, as the analyst would read them. Most are never read.
+    /// The refusals that the coordinator has made in a site's name, as the analyst would read them. Most belong to
+    /// values that the script never uses.
     pub foreseen_refusals: BTreeSet<(SiteId, String)>,
     next_serial: u64,
     memory_limit: usize,
@@ -78,7 +80,7 @@ pub struct Graph {
     annotations: Annotations,
 }
 
-/// What belongs to one trace: that of the script, or that of a training's body.
+/// The state of one trace: that of the script, or that of a training's body.
 struct Scope {
     is_body: bool,
     /// The nodes that were left pending, in the order of tracing. Some have been computed or freed since.

@@ -9,10 +9,11 @@ use fedra_common::Result;
 use fedra_common::memory::Reservation;
 use fedra_common::text::folded;
 
-/// What a name takes beside its letters: its entry, its allocation, and its key and list in the index.
+/// The bytes that a name takes apart from its text: its entry, its allocation, and its key and list in the index.
 const BYTES_PER_NAME: usize = 192;
 
-/// A range of a list that may be shared, so that a slice copies no name, and a `cbind` only those that it adds.
+/// The names of a matrix's columns, as a range of a shared list. So a slice copies no name, and a `cbind` only those
+/// that it adds.
 #[derive(Clone)]
 pub struct Names {
     list: Rc<RefCell<NameList>>,
@@ -23,7 +24,7 @@ pub struct Names {
 
 /// The list behind [`Names`]. It only ever grows, at either end. Columns with no name take no memory.
 struct NameList {
-    /// The columns, numbered from the middle of the range of numbers, so that there is room in front.
+    /// The columns that the list covers. They are numbered from `usize::MAX / 2`, so that more can be put in front.
     cols: Range<usize>,
     /// Each name with its column, in the order of the columns.
     named: VecDeque<(usize, Rc<str>)>,
@@ -102,8 +103,8 @@ impl Names {
         Ok(Self { cols: list.cols.clone(), list: Rc::new(list.into()), is_header: false })
     }
 
-    /// The names of runs of columns side by side, each run with its width. The widest one's list takes in the others,
-    /// if it ends where they are to go.
+    /// The names for a `cbind` of these runs of columns, each with its width. The widest run's list is extended in
+    /// place, if that run reaches the ends of the list at which the others are added.
     pub(super) fn bound(runs: &[(Option<&Self>, usize)]) -> Result<Self> {
         let can_grow = |&(at, names): &(usize, &Self)| {
             let all = names.list.borrow().cols.clone();

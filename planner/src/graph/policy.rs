@@ -16,7 +16,7 @@ pub(super) struct Permit {
 }
 
 impl Graph {
-    /// What the sites allow for an op's result, or which of them leaves nowhere to run it, and why.
+    /// Checks a new op against the sites' policies. An error has the site that would refuse it, and the reason.
     pub(super) fn check_policy(&mut self, new: &NewOp) -> Result<Permit, (SiteId, Error)> {
         let inputs: Vec<Exposure> = new.inputs.iter().map(|input| self.cache_exposure(input)).collect();
         let inherited = new.inputs.iter().find_map(|input| input.restricted_by);
@@ -53,7 +53,7 @@ impl Graph {
         sites.into_iter().find(|&site| self.sites[site].release == Release::Aggregates)
     }
 
-    /// A node that fails, if it is used, as the site would have it fail.
+    /// A node that has already failed with a site's refusal. The script sees that only if it uses the node.
     pub(super) fn refused(&mut self, shape: Shape, partitioning: Partitioning, site: SiteId, reason: Error) -> Handle {
         let node = Node { partitioning, ..self.describe(shape, 1.0) };
         let (handle, refusal) = (self.insert(node), self.refusal(site, reason));

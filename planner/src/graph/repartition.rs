@@ -33,7 +33,7 @@ impl Graph {
                 let (op, inputs) = self.symbolic_op(&value).expect("the value is symbolic");
                 self.along(map, Pattern::Map, op, inputs, value.shape)
             }
-            // Random numbers that the coordinator has come to draw must be the same everywhere.
+            // Random numbers that the coordinator draws are scattered too, so that the matrix has one value everywhere.
             Alignment::Generate | Alignment::Scatter => self.scatter(&value, map),
         }
     }

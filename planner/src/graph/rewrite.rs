@@ -12,10 +12,11 @@ use crate::Node;
 use crate::placement::Placement;
 use crate::placement::rules::{self, ProductForm};
 
-/// Longer chains of products are multiplied as written, since ordering takes cubic time.
+/// The most factors that are reordered. Longer chains are multiplied as written, since ordering takes cubic time.
 const MAX_ORDERED_FACTORS: usize = 32;
 
-/// Longer chains of `+`, `min` or `max` start a new op, since each fold copies the list of inputs.
+/// The most inputs of a folded `+`, `min` or `max`. A longer chain starts a new op, since each fold copies the list of
+/// inputs.
 const MAX_FOLDED_INPUTS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -167,7 +168,8 @@ struct Factor {
 impl Factor {
     /// A cell that crosses the network counts as this many multiplications.
     const MOVED_CELL: f64 = 1e4;
-    /// A cell of a site's own rows counts as far more, since it may not be allowed to.
+    /// A gathered cell of a site's own rows counts as far more multiplications, since the site may refuse to release
+    /// it.
     const GATHERED_CELL: f64 = 1e12;
 
     fn of(tensor: &Tensor) -> Self {

@@ -14,10 +14,10 @@ use fedra_common::op::{Algebra, CoordinatorOp, Flow, Form, Move};
 use super::{Graph, Handle, Tensor};
 use crate::{Node, NodeOp, SiteId};
 
-/// Each filter keeps its mask alive, so one that follows this many forgets those before it.
+/// The most filters that a row set remembers, since each keeps its mask alive. The next filter forgets them all.
 const MAX_FILTERS: usize = 16;
 
-/// Each `rbind` copies the list of its pieces, so the rows of one with more are not followed.
+/// The most pieces in a stacked row set, since each `rbind` copies the list. With more, the rows are not tracked.
 const MAX_PIECES: usize = 256;
 
 /// Which of the sites' rows a value has.
@@ -50,13 +50,13 @@ pub struct Holder {
     pub rows: usize,
 }
 
-/// What must hold for an op that was traced to be right.
+/// A condition that must hold for a traced op to pair the right rows.
 pub enum Pairing {
-    /// These two have the same people in the same order.
+    /// The two data sets must have the same people in the same order.
     DataSets([Rc<DataSet>; 2]),
-    /// These two columns of zeros and ones are equal.
+    /// The two filter masks must be equal.
     Masks([Tensor; 2]),
-    /// It cannot hold: the values went through different filters.
+    /// The values went through different filters, so the check always fails.
     FilteredApart,
 }
 
@@ -100,7 +100,7 @@ impl RowSet {
         }
     }
 
-    /// Whether the two are the same without a look at any data.
+    /// Whether the two row sets are known to be the same without reading any data.
     fn is(&self, other: &Self) -> bool {
         match (&*self.0, &*other.0) {
             (History::Opened(a), History::Opened(b)) => a == b,
@@ -151,7 +151,7 @@ impl Graph {
         x.keeping_missing(is_named)
     }
 
-    /// What the ops that were traced since the last call take for granted.
+    /// Takes the unchecked pairings that the ops traced since the last call rely on.
     pub fn take_pairings(&mut self) -> Vec<Pairing> {
         std::mem::take(&mut self.scope.pairings.unchecked)
     }

@@ -14,10 +14,11 @@ use super::{Graph, Handle};
 use crate::plan::{self, Batch, BatchEntry, Speculation, Uses};
 use crate::{HERE, Node, Pattern, PendingOp, SiteId};
 
-/// A local value of this size is cached once it has been sent to a site, so that an equal one is not sent again.
+/// A local value of at least this size is cached once it has been sent to a site, so that an equal one is not sent
+/// again.
 const MIN_CACHED_OPERAND_BYTES: f64 = 256.0;
 
-/// An error that waits until its value is used.
+/// A node's error, which is reported only if the script uses the node's value.
 #[derive(Debug)]
 pub struct Failure {
     pub error: Error,

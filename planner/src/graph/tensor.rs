@@ -54,7 +54,7 @@ impl Tensor {
     }
 }
 
-/// Between tensors and nodes.
+/// Conversions between tensors and nodes.
 impl Graph {
     /// The local node for a tensor, with its cells if the coordinator has them already.
     pub fn local(&mut self, tensor: &Tensor) -> Result<(Handle, Option<Matrix>)> {
@@ -82,14 +82,14 @@ impl Graph {
         self.add_op(Op::Transpose, vec![tensor.node.clone()])
     }
 
-    /// Whether the script made a node as its transpose. Such a node runs the mirror image of the script's op, which
-    /// plans and statistics undo.
+    /// Whether a node stores the transpose of the value that the script asked for. Such a node runs the mirror image of
+    /// the script's op, but plans and statistics show the script's op.
     pub(super) fn was_made_transposed(&self, node: &Node) -> bool {
         self.annotations.transposed.contains_key(node.key)
     }
 
-    /// Records that the script made a node as this tensor, if the node is pending and no older than serial number
-    /// `since`.
+    /// Records whether a tensor's node was [made transposed](Self::was_made_transposed), if the node is pending and its
+    /// serial number is at least `since`.
     pub(super) fn record_orientation(&mut self, tensor: &Tensor, since: u64) {
         let node = &tensor.node;
         if node.serial < since || self.pending_op(node).is_none_or(|op| op.op.shared() == Some(&Op::Transpose)) {
@@ -133,7 +133,7 @@ impl Graph {
         self.generate(Generator::Fill(Number(value)), shape)
     }
 
-    /// An op that needs its inputs the way the script sees them.
+    /// Applies an op to its inputs as the script sees them, so a transposed input is really transposed first.
     pub fn apply(&mut self, op: Op, inputs: &[Tensor]) -> Result<Tensor> {
         let result = self.apply_oriented(op.clone(), inputs, false)?;
         Ok(Tensor { metadata: Metadata::after(&op, inputs, result.shape())?, ..result })

@@ -15,13 +15,14 @@ use crate::node::{NodeKey, RANGE_BITS, value_id};
 use crate::placement::Partitioning;
 use crate::{FederationMap, HERE, MAX_RANGES, Node, NodeOp, Pattern, PendingOp, SiteId, Task, fingerprint};
 
-/// What a node takes beside its cells: its description, its op, and its slots in tables that grow by doubling.
+/// The bytes that a node takes apart from its cells: its description, its op, and its slots in tables that grow by
+/// doubling.
 const NODE_BYTES: usize = 944;
 
-/// What each range of a pending op's result takes in the graph's tables.
+/// The bytes that each range of a pending op's result takes in the graph's tables.
 const RANGE_BYTES: usize = 128;
 
-/// A longer chain of ops on generators is computed, since each use at the sites would repeat it.
+/// The most ops in a symbolic value. A longer chain is computed, since each use at the sites would repeat it.
 const MAX_SYMBOLIC_OPS: usize = 16;
 
 /// A [`PendingOp`] that has no node yet. It holds its inputs by handles until it becomes their consumer.
@@ -118,7 +119,8 @@ impl Graph {
     /// Adds a node that has no state yet.
     pub(super) fn insert(&mut self, node: Node) -> Handle {
         self.reclaim();
-        // Where the budget has no room for this, it has none for the next matrix, op or list entry, which fails.
+        // A failed reservation is ignored: with the budget that full, the next matrix, op or list entry reports the
+        // error.
         self.nodes.insert(node, Reservation::of::<u8>(NODE_BYTES).unwrap_or_default())
     }
 
@@ -255,8 +257,8 @@ impl Graph {
         }
         self.pending.insert(handle.key, Rc::new(op));
 
-        // A full list sheds what is no longer pending and makes room for as much again, so this takes amortised
-        // constant time.
+        // When the list is full, drop the nodes that are no longer pending and reserve as much room again, so that a
+        // push takes amortised constant time.
         let traced = &mut self.scope.traced;
         if traced.len() == traced.capacity() {
             traced.retain(|&key| self.pending.contains_key(key));
@@ -284,8 +286,8 @@ pub fn compute(op: &NodeOp, inputs: &[Matrix]) -> Result<Datum> {
     }
 }
 
-/// An element-wise function of single cells. Those stand in for pending scalars, and so must behave as scalars do, down
-/// to the sign of a zero.
+/// Computes an element-wise op if all its inputs are 1 x 1. Such matrices stand in for pending scalars, and so must
+/// behave as scalars do, down to the sign of a zero.
 fn compute_scalar(op: &Op, inputs: &[Matrix]) -> Option<f64> {
     if inputs.iter().any(|input| input.shape() != Shape::SCALAR) {
         return None;

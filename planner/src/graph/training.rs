@@ -90,8 +90,8 @@ impl Graph {
         let [rows, labelled] = [features, labels].map(|input| input.shape().rows);
         ensure!(rows == labelled, "there are {rows} rows of features, and {labelled} of labels");
         ensure!(rows > 0, "there are no rows to train on");
-        let mut upright = |input| self.oriented(input, false).and_then(|node| self.resolved(node));
-        let both = [upright(features)?, upright(labels)?];
+        let mut untransposed = |input| self.oriented(input, false).and_then(|node| self.resolved(node));
+        let both = [untransposed(features)?, untransposed(labels)?];
         self.pair(&both);
         match rules::first_map(&both) {
             Some(map) => Ok([self.align(&both[0], map)?, self.align(&both[1], map)?]),

@@ -11,8 +11,8 @@ use super::{Graph, Handle, Tensor};
 use crate::{Node, Pattern, PendingOp};
 
 impl Graph {
-    /// Traces again the built-in calls that give `x`, and the arithmetic after them. What those calls take in is
-    /// left as it is, so that no NaN comes to decide a row's group.
+    /// Traces again the built-in calls that give `x`, and the arithmetic after them, with small cells withheld. The
+    /// arguments of those calls are not traced again, so that a withheld NaN never decides a row's group.
     pub fn withheld(&mut self, x: &Tensor) -> Result<Tensor> {
         let node = self.assembled(x.node.clone())?;
         // The new node for each old one, by the old one's serial number.

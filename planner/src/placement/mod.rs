@@ -6,7 +6,7 @@ use std::fmt;
 
 use crate::FederationMap;
 
-/// How a value lies, as the script sees it.
+/// Where a value's cells are, as the script sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Placement {
     /// In one piece, at the coordinator.
@@ -91,7 +91,7 @@ impl Output {
 pub struct Delivery {
     pub output: Output,
     pub placement: Placement,
-    /// The move after the op, where the placement does not tell of it.
+    /// The transfer after the op, unless the placement already implies it.
     pub transfer: Option<Transfer>,
 }
 

@@ -62,7 +62,7 @@ pub fn amortise(problem: &Problem, batch: &Batch, loops: &Loops, avoidable: &Avo
             }
         }
     }
-    // What the last iteration left at the sites comes with the data, in the same last round trip.
+    // If the data is fetched once, the values that the last iteration left at the sites come in the same round trip.
     if amortised.items.iter().any(|item| item.once && item.run_here.is_none() && item.fetch.is_some()) {
         for (item, entry) in amortised.items.iter_mut().zip(batch.iter()) {
             item.once |= !entry.is_pending();

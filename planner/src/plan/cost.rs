@@ -7,7 +7,8 @@ use super::problem::{Item, Problem};
 use super::{Batch, BatchEntry};
 use crate::{Pattern, PendingOp, SiteId, SiteProfile};
 
-/// Every machine is taken to be this fast. Links differ by far more than machines do.
+/// The memory bandwidth that is assumed for every machine, as `FLOPS` is its speed. Links differ by far more than
+/// machines do.
 const BYTES_PER_SECOND: f64 = 2e10;
 const FLOPS: f64 = 4e10;
 const SECONDS_PER_TASK: f64 = 1e-6;
@@ -27,7 +28,7 @@ impl CostModel<'_> {
         // For each local node, the sites whose tasks read it.
         let mut readers: Vec<Vec<SiteId>> = vec![Vec::new(); batch.len()];
         let mut problem = Problem::default();
-        // From the last, so that all of a node's readers are known.
+        // Go backwards, so that all of a node's readers are known when it is priced.
         for (position, entry) in batch.iter().enumerate().rev() {
             readers[position].sort_unstable();
             readers[position].dedup();

@@ -9,7 +9,8 @@ use crate::PendingOp;
 /// them it is rounded down to a power of two, so that most iterations find their plan in the cache.
 const EXACT_ITERATIONS: u64 = 3;
 
-/// An inner loop this short is traced whole, so that the outer loop's iterations can share its rounds.
+/// An inner loop of at most this many iterations is traced whole, so that the outer loop's iterations can share its
+/// rounds.
 const SHORT_INNER_LOOP: u64 = 16;
 
 /// How far tracing has come.
@@ -109,8 +110,8 @@ impl Loops {
         if self.0.iter().all(|running| running.done < EXACT_ITERATIONS) { later } else { later.log2().floor().exp2() }
     }
 
-    /// Whether the rounds already paid are a guide to those to come. Within loops of known length they are not, and
-    /// would have a table fetched just before the end.
+    /// Whether the waiting so far predicts the waiting to come. Within loops of known length it does not, and relying
+    /// on it could fetch the data just before the loop ends.
     pub(super) fn is_open_ended(&self) -> bool {
         self.0.first().is_none_or(|outermost| outermost.done_at_last_plan.is_none())
             || self.0.iter().any(|running| running.total.is_none())

@@ -9,7 +9,8 @@ use std::ops::Index;
 use super::problem::Problem;
 use crate::placement::{Location, Output};
 
-/// Deep graphs offer many trades of rounds against price. Thinning them keeps planning linear.
+/// The most alternatives in one entry. Deep graphs offer many trades of rounds against price, and thinning them keeps
+/// planning linear.
 const MAX_ALTERNATIVES: usize = 6;
 
 /// One way to have a node's result. Each input is taken from its own entry for the output that `runs_at` reads, as the

@@ -33,8 +33,8 @@ use crate::SiteProfile;
 use crate::fingerprint::{self, Fingerprint};
 use crate::placement::Location;
 
-/// The cache starts afresh once its plans have this many nodes, about 16 MB, which only a script without repetition
-/// reaches. A plan itself counts as [`NODES_PER_PLAN`].
+/// The plan cache is emptied once its plans have this many nodes, about 16 MB, which only a script without repetition
+/// reaches. Each plan also counts as [`NODES_PER_PLAN`] nodes of overhead.
 const MAX_CACHED_NODES: usize = 1 << 19;
 const NODES_PER_PLAN: usize = 32;
 
@@ -62,7 +62,7 @@ struct Plan {
 pub struct Planned {
     batch: Batch,
     plan: Rc<Plan>,
-    /// The batch's costs in full.
+    /// The batch's costs without amortisation.
     pub problem: Problem,
     /// What the plan minimises: one-time costs are amortised over the iterations that gain from them.
     amortised: Problem,

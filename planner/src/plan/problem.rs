@@ -32,7 +32,7 @@ pub struct Item {
 /// The cost of a plan, or of a part of one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {
-    /// Round trips. Ops share them, so they are a maximum over paths and stay apart from the seconds, which add up.
+    /// The number of round trips. Ops share them, so this is a maximum over paths, whereas the seconds add up.
     pub rounds: u32,
     /// The time of computing and transfers, without the waiting for rounds.
     pub seconds: f64,

@@ -7,7 +7,7 @@ use super::memo::Memo;
 use super::problem::{Problem, Timing};
 use crate::placement::Location;
 
-/// Local moves stop after pricing this many nodes, about a millisecond's work.
+/// The most nodes that the local moves may price, which is about a millisecond's work.
 const MOVE_BUDGET: usize = 100_000;
 
 struct Search<'a> {
@@ -43,18 +43,18 @@ impl Search<'_> {
 
     /// Hill climbing: makes every move that lowers the total, until none does or the budget is spent.
     fn improve(&mut self, mut best: Vec<Location>, mut total: f64) -> (Vec<Location>, f64) {
-        let (count, mut tried_in_vain) = (best.len(), 0);
+        let (count, mut tries_since_gain) = (best.len(), 0);
         for node in (0..count).cycle() {
-            if tried_in_vain == count || self.budget == 0 {
+            if tries_since_gain == count || self.budget == 0 {
                 break;
             }
-            tried_in_vain += 1;
+            tries_since_gain += 1;
             if self.problem.items[node].run(best[node].other()).is_none() {
                 continue;
             }
             for locations in self.moves(&best, node) {
                 if let Some(cheaper) = self.price(&locations).filter(|&cost| cost < total * (1.0 - 1e-9)) {
-                    (best, total, tried_in_vain) = (locations, cheaper, 0);
+                    (best, total, tries_since_gain) = (locations, cheaper, 0);
                 }
             }
         }

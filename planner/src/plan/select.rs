@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use crate::{Node, Pattern, PendingOp};
 
-/// What is computed beside the nodes that are needed, because it can share their round trips.
+/// Which nodes are computed besides the needed ones, because they can share round trips.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Speculation {
     None,
@@ -19,13 +19,13 @@ fn position(pending: &[Rc<PendingOp>], node: &Node) -> Option<usize> {
     pending.binary_search_by_key(&node.serial, |op| op.node.serial).ok()
 }
 
-/// The rounds that it takes to compute all pending ops, if all that can runs at the sites.
+/// The rounds that it takes to compute all pending ops, if each runs at the sites where it can.
 pub fn rounds_needed(pending: &[Rc<PendingOp>]) -> u32 {
     depths(pending, 0).into_iter().max().unwrap_or(0)
 }
 
-/// For each op from `first` on, the round that computes it if the earlier ones are done and all that can runs at the
-/// sites. This does not depend on earlier plans, so every strategy sees the same batches.
+/// For each op from `first` on, the round that computes it, if the ops before `first` are done and each op runs at the
+/// sites where it can. This does not depend on earlier plans, so every strategy sees the same batches.
 pub(super) fn depths(pending: &[Rc<PendingOp>], first: usize) -> Vec<u32> {
     let mut depths: Vec<u32> = Vec::with_capacity(pending.len() - first);
     for op in &pending[first..] {

@@ -1,4 +1,5 @@
-//! The names and types of a frame's columns. `C3` in third place is no name, and changes with its place.
+//! The names and types of a frame's columns. An unnamed column has a placeholder, such as `C3` for the third, which
+//! changes when the column moves.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -23,7 +24,7 @@ struct ColumnList {
     columns: Vec<Column>,
     /// The names as a matrix has them, made when they are first asked for.
     names: OnceCell<Option<Names>>,
-    /// What the columns take, which is charged in steps as they come.
+    /// The bytes that the columns take. They are charged to the memory budget in steps as the list grows.
     bytes: usize,
     charged: usize,
     reservation: Vec<Reservation>,
@@ -53,7 +54,7 @@ impl Columns {
         Ok(Self(Rc::new(list)))
     }
 
-    /// The list for changing, which is copied first if it is shared.
+    /// Mutable access to the list, which is copied first if it is shared.
     fn owned(&mut self) -> Result<&mut ColumnList> {
         if Rc::get_mut(&mut self.0).is_none() {
             *self = Self::new(self.iter().cloned())?;
@@ -111,7 +112,7 @@ impl Columns {
         }
     }
 
-    /// The columns as they are shown, which is with no name twice.
+    /// The columns with their names made unique, for showing or writing.
     pub fn distinct(&self) -> Result<Self> {
         let names = distinct(self.names()?.as_ref(), self.len(), placeholder)?;
         Self::new(self.iter().zip(names).map(|(column, name)| Column { name, kind: column.kind }))
@@ -157,7 +158,8 @@ pub fn unnamed(width: usize, kind: impl Fn(usize) -> ColumnType) -> Result<Colum
     Columns::new((0..width).map(|at| Column { name: placeholder(at), kind: kind(at) }))
 }
 
-/// Joins runs of columns. Each run comes with the position that its first has had.
+/// Joins runs of columns. Each run comes with the old position of its first column, so that placeholders can be
+/// renumbered.
 pub fn side_by_side<'a>(runs: impl IntoIterator<Item = (&'a [Column], usize)>) -> Result<Columns> {
     let mut list = ColumnList::default();
     for (run, from) in runs {
@@ -166,7 +168,7 @@ pub fn side_by_side<'a>(runs: impl IntoIterator<Item = (&'a [Column], usize)>) -
     Ok(Columns(Rc::new(list)))
 }
 
-/// A run of columns whose first goes from one position to another.
+/// A run of columns moved from one position to another, with its placeholders renumbered.
 fn moved(run: &[Column], from: usize, to: usize) -> impl Iterator<Item = Column> {
     run.iter().enumerate().map(move |(at, column)| Column {
         name: if column.name == placeholder(from + at) { placeholder(to + at) } else { column.name.clone() },
@@ -199,8 +201,8 @@ pub fn ensure_same_order(ours: &[Column], theirs: &[Column]) -> Result<()> {
         .with_help("put the columns in one order"))
 }
 
-/// Matching columns by position is surely a mistake if one name has two positions. Gives the first such name, with
-/// both positions counted from 1.
+/// The first name that has different positions in the two lists, with both positions counted from 1. Such a name shows
+/// that matching the columns by position is a mistake.
 pub fn moved_name(ours: &[Option<String>], theirs: &[Option<String>]) -> Option<(String, usize, usize)> {
     let positions: HashMap<&String, usize> =
         theirs.iter().zip(1..).filter_map(|(name, position)| Some((name.as_ref()?, position))).collect();

@@ -23,7 +23,8 @@ impl Frame {
         graph.zip(Binary::And, vec![no_number, no_text])
     }
 
-    /// What a cell is, however it is spelled: the code and check of a word, or else its number. The rest is NaN.
+    /// The layers in a form that does not depend on spelling: a word keeps its code and check, and any other cell its
+    /// number. The other layers of a cell are NaN.
     pub fn canonical(&self, graph: &mut Graph) -> Result<[Tensor; 3]> {
         let (is_word, none) = (self.is_word(graph)?, graph.scalar(f64::NAN)?);
         layers(|at| match at {

@@ -23,7 +23,7 @@ pub struct Frame {
     pub columns: Columns,
     /// The cells' numbers, codes and checks. The last two are zero outside STRING columns.
     pub layers: [Tensor; 3],
-    /// The sites that may have to be asked for its texts.
+    /// The sites that may have to be asked for the strings behind the frame's codes.
     pub holders: BTreeSet<SiteId>,
 }
 
@@ -119,7 +119,8 @@ impl Frame {
         Ok(self)
     }
 
-    /// The cells as numbers, which fails if one is a text. For that error, `first` columns come before these.
+    /// The cells as numbers, which fails if one is a text. `first` is the number of columns before these, so that the
+    /// error names the right column.
     pub fn to_matrix(&self, graph: &mut Graph, first: usize) -> Result<Tensor> {
         let [numbers, codes, _] = self.layers.clone();
         if self.has_texts() { graph.numbers(numbers, codes, first) } else { Ok(numbers) }

@@ -22,7 +22,7 @@ pub enum FederatedData {
 /// A file that a site has opened.
 pub struct Part {
     pub site: SiteId,
-    /// A matrix, or a frame's numbers.
+    /// The file's first layer: a matrix, or a frame's numbers.
     pub file: Opened,
     /// A frame's codes and checks.
     texts: Vec<Opened>,
@@ -79,8 +79,8 @@ fn stack_layer(graph: &mut Graph, parts: &[Part], at: usize) -> Result<Tensor> {
         return Ok(graph.constant(Matrix::zeros(Shape::new(0, cols))?));
     }
     let density = parts.iter().map(|part| part.layer(at).density).fold(0.0, f64::max);
-    let keeper = parts.iter().find(|part| part.file.policy.release == Release::Aggregates);
-    graph.source(parts[0].layer(at).id, map, cols, density, keeper.map(|part| part.site))
+    let restricted = parts.iter().find(|part| part.file.policy.release == Release::Aggregates);
+    graph.source(parts[0].layer(at).id, map, cols, density, restricted.map(|part| part.site))
 }
 
 /// Joins the parts at these positions, which were opened one by one, as their tiles lie.

@@ -13,11 +13,11 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::sites::Exchange;
 
-/// `docs/reference/explain.md` describes the fields, which `--stats-json` writes.
+/// A job's statistics, as `--stats-json` writes them. `docs/reference/explain.md` describes the fields.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Stats {
-    /// In a rehearsal, where each branch or loop of the script's own starts that was reached and never entered.
+    /// In a rehearsal, the start of each branch or loop body that was reached but never entered, outside the library.
     #[serde(skip)]
     pub untaken_branches: Vec<String>,
     pub seconds: f64,
@@ -83,7 +83,7 @@ fn ratios<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, BTreeM
     Ok(by_matrix.into_iter().map(|(matrix, by_site)| (matrix, by_site.into_iter().map(read).collect())).collect())
 }
 
-/// The statistics count the rounds that open data apart from all others.
+/// The purpose of a round trip. The statistics count those that open data apart from all others.
 #[derive(Clone, Copy)]
 pub enum RoundKind {
     Opening,

@@ -10,7 +10,7 @@ use super::groups::{column, largest_labels, warn_of_missing_labels};
 use crate::script::value::Value;
 use crate::script_error::ScriptResult;
 
-/// The most columns where each takes ops of its own.
+/// The most columns for a statistic that traces separate ops for each column.
 const MAX_SINGLE_COLUMNS: usize = 10_000;
 
 pub(super) fn aggregate(call: &mut Invocation) -> ScriptResult<Value> {

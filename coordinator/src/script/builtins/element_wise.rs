@@ -61,7 +61,7 @@ pub(super) fn if_else(call: &mut Invocation) -> ScriptResult<Value> {
     let has_matrix = [&test, &yes, &no].iter().any(|value| matches!(value, Value::Matrix(_)));
     // A pending test need not be forced if the result's type is the same either way.
     let numeric = yes.numeric().filter(|&numeric| Some(numeric) == no.numeric() && numeric != Numeric::Integer);
-    // In a batch of training it cannot be, and any two numbers give a double.
+    // In a training body the test cannot be forced, so any two numbers give a double.
     let numeric =
         numeric.or(yes.numeric().and(no.numeric()).filter(|_| call.cx.graph.is_body()).map(|_| Numeric::Double));
     let same_kind = matches!((&yes, &no), (Value::Matrix(yes), Value::Matrix(no)) if yes.shape() == no.shape())
@@ -109,7 +109,7 @@ fn matches(call: &mut Invocation, target: Tensor) -> ScriptResult<Tensor> {
 
 pub(super) fn outer(call: &mut Invocation) -> ScriptResult<Value> {
     let (x, y, function): (Tensor, Tensor, _) = (call.get("x")?, call.get("y")?, operator(call)?);
-    // Existing scripts also give each row of `x` a row of its own.
+    // `y` may also have a row for each row of `x`, which existing scripts rely on.
     ensure!(
         x.shape().cols == 1
             && [1, x.shape().rows].contains(&y.shape().rows)

@@ -13,7 +13,7 @@ use crate::script::Context;
 use crate::script::value::{Numeric, Value};
 use crate::script_error::ScriptResult;
 
-/// Takes the cells that a write waited for.
+/// Builds a file's contents from the cells that its write waited for.
 type MakeContents = dyn FnOnce(&[Matrix]) -> Result<Contents>;
 
 pub(super) fn read(call: &mut Invocation) -> ScriptResult<Value> {
@@ -148,14 +148,14 @@ fn store(folder: &Folder, path: &Path, contents: &Contents, options: &Options) -
 }
 
 fn scalar(text: String, value_type: &str) -> Result<Value> {
-    let (numeric, judged) = match value_type.to_lowercase().as_str() {
+    let (numeric, parsed) = match value_type.to_lowercase().as_str() {
         "string" => return Value::string(text),
         "boolean" => (Numeric::Boolean, Value::parse(&text.to_uppercase())?),
         "int" | "integer" | "int64" | "int32" => (Numeric::Integer, Value::parse(&text)?),
         _ => (Numeric::Double, Value::parse(&text)?),
     };
-    match judged.as_cell() {
-        Some(_) if judged.numeric() == Some(numeric) => Ok(judged),
+    match parsed.as_cell() {
+        Some(_) if parsed.numeric() == Some(numeric) => Ok(parsed),
         Some(cell) => numeric.value(cell),
         None => bail!("it does not hold a scalar of type {value_type}"),
     }

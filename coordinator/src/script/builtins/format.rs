@@ -137,7 +137,7 @@ impl Specifier {
 /// The shortest digits of a double, which Java rounds half up as they are written: 1.005 becomes 1.01.
 struct Digits {
     digits: Vec<u8>,
-    /// How many stand before the decimal point.
+    /// The number of digits before the decimal point.
     point: i32,
 }
 

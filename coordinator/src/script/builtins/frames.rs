@@ -55,7 +55,7 @@ pub(super) fn join_frames(call: &mut Invocation, axis: Axis, values: Vec<Value>)
     let parts = values.into_iter().map(|value| value.into_frame(call.cx)).collect::<ScriptResult<Vec<_>>>()?;
     let graph = &mut call.cx.graph;
     let mut parts = if axis == Axis::Rows { by_name::frames(graph, parts)? } else { parts };
-    // The first is handed over, so that a loop which adds columns to it takes linear time.
+    // The first frame is moved and not cloned, so that a loop which adds columns to it takes linear time.
     Ok(parts.remove(0).followed_by(graph, axis, &parts)?.into())
 }
 
@@ -89,7 +89,7 @@ pub(super) fn detect_schema(call: &mut Invocation) -> ScriptResult<Value> {
     let mut booleans = Vec::new();
     for word in ["TRUE", "FALSE", "true", "false", "True", "False"] {
         let word = Value::string(word)?.into_frame(call.cx)?;
-        // By the text, since the words equal 1 and 0.
+        // Compare the codes of the texts, since as numbers these words equal 1 and 0.
         let codes = vec![frame.layers[1].clone(), word.layers[1].clone()];
         booleans.push(call.cx.graph.zip(Binary::Equal, codes)?);
     }

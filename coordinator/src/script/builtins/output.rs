@@ -44,7 +44,7 @@ pub(super) fn stop(call: &mut Invocation) -> ScriptResult<()> {
     Err(Error::invalid(call.cx.get::<String>(message)?).into())
 }
 
-/// An assertion about the sites' data waits in the queue, so it costs no round trip of its own.
+/// `assert`. A pending condition waits in the queue of effects, so it costs no round trip of its own.
 pub(super) fn assert(call: &mut Invocation) -> ScriptResult<()> {
     let message = call.get_or("message", Text::new("the assertion does not hold".into())?)?;
     let check = move |holds: bool| if holds { Ok(()) } else { Err(Error::invalid(&*message)) };
@@ -71,7 +71,7 @@ pub(super) fn stringify(call: &mut Invocation) -> ScriptResult<Value> {
     Ok(show(call, target, &layout, &mut 0)?.into_value(&call.cx.graph)?)
 }
 
-/// One value, or a format and its arguments.
+/// The text for `print` or `stop`, whose arguments are one value, or a format and its values.
 fn message(call: &mut Invocation) -> ScriptResult<PendingText> {
     let mut arguments: Vec<Value> = call.all()?;
     let first = arguments.remove(0);

@@ -14,7 +14,8 @@ use super::statistics::weights_and;
 use crate::script::value::{Numeric, Value};
 use crate::script_error::ScriptResult;
 
-/// A share times this is reached only by passing the share.
+/// A factor that raises a share just beyond the tolerance, so that its quantile is the first value that exceeds the
+/// share.
 const JUST_OVER: f64 = 1.0 + 10.0 * SHARE_TOLERANCE;
 
 /// `quantile(x [, w], p)`

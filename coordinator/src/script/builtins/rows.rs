@@ -67,20 +67,20 @@ pub(super) fn margin(call: &mut Invocation) -> ScriptResult<Axis> {
     }
 }
 
-/// What is not zero at the rows or columns to keep: from the `select` argument, or else how many of their cells are
-/// not zero.
+/// A vector that is not zero at the rows or columns to keep: the `select` argument, or else the count of non-zero cells
+/// in each.
 pub(super) fn selection(call: &mut Invocation, x: &Tensor, axis: Axis) -> ScriptResult<Tensor> {
     let wanted = axis.other().resize(x.shape(), 1);
     if let Some(select) = call.optional::<Tensor>("select")? {
-        let is_turned = select.shape() != wanted && select.shape() == wanted.transposed();
-        return true_where_known(call, if is_turned { select.t() } else { select }, axis);
+        let is_transposed = select.shape() != wanted && select.shape() == wanted.transposed();
+        return true_where_known(call, if is_transposed { select.t() } else { select }, axis);
     }
     let zero = call.cx.graph.scalar(0.0)?;
     let filled = call.cx.graph.zip(Binary::NotEqual, vec![x.clone(), zero])?;
     Ok(call.cx.graph.reduce(Reduction::Sum, if axis == Axis::Rows { Over::Cols } else { Over::Rows }, &[filled])?)
 }
 
-/// A condition in which a missing value is not true, and the analyst is told.
+/// The condition with its missing values made false. The analyst is warned if there are any.
 fn true_where_known(call: &mut Invocation, condition: Tensor, axis: Axis) -> ScriptResult<Tensor> {
     if !condition.keeps_missing() {
         return Ok(condition);

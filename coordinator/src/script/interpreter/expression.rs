@@ -15,7 +15,7 @@ use crate::script_error::{ScriptError, ScriptResult};
 impl Interpreter<'_, '_> {
     pub(super) fn evaluate(&mut self, expr: &Expr, scope: &mut Scope<'_>) -> ScriptResult<Value> {
         let value = self.evaluate_kind(expr, scope);
-        // Rows that do not belong together are the cause of whatever else went wrong with them.
+        // A pairing error comes first, since mismatched rows would be the cause of any other error here.
         pairing::check(&mut self.cx.graph, &mut self.cx.executor).and(value).map_err(|error| error.at(expr.span))
     }
 

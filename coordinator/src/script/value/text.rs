@@ -13,13 +13,14 @@ use crate::script_error::ScriptResult;
 
 const MAX_STRING_BYTES: usize = 1 << 28;
 
-/// A string with more pending pieces is forced, since joining copies them.
+/// The most pieces in a pending string. One with more is forced, since joining copies them.
 const MAX_PIECES: usize = 1024;
 
-/// What the allocator takes for a small string or closure, and for the count of its references.
+/// The bytes of overhead for a small string or closure: its allocation and its reference count.
 const ALLOCATION_BYTES: usize = 80;
 
-/// A shorter string is charged to the budget only once it is complete.
+/// The length from which the memory budget is checked while a string grows. A shorter string is charged only once it is
+/// complete.
 const LONG_STRING_BYTES: usize = 1 << 20;
 
 /// A string that is charged to the memory budget.
@@ -95,7 +96,8 @@ impl PendingText {
     }
 
     pub fn deferred(needs: Vec<Handle>, render: impl Fn(&[Matrix]) -> Result<String> + 'static) -> Self {
-        // Where the budget has no room for this, it has none for the value or the effect that the piece goes into.
+        // A failed reservation is ignored: with the budget that full, the value or effect that takes the piece reports
+        // the error.
         let bytes = 2 * ALLOCATION_BYTES + size_of_val(&render) + size_of_val(&needs[..]);
         let _reservation = Reservation::of::<u8>(bytes).unwrap_or_default();
         Self(vec![Piece::Deferred(Rc::new(Deferred { needs, render: Box::new(render), _reservation }))])

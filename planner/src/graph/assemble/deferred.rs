@@ -14,13 +14,14 @@ use crate::graph::{Graph, Handle, Tensor};
 use crate::placement::Partitioning;
 use crate::{FederationMap, Node, NodeOp};
 
-/// This many edits in a row are made directly. Fewer gain nothing from pieces.
+/// The number of consecutive edits that are made directly before any is deferred. Shorter runs gain nothing from
+/// pieces.
 const DIRECT_EDITS: u8 = 8;
 
 /// An edit is deferred only if the matrix is this many times the size of what it touches.
 const MIN_GAIN: usize = 4;
 
-/// At the coordinator a smaller matrix is copied in less time than it takes to trace an op.
+/// The fewest cells of a local matrix whose edits are deferred. Copying a smaller one is faster than tracing an op.
 const MIN_LOCAL_CELLS: usize = 4096;
 
 /// The edits that made a node.
@@ -200,7 +201,8 @@ impl Graph {
             Some(own) => own == axis,
             None => self.should_defer(base) && axis.length(shape) - length(base) <= length(base) / MIN_GAIN,
         };
-        // Side by side, the inputs move to the ranges of one that may not leave its sites.
+        // The base must keep its ranges. In a `cbind`, all inputs move to the ranges of one that may not leave its
+        // sites.
         let would_move_base = |input: &Handle| {
             (input.is_federated() && !base.is_federated())
                 || (axis == Axis::Cols && input.restricted_by.is_some() && base.restricted_by.is_none())
@@ -226,7 +228,7 @@ impl Graph {
             maps.extend(piece.map().cloned());
             start += length(input);
         }
-        // From the base outwards, so that there is never a gap between the pieces.
+        // Insert from the base outwards, so that there is never a gap between the pieces.
         pieces.shift(base_start);
         added.sort_by_key(|(start, _)| start.abs_diff(base_start));
         for (start, piece) in added {

@@ -7,14 +7,14 @@ use fedra_common::op::Axis;
 
 use crate::graph::Handle;
 
-/// This many neighbours of one level are joined into a piece of the next. So a loop keeps few values alive, here and at
-/// the sites, and copies each cell only once for each level.
+/// The number of neighbouring pieces of one level that are joined into a piece of the next. So a loop keeps few values
+/// alive, here and at the sites, and copies each cell only once for each level.
 const PIECES_PER_LEVEL: usize = 32;
 
 #[derive(Clone)]
 pub struct Piece {
     pub node: Handle,
-    /// The part of the node that counts, along the axis.
+    /// The rows or columns of the node that belong to the piece.
     pub span: Range<usize>,
     /// How often its cells have been joined. A remnant of a larger matrix has no level, and is not joined with others.
     level: Option<u8>,
@@ -53,7 +53,7 @@ impl Pieces {
         self.by_start.range(first..to).map(cut).collect()
     }
 
-    /// These positions of a piece.
+    /// A slice of a piece. It keeps its level only if it still covers more than half of its node.
     fn part(&self, piece: &Piece, positions: Range<usize>) -> Piece {
         let level = piece.level.filter(|_| 2 * positions.len() > self.axis.length(piece.node.shape));
         let span = piece.span.start + positions.start..piece.span.start + positions.end;

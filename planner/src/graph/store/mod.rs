@@ -12,5 +12,5 @@ pub(super) use self::copies::RemoteCopies;
 pub use self::handle::Handle;
 pub(super) use self::nodes::Nodes;
 
-/// One value for each of some nodes.
+/// A side table that maps nodes to values.
 pub(super) type ByNode<T> = slotmap::SecondaryMap<crate::node::NodeKey, T>;

@@ -20,7 +20,7 @@ struct Entry {
     node: Rc<Node>,
     /// How often the node occurs among the inputs of pending ops.
     consumers: usize,
-    /// What the node takes from the memory budget beside its cells.
+    /// The node's charge to the memory budget, apart from its cells.
     _reservation: Reservation,
 }
 

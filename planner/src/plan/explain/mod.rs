@@ -19,7 +19,7 @@ FOUT: the result stays at the sites. LOUT: it is at the coordinator, here. All c
 `otherwise` is the cost of the best whole plan that runs those ops in the other place.
 ";
 
-/// Longer lines of the script are cut.
+/// The most characters that are quoted from a line of the script.
 const MAX_QUOTED_CHARS: usize = 100;
 
 impl Planned {

@@ -184,7 +184,7 @@ pub fn highest_code(categories: &[(&str, f64)]) -> usize {
     categories.iter().map(|&(_, code)| code as usize).max().unwrap_or(0)
 }
 
-/// The operand of a search, from rising keys and their values.
+/// The lookup table for `Graph::search`, from rising keys and their values.
 pub fn table(pairs: &[(f64, f64)]) -> Result<Matrix> {
     Ok(Dense::from_fn(Shape::new(2, pairs.len()), |row, at| if row == 0 { pairs[at].0 } else { pairs[at].1 })?.into())
 }

@@ -1,4 +1,5 @@
-//! Learns categories, bin edges and the values to impute. All columns are asked together, and then all texts.
+//! Learns categories, bin edges and the values to impute. The statistics of all columns are computed in one batch, and
+//! then all their strings are decoded together.
 
 use std::cmp::Ordering;
 

@@ -55,7 +55,7 @@ fn specs(call: &mut Invocation, frame: &Frame) -> ScriptResult<Vec<ColumnSpec>> 
     Ok(spec::parse(&text, &frame.columns).map_err(|error| error.within("`spec`"))?)
 }
 
-/// Each column that is treated, alone, and each run of those that only pass through.
+/// Groups the columns into runs: each transformed column alone, and neighbours that only pass through together.
 fn runs(specs: &[ColumnSpec]) -> impl Iterator<Item = (Range<usize>, &ColumnSpec)> {
     specs.chunk_by(|a, b| *a == ColumnSpec::default() && a == b).scan(0, |end, run| {
         *end += run.len();

@@ -75,10 +75,11 @@ struct Impute {
 }
 
 pub fn parse(text: &str, columns: &Columns) -> Result<Vec<ColumnSpec>> {
-    // Two bytes of text can make a value, in a list that is half empty.
+    // Reserve for the worst case: two bytes of text can make a JSON value, in a vector with twice the capacity that it
+    // needs.
     let _reservation = Reservation::of::<Json>(text.len())?;
     let spec: Spec = serde_json::from_str(&quoted(text)?).map_err(|cause| {
-        // The position would be one in the quoted text.
+        // Drop the error's position, which refers to the text after `quoted` and not to the script's.
         let cause = cause.to_string();
         Error::invalid(cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause)).with_help(
             "a spec looks like \"{ids: true, recode: [1, 2], bin: [{id: 3, method: equi-width, numbins: 4}]}\"",
@@ -172,7 +173,7 @@ fn position(column: &Json, ids: bool, columns: &Columns) -> Result<usize> {
 
 /// Strict JSON, from a text in which strings may have single quotes or none.
 fn quoted(text: &str) -> Result<String> {
-    const MARKS: [char; 6] = ['{', '}', '[', ']', ',', ':'];
+    const PUNCTUATION: [char; 6] = ['{', '}', '[', ']', ',', ':'];
     let (mut json, mut rest) = (String::new(), text.trim());
     ensure!(rest.starts_with('{'), "it must begin with `{{`");
     while let Some(first) = rest.chars().next() {
@@ -186,12 +187,14 @@ fn quoted(text: &str) -> Result<String> {
                 };
                 2 + rest[1..].find(closes).ok_or_else(|| Error::invalid("a quote is never closed"))?
             }
-            _ => rest.find(MARKS).unwrap_or(rest.len()).max(1),
+            _ => rest.find(PUNCTUATION).unwrap_or(rest.len()).max(1),
         };
         let token = rest[..length].trim_end();
         match first {
             '\'' => json += &Json::from(token[1..length - 1].replace("\\'", "'")).to_string(),
-            _ if first == '"' || MARKS.contains(&first) || token.parse::<serde_json::Number>().is_ok() => json += token,
+            _ if first == '"' || PUNCTUATION.contains(&first) || token.parse::<serde_json::Number>().is_ok() => {
+                json += token
+            }
             // Elsewhere `TRUE` is a text, such as a category to impute.
             _ if json.ends_with(r#""ids":"#) => json += &token.to_lowercase(),
             _ => json += &Json::from(token).to_string(),

@@ -10,7 +10,7 @@ use crate::script::interpreter::Interpreter;
 use crate::script::value::Value;
 use crate::script_error::ScriptResult;
 
-fn tidied(path: &Path) -> PathBuf {
+fn normalised(path: &Path) -> PathBuf {
     path.components().filter(|part| *part != Component::CurDir).collect()
 }
 
@@ -26,12 +26,12 @@ pub(super) fn function_for<'a>(
     let by_name = visible.get(name).or_else(|| program.visible[0].get(name)).map(|&id| &program.functions[id]);
     let by_path = || {
         let (path, name) = name.rsplit_once("::")?;
-        let file_of = |span| tidied(Path::new(interpreter.cx.log.sources().location(span).file));
+        let file_of = |span| normalised(Path::new(interpreter.cx.log.sources().location(span).file));
         let find = |fits: &dyn Fn(PathBuf) -> bool| {
             program.functions.iter().find(|function| function.name == name && fits(file_of(function.span)))
         };
         // Only names are compared, since a submitted script's files are on no disk here.
-        let (written, beside) = (tidied(Path::new(path)), tidied(&file_of(span).with_file_name(path)));
+        let (written, beside) = (normalised(Path::new(path)), normalised(&file_of(span).with_file_name(path)));
         find(&|file| file == written)
             .or_else(|| find(&|file| file == beside))
             .or_else(|| find(&|file| file.ends_with(&written)))
@@ -45,8 +45,8 @@ pub(super) fn function_for<'a>(
     })
 }
 
-/// Calls a function and gives all its results, of which there is at least one. It takes what it wants of `offered`, by
-/// name.
+/// Calls a function and gives all its results, of which there is at least one. Each parameter takes the value of its
+/// name in `offered`.
 pub(super) fn call_with(
     interpreter: &mut Interpreter,
     function: &Function,

@@ -12,7 +12,7 @@ use crate::script_error::ScriptResult;
 /// The most entries at any depth. Lists can share their entries, and so stand for far more than they hold.
 const MAX_ENTRIES: usize = 10_000;
 
-/// A list without its matrices.
+/// The structure of a list, with its matrices taken out.
 pub enum Layout {
     Matrix,
     /// A number, which the graph sees as a matrix of one cell.
@@ -60,7 +60,7 @@ impl Walk<'_, '_> {
 }
 
 impl Layout {
-    /// Takes a list apart.
+    /// Splits a list into its layout and its matrices.
     pub fn of(cx: &mut Context, list: &Value, numbers: Numbers) -> ScriptResult<(Self, Vec<Tensor>)> {
         let mut walk = Walk { cx, numbers, matrices: Vec::new(), entries: 0 };
         Ok((walk.layout(list)?, walk.matrices))

@@ -1,4 +1,4 @@
-//! Who trains on which rows, in which batches.
+//! Divides the training rows among workers, and each worker's rows into batches.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use fedra_planner::Node;
 
 use crate::script::Context;
 
-/// A range of a federated matrix, or a part of a local one.
+/// One worker's rows: a range of a federated matrix, or a part of a local one.
 pub struct Worker {
     pub range: usize,
     first_row: usize,
@@ -40,7 +40,7 @@ impl Worker {
         self.first_row + batch * self.batch_rows
     }
 
-    /// Those of these batches that it has, as runs of one size: the rows in each batch, and how many there are.
+    /// The worker's batches among `batches`, as runs of one size: the rows in each batch, and the number of batches.
     pub fn runs(&self, batches: Range<usize>) -> Vec<(usize, usize)> {
         let count = batches.end.min(self.batches).saturating_sub(batches.start);
         let odd = usize::from(batches.contains(&(self.batches - 1)) && self.last_batch_rows != self.batch_rows);

@@ -16,17 +16,18 @@ use super::Value;
 /// The deepest nesting, since printing and dropping a list recurse.
 const MAX_DEPTH: usize = 200;
 
-/// What a name takes beside its text: its allocation, and its place in the index.
+/// The bytes that a name takes apart from its text: its allocation, and its place in the index.
 const NAME_BYTES: usize = 80;
 
-/// What the first node of an index takes.
+/// The bytes of the first node of a B-tree, as `names` and `depths` are.
 const INDEX_BYTES: usize = 320;
 
 pub type Entry = (Option<Rc<str>>, Value);
 
 #[derive(Default)]
 pub struct List {
-    /// A removed entry leaves an empty slot, until half of them are empty.
+    /// The entries, in order. A removed entry leaves an empty slot, and the list is compacted once half of the slots
+    /// are empty.
     slots: Vec<Option<Entry>>,
     ranks: Ranks,
     len: usize,
@@ -76,7 +77,7 @@ impl List {
     }
 
     fn fill_next_slot(&mut self, (name, value): Entry) -> Result<()> {
-        self.count_in(&value)?;
+        self.record_depth(&value)?;
         if let Some(name) = &name {
             self.names.insert((name.clone(), self.slots.len()));
             self.name_bytes += NAME_BYTES + name.len();
@@ -90,7 +91,7 @@ impl List {
         1 + self.depths.last_key_value().map_or(0, |(&deepest, _)| deepest)
     }
 
-    fn count_in(&mut self, value: &Value) -> Result<()> {
+    fn record_depth(&mut self, value: &Value) -> Result<()> {
         if let Value::List(inner) = value {
             ensure!(inner.depth() < MAX_DEPTH, "lists may be nested at most {MAX_DEPTH} deep");
             *self.depths.entry(inner.depth()).or_default() += 1;
@@ -98,7 +99,7 @@ impl List {
         Ok(())
     }
 
-    fn count_out(&mut self, value: &Value) {
+    fn forget_depth(&mut self, value: &Value) {
         if let Value::List(inner) = value {
             let count = self.depths.remove(&inner.depth()).expect("it was counted in");
             if count > 1 {
@@ -121,10 +122,10 @@ impl List {
 
     /// Replaces the value of an entry, which keeps its name.
     pub fn replace(&mut self, position: usize, value: Value) -> Result<()> {
-        self.count_in(&value)?;
+        self.record_depth(&value)?;
         let (_, own) = self.slots[self.ranks.slot(position)].as_mut().expect("the position is within the list");
         let old = std::mem::replace(own, value);
-        self.count_out(&old);
+        self.forget_depth(&old);
         Ok(())
     }
 
@@ -133,7 +134,7 @@ impl List {
         let (name, value) = self.slots[slot].take().expect("the position is within the list");
         self.ranks.vacate(slot);
         self.len -= 1;
-        self.count_out(&value);
+        self.forget_depth(&value);
         if let Some(name) = &name {
             self.names.remove(&(name.clone(), slot));
             self.name_bytes -= NAME_BYTES + name.len();
