@@ -1,5 +1,6 @@
-//! The `fedra` command: arguments, signals and printing, with a module for each command. The work is in the other crates.
-//! Only `simulate` and `approvals::rehearsal` do more, since they join a coordinator to a worker in one process.
+//! The `fedra` command: arguments, signals and printing, with a module for each command. The work is in the other
+//! crates. Only `simulate` and `approvals::rehearsal` do more, since they join a coordinator to a worker in one
+//! process.
 
 mod approvals;
 mod audit;
@@ -55,7 +56,7 @@ fn dispatch(command: Command) -> Result<u8, JobError> {
     Ok(0)
 }
 
-/// A wrong call or configuration.
+/// An error in the command line or the configuration.
 fn usage(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Usage, message)
 }

@@ -118,7 +118,7 @@ impl Holder {
 pub fn run(Arguments { authority, action }: Arguments) -> Result<()> {
     let report = match action {
         Action::Init { name, days, if_missing } => {
-            let kept = if_missing.then(|| Registry::open(&authority).ok()).flatten();
+            let kept = if if_missing { Registry::open(&authority).ok() } else { None };
             let kept = kept.filter(|registry| registry.is_named(&name));
             let registry = kept.map_or_else(|| Registry::create(&authority, &name, days), Ok)?;
             let Certificate { name, expires, .. } = registry.certificate;

@@ -69,7 +69,7 @@ pub fn run(arguments: Arguments) -> Result<(), JobError> {
         compression: script.compress.into(),
         seed: script.seed,
         explain: script.explain,
-        progress: stderr().is_terminal().then(Progress::start).and_then(Result::ok),
+        progress: if stderr().is_terminal() { Progress::start().ok() } else { None },
         ..Job::default()
     };
 
@@ -100,7 +100,7 @@ fn unwritable(path: &Path, cause: std::io::Error) -> fedra_common::Error {
     usage(format!("cannot write {path:?}: {cause}"))
 }
 
-/// Runs a job for someone who may watch it, and may stop it.
+/// Runs a job with its progress line, if it has one, and cancels it on Ctrl-C.
 fn run_in_foreground(job: &Job, script: &Path) -> Result<Stats, JobError> {
     let interrupt =
         Interrupt::cancels(job.cancel.clone()).map_err(|cause| usage(format!("cannot wait for Ctrl-C: {cause}")))?;
@@ -148,7 +148,7 @@ pub fn check(script: &Path) -> Result<(), JobError> {
     if errors.is_empty() { Ok(()) } else { Err(JobError::in_script(errors, sources)) }
 }
 
-/// A script that is not there is a wrong call, and not an error in a script.
+/// Fails with a usage error if the script is missing or is a folder, since that is no error in a script.
 pub fn ensure_exists(script: &Path) -> Result<()> {
     let found = script.metadata().and_then(|it| if it.is_dir() { Err(IsADirectory.into()) } else { Ok(()) });
     found.map_err(|cause| usage(format!("cannot read the script {script:?}: {cause}")))

@@ -9,7 +9,8 @@ use tokio_stream::Stream;
 
 use crate::usage;
 
-/// Yields whenever one of its signals comes. From its making on, they no longer end the process. The default has none.
+/// A stream that yields whenever one of its signals arrives. Once it exists, those signals no longer end the process.
+/// The default stream never yields.
 #[derive(Default)]
 pub struct Signals(Vec<Signal>);
 

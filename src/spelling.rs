@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 
 const FLAGS: [&str; 7] = ["-f", "-nvargs", "-args", "-stats", "-explain", "-exec", "-h"];
 
-/// A script's own arguments may start with a dash, as negative numbers do.
+/// Whether a word is a flag. One dash is not enough, since a script's own arguments may be negative numbers.
 fn is_flag(word: &OsStr) -> bool {
     word.as_encoded_bytes().starts_with(b"--") || FLAGS.iter().any(|&flag| word == flag)
 }
@@ -21,7 +21,7 @@ pub fn translate(words: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
                     translated.push([OsStr::new(&format!("-{flag}=")), &value].into_iter().collect());
                 }
             }
-            // There is one way to execute, and one level of detail for the rest.
+            // Their values are dropped: fedra has one execution mode, and one level of detail for the other two.
             Some(flag @ ("-exec" | "-stats" | "-explain")) => {
                 words.next_if(|word| !is_flag(word) && (flag == "-exec" || !has_command));
                 if flag != "-exec" {

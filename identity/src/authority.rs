@@ -18,7 +18,7 @@ use crate::trust_store::TrustStore;
 use crate::verify::Trust;
 use crate::{Certificate, Credentials, Role, pem, usage};
 
-/// Certificates start this long before they are made, since clocks differ.
+/// How far a certificate's start is backdated, since clocks differ.
 const CLOCK_SKEW: Duration = Duration::hours(1);
 
 pub struct Authority {

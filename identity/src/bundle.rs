@@ -1,4 +1,4 @@
-//! The folder of files that a member is given, and the careful writing of such files.
+//! The folder of files that a member is given, and their atomic writing.
 
 use std::fs::Permissions;
 use std::io::{self, Write};

@@ -51,7 +51,8 @@ impl FromStr for Role {
 /// The other end of a connection, as the federation's authority vouches for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Peer {
-    /// The member's name, which for an analyst is [`Certificate::analyst_name`]. It may be long, and two may differ only at the end.
+    /// The member's name, which for an analyst is [`Certificate::analyst_name`]. It may be long, and two may differ
+    /// only at the end.
     pub name: String,
     pub role: Role,
     pub expires: OffsetDateTime,

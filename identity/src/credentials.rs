@@ -25,7 +25,7 @@ const EXPIRY_NOTICE: Duration = Duration::days(30);
 const WATCH_EVERY: std::time::Duration = std::time::Duration::from_secs(1);
 const REPEAT_AFTER: Duration = Duration::DAY;
 
-/// Anyone can show an expired certificate with any name, so only this many refusals are remembered.
+/// The most refusals that are remembered. It is bounded, since anyone can show an expired certificate with any name.
 const MAX_REFUSALS: usize = 1024;
 
 /// The `[tls]` table of a configuration file.
@@ -70,7 +70,8 @@ impl TlsFiles {
         Snapshot::new(chain, pem::key(&self.key)?, trust).map_err(|error| error.within("[tls]"))
     }
 
-    /// Reads the authorities and revocation lists. `chain` is this member's own, which may hold the issuers of revocation lists.
+    /// Reads the authorities and revocation lists. `chain` is this member's own, which may hold the issuers of
+    /// revocation lists.
     fn read_trust(&self, chain: &[CertificateDer<'static>]) -> Result<Trust> {
         let authorities = pem::certificates(&self.authority)?;
         let revoked = self.revoked.as_deref().map(pem::revocation_lists).transpose()?.unwrap_or_default();
@@ -89,11 +90,11 @@ pub struct Credentials(Arc<Mutex<State>>);
 struct State {
     files: Option<(TlsFiles, Version)>,
     snapshot: Arc<Snapshot>,
-    /// Why the files as they are now are not in force.
+    /// Why the last reload of the files failed, if it did.
     reload_failure: Option<String>,
     /// When each warning was last given.
     warned: HashMap<String, Instant>,
-    /// By name, why sites that dialled were last turned away, if that was for a revoked or expired certificate.
+    /// The last refusal of each site that dialled with a revoked or expired certificate, by the site's name.
     refusals: HashMap<String, Error>,
 }
 
@@ -271,7 +272,8 @@ impl Snapshot {
         Some(format!("the certificate of {name:?} {invalidity}"))
     }
 
-    /// The name of the authority whose revocation leaves the member's own certificate with no way to a trusted authority.
+    /// The name of the authority whose revocation leaves the member's own certificate with no way to a trusted
+    /// authority.
     fn revoked_authority(&self) -> Option<String> {
         let (own, issuers) = self.key.cert.split_first()?;
         let mut verdicts =

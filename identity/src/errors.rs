@@ -125,7 +125,8 @@ pub fn speaks_tls() -> Error {
     )
 }
 
-/// The error for an alert by which the other end refuses this one's certificate. An alert is only a number, so the details come from here.
+/// The error for an alert by which the other end refuses this end's certificate. An alert is only a number, so the
+/// details are taken from `ours`.
 fn refused(alert: Alert, ours: &Certificate) -> Error {
     let (fault, remedy) = match (alert, ours.role) {
         (Alert::UnknownCA | Alert::DecryptError, _) => {

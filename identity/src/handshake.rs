@@ -22,11 +22,11 @@ const LINGER: Duration = Duration::from_secs(1);
 
 const HTTP2: &[u8] = b"h2";
 
-/// What an HTTP/2 server says first, and TLS never does.
+/// An empty HTTP/2 SETTINGS frame. Sent in answer to a TLS hello, it shows the caller that this end speaks plain text.
 const EMPTY_SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
 
-/// Does the handshake as the client. Returns once the other end has sent its first byte, as either end of HTTP/2 does unasked. Until then a TLS 1.3
-/// client cannot know that its certificate was accepted.
+/// Does the handshake as the client. Returns once the other end has sent its first byte, as either end of HTTP/2 does
+/// unasked. Until then a TLS 1.3 client cannot know that its certificate was accepted.
 pub async fn dial(io: impl Io, credentials: Option<&Credentials>, expected: &ExpectedPeer) -> Result<Connection> {
     let Some(credentials) = credentials else { return Ok(Connection::plain(io)) };
     let handshake = Handshake::new(credentials, PeerSide::Server, expected);

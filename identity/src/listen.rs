@@ -19,7 +19,8 @@ const MAX_HANDSHAKES: usize = 512;
 /// The pause after a failure to accept, as when the process has no file descriptor to spare.
 const RETRY_AFTER: Duration = Duration::from_millis(200);
 
-/// Handshakes run side by side, and each refusal is logged. Dropping the stream closes the socket.
+/// The stream of connections that pass their handshakes. Handshakes run concurrently, and each refusal is logged.
+/// Dropping the stream closes the socket.
 pub fn incoming(
     listener: TcpListener,
     credentials: Option<Credentials>,

@@ -23,7 +23,7 @@ pub struct Revocations {
 }
 
 impl Revocations {
-    /// Each list must be signed by one of the `known` certificates.
+    /// Parses and combines revocation lists. Each must be signed by one of the `known` certificates.
     pub fn new(lists: &[CertificateRevocationListDer], known: &[CertificateDer]) -> Result<Self> {
         let lists = lists.iter().map(|list| RevocationList::new(list, known)).collect::<Result<Vec<_>>>()?;
         for delta in lists.iter().filter(|list| list.base.is_some()) {
@@ -53,8 +53,8 @@ impl Revocations {
         unpack(chain).any(|id| self.contains(id))
     }
 
-    /// Fails if these lists would lift a revocation of `in_force`. Only a later list may: an old copy that is put back must
-    /// not, nor a file that lacks the list.
+    /// Fails if these lists would lift a revocation of `in_force`. Only a later list may: an old copy that is put back
+    /// must not, nor a file that lacks the list.
     pub fn check_keeps(&self, in_force: &RevocationList) -> Result<()> {
         if in_force.revoked.iter().all(|id| self.contains(id)) || self.lists.iter().any(|it| it.supersedes(in_force)) {
             return Ok(());

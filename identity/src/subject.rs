@@ -63,7 +63,7 @@ fn part_text(part: &AttributeTypeAndValue) -> String {
     text
 }
 
-/// None if the value is not text.
+/// An attribute's value as text. None if it is not text.
 fn decode(part: &AttributeTypeAndValue) -> Option<String> {
     let bytes = part.as_slice();
     match part.attr_value().tag() {

@@ -82,8 +82,8 @@ impl TrustStore {
         chain
     }
 
-    /// Fails if a list could revoke an anchor's issuer to no effect, because that issuer's certificate is not here to show
-    /// its serial number. A peer need not send it.
+    /// Fails if a list could revoke an anchor's issuer to no effect, because that issuer's certificate is not here to
+    /// show its serial number. A peer need not send it.
     fn check_no_link_is_missing(&self) -> Result<()> {
         let lacks_issuer = |it: &&Certificate| !self.known.iter().any(|(known, _)| known.raw_subject == it.raw_issuer);
         for top in self.anchor_certificates.iter().flat_map(|anchor| self.with_ancestors(anchor)).filter(lacks_issuer) {
@@ -114,7 +114,8 @@ impl TrustStore {
         Ok(())
     }
 
-    /// Verifies a peer's certificate, and gives the chain that vouches for a peer, packed for [`Revocations::contains_any`].
+    /// Verifies a peer's certificate, and returns the chain that vouches for it, packed for
+    /// [`Revocations::contains_any`].
     pub fn verify(&self, side: PeerSide, own: &CertificateDer, sent: &[CertificateDer]) -> Result<Vec<u8>, Rejection> {
         let intermediates: Vec<_> = sent.iter().chain(&self.intermediates).map(|der| der[..].into()).collect();
         let purpose = match side {

@@ -19,7 +19,8 @@ use crate::{Certificate, Peer, Role, errors};
 
 pub static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(aws_lc_rs::default_provider()));
 
-/// A placeholder that is never sent. rustls asks for a host name, but a member is known by its own name wherever it runs.
+/// A placeholder that is never sent. rustls asks for a host name, but a member is known by its own name wherever it
+/// runs.
 pub fn no_host() -> ServerName<'static> {
     std::net::Ipv4Addr::UNSPECIFIED.into()
 }
@@ -134,7 +135,7 @@ impl HandshakeVerifier {
     }
 }
 
-/// The half of rustls's two traits that is the same in both.
+/// The methods for signatures, which are the same in rustls's two verifier traits.
 macro_rules! signatures {
     () => {
         fn verify_tls12_signature(
@@ -177,7 +178,8 @@ impl ServerCertVerifier for HandshakeVerifier {
 }
 
 impl ClientCertVerifier for HandshakeVerifier {
-    /// None, so that a peer from another authority shows its certificate and can be told what is wrong with it.
+    /// Names no authorities, so that a peer from another one still shows its certificate and can be told what is wrong
+    /// with it.
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
         &[]
     }

@@ -45,8 +45,9 @@ fn is_exempt(target: &Uri) -> Result<bool> {
     Ok(covers_all || Matcher::builder().https("http://proxy.invalid").no(list).build().intercept(target).is_none())
 }
 
-/// The matcher takes a URL that it cannot parse for no proxy, and one with a stray sign in its password for another
-/// host. So the URL is checked first. No cause quotes it, since any part of a malformed one may be the password.
+/// Parses a proxy's URL. It is checked first, since the matcher takes an unparsable URL for no proxy, and one with a
+/// stray character in its password for another host. No error quotes the URL, since any part of a malformed one may be
+/// the password.
 fn parse_proxy(url: &str, target: &Uri) -> Result<Intercept, &'static str> {
     let url = url.trim();
     let rest = match url.split_once("://") {
@@ -55,7 +56,10 @@ fn parse_proxy(url: &str, target: &Uri) -> Result<Intercept, &'static str> {
         None => url,
     };
     let (credentials, address) = rest.rsplit_once('@').unwrap_or(("", rest));
-    if !credentials.chars().all(|sign| sign.is_ascii_alphanumeric() || "-._~!$&'()*+,;=:%".contains(sign)) {
+    if !credentials
+        .chars()
+        .all(|character| character.is_ascii_alphanumeric() || "-._~!$&'()*+,;=:%".contains(character))
+    {
         return Err("its user name or password has a sign that needs a percent code");
     }
     if !is_address(address.strip_suffix('/').unwrap_or(address)) {
@@ -72,7 +76,10 @@ fn is_address(address: &str) -> bool {
     };
     match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
         Some(host) => host.parse::<Ipv6Addr>().is_ok(),
-        None => !host.is_empty() && host.chars().all(|sign| sign.is_ascii_alphanumeric() || "-._".contains(sign)),
+        None => {
+            !host.is_empty()
+                && host.chars().all(|character| character.is_ascii_alphanumeric() || "-._".contains(character))
+        }
     }
 }
 

@@ -27,11 +27,11 @@ pub struct JobView {
     pub stats: Option<Stats>,
     /// Why a queued job has not started.
     pub wait: Option<Wait>,
-    /// The text of `wait`, which a coordinator of an earlier version gives too.
+    /// `wait` as text. A coordinator of an earlier version sends only this.
     pub waits_for: Option<String>,
     /// Why a job that has ended is not done. A list of jobs leaves it out.
     pub failure: Option<Failure>,
-    /// The text of `failure` with the script's lines, which a job that ended under an earlier version has too.
+    /// `failure` as text, with the script's lines. A job that ended under an earlier version has only this.
     pub error: Option<String>,
 }
 

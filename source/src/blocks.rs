@@ -9,8 +9,8 @@ use fedra_common::memory::Buffer;
 use fedra_common::{Error, Result, bail};
 use fedra_disk::{decoded, unreadable};
 
-/// A block is small enough to stay in a core's cache between being read and parsed. In tests it is tiny, so that their
-/// files have many.
+/// The size of a block, which is small enough to stay in a core's cache between being read and parsed. In tests it is
+/// tiny, so that their files have many.
 const BLOCK_BYTES: usize = if cfg!(test) { 1 << 10 } else { 1 << 18 };
 const MAX_LINE_BYTES: usize = if cfg!(test) { 1 << 20 } else { 1 << 27 };
 
@@ -81,7 +81,8 @@ impl Position {
 /// Gives the length of the whole records at the start of a text, if it holds any.
 type WholeRecords = dyn Fn(&[u8]) -> Option<usize> + Send;
 
-/// Cuts a file into blocks that can be parsed independently. It moves the file's cursor, so only one can be in use at a time.
+/// Cuts a file into blocks that can be parsed independently. It moves the file's cursor, so only one can be in use at a
+/// time.
 pub struct Blocks<'a> {
     source: Box<dyn Read + Send + 'a>,
     whole_records: Box<WholeRecords>,

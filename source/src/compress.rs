@@ -10,7 +10,7 @@ pub struct CompressedMatrix {
     pub names: Option<Vec<String>>,
 }
 
-/// `None` if the matrix is better held plain, which the rows at its top decide.
+/// Reads a scan into the compressed form. `None` if its first rows show that the matrix is better held plain.
 pub fn compress(scan: &dyn Scan, mode: CompressionMode) -> Result<Option<CompressedMatrix>> {
     let min_rows = sample_rows(scan.width());
     if mode == CompressionMode::IfWorthwhile

@@ -12,7 +12,7 @@ use crate::Version;
 /// A data file and its `.mtd`, which the caller has opened. No reader in this crate opens a path.
 pub struct SourceFile {
     pub(crate) handle: Arc<File>,
-    /// Serves only for its extension.
+    /// The file's name, which is used only for its extension.
     pub(crate) name: PathBuf,
     /// The text of the `.mtd` file, in which SystemDS describes a data file.
     pub(crate) mtd: Option<String>,

@@ -1,4 +1,4 @@
-//! Every way to a table. `docs/reference/files.md` describes the formats and their options.
+//! Reads and writes tables in every file format. `docs/reference/files.md` describes the formats and their options.
 //!
 //! The caller opens a file itself, since a worker must control what is opened, and hands it over as a [`SourceFile`]. A
 //! [`Reader`] finds its format in the table of `format/mod.rs`, and reads it through that format's `Source`. What holds

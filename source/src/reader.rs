@@ -11,7 +11,8 @@ use crate::{
 
 /// An open source of any format.
 ///
-/// Its methods pick `columns` by name, ignoring case and outer spaces, in the order given. An empty list is all of them.
+/// Its methods pick `columns` by name, ignoring case and outer spaces, in the order given. An empty list is all of
+/// them.
 pub struct Reader {
     source: Box<dyn Source>,
     settings: Settings,
@@ -24,14 +25,14 @@ impl Reader {
         Ok(Self { source: format::open(file, settings.clone())?, settings })
     }
 
-    /// Opens a site's named data set. Unlike [`Self::open`], it finds the header, separator and decimal mark unless they
-    /// are stated, and an empty cell, `NA`, `NaN` and `?` are missing, never 0.
+    /// Opens a site's named data set. Unlike [`Self::open`], it finds the header, separator and decimal mark unless
+    /// they are stated, and an empty cell, `NA`, `NaN` and `?` are missing, never 0.
     pub fn open_data_set(file: SourceFile, options: &ReadOptions, as_frame: bool) -> Result<Self> {
         let settings = options.settings(file.mtd.as_deref())?.for_data_set(as_frame);
         Ok(Self { source: format::open(file, settings.clone())?, settings })
     }
 
-    /// The state that the data had when it was opened.
+    /// The version that the data had when it was opened.
     pub fn version(&self) -> Version {
         self.source.version()
     }
@@ -50,8 +51,8 @@ impl Reader {
         Ok(contents)
     }
 
-    /// Reads a matrix straight into the compressed form, so that its dense form never exists. `None` if `mode` prefers it
-    /// plain, or if the source does not give batches of numbers.
+    /// Reads a matrix straight into the compressed form, so that its dense form never exists. `None` if `mode` prefers
+    /// it plain, or if the source does not give batches of numbers.
     pub fn read_compressed(&self, columns: &[String], mode: CompressionMode) -> Result<Option<CompressedMatrix>> {
         if mode == CompressionMode::Plain || !matches!(self.settings.data_type, None | Some(DataType::Matrix)) {
             return Ok(None);

@@ -97,8 +97,8 @@ impl Settings {
         marks.filter_map(|mark| mark.parse().ok()).filter(|number: &f64| self.is_data_set && !number.is_nan()).collect()
     }
 
-    /// Whether the file is taken for an export whose header, separators and totals must be inferred. One whose `rows` are
-    /// stated was written by a program.
+    /// Whether the file is taken for an export whose header, separators and totals must be inferred. One whose `rows`
+    /// are stated was written by a program.
     pub fn infers_layout(&self) -> bool {
         self.is_data_set && self.rows.is_none()
     }
@@ -202,7 +202,8 @@ impl OptionValue<'_> {
         self.value.as_bool().or_else(spelled).ok_or_else(|| self.expected("TRUE or FALSE"))
     }
 
-    /// JSON has no NaN, so it comes as a string, or as the null that serialisers put in its place.
+    /// The value as a number. JSON has no NaN, so that comes as a string, or as the null that serialisers put in its
+    /// place.
     fn number(&self) -> Result<f64> {
         let number = match self.value {
             Value::Null => Some(f64::NAN),
@@ -228,8 +229,8 @@ impl OptionValue<'_> {
         }
     }
 
-    /// SystemDS's privacy constraints are a level, or lists of cell ranges by level. Nothing here tracks them, so data
-    /// that has one is not used at all.
+    /// Fails if the option states one of SystemDS's privacy constraints, which are a level or lists of cell ranges by
+    /// level. fedra does not track them, so data that has one is not used at all.
     fn require_no_constraint(&self) -> Result<()> {
         let is_unconstrained = match self.value {
             Value::String(level) => level.eq_ignore_ascii_case("none"),

@@ -1,4 +1,4 @@
-//! The trait that every way to a table implements.
+//! The trait that the reader of every format implements.
 
 use fedra_common::{Dense, Result};
 use fedra_disk::FileStamp;
@@ -20,7 +20,7 @@ pub type Projection<'a> = Option<&'a [String]>;
 /// - It refuses a number that a double cannot hold exactly, such as a large integer.
 /// - Its errors reach the analyst, so any text of the file, and a decoder's own message, goes in their private part.
 pub trait Source {
-    /// The state that the data had when the source was opened.
+    /// The version that the data had when the source was opened.
     fn version(&self) -> Version;
 
     /// The schema: the names that the source itself gives its columns. Empty if it gives none.
@@ -30,7 +30,8 @@ pub trait Source {
     /// the data type that was asked for. A format that cannot skip columns ends with [`crate::columns::select`].
     fn read(&self, columns: Projection) -> Result<Contents>;
 
-    /// Prepares to read these columns as numbers, a batch of rows at a time. `None` if the source can only be read whole.
+    /// Prepares to read these columns as numbers, a batch of rows at a time. `None` if the source can only be read
+    /// whole.
     fn scan(&self, _columns: Projection) -> Result<Option<Box<dyn Scan + '_>>> {
         Ok(None)
     }

@@ -123,7 +123,7 @@ impl Decision {
     }
 }
 
-/// A failure to print is ignored, since it changes no decision.
+/// Prints to standard output. A failure is ignored, since it changes no decision.
 fn print(text: &str) {
     drop(stdout().write_all(text.as_bytes()));
 }

@@ -1,5 +1,5 @@
 //! Studies and decisions as text. Every line that an analyst wrote is indented or numbered, and its control characters
-//! are spelled out, so none can pass for a heading or steer the terminal.
+//! are escaped, so none can pass for a heading or control the terminal.
 
 use fedra_common::Result;
 use fedra_common::table::{self, Table};
@@ -57,7 +57,7 @@ pub fn study(requests: &[Request], approvals: &Approvals) -> String {
         text.extend(study.arguments.iter().map(|(name, value)| format!("  ${} = {value:?}\n", one_line(name))));
     }
 
-    // Only a text that this site's own fedra has is passed over, whatever a file is called.
+    // A file is left out only if its text equals that in this site's own library, whatever the file is called.
     let (known, own): (Vec<_>, Vec<_>) = study.files.iter().partition(|file| library::has(&file.name, &file.text));
     for (number, file) in (1..).zip(&own) {
         let remark =
@@ -77,7 +77,7 @@ pub fn study(requests: &[Request], approvals: &Approvals) -> String {
             None => "  not sent: the inputs are over `limits.inputs`\n".into(),
             Some(file) => {
                 let small =
-                    (input.bytes <= MAX_SHOWN_INPUT_BYTES).then(|| std::fs::read_to_string(file).ok()).flatten();
+                    if input.bytes <= MAX_SHOWN_INPUT_BYTES { std::fs::read_to_string(file).ok() } else { None };
                 small.map_or_else(|| format!("  kept in {}\n", file.display()), |text| numbered(&text))
             }
         };

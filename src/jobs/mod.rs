@@ -102,7 +102,7 @@ impl Common {
     }
 }
 
-/// Returns the exit status, which may be that of a job.
+/// Runs a job command. Returns the exit status, which may be that of a job.
 pub fn run(command: Command) -> Result<u8, JobError> {
     let runtime = fedra_net::runtime()?;
     let status = runtime.block_on(dispatch(command));
@@ -144,7 +144,7 @@ async fn dispatch(command: Command) -> Result<u8, JobError> {
     Ok(0)
 }
 
-/// Returns 0 or 1 even for an error, since container engines know only these exit statuses.
+/// Runs `fedra health`. Returns 0 or 1 even for an error, since container engines know only these exit statuses.
 async fn health(socket: Option<PathBuf>, settings: SettingsArguments) -> u8 {
     let is_serving = async {
         match socket {

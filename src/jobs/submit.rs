@@ -16,7 +16,7 @@ use crate::cli::ScriptArguments;
 use crate::run::{StatsFile, ensure_exists};
 use crate::signals::Signals;
 
-/// Returns the exit status.
+/// Submits a job and, unless it is to `detach`, follows it to its end. Returns the exit status.
 pub async fn submit(script: ScriptArguments, detach: bool, common: Common) -> Result<u8, JobError> {
     ensure_exists(&script.script)?;
     let options = JobOptions {
@@ -75,7 +75,7 @@ async fn follow_and_fetch(client: &mut Client, id: &str, printer: Printer) -> Re
         Err(error) => return Err(error.with_help(format!("`fedra logs {id}` will tell what became of the job"))),
     };
     let files = client.fetch(id, Path::new(".")).await?;
-    // As text, standard output is the script's alone.
+    // Without `--json`, standard output has only what the script printed.
     if printer.json {
         printer.fetched(&files)?;
     }

@@ -106,7 +106,7 @@ fn listed(items: impl ExactSizeIterator<Item = String>, separator: &str) -> Stri
     items.take(MAX_LISTED).chain(rest).collect::<Vec<_>>().join(separator)
 }
 
-/// A site's texts must not steer the terminal, or pose as lines of the report.
+/// Escapes a site's text, so that it cannot control the terminal or pose as a line of the report.
 fn escaped(text: &str) -> String {
     const HARMLESS: [char; 3] = ['"', '\'', '\\'];
     let escape = |piece: &str| {

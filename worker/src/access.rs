@@ -19,9 +19,9 @@ pub struct Access {
     pub caller: Caller,
     /// The latest configuration that the job has been checked against.
     pub config: Arc<Config>,
-    /// By data set, the columns that it has opened.
+    /// The columns that the job has opened, by data set.
     opened: BTreeMap<String, BTreeSet<String>>,
-    /// By the hash of its path, the hash of the version of each file that the job opened first.
+    /// The version hash of each file when the job first opened it, by the hash of its path.
     file_versions: BTreeMap<u64, u64>,
     /// Whether the site has drawn random numbers for the job.
     has_drawn: bool,
@@ -39,7 +39,8 @@ pub struct OpenTable {
 }
 
 impl OpenTable {
-    /// The names that the job may be told. A file's only line may be a record that was taken for a header.
+    /// The column names that the job may see. A protected file with no rows shows none, since its only line may be a
+    /// record that was taken for a header.
     pub fn column_names(&self) -> &[String] {
         let may_be_a_record = self.loaded.cells.shape().rows == 0 && self.policy.release == Release::Aggregates;
         if may_be_a_record { &[] } else { &self.loaded.column_names }
@@ -85,8 +86,8 @@ impl Access {
         Ok(table)
     }
 
-    /// Fails if the job has opened another version of this file. Columns from two exports would pair one person's values
-    /// with another's.
+    /// Fails if the job has opened another version of this file. Columns from two exports would pair one person's
+    /// values with another's.
     pub fn check_version(&mut self, label: &str, loaded: &LoadedTable) -> Result<()> {
         if *self.file_versions.entry(loaded.path_hash).or_insert(loaded.version_hash) != loaded.version_hash {
             return Err(Error::invalid(format!("{label:?}: its file has changed since this job first opened it"))
@@ -95,7 +96,8 @@ impl Access {
         Ok(())
     }
 
-    /// The key of these columns, hidden ones too, of a data set that the job has opened. It is for the site's own checks.
+    /// The cache key for these columns, hidden ones too, of a data set that the job has opened. It is only for the
+    /// site's own checks.
     pub fn internal_key(&self, name: &str, columns: &[String], catalog: &Catalog) -> Result<TableKey> {
         ensure!(self.opened.contains_key(name), "the data set {name:?} is not open");
         match self.config.data_set(name) {
@@ -138,7 +140,7 @@ impl Access {
         })
     }
 
-    /// The data set of this name or, `by_file`, the only one whose file's path ends so.
+    /// Finds the data set named `label` or, with `by_file`, the only one whose file's path ends in `label`.
     fn find(&self, label: &str, by_file: bool) -> Result<(&String, &DataSet)> {
         let has_file = |data_set: &DataSet| {
             by_file

@@ -1,7 +1,9 @@
-//! The daemon beside a site's data. It opens the files that its steward names, runs UDFs on them for many jobs at once, and
-//! decides what leaves. It never parses or runs script text, and trusts nothing that a coordinator says about a value.
+//! The daemon beside a site's data. It opens the files that its steward names, runs UDFs on them for many jobs at once,
+//! and decides what leaves. It never parses or runs script text, and trusts nothing that a coordinator says about a
+//! value.
 //!
-//! A process uses this crate in one of three ways: as the [`daemon`], as the site's [`steward`], or to [`simulate`] sites.
+//! A process uses this crate in one of three ways: as the [`daemon`], as the site's [`steward`], or to [`simulate`]
+//! sites.
 
 mod access;
 pub mod approval;
@@ -22,7 +24,7 @@ use fedra_common::{Error, ErrorKind};
 
 pub use data::inspect::{Finding, Severity};
 
-/// A wrong call or configuration.
+/// An error in the command line or the configuration.
 fn usage(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Usage, message)
 }

@@ -1,4 +1,4 @@
-//! What a worker counts. Nothing here has a label, so nothing tells of a data set, a caller or a value.
+//! The worker's Prometheus metrics. None has a label, so none reveals a data set, a caller or a value.
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};

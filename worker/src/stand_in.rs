@@ -1,5 +1,5 @@
-//! In a rehearsal, one worker also plays the federation's other sites. Each stand-in has this site's own rows, repeated or
-//! cut to the other's number, in the other's order of columns. So positions mean what they will in the real job.
+//! In a rehearsal, one worker also plays the federation's other sites. Each stand-in has this site's own rows, repeated
+//! or cut to the other's number, in the other's order of columns. So positions mean what they will in the real job.
 
 use std::sync::Arc;
 
@@ -49,7 +49,7 @@ impl StandIn<'_> {
         self.site.data_sets.is_none() || self.site.outline(data_set).is_some()
     }
 
-    /// What to open in place of what is asked for.
+    /// The source to open for a request. A request for all columns gets the other site's columns, in that site's order.
     pub fn source(&self, asked: Source) -> Source {
         match asked {
             Source::DataSet { name, columns } if columns.is_empty() => {
@@ -60,8 +60,8 @@ impl StandIn<'_> {
         }
     }
 
-    /// Resizes the site's own table to the other site's. The result has no threshold, since its cells are not that site's
-    /// and a refusal would say nothing of it.
+    /// Resizes the site's own table to the other site's. The result has no threshold, since its cells are not that
+    /// site's and a refusal would say nothing of it.
     pub fn resize(&self, own: OpenTable) -> Result<OpenTable> {
         let own_rows = own.loaded.cells.shape().rows;
         let wanted =

@@ -116,8 +116,8 @@ impl WorkerState {
         if !is_let_in || caller.script.is_empty() || !config.needs_approval(&caller.analyst) {
             return Ok(None);
         }
-        let lack = self.authorizer.missing_approval(caller).map_err(|refusal| self.deny(caller.clone(), refusal))?;
-        Ok(lack.map(|(status, has_inputs)| Unapproved {
+        let missing = self.authorizer.missing_approval(caller).map_err(|refusal| self.deny(caller.clone(), refusal))?;
+        Ok(missing.map(|(status, has_inputs)| Unapproved {
             status: status.into(),
             data_sets: self.data_sets(caller),
             max_input_bytes: if has_inputs { 0 } else { config.limits.inputs.0 },

@@ -17,7 +17,7 @@ use crate::usage;
 
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 
-/// If so many connections in a row break at once, the other end is another kind of server.
+/// How many connections in a row may break at once before the other end is taken for another kind of server.
 const MAX_BRIEF_ATTEMPTS: u32 = 5;
 
 pub type Jobs = JobsClient<InterceptedService<Channel, fn(Request<()>) -> Result<Request<()>, Status>>>;
@@ -30,7 +30,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// A coordinator that is down now is not waited for.
+    /// Connects to the coordinator. If it is down, this fails without a retry.
     pub async fn open(settings: Settings, on_warning: Arc<dyn Fn(Warning) + Send + Sync>) -> Result<Self> {
         let warning = match &settings.credentials {
             Some(credentials) => credentials.warning(Role::Analyst).map(Warning::Certificate),
@@ -102,7 +102,7 @@ impl Connection {
     }
 }
 
-/// Makes one try, never through a proxy.
+/// Dials the coordinator once, never through a proxy.
 async fn dial(settings: &Settings) -> Result<Channel> {
     let Settings { address, credentials, certified_name, .. } = settings;
     let route = Route::direct(address).ok_or_else(|| usage(format!("{address:?} is not HOST:PORT")))?;
@@ -122,7 +122,7 @@ fn at_coordinator(settings: &Settings, error: Error) -> Error {
     error.within(format_args!("the coordinator at {}", settings.address))
 }
 
-/// A status that the coordinator itself sent has no source.
+/// Whether a status comes from a broken connection. One that the coordinator itself sent has no source.
 fn is_transport_error(status: &Status) -> bool {
     std::error::Error::source(status).is_some()
 }

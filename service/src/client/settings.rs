@@ -14,7 +14,7 @@ const CONFIG_VARIABLE: &str = "FEDRA_CONFIG";
 #[derive(Clone)]
 pub struct Settings {
     pub(super) address: String,
-    /// None in plain text.
+    /// The analyst's certificates, or None in plain text.
     pub(super) credentials: Option<Credentials>,
     /// The name that the coordinator's certificate must have. With None, any coordinator of the federation will do.
     pub(super) certified_name: Option<String>,

@@ -75,7 +75,7 @@ impl Submission {
         Ok(Self { message, input_files: input_files(&options.inputs)? })
     }
 
-    /// The message's key makes the upload safe to repeat.
+    /// Uploads the job, and retries if the connection breaks. The message's key makes that safe.
     pub(super) async fn upload(&self, connection: &mut Connection) -> Result<proto::Job> {
         let uploaded = connection.call_with_retries(async |mut jobs| {
             let (parts, queued) = mpsc::channel(2);
@@ -87,7 +87,8 @@ impl Submission {
         uploaded.await?
     }
 
-    /// Fails only if an input cannot be read. If the coordinator stops reading, its response tells why.
+    /// Sends the submission, its input files and the end marker. Fails only if an input cannot be read: if the
+    /// coordinator stops reading, its response tells why.
     async fn send_parts(&self, parts: mpsc::Sender<Upload>) -> Result<()> {
         let send = async |part| parts.send(Upload { part: Some(part) }).await.is_ok();
         send(Part::Submission(self.message.clone())).await;

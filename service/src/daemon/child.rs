@@ -1,5 +1,5 @@
-//! The inside of a job's process. Standard input is a socket for [`super::messages`], and standard output one for the
-//! streams to the sites.
+//! The code that runs in a job's process. Standard input is a socket for [`super::messages`], and standard output is
+//! one for the streams to the sites.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsFd;
@@ -40,7 +40,8 @@ pub fn run_job() -> Result<()> {
     ran.map_err(|cause| usage(format!("cannot run a job, which only `fedra coordinator` may ask for: {cause}")))
 }
 
-/// A service manager sends its signals to every process of a service, but the daemon decides when its jobs end.
+/// Ignores SIGTERM, SIGINT and SIGHUP. A service manager sends them to every process of a service, but the daemon
+/// decides when its jobs end.
 fn ignore_signals() -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let _context = runtime.enter();
@@ -158,7 +159,7 @@ fn read_messages(from_daemon: impl BufRead, cancel: &Cancel, answers: &mpsc::Sen
 struct ToDaemon(Arc<Mutex<UnixStream>>);
 
 impl ToDaemon {
-    /// A failure is ignored: if the daemon is gone, [`read_messages`] ends the process.
+    /// Sends a message, and ignores a failure: if the daemon is gone, [`read_messages`] ends the process.
     fn send(&self, message: &FromJob) {
         let line = to_line(message);
         drop(self.0.lock().expect("never poisoned").write_all(&line));
@@ -197,7 +198,7 @@ struct OutputSender {
     max_bytes: u64,
     /// What the output so far counts for against `max_bytes`.
     bytes: u64,
-    /// The text that ends no line yet.
+    /// The buffered text of the current, unfinished line.
     unsent: Output,
 }
 

@@ -98,15 +98,15 @@ impl Daemon {
         server.serve_with_incoming(connections).await.map_err(|cause| failed(format!("{cause:?}")))
     }
 
-    /// Lets the running jobs end, and interrupts them after `limits.drain_seconds` or once `hurry` is ready. Queued
-    /// jobs stay for the next start. Calls must be served meanwhile.
-    async fn drain(&self, hurry: impl Future) {
+    /// Lets the running jobs end, and interrupts them after `limits.drain_seconds` or once `second_stop` is ready.
+    /// Queued jobs stay for the next start. Calls must be served meanwhile.
+    async fn drain(&self, second_stop: impl Future) {
         let (had_jobs, seconds) = (!self.queue.running_jobs().is_empty(), self.limits.drain_seconds);
         tracing::info!("draining: running jobs have {seconds} s to end");
         tokio::select! {
             biased;
             () = self.queue.drain() => {}
-            _ = timeout(Duration::from_secs(seconds.into()), hurry) => {
+            _ = timeout(Duration::from_secs(seconds.into()), second_stop) => {
                 for job in self.queue.running_jobs() {
                     job.abort(JobOutcome::interrupted());
                 }

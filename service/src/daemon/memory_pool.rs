@@ -25,7 +25,8 @@ pub struct MemoryPool {
     budget: usize,
     /// The part of the budget that each slot is guaranteed.
     share: usize,
-    /// The most that the processes may really take. An allocator keeps freed pages for a while, so it is generous.
+    /// The limit on the resident memory of all processes together. An allocator keeps freed pages for a while, so it is
+    /// generous.
     max_resident: usize,
     /// The memory of each process, by its id.
     usages: Mutex<HashMap<u32, Usage>>,
@@ -34,7 +35,7 @@ pub struct MemoryPool {
 struct Usage {
     reserved: usize,
     resident: usize,
-    /// Why the process must end, once it must.
+    /// The reason why the process is evicted, or None while it may run.
     eviction: watch::Sender<Option<Error>>,
 }
 
@@ -46,7 +47,8 @@ pub struct Reservation<'a> {
 }
 
 impl MemoryPool {
-    /// `capacity` is the memory at which the kernel would start to kill processes.
+    /// A pool that divides `budget` among `slots`. `capacity` is the memory at which the kernel would start to kill
+    /// processes.
     pub fn new(budget: usize, slots: usize, capacity: usize) -> Self {
         let max_resident = budget.saturating_mul(2).saturating_add(UNCHARGED_BYTES).min(capacity / 20 * 19);
         Self { budget, share: budget / slots, max_resident, usages: Mutex::default() }
@@ -86,7 +88,7 @@ impl Reservation<'_> {
         }
     }
 
-    /// Returns None if the caller should try again, since memory may soon be free.
+    /// Tries once to raise the reservation. Returns None if the caller should try again, since memory may soon be free.
     fn try_grow_to(&self, total: usize, has_waited: bool) -> Option<Result<(), Shortage>> {
         let (MemoryPool { budget, share, .. }, mut usages) = (self.pool, self.pool.usages());
         let others = || usages.iter().filter(|(process, _)| **process != self.process).map(|(_, usage)| usage);
@@ -117,7 +119,8 @@ impl Reservation<'_> {
         self.pool.usages().entry(self.process).and_modify(|own| own.reserved = own.reserved.min(total));
     }
 
-    /// Notes what the process really takes. If all take too much, the one furthest past its reservation must end.
+    /// Records the process's resident memory. If all processes together take too much, the one furthest past its
+    /// reservation is evicted.
     pub fn record_resident(&self, resident: usize) {
         let mut usages = self.pool.usages();
         usages.entry(self.process).and_modify(|own| own.resident = resident.saturating_sub(IDLE_PROCESS_BYTES));

@@ -1,4 +1,5 @@
-//! What the daemon and a job's process tell each other, as lines of JSON. Both are one binary, so this is no interface.
+//! The messages between the daemon and a job's process, as lines of JSON. Both ends are the same binary, so the format
+//! is free to change.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

@@ -1,4 +1,4 @@
-//! What the coordinator counts. No label is a text that a caller chose.
+//! The coordinator's Prometheus metrics. No label is a text that a caller chose.
 
 use std::time::Duration;
 

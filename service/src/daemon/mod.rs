@@ -1,7 +1,7 @@
 //! `fedra coordinator`: runs the jobs that analysts submit. `lifecycle` starts and stops the daemon, and `rpc` answers
 //! its calls. `upload` takes a job in, `queue` gives it a slot, its `supervisor` takes it to its `outcome`, and `store`
-//! keeps it. Each job runs in a `process` of its own, whose inside is `child`, on memory from the `memory_pool`. So
-//! whatever befalls one job, the daemon and the others go on.
+//! keeps it. Each job runs the code of `child` in a `process` of its own, on memory from the `memory_pool`. So the
+//! crash of one job harms neither the daemon nor the others.
 
 mod child;
 mod config;
@@ -41,7 +41,7 @@ use crate::usage;
 /// What all of the daemon's tasks share.
 struct Daemon {
     membership: Membership,
-    /// None in plain text.
+    /// The coordinator's certificates, or None in plain text.
     credentials: Option<Credentials>,
     limits: Limits,
     store: Store,

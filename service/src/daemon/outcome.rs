@@ -13,7 +13,7 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum JobOutcome {
-    /// A process that has only waited for approval has no statistics.
+    /// The task succeeded. A process that has only waited for approval has no statistics.
     Done(Option<Box<Stats>>),
     Failed(ErrorReport),
     Cancelled(ErrorReport),

@@ -20,7 +20,8 @@ use super::outcome::JobOutcome;
 use super::output::OutputBuffer;
 use super::queue::ActiveJob;
 
-/// An aborted job has this long to stop by itself, which it cannot in the middle of a sort or a factorisation.
+/// How long an aborted job has to stop by itself before it is killed. It cannot stop in the middle of a sort or a
+/// factorisation.
 const TIME_TO_STOP: Duration = Duration::from_millis(1500);
 
 /// How much of a process's standard error is kept. Only a panic or an abort writes there.
@@ -147,7 +148,7 @@ async fn write_messages(
     std::future::pending().await
 }
 
-/// Tells the pool what the process really takes.
+/// Reports the process's resident memory to the pool at intervals.
 async fn monitor_memory(process: u32, task: Task, reservation: &Reservation<'_>) -> Infallible {
     let pause = Duration::from_millis(if task == Task::Run { 50 } else { 1000 });
     let resident_bytes = || {

@@ -1,5 +1,5 @@
-//! The jobs that have not ended, and whose turn it is. A free slot goes to the analyst with the fewest running jobs, and
-//! among equals they take turns. Each analyst's jobs start in the order of their coming.
+//! The jobs that have not ended, and whose turn it is. A free slot goes to the analyst with the fewest running jobs,
+//! and among equals they take turns. Each analyst's jobs start in the order of their coming.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -45,7 +45,7 @@ struct State {
     /// The analysts with a job that has a slot or waits for one.
     analysts: HashMap<String, Analyst>,
     running: usize,
-    /// Numbers the events, so that they can be ordered.
+    /// A logical clock, which orders the queue's events.
     clock: u64,
     is_draining: bool,
 }
@@ -93,13 +93,14 @@ impl ActiveJob {
         self.abort_reason().expect("a reason is never taken back")
     }
 
-    /// Never returns once the coordinator drains: the job stays queued for the next one.
+    /// Waits until the job has a slot. It never returns once the coordinator drains: the job stays queued for the next
+    /// start.
     pub async fn wait_for_slot(&self) {
         drop(self.stage.subscribe().wait_for(|stage| *stage == Stage::Running).await);
     }
 
-    /// The receiver changes with new output, and closes once the job's end is stored. While it exists, the job does not
-    /// count as abandoned.
+    /// Subscribes to the job. The receiver changes with new output, and closes once the job's end is stored. While it
+    /// exists, the job does not count as abandoned.
     pub fn follow(&self) -> watch::Receiver<()> {
         self.updates.subscribe()
     }
@@ -122,7 +123,7 @@ impl Queue {
         Self { limits, state: Mutex::default(), permits: PermitCounts::default() }
     }
 
-    /// Returns None if the analyst has as many jobs waiting as is allowed.
+    /// Takes a place in the analyst's queue. Returns None if the analyst has as many jobs waiting as is allowed.
     pub fn try_acquire(&self, analyst: &str) -> Option<QueuePermit> {
         let state = self.state();
         let own = state.analysts.get(analyst).map_or(0, |analyst| analyst.running);
@@ -144,7 +145,7 @@ impl Queue {
         Some(QueuePermit { analyst: analyst.into(), counts: self.permits.clone() })
     }
 
-    /// How many jobs an analyst may start who has `own` of the `running` ones.
+    /// How many more jobs an analyst may start now, when `running` jobs run and `own` of them are that analyst's.
     fn open_slots(&self, running: usize, own: usize) -> usize {
         let free = usize::from(self.limits.running.get()) - running;
         let unreserved = free.saturating_sub(self.limits.reserved.into());

@@ -37,8 +37,8 @@ impl JobsService {
             }
             Some(peer) => return Err(Status::permission_denied(format!("jobs are for analysts, and this is {peer}"))),
             None => {
-                let said = request.metadata().get(ANALYST_KEY).and_then(|name| name.to_str().ok());
-                said.unwrap_or("anonymous").chars().take(MAX_ANALYST_CHARS).collect()
+                let claimed = request.metadata().get(ANALYST_KEY).and_then(|name| name.to_str().ok());
+                claimed.unwrap_or("anonymous").chars().take(MAX_ANALYST_CHARS).collect()
             }
         };
         Ok((name, request.into_inner()))
@@ -137,7 +137,7 @@ struct Follower {
     service: JobsService,
     analyst: String,
     request: FollowRequest,
-    /// None once the job has ended.
+    /// The subscription to the job's updates. None once the job has ended.
     updates: Option<watch::Receiver<()>>,
     /// Output that has been read from the store and not sent yet.
     ready: VecDeque<fedra_proto::Output>,

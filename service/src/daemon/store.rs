@@ -24,7 +24,7 @@ const VERSION: u32 = 1;
 
 const JOBS_PER_PAGE: u32 = 500;
 
-/// Together with the size of a piece of output, this bounds what a follower holds in memory.
+/// The pieces of output that are read at once. With the size of a piece, it bounds what a follower holds in memory.
 const PIECES_PER_PAGE: u32 = 16;
 
 /// What a job counts for even if it has no output, so that the limit on bytes also bounds the number of jobs.
@@ -47,9 +47,9 @@ pub struct QueuedJob {
 pub struct Store {
     database: Mutex<Connection>,
     jobs: PathBuf,
-    /// The certificates that have called since the start.
+    /// The certificates whose jobs [`Store::adopt_jobs_of`] has already updated since the start.
     seen_certificates: Mutex<HashSet<Vec<u8>>>,
-    /// Keeps a second coordinator out.
+    /// The lock on the state folder, which keeps a second coordinator out.
     _lock: File,
 }
 
@@ -68,7 +68,7 @@ impl Store {
         File::options().append(true).create(true).mode(0o600).open(&path)?;
         let database = Connection::open(path)?;
         match database.pragma_query_value(None, "user_version", |row| row.get(0))? {
-            // A folder of jobs that the database does not know is taken for a broken upload, and removed.
+            // With a new database, every job's folder would be taken for a broken upload and removed.
             0 if fs::read_dir(&jobs)?.next().is_some() => {
                 return Err("it has files under `jobs` but no database".into());
             }
@@ -141,8 +141,8 @@ impl Store {
         Ok(())
     }
 
-    /// Adds a job, whose inputs' contents must have been synced. Returns false, and adds nothing, if the analyst has used
-    /// the submission's key before.
+    /// Adds a job, whose inputs' contents must have been synced. Returns false, and adds nothing, if the analyst has
+    /// used the submission's key before.
     pub fn add(&self, job: &QueuedJob, script: &str, submission: &Submission) -> StoreResult<bool> {
         let QueuedJob { id, analyst, certificate, is_attended, .. } = job;
         let (key, message) = (Some(&submission.key).filter(|key| !key.is_empty()), submission.encode_to_vec());
@@ -279,8 +279,8 @@ impl Store {
     }
 }
 
-/// Each page goes on through the table from where the last one ended. With the index on analysts it would sort all of
-/// the analyst's jobs again.
+/// The query for one page of jobs. It scans the table from where the last page ended, since with the index on analysts
+/// each page would sort all of the analyst's jobs again.
 fn page_query() -> String {
     format!(
         "SELECT {COLUMNS}, substr(error, 1, 500), '', NULL FROM jobs NOT INDEXED

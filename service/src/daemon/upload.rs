@@ -150,8 +150,8 @@ impl PendingJob {
         if is_new {
             self.close().await?;
             let refused = |cause: String| Status::invalid_argument(format!("the input {:.300?}: {cause}", piece.path));
-            let place = confine(&self.daemon.store.inputs(&self.id), Path::new(&piece.path));
-            let file = create(place.map_err(|error| refused(error.message))?).await;
+            let destination = confine(&self.daemon.store.inputs(&self.id), Path::new(&piece.path));
+            let file = create(destination.map_err(|error| refused(error.message))?).await;
             self.open = Some((piece.path.clone(), file.map_err(|cause| refused(cause.kind().to_string()))?));
         }
         let (_, file) = self.open.as_mut().expect("it was just opened");
@@ -166,9 +166,9 @@ impl PendingJob {
     }
 }
 
-async fn create(place: PathBuf) -> std::io::Result<File> {
-    fs::create_dir_all(place.parent().expect("it is within the job's folder")).await?;
-    File::create_new(place).await
+async fn create(destination: PathBuf) -> std::io::Result<File> {
+    fs::create_dir_all(destination.parent().expect("it is within the job's folder")).await?;
+    File::create_new(destination).await
 }
 
 fn unwritable(cause: std::io::Error) -> Status {

@@ -37,7 +37,8 @@ impl Source for PartList {
     }
 }
 
-/// A file at a site, and the rows and columns that it fills: from `begin`, counted from 0, up to but not including `end`.
+/// A file at a site, and the rows and columns that it fills: from `begin`, counted from 0, up to but not including
+/// `end`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct FederatedPart {
     pub address: String,

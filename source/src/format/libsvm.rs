@@ -50,7 +50,8 @@ fn index_separator(settings: &Settings) -> u8 {
     settings.index_separator.unwrap_or(b':')
 }
 
-/// White space always separates features, beside `sep`: DML writes commas, and every other program spaces.
+/// Reads the file. White space always separates features, as well as `sep`: DML writes commas, and every other program
+/// spaces.
 fn read(file: &File, settings: &Settings) -> Result<Matrix> {
     let (separator, index_separator) = (settings.separator.unwrap_or(b','), index_separator(settings));
     let (mut entries, mut labels) = (Entries::default(), Buffer::new());
@@ -92,7 +93,7 @@ fn write(out: &mut Output, cells: &Matrix, settings: &Settings) -> Result<()> {
     (0..cells.shape().rows).try_for_each(write_row).map_err(unwritable)
 }
 
-/// `cols` counts the features, and not the label.
+/// The extra keys of the `.mtd` file. `cols` counts the features, and not the label.
 fn mtd_keys(contents: &Contents, settings: &Settings) -> MtdKeys {
     vec![
         ("cols", json!(contents.numbers().map(|cells| cells.shape().cols - 1))),

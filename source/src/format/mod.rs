@@ -24,7 +24,7 @@ use crate::settings::{DataType, Settings};
 use crate::source::Source;
 use crate::{Contents, SourceFile};
 
-/// Messages list the formats in this order.
+/// All formats, in the order in which messages list them.
 pub static FORMATS: &[&Format] = &[
     &csv::FORMAT,
     &text::FORMAT,
@@ -42,14 +42,14 @@ pub struct Format {
     extensions: &'static [&'static str],
     magic: Magic,
     open: fn(SourceFile, Settings) -> Box<dyn Source>,
-    /// `None` if the format is only read.
+    /// The writer of matrices. `None` if the format is only read.
     pub write_matrix: Option<WriteMatrix>,
-    /// `None` if the format cannot hold a frame.
+    /// The writer of frames. `None` if the format cannot hold a frame.
     pub write_frame: Option<WriteFrame>,
     pub mtd: Mtd,
 }
 
-/// Takes the cells and, if they have any, their column names.
+/// Writes a matrix, given its cells and any column names.
 type WriteMatrix = fn(&mut Output, &Matrix, Option<&[String]>, &Settings) -> Result<()>;
 type WriteFrame = fn(&mut Output, &Frame, &Settings) -> Result<()>;
 
@@ -75,7 +75,8 @@ pub enum Mtd {
 
 pub type MtdKeys = Vec<(&'static str, Value)>;
 
-/// Opens a file in the format that is stated, else that of its first bytes, else that of its extension, else the default.
+/// Opens a file in the format that is stated, else that of its first bytes, else that of its extension, else the
+/// default.
 pub fn open(file: SourceFile, settings: Settings) -> Result<Box<dyn Source>> {
     let by_magic = of_magic(&file)?;
     if settings.data_type == Some(DataType::Scalar) {
@@ -109,7 +110,7 @@ fn of_extension(path: &Path) -> Option<&'static Format> {
 fn of_magic(file: &SourceFile) -> Result<Option<&'static Format>> {
     let (mut bytes, mut text) = (Vec::new(), Vec::new());
     rewound(&file.handle)?.take(MAX_MAGIC_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
-    // The byte after `SEQ` tells a Hadoop sequence file from the first name in a CSV header.
+    // The version byte after `SEQ` tells a Hadoop sequence file from a CSV header that starts with those letters.
     if bytes.starts_with(b"SEQ\x06") {
         return Err(Error::invalid("the file is in SystemDS's own binary format, which fedra does not read").with_help(
             r#"convert it with SystemDS: write(read("old"), "new.csv", format="csv"), or format="mm" if it is sparse"#,

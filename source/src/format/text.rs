@@ -57,7 +57,7 @@ fn read(file: &File, settings: &Settings) -> Result<Matrix> {
         let [row, col, cell] = words(line, "row column value")?;
         entries.push(index(row, rows)?, index(col, cols)?, value(cell)?)
     })?;
-    // Nothing else would show that such a file was cut short.
+    // Only `nnz` can show that a file of this format was cut short.
     let listed = entries.len();
     let cells = entries.into_matrix(shape)?;
     let is_complete = settings.non_zeros.is_none_or(|stated| stated == listed || stated == cells.non_zeros());

@@ -96,8 +96,16 @@ fn damage_causes_no_panic_and_never_passes_in_a_binary_file() {
             match rng.random_range(0..4) {
                 0 => bytes.truncate(at),
                 1 => bytes.insert(at, *b"\"\n\r,; 9e".choose(rng).unwrap()),
-                2 => bytes.iter_mut().skip(at).take(8).for_each(|byte| *byte = 0xff),
-                _ => bytes.iter_mut().skip(at).take(1).for_each(|byte| *byte = rng.random()),
+                2 => {
+                    for byte in bytes.iter_mut().skip(at).take(8) {
+                        *byte = 0xff;
+                    }
+                }
+                _ => {
+                    if let Some(byte) = bytes.get_mut(at) {
+                        *byte = rng.random();
+                    }
+                }
             }
             let result = read(file(&bytes), "x", mtd.as_deref(), &Options::new());
             assert!(arguments["format"] != "binary" || bytes == intact || result.is_err(), "seed {seed}");

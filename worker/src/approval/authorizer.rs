@@ -57,7 +57,8 @@ impl Authorizer {
         self.approvals.all().unwrap_or_default().into_iter().filter(is_waiting).collect()
     }
 
-    /// Puts new decisions in the audit log. A study that cannot be read is passed over: it approves nothing, and the steward's list shows it.
+    /// Puts new decisions in the audit log. A study that cannot be read is passed over: it approves nothing, and the
+    /// steward's list shows it.
     pub fn log_decisions(&self) -> Result<()> {
         for id in self.approvals.unlogged()? {
             let _ = self.log(&id);
@@ -107,7 +108,7 @@ impl Authorizer {
         })
     }
 
-    /// What a job may work on now. Its cached `approval` spares reading the ledger again until that changes.
+    /// The columns that a job's approval covers now. `approval` caches the ledger's entry until the ledger changes.
     pub fn scope(&self, caller: &Caller, approval: &mut Option<CachedApproval>) -> Result<Arc<Scope>> {
         let approval = match approval.take_if(|approval| approval.ledger.is_current()) {
             Some(unchanged) => approval.insert(unchanged),
@@ -150,8 +151,8 @@ impl Authorizer {
         }
     }
 
-    /// Notes the numbers of rows and of people in a data set that a job opens. The same script on two exports that differ
-    /// by a few would give their records as the difference of its results, so that takes a new approval.
+    /// Notes the numbers of rows and of people in a data set that a job opens. The same script on two exports that
+    /// differ by a few would give their records as the difference of its results, so that takes a new approval.
     pub fn check_size(&self, caller: &Caller, data_set: &str, size: [usize; 2], min_rows: u32) -> Result<()> {
         let id = id_of(caller).ok_or_else(|| not_approved("it is not approved"))?;
         let is_near =
@@ -223,7 +224,7 @@ impl Authorizer {
             approvals.write_input(&id, number, bytes)?;
         }
         if begins_to_wait {
-            // A study that is sent again has the same texts, and the other sites' present sizes.
+            // A study that is sent again has the same texts, but the other sites' sizes may be newer.
             approvals.write_study(&id, &study)?;
             let mut ledger = known.unwrap_or_else(Ledger::new);
             ledger.is_asked = true;

@@ -20,7 +20,7 @@ pub struct Ledger {
     pub(super) logged: usize,
     /// The jobs that have run since the last decision.
     pub runs: u32,
-    /// By data set, the numbers of rows and of people that those jobs have met.
+    /// The sizes, as `[rows, people]`, that each data set had when those jobs opened it.
     #[serde(default)]
     pub(super) sizes: BTreeMap<String, BTreeSet<[usize; 2]>>,
     /// The columns of the preview that the steward has seen since the last decision.
@@ -31,7 +31,7 @@ pub struct Ledger {
 pub struct Decision {
     #[serde(with = "time::serde::rfc3339")]
     pub time: OffsetDateTime,
-    /// The name that the steward's command was given.
+    /// The name of the steward who decided, from `--by` or `$USER`.
     pub by: Option<String>,
     pub verdict: Verdict,
 }
@@ -65,7 +65,7 @@ pub enum ApprovalStatus {
 }
 
 impl Ledger {
-    /// The ledger of a study that has just come.
+    /// The ledger of a study that has just been received.
     pub(super) fn new() -> Self {
         Self {
             v: VERSION,

@@ -1,6 +1,7 @@
 //! The steward's decisions on what may run at a site. A `study` is what one analyst asks to run, its `ledger` holds the
 //! decisions on it, and a `scope` is the columns that an approval covers. Both are files in the `store`, so the
-//! steward's commands and the worker's `authorizer` need no other channel. The worker never parses or runs a study's texts.
+//! steward's commands and the worker's `authorizer` need no other channel. The worker never parses or runs a study's
+//! texts.
 
 mod authorizer;
 mod ledger;
@@ -20,7 +21,7 @@ pub use self::study::{Input, OtherSite, ScriptFile, Study};
 /// The format version of every file in the store.
 const VERSION: u32 = 2;
 
-/// Spells out each character that could steer a terminal, reorder a line or go unseen.
+/// Escapes each character that could control a terminal, reorder a line or be invisible.
 pub fn escape_unprintable(text: &str) -> String {
     let mut shown = String::new();
     for character in text.chars() {

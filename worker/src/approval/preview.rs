@@ -20,9 +20,9 @@ const MAX_LINES: usize = 40;
 pub struct Preview {
     pub scope: Scope,
     row_sets: Vec<String>,
-    /// By columns and kind: how many values, and how many numbers in them.
+    /// The number of released values and of the numbers in them, by source columns and kind of value.
     released: BTreeMap<(Vec<String>, String), (usize, usize)>,
-    /// The data sets that it opens and that let anything leave.
+    /// The opened data sets that have `release = "rows"`, and so let anything leave.
     open_data_sets: BTreeSet<String>,
     stored_files: usize,
     refused: BTreeSet<String>,
@@ -96,7 +96,7 @@ impl Preview {
     }
 }
 
-/// Each line is indented and spelled out, since the analyst chose some of the words in it.
+/// Each line is indented and escaped, since the analyst chose some of the words in it.
 impl fmt::Display for Preview {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kept =

@@ -12,11 +12,11 @@ pub struct Scope(BTreeMap<String, Columns>);
 /// The covered columns of one data set, by their folded names.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Columns {
-    /// A job may ask for these, and learns their shape.
+    /// The columns that a job may open, which reveals only their shape.
     opened: BTreeSet<String>,
-    /// It may also compute on these.
+    /// The columns that a job may also compute on.
     used: BTreeSet<String>,
-    /// Whether it may compute on every column, whatever its name.
+    /// Whether a job may compute on every column, whatever its name.
     all: bool,
 }
 

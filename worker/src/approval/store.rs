@@ -61,11 +61,11 @@ impl StudyId {
     }
 }
 
-/// Tells whether a file has been replaced or changed.
+/// One version of a file, kept to detect that the file has been replaced or changed.
 pub(super) struct FileVersion {
     path: PathBuf,
     stamp: FileStamp,
-    /// While it is open, no other file can have its inode.
+    /// The file, held open so that no other file can reuse its inode.
     _file: File,
 }
 
@@ -96,7 +96,8 @@ impl Approvals {
         Ok(self.ids_in(STUDIES)?.into_iter().filter(|id| self.has(id)).collect())
     }
 
-    /// The studies with the only hash that starts so: one for each analyst who has asked.
+    /// Finds the studies whose hash begins with `start`, one for each analyst who has asked. Fails unless exactly one
+    /// hash matches.
     pub fn find(&self, start: &str) -> Result<Vec<StudyId>> {
         let mut found = self.all()?;
         found.retain(|id| id.hash().starts_with(start));

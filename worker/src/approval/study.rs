@@ -25,7 +25,7 @@ pub struct Study {
     pub arguments: BTreeMap<String, String>,
     /// The script, and then the files that it sources.
     pub files: Vec<ScriptFile>,
-    /// Each `source` that leads to an earlier file: its own number, and that file's.
+    /// The `source` statements that name an earlier file, as pairs of the statement's number and the file's.
     #[serde(default)]
     pub repeats: Vec<(u32, u32)>,
     #[serde(default)]

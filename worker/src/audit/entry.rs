@@ -31,7 +31,7 @@ pub struct Entry {
     pub time: String,
     #[serde(flatten)]
     pub event: Event,
-    /// The hash of what an interrupted write has left between the last entry and this one.
+    /// The hash of any partial line that an interrupted write left between the previous entry and this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub torn: Option<String>,
     /// The hash of the entry before. Empty in the first.
@@ -82,7 +82,7 @@ pub struct DecisionRecord {
     pub script: String,
     pub peer: Option<String>,
     pub analyst: Option<String>,
-    /// The name that the steward's command was given.
+    /// The name of the steward who decided, from `--by` or `$USER`.
     pub by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -103,7 +103,7 @@ pub struct Caller {
     pub site: String,
 }
 
-/// What came of one request.
+/// The audit record of one request: what it opened, used, released and was refused.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RequestRecord {
@@ -146,7 +146,7 @@ pub struct UsedColumns {
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReleasedValue {
-    /// The op that made it.
+    /// The name of the op that made the value.
     pub kind: String,
     pub rows: usize,
     pub cols: usize,
@@ -155,7 +155,7 @@ pub struct ReleasedValue {
     pub data_sets: BTreeSet<String>,
     /// The columns that it was computed from.
     pub columns: Vec<String>,
-    /// How many numbers it tells. A partial result has more cells than that.
+    /// How many numbers the value reveals. A partial result may have more cells than that.
     pub numbers: usize,
     /// Whether some of its cells were withheld.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -1,4 +1,4 @@
-//! The way to a site's audit log, if it keeps one.
+//! The handle through which a site writes its audit log, if it keeps one.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -21,7 +21,8 @@ impl AuditLog {
         self.0.is_some()
     }
 
-    /// Appends an entry, and waits for the disk. A failure is the refusal to give in place of whatever the entry was about.
+    /// Appends an entry, and waits for the disk. If that fails, the error is a refusal that the caller must return in
+    /// place of its result.
     pub fn record(&self, event: Event) -> Result<()> {
         let Some(log) = &self.0 else { return Ok(()) };
         log.append(event).map_err(|cause| {

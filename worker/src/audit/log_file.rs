@@ -13,12 +13,12 @@ use time::macros::format_description;
 
 use super::entry::{ChainLink, Entry, Event, LINE_START, VERSION, sha256};
 
-/// How far from its end a file must have an entry.
+/// How many bytes at the end of a file are searched for its last entry.
 const MAX_TAIL_BYTES: u64 = 1 << 28;
 
 pub struct LogFile {
     writer: Mutex<Writer>,
-    /// Held during a sync, so that the entries which come meanwhile share the next one.
+    /// The progress of syncing. It is locked during a sync, so that entries written meanwhile share the next one.
     synced: Mutex<Synced>,
 }
 
@@ -26,8 +26,8 @@ struct Writer {
     path: PathBuf,
     /// The open log, locked so that no other worker writes it.
     file: Arc<File>,
-    /// The file as this writer left it. None if a write has failed.
-    left_as: Option<Stamp>,
+    /// The file's stamp after this writer's last write, to detect changes by others. None if a write has failed.
+    expected_stamp: Option<Stamp>,
     tail: Tail,
     /// Counts the entries that this writer has written.
     written: u64,
@@ -49,7 +49,7 @@ type Stamp = [u64; 3];
 #[derive(Default)]
 struct Tail {
     last: Option<ChainLink>,
-    /// The hash of what follows the last entry, once that ends in a line break.
+    /// The hash of any partial line after the last entry, taken with its closing line break.
     torn: Option<String>,
     lacks_line_break: bool,
 }
@@ -58,8 +58,8 @@ impl LogFile {
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
             let file = Arc::new(locked(path)?);
-            let (tail, left_as) = (Tail::of(&file)?, Some(stamp(&file.metadata()?)));
-            let writer = Writer { path: path.into(), file, left_as, tail, written: 0 };
+            let (tail, expected_stamp) = (Tail::of(&file)?, Some(stamp(&file.metadata()?)));
+            let writer = Writer { path: path.into(), file, expected_stamp, tail, written: 0 };
             Ok(Self { writer: Mutex::new(writer), synced: Mutex::default() })
         };
         open().map_err(|cause: io::Error| {
@@ -94,7 +94,7 @@ impl Writer {
     fn append(&mut self, event: Event) -> io::Result<u64> {
         // A file that was rotated or deleted would take entries that nobody will read.
         let found = fs::metadata(&self.path).ok().as_ref().map(stamp);
-        if found.is_none() || found != self.left_as {
+        if found.is_none() || found != self.expected_stamp {
             self.reopen(found)?;
         }
         self.write(event).map(|()| self.written)
@@ -111,9 +111,9 @@ impl Writer {
         let Tail { last, torn, lacks_line_break } = Tail::of(&self.file)?;
         // A write that failed only at its line break has left a whole entry.
         let next = self.tail.last.as_ref().map_or(1, |last| last.seq.saturating_add(1));
-        let landed = last.filter(|last| self.left_as.is_none() && last.seq == next);
+        let landed = last.filter(|last| self.expected_stamp.is_none() && last.seq == next);
         self.tail = Tail { last: landed.or(self.tail.last.take()), torn, lacks_line_break };
-        self.left_as = Some(stamp(&self.file.metadata()?));
+        self.expected_stamp = Some(stamp(&self.file.metadata()?));
         self.write(Event::Reopen)
     }
 
@@ -125,9 +125,9 @@ impl Writer {
         if self.tail.lacks_line_break {
             line.insert(0, b'\n');
         }
-        let before = self.left_as.take();
+        let before = self.expected_stamp.take();
         (&*self.file).write_all(&line)?;
-        self.left_as = before.map(|[device, inode, length]| [device, inode, length + line.len() as u64]);
+        self.expected_stamp = before.map(|[device, inode, length]| [device, inode, length + line.len() as u64]);
         self.tail = Tail { last: Some(ChainLink { v: VERSION, seq, hash }), ..Tail::default() };
         self.written += 1;
         Ok(())
@@ -151,7 +151,7 @@ fn stamp(file: &fs::Metadata) -> Stamp {
 }
 
 impl Tail {
-    /// Reads ever more of the file's end, until that holds an entry.
+    /// Finds the file's last entry, by reading a growing window at its end.
     fn of(file: &File) -> io::Result<Self> {
         let (length, mut window) = (file.metadata()?.len(), 1 << 16);
         loop {

@@ -13,19 +13,19 @@ const COUNTS: [&str; 7] =
 pub struct Summary {
     entries: u64,
     period: Option<(String, String)>,
-    /// By peer, analyst, job and script.
+    /// The jobs, by peer, analyst, job id and script hash.
     jobs: BTreeMap<[String; 4], Job>,
     refusals: BTreeMap<String, u64>,
-    /// By analyst and flag, the jobs that raised it.
+    /// The ids of the jobs that raised each flag, by analyst and flag.
     flags: BTreeMap<(String, String), BTreeSet<String>>,
-    /// The time, the decision, the script, its analyst, who decided, and why.
+    /// A row for each decision: its time, verdict, script, analyst, steward and reason.
     decisions: Vec<[String; 6]>,
 }
 
 #[derive(Default)]
 struct Job {
     started: String,
-    /// The first six of [`COUNTS`].
+    /// The values for the first six columns of [`COUNTS`].
     counts: [usize; 6],
     data_sets: BTreeSet<String>,
 }

@@ -22,11 +22,11 @@ pub struct Verification {
     pub summary: Summary,
     /// Signs that the log is not as it was written.
     pub breaks: Vec<String>,
-    /// What is in order, and yet limits what the chain shows.
+    /// Remarks that are no sign of tampering, but limit what the chain proves.
     pub notes: Vec<String>,
     last: Option<ChainLink>,
-    /// The expected hash, until an entry with it turns up.
-    awaited: Option<String>,
+    /// The hash that some entry must have. It becomes None once that entry is found.
+    expected_hash: Option<String>,
 }
 
 impl Verification {
@@ -38,11 +38,11 @@ impl Verification {
         let starts = paths.iter().map(|path| Ok((start_of(path).map_err(|cause| unreadable(path, cause))?, path)));
         let mut files = starts.collect::<Result<Vec<_>>>()?;
         files.sort();
-        let mut verification = Self { awaited: expected.map(str::to_lowercase), ..Self::default() };
+        let mut verification = Self { expected_hash: expected.map(str::to_lowercase), ..Self::default() };
         for (_, path) in files {
             verification.read(path).map_err(|cause| unreadable(path, cause))?;
         }
-        if let Some(hash) = verification.awaited.take() {
+        if let Some(hash) = verification.expected_hash.take() {
             verification.breaks.push(format!("no entry has the hash {hash:?}"));
         }
         Ok(verification)
@@ -86,8 +86,8 @@ impl Verification {
             if let Some(entry) = entry {
                 self.summary.add(entry);
             }
-            if is_sealed && self.awaited.as_ref() == Some(&link.hash) {
-                self.awaited = None;
+            if is_sealed && self.expected_hash.as_ref() == Some(&link.hash) {
+                self.expected_hash = None;
             }
             (self.last, is_first) = (Some(link), false);
         }
@@ -101,7 +101,7 @@ impl Verification {
         Ok(())
     }
 
-    /// Remarks on an entry unless it follows the last one in the chain.
+    /// Adds a note or a break unless the entry directly follows the previous one in the chain.
     fn follow(&mut self, entry: &Entry, starts_file: bool, place: String) {
         let (seq, starts_chain) = (entry.seq, entry.seq == 1 && entry.prev.is_empty());
         let (remarks, text) = match &self.last {

@@ -61,7 +61,7 @@ pub struct DataSet {
     pub output: Option<PathBuf>,
 }
 
-/// The names in the certificates that are let in. With no list, all are.
+/// An `allow` list: the certificate names that are admitted. With no list, all are.
 #[derive(Default, Deserialize)]
 pub struct Allowed(Option<Vec<String>>);
 
@@ -128,7 +128,8 @@ impl Config {
         }
     }
 
-    /// The same rules for a caller whose certificate is not the one that the real site would see.
+    /// Drops the `allow` lists and the need for approval. It is for simulated sites, whose callers have no real
+    /// certificates.
     pub fn open_to_all(mut self) -> Self {
         (self.allow, self.require_approval) = (Allowed::default(), false);
         if let Data::Named(data_sets) = &mut self.data {
@@ -139,7 +140,7 @@ impl Config {
         self
     }
 
-    /// The same rules for rehearsing a study. Every file that the site would write goes into `folder`.
+    /// Adapts the configuration for rehearsing a study. Every file that the site would write goes into `folder`.
     pub fn for_rehearsal(mut self, study: &Study, folder: &Path) -> Self {
         let own_bytes = self.data_sets().filter_map(|(_, it)| it.path.metadata().ok()).map(|file| file.len()).sum();
         let stand_ins = Some(StandIns::new(study.other_sites.clone(), own_bytes));
@@ -186,8 +187,8 @@ impl Config {
         }
     }
 
-    /// The policy of the site's random numbers. Those that one job has seen could single out the rows of any data
-    /// set in the next.
+    /// The strictest policy of all data sets, which applies to the site's random numbers. Random numbers that one job
+    /// has seen could single out the rows of any data set in the next.
     pub fn strictest(&self) -> Policy {
         match self.data {
             Data::Folder(policy) => policy,

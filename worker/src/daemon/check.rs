@@ -48,8 +48,8 @@ fn check_settings(config: &Config, insecure: bool, report: &mut CheckReport) -> 
     }
 }
 
-/// The check of a worker that serves. It only logs, since a file that cannot be read is no reason to keep the other
-/// data sets from their users.
+/// Checks the data sets of a running worker, and logs the findings. It never fails, since one unreadable file is no
+/// reason to withhold the other data sets.
 pub(super) fn log_findings(config: &Config, has_certificates: bool) {
     tracing::info!("{}", config.who_gets_what(has_certificates));
     if let Err(error) = check_outputs(config) {
@@ -77,7 +77,7 @@ fn check_outputs(config: &Config) -> Result<()> {
     Ok(())
 }
 
-/// The worker creates what is missing of the folder, so this tries the innermost part that is there.
+/// Tests that `folder` can be written. The worker creates missing folders, so this tries its nearest existing ancestor.
 fn try_writing(folder: &Path) -> io::Result<()> {
     let folder = std::path::absolute(folder)?;
     let existing = folder.ancestors().find(|path| path.symlink_metadata().is_ok()).unwrap_or(&folder);

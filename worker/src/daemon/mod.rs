@@ -40,7 +40,7 @@ pub struct Options {
 pub struct Daemon {
     state: Arc<WorkerState>,
     transport: Transport,
-    /// None in plain text.
+    /// The site's certificates, or None in plain text.
     credentials: Option<Credentials>,
     budget: BudgetDefaults,
     drain_seconds: u32,

@@ -49,7 +49,8 @@ impl TableKey {
     pub fn of(data_set: &DataSet, columns: &[String], as_frame: bool) -> Self {
         let DataSet { path, read_options, visible, person, .. } = data_set;
         let columns = if columns.is_empty() { visible.as_deref().unwrap_or_default() } else { columns };
-        // Codes under a wrong name would pass for data. A list of visible columns has been checked against them.
+        // Columns with missing codes must exist, since the codes of a misspelt column would pass for data. With a list
+        // of visible columns, the configuration has already checked their names.
         let required = read_options.columns_with_missing_codes().filter(|_| visible.is_none()).cloned().collect();
         let data_set = Some((read_options.clone(), columns.to_vec()));
         let (file, person) = (path.clone(), person.clone());
@@ -80,7 +81,7 @@ pub struct LoadedTable {
     pub column_names: Vec<String>,
     /// The texts, if it is a frame.
     pub texts: Option<Arc<Texts>>,
-    /// Whose each row is, if the data set has a `person` column.
+    /// The person of each row, if the data set has a `person` column.
     pub people: Option<Arc<People>>,
     /// A hash of the file's version and the way it was read. It leaves out the cells, which could be guessed from it.
     pub fingerprint: u64,
@@ -132,7 +133,7 @@ impl Catalog {
         Ok(catalog)
     }
 
-    /// A seed that only this site can make from the given one, and always the same.
+    /// Derives a seed from `seed` and the site's secret. The result is repeatable, but only this site can compute it.
     pub fn secret_seed(&self, seed: u64) -> Result<u64> {
         self.secret.mix(&self.folder, seed)
     }
@@ -182,7 +183,8 @@ impl Catalog {
         Ok(file)
     }
 
-    /// The path relative to the folder. An absolute path from elsewhere stays as it is, for the folder's handle to refuse.
+    /// The path relative to the folder. An absolute path from elsewhere stays as it is, for the folder's handle to
+    /// refuse.
     fn relative(&self, path: &Path) -> PathBuf {
         self.roots.iter().find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path).to_owned()
     }
@@ -260,7 +262,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// Reads the `person` column of a table that has so many rows.
+    /// Reads the `person` column, which must have `rows` rows.
     fn read_people(&self, key: &TableKey, person: &str, rows: usize) -> Result<People> {
         // The column may be hidden, so only the site's own log names it.
         let unfit = |cause: String| Error::invalid("the site's `person` does not fit its file").with_private(cause);

@@ -1,5 +1,5 @@
-//! Keeps one job from holding the memory that all the others need. A job may keep nearly the whole budget while no other
-//! job runs short, and loses its values when one does.
+//! Keeps one job from holding the memory that all the others need. A job may keep nearly the whole budget while no
+//! other job runs short, and loses its values when one does.
 
 use std::sync::Mutex;
 use std::task::{Context, Poll, Waker};
@@ -15,7 +15,8 @@ use crate::net::server::ServerState;
 const MAX_WAIT: Duration = Duration::from_secs(2);
 const CHECK_EVERY: Duration = Duration::from_millis(1);
 
-/// Whether a job kept more than the budget less the [`reserve`] after its last request. It is locked while the job is being evicted.
+/// Whether a job kept more than the budget less the [`reserve`] after its last request. It is locked while the job is
+/// being evicted.
 #[derive(Default)]
 pub struct OverLimit(Mutex<bool>);
 
@@ -25,12 +26,12 @@ fn reserve() -> usize {
 }
 
 impl Lease {
-    /// Notes after a request whether the job is over the limit. Adding up its values takes time, so that is done only when
-    /// memory is short.
+    /// Notes after a request whether the job is over the limit. Adding up its values takes time, so that is done only
+    /// when memory is short.
     pub fn note_memory(&self, state: &SessionState) {
         let is_over_limit =
             memory::available() < reserve() && state.session.kept_bytes() > memory::budget() - reserve();
-        // Whoever holds the lock waits for this request to end.
+        // If the lock is taken, an eviction is waiting for this request to end, so blocking here would stall both.
         if let Ok(mut over_limit) = self.over_limit.0.try_lock() {
             *over_limit = is_over_limit;
         }

@@ -63,8 +63,8 @@ fn examine(catalog: &Catalog, key: &TableKey, policy: Policy, report: &mut impl 
     let (file, matrix_error) = match catalog.read(key) {
         // Columns of text do not spoil the others.
         Err(error) if error.kind == ErrorKind::Invalid => {
-            let deeper = |other: Error| if other.kind == ErrorKind::Invalid { other } else { error.clone() };
-            (catalog.read(&key.for_frame()).map_err(deeper)?, Some(error))
+            let choose_error = |other: Error| if other.kind == ErrorKind::Invalid { other } else { error.clone() };
+            (catalog.read(&key.for_frame()).map_err(choose_error)?, Some(error))
         }
         read => (read?, None),
     };

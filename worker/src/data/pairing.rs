@@ -69,8 +69,9 @@ fn shared_names(ours: &[String], theirs: &[String]) -> Vec<String> {
     ours.iter().filter(|name| in_both(&folded(name))).cloned().collect()
 }
 
-/// The column that shows the rows not to belong together. Where an identifier agrees, other columns may differ, as a
-/// blood pressure does before and after. Unless it is the `person` column, none of those may identify the rows too.
+/// Finds a column that shows that the rows of the two data sets do not belong together. If an identifying column
+/// agrees, others may differ, as a blood pressure does before and after treatment. But an identifying column that
+/// differs is a mismatch, unless the `person` column agrees.
 fn first_mismatch(
     ours: &SharedColumns,
     theirs: &SharedColumns,
@@ -104,7 +105,8 @@ fn first_mismatch(
 }
 
 impl SharedColumns {
-    /// The bits of a cell's number, or else of its text's code, which is zero where it is missing.
+    /// A cell in comparable form: whether it is a number, and the bits of that number or else of its text's code. A
+    /// missing cell has the code zero.
     fn cell(&self, row: usize, col: usize) -> (bool, u64) {
         let number = self.numbers.get(row, col);
         let code = || self.file.texts.as_ref().map_or(0.0, |texts| texts.codes.get(row, col));

@@ -1,4 +1,4 @@
-//! Whose each row of a data set is, by its `person` column.
+//! Maps each row of a data set to a person, by its `person` column.
 
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
@@ -20,7 +20,7 @@ pub struct People {
     keys: Buffer<u64>,
     /// The most rows that one person has.
     pub most_rows: usize,
-    /// The rows that name no one. They could be anyone's, so they count as no person.
+    /// The number of rows that name no one. They could be anyone's, so they count as no person.
     pub unattributed_rows: usize,
     hash: u64,
 }
@@ -34,8 +34,8 @@ pub struct Person {
 }
 
 impl People {
-    /// Indexes a frame of the `person` column alone. `7`, `007` and `7.0` are one person, and so are `a1` and `A1`: taking two people
-    /// for one only makes a threshold stricter.
+    /// Indexes a frame of the `person` column alone. `7`, `007` and `7.0` are one person, and so are `a1` and `A1`:
+    /// taking two people for one only makes a threshold stricter.
     pub fn of(column: &Frame) -> Result<Self> {
         let rows = column.numbers.shape().rows;
         let key = |row| match column.numbers.get(row, 0) {
@@ -44,8 +44,8 @@ impl People {
             }
             number => Some(fingerprint((number + 0.0).to_bits())),
         };
-        let (mut of_rows, mut keys, mut visits) = (Buffer::with_capacity(rows)?, Buffer::new(), Buffer::new());
-        let (mut indices, _room) = (HashMap::new(), Reservation::of::<[u64; 4]>(rows)?);
+        let (mut of_rows, mut keys, mut row_counts) = (Buffer::with_capacity(rows)?, Buffer::new(), Buffer::new());
+        let (mut indices, _reservation) = (HashMap::new(), Reservation::of::<[u64; 4]>(rows)?);
         for row in 0..rows {
             let Some(key) = key(row) else {
                 of_rows.push(NO_ONE)?;
@@ -54,14 +54,14 @@ impl People {
             let index = *indices.entry(key).or_insert(keys.len());
             if index == keys.len() {
                 keys.push(key)?;
-                visits.push(0_usize)?;
+                row_counts.push(0_usize)?;
             }
-            visits[index] += 1;
+            row_counts[index] += 1;
             of_rows.push(index as u32)?;
         }
         Ok(Self {
-            most_rows: visits.iter().copied().max().unwrap_or(0),
-            unattributed_rows: rows - visits.iter().sum::<usize>(),
+            most_rows: row_counts.iter().copied().max().unwrap_or(0),
+            unattributed_rows: rows - row_counts.iter().sum::<usize>(),
             hash: fingerprint((&of_rows[..], &keys[..])),
             of_rows,
             keys,

@@ -25,7 +25,7 @@ impl Texts {
         }))
     }
 
-    /// The texts of other rows, which `change` makes from each of the two matrices.
+    /// Applies `change` to both `codes` and `checks`, for example to repeat their rows.
     pub fn map(&self, change: impl Fn(&Matrix) -> Result<Matrix>) -> Result<Arc<Self>> {
         let (codes, checks) = (change(&self.codes)?, change(&self.checks)?);
         Ok(Arc::new(Self {

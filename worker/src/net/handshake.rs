@@ -42,11 +42,11 @@ pub async fn accept_job(
     let caller = caller.map_err(|error| Status::invalid_argument(error.message))?;
     let span = tracing::info_span!("job", id = caller.job, analyst = caller.analyst, coordinator = caller.peer);
     let needs_approval = server.worker.config().needs_approval(&caller.analyst);
-    let taken = match hello.session.as_str() {
+    let attached = match hello.session.as_str() {
         "" => start_session(server, peer, caller.clone(), inbox, outbox).instrument(span.clone()).await?,
         session => Some(server.leases.resume(session, peer)?),
     };
-    let Some((lease, epoch)) = taken else { return Ok(None) };
+    let Some((lease, epoch)) = attached else { return Ok(None) };
 
     let (config, lease_length) = (server.worker.config(), server.leases.length(hello.lease_millis));
     let heartbeat =
@@ -140,7 +140,7 @@ async fn next(inbox: &mut Streaming<ToSite>) -> Option<to_site::Message> {
     timeout(HANDSHAKE_TIMEOUT, inbox.message()).await.ok()?.ok()??.message
 }
 
-/// A failure is ignored: if the peer is gone, the next read finds out.
+/// Sends a message, and ignores a failure: if the peer is gone, the next read finds out.
 async fn send(outbox: &Outbox, message: from_site::Message) {
     drop(outbox.send(Ok(FromSite { message: Some(message) })).await);
 }

@@ -59,7 +59,7 @@ impl JoinClient {
             let started = Instant::now();
             let Err(cause) = self.take_calls(&server, &answers, &mut last_cause).await;
             server.set_reachable(false).await;
-            // A coordinator can be away for days, and once is enough to say so.
+            // Each cause is logged only once in a row, since a coordinator can be down for days.
             if last_cause.as_ref() != Some(&cause) {
                 tracing::warn!(help = cause.help, "not joined to {}, and trying again: {cause}", self.route);
             }

@@ -37,24 +37,24 @@ pub struct Lease {
     pub cancelled: AtomicBool,
     /// The number of streams that have attached to the session. Each takes it over from the one before.
     pub epoch: watch::Sender<u64>,
-    /// The last request that has begun. It changes only under the lock of `session_state`, but can be read while a
-    /// long request holds that.
+    /// The number of the last request that has begun. It changes only under the lock of `session_state`, but can be
+    /// read while a long request holds that.
     pub acknowledged: AtomicU64,
     pub session_state: Arc<tokio::sync::Mutex<SessionState>>,
     pub over_limit: OverLimit,
 }
 
-/// The part of a lease that one request has to itself.
+/// The state of a session that a request locks while it runs.
 pub struct SessionState {
     pub session: Session,
     /// The reply to the last request, kept for a coordinator whose stream broke before it arrived.
     pub last_reply: Result<Reply>,
-    /// The answer to every request, once the job has lost its values to make room.
+    /// The error that answers every request, once the job's values have been evicted to free memory.
     pub eviction: Option<Error>,
 }
 
 impl Leases {
-    /// The lease that a coordinator gets for the one that it asks for, where 0 asks for the default.
+    /// The length of lease to grant for a requested one. A request for 0 gets the default.
     pub fn length(&self, asked_millis: u64) -> Duration {
         if asked_millis == 0 { DEFAULT_LEASE } else { Duration::from_millis(asked_millis).min(MAX_LEASE) }
     }
@@ -104,7 +104,7 @@ impl Leases {
         Ok((lease, epoch))
     }
 
-    /// Fails once no session may start.
+    /// Fails if the worker is draining, and so starts no new sessions.
     pub fn check_open(&self) -> Result<(), Status> {
         if self.is_draining() { Err(Status::unavailable("it is shutting down, and takes no new jobs")) } else { Ok(()) }
     }

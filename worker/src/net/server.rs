@@ -30,7 +30,7 @@ pub struct ServerState {
 }
 
 impl ServerState {
-    /// A site is healthy while a coordinator can start a job at it.
+    /// Updates the health status. A site is healthy while a coordinator can start a job at it.
     pub async fn set_reachable(&self, is_reachable: bool) {
         self.health.set_serving(is_reachable && !self.leases.is_draining()).await;
     }

@@ -175,7 +175,7 @@ async fn answer(
         lease.note_memory(session_state);
         session_state.last_reply.clone()
     };
-    // An entry in the audit log waits for the disk.
+    // Opening files and writing the audit log both wait for the disk, so they need a thread that may block.
     if opens_files || server.worker.audit_log.is_on() {
         return run_blocking(move || {
             let work = prepare(&mut session_state);

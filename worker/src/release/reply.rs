@@ -37,8 +37,8 @@ fn audited_size(value: &Output, finished: Shape) -> Result<(Shape, usize)> {
     })
 }
 
-/// A reply in the making. Values can only be added through the release check, and the reply can only be had through
-/// the audit log.
+/// Builds a reply. Values can only be added through the release check, and the reply is only handed out once the audit
+/// log has its entry.
 #[derive(Default)]
 pub struct ReplyBuilder {
     reply: Reply,
@@ -91,7 +91,8 @@ impl ReplyBuilder {
     }
 
     /// Adds the texts of some codes, as far as they may leave. They come in the order of the codes, so those must pass
-    /// the release check too. The coordinator chooses the codes, so the log names all `data_sets` that the job has opened.
+    /// the release check too. The coordinator chooses the codes, so the log names all `data_sets` that the job has
+    /// opened.
     pub fn release_strings(
         &mut self,
         id: ValueId,
@@ -127,7 +128,7 @@ impl ReplyBuilder {
         self.record.note(&Error::new(ErrorKind::Refused, format!("the coordinator did not ask, since {reason}")));
     }
 
-    /// Passes a success on, and [reports a failure](Self::fail).
+    /// Returns the value of a success. A failure is [added to the reply](Self::fail), and gives None.
     pub fn report<T>(&mut self, id: ValueId, outcome: Result<T>) -> Option<T> {
         outcome.map_err(|error| self.fail(id, error)).ok()
     }
@@ -176,7 +177,7 @@ impl ReplyBuilder {
         self.record.stored.push(audit::StoredFile { file, data_sets: data_sets.clone() });
     }
 
-    /// Takes back all that was to leave. What was stored stays on record.
+    /// Removes everything from the reply, and records the reason. Stored files stay in the audit record.
     pub fn retract(&mut self, reason: &Error) {
         tracing::warn!(reason = ?reason.to_string(), "request rejected");
         *self = Self {

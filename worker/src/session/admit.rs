@@ -18,14 +18,15 @@ use crate::release::reply::ReplyBuilder;
 /// How many additions are followed back from a sum.
 const MAX_ADDITIONS: usize = 4;
 
-/// What the site knows of a step before it runs.
+/// What the site knows of a step before it runs: its result's label and provenance, and its probe.
 pub(super) struct AdmittedStep {
     pub label: PrivacyLabel,
     pub provenance: Provenance,
     pub form: Form,
-    /// What is looked at for flags while it runs.
+    /// The watchers that look for flags while the step runs.
     pub probe: Option<Probe>,
-    /// For an addition or subtraction, the position and id of each input that has a cell for each of its own.
+    /// For an addition or subtraction, the position and id of each input that has the result's shape and comes from a
+    /// data set's rows.
     addends: Vec<(usize, ValueId)>,
 }
 
@@ -45,7 +46,8 @@ impl Session {
             let mut source = 0;
             if policy.release == Release::Aggregates {
                 *seed = self.state.catalog.secret_seed(*seed)?;
-                // Mixed twice, the seed stands for the secret in the fingerprint, and does not give the first mix away.
+                // The fingerprint uses the seed mixed a second time, so that it depends on the secret but does not
+                // reveal the seed in use.
                 source = self.state.catalog.secret_seed(*seed)?;
             }
             reply.add_fingerprint(step.id, source, policy);

@@ -7,8 +7,8 @@ use super::Session;
 use crate::release::reply::ReplyBuilder;
 
 impl Session {
-    /// Holds the job to its approval, as that is now. Returns whether it may compute: one that names no script needs no
-    /// approval to look at names and shapes.
+    /// Checks a request against the job's current approval, and returns whether the job may compute. A job that names
+    /// no script needs no approval to look at names and shapes.
     pub(super) fn check_approval(&mut self, request: &Request) -> Result<bool> {
         let (caller, authorizer) = (&self.access.caller, &self.state.authorizer);
         if !self.access.config.needs_approval(&caller.analyst) {

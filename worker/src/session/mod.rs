@@ -42,7 +42,7 @@ pub struct Session {
     state: Arc<WorkerState>,
     access: Access,
     values: HashMap<ValueId, SessionValue>,
-    /// What the values take from the memory budget beside their cells.
+    /// The memory that the values take besides their cells, reserved from the budget.
     reservation: Reservation,
     /// The columns that the job has opened and used.
     usage: Usage,

@@ -36,7 +36,7 @@ pub struct PreparedRequest {
 }
 
 impl PreparedRequest {
-    /// Roughly how many cells it touches. One that writes a file can take any time, and has the greatest size.
+    /// Roughly how many cells the request touches. One that writes a file can take any time, so it gives `usize::MAX`.
     pub fn size(&self) -> usize {
         const WORK_PER_TEXT: usize = 100;
         let texts = self.decode_strings.as_ref().map_or(0, |(_, codes)| codes.matrix.shape().cells());
@@ -54,7 +54,7 @@ impl Session {
             self.values.remove(id);
         }
         self.check_limits(&request)?;
-        // The old share goes back first, so that the two need not fit together.
+        // The old reservation is released first, so that the old and the new need not fit the budget together.
         self.reservation = Reservation::default();
         self.reservation = Reservation::of::<[u8; VALUE_BYTES]>(self.values_after(&request))?;
         let may_compute = self.check_approval(&request)?;

@@ -17,7 +17,7 @@ use crate::approval::{ApprovalStatus, Approvals, Ledger, Scope, Study, StudyId, 
 use crate::config::Config;
 use crate::usage;
 
-/// A reason travels to the analyst in a header, which has little room.
+/// The longest reason for a rejection. It travels to the analyst in a header, which has little room.
 const MAX_REASON_CHARS: usize = 500;
 
 /// One site's approvals, with its configuration.
@@ -191,7 +191,7 @@ impl Request {
     }
 }
 
-/// An analyst's text with every control character spelled out, even a tab.
+/// Escapes an analyst's text so that it stays on one line. Unlike [`escape_unprintable`], it escapes tabs too.
 pub fn one_line(text: &str) -> String {
     escape_unprintable(text).replace('\t', "\\t")
 }

@@ -112,7 +112,7 @@ impl Steward {
     }
 }
 
-/// Returns None if the process had to be killed.
+/// Waits for the process for up to `limit`. Returns None if it had to be killed.
 fn wait_or_kill(mut process: Child, limit: Duration) -> io::Result<Option<ExitStatus>> {
     let started = Instant::now();
     while started.elapsed() < limit {

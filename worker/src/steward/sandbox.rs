@@ -14,7 +14,7 @@ use crate::usage;
 /// Room for what the memory budget does not count: stacks, the script's tree, and the allocator's spare pages.
 const UNCOUNTED_BYTES: u64 = 2 << 30;
 
-/// Without these a process can neither make a connection, nor have another one make it.
+/// The system calls to block. Without them a process can neither make a connection, nor have another one make it.
 const FORBIDDEN_CALLS: [i64; 7] = [
     libc::SYS_socket,
     libc::SYS_connect,
@@ -25,7 +25,8 @@ const FORBIDDEN_CALLS: [i64; 7] = [
     libc::SYS_process_vm_writev,
 ];
 
-/// Where the number of cores and the sizes of their caches are read from, and random numbers in a static binary.
+/// The system files that stay readable: those that give the number of cores and their cache sizes, and the random
+/// devices that a static binary uses.
 const SYSTEM_FILES: [&str; 5] =
     ["/proc/self", "/sys/devices/system/cpu", "/sys/fs/cgroup", "/dev/random", "/dev/urandom"];
 
@@ -94,7 +95,7 @@ mod tests {
 
     const FOLDER: &str = "FEDRA_TEST_SANDBOX";
 
-    /// It cannot be undone, so the test runs itself again in a process of its own.
+    /// Confinement cannot be undone, so the test runs itself again in a process of its own.
     #[test]
     fn a_confined_process_has_no_socket_no_other_file_and_bounded_memory() {
         let Some(top) = std::env::var_os(FOLDER).map(PathBuf::from) else {

@@ -111,9 +111,9 @@ impl<'a> Fields<'a> {
     /// Steps over what ends a field, and tells whether the record goes on.
     #[inline]
     pub fn advance(&mut self) -> bool {
-        let goes_on = self.rest.first() == Some(&self.separator);
-        self.rest = if goes_on { &self.rest[1..] } else { split_line(self.rest).1 };
-        goes_on
+        let has_more = self.rest.first() == Some(&self.separator);
+        self.rest = if has_more { &self.rest[1..] } else { split_line(self.rest).1 };
+        has_more
     }
 
     /// Takes the next line if it is blank or, with `or_empty_fields`, has only empty fields.

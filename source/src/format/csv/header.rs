@@ -51,12 +51,12 @@ impl HeaderSniffer<'_> {
         (0..record.fields.len()).filter(move |&col| self.kind(record, col) == CellKind::Text)
     }
 
-    /// The sign of a header: text on top of a column of numbers.
+    /// Whether `top` has text above a column of numbers, which suggests a header.
     fn has_text_over_numbers(&self, top: &Record, below: &[Record]) -> bool {
         self.text_columns(top).any(|col| self.is_mostly_numbers(below, col))
     }
 
-    /// The sign of a record: one of its texts comes again in the same column.
+    /// Whether a text of `top` comes again in the same column, which suggests a record.
     fn recurs(&self, top: &Record, below: &[Record]) -> bool {
         self.text_columns(top).any(|col| below.iter().any(|record| record.text(col) == top.text(col)))
     }
@@ -121,7 +121,7 @@ impl HeaderSniffer<'_> {
         }
         let has_numbers = self.has(top, CellKind::Number);
         let has_text_over_numbers = self.has_text_over_numbers(top, below);
-        // A stated number of rows will show it if a header is taken for data.
+        // If `rows` is stated, a header that is taken for data shows later as a wrong number of rows.
         if !self.settings.infers_layout() && (has_numbers || !has_text_over_numbers) {
             return Ok(false);
         }

@@ -14,7 +14,8 @@ use fedra_common::memory::Buffer;
 use fedra_common::text::folded;
 use fedra_common::{Error, Result};
 
-/// The separators that are tried, in order of preference: where a comma splits rows as evenly as another mark does, it is a decimal comma.
+/// The separators that are tried, in order of preference: where a comma splits rows as evenly as another mark does, it
+/// is a decimal comma.
 const SEPARATORS: [u8; 4] = *b"\t;|,";
 const SAMPLE_RECORDS: usize = 200;
 
@@ -139,10 +140,10 @@ impl<'a> Layout<'a> {
     /// For a file whose notation is unknown: fails if a cell of these columns would need it.
     pub fn require_unambiguous_numbers(&self, columns: &[usize]) -> Result<()> {
         // Semicolons come from countries where a point marks thousands.
-        let is_open = |cell: &&[u8]| {
+        let is_ambiguous = |cell: &&[u8]| {
             number::is_number_somehow(cell) && (cell.contains(&b',') || self.separator == b';' && cell.contains(&b'.'))
         };
-        match self.cells(columns).find(is_open) {
+        match self.cells(columns).find(is_ambiguous) {
             Some(cell) => Err(number::unclear_notation().with_private(String::from_utf8_lossy(cell))),
             None => Ok(()),
         }

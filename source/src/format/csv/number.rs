@@ -30,7 +30,8 @@ impl Notation {
         self.parse_short(text).or_else(|| (self.decimal_mark == b'.').then(|| fast_float2::parse_partial(text).ok())?)
     }
 
-    /// The fast path, for up to 15 digits and no exponent. The digits and the power of ten are exact, so dividing rounds once.
+    /// The fast path, for up to 15 digits and no exponent. The digits and the power of ten are exact, so dividing
+    /// rounds once.
     #[inline]
     fn parse_short(self, text: &[u8]) -> Option<(f64, usize)> {
         const POWERS: [f64; 16] =

@@ -35,7 +35,7 @@ pub struct RowParser<'a> {
     pub missing_numbers: Vec<f64>,
     pub separator: u8,
     pub notation: Notation,
-    /// Whether a point may mark thousands, for all that the top of the file shows.
+    /// Whether the top of the file leaves it open that a point marks thousands.
     pub point_is_unclear: bool,
     pub targets: Vec<Target>,
     /// The number of columns in the result.
@@ -53,7 +53,7 @@ impl RowParser<'_> {
         let codes = &self.settings.na_strings;
         // A number that means missing, such as -999, has to be compared as text.
         let numbers_are_plain =
-            !codes.iter().any(|mark| self.notation.parse(mark.as_bytes()).is_some_and(|n| !n.is_nan()));
+            !codes.iter().any(|na_string| self.notation.parse(na_string.as_bytes()).is_some_and(|n| !n.is_nan()));
         let (max_rows, mut rows) = (self.max_rows(block.lines(), block.bytes()), 0);
         let mut fields = Fields::new(&block.text, self.separator);
         while !fields.rest.is_empty() {
@@ -83,16 +83,16 @@ impl RowParser<'_> {
         first: usize,
         numbers_are_plain: bool,
     ) -> Result<()> {
-        let mut goes_on = true;
+        let mut has_more = true;
         for (index, &target) in self.targets.iter().enumerate() {
-            if !goes_on {
+            if !has_more {
                 return Err(ragged("fewer"));
             }
             if let Target::Matrix(col) = target
                 && numbers_are_plain
                 && let Some(taken) = fields.short_integer()
             {
-                (cells.numbers[first + col], goes_on) = taken;
+                (cells.numbers[first + col], has_more) = taken;
                 continue;
             }
             if let Target::Matrix(col) = target
@@ -109,9 +109,9 @@ impl RowParser<'_> {
                         .with_private(String::from_utf8_lossy(field.bytes))
                 })?;
             }
-            goes_on = fields.advance();
+            has_more = fields.advance();
         }
-        if goes_on {
+        if has_more {
             // Bad quoting in the very first record leaves no columns, and is the better thing to report.
             fields.field()?;
             return Err(ragged("more"));
@@ -124,7 +124,7 @@ impl RowParser<'_> {
         let text = field.trimmed();
         let is_missing = || {
             self.settings.is_na_string(text)
-                || codes.iter().any(|mark| mark.as_bytes() == text)
+                || codes.iter().any(|na_string| na_string.as_bytes() == text)
                 || self.missing_numbers.iter().any(|&code| self.notation.parse(text) == Some(code))
         };
         match target {

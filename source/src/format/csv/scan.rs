@@ -69,7 +69,7 @@ impl Cursor<'_> {
         Ok(Some(batch))
     }
 
-    /// The checks that need every row. That for totals parses the file again, as far as it takes to rule them out.
+    /// Runs the checks that need every row. The check for totals parses the file again, until it can rule them out.
     fn check_table(&mut self) -> Result<()> {
         self.plan.confirm_shape(self.rows)?;
         let Some(last_row) = self.last_row.take() else { return Ok(()) };
@@ -92,7 +92,7 @@ fn parse(plan: &ParsePlan, blocks: Vec<Block>, end: usize) -> Result<Dense> {
     Ok(Dense::new(Shape::new(table.rows, parser.cols), table.numbers))
 }
 
-/// Takes at least so many blocks and lines, or all that are left.
+/// Takes at least `min_blocks` blocks and `min_lines` lines, or all that are left.
 fn take_blocks(blocks: &mut Blocks, min_blocks: usize, min_lines: usize) -> Result<Vec<Block>> {
     let (mut taken, mut lines) = (Vec::new(), 0);
     while taken.len() < min_blocks || lines < min_lines {

@@ -20,7 +20,7 @@ use fedra_common::{Error, Result, Shape};
 pub struct Table {
     pub rows: usize,
     pub numbers: Buffer<f64>,
-    /// Empty for a matrix.
+    /// The codes of a frame's texts. Empty for a matrix.
     pub texts: Buffer<f64>,
     pub dictionary: Dictionary,
 }
@@ -82,7 +82,7 @@ pub fn parse(
     Ok(Table { rows, numbers, texts, dictionary: dictionary.into_inner().expect("no holder panics") })
 }
 
-/// The first pass: counts the lines, and finds where the data ends.
+/// An error in the command line or the configuration.
 pub fn measure(plan: &ParsePlan) -> Result<Extent> {
     let parser = &plan.parser;
     let is_content = |byte: &u8| !byte.is_ascii_whitespace() && *byte != parser.separator;
@@ -118,7 +118,8 @@ pub fn measure(plan: &ParsePlan) -> Result<Extent> {
     Ok(Extent { max_rows: parser.max_rows(lines, bytes), end })
 }
 
-/// Gives the results in order, or the earliest error whichever thread was faster. Takes no items after an error.
+/// Applies `work` in parallel, and gives the results in order. After an error it takes no more items, and gives the
+/// error of the earliest item, whichever thread was faster.
 fn try_map_in_parallel<T: Send, U: Send>(
     items: impl Iterator<Item = Result<T>> + Send,
     work: impl Fn(T) -> Result<U> + Sync,

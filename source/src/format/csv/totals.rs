@@ -4,7 +4,7 @@ use super::plan::ParsePlan;
 use crate::settings::{DataType, Settings};
 use fedra_common::{Error, Matrix, Result};
 
-/// A row is taken for totals only on the evidence of this many terms, which chance seldom gives.
+/// The fewest terms that must add up before a row is taken for totals. So many seldom add up by chance.
 const MIN_TERMS: usize = 5;
 
 /// The rows of a matrix in memory are examined this many at a time. The first block rules out totals in most files.
@@ -60,7 +60,7 @@ fn adds_up(last: &Matrix, mut above: impl Iterator<Item = Result<Matrix>>) -> Re
             let terms = (0..block.shape().rows).map(|row| block.get(row, it.col));
             terms.filter(|term| *term != 0.0 && !term.is_nan()).all(|term| {
                 (it.sum, it.terms) = (it.sum + term, it.terms + 1);
-                // A column with negative terms speaks for neither side.
+                // A column with negative terms is evidence neither for nor against totals.
                 positive -= usize::from(term < 0.0);
                 term > 0.0 && term < it.last / 2.0 && it.sum <= it.last * (1.0 + 1e-9)
             })

@@ -57,7 +57,8 @@ fn damaged(cause: impl ToString) -> Error {
         .with_private(cause.to_string())
 }
 
-/// Runs `decode`, in which the library may panic on a damaged file. That is an error like any other, so the process's panic hook stays quiet.
+/// Runs `decode`, in which the library may panic on a damaged file. That is an error like any other, so the process's
+/// panic hook stays quiet.
 fn catching_panics<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
     static HOOK: Once = Once::new();

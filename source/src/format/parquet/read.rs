@@ -186,7 +186,7 @@ impl Conversion {
     /// The number for an integer that is stored in `bits` bits.
     fn integer(self, stored: i128, bits: u32) -> Result<f64> {
         let integer = match self {
-            // By way of text, which rounds once where a division would round twice.
+            // The decimal is parsed from text, which rounds once where a division would round twice.
             Self::Decimal { scale } => return format!("{stored}e{}", -i64::from(scale)).parse().map_err(damaged),
             Self::Duration { units_per_day } => return Ok(stored as f64 / units_per_day),
             Self::Unsigned => stored.rem_euclid(1 << bits),

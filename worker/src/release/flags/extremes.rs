@@ -25,7 +25,7 @@ struct Found {
     extremes: Buffer<f64>,
     /// For each cell, up to `min_rows` of the people who have its extreme.
     people: Vec<Vec<usize>>,
-    _room: Reservation,
+    _reservation: Reservation,
 }
 
 impl ExtremeHolders {
@@ -50,7 +50,7 @@ impl Watcher for ExtremeHolders {
         let Found { extremes, people, .. } = match &mut *found {
             Some(found) => found,
             unset => unset.insert(Found {
-                _room: Reservation::of::<usize>(cells.saturating_mul(self.min_rows + 4))?,
+                _reservation: Reservation::of::<usize>(cells.saturating_mul(self.min_rows + 4))?,
                 extremes: Buffer::filled(cells, f64::NAN)?,
                 people: vec![Vec::new(); cells],
             }),

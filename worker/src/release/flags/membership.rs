@@ -32,7 +32,7 @@ impl Membership {
         Self { inside, outside, rows: AtomicUsize::new(0), has_other_values: AtomicBool::new(false) }
     }
 
-    /// None unless the column is a set with rows inside and outside it.
+    /// The set of rows that the column stands for. None unless it has only zeros and ones, and some of each.
     pub fn finish(&self) -> Result<Option<Set>> {
         if self.has_other_values.load(Relaxed) {
             return Ok(None);

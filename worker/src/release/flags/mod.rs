@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use self::monitor::{Disposition, Monitor};
 pub use self::probe::Probe;
 
-/// One sign, with the data that it concerns, as the audit log stores it.
+/// A sign that a result may tell of single people, with the data that it concerns. The audit log stores it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Flag {
     #[serde(rename = "flag")]

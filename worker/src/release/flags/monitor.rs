@@ -17,7 +17,7 @@ use crate::data::catalog::fingerprint;
 use crate::release::guard::{Admitted, PrivacyLabel, RowProvenance};
 use crate::release::provenance::{ColumnSet, Provenance, Usage};
 
-/// A job's first profiles are kept to its end, and of the later ones the latest.
+/// How many profiles a job keeps for comparison: its first ones, and a ring buffer of its latest.
 const FIRST_PROFILES: usize = 1024;
 const LATEST_PROFILES: usize = 1024;
 
@@ -29,10 +29,10 @@ const MAX_REMEMBERED: usize = 1 << 16;
 
 /// Examining a sum takes longer than the sum. Past this much work, counted in cells read, a step that repeats an
 /// earlier one, as in a loop, is examined only once in so many times, at random.
-const WORK_IN_FULL: usize = 50_000_000;
+const FULL_CHECK_BUDGET: usize = 50_000_000;
 const WORK_PER_MEMBER: usize = 20;
 const WORK_PER_COMPARISON: usize = 20;
-const REPEATS_PER_READING: u32 = 32;
+const REPEATS_PER_SAMPLE: u32 = 32;
 
 type DataSets = Arc<BTreeSet<String>>;
 
@@ -48,7 +48,7 @@ pub struct Monitor {
     unprofiled: Vec<(DataSets, RowProvenance, usize, u32)>,
     profiles: Vec<(DataSets, Profile)>,
     profile_count: usize,
-    /// By data set: its rows, and the numbers that have left.
+    /// For each data set, its number of rows and how many numbers have been released from it.
     data_sets: BTreeMap<String, (usize, usize)>,
     raised: BTreeSet<Flag>,
     row_sets: BTreeSet<String>,
@@ -87,8 +87,8 @@ impl Monitor {
         }
         let shapes: Vec<_> = inputs.iter().map(|input| input.shape()).collect();
         let is_new = self.is_new((op, &shapes, from.columns()));
-        let is_cheap = self.is_thorough || self.work < WORK_IN_FULL;
-        let probe = Probe::new(op, inputs, admitted, is_new || is_cheap || rand::random_ratio(1, REPEATS_PER_READING));
+        let is_cheap = self.is_thorough || self.work < FULL_CHECK_BUDGET;
+        let probe = Probe::new(op, inputs, admitted, is_new || is_cheap || rand::random_ratio(1, REPEATS_PER_SAMPLE));
         if probe.profiler.is_some() {
             self.work = self.work.saturating_add(shapes[0].cells());
         }
@@ -180,7 +180,7 @@ impl Monitor {
         });
     }
 
-    /// Compares a profile with the earlier ones. Returns whether it is one of them.
+    /// Compares a profile with the earlier ones, and flags differencing. Returns whether it equals one of them.
     fn compare(&mut self, profile: &Profile, probe: &Probe, from: &Provenance, kinds: &mut BTreeSet<Kind>) -> bool {
         self.work += WORK_PER_COMPARISON * self.profiles.len();
         let mut is_known = false;
@@ -196,7 +196,7 @@ impl Monitor {
         is_known
     }
 
-    /// Compares a profile with the earlier ones, and keeps it if it is new. Returns whether it is.
+    /// As [`Self::compare`], and keeps the profile if it is new. Returns whether it is new.
     fn compare_and_keep(
         &mut self,
         profile: Profile,
@@ -239,7 +239,7 @@ impl Monitor {
         }
     }
 
-    /// Notes that, by the coordinator's word, the script gets a result of this site alone.
+    /// Flags the coordinator's report that the script gets a result of this site alone, not pooled with others.
     pub fn unpooled(&mut self) {
         self.raise(Kind::SiteAlone, &BTreeSet::new(), Vec::new());
     }
@@ -259,7 +259,7 @@ impl Monitor {
         }
     }
 
-    /// Hands over what it has found since the last call.
+    /// Moves the flags and sets of rows that were found since the last call into the audit record.
     pub fn report(&mut self, record: &mut RequestRecord) {
         (record.flags, record.row_sets) = std::mem::take(&mut self.unlogged);
     }

@@ -13,7 +13,7 @@ use super::small_group::SmallGroupWatcher;
 use super::sums::SumProfiler;
 use crate::release::guard::{Admitted, PrivacyLabel, RowProvenance};
 
-/// The watchers of one step, and what its op alone tells.
+/// The watchers of one step, and the flags that follow from its op alone.
 #[derive(Default)]
 pub struct Probe {
     pub(super) min_rows: u32,

@@ -1,7 +1,7 @@
-//! How much each person puts into a sum, in a size that does not grow with the data.
+//! A fixed-size sketch of how much each person contributes to a sum.
 //!
-//! People are dealt into a fixed number of buckets, and a profile is the sum of the absolute terms in each. People who
-//! share a bucket look like one, so a profile can take a few people for fewer, and never for more.
+//! People are spread over a fixed number of buckets, and a profile is the sum of the absolute terms in each. People who
+//! share a bucket look like one, so a profile can undercount people but never overcount them.
 
 use fedra_common::Result;
 use fedra_common::memory::Buffer;
@@ -10,7 +10,7 @@ use fedra_common::memory::Buffer;
 const MIN_BUCKETS: usize = 509;
 const MAX_BUCKETS: usize = 16_381;
 
-/// With this many buckets for each, `min_rows` people seldom share one.
+/// The buckets for each of `min_rows` people, so that a group of that size seldom shares one.
 const BUCKETS_PER_PERSON: usize = 16;
 
 const DOMINANT_SHARE: f64 = 0.9;
@@ -41,7 +41,7 @@ pub fn weight(person: usize) -> f64 {
 }
 
 impl Profile {
-    /// None if there is no term, or one that is not finite: such a sum tells nothing.
+    /// Makes a profile from its buckets. None if all are zero or one is not finite, since such a sum reveals nothing.
     pub fn new(buckets: impl ExactSizeIterator<Item = f64>) -> Result<Option<Self>> {
         let mut buckets = Buffer::collect(buckets)?;
         let Some(last) = buckets.iter().rposition(|&sum| sum != 0.0) else { return Ok(None) };
@@ -50,7 +50,7 @@ impl Profile {
         Ok(buckets.iter().all(|sum| sum.is_finite()).then_some(Self { buckets, filled }))
     }
 
-    /// About the number of people, while that is small.
+    /// An estimate of the number of contributors, which is close while that number is small.
     pub fn people(&self) -> usize {
         self.filled
     }

@@ -18,10 +18,10 @@ pub struct SmallGroupWatcher {
     row_provenance: RowProvenance,
     min_rows: u32,
     is_condition: bool,
-    /// Each value that nearly everyone may have, and by column the people who have another.
+    /// Each candidate for the value that nearly everyone has, with a count by column of the people who have another.
     exceptions: Mutex<Option<Vec<(f64, ContributorCounts)>>>,
-    /// Set once every such value has enough exceptions.
-    is_settled: AtomicBool,
+    /// Whether every candidate has enough exceptions in every column, so that counting can stop.
+    is_saturated: AtomicBool,
     /// The watcher of the set that the value may stand for, if it is a single column.
     pub membership: Option<Membership>,
 }
@@ -33,8 +33,8 @@ impl SmallGroupWatcher {
         is_condition: bool,
         membership: Option<Membership>,
     ) -> Self {
-        let (exceptions, is_settled) = Default::default();
-        Self { row_provenance, min_rows, is_condition, exceptions, is_settled, membership }
+        let (exceptions, is_saturated) = Default::default();
+        Self { row_provenance, min_rows, is_condition, exceptions, is_saturated, membership }
     }
 
     pub fn picks_out_few(&self) -> bool {
@@ -61,7 +61,7 @@ impl SmallGroupWatcher {
         for (common, counter) in exceptions.iter_mut() {
             counter.add_columns(first, block, |value| !is_same(value, *common))?;
         }
-        self.is_settled.store(exceptions.iter().all(|(_, counter)| counter.is_full()), Relaxed);
+        self.is_saturated.store(exceptions.iter().all(|(_, counter)| counter.is_full()), Relaxed);
         Ok(())
     }
 }
@@ -71,16 +71,16 @@ impl Watcher for SmallGroupWatcher {
         if let Some(membership) = &self.membership {
             membership.see(rows.clone(), result)?;
         }
-        if self.is_settled.load(Relaxed) { Ok(()) } else { self.count(rows.start, result[0]) }
+        if self.is_saturated.load(Relaxed) { Ok(()) } else { self.count(rows.start, result[0]) }
     }
 
     fn has_seen_enough(&self) -> bool {
-        self.membership.as_ref().is_none_or(Membership::has_seen_enough) && self.is_settled.load(Relaxed)
+        self.membership.as_ref().is_none_or(Membership::has_seen_enough) && self.is_saturated.load(Relaxed)
     }
 
     fn forget(&self) {
         *self.exceptions.lock().expect("never poisoned") = None;
-        self.is_settled.store(false, Relaxed);
+        self.is_saturated.store(false, Relaxed);
         if let Some(membership) = &self.membership {
             membership.forget();
         }

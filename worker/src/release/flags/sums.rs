@@ -17,10 +17,11 @@ use crate::release::guard::RowProvenance;
 /// The most profiles for one input of a sum.
 const MAX_GROUPS: usize = 128;
 
-/// A product of more cells is a fit or a projection, and its spread is not worth a second profile for each.
+/// The most cells of a product whose spread is profiled too. A larger product is a fit or a projection, and is not
+/// worth a second profile for each cell.
 const MAX_PRODUCTS_WITH_SPREAD: usize = 8;
 
-/// How many rows of a block are sampled for the usual term.
+/// How many rows of a block are sampled to estimate the median term.
 const SAMPLED_ROWS: usize = 31;
 
 /// The watcher that profiles the terms of one sum.
@@ -32,12 +33,13 @@ pub struct SumProfiler {
     groups: usize,
     /// Whether each group is one cell.
     is_exact: bool,
-    /// If the spread of the terms is profiled too, the power of their distances from the usual term.
+    /// The exponent for each term's distance from the median term, if the spread of the terms is profiled too.
     spread: Option<i32>,
-    /// Each group's usual term, from the first block that was seen.
-    usual: OnceLock<Vec<f64>>,
+    /// Each group's median term, estimated from the first block that was seen.
+    medians: OnceLock<Vec<f64>>,
     buckets: usize,
-    /// One table for each thread that has been here, with a row for each bucket: the groups' sums, then their spreads.
+    /// A pool of tables, one for each concurrent thread. Each has a row for each bucket: the groups' sums, then their
+    /// spreads.
     sums: Mutex<Vec<Buffer<f64>>>,
 }
 
@@ -46,16 +48,16 @@ pub struct SumProfiler {
 enum TermLayout {
     /// The terms are the product of all inputs, element-wise.
     Cells,
-    /// Each column of the first input times each of the second.
+    /// The terms are each column of the first input times each column of the second.
     Pairs,
-    /// The totals of those by the first's columns, in this many groups, and then by the second's.
+    /// The terms of `Pairs`, totalled by the first input's columns into this many groups, and then by the second's.
     Margins(usize),
     /// A row's weight goes to the cell that its labels name.
     Labels(Shape),
 }
 
 impl SumProfiler {
-    /// None for an aggregate that is no plain sum, or that has no terms.
+    /// A profiler for an aggregate. None if that is no plain sum, or has no terms.
     pub fn new(
         aggregate: Aggregate,
         axis: Axis,
@@ -88,7 +90,7 @@ impl SumProfiler {
                 return None;
             }
         };
-        let (buckets, usual, sums) = (profile::bucket_count(min_rows), OnceLock::new(), Mutex::default());
+        let (buckets, medians, sums) = (profile::bucket_count(min_rows), OnceLock::new(), Mutex::default());
         let has_terms = groups > 0 && inputs.iter().all(|input| input.cells() > 0);
         has_terms.then(|| Self {
             layout,
@@ -97,7 +99,7 @@ impl SumProfiler {
             groups,
             is_exact: cells == groups,
             spread,
-            usual,
+            medians,
             buckets,
             sums,
         })
@@ -140,7 +142,7 @@ impl SumProfiler {
         }
     }
 
-    /// Adds a block whose first cell is at `first`. `spread` has the power and the usual terms.
+    /// Adds a block whose first cell is at `first`. `spread` has the exponent and the median terms.
     #[inline(always)]
     fn add_block(&self, sums: &mut [f64], inputs: &[&Matrix], first: (usize, usize), spread: Option<(i32, &Vec<f64>)>) {
         let (mut terms, mut behind, width) = (vec![0.0; self.groups], Vec::new(), self.width());
@@ -152,16 +154,16 @@ impl SumProfiler {
             for (total, term) in totals.iter_mut().zip(&terms) {
                 *total += term * weight;
             }
-            let Some((power, usual)) = spread else { continue };
-            for ((spread, term), usual) in spreads.iter_mut().zip(&terms).zip(usual) {
-                let distance = (term - usual).abs();
+            let Some((power, medians)) = spread else { continue };
+            for ((spread, term), median) in spreads.iter_mut().zip(&terms).zip(medians) {
+                let distance = (term - median).abs();
                 *spread += if power == 2 { distance * distance } else { distance };
             }
         }
     }
 
     /// For each group, the median term of some rows.
-    fn usual_terms(&self, inputs: &[&Matrix], first_col: usize) -> Vec<f64> {
+    fn median_terms(&self, inputs: &[&Matrix], first_col: usize) -> Vec<f64> {
         let rows = inputs[0].shape().rows;
         let sample = (0..rows).step_by(rows.div_ceil(SAMPLED_ROWS)).map(|row| {
             let mut terms = vec![0.0; self.groups];
@@ -180,7 +182,7 @@ impl SumProfiler {
     /// `released` partial result tells nothing.
     pub fn finish(&self, released: Option<&Matrix>) -> Result<Vec<(Profile, bool)>> {
         let hidden = released.filter(|state| state.stored().iter().any(|cell| cell.is_nan()));
-        let is_told = |&group: &usize| match hidden {
+        let is_released = |&group: &usize| match hidden {
             None => true,
             // A reduction has a column for each cell, so its first row has them all.
             Some(state) => self.is_exact && !state.get(group / state.shape().cols, group % state.shape().cols).is_nan(),
@@ -190,11 +192,11 @@ impl SumProfiler {
             Profile::new((0..self.buckets).map(|bucket| sums.iter().map(|sums| sums[bucket * width + at]).sum()))
         };
         let mut found = Vec::new();
-        for group in (0..self.groups).filter(is_told) {
+        for group in (0..self.groups).filter(is_released) {
             let Some(profile) = column(group)? else { continue };
             let mut is_dominated = profile.is_dominated();
-            if let Some((power, usual)) = self.spread.zip(self.usual.get()) {
-                let is_real = |spread: &Profile| spread.total() > (ROUNDING * usual[group]).powi(power);
+            if let Some((power, medians)) = self.spread.zip(self.medians.get()) {
+                let is_real = |spread: &Profile| spread.total() > (ROUNDING * medians[group]).powi(power);
                 is_dominated |= column(self.groups + group)?.filter(is_real).is_some_and(|it| it.is_dominated());
             }
             found.push((profile, is_dominated));
@@ -205,19 +207,21 @@ impl SumProfiler {
 
 impl Watcher for SumProfiler {
     fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
-        // Where the rows run across, a block has all of them, and some of the columns.
+        // If the data's rows run along the columns, a block has all of those rows but only some of the data's columns.
         let (first_row, first_col) = if self.axis == Axis::Rows { (rows.start, 0) } else { (0, rows.start) };
-        let turned = |at: usize| self.axis == Axis::Cols && (at == 0 || matches!(self.layout, TermLayout::Cells));
-        let upright =
-            |(at, &x): (usize, &&Matrix)| if turned(at) { apply(&Op::Transpose, &[x]) } else { Ok(x.clone()) };
-        let inputs = inputs.iter().enumerate().map(upright).collect::<Result<Vec<_>>>()?;
+        let needs_transpose =
+            |at: usize| self.axis == Axis::Cols && (at == 0 || matches!(self.layout, TermLayout::Cells));
+        let oriented =
+            |(at, &x): (usize, &&Matrix)| if needs_transpose(at) { apply(&Op::Transpose, &[x]) } else { Ok(x.clone()) };
+        let inputs = inputs.iter().enumerate().map(oriented).collect::<Result<Vec<_>>>()?;
         let inputs: Vec<&Matrix> = inputs.iter().collect();
         if inputs[0].shape().cells() == 0 {
             return Ok(());
         }
-        // Blocks of columns would each add a distance of their own.
+        // The spread is profiled only for blocks of whole rows, since each block of columns would add a distance of its
+        // own.
         let spread = self.spread.filter(|_| self.axis == Axis::Rows);
-        let spread = spread.map(|power| (power, self.usual.get_or_init(|| self.usual_terms(&inputs, first_col))));
+        let spread = spread.map(|power| (power, self.medians.get_or_init(|| self.median_terms(&inputs, first_col))));
 
         let (idle, width) = (self.sums.lock().expect("never poisoned").pop(), self.width());
         let mut sums = idle.map_or_else(|| Buffer::filled(self.buckets * width, 0.0), Ok)?;

@@ -19,16 +19,18 @@ const WORD_ROWS: usize = 64;
 pub struct ContributorCounts {
     pub shape: Shape,
     provenance: RowProvenance,
-    /// Whether positions are counted, and how many stand for a row. If not, the rows themselves are.
+    /// If positions are counted in place of rows, how many of them guarantee one row. None if the rows themselves are
+    /// counted.
     positions_for_a_row: Option<u32>,
-    /// A cell with this count is no longer counted.
+    /// The count at which a cell has enough rows, and is no longer counted.
     enough: u32,
     counts: Counts,
     /// The number of cells that do not have enough yet.
     unfilled: usize,
     /// For dense blocks: the cells that may still be short, and the columns of `R` that were ever not zero.
     open: Option<(Buffer<usize>, Buffer<bool>)>,
-    /// Where positions share rows: those that each unfilled cell has had, which is none if it has only had padding.
+    /// If rows are counted, the rows that each unfilled cell has had so far. The list is empty for a cell that has only
+    /// had padding.
     seen: HashMap<usize, (Vec<Row>, Reservation)>,
 }
 
@@ -95,8 +97,8 @@ impl ContributorCounts {
         }
     }
 
-    /// Whether some cell has terms, but from fewer than `least` rows. Padding is no row, and yet it may hold one's
-    /// value, as after a running sum.
+    /// Whether some cell has terms, but from fewer than `least` rows. Padding, a position with no protected row behind
+    /// it, counts as a term but not as a row, since it may hold a row's value after a running sum.
     pub fn has_small_cell(&self, least: u32) -> bool {
         let is_small = |count: &u32| (1..least.saturating_mul(self.positions_for_a_row.unwrap_or(1))).contains(count);
         match &self.counts {
@@ -116,12 +118,12 @@ impl ContributorCounts {
         if self.positions_for_a_row.is_none() {
             let mut rows = Vec::new();
             self.provenance.collect(position, &mut rows);
-            let (seen, room) = self.seen.entry(cell).or_default();
+            let (seen, reservation) = self.seen.entry(cell).or_default();
             if !self.provenance.are_no_padding(&rows) || rows.iter().any(|row| seen.iter().any(|it| it.may_be(row))) {
                 return Ok(false);
             }
             seen.extend(rows);
-            *room = Reservation::of::<Row>(seen.capacity() + 8)?;
+            *reservation = Reservation::of::<Row>(seen.capacity() + 8)?;
         }
         let count = self.counts.at(cell);
         *count += 1;
@@ -133,7 +135,7 @@ impl ContributorCounts {
         Ok(is_filled)
     }
 
-    /// Takes in the rows, from position `first` on, that `cell_of` gives a cell.
+    /// Counts `rows` positions from `first` on, each towards the cell that `cell_of` gives it, if any.
     pub fn add_rows(&mut self, first: usize, rows: usize, cell_of: impl Fn(usize) -> Option<usize>) -> Result<()> {
         for (row, cell) in (0..rows).filter_map(|row| Some((row, cell_of(row)?))) {
             if self.credit(cell, first + row)? && self.is_full() {
@@ -143,7 +145,7 @@ impl ContributorCounts {
         Ok(())
     }
 
-    /// Each column has a cell, to which a row contributes if its value there `counts`.
+    /// Counts a block for a result with one cell for each column. A row contributes where `counts` holds for its value.
     pub fn add_columns(&mut self, first: usize, block: &Matrix, counts: impl Fn(f64) -> bool) -> Result<()> {
         let Shape { rows, cols } = block.shape();
         if block.is_sparse() && !counts(0.0) {
@@ -165,7 +167,8 @@ impl ContributorCounts {
         Ok(())
     }
 
-    /// Each column of `members` has a row of cells, to all of which a row contributes if it is not zero there.
+    /// Counts a block for a result with a row of cells for each column of `members`. A row contributes to all cells of
+    /// each group in whose column it is not zero.
     pub fn add_members(&mut self, first: usize, members: &Matrix) -> Result<()> {
         let cols = self.shape.cols;
         for row in 0..members.shape().rows {
@@ -180,7 +183,7 @@ impl ContributorCounts {
         Ok(())
     }
 
-    /// Takes in rows of `L` and `R`, the first of which is at position `first`.
+    /// Counts a block of rows of `L` and `R`, the first of which is at position `first`.
     pub fn add_pairs(&mut self, first: usize, left: &Matrix, right: &Matrix) -> Result<()> {
         let rows = left.shape().rows;
         match (left, right) {
@@ -203,8 +206,9 @@ impl ContributorCounts {
         }
     }
 
-    /// Only the columns of cells that are still short are read. A column that is all zeros keeps its cells short to
-    /// the end, so such a column is read first, which spares reading its partners.
+    /// Counts up to [`WORD_ROWS`] dense rows, with a bit mask for each column. Only the columns of unfilled cells are
+    /// read. A column of zeros leaves its cells unfilled to the end, so it is tested first, which saves reading the
+    /// columns that it is paired with.
     fn add_word(&mut self, first: usize, left: &Dense, right: &Dense) -> Result<()> {
         let Shape { rows, cols } = self.shape;
         let (mut open, mut is_used) = match self.open.take() {

@@ -60,10 +60,10 @@ pub struct PrivacyLabel {
     /// The strictest policy of the data sets that the value comes from.
     policy: Policy,
     exposure: Exposure,
-    /// For each axis that runs over rows of a data set, which they are.
+    /// The original rows behind each axis, or None for an axis that does not run over a data set's rows.
     provenance: [Option<RowProvenance>; 2],
-    /// The rule for aggregates that some step towards this value broke. Its own policy allowed that step, but a
-    /// stricter one refuses whatever the value is mixed into.
+    /// The first rule for aggregates that a step towards this value broke, if any. The value's own policy may allow
+    /// that step, but a stricter policy refuses whatever the value is mixed into.
     violation: Option<Arc<Error>>,
     /// For a partial result, the checks that counted its rows while it was made.
     thresholds: Vec<Arc<ThresholdCheck>>,
@@ -133,9 +133,9 @@ impl PrivacyLabel {
         self.provenance[axis as usize].as_ref()
     }
 
-    /// The label of an op's result, whose shape rule has given `shape`. If the site will not run the op, also the
-    /// reason. With `withholds`, small cells of a partial result become NaN in place of a refusal. `columns` is
-    /// for refusals to name.
+    /// Labels an op's result, which has this `shape`, and gives the refusal if the site will not run the op. With
+    /// `withholds`, small cells of a partial result become NaN in place of a refusal. `columns` gives the columns for a
+    /// refusal to name.
     pub fn after(
         op: &Op,
         inputs: &[&Self],
@@ -208,7 +208,8 @@ impl PrivacyLabel {
     }
 }
 
-/// What the policy's switches forbid, whatever the data.
+/// The refusal, if any, that an op gets whatever the data: it gives single values against the policy, or its rows
+/// cannot be counted.
 fn forbids(policy: Policy, op: &Op, collapses_rows: bool) -> Option<Error> {
     if !collapses_rows {
         return None;

@@ -12,7 +12,8 @@ use fedra_common::memory::Buffer;
 
 use crate::data::people::{People, Person};
 
-/// Past these limits, following a position back would take too long or too deep a recursion.
+/// The limits past which rows are no longer tracked, since tracing a position would take too long or recurse too
+/// deeply.
 const MAX_ROWS_PER_POSITION: usize = 64;
 const MAX_POSITIONS_PER_ROW: usize = 4096;
 const MAX_DEPTH: usize = 500;
@@ -63,7 +64,7 @@ impl Row {
 /// How the positions of an axis lead back to original rows.
 #[derive(Hash)]
 enum Map {
-    /// Position `p` is row `p`, protected or not.
+    /// Position `p` is row `p`. The flag says whether the rows are protected.
     Rows(bool),
     /// Position `p` is row `p` of a protected data set whose people are known.
     People(Arc<People>),
@@ -82,7 +83,7 @@ enum Map {
     Joined(Vec<(usize, Option<RowProvenance>)>),
     /// Each position has its rows from all of these.
     Mixed(Vec<RowProvenance>),
-    /// Too involved to follow, so nothing that depends on it is released.
+    /// The mapping is too complex to track, so nothing that depends on it is released.
     Lost,
 }
 
@@ -204,8 +205,8 @@ impl RowProvenance {
             && !rows.iter().any(|row| matches!(row.owner, Owner::Missing))
     }
 
-    /// If positions are to be counted in place of rows, how many make sure of one row. That is exact where each has
-    /// rows of its own, and a safe bound where each has too many to list.
+    /// How many positions guarantee one distinct row, if positions are to be counted in place of rows. That is exact
+    /// where each position has rows of its own, and a safe bound where each has too many to list.
     pub fn positions_for_a_row(&self) -> Option<u32> {
         let is_counted = self.positions_per_row == 1 || self.rows_per_position > MAX_ROWS_PER_POSITION;
         (is_counted && !self.is_lost()).then_some(self.positions_per_row as u32)
@@ -216,7 +217,7 @@ impl RowProvenance {
         Self::derived(self.depth, usize::MAX, self.rows_per_position, Map::Shifted(self.clone(), 0))
     }
 
-    /// Adds to a refusal for too few rows how they were counted, if not one by one.
+    /// Adds to a refusal for too few rows that people were counted and not rows, if that is so.
     pub fn explain(&self, refusal: Error) -> Error {
         let counted = if self.has_people { "; all the rows of one person count as one (`person`)" } else { "" };
         Error { message: refusal.message + counted, ..refusal }
@@ -267,7 +268,7 @@ impl RowProvenance {
         Self::derived(self.depth, positions, rows, Map::Scaled { source: self.clone(), covers, per })
     }
 
-    /// Segments of these lengths, one after the other.
+    /// Concatenates segments, each given with its length. None if no segment has rows behind it.
     pub fn joined(segments: impl IntoIterator<Item = (usize, Option<Self>)>) -> Option<Self> {
         let mut end = 0;
         let segments = segments.into_iter().filter(|(length, _)| *length > 0).map(|(length, provenance)| {
@@ -288,7 +289,7 @@ impl RowProvenance {
         }
     }
 
-    /// Each position has the rows that it has in any of these.
+    /// The union of several provenances: each position has the rows that it has in any of them.
     pub fn mixed(all: impl IntoIterator<Item = Self>) -> Option<Self> {
         let mut parts: Vec<Self> = Vec::new();
         for provenance in all {
@@ -344,7 +345,8 @@ impl RowProvenance {
         }
     }
 
-    /// A number for the first person behind a position, if there is any. Leaves the protected rows there in `rows`.
+    /// A number that identifies the first person behind a position, if there is any. `rows` is overwritten with the
+    /// protected rows behind that position.
     pub fn person_at(&self, position: usize, rows: &mut Vec<Row>) -> Option<usize> {
         rows.clear();
         self.collect(position, rows);

@@ -1,7 +1,7 @@
 //! Finds which columns of an op's inputs make its cells small, so that a refusal can name them.
 //!
-//! Among empty cells, the places of the small ones would tell a row's values. So only the first is singled out, and
-//! only where those with enough rows are no fewer.
+//! If most cells are empty, the positions of the small ones would reveal a row's values. So only the first small cell
+//! is named, and only if its row and column have at least as many large cells as small ones.
 
 use fedra_common::op::{Aggregate, Axis, Over};
 

@@ -65,11 +65,11 @@ fn pattern(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
             |other: usize| [other, row * shape.cols + other % shape.cols, other / shape.cols * shape.cols + col];
         // A count near zero leaves little room to move an amount, so large partners come first. Among those, the
         // ones that lose the least.
-        let price = |other: &usize| {
+        let cost = |other: &usize| {
             let partners = corners(*other).into_iter().filter(|&cell| cell != small);
-            partners.fold((0, 0, 0), |(empty, scant, lost), cell| {
+            partners.fold((0, 0, 0), |(empty, small_partners, lost), cell| {
                 let newly_lost = if hidden[cell] { 0 } else { u64::from(counts[cell]) };
-                (empty + u32::from(counts[cell] == 0), scant + u32::from(is_small(cell)), lost + newly_lost)
+                (empty + u32::from(counts[cell] == 0), small_partners + u32::from(is_small(cell)), lost + newly_lost)
             })
         };
         let is_opposite = |&other: &usize| {
@@ -77,7 +77,7 @@ fn pattern(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
                 && (shape.rows == 1 || other / shape.cols != row)
                 && (shape.cols == 1 || other % shape.cols != col)
         };
-        if let Some(opposite) = (0..counts.len()).filter(is_opposite).min_by_key(price) {
+        if let Some(opposite) = (0..counts.len()).filter(is_opposite).min_by_key(cost) {
             for cell in corners(opposite) {
                 hidden[cell] = true;
             }

@@ -27,7 +27,7 @@ pub struct ThresholdCheck {
     /// Whether each block gives a result of its own, which other steps may read at once.
     checks_each_block: bool,
     columns: InputColumns,
-    /// One for each [`Contribution`] of a block. Each must have no small cell.
+    /// A counter for each [`Contribution`] of a block. None of them may have a small cell.
     counters: Mutex<Vec<ContributorCounts>>,
     /// Whether every cell has enough rows already.
     is_full: AtomicBool,
@@ -79,27 +79,28 @@ impl ThresholdCheck {
 
     /// Which rows of a block contribute to which cells, in each way that must reach the threshold.
     fn contributions(&self, inputs: &[&Matrix]) -> Result<Vec<Contribution>> {
-        let upright = |x: &Matrix| if self.axis == Axis::Rows { Ok(x.clone()) } else { apply(&Op::Transpose, &[x]) };
+        let oriented = |x: &Matrix| if self.axis == Axis::Rows { Ok(x.clone()) } else { apply(&Op::Transpose, &[x]) };
         let both = |a: &Matrix, b: &Matrix| apply(&Op::Zip(Binary::And), &[a, b]);
         let aggregate = self.aggregate()?;
         let is_one_cell = matches!(aggregate, Aggregate::Reduce(_, Over::All) | Aggregate::Count);
-        let unless =
-            |x: &Matrix, neutral| Ok::<_, Error>(Contribution::Values { values: upright(x)?, neutral, is_one_cell });
-        let non_zero = |x: &Matrix| unless(x, [0.0; 2]);
-        // A value that leaves the result as it is hides a row as well as a zero does. It is also how a group's
-        // extreme leaves out the others, so the rest are its members, and count even if they are all zero.
-        let folded = |x: &Matrix, neutral: Option<f64>| match neutral {
+        let values_except =
+            |x: &Matrix, neutral| Ok::<_, Error>(Contribution::Values { values: oriented(x)?, neutral, is_one_cell });
+        let non_zero = |x: &Matrix| values_except(x, [0.0; 2]);
+        // A neutral value, which leaves the result unchanged, counts as no contribution, just like a zero. A group's
+        // extreme also masks the other groups' rows with an infinite neutral value, so the remaining rows are its
+        // members, and are counted a second time with their zeros.
+        let for_reduction = |x: &Matrix, neutral: Option<f64>| match neutral {
             None => Ok(vec![non_zero(x)?]),
-            Some(neutral) if neutral.is_finite() => Ok(vec![unless(x, [0.0, neutral])?]),
-            Some(neutral) => Ok(vec![unless(x, [0.0, neutral])?, unless(x, [neutral; 2])?]),
+            Some(neutral) if neutral.is_finite() => Ok(vec![values_except(x, [0.0, neutral])?]),
+            Some(neutral) => Ok(vec![values_except(x, [0.0, neutral])?, values_except(x, [neutral; 2])?]),
         };
         let x = inputs[0];
         match aggregate {
-            Aggregate::Products { .. } => Ok(vec![Contribution::Pairs(upright(x)?, Some(inputs[1].clone()))]),
+            Aggregate::Products { .. } => Ok(vec![Contribution::Pairs(oriented(x)?, Some(inputs[1].clone()))]),
             Aggregate::Grouped(reduction) => {
                 let (members, values) = (x, inputs[1]);
                 let mut contributions = vec![Contribution::Pairs(members.clone(), Some(values.clone()))];
-                // All but a sum also tell the weight of each group.
+                // Every grouped reduction but a sum also reveals the weight of each group.
                 if reduction != Reduction::Sum {
                     contributions.push(Contribution::Members(members.clone(), values.shape().cols));
                 }
@@ -109,7 +110,7 @@ impl ThresholdCheck {
                 Ok(vec![Contribution::Labels([x, inputs[1], inputs[2]].map(Matrix::clone), shape)])
             }
             Aggregate::Count => Ok(vec![non_zero(inputs[1])?]),
-            Aggregate::Distinct => Ok(vec![Contribution::Pairs(distinct::holders(&upright(x)?)?, None)]),
+            Aggregate::Distinct => Ok(vec![Contribution::Pairs(distinct::holders(&oriented(x)?)?, None)]),
             Aggregate::PartialLikelihood => {
                 let [events, cells] = survival::contributions(x)?;
                 let events = Contribution::Values { values: events, neutral: [0.0; 2], is_one_cell: true };
@@ -122,7 +123,7 @@ impl ThresholdCheck {
             Aggregate::Quantiles => {
                 Ok(vec![Contribution::Pairs(x.clone(), Some(inputs[1].clone())), non_zero(inputs[1])?])
             }
-            Aggregate::Running(reduction) => folded(x, neutral_of(reduction)),
+            Aggregate::Running(reduction) => for_reduction(x, neutral_of(reduction)),
             Aggregate::Reduce(Reduction::Covariance, _) => match inputs.get(2) {
                 None => [x, inputs[1], &both(x, inputs[1])?].map(non_zero).into_iter().collect(),
                 Some(&weights) => {
@@ -131,7 +132,7 @@ impl ThresholdCheck {
                 }
             },
             Aggregate::Reduce(reduction, _) => match inputs.get(1) {
-                None => folded(x, neutral_of(reduction)),
+                None => for_reduction(x, neutral_of(reduction)),
                 Some(&weights) => Ok(vec![non_zero(&both(x, weights)?)?, non_zero(weights)?]),
             },
             Aggregate::Multilinear => {

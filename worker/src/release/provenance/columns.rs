@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// Rising ranges with gaps between them, so a table of any width is one entry. Clones are cheap.
+/// A set of column numbers, held as sorted, disjoint ranges so that a table of any width is one entry. Clones are
+/// cheap.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ColumnSet(Arc<[Range<usize>]>);
 
@@ -97,7 +98,9 @@ mod tests {
             assert_eq!(members(&ColumnSet::union([&a.0, &b.0])), &a.1 | &b.1);
             assert_eq!(members(&a.0.intersection(&b.0)), &a.1 & &b.1);
             let mut growing = GrowingSet::default();
-            b.0.ranges().iter().rev().for_each(|range| drop(growing.insert(range.clone())));
+            for range in b.0.ranges().iter().rev() {
+                growing.insert(range.clone());
+            }
             let new = ColumnSet::of(a.0.ranges().iter().flat_map(|range| growing.insert(range.clone())));
             assert_eq!((members(&new), members(&growing.to_set())), (&a.1 - &b.1, &a.1 | &b.1));
         }

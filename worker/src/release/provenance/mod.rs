@@ -71,7 +71,7 @@ impl Provenance {
 
     /// What the audit log calls the value.
     pub fn kind(&self) -> String {
-        let unmade = if self.data_sets.is_empty() { "operand" } else { "data set" };
-        self.op.as_ref().map_or_else(|| unmade.into(), Op::to_string)
+        let source_kind = if self.data_sets.is_empty() { "operand" } else { "data set" };
+        self.op.as_ref().map_or_else(|| source_kind.into(), Op::to_string)
     }
 }

@@ -24,7 +24,7 @@ pub struct ColumnSources {
     runs: Option<(Axis, Arc<[Run]>)>,
 }
 
-/// Neighbouring positions of an axis.
+/// Consecutive positions of an axis whose sources follow one pattern.
 #[derive(Clone)]
 struct Run {
     width: usize,
@@ -170,7 +170,7 @@ fn cut(runs: &[Run], positions: Range<usize>) -> Vec<Run> {
     parts
 }
 
-/// Each position has the sources that it has in either. Both tile the same length.
+/// Merges two lists of runs that cover the same length. Each position gets the sources that it has in either.
 fn overlay(a: &[Run], b: &[Run]) -> Vec<Run> {
     let (mut runs, mut start) = (Vec::new(), 0);
     for run in a {

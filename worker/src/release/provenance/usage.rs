@@ -13,7 +13,8 @@ use super::{ColumnSet, InputColumns, Provenance};
 use crate::approval::Scope;
 use crate::audit::UsedColumns;
 
-/// A file with no header and more columns than this is a sparse one. Its columns are approved and logged as a whole.
+/// The most columns that are tracked one by one in a file with no header. A wider file is taken to be sparse, and its
+/// columns are approved and logged as a whole.
 const MAX_UNNAMED_COLUMNS: usize = 4096;
 
 /// A longer run of neighbouring columns is written as its first and last.
@@ -44,7 +45,7 @@ struct File {
 }
 
 impl Usage {
-    /// Takes in a file that the job has opened.
+    /// Registers a file that the job has opened, and returns the provenance of its cells.
     pub fn add(
         &mut self,
         data_set: &str,
@@ -78,7 +79,7 @@ impl Usage {
         Provenance::of_file(data_set, columns)
     }
 
-    /// Holds the job to an approval from now on, or with None to none.
+    /// Limits the job to an approval's columns from now on. None lifts the limit.
     pub fn limit_to(&mut self, scope: Option<Arc<Scope>>) {
         if scope.as_ref().map(Arc::as_ptr) != self.scope.as_ref().map(Arc::as_ptr) {
             let outside: Vec<_> =
@@ -87,7 +88,8 @@ impl Usage {
         }
     }
 
-    /// Whether the job may open these columns of a data set. With none named, what it then uses is what counts.
+    /// Fails unless the approval lets the job open these columns of a data set. If none are named, each column is
+    /// checked only when it is used.
     pub fn check_opening(&self, data_set: &str, asked: &[String]) -> Result<()> {
         let Some(scope) = &self.scope else { return Ok(()) };
         if !scope.has_data_set(data_set) {
@@ -130,7 +132,7 @@ impl Usage {
         self.first(columns, &self.identifying).or(self.first(columns, &self.unapproved)).is_none()
     }
 
-    /// Whether all that it has used is within the approval as that is now.
+    /// Fails unless the current approval covers every column that the job has used.
     pub fn check_used(&mut self) -> Result<()> {
         if self.unapproved.is_empty() { Ok(()) } else { self.use_at_site(&self.used.to_set()) }
     }
@@ -155,7 +157,7 @@ impl Usage {
         used.collect()
     }
 
-    /// What it takes to name the columns behind these inputs of a step.
+    /// Captures what is needed to name the columns behind a step's inputs later, in a refusal.
     pub fn input_columns(&self, inputs: &[(&Provenance, fedra_common::Shape)]) -> InputColumns {
         let inputs = inputs.iter().map(|(input, shape)| (input.sources.clone(), *shape)).collect();
         InputColumns { headers: self.headers.clone(), inputs }
@@ -178,7 +180,7 @@ impl Usage {
         names
     }
 
-    /// At most the cells that [`used_of`](Self::used_of) counts, found without a look at each column.
+    /// A cheap lower bound on the cells that [`used_of`](Self::used_of) counts.
     pub fn cells_used_at_least(&self, data_set: &str) -> usize {
         let own = self.files.iter().filter(|file| file.data_set == data_set);
         own.map(|file| file.rows.saturating_mul(file.used)).max().unwrap_or(0)
@@ -200,7 +202,7 @@ impl Usage {
         (ColumnSet::of(own().flat_map(|(_, ranges)| ranges)), rows.saturating_mul(names.len() + unnamed))
     }
 
-    /// Each file that has some of these columns, with those.
+    /// Splits a set of columns by file, and leaves out the files that have none of them.
     fn parts<'a>(&'a self, columns: &'a ColumnSet) -> impl Iterator<Item = (&'a File, Vec<Range<usize>>)> {
         let parts = self.files.iter().map(|file| (file, Vec::from_iter(columns.within(file.header.columns.clone()))));
         parts.filter(|(_, ranges)| !ranges.is_empty())
