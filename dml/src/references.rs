@@ -44,11 +44,18 @@ impl References {
     }
 }
 
+/// A scalar that is known without running the script.
+#[derive(Clone)]
+struct Constant {
+    text: String,
+    is_string: bool,
+}
+
 struct Scanner<'a> {
     arguments: &'a HashMap<String, String>,
     /// How often each variable is assigned.
     assignments: Vec<usize>,
-    texts: HashMap<Slot, String>,
+    constants: HashMap<Slot, Constant>,
     lists: HashMap<Slot, Vec<String>>,
     references: &'a mut References,
 }
@@ -65,7 +72,7 @@ impl<'a> Scanner<'a> {
             assignments[slot] += 1;
         }
         body.block.for_each_target(&mut |slot| assignments[slot] += 1);
-        Self { arguments, assignments, texts: HashMap::new(), lists: HashMap::new(), references }
+        Self { arguments, assignments, constants: HashMap::new(), lists: HashMap::new(), references }
     }
 
     fn block(&mut self, block: &Block) {
@@ -74,7 +81,7 @@ impl<'a> Scanner<'a> {
                 StatementKind::Assign { target, value } => {
                     self.expr(value);
                     if self.assignments[*target] == 1 {
-                        self.texts.extend(self.text(value).map(|text| (*target, text)));
+                        self.constants.extend(self.constant(value).map(|constant| (*target, constant)));
                         self.lists.extend(self.list(value).map(|list| (*target, list)));
                     }
                 }
@@ -142,21 +149,34 @@ impl<'a> Scanner<'a> {
     }
 
     fn text(&self, expr: &Expr) -> Option<String> {
-        let text = match &expr.kind {
-            ExprKind::Literal(Literal::String(text)) => text.clone(),
-            ExprKind::Literal(Literal::Integer(number)) => number.to_string(),
-            ExprKind::Variable(slot) => self.texts.get(slot)?.clone(),
+        Some(self.constant(expr)?.text)
+    }
+
+    fn constant(&self, expr: &Expr) -> Option<Constant> {
+        let constant = match &expr.kind {
+            ExprKind::Literal(Literal::String(text)) => Constant { text: text.clone(), is_string: true },
+            ExprKind::Literal(Literal::Integer(number)) => Constant { text: number.to_string(), is_string: false },
+            ExprKind::Variable(slot) => self.constants.get(slot)?.clone(),
             ExprKind::Argument { name, default } => match self.arguments.get(name) {
-                Some(text) => text.clone(),
-                None => self.text(default.as_deref()?)?,
+                Some(text) => Constant { text: text.clone(), is_string: text.parse::<f64>().is_err() },
+                None => self.constant(default.as_deref()?)?,
             },
-            ExprKind::Chain(first, links) => links.iter().try_fold(self.text(first)?, |text, link| {
-                let is_joined = link.operator == Operator::Add && text.len() <= MAX_TEXT_BYTES;
-                Some(text + &self.text(&link.operand).filter(|_| is_joined)?)
-            })?,
+            ExprKind::Chain(first, links) => {
+                let mut left = self.constant(first)?;
+                for link in links {
+                    let right = self.constant(&link.operand)?;
+                    // Between two numbers `+` adds, and arithmetic is not followed.
+                    let joins = link.operator == Operator::Add && (left.is_string || right.is_string);
+                    if !joins || left.text.len() > MAX_TEXT_BYTES {
+                        return None;
+                    }
+                    left = Constant { text: left.text + &right.text, is_string: true };
+                }
+                left
+            }
             _ => return None,
         };
-        Some(text).filter(|text| text.len() <= MAX_TEXT_BYTES)
+        Some(constant).filter(|constant| constant.text.len() <= MAX_TEXT_BYTES)
     }
 
     fn list(&self, expr: &Expr) -> Option<Vec<String>> {
@@ -199,5 +219,14 @@ mod tests {
             ]),
         };
         assert_eq!(References::of(&program, &arguments), expected);
+    }
+
+    #[test]
+    fn a_sum_of_numbers_is_not_taken_for_their_digits_in_a_row() {
+        let script =
+            "k = 1 + 2; A = read('a' + k); B = read('b' + ($n + 1)); C = read('c' + $n + 1); D = read($n + 'd')";
+        let arguments = [("n".into(), "4".into())].into();
+        let program = load_files(&[("script.dml", script)], &mut Sources::default()).unwrap();
+        assert_eq!(References::of(&program, &arguments).reads, ["c41".into(), "4d".into()].into());
     }
 }
