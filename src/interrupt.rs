@@ -15,7 +15,7 @@ pub struct Interrupt(Arc<OnceLock<i32>>);
 
 impl Interrupt {
     /// Starts to watch for signals. The first cancels the job, so that its sites are told. The second ends the process.
-    pub fn cancels(cancel: Cancel) -> io::Result<Self> {
+    pub fn install(cancel: Cancel) -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let [mut interrupts, mut terminations] = runtime
             .block_on(async { io::Result::Ok([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]) })?;

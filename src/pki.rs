@@ -22,7 +22,7 @@ pub struct Arguments {
 enum Action {
     /// Make a federation's authority
     Init {
-        /// Of the federation
+        /// The name of the federation
         #[arg(default_value = "fedra")]
         name: String,
         /// How long the authority lasts

@@ -103,7 +103,7 @@ fn unwritable(path: &Path, cause: std::io::Error) -> fedra_common::Error {
 /// Runs a job with its progress line, if it has one, and cancels it on Ctrl-C.
 fn run_in_foreground(job: &Job, script: &Path) -> Result<Stats, JobError> {
     let interrupt =
-        Interrupt::cancels(job.cancel.clone()).map_err(|cause| usage(format!("cannot wait for Ctrl-C: {cause}")))?;
+        Interrupt::install(job.cancel.clone()).map_err(|cause| usage(format!("cannot wait for Ctrl-C: {cause}")))?;
     let outcome = match &job.progress {
         None => job.run(script, &mut stdout(), &mut stderr()),
         Some(line) if stdout().is_terminal() => job.run(script, &mut line.around(stdout()), &mut line.around(stderr())),

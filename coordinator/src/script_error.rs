@@ -42,7 +42,7 @@ impl ScriptError {
 
     /// Prefixes the message with `subject`, such as an argument's name, unless the error already has a span or is not
     /// `Invalid`.
-    pub fn about(mut self: Box<Self>, subject: impl std::fmt::Display) -> Box<Self> {
+    pub fn with_subject(mut self: Box<Self>, subject: impl std::fmt::Display) -> Box<Self> {
         if self.span.is_none() && self.error.kind == fedra_common::ErrorKind::Invalid {
             self.error = self.error.within(subject);
         }
@@ -59,12 +59,12 @@ impl ScriptError {
 
     /// Adjusts an error that leaves a call to the library, whose lines mean nothing to the script's author. An error
     /// that arose there becomes one of the call, about `function`.
-    pub fn leaving(mut self: Box<Self>, function: &str, is_in_library: impl Fn(Span) -> bool) -> Box<Self> {
+    pub fn hide_library_frames(mut self: Box<Self>, function: &str, is_in_library: impl Fn(Span) -> bool) -> Box<Self> {
         let arose_in_library = self.span.take_if(|span| is_in_library(*span)).is_some();
         if let Some(calls) = &mut self.calls {
             calls.retain(|&call| !arose_in_library && !is_in_library(call));
         }
-        if arose_in_library { self.about(format_args!("`{function}`")) } else { self }
+        if arose_in_library { self.with_subject(format_args!("`{function}`")) } else { self }
     }
 
     pub fn diagnostic(&self) -> Diagnostic {

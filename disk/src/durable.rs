@@ -7,12 +7,12 @@ use std::path::Path;
 
 /// Syncs the names in a folder.
 pub fn sync_folder(folder: &Path) -> io::Result<()> {
-    File::open(folder).and_then(|folder| folder.sync_all()).or_else(pass_if_unsyncable)
+    File::open(folder).and_then(|folder| folder.sync_all()).or_else(ignore_unsyncable)
 }
 
 /// Passes over the failure to sync a folder that cannot be synced at all: one that may be written but not read, or one
 /// on a network file system that lacks the call.
-pub fn pass_if_unsyncable(cause: io::Error) -> io::Result<()> {
+pub fn ignore_unsyncable(cause: io::Error) -> io::Result<()> {
     match cause.kind() {
         ErrorKind::PermissionDenied | ErrorKind::InvalidInput | ErrorKind::Unsupported => Ok(()),
         _ => Err(cause),

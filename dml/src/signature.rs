@@ -11,7 +11,6 @@ struct Entry {
     names: Vec<&'static str>,
     parameters: Vec<FormalParameter<'static>>,
     is_variadic: bool,
-    signature: String,
 }
 
 static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| TABLE.iter().map(Entry::parse).collect());
@@ -25,7 +24,6 @@ impl Entry {
         let names: Vec<_> = names.split('|').map(str::trim).collect();
         let words = parameters.split(',').map(str::trim).filter(|word| !matches!(*word, "" | "..."));
         Entry {
-            signature: format!("{}({parameters})", names[0]),
             names,
             parameters: words
                 .map(|word| FormalParameter {
@@ -68,11 +66,6 @@ impl Builtin {
 
     pub fn results(self) -> usize {
         TABLE[self as usize].results
-    }
-
-    /// The signature as the reference of functions shows it, such as `seq(from, to, incr?)`.
-    pub fn signature(self) -> &'static str {
-        &self.entry().signature
     }
 
     fn entry(self) -> &'static Entry {

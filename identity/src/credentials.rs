@@ -107,7 +107,7 @@ impl State {
             return;
         }
         let old = self.snapshot.clone();
-        let follows = |new: Snapshot| new.trust.store.check_follows(&old.trust.store).map(|()| new);
+        let follows = |new: Snapshot| new.trust.store.check_no_rollback(&old.trust.store).map(|()| new);
         match files.read().and_then(follows) {
             Ok(new) => {
                 tracing::info!(expires = %date(new.own.expires), "certificates read again");

@@ -105,7 +105,7 @@ impl TrustStore {
     }
 
     /// Fails if this store would lift a revocation that the earlier one has from an authority which is still known.
-    pub fn check_follows(&self, earlier: &Self) -> Result<()> {
+    pub fn check_no_rollback(&self, earlier: &Self) -> Result<()> {
         for list in &earlier.revocations.lists {
             if self.known.iter().any(|(known, _)| known.raw_subject == list.signer.0) {
                 self.revocations.check_keeps(list)?;

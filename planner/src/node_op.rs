@@ -50,7 +50,7 @@ impl NodeOp {
     pub fn for_body(&self) -> Result<&Op> {
         match self {
             Self::Shared(op) => Body::check_op(op).map(|()| op),
-            Self::Coordinator(op) => Err(Body::barred(op)),
+            Self::Coordinator(op) => Err(Body::unsupported_op(op)),
         }
     }
 

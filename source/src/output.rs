@@ -45,7 +45,7 @@ pub fn write(path: &Path, contents: &Contents, arguments: &Options) -> Result<()
     write_with_quota(path, contents, arguments, &mut Some(u64::MAX))
 }
 
-/// As [`write`], and takes the bytes from `quota`. If they do not fit, it fails as soon as that shows and leaves
+/// As [`write()`], and takes the bytes from `quota`. If they do not fit, it fails as soon as that shows and leaves
 /// `None`.
 pub fn write_with_quota(path: &Path, contents: &Contents, arguments: &Options, quota: &mut Option<u64>) -> Result<()> {
     let mut settings = Settings::new(None, arguments)?;

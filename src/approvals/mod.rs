@@ -57,7 +57,7 @@ enum Action {
 
 #[derive(Args)]
 struct SelectorArguments {
-    /// Or its first 12 digits or more
+    /// The script's hash, or at least its first 12 digits
     hash: String,
     /// Whose request, if several analysts have sent this script
     #[arg(long, value_name = "NAME")]

@@ -26,7 +26,9 @@ impl Evaluation {
                 return Ok(slot);
             }
             let Some(matrix) = stored(id) else { bail!("there is no value {id}") };
-            Ok(*self.slots.entry(id).or_insert(self.pipeline.input(matrix)))
+            let slot = self.pipeline.input(matrix);
+            self.slots.insert(id, slot);
+            Ok(slot)
         });
         let inputs = inputs.collect::<Result<_>>()?;
         let slot = self.pipeline.step(step.op.clone(), inputs)?;

@@ -107,7 +107,7 @@ impl<'a> Executor<'a> {
                 self.effects.emit(graph, needed, false)?;
             }
         }
-        self.dispatcher.stats.planned(planning, planned.seconds(), started.elapsed());
+        self.dispatcher.stats.record_plan(planning, planned.seconds(), started.elapsed());
         Ok(())
     }
 

@@ -19,7 +19,7 @@ pub fn check(graph: &mut Graph, executor: &mut Executor) -> ScriptResult<()> {
         match pairing {
             Pairing::DataSets(data_sets) => check_data_sets(graph, &mut executor.dispatcher, &data_sets)?,
             Pairing::Masks(masks) if are_equal(graph, executor, &masks)? => {}
-            Pairing::Masks(_) | Pairing::FilteredApart => {
+            Pairing::Masks(_) | Pairing::DifferentFilters => {
                 let message = "these values were filtered apart, so their rows cannot be paired by position";
                 let remedy = "filter them by one condition, or join them with `cbind` before the filter";
                 return Err(Error::invalid(message).with_help(remedy).into());

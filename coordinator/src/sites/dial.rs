@@ -52,10 +52,10 @@ async fn start_session(
     outgoing: mpsc::Receiver<ToSite>,
 ) -> Result<Inbox, StreamError> {
     let mut client = SiteClient::new(channel).max_decoding_message_size(proto::MAX_MESSAGE_BYTES);
-    let greeted_at = Instant::now();
+    let hello_sent_at = Instant::now();
     match client.session(ReceiverStream::new(outgoing)).await {
         Ok(response) => {
-            Ok(Inbox { messages: response.into_inner(), peer, close_reason, greeted_at, is_relayed: false })
+            Ok(Inbox { messages: response.into_inner(), peer, close_reason, hello_sent_at, is_relayed: false })
         }
         Err(status) => Err(StreamError::from(status).or_close_reason(&close_reason)),
     }
@@ -63,7 +63,7 @@ async fn start_session(
 
 impl Member {
     /// The error for a site that has not answered in time. A site that dials out may have tried, and been turned away.
-    pub(super) fn silent(&self, security: &Security, limit: Duration) -> StreamError {
+    pub(super) fn timeout_error(&self, security: &Security, limit: Duration) -> StreamError {
         if self.address.is_some() {
             return self.unreachable(unavailable(format!("no answer within {}", seconds(limit))));
         }

@@ -20,8 +20,8 @@ pub struct LinkEstimator {
 }
 
 impl LinkEstimator {
-    pub fn new(greeting: Duration, stated_bandwidth: Option<f64>) -> Self {
-        Self { latency: greeting.as_secs_f64(), stated_bandwidth, bytes: 0.0, seconds: 0.0 }
+    pub fn new(handshake_time: Duration, stated_bandwidth: Option<f64>) -> Self {
+        Self { latency: handshake_time.as_secs_f64(), stated_bandwidth, bytes: 0.0, seconds: 0.0 }
     }
 
     pub fn observe(&mut self, exchange: &Exchange) {

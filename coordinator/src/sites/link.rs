@@ -12,7 +12,7 @@ use fedra_proto::{HANDSHAKE_TIMEOUT, Hello, Unapproved, Welcome};
 use super::lineage::{ByteBudget, Lineage};
 use super::replay::Replay;
 use super::split::{RequestLimits, Split};
-use super::stream::{Exchange, Greeting, Stream, StreamError, Watchdog, seconds, unavailable};
+use super::stream::{Exchange, HelloResponse, Stream, StreamError, Watchdog, seconds, unavailable};
 use super::study::{SiteContext, Study};
 use super::{Federation, Member};
 
@@ -59,14 +59,14 @@ impl<'a> Link<'a> {
             [federation.timeouts.heartbeat(), federation.timeouts.lease()].map(|time| time.as_millis() as u64);
         let hello = Hello { heartbeat_millis, lease_millis, ..hello };
         let opened = Stream::open(federation, member, hello.clone(), HANDSHAKE_TIMEOUT).await;
-        let (stream, greeting) = opened.map_err(StreamError::into_error).map_err(|error| match error.kind {
+        let (stream, hello_response) = opened.map_err(StreamError::into_error).map_err(|error| match error.kind {
             ErrorKind::Unavailable => error.within("cannot connect"),
             _ => error,
         })?;
         let (member, lineage) = (member.clone(), Lineage::new(budget));
-        Ok(match greeting {
-            Greeting::Unapproved(unapproved) => Connection::Unapproved(stream.into(), unapproved),
-            Greeting::Welcome(welcome) => Connection::Session(
+        Ok(match hello_response {
+            HelloResponse::Unapproved(unapproved) => Connection::Unapproved(stream.into(), unapproved),
+            HelloResponse::Welcome(welcome) => Connection::Session(
                 Self { federation, member, hello, study, welcome, stream, answered: 0, lineage, unneeded: Vec::new() }
                     .into(),
             ),
@@ -78,8 +78,8 @@ impl<'a> Link<'a> {
         self.stream.inbox.peer.as_ref()
     }
 
-    pub fn greeting(&self) -> Duration {
-        self.stream.greeting
+    pub fn handshake_time(&self) -> Duration {
+        self.stream.handshake_time
     }
 
     /// Sends a request, in parts if it is over the site's limits. An error here means that the session is lost.
@@ -181,11 +181,11 @@ impl<'a> Link<'a> {
             let limit = deadline.saturating_duration_since(Instant::now()).max(FIRST_DELAY).min(HANDSHAKE_TIMEOUT);
             let hello = Hello { session: session.clone(), ..self.hello.clone() };
             match Stream::open(self.federation, &self.member, hello, limit).await {
-                Ok((stream, Greeting::Unapproved(unapproved))) => {
+                Ok((stream, HelloResponse::Unapproved(unapproved))) => {
                     let refusal = stream.submit(&self.study, &unapproved, SiteContext::default()).await;
                     return Err(refusal.within(LOST));
                 }
-                Ok((stream, Greeting::Welcome(welcome))) => {
+                Ok((stream, HelloResponse::Welcome(welcome))) => {
                     self.stream = stream;
                     return if session.is_empty() { self.start_new_session(welcome) } else { Ok(Session::Resumed) };
                 }

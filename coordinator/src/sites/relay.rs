@@ -22,7 +22,7 @@ use tonic::transport::{Channel, Endpoint, Server};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::Federation;
-use super::stream::{Greeting, Inbox, Stream, StreamError, unavailable};
+use super::stream::{HelloResponse, Inbox, Stream, StreamError, unavailable};
 
 /// The metadata key for how long the site may take to answer, and in the response for how long its greeting took.
 const MICROSECONDS_KEY: &str = "fedra-microseconds";
@@ -55,12 +55,12 @@ impl Relay {
         set_time(request.metadata_mut(), limit);
         let mut client = SiteClient::new(channel).max_decoding_message_size(proto::MAX_MESSAGE_BYTES);
         let response = client.session(request).await?;
-        let greeted_at = Instant::now() - time_in(response.metadata());
+        let hello_sent_at = Instant::now() - time_in(response.metadata());
         Ok(Inbox {
             messages: response.into_inner(),
             peer: None,
             close_reason: Default::default(),
-            greeted_at,
+            hello_sent_at,
             is_relayed: true,
         })
     }
@@ -120,13 +120,13 @@ impl Site for Proxy {
         let (replies, queued) = mpsc::channel(4);
         let mut response = Response::new(ReceiverStream::new(queued));
         match Stream::open(&self.federation, member, hello, limit).await {
-            Ok((stream, greeting)) => {
-                set_time(response.metadata_mut(), stream.greeting);
-                let greeting = match greeting {
-                    Greeting::Welcome(welcome) => from_site::Message::Welcome(welcome),
-                    Greeting::Unapproved(unapproved) => from_site::Message::Unapproved(unapproved),
+            Ok((stream, hello_response)) => {
+                set_time(response.metadata_mut(), stream.handshake_time);
+                let first_message = match hello_response {
+                    HelloResponse::Welcome(welcome) => from_site::Message::Welcome(welcome),
+                    HelloResponse::Unapproved(unapproved) => from_site::Message::Unapproved(unapproved),
                 };
-                reply(&replies, greeting).await;
+                reply(&replies, first_message).await;
                 tokio::spawn(forward(stream, requests, replies, self.job_alive.clone()));
             }
             Err(error) => reply(&replies, hangup(error)).await,

@@ -107,7 +107,7 @@ impl<'a> Sessions<'a> {
             let mut profile = SiteProfile { name: name.clone(), ..profiles[HERE].clone() };
             match answer {
                 Ok(Ok(link)) => {
-                    let estimator = LinkEstimator::new(link.greeting(), member.bandwidth);
+                    let estimator = LinkEstimator::new(link.handshake_time(), member.bandwidth);
                     profile.release = link.welcome.release().into();
                     estimator.update(&mut profile);
                     self.ids.insert(name.clone(), profiles.len());

@@ -27,7 +27,7 @@ pub struct Stream {
     pub(super) outbox: mpsc::Sender<ToSite>,
     pub inbox: Inbox,
     /// How long the greeting took: a first measure of the round trip.
-    pub greeting: Duration,
+    pub handshake_time: Duration,
     /// The last sign of life, or the start of the wait for one.
     pub heard_at: Instant,
 }
@@ -38,13 +38,13 @@ pub struct Inbox {
     pub peer: Option<Peer>,
     pub close_reason: CloseReason,
     /// When Hello was sent.
-    pub greeted_at: Instant,
+    pub hello_sent_at: Instant,
     /// Whether the messages come by way of the daemon.
     pub is_relayed: bool,
 }
 
 /// A site's answer to Hello.
-pub enum Greeting {
+pub enum HelloResponse {
     Welcome(Welcome),
     Unapproved(Unapproved),
 }
@@ -83,7 +83,7 @@ impl Stream {
         member: &Member,
         hello: Hello,
         limit: Duration,
-    ) -> Result<(Self, Greeting), StreamError> {
+    ) -> Result<(Self, HelloResponse), StreamError> {
         let (outbox, outgoing) = mpsc::channel(4);
         outbox.try_send(ToSite { message: Some(to_site::Message::Hello(hello)) }).expect("the queue is empty");
         let handshake = async {
@@ -97,16 +97,19 @@ impl Stream {
                 }
             };
             let answer = match inbox.next().await? {
-                from_site::Message::Welcome(welcome) => Greeting::Welcome(welcome),
-                from_site::Message::Unapproved(unapproved) => Greeting::Unapproved(unapproved),
+                from_site::Message::Welcome(welcome) => HelloResponse::Welcome(welcome),
+                from_site::Message::Unapproved(unapproved) => HelloResponse::Unapproved(unapproved),
                 _ => return Err(StreamError::Fatal(unavailable(NO_WORKER))),
             };
-            Ok((Self { outbox, greeting: inbox.greeted_at.elapsed(), inbox, heard_at: Instant::now() }, answer))
+            Ok((
+                Self { outbox, handshake_time: inbox.hello_sent_at.elapsed(), inbox, heard_at: Instant::now() },
+                answer,
+            ))
         };
         if federation.relay.is_some() {
             return handshake.await;
         }
-        timeout(limit, handshake).await.map_err(|_| member.silent(&federation.security, limit))?
+        timeout(limit, handshake).await.map_err(|_| member.timeout_error(&federation.security, limit))?
     }
 
     /// Sends a study to a site that has not approved it. Gives the site's refusal, or why it gave none.

@@ -53,7 +53,7 @@ impl Federation {
         let Connection::Session(mut link) = Link::connect(self, member, hello, study, budget).await? else {
             return Err(malformed_reply(Error::invalid("it asks for a script, and none was named")));
         };
-        let mut round_trip = link.greeting();
+        let mut round_trip = link.handshake_time();
         for _ in 0..ROUND_TRIPS {
             round_trip = round_trip.min(link.exchange(Request::default(), &|_| ()).await?.elapsed);
         }

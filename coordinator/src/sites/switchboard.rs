@@ -249,8 +249,8 @@ impl switchboard_server::Switchboard for Switchboard {
                 return Err(Status::already_exists("it called only because a second worker dials it under this name"));
             }
         };
-        let (messages, greeted_at) = (request.into_inner(), Instant::now());
-        let inbox = Inbox { messages, peer, close_reason: Default::default(), greeted_at, is_relayed: false };
+        let (messages, hello_sent_at) = (request.into_inner(), Instant::now());
+        let inbox = Inbox { messages, peer, close_reason: Default::default(), hello_sent_at, is_relayed: false };
         answered.send(inbox).map_err(|_| unwanted())?;
         Ok(Response::new(ReceiverStream::new(outgoing).map(Ok).boxed()))
     }

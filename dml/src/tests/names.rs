@@ -105,5 +105,4 @@ fn each_name_in_the_table_finds_its_builtin() {
     for builtin in Builtin::all() {
         assert!(builtin.names().iter().all(|name| Builtin::named(name) == Some(builtin)), "{builtin:?}");
     }
-    assert_eq!(Builtin::Seq.signature(), "seq(from, to, incr?)");
 }

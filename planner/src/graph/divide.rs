@@ -64,8 +64,8 @@ impl Graph {
                 let inputs = inputs.iter().map(|input| self.gather(input)).collect::<Result<_>>()?;
                 self.local_op(op, inputs, shape)
             }
-            (Division::Map(map), NodeOp::Shared(op)) => self.along(map, Pattern::Map, op, inputs, shape),
-            (Division::Reduce(map), NodeOp::Shared(op)) => self.along(map, Pattern::Reduce, op, inputs, shape),
+            (Division::Map(map), NodeOp::Shared(op)) => self.add_per_range(map, Pattern::Map, op, inputs, shape),
+            (Division::Reduce(map), NodeOp::Shared(op)) => self.add_per_range(map, Pattern::Reduce, op, inputs, shape),
             (Division::Map(_) | Division::Reduce(_), NodeOp::Coordinator(_)) => {
                 unreachable!("the rules divide no op that only the coordinator has")
             }
@@ -86,7 +86,7 @@ impl Graph {
     }
 
     /// A row-wise or reducing op, with a task for each range of `map`.
-    pub(super) fn along(
+    pub(super) fn add_per_range(
         &mut self,
         map: &FederationMap,
         pattern: Pattern,

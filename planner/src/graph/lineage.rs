@@ -44,7 +44,7 @@ impl Graph {
         }
         let lineage = fingerprint::of(&(op, self.lineages(inputs)));
         if let Some(equal) = self.find_equal(lineage) {
-            self.fired(Rewrite::ReusedValue);
+            self.record_rewrite(Rewrite::ReusedValue);
             return Ok(equal);
         }
         let handle = self.insert_value(compute(op, cells)?);

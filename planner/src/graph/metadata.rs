@@ -105,7 +105,7 @@ fn names_after(op: &Op, inputs: &[Tensor], result: Shape) -> Result<Option<Names
     Ok(match op.flow() {
         Flow::Move(Move::Slice(Axis::Cols, range)) => Some(any.slice(range)),
         Flow::Move(Move::Bind(Axis::Cols)) => {
-            Some(Names::bound(&Vec::from_iter(inputs.iter().map(|input| (input.names(), input.shape().cols))))?)
+            Some(Names::concat(&Vec::from_iter(inputs.iter().map(|input| (input.names(), input.shape().cols))))?)
         }
         Flow::Move(Move::Assign { col, .. }) => {
             if let (Some(target), Some(block)) = (inputs[0].names(), inputs[1].names()) {

@@ -78,7 +78,7 @@ impl Graph {
                     return Ok(result);
                 }
                 let count = self.reduce(Reduction::Sum, over, &[weights])?;
-                return self.nan_unless_over(&count, 1.0, result);
+                return self.nan_if_too_few(&count, 1.0, result);
             }
         };
         let filled = self.nan_as(&inputs[0], neutral)?;
@@ -88,12 +88,12 @@ impl Graph {
         }
         let present = self.weights_of_present(inputs, None)?;
         let count = self.reduce(Reduction::Sum, over, &[present])?;
-        self.nan_unless_over(&count, 0.0, result)
+        self.nan_if_too_few(&count, 0.0, result)
     }
 
     /// Applies a weighted statistic to each column of `x`, with weight 0 for the cells that are NaN. The columns are
     /// traced one by one, and still share their round trips.
-    pub fn of_present_by_column(
+    pub fn by_column_skipping_nan(
         &mut self,
         x: &Tensor,
         weights: Option<&Tensor>,
@@ -109,7 +109,7 @@ impl Graph {
     }
 
     /// A statistic, but NaN where the count behind it is too small to define it. A withheld count leaves it as it is.
-    pub fn nan_unless_over(&mut self, count: &Tensor, too_few: f64, statistic: Tensor) -> Result<Tensor> {
+    pub fn nan_if_too_few(&mut self, count: &Tensor, too_few: f64, statistic: Tensor) -> Result<Tensor> {
         let [too_few, none] = [self.scalar(too_few)?, self.scalar(f64::NAN)?];
         let is_undefined = self.zip(Binary::LessOrEqual, vec![count.clone().with_names(None), too_few])?;
         self.select(is_undefined, none, statistic)

@@ -105,7 +105,7 @@ impl Names {
 
     /// The names for a `cbind` of these runs of columns, each with its width. The widest run's list is extended in
     /// place, if that run reaches the ends of the list at which the others are added.
-    pub(super) fn bound(runs: &[(Option<&Self>, usize)]) -> Result<Self> {
+    pub(super) fn concat(runs: &[(Option<&Self>, usize)]) -> Result<Self> {
         let can_grow = |&(at, names): &(usize, &Self)| {
             let all = names.list.borrow().cols.clone();
             (at == 0 || names.cols.start == all.start) && (at + 1 == runs.len() || names.cols.end == all.end)

@@ -42,7 +42,11 @@ impl Graph {
         });
         let Some(map) = secret else { return Ok(node) };
         let (op, inputs) = self.symbolic_op(&node).expect("only a symbolic node has generators");
-        if op.is_random() { self.along(&map, Pattern::Map, op, inputs, node.shape) } else { self.add_op(op, inputs) }
+        if op.is_random() {
+            self.add_per_range(&map, Pattern::Map, op, inputs, node.shape)
+        } else {
+            self.add_op(op, inputs)
+        }
     }
 
     /// Who draws a generator's numbers. Only the first call for it decides.

@@ -31,7 +31,7 @@ impl Graph {
             Alignment::Repartition(own) => self.repartition(&value, &own, map),
             Alignment::Generate if self.try_draw_at(&value, map) => {
                 let (op, inputs) = self.symbolic_op(&value).expect("the value is symbolic");
-                self.along(map, Pattern::Map, op, inputs, value.shape)
+                self.add_per_range(map, Pattern::Map, op, inputs, value.shape)
             }
             // Random numbers that the coordinator draws are scattered too, so that the matrix has one value everywhere.
             Alignment::Generate | Alignment::Scatter => self.scatter(&value, map),

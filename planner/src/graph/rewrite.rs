@@ -64,7 +64,7 @@ fn is_gram(a: &Node, b: &Node) -> bool {
 }
 
 impl Graph {
-    pub(super) fn fired(&mut self, rewrite: Rewrite) {
+    pub(super) fn record_rewrite(&mut self, rewrite: Rewrite) {
         *self.scope.rewrites.entry(rewrite).or_default() += 1;
     }
 
@@ -86,7 +86,7 @@ impl Graph {
             let term = |node| Tensor { node: self.handle(node), transposed: *transposed, metadata: metadata.clone() };
             let terms: Vec<_> = inner.inputs.iter().map(|node| term(node)).collect();
             inputs.splice(..1, terms);
-            self.fired(Rewrite::NaryFold);
+            self.record_rewrite(Rewrite::NaryFold);
         }
         inputs
     }
@@ -100,7 +100,7 @@ impl Graph {
             side.transposed != self.was_made_transposed(&side.node) && side.transposed == is_read_transposed
         };
         if is_pushed(a, form != ProductForm::Plain) || is_pushed(b, form == ProductForm::Transposed) {
-            self.fired(Rewrite::PushedTranspose);
+            self.record_rewrite(Rewrite::PushedTranspose);
         }
         let since = self.next_serial;
         let product = match form {
@@ -116,7 +116,7 @@ impl Graph {
         let (a, b) = (self.oriented(a, cross)?, self.oriented(b, false)?);
         let symmetric = cross && is_gram(&a, &b);
         if symmetric {
-            self.fired(Rewrite::Gram);
+            self.record_rewrite(Rewrite::Gram);
         }
         Ok(self.add_op(if cross { Op::Cross { symmetric } } else { Op::Product }, vec![a, b])?.into())
     }
@@ -131,7 +131,7 @@ impl Graph {
             let left_to_right = factors.iter().map(Factor::of).reduce(Factor::times).expect("there are factors");
             let best = cheapest_orders(factors);
             if best[0][factors.len() - 1].0.cost < left_to_right.cost / 2.0 {
-                self.fired(Rewrite::OrderedChain);
+                self.record_rewrite(Rewrite::OrderedChain);
                 return self.multiply_in_order(factors, &best, 0, factors.len() - 1);
             }
         }

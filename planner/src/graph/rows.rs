@@ -57,7 +57,7 @@ pub enum Pairing {
     /// The two filter masks must be equal.
     Masks([Tensor; 2]),
     /// The values went through different filters, so the check always fails.
-    FilteredApart,
+    DifferentFilters,
 }
 
 #[derive(Default)]
@@ -126,7 +126,7 @@ impl Pairings {
             (History::Filtered { before: ours, mask: a, .. }, History::Filtered { before: theirs, mask: b, .. }) => {
                 self.require_same(ours, theirs);
                 if a.shape != b.shape {
-                    self.unchecked.push(Pairing::FilteredApart);
+                    self.unchecked.push(Pairing::DifferentFilters);
                 } else if a.serial != b.serial && self.masks.insert([a.serial.min(b.serial), a.serial.max(b.serial)]) {
                     self.unchecked.push(Pairing::Masks([a.clone().into(), b.clone().into()]));
                 }
@@ -136,7 +136,7 @@ impl Pairings {
                     self.require_same(a, b);
                 }
             }
-            _ if a.depth() + b.depth() > 0 => self.unchecked.push(Pairing::FilteredApart),
+            _ if a.depth() + b.depth() > 0 => self.unchecked.push(Pairing::DifferentFilters),
             // Whole files that have no name, or that were stacked in another way, give nothing to compare.
             _ => {}
         }

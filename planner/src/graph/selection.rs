@@ -103,7 +103,7 @@ impl Graph {
                     continue;
                 }
             };
-            self.fired(Rewrite::Selection);
+            self.record_rewrite(Rewrite::Selection);
         }
         chain.reverse();
         Ok(chain)

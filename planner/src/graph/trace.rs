@@ -218,7 +218,11 @@ impl Graph {
         let lineage = self.lineage_of_new(&new);
         if let Some(equal) = self.find_equal(lineage) {
             if !is_symbolic {
-                self.fired(if self.is_pending(&equal) { Rewrite::SharedSubexpression } else { Rewrite::ReusedValue });
+                self.record_rewrite(if self.is_pending(&equal) {
+                    Rewrite::SharedSubexpression
+                } else {
+                    Rewrite::ReusedValue
+                });
             }
             return Ok(equal);
         }

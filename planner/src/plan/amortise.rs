@@ -51,11 +51,11 @@ pub fn amortise(problem: &Problem, batch: &Batch, loops: &Loops, avoidable: &Avo
             && avoidable.of(entry.node.key) > **fetch
         {
             **fetch = 0.0;
-            item.once = true;
+            item.is_one_time = true;
         }
         let later_plans = loops.later_plans(entry.node.serial);
         if later_plans >= 1.0 {
-            item.once = true;
+            item.is_one_time = true;
             let optional = [item.run_at_sites.as_mut(), item.run_here.as_mut(), fetch].into_iter().flatten();
             for seconds in optional.chain([&mut item.partials, &mut item.send]) {
                 *seconds /= later_plans;
@@ -63,9 +63,9 @@ pub fn amortise(problem: &Problem, batch: &Batch, loops: &Loops, avoidable: &Avo
         }
     }
     // If the data is fetched once, the values that the last iteration left at the sites come in the same round trip.
-    if amortised.items.iter().any(|item| item.once && item.run_here.is_none() && item.fetch.is_some()) {
+    if amortised.items.iter().any(|item| item.is_one_time && item.run_here.is_none() && item.fetch.is_some()) {
         for (item, entry) in amortised.items.iter_mut().zip(batch.iter()) {
-            item.once |= !entry.is_pending();
+            item.is_one_time |= !entry.is_pending();
         }
     }
     amortised

@@ -26,7 +26,7 @@ pub struct Item {
     /// The time to bring the result to the sites that lack it.
     pub send: f64,
     /// Whether later plans will find the node done, so that a round trip for its sake alone does not recur.
-    pub once: bool,
+    pub is_one_time: bool,
 }
 
 /// The cost of a plan, or of a part of one.
@@ -58,7 +58,7 @@ impl Item {
 
     /// The earliest round in which the op can run at the sites, or after which it can at the coordinator.
     pub fn first_round(&self, location: Location) -> u32 {
-        u32::from(location == Location::Sites && !self.once)
+        u32::from(location == Location::Sites && !self.is_one_time)
     }
 
     /// Where the result appears, before any transfer.
@@ -158,7 +158,7 @@ impl Hash for Problem {
         self.latency.to_bits().hash(state);
         for item in &self.items {
             let costs = [item.run_at_sites, item.run_here, item.fetch, Some(item.partials), Some(item.send)];
-            let flags = [item.merges, item.is_oversized, item.once];
+            let flags = [item.merges, item.is_oversized, item.is_one_time];
             (&item.inputs, flags, costs.map(|cost| cost.unwrap_or(-1.0).to_bits())).hash(state);
         }
     }

@@ -66,7 +66,7 @@ fn arbitrary(random: &mut ChaCha8Rng) -> Problem {
             if !is_here && random.random_bool(0.15) {
                 item.fetch = None;
             }
-            item.once = random.random_bool(0.3);
+            item.is_one_time = random.random_bool(0.3);
         } else {
             item.inputs = (0..random.random_range(1..=3)).map(|_| random.random_range(0..node)).collect();
             item.inputs.sort_unstable();

@@ -138,7 +138,7 @@ impl Reservation<'_> {
     /// Returns once the process must end to make room.
     pub async fn evicted(&self) -> Error {
         let why = self.eviction.clone().wait_for(Option::is_some).await.ok().and_then(|why| why.clone());
-        why.expect("the sender lives as long as the account")
+        why.expect("the sender lives as long as the reservation")
     }
 }
 

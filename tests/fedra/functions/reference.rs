@@ -16,10 +16,29 @@ fn quoted(cell: &str) -> impl Iterator<Item = &str> {
     cell.split('`').skip(1).step_by(2)
 }
 
+/// A built-in's signature as the page shows it.
+fn signature(builtin: Builtin) -> String {
+    let mut parameters = Vec::new();
+    for parameter in builtin.parameters() {
+        let suffix = match (parameter.by_name, parameter.optional) {
+            (true, _) => "=",
+            (false, true) => "?",
+            (false, false) => "",
+        };
+        parameters.push(format!("{}{suffix}", parameter.name));
+    }
+    if builtin.is_variadic() {
+        parameters.push("...".into());
+    }
+    format!("{}({})", builtin.names()[0], parameters.join(", "))
+}
+
 #[test]
 fn the_page_has_every_signature_and_alias_and_no_other() {
-    let listed: BTreeSet<_> = rows().flat_map(|row| quoted(row[0])).collect();
-    let actual = Builtin::all().flat_map(|it| [it.signature()].into_iter().chain(it.names()[1..].iter().copied()));
+    assert_eq!(signature(Builtin::Seq), "seq(from, to, incr?)");
+    let listed: BTreeSet<_> = rows().flat_map(|row| quoted(row[0])).map(String::from).collect();
+    let aliases = |builtin: Builtin| builtin.names()[1..].iter().map(|alias| alias.to_string());
+    let actual = Builtin::all().flat_map(|it| [signature(it)].into_iter().chain(aliases(it)));
     let actual: BTreeSet<_> = actual.collect();
     let (missing, stale): (Vec<_>, Vec<_>) =
         (actual.difference(&listed).collect(), listed.difference(&actual).collect());

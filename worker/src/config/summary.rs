@@ -6,7 +6,7 @@ use super::{Config, Data};
 
 impl Config {
     /// Says who can get what. Without `has_certificates`, a caller is whoever it says it is.
-    pub fn who_gets_what(&self, has_certificates: bool) -> String {
+    pub fn access_summary(&self, has_certificates: bool) -> String {
         let (what, trusted) = (self.what_leaves(), listed(&self.trusted, "and"));
         let who = match self.allow.0.as_deref() {
             _ if !has_certificates => "Anyone who can connect".into(),

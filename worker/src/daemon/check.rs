@@ -40,7 +40,7 @@ fn check_settings(config: &Config, insecure: bool, report: &mut CheckReport) -> 
         report.certificate_warning = credentials.warning(Role::Site);
     }
     check_outputs(config)?;
-    report.access = Some(config.who_gets_what(has_file && !insecure));
+    report.access = Some(config.access_summary(has_file && !insecure));
     match report.findings.iter().filter(|finding| finding.severity == Severity::Fault).count() {
         0 if report.findings.is_empty() => Err(usage("the site has no data sets")),
         0 => Ok(()),
@@ -51,7 +51,7 @@ fn check_settings(config: &Config, insecure: bool, report: &mut CheckReport) -> 
 /// Checks the data sets of a running worker, and logs the findings. It never fails, since one unreadable file is no
 /// reason to withhold the other data sets.
 pub(super) fn log_findings(config: &Config, has_certificates: bool) {
-    tracing::info!("{}", config.who_gets_what(has_certificates));
+    tracing::info!("{}", config.access_summary(has_certificates));
     if let Err(error) = check_outputs(config) {
         tracing::warn!(help = error.help, "{error}");
     }

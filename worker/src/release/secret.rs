@@ -56,5 +56,5 @@ fn create(folder: &Dir) -> io::Result<()> {
     });
     drop(folder.remove_file(&draft));
     published?;
-    folder.open(".").and_then(|folder| folder.sync_all()).or_else(durable::pass_if_unsyncable)
+    folder.open(".").and_then(|folder| folder.sync_all()).or_else(durable::ignore_unsyncable)
 }

@@ -27,13 +27,13 @@ pub type Slot = usize;
 /// An observer of a step. It is shown the step's inputs block by block, from any thread, just before the kernel runs.
 pub trait Watcher: Send + Sync {
     /// Looks at one block of rows. An error makes the step fail.
-    fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()>;
+    fn observe(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()>;
 
     /// Drops all that it has seen, before a pass starts again and shows the same blocks.
-    fn forget(&self);
+    fn reset(&self);
 
     /// Whether it needs no more blocks, so that a compressed input need not be decompressed for its sake.
-    fn has_seen_enough(&self) -> bool {
+    fn is_done(&self) -> bool {
         false
     }
 }
@@ -241,7 +241,7 @@ impl Pipeline {
             }
             for step in slots.iter().map(|&slot| self.step_at(slot)) {
                 for watcher in step.watchers.iter().chain(&step.result_watcher) {
-                    watcher.forget();
+                    watcher.reset();
                 }
             }
         }
@@ -253,7 +253,7 @@ impl Pipeline {
         // Watchers are shown the same blocks as if the inputs were plain.
         let block_rows = if op.streams() { BLOCK_ROWS } else { *rows }.max(1);
         for first in (0..*rows).step_by(block_rows) {
-            if watchers.iter().all(|watcher| watcher.has_seen_enough()) {
+            if watchers.iter().all(|watcher| watcher.is_done()) {
                 break;
             }
             let block = first..(*rows).min(first + block_rows);
@@ -261,14 +261,14 @@ impl Pipeline {
                 if op.cuts(position, input.shape(), *rows) { input.rows(block.clone()) } else { input.whole() }
             });
             let unpacked = unpacked.collect::<Result<Vec<_>>>()?;
-            watchers.iter().try_for_each(|watcher| watcher.see(block.clone(), &Vec::from_iter(&unpacked)))?;
+            watchers.iter().try_for_each(|watcher| watcher.observe(block.clone(), &Vec::from_iter(&unpacked)))?;
         }
         let result = compressed::run(op, &inputs, self.shape(slot), cancelled)?;
         if let (Some(watcher), Output::Matrix(result)) = (result_watcher, &result) {
             let rows = result.shape().rows;
-            for first in (0..rows).step_by(BLOCK_ROWS).take_while(|_| !watcher.has_seen_enough()) {
+            for first in (0..rows).step_by(BLOCK_ROWS).take_while(|_| !watcher.is_done()) {
                 let block = first..rows.min(first + BLOCK_ROWS);
-                watcher.see(block.clone(), &[&result.rows(block)?])?;
+                watcher.observe(block.clone(), &[&result.rows(block)?])?;
             }
         }
         Ok(vec![(Some(result), started.elapsed())])

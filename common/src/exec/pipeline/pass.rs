@@ -253,11 +253,11 @@ impl<'a> Pass<'a> {
 
 impl Stage<'_> {
     fn show(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
-        self.watchers.iter().try_for_each(|watcher| watcher.see(rows.clone(), inputs))
+        self.watchers.iter().try_for_each(|watcher| watcher.observe(rows.clone(), inputs))
     }
 
     fn show_result(&self, rows: Range<usize>, result: &Matrix) -> Result<()> {
-        self.result_watcher.map_or(Ok(()), |watcher| watcher.see(rows, &[result]))
+        self.result_watcher.map_or(Ok(()), |watcher| watcher.observe(rows, &[result]))
     }
 
     /// The result of a row-wise op for these rows.

@@ -67,7 +67,7 @@ pub fn rounds(bins: usize) -> [(QuantileQuery, QuantileUpdate); 7] {
 /// The number of bins of equal width in a round: the fifth root of the mean rows per range. Four rounds of counts then
 /// leave about that many values at a site.
 pub fn bins(rows: usize, ranges: usize) -> usize {
-    root_above(rows.div_ceil(ranges), 5).max(3)
+    ceil_root(rows.div_ceil(ranges), 5).max(3)
 }
 
 /// Of `n` values in an interval, the coarse sample leaves about `n^(2/3)`, and the fine sample the root of that.
@@ -75,7 +75,7 @@ const COARSE_ROOT: u32 = 3;
 const FINE_ROOT: u32 = 2;
 
 /// The `root`th root of `n`, rounded up.
-fn root_above(n: usize, root: u32) -> usize {
+fn ceil_root(n: usize, root: u32) -> usize {
     let mut base = 1_usize;
     while base.saturating_pow(root) < n {
         base += 1;

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::column::{self, Column};
 use super::search::Search;
-use super::{COARSE_ROOT, FINE_ROOT, reply, root_above, target, update};
+use super::{COARSE_ROOT, FINE_ROOT, ceil_root, reply, target, update};
 use crate::memory::{Buffer, Reservation};
 use crate::op::{BRACKET_FIELDS, QuantileQuery, SHARE_TOLERANCE};
 use crate::{Dense, Matrix, Result, Shape, ensure};
@@ -110,7 +110,7 @@ fn sample<const ROOT: u32>(column: Column, searches: &[Search]) -> Result<Answer
         if values.len() <= THINNING_PER_COUNT.pow(ROOT - 1) {
             return Ok(Buffer::new());
         }
-        let parts = root_above(values.len(), ROOT);
+        let parts = ceil_root(values.len(), ROOT);
         let cuts = (1..parts).map(|part| column::value(values[part * values.len() / parts - 1].0));
         Buffer::collect_all([values.len() as f64].into_iter().chain(cuts))
     })

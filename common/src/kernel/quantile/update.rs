@@ -1,7 +1,7 @@
 //! The coordinator's steps of a search, which update it from the merged replies.
 
 use super::search::Search;
-use super::{CompensatedSum, reply, root_above, target};
+use super::{CompensatedSum, ceil_root, reply, target};
 use crate::memory::Buffer;
 use crate::op::{BRACKET_FIELDS, MAX_BINS, QuantileUpdate};
 use crate::{Dense, Error, Matrix, Result, Shape, ensure};
@@ -93,7 +93,7 @@ fn repivot(mut search: Search, samples: &[(f64, f64)], root: u32) -> Result<Sear
         return Ok(search);
     }
     let distinct: f64 = samples.iter().map(|&(_, stands_for)| stands_for).sum();
-    let bins = root_above((distinct as usize).min(MAX_BINS.pow(root)), root).max(search.pivots.len() + 1);
+    let bins = ceil_root((distinct as usize).min(MAX_BINS.pow(root)), root).max(search.pivots.len() + 1);
     search.pivots.truncate(0);
     let (mut samples, mut passed) = (samples.iter().peekable(), 0.0);
     for bin in 1..bins {

@@ -178,7 +178,7 @@ impl<'a> DataOpener<'a> {
             let site = &graph.sites[part.site].name;
             shares.push(format!("{site} ({} rows)", part.file.shape.rows));
             if let Some(ratio) = part.file.compression {
-                dispatcher.stats.compressed(what, site, ratio);
+                dispatcher.stats.record_compression(what, site, ratio);
             }
         }
         self.log.line(format_args!("{}: {}", what.escape_debug(), shares.join(", ")));

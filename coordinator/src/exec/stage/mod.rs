@@ -79,7 +79,7 @@ impl StageRunner<'_, '_> {
                 graph::compute(op, &Vec::from_iter(ranges.map(|(input, range)| input_cells(self.graph, input, range))))
             }
         };
-        self.dispatcher.stats.ran(step, started.elapsed().as_secs_f64());
+        self.dispatcher.stats.record_op(step, started.elapsed().as_secs_f64());
         self.end(node, result);
     }
 
@@ -130,7 +130,7 @@ impl StageRunner<'_, '_> {
         let op = &*step.op;
         let tasks = || op.tasks.iter().enumerate().map(|(range, task)| (kind.site_of(task), node.value_id(range)));
         let seconds = slowest(tasks().filter_map(|(site, id)| Some((site, replies.seconds(id)?))));
-        self.dispatcher.stats.ran(step, seconds);
+        self.dispatcher.stats.record_op(step, seconds);
         let fault = refusals::combine(tasks().filter_map(|(_, id)| replies.fault(id)));
 
         if op.pattern == Pattern::Reduce {
@@ -161,7 +161,7 @@ impl StageRunner<'_, '_> {
         let node = &op.node;
         if kind == StageKind::Round && self.graph.holds_records(node) {
             for task in &op.tasks {
-                self.dispatcher.stats.fetched(task.site, node.shape.cells(), node.span);
+                self.dispatcher.stats.record_fetch(task.site, node.shape.cells(), node.span);
             }
         }
         let partials = op.tasks.iter().enumerate().map(|(range, task)| {
@@ -187,7 +187,7 @@ impl StageRunner<'_, '_> {
             let cells = cells.map_err(|error| self.malformed_reply(site, error))?;
             self.graph.store_value(node, range, cells);
             if self.graph.holds_records(node) {
-                self.dispatcher.stats.fetched(site, shape.cells(), node.span);
+                self.dispatcher.stats.record_fetch(site, shape.cells(), node.span);
             }
         }
         Ok(())

@@ -115,25 +115,25 @@ impl Stats {
     }
 
     /// Counts cells that belong to single rows of a site's data.
-    pub(super) fn fetched(&mut self, site: SiteId, row_cells: usize, span: Span) {
+    pub(super) fn record_fetch(&mut self, site: SiteId, row_cells: usize, span: Span) {
         if site != HERE {
             self.site(site).row_cells_fetched += row_cells as u64;
             self.fetched_spans.insert(span);
         }
     }
 
-    pub(super) fn ran(&mut self, step: &Step, measured: f64) {
+    pub(super) fn record_op(&mut self, step: &Step, measured: f64) {
         let op = self.ops.entry(step.name.clone()).or_default();
         op.count += 1;
         op.estimated_seconds += step.estimate;
         op.seconds += measured;
     }
 
-    pub(super) fn compressed(&mut self, matrix: &str, site: &str, ratio: f64) {
+    pub(super) fn record_compression(&mut self, matrix: &str, site: &str, ratio: f64) {
         self.compression.entry(matrix.into()).or_default().insert(site.into(), ratio);
     }
 
-    pub(super) fn planned(&mut self, planning: Duration, estimate: f64, measured: Duration) {
+    pub(super) fn record_plan(&mut self, planning: Duration, estimate: f64, measured: Duration) {
         self.plans.planning_seconds += planning.as_secs_f64();
         self.plans.estimated_seconds += estimate;
         self.plans.seconds += measured.as_secs_f64();

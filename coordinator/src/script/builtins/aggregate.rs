@@ -38,7 +38,7 @@ pub(super) fn aggregate(call: &mut Invocation) -> ScriptResult<Value> {
     };
     let result = if skips_missing {
         ensure!(x.shape().cols <= MAX_SINGLE_COLUMNS, "with `na.rm`, groups take at most {MAX_SINGLE_COLUMNS} columns");
-        graph.of_present_by_column(&x, weights.as_ref(), statistic)?
+        graph.by_column_skipping_nan(&x, weights.as_ref(), statistic)?
     } else {
         statistic(graph, &x, weights.as_ref())?
     };
@@ -82,7 +82,7 @@ impl<'a> Groups<'a> {
             return Ok(result);
         }
         let weight = self.weight()?;
-        self.graph.nan_unless_over(&weight, too_few, result)
+        self.graph.nan_if_too_few(&weight, too_few, result)
     }
 
     /// A reduction of each column within each group. `row` picks among its results, if it has several.

@@ -59,7 +59,7 @@ impl<'a, 'e> Invocation<'a, 'e> {
 
     /// Converts an argument that was taken as a plain value first.
     pub(super) fn convert<T: FromValue>(&mut self, parameter: &str, value: Value) -> ScriptResult<T> {
-        self.cx.get(value).map_err(|error| error.about(format_args!("`{parameter}` of `{}`", self.name)))
+        self.cx.get(value).map_err(|error| error.with_subject(format_args!("`{parameter}` of `{}`", self.name)))
     }
 
     /// Takes the arguments beyond the parameters.
@@ -74,6 +74,8 @@ impl<'a, 'e> Invocation<'a, 'e> {
         }
         let given: Vec<Value> = self.given.iter_mut().filter_map(Option::take).collect();
         let values = given.into_iter().chain(self.rest().into_iter().map(|(_, value)| value));
-        values.map(|value| self.cx.get(value).map_err(|error| error.about(format_args!("`{}`", self.name)))).collect()
+        values
+            .map(|value| self.cx.get(value).map_err(|error| error.with_subject(format_args!("`{}`", self.name))))
+            .collect()
     }
 }

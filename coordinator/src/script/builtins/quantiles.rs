@@ -38,7 +38,7 @@ pub(super) fn row_medians(call: &mut Invocation) -> ScriptResult<Value> {
         return Ok(Value::Matrix(graph.apply(Op::RowMedians { skips_nan }, &[x])?));
     }
     let medians = if skips_nan {
-        graph.of_present_by_column(&x.t(), None, trace_median)
+        graph.by_column_skipping_nan(&x.t(), None, trace_median)
     } else {
         trace_median(graph, &x.t(), None)
     };
@@ -62,7 +62,7 @@ fn down_columns(
     ensure!(rows != 1 || cols == 1, "quantiles are taken down columns, and a {} matrix has one row", x.shape());
     let graph = &mut call.cx.graph;
     let result = if skips_missing {
-        graph.of_present_by_column(&x, weights.as_ref(), statistic)?
+        graph.by_column_skipping_nan(&x, weights.as_ref(), statistic)?
     } else {
         statistic(graph, &x, weights.as_ref())?
     };

@@ -111,7 +111,7 @@ impl Interpreter<'_, '_> {
         let results = self.run_body(function, arguments, span, wanted);
         self.cx.graph.library_call = outer;
         if is_library && outer.is_none() {
-            return results.map_err(|error| error.leaving(&function.name, |it| program.is_in_library(it)));
+            return results.map_err(|error| error.hide_library_frames(&function.name, |it| program.is_in_library(it)));
         }
         results
     }
@@ -140,7 +140,8 @@ impl Interpreter<'_, '_> {
             let value = value.conform(self.cx, parameter.kind);
             scope.set(
                 parameter.slot,
-                value.map_err(|error| error.about(format_args!("`{}` of `{}`", parameter.name, function.name)))?,
+                value
+                    .map_err(|error| error.with_subject(format_args!("`{}` of `{}`", parameter.name, function.name)))?,
             );
         }
         self.block(&function.body.block, &mut scope).map_err(|error| error.called_from(span))?;
@@ -149,7 +150,7 @@ impl Interpreter<'_, '_> {
         let results = function.results.iter().take(wanted).map(|result| {
             let value = scope.get(result.slot).and_then(|value| value.conform(self.cx, result.kind));
             value.map_err(|error| {
-                error.about(format_args!("the result of `{}`", function.name)).at(result.span).called_from(span)
+                error.with_subject(format_args!("the result of `{}`", function.name)).at(result.span).called_from(span)
             })
         });
         results.collect()

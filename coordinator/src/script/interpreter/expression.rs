@@ -104,7 +104,7 @@ impl Interpreter<'_, '_> {
         if first.is_string() && to.is_none() {
             return Ok(Subscript::Name(self.cx.get(first)?));
         }
-        let first = self.cx.get(first).map_err(|error| error.about("an index").at(from.span))?;
+        let first = self.cx.get(first).map_err(|error| error.with_subject("an index").at(from.span))?;
         Ok(Subscript::Between(first, to.as_ref().map_or(Ok(first), |to| self.evaluate_as(to, scope))?))
     }
 

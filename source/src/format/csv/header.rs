@@ -28,7 +28,9 @@ impl HeaderSniffer<'_> {
         let text = record.text(col);
         if text.is_empty() || self.settings.is_na_string(text) {
             CellKind::Missing
-        } else if number::is_number_somehow(text) || Notation::POINT.parse(text).or(number::boolean(text)).is_some() {
+        } else if number::is_number_in_any_notation(text)
+            || Notation::POINT.parse(text).or(number::boolean(text)).is_some()
+        {
             CellKind::Number
         } else {
             CellKind::Text
@@ -161,7 +163,7 @@ fn may_stand_for_number(text: &[u8]) -> bool {
     let bound = text.strip_prefix(['<', '>', '≤', '≥']).map(|rest| rest.trim_start_matches(['=', ' ']));
     WORDS.contains(&text.as_str())
         || text.chars().all(|sign| "-.*".contains(sign))
-        || bound.is_some_and(|number| number::is_number_somehow(number.as_bytes()))
+        || bound.is_some_and(|number| number::is_number_in_any_notation(number.as_bytes()))
 }
 
 /// Whether a folded name is like `c1`, as columns with no header are named.

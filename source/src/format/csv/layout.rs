@@ -141,7 +141,8 @@ impl<'a> Layout<'a> {
     pub fn require_unambiguous_numbers(&self, columns: &[usize]) -> Result<()> {
         // Semicolons come from countries where a point marks thousands.
         let is_ambiguous = |cell: &&[u8]| {
-            number::is_number_somehow(cell) && (cell.contains(&b',') || self.separator == b';' && cell.contains(&b'.'))
+            number::is_number_in_any_notation(cell)
+                && (cell.contains(&b',') || self.separator == b';' && cell.contains(&b'.'))
         };
         match self.cells(columns).find(is_ambiguous) {
             Some(cell) => Err(number::unclear_notation().with_private(String::from_utf8_lossy(cell))),

@@ -87,7 +87,7 @@ fn parse_with_comma(text: &[u8]) -> Option<f64> {
 }
 
 /// Whether the text is a number with either decimal mark, with thousands marked or not.
-pub fn is_number_somehow(text: &[u8]) -> bool {
+pub fn is_number_in_any_notation(text: &[u8]) -> bool {
     [Notation::POINT, Notation::COMMA]
         .iter()
         .any(|notation| notation.with_groups().parse(text).is_some_and(f64::is_finite))

@@ -168,7 +168,7 @@ impl RowParser<'_> {
 
     #[cold]
     fn not_a_number(&self, text: &[u8]) -> Error {
-        if number::is_number_somehow(text) {
+        if number::is_number_in_any_notation(text) {
             return number::unclear_notation();
         }
         let columns = if self.settings.is_data_set { "leave the column out" } else { "use data_type=\"frame\"" };

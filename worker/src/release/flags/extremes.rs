@@ -35,7 +35,7 @@ impl ExtremeHolders {
     }
 
     /// Whether some cell of the `released` partial result is the value of too few people.
-    pub fn are_few(&self, released: &Matrix) -> bool {
+    pub fn has_rare_extreme(&self, released: &Matrix) -> bool {
         let found = self.found.lock().expect("never poisoned");
         let is_few =
             |(cell, people): (usize, &Vec<_>)| released.get(0, cell).is_finite() && people.len() < self.min_rows;
@@ -44,7 +44,7 @@ impl ExtremeHolders {
 }
 
 impl Watcher for ExtremeHolders {
-    fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
+    fn observe(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
         let (block, own) = (inputs[0], apply(&Op::Reduce(self.reduction, self.over), inputs)?);
         let (cells, mut found) = (own.shape().cols, self.found.lock().expect("never poisoned"));
         let Found { extremes, people, .. } = match &mut *found {
@@ -79,7 +79,7 @@ impl Watcher for ExtremeHolders {
         Ok(())
     }
 
-    fn forget(&self) {
+    fn reset(&self) {
         *self.found.lock().expect("never poisoned") = None;
     }
 }

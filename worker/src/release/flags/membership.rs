@@ -43,23 +43,23 @@ impl Membership {
 }
 
 impl Watcher for Membership {
-    fn see(&self, rows: Range<usize>, column: &[&Matrix]) -> Result<()> {
-        if self.has_seen_enough() || column[0].stored().iter().any(|&value| value != 0.0 && value != 1.0) {
+    fn observe(&self, rows: Range<usize>, column: &[&Matrix]) -> Result<()> {
+        if self.is_done() || column[0].stored().iter().any(|&value| value != 0.0 && value != 1.0) {
             self.has_other_values.store(true, Relaxed);
             return Ok(());
         }
         self.rows.fetch_add(column[0].non_zeros(), Relaxed);
-        self.inside.see(rows.clone(), column)?;
-        self.outside.see(rows, &[&apply(&Op::Map(Unary::Not), column)?])
+        self.inside.observe(rows.clone(), column)?;
+        self.outside.observe(rows, &[&apply(&Op::Map(Unary::Not), column)?])
     }
 
-    fn has_seen_enough(&self) -> bool {
+    fn is_done(&self) -> bool {
         self.has_other_values.load(Relaxed)
     }
 
-    fn forget(&self) {
-        self.inside.forget();
-        self.outside.forget();
+    fn reset(&self) {
+        self.inside.reset();
+        self.outside.reset();
         self.rows.store(0, Relaxed);
     }
 }

@@ -146,8 +146,9 @@ impl Monitor {
                     self.compare_and_keep(profile, probe, from, &mut kinds);
                 }
             }
-            let are_few = probe.holders.as_ref().zip(released).is_some_and(|(holders, state)| holders.are_few(state));
-            if probe.gives_single_values || are_few {
+            let has_rare_extreme =
+                probe.holders.as_ref().zip(released).is_some_and(|(holders, state)| holders.has_rare_extreme(state));
+            if probe.gives_single_values || has_rare_extreme {
                 kinds.insert(Kind::SingleValues);
             }
             if probe.is_training {

@@ -141,11 +141,11 @@ impl Probe {
 struct OneInput(usize, Arc<SumProfiler>);
 
 impl Watcher for OneInput {
-    fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
-        self.1.see(rows, &[inputs[self.0]])
+    fn observe(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
+        self.1.observe(rows, &[inputs[self.0]])
     }
 
-    fn forget(&self) {
-        self.1.forget();
+    fn reset(&self) {
+        self.1.reset();
     }
 }

@@ -67,22 +67,22 @@ impl SmallGroupWatcher {
 }
 
 impl Watcher for SmallGroupWatcher {
-    fn see(&self, rows: Range<usize>, result: &[&Matrix]) -> Result<()> {
+    fn observe(&self, rows: Range<usize>, result: &[&Matrix]) -> Result<()> {
         if let Some(membership) = &self.membership {
-            membership.see(rows.clone(), result)?;
+            membership.observe(rows.clone(), result)?;
         }
         if self.is_saturated.load(Relaxed) { Ok(()) } else { self.count(rows.start, result[0]) }
     }
 
-    fn has_seen_enough(&self) -> bool {
-        self.membership.as_ref().is_none_or(Membership::has_seen_enough) && self.is_saturated.load(Relaxed)
+    fn is_done(&self) -> bool {
+        self.membership.as_ref().is_none_or(Membership::is_done) && self.is_saturated.load(Relaxed)
     }
 
-    fn forget(&self) {
+    fn reset(&self) {
         *self.exceptions.lock().expect("never poisoned") = None;
         self.is_saturated.store(false, Relaxed);
         if let Some(membership) = &self.membership {
-            membership.forget();
+            membership.reset();
         }
     }
 }

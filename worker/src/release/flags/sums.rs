@@ -206,7 +206,7 @@ impl SumProfiler {
 }
 
 impl Watcher for SumProfiler {
-    fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
+    fn observe(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
         // If the data's rows run along the columns, a block has all of those rows but only some of the data's columns.
         let (first_row, first_col) = if self.axis == Axis::Rows { (rows.start, 0) } else { (0, rows.start) };
         let needs_transpose =
@@ -233,7 +233,7 @@ impl Watcher for SumProfiler {
         Ok(())
     }
 
-    fn forget(&self) {
+    fn reset(&self) {
         self.sums.lock().expect("never poisoned").clear();
     }
 }

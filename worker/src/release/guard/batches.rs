@@ -42,7 +42,7 @@ fn too_few(min_rows: u32) -> Error {
 }
 
 impl Watcher for BatchCheck {
-    fn see(&self, _: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
+    fn observe(&self, _: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
         // As in a sum, a row of zeros hides no other.
         let is_filled = |&row: &usize| {
             inputs[..BATCHED_INPUTS].iter().any(|input| input.stored_in_row(row).iter().any(|&cell| cell != 0.0))
@@ -64,5 +64,5 @@ impl Watcher for BatchCheck {
     }
 
     /// The check keeps nothing between blocks.
-    fn forget(&self) {}
+    fn reset(&self) {}
 }

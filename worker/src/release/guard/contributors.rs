@@ -21,7 +21,7 @@ pub struct ContributorCounts {
     provenance: RowProvenance,
     /// If positions are counted in place of rows, how many of them guarantee one row. None if the rows themselves are
     /// counted.
-    positions_for_a_row: Option<u32>,
+    positions_per_counted_row: Option<u32>,
     /// The count at which a cell has enough rows, and is no longer counted.
     enough: u32,
     counts: Counts,
@@ -50,8 +50,8 @@ impl Counts {
 
 impl ContributorCounts {
     pub fn new(shape: Shape, provenance: RowProvenance, enough: u32) -> Result<Self> {
-        let positions_for_a_row = provenance.positions_for_a_row();
-        let enough = enough.saturating_mul(positions_for_a_row.unwrap_or(1));
+        let positions_per_counted_row = provenance.positions_per_counted_row();
+        let enough = enough.saturating_mul(positions_per_counted_row.unwrap_or(1));
         let counts = if shape.cells() <= ARRAY_CELLS {
             Counts::Array(Buffer::filled(shape.cells(), 0)?)
         } else {
@@ -60,7 +60,7 @@ impl ContributorCounts {
         Ok(Self {
             shape,
             provenance,
-            positions_for_a_row,
+            positions_per_counted_row,
             enough,
             counts,
             unfilled: shape.cells(),
@@ -87,7 +87,7 @@ impl ContributorCounts {
     /// How many rows are sure to contribute to a cell, but at least one if any does.
     pub fn rows_in(&self, cell: usize) -> u32 {
         let count = self.count(cell);
-        (count / self.positions_for_a_row.unwrap_or(1)).max(u32::from(count > 0 || self.seen.contains_key(&cell)))
+        (count / self.positions_per_counted_row.unwrap_or(1)).max(u32::from(count > 0 || self.seen.contains_key(&cell)))
     }
 
     fn count(&self, cell: usize) -> u32 {
@@ -100,10 +100,11 @@ impl ContributorCounts {
     /// Whether some cell has terms, but from fewer than `least` rows. Padding, a position with no protected row behind
     /// it, counts as a term but not as a row, since it may hold a row's value after a running sum.
     pub fn has_small_cell(&self, least: u32) -> bool {
-        let is_small = |count: &u32| (1..least.saturating_mul(self.positions_for_a_row.unwrap_or(1))).contains(count);
+        let is_small =
+            |count: &u32| (1..least.saturating_mul(self.positions_per_counted_row.unwrap_or(1))).contains(count);
         match &self.counts {
             _ if self.is_full() => false,
-            _ if self.positions_for_a_row.is_none() => least > 1 && !self.seen.is_empty(),
+            _ if self.positions_per_counted_row.is_none() => least > 1 && !self.seen.is_empty(),
             Counts::Array(counts) => counts.iter().any(is_small),
             Counts::Map(counts) => counts.values().any(is_small),
         }
@@ -115,11 +116,11 @@ impl ContributorCounts {
         if self.count(cell) >= self.enough {
             return Ok(true);
         }
-        if self.positions_for_a_row.is_none() {
+        if self.positions_per_counted_row.is_none() {
             let mut rows = Vec::new();
             self.provenance.collect(position, &mut rows);
             let (seen, reservation) = self.seen.entry(cell).or_default();
-            if !self.provenance.are_no_padding(&rows) || rows.iter().any(|row| seen.iter().any(|it| it.may_be(row))) {
+            if !self.provenance.counts_as_row(&rows) || rows.iter().any(|row| seen.iter().any(|it| it.may_be(row))) {
                 return Ok(false);
             }
             seen.extend(rows);

@@ -57,7 +57,7 @@ impl RowFlow {
             }
             Flow::Product { inner } => {
                 let summed = of_first(inner).into_iter().chain(inputs[1].rows_behind(Axis::Rows).cloned());
-                flow.collapse(inner, RowProvenance::mixed(summed));
+                flow.collapse(inner, RowProvenance::union(summed));
                 [of_first(inner.other()), inputs[1].rows_behind(Axis::Cols).cloned()]
             }
             Flow::WithinRows | Flow::Lookup => [rows_of_cut_inputs(op, inputs, shape)?, None],
@@ -100,7 +100,7 @@ impl RowFlow {
                     || inputs.iter().map(|input| (along.length(input.shape), input.rows_behind(along).cloned()));
                 Axis::BOTH.map(|axis| {
                     if axis == along {
-                        RowProvenance::joined(segments())
+                        RowProvenance::concat(segments())
                     } else {
                         lined_up(inputs, axis, axis.length(shape))
                     }
@@ -110,12 +110,12 @@ impl RowFlow {
                 [(Axis::Rows, row), (Axis::Cols, col)].map(|(axis, start)| assigned(first, inputs[1], axis, start))
             }
             Move::Reshape if first.rows_behind(Axis::Cols).is_some() => {
-                [Some(RowProvenance::lost()), Some(RowProvenance::lost())]
+                [Some(RowProvenance::untracked()), Some(RowProvenance::untracked())]
             }
             Move::Reshape => [lined_up(inputs, Axis::Rows, shape.rows), None],
             Move::Diagonal { first_col } => {
                 let columns = first.rows_behind(Axis::Cols).map(|all| all.starting_at(first_col));
-                [RowProvenance::mixed(first.rows_behind(Axis::Rows).cloned().into_iter().chain(columns)), None]
+                [RowProvenance::union(first.rows_behind(Axis::Rows).cloned().into_iter().chain(columns)), None]
             }
         })
     }
@@ -123,7 +123,7 @@ impl RowFlow {
 
 /// The rows behind an axis of `length` that several inputs share. An input of length 1 is broadcast along it.
 fn lined_up(inputs: &[&PrivacyLabel], axis: Axis, length: usize) -> Option<RowProvenance> {
-    RowProvenance::mixed(
+    RowProvenance::union(
         inputs.iter().filter_map(|input| Some(input.rows_behind(axis)?.scaled(axis.length(input.shape), length))),
     )
 }
@@ -136,12 +136,12 @@ fn assigned(target: &PrivacyLabel, block: &PrivacyLabel, axis: Axis, start: usiz
         return old.cloned();
     }
     let length = axis.length(block.shape);
-    let padded = RowProvenance::joined([
+    let padded = RowProvenance::concat([
         (start, None),
         (length, new.cloned()),
         (axis.length(target.shape) - start - length, None),
     ]);
-    RowProvenance::mixed(old.cloned().into_iter().chain(padded))
+    RowProvenance::union(old.cloned().into_iter().chain(padded))
 }
 
 /// The rows that an op runs over. It fails if a data set's rows lie anywhere but down the inputs that the op cuts.
@@ -161,7 +161,7 @@ fn rows_of_cut_inputs(op: &Op, inputs: &[&PrivacyLabel], shape: Shape) -> Result
 
 /// Records the positions that a filter's mask keeps.
 impl Watcher for FilterPositions {
-    fn see(&self, _: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
+    fn observe(&self, _: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
         if self.positions.get().is_none() {
             let mut positions = Buffer::new();
             for (position, _) in inputs[1].to_dense()?.cells().iter().enumerate().filter(|(_, cell)| **cell != 0.0) {
@@ -173,5 +173,5 @@ impl Watcher for FilterPositions {
     }
 
     /// Another pass would find the same positions.
-    fn forget(&self) {}
+    fn reset(&self) {}
 }

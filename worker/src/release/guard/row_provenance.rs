@@ -170,7 +170,7 @@ impl RowProvenance {
         Self::new(0, positions, 1, Map::People(people))
     }
 
-    pub fn lost() -> Self {
+    pub fn untracked() -> Self {
         Self::new(0, usize::MAX, usize::MAX, Map::Lost)
     }
 
@@ -185,7 +185,7 @@ impl RowProvenance {
         let provenance = Self::new(depth + 1, positions_per_row, rows_per_position, map);
         let is_uncountable = positions_per_row > MAX_POSITIONS_PER_ROW || provenance.has_padding;
         if depth >= MAX_DEPTH || (is_uncountable && rows_per_position > MAX_ROWS_PER_POSITION) {
-            return Self::lost();
+            return Self::untracked();
         }
         provenance
     }
@@ -200,14 +200,14 @@ impl RowProvenance {
     }
 
     /// Whether these rows, of one position, may count towards a cell.
-    pub fn are_no_padding(&self, rows: &[Row]) -> bool {
+    pub fn counts_as_row(&self, rows: &[Row]) -> bool {
         rows.iter().any(|row| row.is_protected == self.is_protected)
             && !rows.iter().any(|row| matches!(row.owner, Owner::Missing))
     }
 
     /// How many positions guarantee one distinct row, if positions are to be counted in place of rows. That is exact
     /// where each position has rows of its own, and a safe bound where each has too many to list.
-    pub fn positions_for_a_row(&self) -> Option<u32> {
+    pub fn positions_per_counted_row(&self) -> Option<u32> {
         let is_counted = self.positions_per_row == 1 || self.rows_per_position > MAX_ROWS_PER_POSITION;
         (is_counted && !self.is_lost()).then_some(self.positions_per_row as u32)
     }
@@ -269,7 +269,7 @@ impl RowProvenance {
     }
 
     /// Concatenates segments, each given with its length. None if no segment has rows behind it.
-    pub fn joined(segments: impl IntoIterator<Item = (usize, Option<Self>)>) -> Option<Self> {
+    pub fn concat(segments: impl IntoIterator<Item = (usize, Option<Self>)>) -> Option<Self> {
         let mut end = 0;
         let segments = segments.into_iter().filter(|(length, _)| *length > 0).map(|(length, provenance)| {
             end += length;
@@ -290,7 +290,7 @@ impl RowProvenance {
     }
 
     /// The union of several provenances: each position has the rows that it has in any of them.
-    pub fn mixed(all: impl IntoIterator<Item = Self>) -> Option<Self> {
+    pub fn union(all: impl IntoIterator<Item = Self>) -> Option<Self> {
         let mut parts: Vec<Self> = Vec::new();
         for provenance in all {
             let own =
@@ -308,7 +308,7 @@ impl RowProvenance {
         let rows = parts.iter().map(|part| part.rows_per_position).fold(0, usize::saturating_add);
         let positions = parts.iter().map(|part| part.positions_per_row).fold(0, usize::saturating_add);
         let is_complete = parts.len() <= MAX_ROWS_PER_POSITION;
-        Some(if is_complete { Self::derived(depth, positions, rows, Map::Mixed(parts)) } else { Self::lost() })
+        Some(if is_complete { Self::derived(depth, positions, rows, Map::Mixed(parts)) } else { Self::untracked() })
     }
 
     /// Adds the rows behind a position to `rows`.

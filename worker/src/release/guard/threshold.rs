@@ -151,8 +151,11 @@ impl ThresholdCheck {
 
     /// Counts the contributions of a block that starts at position `first`.
     fn count(&self, counters: &mut Vec<ContributorCounts>, first: usize, contributions: &[Contribution]) -> Result<()> {
-        let enough =
-            if self.withholds && self.provenance.positions_for_a_row().is_some() { u32::MAX } else { self.min_rows };
+        let enough = if self.withholds && self.provenance.positions_per_counted_row().is_some() {
+            u32::MAX
+        } else {
+            self.min_rows
+        };
         for (at, contributions) in contributions.iter().enumerate() {
             if at == counters.len() {
                 let shape = match contributions {
@@ -272,13 +275,13 @@ impl ThresholdCheck {
 }
 
 impl Watcher for ThresholdCheck {
-    fn see(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
-        if self.has_seen_enough() {
+    fn observe(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
+        if self.is_done() {
             return Ok(());
         }
         if let (Aggregate::Table(_), [_, _, weights]) = (self.aggregate()?, inputs)
             && (weights.shape(), weights.stored()) == (Shape::SCALAR, &[1.0])
-            && self.provenance.positions_for_a_row().is_some()
+            && self.provenance.positions_per_counted_row().is_some()
         {
             self.counts_itself.store(true, Ordering::Relaxed);
             return Ok(());
@@ -296,11 +299,11 @@ impl Watcher for ThresholdCheck {
         Ok(())
     }
 
-    fn has_seen_enough(&self) -> bool {
+    fn is_done(&self) -> bool {
         self.is_full.load(Ordering::Relaxed)
     }
 
-    fn forget(&self) {
+    fn reset(&self) {
         self.counters.lock().expect("never poisoned").clear();
         self.is_full.store(false, Ordering::Relaxed);
     }

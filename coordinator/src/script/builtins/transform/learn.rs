@@ -84,7 +84,7 @@ impl ColumnStats {
             let rest = if equal_height {
                 let shares = Dense::from_fn(Shape::new(count, 1), |bin, _| (bin + 1) as f64 / count as f64)?;
                 let shares = graph.constant(shares.into());
-                graph.of_present_by_column(&x, None, |graph, x, weights| quantiles(graph, x, weights, &shares))?
+                graph.by_column_skipping_nan(&x, None, |graph, x, weights| quantiles(graph, x, weights, &shares))?
             } else {
                 total(graph, Reduction::Max)?
             };

@@ -64,12 +64,12 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
         let cx = &mut *interpreter.cx;
         let rows = cx.graph.training_rows(&options.features, &options.labels)?;
         pairing::check(&mut cx.graph, &mut cx.executor)?;
-        let (layout, start) =
-            Layout::of(cx, &options.model, Numbers::Vary).map_err(|error| error.about("`model` of `paramserv`"))?;
+        let (layout, start) = Layout::of(cx, &options.model, Numbers::Vary)
+            .map_err(|error| error.with_subject("`model` of `paramserv`"))?;
         let start = start.iter().map(|matrix| cx.cells(matrix).map(|cells| cx.graph.constant(cells)));
         let model = (layout, start.collect::<ScriptResult<_>>()?);
         let (layout, matrices) = Layout::of(cx, &options.hyperparams, Numbers::AreFixed)
-            .map_err(|error| error.about("`hyperparams` of `paramserv`"))?;
+            .map_err(|error| error.with_subject("`hyperparams` of `paramserv`"))?;
         let hyperparams = (layout, matrices.iter().map(|matrix| cx.cells(matrix)).collect::<ScriptResult<_>>()?);
         let (gradients, bodies, turn) = (None, HashMap::new(), 0);
         Ok(Self { interpreter, options, span, upd, agg, rows, model, hyperparams, gradients, bodies, turn })
@@ -118,7 +118,8 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
     fn report(&mut self, (epoch, val, scores): (usize, &Function, Vec<Value>)) -> ScriptResult<()> {
         let (cx, mut shown) = (&mut *self.interpreter.cx, Vec::new());
         for (result, score) in val.results.iter().zip(scores) {
-            let score: f64 = cx.get(score).map_err(|error| error.about(format_args!("`{}` of `val`", result.name)))?;
+            let score: f64 =
+                cx.get(score).map_err(|error| error.with_subject(format_args!("`{}` of `val`", result.name)))?;
             shown.push(format!("{} {score:.4}", result.name));
         }
         cx.log.line(format_args!("epoch {epoch} of {}: {}", self.options.epochs, shown.join(", ")));
@@ -208,7 +209,7 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
 
         let about = format!("the result of `{}`", self.upd.name);
         let (layout, terms) =
-            Layout::of(self.interpreter.cx, &gradients, Numbers::Vary).map_err(|error| error.about(&about))?;
+            Layout::of(self.interpreter.cx, &gradients, Numbers::Vary).map_err(|error| error.with_subject(&about))?;
         let (_, wanted) = self.gradients.get_or_insert((layout, shapes(&terms)));
         ensure_shapes(&shapes(&terms), wanted, "that for a batch of another size").map_err(|it| it.within(&about))?;
 
@@ -234,6 +235,6 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
             ensure_shapes(&shapes(&updated), &shapes(model), "the model")?;
             Ok(updated)
         });
-        checked.map_err(|error| error.about(format_args!("the result of `{}`", self.agg.name)))
+        checked.map_err(|error| error.with_subject(format_args!("the result of `{}`", self.agg.name)))
     }
 }
