@@ -42,8 +42,27 @@ fn trusted([sum, error]: [f64; 2]) -> Option<Sum> {
 
 #[inline(always)]
 pub fn add(a: Sum, b: Sum) -> Sum {
-    let in_doubles = as_doubles(a).zip(as_doubles(b)).and_then(|(a, b)| trusted(add_doubles(a, b)));
-    in_doubles.unwrap_or_else(|| add_wide(a, b))
+    add_if_in_range(a, b).unwrap_or_else(|| add_wide(a, b))
+}
+
+/// As [`add`], in place, for loops over single cells. Each branch stores its own result. If they shared one, it would
+/// pass through the stack and stall every iteration.
+#[inline(always)]
+fn add_to(total: &mut Sum, part: Sum) {
+    #[cold]
+    #[inline(never)]
+    fn add_wide_to(total: &mut Sum, part: Sum) {
+        *total = add_wide(*total, part);
+    }
+    match add_if_in_range(*total, part) {
+        Some(sum) => *total = sum,
+        None => add_wide_to(total, part),
+    }
+}
+
+#[inline(always)]
+fn add_if_in_range(a: Sum, b: Sum) -> Option<Sum> {
+    trusted(add_doubles(as_doubles(a)?, as_doubles(b)?))
 }
 
 #[cold]
@@ -160,8 +179,7 @@ pub fn update(reduction: Reduction, over: Over, state: &mut [Wide], inputs: &[&M
         [Matrix::Dense(x)] => update_columns(sums.iter_mut().step_by(stride), x)?,
         [Matrix::Sparse(x)] => {
             for (&col, &value) in x.columns().iter().zip(x.values()) {
-                let sum = &mut sums[col as usize * stride];
-                *sum = add(*sum, term(value));
+                add_to(&mut sums[col as usize * stride], term(value));
             }
         }
         _ => {
@@ -212,7 +230,7 @@ pub fn add_rows(reduction: Reduction, state: &mut [Wide], x: &Matrix, rows: impl
         weights = add(weights, term(weight));
         x.for_non_zeros(row, |col, value| {
             let product = if weight == 1.0 { term(value) } else { Wide::two_product(value, weight) };
-            sums[col * stride] = add(sums[col * stride], product);
+            add_to(&mut sums[col * stride], product);
         });
     }
     if reduction == Reduction::Mean {
