@@ -17,6 +17,7 @@ pub type Projection<'a> = Option<&'a [String]>;
 ///   a named data set.
 /// - It charges the memory budget before it allocates by a size that the file states, and fails on damage without a
 ///   panic.
+/// - It checks its size with `Settings::confirm_size`, so that a file that was cut short is an error.
 /// - It refuses a number that a double cannot hold exactly, such as a large integer.
 /// - Its errors reach the analyst, so any text of the file, and a decoder's own message, goes in their private part.
 pub trait Source {

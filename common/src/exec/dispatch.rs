@@ -11,11 +11,12 @@ use crate::kernel::{
     product, quantile, reshape, scan, search, sum, survival, window,
 };
 use crate::op::{ConvOrPool, Op, Over, Reduction};
-use crate::{Matrix, Result, Shape};
+use crate::{Matrix, Result, Shape, bail};
 
 /// Runs `op` on one block or range, for which its [shape rule](Op::shape) has given `shape`. The kernel of a reducing
 /// op gives the cells of a [`Partial`] of the op's merge kind.
 pub fn run(op: &Op, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) -> Result<Output> {
+    use Reduction::{Covariance, Deviation, IndexMax, IndexMin, Max, Mean, Min, Moments, Product, Sum, Variance};
     let cells = match op {
         Op::Generate { generator, first_row, .. } => generate::generate(*generator, *first_row, shape),
         Op::Map(function) => elementwise::map(*function, inputs[0]),
@@ -24,11 +25,12 @@ pub fn run(op: &Op, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) ->
             inputs[2..].iter().try_fold(first, |so_far, next| elementwise::zip(*function, &so_far, next))
         }
         Op::Select => elementwise::select(inputs[0], inputs[1], inputs[2], shape),
-        Op::Reduce(reduction @ (Reduction::Sum | Reduction::Mean), Over::Cols) => sum::rows(*reduction, inputs),
-        Op::Reduce(reduction @ (Reduction::Variance | Reduction::Deviation), Over::Cols) => {
-            moments::rows(*reduction, inputs)
+        Op::Reduce(reduction @ (Sum | Mean), Over::Cols) => sum::rows(*reduction, inputs),
+        Op::Reduce(reduction @ (Variance | Deviation), Over::Cols) => moments::rows(*reduction, inputs),
+        Op::Reduce(reduction @ (Product | Min | Max | IndexMin | IndexMax), Over::Cols) => {
+            fold::rows(*reduction, inputs[0])
         }
-        Op::Reduce(reduction, Over::Cols) => fold::rows(*reduction, inputs[0]),
+        Op::Reduce(Moments | Covariance, Over::Cols) => bail!("there is no `{op}`"),
         Op::Reduce(_, Over::Rows | Over::All) | Op::Cross { .. } | Op::ConvOrPool(ConvOrPool::FilterGradient, _) => {
             let mut accumulator = Accumulator::new(op, shape)?;
             accumulator.update(inputs)?;

@@ -49,6 +49,9 @@ pub enum Summand {
 impl Reduction {
     /// How the partial results of this reduction over rows merge. The shape rule lets no position of an extreme be
     /// taken over rows.
+    ///
+    /// The kind also chooses the kernel that takes in each block. So two reductions share one only if they gather the
+    /// same numbers, as a variance and its square root do.
     pub(super) fn merge_kind(self) -> MergeKind {
         match self {
             Self::Sum => MergeKind::Sum,

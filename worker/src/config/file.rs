@@ -187,36 +187,25 @@ impl DataSetTable {
     }
 
     fn policy(&self) -> Result<Policy> {
-        // The pattern names every key, so that a new one cannot be accepted and then ignored.
-        let &Self {
-            ref release,
-            min_rows,
-            single_values,
-            model_updates,
-            ref person,
-            file: _,
-            read: _,
-            missing: _,
-            columns: _,
-            allow: _,
-            output: _,
-        } = self;
-        if let Some(ReleaseName::Rows) = release {
-            // A steward who states one of these believes that it protects something.
-            ensure!(
-                min_rows.is_none() && person.is_none() && single_values != Some(false) && model_updates != Some(false),
-                "`release = \"rows\"` lets anything leave, so `min_rows`, `person`, `single_values` and \
-                 `model_updates` cannot hold"
-            );
-            return Ok(Policy::default_for(Release::Rows));
-        }
-        let default = Policy::default_for(Release::Aggregates);
-        Ok(Policy {
-            release: Release::Aggregates,
-            min_rows: min_rows.map_or(default.min_rows, NonZeroU32::get),
-            single_values: single_values.unwrap_or(default.single_values),
-            model_updates: model_updates.unwrap_or(default.model_updates),
-        })
+        let release = match self.release {
+            Some(ReleaseName::Rows) => Release::Rows,
+            Some(ReleaseName::Aggregates) | None => Release::Aggregates,
+        };
+        let default = Policy::default_for(release);
+        let stated = Policy {
+            release,
+            min_rows: self.min_rows.map_or(default.min_rows, NonZeroU32::get),
+            single_values: self.single_values.unwrap_or(default.single_values),
+            model_updates: self.model_updates.unwrap_or(default.model_updates),
+        };
+        // A steward who states a restriction believes that it protects something.
+        let restricts = stated != default || self.min_rows.is_some() || self.person.is_some();
+        ensure!(
+            release == Release::Aggregates || !restricts,
+            "`release = \"rows\"` lets anything leave, so `min_rows`, `person`, `single_values` and `model_updates` \
+             cannot hold"
+        );
+        Ok(stated)
     }
 }
 

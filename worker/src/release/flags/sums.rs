@@ -65,7 +65,7 @@ impl SumProfiler {
         row_provenance: RowProvenance,
         min_rows: u32,
     ) -> Option<Self> {
-        use Reduction::{Covariance, Deviation, Mean, Moments, Sum, Variance};
+        use Reduction::{Covariance, Deviation, IndexMax, IndexMin, Max, Mean, Min, Moments, Product, Sum, Variance};
         let width = axis.other().length(inputs[0]);
         let (layout, cells, groups, spread) = match aggregate {
             Aggregate::Reduce(reduction @ (Sum | Mean | Variance | Deviation | Moments | Covariance), over) => {
@@ -85,7 +85,8 @@ impl SumProfiler {
                 }
             },
             Aggregate::Table(shape) => (TermLayout::Labels(shape), shape.cells(), shape.cells().min(MAX_GROUPS), None),
-            Aggregate::Reduce(..) | Aggregate::Running(_) | Aggregate::Multilinear | Aggregate::Count => return None,
+            Aggregate::Reduce(Product | Min | Max | IndexMin | IndexMax, _) => return None,
+            Aggregate::Running(_) | Aggregate::Multilinear | Aggregate::Count => return None,
             Aggregate::Distinct | Aggregate::Quantiles | Aggregate::PartialLikelihood | Aggregate::Model(_) => {
                 return None;
             }
