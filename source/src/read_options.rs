@@ -1,8 +1,9 @@
 //! What a site's steward has said about how one data set is to be read.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fedra_common::Result;
+use fedra_common::data::frame::ColumnType;
 use fedra_common::text::folded;
 
 use crate::Options;
@@ -13,6 +14,8 @@ use crate::settings::Settings;
 pub struct ReadOptions {
     options: Options,
     missing_codes: MissingCodes,
+    /// The stated types, by the folded names of their columns.
+    types: BTreeMap<String, ColumnType>,
     /// The folded names of all the columns that the steward has named.
     declared_columns: BTreeSet<String>,
 }
@@ -25,12 +28,23 @@ impl ReadOptions {
         for (column, codes) in missing {
             missing_codes.entry(folded(&column)).or_default().extend(codes.iter().map(|code| code.trim().into()));
         }
-        Ok(Self { options, declared_columns: missing_codes.keys().cloned().collect(), missing_codes })
+        Ok(Self {
+            options,
+            declared_columns: missing_codes.keys().cloned().collect(),
+            missing_codes,
+            types: BTreeMap::new(),
+        })
     }
 
     /// Adds columns that the steward says the file has, as evidence of its header. Never pass names from a script.
     pub fn with_declared_columns(mut self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.declared_columns.extend(columns.into_iter().map(|name| folded(name.as_ref())));
+        self
+    }
+
+    /// States the types of columns, in place of those that the file has or that its cells suggest.
+    pub fn with_types(mut self, types: impl IntoIterator<Item = (impl AsRef<str>, ColumnType)>) -> Self {
+        self.types.extend(types.into_iter().map(|(name, kind)| (folded(name.as_ref()), kind)));
         self
     }
 
@@ -41,7 +55,7 @@ impl ReadOptions {
 
     /// These options, together with those of the data set's `.mtd` file.
     pub(crate) fn settings(&self, mtd: Option<&str>) -> Result<Settings> {
-        let Self { options, missing_codes, declared_columns } = self.clone();
-        Ok(Settings { missing_codes, declared_columns, ..Settings::new(mtd, &options)? })
+        let Self { options, missing_codes, types, declared_columns } = self.clone();
+        Ok(Settings { missing_codes, types, declared_columns, ..Settings::new(mtd, &options)? })
     }
 }

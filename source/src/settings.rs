@@ -1,6 +1,6 @@
 //! The options of a read or a write, from the `.mtd` file and the arguments.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde_json::Value;
@@ -35,6 +35,8 @@ pub struct Settings {
     pub cols: Option<usize>,
     pub non_zeros: Option<usize>,
     pub schema: Option<Vec<ColumnType>>,
+    /// The types that the steward has stated, by the folded names of their columns.
+    pub types: BTreeMap<String, ColumnType>,
     pub header: Option<bool>,
     pub separator: Option<u8>,
     pub index_separator: Option<u8>,

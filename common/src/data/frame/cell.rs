@@ -8,7 +8,7 @@ use crate::memory::Buffer;
 use crate::{Dense, Matrix, Result};
 
 /// A cell is a word, a number or missing. A text that only spells a number, as `1`, `1.0` and `TRUE` do, is that
-/// number.
+/// number. In a column that [keeps its spelling](ColumnType::keeps_spelling), only the plainest spelling is.
 #[derive(Clone, Copy, Debug)]
 pub struct Cell {
     /// The cell as a number, or NaN if it is missing or does not parse.
@@ -27,19 +27,24 @@ impl Cell {
         Self { number, code: 0.0, check: 0.0 }
     }
 
-    /// The cell that holds a text. An empty text is missing.
+    /// The cell that holds a text in a `STRING` column. An empty text is missing.
     pub fn of_text(text: &str) -> Self {
+        Self::of_text_in(text, ColumnType::String)
+    }
+
+    /// The cell that holds a text in a column of this type.
+    pub fn of_text_in(text: &str, kind: ColumnType) -> Self {
         if text.is_empty() {
             return Self::MISSING;
         }
         let number = ColumnType::Boolean.parse(text).unwrap_or(f64::NAN) + 0.0;
-        Self { number, code: text_code(text), check: check(text, number) }
+        Self { number, code: text_code(text), check: check(text, number, kind) }
     }
 
     /// The cell that a category's name stands for in a column of this type.
     /// `TRUE` is a word, but not in a column of booleans.
     pub fn of_category(name: &str, kind: ColumnType) -> Self {
-        let cell = Self::of_text(name);
+        let cell = Self::of_text_in(name, kind);
         match kind.parse(name).and_then(|number| kind.fit(number)) {
             Some(number) if kind == ColumnType::Boolean => Self { number, check: -cell.check.abs(), ..cell },
             _ => cell,
@@ -74,8 +79,10 @@ fn second_hash(text: &str) -> f64 {
     ((xxh3_128(text.as_bytes()) >> 75) + 1) as f64
 }
 
-fn check(text: &str, number: f64) -> f64 {
-    if spells(text, number) { -second_hash(text) } else { second_hash(text) }
+fn check(text: &str, number: f64, kind: ColumnType) -> f64 {
+    let is_number =
+        if kind.keeps_spelling() { !number.is_nan() && text == spelling(number) } else { spells(text, number) };
+    if is_number { -second_hash(text) } else { second_hash(text) }
 }
 
 /// Whether a text is only a way to write this number. Identifiers such as `007`, `2E10` and twenty digits are not: they
@@ -129,7 +136,8 @@ impl Frame {
         let mut checks = Buffer::filled(shape.cells(), 0.0)?;
         checks.par_chunks_mut(shape.cols).with_min_len(1024).enumerate().for_each(|(row, out)| {
             self.texts.for_non_zeros(row, |col, code| {
-                out[col] = self.dictionary.get(code).map_or(0.0, |text| check(text, self.numbers.get(row, col)));
+                let (number, kind) = (self.numbers.get(row, col), self.columns[col].kind);
+                out[col] = self.dictionary.get(code).map_or(0.0, |text| check(text, number, kind));
             });
         });
         Matrix::from(Dense::new(shape, checks)).by_density()

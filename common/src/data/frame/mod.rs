@@ -1,98 +1,20 @@
 //! Tables with named, typed columns. The engine computes on matrices only, so a frame is matrices of one shape.
 
 mod cell;
+mod column_type;
+pub mod date;
 mod list;
 
 use std::collections::HashMap;
-use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::cell::{Cell, spelling};
+pub use self::column_type::ColumnType;
 pub use self::list::TextList;
 use crate::memory::Reservation;
-use crate::{Error, Matrix, Result, bail};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ColumnType {
-    String,
-    Int64,
-    Int32,
-    Fp64,
-    Fp32,
-    Boolean,
-}
-
-impl ColumnType {
-    /// The number as a column of this type stores it, or `None` if it cannot. NaN, a missing cell, fits every type.
-    pub fn fit(self, number: f64) -> Option<f64> {
-        // From 2^53 on, a double may stand for a neighbour of the integer that was meant.
-        const EXACT: f64 = (1u64 << 53) as f64;
-        let fits = match self {
-            Self::String | Self::Fp64 => true,
-            Self::Fp32 => return Some(f64::from(number as f32)),
-            Self::Int64 => number.fract() == 0.0 && number.abs() < EXACT,
-            Self::Int32 => f64::from(number as i32) == number,
-            Self::Boolean => number == 0.0 || number == 1.0,
-        };
-        (fits || number.is_nan()).then_some(number)
-    }
-
-    /// The number that a text stands for in a column of this type.
-    pub fn parse(self, text: &str) -> Option<f64> {
-        let text = text.trim_ascii();
-        let truth = ["false", "true"].iter().position(|word| self == Self::Boolean && text.eq_ignore_ascii_case(word));
-        truth.map(|truth| truth as f64).or_else(|| text.parse().ok())
-    }
-
-    /// The narrowest type that holds the cells of both.
-    pub fn widened(self, other: Self) -> Result<Self> {
-        use ColumnType::*;
-        Ok(match (self, other) {
-            _ if self == other => self,
-            // TRUE would become the number 1, which is not the text "TRUE".
-            (String, Boolean) | (Boolean, String) => bail!("a column cannot be BOOLEAN in part and STRING in part"),
-            (String, _) | (_, String) => String,
-            (Fp64 | Fp32, _) | (_, Fp64 | Fp32) => Fp64,
-            _ => Int64,
-        })
-    }
-}
-
-impl fmt::Display for ColumnType {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Self::String => "STRING",
-            Self::Int64 => "INT64",
-            Self::Int32 => "INT32",
-            Self::Fp64 => "FP64",
-            Self::Fp32 => "FP32",
-            Self::Boolean => "BOOLEAN",
-        })
-    }
-}
-
-impl FromStr for ColumnType {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        Ok(match name.trim().to_ascii_uppercase().as_str() {
-            "STRING" | "CHARACTER" => Self::String,
-            "INT64" | "INT" | "LONG" => Self::Int64,
-            "INT32" | "UINT8" => Self::Int32,
-            "FP64" | "DOUBLE" => Self::Fp64,
-            "FP32" | "FLOAT" => Self::Fp32,
-            "BOOLEAN" => Self::Boolean,
-            _ => {
-                return Err(Error::invalid("the schema has an unknown column type")
-                    .with_help("the types are STRING, INT64, INT32, FP64, FP32 and BOOLEAN")
-                    .with_private(name));
-            }
-        })
-    }
-}
+use crate::{Error, Matrix, Result};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Column {
@@ -106,13 +28,14 @@ pub struct Frame {
     pub columns: Vec<Column>,
     /// Each cell as a number: a boolean is 1 or 0, and a text is what it parses to. NaN if missing or not a number.
     pub numbers: Matrix,
-    /// In string columns, each cell's [`text_code`]. 0 where it is missing, and in all other columns.
+    /// In columns that [hold text](ColumnType::holds_text), each cell's [`text_code`]. 0 where it is missing or a bare
+    /// number, and in all other columns.
     pub texts: Matrix,
     pub dictionary: Arc<Dictionary>,
 }
 
 impl Frame {
-    /// The text in a cell, unless it is missing or its column is not of strings.
+    /// The text in a cell, unless it is missing or a bare number.
     pub fn text(&self, row: usize, col: usize) -> Option<&str> {
         self.dictionary.get(self.texts.get(row, col))
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use fedra_common::data::frame::{self, Cell, ColumnType, Dictionary, spelling};
+use fedra_common::data::frame::{self, Cell, Dictionary, spelling};
 use fedra_common::memory::Reservation;
 use fedra_common::{Dense, Matrix, Result, Shape};
 
@@ -46,7 +46,7 @@ impl FetchedFrame<'_> {
         let (mut dictionary, mut texts) = (Dictionary::default(), Dense::filled(self.shape(), 0.0)?);
         let cols = self.columns.len();
         for (at, code) in texts.cells_mut()?.iter_mut().enumerate() {
-            if self.columns[at % cols].kind == ColumnType::String
+            if self.columns[at % cols].kind.holds_text()
                 && let Some(text) = self.text(at / cols, at % cols)
             {
                 *code = dictionary.insert(&text)?;

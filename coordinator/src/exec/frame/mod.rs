@@ -54,7 +54,7 @@ impl Frame {
     }
 
     pub fn has_texts(&self) -> bool {
-        self.columns.iter().any(|column| column.kind == ColumnType::String)
+        self.columns.iter().any(|column| column.kind.holds_text())
     }
 
     /// A frame with the same columns, and each layer changed.

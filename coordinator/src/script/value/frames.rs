@@ -13,7 +13,7 @@ impl Value {
     /// A frame's cell as a scalar of its column's type. A missing cell is an empty string, or NaN.
     pub fn of_frame_cell(frame: &FetchedFrame, row: usize, col: usize) -> Result<Self> {
         Ok(match (frame.columns[col].kind, frame.layers[0].get(row, col)) {
-            (ColumnType::String, _) => Self::string(frame.text(row, col).unwrap_or_default())?,
+            (kind, _) if kind.holds_text() => Self::string(frame.text(row, col).unwrap_or_default())?,
             (ColumnType::Int64 | ColumnType::Int32, number) if !number.is_nan() => Self::Integer(number as i64),
             (ColumnType::Boolean, number) if !number.is_nan() => Self::Boolean(number != 0.0),
             (_, number) => Self::Double(number),
@@ -26,8 +26,8 @@ impl Value {
         if text.is_empty() || self.as_cell().is_some_and(f64::is_nan) {
             return Ok(Some(Cell::MISSING));
         }
-        if kind == ColumnType::String {
-            return strings.encode(&text).map(Some);
+        if kind.holds_text() {
+            return strings.encode(&text).map(|_| Some(Cell::of_text_in(&text, kind)));
         }
         let number = self.as_cell().or_else(|| kind.parse(&text));
         Ok(number.and_then(|number| kind.fit(number + 0.0)).map(Cell::of_number))

@@ -46,15 +46,15 @@ fn write_groups(out: &mut Output, frame: &Frame) -> ParquetResult<()> {
 
 fn field(column: &Column) -> ParquetResult<Arc<Type>> {
     let physical = match column.kind {
-        ColumnType::String => Physical::BYTE_ARRAY,
+        ColumnType::String | ColumnType::Text | ColumnType::Category => Physical::BYTE_ARRAY,
         ColumnType::Int64 => Physical::INT64,
         ColumnType::Int32 => Physical::INT32,
-        ColumnType::Fp64 => Physical::DOUBLE,
+        ColumnType::Fp64 | ColumnType::Date | ColumnType::Duration | ColumnType::Unknown => Physical::DOUBLE,
         ColumnType::Fp32 => Physical::FLOAT,
         ColumnType::Boolean => Physical::BOOLEAN,
     };
     Type::primitive_type_builder(&column.name, physical)
-        .with_logical_type((column.kind == ColumnType::String).then_some(LogicalType::String))
+        .with_logical_type(column.kind.holds_text().then_some(LogicalType::String))
         .with_repetition(Repetition::OPTIONAL)
         .build()
         .map(Arc::new)
@@ -63,10 +63,14 @@ fn field(column: &Column) -> ParquetResult<Arc<Type>> {
 fn write_column(writer: SerializedColumnWriter, frame: &Frame, rows: Range<usize>, col: usize) -> ParquetResult<()> {
     let number = |row| Some(frame.numbers.get(row, col)).filter(|number| !number.is_nan());
     match frame.columns[col].kind {
-        ColumnType::String => write_cells::<ByteArrayType>(writer, rows, |row| Some(frame.text(row, col)?.into())),
+        ColumnType::String | ColumnType::Text | ColumnType::Category => {
+            write_cells::<ByteArrayType>(writer, rows, |row| Some(frame.text(row, col)?.into()))
+        }
         ColumnType::Int64 => write_cells::<Int64Type>(writer, rows, |row| Some(number(row)? as i64)),
         ColumnType::Int32 => write_cells::<Int32Type>(writer, rows, |row| Some(number(row)? as i32)),
-        ColumnType::Fp64 => write_cells::<DoubleType>(writer, rows, number),
+        ColumnType::Fp64 | ColumnType::Date | ColumnType::Duration | ColumnType::Unknown => {
+            write_cells::<DoubleType>(writer, rows, number)
+        }
         ColumnType::Fp32 => write_cells::<FloatType>(writer, rows, |row| Some(number(row)? as f32)),
         ColumnType::Boolean => write_cells::<BoolType>(writer, rows, |row| Some(number(row)? != 0.0)),
     }
