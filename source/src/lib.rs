@@ -7,6 +7,8 @@
 //! Errors name a cause and no path. A line and its text go in the error's private part.
 
 mod blocks;
+#[allow(dead_code)]
+mod builder;
 mod columns;
 mod compress;
 mod entries;
