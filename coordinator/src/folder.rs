@@ -62,7 +62,7 @@ impl Folder {
     }
 
     /// The files that a script can read here and did not write, by their paths in the script and on the disk. For
-    /// `Anywhere`, these are the files of `named` that exist, each with its `.mtd`.
+    /// `Anywhere`, these are the files of `named` that exist, each with its `.mtd` and any parts.
     pub(crate) fn inputs(&self, named: impl Iterator<Item = PathBuf>) -> io::Result<BTreeMap<PathBuf, PathBuf>> {
         match self {
             Self::Own(own) if !own.inputs.exists() => Ok(BTreeMap::new()),
@@ -72,8 +72,7 @@ impl Folder {
                 Ok(files.map(|(path, _)| (path.clone(), own.inputs.join(path))).collect())
             }
             Self::Anywhere => {
-                let files =
-                    named.flat_map(|path| [path.with_added_extension("mtd"), path]).filter(|path| path.is_file());
+                let files = named.flat_map(|path| files_of_table(&path)).filter(|path| path.is_file());
                 Ok(files.map(|path| (plain(&path), path)).collect())
             }
         }
@@ -85,7 +84,7 @@ impl Folder {
             Self::Anywhere => [path.into(), path.with_added_extension("mtd")],
             Self::Own(own) => own.find(path)?,
         };
-        let data = fedra_disk::open(&data)?;
+        let data = SourceFile::open_handle(&data)?;
         let mtd = if mtd.exists() { Some(fedra_disk::open(&mtd)?) } else { None };
         SourceFile::new(data, path, mtd)
     }
@@ -138,9 +137,20 @@ impl OwnFolder {
     }
 }
 
-/// Maps any path to a relative one with no `..` and no hidden name, by putting `_` before each component.
+/// The paths that a read of `path` may open: itself, its `.mtd`, and its parts if it is a folder.
+fn files_of_table(path: &Path) -> Vec<PathBuf> {
+    let table = SourceFile::at(path);
+    let parts = table.iter().flat_map(SourceFile::part_paths).map(|part| path.join(part));
+    parts.chain([path.with_added_extension("mtd"), path.into()]).collect()
+}
+
+/// Maps any path to a relative one with no `..` and no hidden name, by putting `%` before such components. The others
+/// keep their names, which in a folder of parts have a meaning.
 fn contained(path: &Path) -> PathBuf {
-    let part = |part: Component| format!("_{}", part.as_os_str().to_string_lossy().trim_start_matches('/'));
+    let part = |part: Component| match part.as_os_str().to_string_lossy() {
+        name if name.starts_with(['.', '/', '%']) => format!("%{}", name.trim_start_matches('/')),
+        name => name.into_owned(),
+    };
     plain(path).components().map(part).collect()
 }
 
@@ -219,7 +229,7 @@ fn walk(root: &Path, is_wanted: impl Fn(&[u8]) -> bool) -> io::Result<Vec<(PathB
     Ok(files)
 }
 
-/// The files that `--input` names: each file with its `.mtd`, and all the files of each folder.
+/// The files that `--input` names: each file, all the files of each folder, and the `.mtd` of either.
 pub fn expand_inputs(paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
     let mut files = BTreeSet::new();
     for path in paths {
@@ -228,7 +238,8 @@ pub fn expand_inputs(paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
         };
         let kind = path.metadata().map_err(|cause| unusable(&cause))?;
         let found = if kind.is_dir() {
-            files_in(path).map_err(|cause| unusable(&cause))?.into_iter().map(|(file, _)| path.join(file)).collect()
+            let files = files_in(path).map_err(|cause| unusable(&cause))?.into_iter();
+            files.map(|(file, _)| path.join(file)).chain([path.with_added_extension("mtd")]).collect()
         } else if kind.is_file() {
             vec![path.clone(), path.with_added_extension("mtd")]
         } else {

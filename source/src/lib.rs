@@ -13,6 +13,7 @@ mod columns;
 mod compress;
 mod entries;
 mod file;
+mod folder;
 mod format;
 mod missing;
 mod output;

@@ -1,7 +1,9 @@
 //! The trait that the reader of every format implements.
 
+use std::hash::Hash;
+
 use fedra_common::{Dense, Result};
-use fedra_disk::FileStamp;
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::Contents;
 
@@ -36,13 +38,24 @@ pub trait Source {
     fn scan(&self, _columns: Projection) -> Result<Option<Box<dyn Scan + '_>>> {
         Ok(None)
     }
+
+    /// Whether it reads all the parts of a folder itself, as one file. Otherwise each part is opened as a table.
+    fn spans_parts(&self) -> bool {
+        false
+    }
 }
 
 /// Identifies one state of a source's data. The same read of two equal versions gives the same table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Version {
-    pub(crate) file: FileStamp,
-    pub(crate) mtd: Option<FileStamp>,
+pub struct Version(u128);
+
+impl Version {
+    /// The version of a source whose data stays the same for as long as `state` does.
+    pub(crate) fn of(state: impl Hash) -> Self {
+        let mut hasher = Xxh3Default::new();
+        state.hash(&mut hasher);
+        Self(hasher.digest128())
+    }
 }
 
 /// Chosen columns of a source, ready to be read in batches.

@@ -15,10 +15,11 @@ use std::io::Read;
 use std::path::Path;
 
 use fedra_common::data::frame::Frame;
-use fedra_common::{Error, Matrix, Result};
+use fedra_common::{Error, Matrix, Result, ensure};
 use fedra_disk::{decoded, rewound, unreadable};
 use serde_json::Value;
 
+use crate::folder::Stack;
 use crate::output::Output;
 use crate::settings::{DataType, Settings};
 use crate::source::Source;
@@ -80,11 +81,24 @@ pub type MtdKeys = Vec<(&'static str, Value)>;
 pub fn open(file: SourceFile, settings: Settings) -> Result<Box<dyn Source>> {
     let by_magic = of_magic(&file)?;
     if settings.data_type == Some(DataType::Scalar) {
+        ensure!(file.folder.is_none(), "a scalar cannot be read from a folder");
         return Ok(Box::new(scalar::Scalar { file, settings }));
     }
     let default = if settings.infers_layout() { &csv::FORMAT } else { &text::FORMAT };
     let format = settings.format.or(by_magic).or(of_extension(&file.name)).unwrap_or(default);
-    Ok((format.open)(file, settings))
+    let Some(folder) = file.folder.clone() else { return Ok(format.open(file, settings)) };
+    let first = of_extension(&folder.parts[0].path);
+    if let Some(stray) = folder.parts.iter().find(|part| of_extension(&part.path) != first) {
+        return Err(Error::invalid("the files in the folder are not all of one format")
+            .with_help("move out those that are not parts of the table")
+            .with_private(format!("{} and {}", folder.parts[0].path.display(), stray.path.display())));
+    }
+    let whole = format.open(file.clone(), settings.clone());
+    if !whole.spans_parts() {
+        return Ok(Box::new(Stack { file, folder, format, settings }));
+    }
+    ensure!(folder.keys.is_empty(), "the format {format:?} has no place for the keys of `key=value` subfolders");
+    Ok(whole)
 }
 
 /// The format to write in: the one that is stated, else that of the path's extension, else the default.
@@ -122,6 +136,12 @@ fn of_magic(file: &SourceFile) -> Result<Option<&'static Format>> {
         Magic::Bytes(magic) => bytes.starts_with(magic),
         Magic::Text(magic) => text.starts_with(magic.as_bytes()),
     }))
+}
+
+impl Format {
+    pub fn open(&self, file: SourceFile, settings: Settings) -> Box<dyn Source> {
+        (self.open)(file, settings)
+    }
 }
 
 impl PartialEq for Format {

@@ -124,7 +124,7 @@ fn a_failed_write_leaves_the_old_file_and_nothing_else() {
     write(&path, &matrix(1, 1, &[2.0]), &options(json!({"format": "mm"}))).unwrap();
     assert_eq!(count_files(), 1, "the old .mtd is gone");
     write(folder.path(), &matrix(1, 1, &[2.0]), &Options::new()).unwrap_err();
-    fails(read(File::open(&folder).unwrap(), "x.csv", None, &Options::new()), "not a regular file");
+    fails(read(File::open("/dev/null").unwrap(), "x.csv", None, &Options::new()), "not a regular file");
 }
 
 #[test]

@@ -142,7 +142,8 @@ impl Config {
 
     /// Adapts the configuration for rehearsing a study. Every file that the site would write goes into `folder`.
     pub fn for_rehearsal(mut self, study: &Study, folder: &Path) -> Self {
-        let own_bytes = self.data_sets().filter_map(|(_, it)| it.path.metadata().ok()).map(|file| file.len()).sum();
+        let files = self.data_sets().filter_map(|(_, it)| fedra_source::SourceFile::at(&it.path).ok());
+        let own_bytes = files.map(|file| file.bytes()).sum();
         let stand_ins = Some(StandIns::new(study.other_sites.clone(), own_bytes));
         self.limits.jobs = usize::MAX;
         let decided = |allow: &Allowed| Allowed((!allow.admits(study.peer.as_deref())).then(Vec::new));

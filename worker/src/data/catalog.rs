@@ -142,7 +142,7 @@ impl Catalog {
         self.data_set_files().map(|(name, _)| name).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// The files that have the extension of a format, each with its stem, which names it as a data set.
+    /// The files and folders that have the extension of a format, each with its stem, which names it as a data set.
     fn data_set_files(&self) -> impl Iterator<Item = (String, PathBuf)> {
         self.folder.entries().into_iter().flatten().filter_map(|entry| {
             let file = PathBuf::from(entry.ok()?.file_name());
@@ -286,10 +286,11 @@ impl Catalog {
     }
 
     /// Checks that the key's file exists, and gives the path of its `.mtd` if it has one. Both must be regular files,
-    /// since opening a pipe would wait for its other end.
+    /// since opening a pipe would wait for its other end, or the data a folder of parts below the data folder.
     fn locate(&self, key: &TableKey) -> Result<Option<PathBuf>> {
         let exists = |path: &Path| match self.metadata(key, path) {
             Ok(metadata) if metadata.is_file() => Ok(true),
+            Ok(metadata) if metadata.is_dir() && path == key.file && path.file_name().is_some() => Ok(true),
             Ok(_) => bail!("it is not a regular file"),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
             Err(cause) => Err(unreadable(cause)),
@@ -309,9 +310,10 @@ impl Catalog {
             .map_err(unreadable)
     }
 
-    /// The size of the key's file in bytes, or 0 if it cannot be found.
+    /// The size of the key's file or of its parts in bytes, or 0 if it cannot be found.
     pub fn size(&self, key: &TableKey) -> u64 {
-        self.metadata(key, &key.file).map_or(0, |file| file.len())
+        let open = || self.locate(key).and_then(|_| SourceFile::new(self.open_file(key, &key.file)?, &key.file, None));
+        open().map_or(0, |file| file.bytes())
     }
 
     fn metadata(&self, key: &TableKey, path: &Path) -> io::Result<Metadata> {

@@ -1,0 +1,269 @@
+//! Reads a folder whose parts are each a whole table, and puts them one below the other.
+
+use std::sync::Arc;
+
+use fedra_common::data::frame::{Cell, Column, ColumnType, Dictionary, Frame};
+use fedra_common::data::matrix::SparseBuilder;
+use fedra_common::memory::Buffer;
+use fedra_common::text::folded;
+use fedra_common::{Dense, Error, Matrix, Result, Shape, ensure};
+use rayon::prelude::*;
+
+use super::{Folder, Part};
+use crate::columns::{pick, select, to_frame, to_matrix};
+use crate::format::Format;
+use crate::settings::{DataType, Settings};
+use crate::source::{Projection, Source};
+use crate::{Contents, SourceFile, Version};
+
+pub struct Stack {
+    pub file: SourceFile,
+    pub folder: Arc<Folder>,
+    pub format: &'static Format,
+    pub settings: Settings,
+}
+
+/// Where a column of the table comes from.
+#[derive(Clone, Copy)]
+enum Origin {
+    /// The column at this position among those that were read from each part.
+    Stored(usize),
+    /// The key at this position among the folder's.
+    Key(usize),
+}
+
+/// What was read of one part.
+struct Block<'a> {
+    part: &'a Part,
+    frame: Frame,
+    is_matrix: bool,
+    has_names: bool,
+}
+
+impl Source for Stack {
+    fn version(&self) -> Version {
+        self.file.version
+    }
+
+    fn column_names(&self) -> Result<Vec<String>> {
+        let mut names = self.stored_names()?;
+        if !names.is_empty() {
+            names.extend(self.keys_beside(&names).into_iter().map(|key| self.folder.keys[key].clone()));
+        }
+        Ok(names)
+    }
+
+    fn read(&self, wanted: Projection) -> Result<Contents> {
+        let (blocks, origins) = match wanted {
+            Some(wanted) if !self.folder.keys.is_empty() => self.read_with_keys(wanted)?,
+            _ => {
+                let blocks = self.read_blocks(wanted, self.settings.data_type)?;
+                let names = names_of(&blocks[0].frame);
+                let keys = self.keys_beside(&names).into_iter().map(Origin::Key);
+                (blocks, (0..names.len()).map(Origin::Stored).chain(keys).collect())
+            }
+        };
+        let (is_matrix, has_names) = (blocks[0].is_matrix, blocks[0].has_names);
+        let frame = self.stacked(blocks, &origins)?;
+        let shape = frame.numbers.shape();
+        // Where the parts are the whole table, each has checked its own width.
+        let is_own_width = wanted.is_none() && !self.folder.keys.is_empty();
+        let cols = self.settings.cols.filter(|_| !is_own_width).unwrap_or(shape.cols);
+        self.settings.confirm_size(Shape::new(shape.rows, cols))?;
+        let has_key_texts = self.settings.is_data_set && !self.folder.keys.is_empty();
+        match (is_matrix, has_names || !self.folder.keys.is_empty()) {
+            (true, false) => Ok(Contents::unnamed(frame.numbers)),
+            (true, true) if !has_key_texts => to_matrix(frame),
+            _ => Ok(Contents::Frame(frame)),
+        }
+    }
+}
+
+impl Stack {
+    fn open(&self, part: &Part, data_type: Option<DataType>) -> Result<Box<dyn Source>> {
+        let cols = self.settings.cols.filter(|_| self.folder.keys.is_empty());
+        let settings = Settings { rows: None, cols, non_zeros: None, data_type, ..self.settings.clone() };
+        Ok(self.format.open(self.file.part(&self.folder, part)?, settings))
+    }
+
+    fn stored_names(&self) -> Result<Vec<String>> {
+        let part = self.folder.first_filled();
+        self.open(part, self.settings.data_type).and_then(|source| source.column_names()).map_err(in_part(part))
+    }
+
+    /// The keys that are not among the parts' own columns, where some writers repeat them.
+    fn keys_beside(&self, stored: &[String]) -> Vec<usize> {
+        let keys = &self.folder.keys;
+        (0..keys.len()).filter(|&key| stored.iter().all(|name| folded(name) != folded(&keys[key]))).collect()
+    }
+
+    fn read_with_keys(&self, wanted: &[String]) -> Result<(Vec<Block<'_>>, Vec<Origin>)> {
+        let names = self.stored_names()?;
+        ensure!(!names.is_empty(), "the columns of the parts have no names to pick them by");
+        let keys = self.keys_beside(&names);
+        let (mut stored, mut origins) = (Vec::new(), Vec::new());
+        for position in pick(&self.column_names()?, wanted)? {
+            origins.push(match position.checked_sub(names.len()) {
+                Some(at) => Origin::Key(keys[at]),
+                None => Origin::Stored(stored.len()),
+            });
+            stored.extend(names.get(position).cloned());
+        }
+        if !stored.is_empty() {
+            return Ok((self.read_blocks(Some(&stored), self.settings.data_type)?, origins));
+        }
+        // One column is read only to count the rows. It may hold text, even if a matrix is wanted.
+        let mut blocks = self.read_blocks(Some(&names[..1]), Some(DataType::Frame))?;
+        blocks[0].is_matrix = self.settings.data_type != Some(DataType::Frame);
+        Ok((blocks, origins))
+    }
+
+    /// Reads the parts, and gives at least one block. All have the same columns, in the order of the first.
+    fn read_blocks(&self, wanted: Projection, data_type: Option<DataType>) -> Result<Vec<Block<'_>>> {
+        let mut blocks = Vec::new();
+        // Only a few parts are open at a time.
+        for parts in self.folder.parts.chunks(rayon::current_num_threads()) {
+            let read = |part| self.read_block(part, wanted, data_type).map_err(in_part(part));
+            let read: Vec<_> = parts.par_iter().map(read).collect();
+            blocks.extend(read.into_iter().collect::<Result<Vec<_>>>()?);
+        }
+        // A writer leaves a part for each of its tasks, and one with no rows may lack names and types too.
+        if blocks.iter().any(|block| block.rows() > 0) {
+            blocks.retain(|block| block.rows() > 0);
+        } else {
+            blocks.sort_by_key(|block| block.frame.columns.is_empty());
+            blocks.truncate(1);
+        }
+        let names = names_of(&blocks[0].frame);
+        blocks.into_iter().map(|block| block.with_columns(&names)).collect()
+    }
+
+    fn read_block<'a>(&self, part: &'a Part, wanted: Projection, data_type: Option<DataType>) -> Result<Block<'a>> {
+        let wanted = wanted.filter(|_| part.bytes > 0);
+        let (frame, is_matrix, has_names) = match self.open(part, data_type)?.read(wanted)? {
+            Contents::Frame(frame) => (frame, false, true),
+            Contents::Matrix { cells, names } => {
+                let has_names = names.is_some();
+                (to_frame(cells, names)?, true, has_names)
+            }
+            Contents::Scalar { .. } => return Err(Error::invalid("it does not hold a table")),
+        };
+        Ok(Block { part, frame, is_matrix, has_names })
+    }
+
+    fn stacked(&self, mut blocks: Vec<Block>, origins: &[Origin]) -> Result<Frame> {
+        if blocks.len() == 1 && self.folder.keys.is_empty() {
+            return Ok(blocks.remove(0).frame);
+        }
+        let column = |&origin: &Origin| match origin {
+            Origin::Stored(col) => common_column(&blocks, col),
+            Origin::Key(key) => Ok(Column { name: self.folder.keys[key].clone(), kind: ColumnType::String }),
+        };
+        let columns = origins.iter().map(column).collect::<Result<_>>()?;
+        let mut dictionary = Dictionary::default();
+        for block in &mut blocks {
+            let own = std::mem::take(&mut block.frame.dictionary);
+            let keys = block.part.values.iter().map(String::as_str).filter(|value| !value.is_empty());
+            own.iter().map(|(_, text)| text).chain(keys).try_for_each(|text| dictionary.insert(text).map(drop))?;
+        }
+        let numbers = stacked_layer(&blocks, origins, |frame| &frame.numbers, |cell| cell.number)?;
+        let texts = stacked_layer(&blocks, origins, |frame| &frame.texts, |cell| cell.code)?;
+        Ok(Frame { columns, numbers, texts, dictionary: Arc::new(dictionary) })
+    }
+}
+
+impl Block<'_> {
+    fn rows(&self) -> usize {
+        self.frame.numbers.shape().rows
+    }
+
+    /// Puts the columns in the order of `names`, which must be all of them.
+    fn with_columns(self, names: &[String]) -> Result<Self> {
+        let own = names_of(&self.frame);
+        if own == names {
+            return Ok(self);
+        }
+        if own.len() != names.len() || pick(&own, names).is_err() {
+            return Err(Error::invalid("the parts of the folder do not all have the same columns")
+                .with_help("ask only for the columns that all of them have, or export the table again")
+                .with_private(format!("{} has {own:?}, and the first part {names:?}", self.part.path.display())));
+        }
+        let Contents::Frame(frame) = select(Contents::Frame(self.frame), Some(names))? else {
+            unreachable!("some columns of a frame are a frame");
+        };
+        Ok(Self { frame, ..self })
+    }
+}
+
+fn names_of(frame: &Frame) -> Vec<String> {
+    frame.columns.iter().map(|column| column.name.clone()).collect()
+}
+
+/// A stored column, with a type that holds its cells in every part.
+fn common_column(blocks: &[Block], col: usize) -> Result<Column> {
+    let mut column = blocks[0].frame.columns[col].clone();
+    for block in blocks {
+        let kinds = [column.kind, block.frame.columns[col].kind];
+        // Durations are days, and the numbers of another part may be in any unit.
+        let mixes_units = kinds.contains(&ColumnType::Duration) && kinds.iter().any(|kind| kind.noun() == "number");
+        column.kind = kinds[0].widened(kinds[1]).ok().filter(|_| !mixes_units).ok_or_else(|| {
+            let [one, other] = kinds.map(ColumnType::noun);
+            Error::invalid(format!("column {} is of type {one} in one part and {other} in another", col + 1))
+                .with_private(format!("{:?} in {}", column.name, block.part.path.display()))
+        })?;
+    }
+    Ok(column)
+}
+
+/// One of a frame's matrices for the whole table. `of_key` gives its value for the cell of a key.
+fn stacked_layer(
+    blocks: &[Block],
+    origins: &[Origin],
+    layer: fn(&Frame) -> &Matrix,
+    of_key: fn(Cell) -> f64,
+) -> Result<Matrix> {
+    let shape = Shape::new(blocks.iter().map(Block::rows).sum(), origins.len()).checked()?;
+    let has_keys = origins.iter().any(|origin| matches!(origin, Origin::Key(_)));
+    let matrices = || blocks.iter().map(|block| layer(&block.frame));
+    if !has_keys && matrices().all(|matrix| matrix.stored().is_empty()) {
+        return Matrix::zeros(shape);
+    }
+    if !has_keys && matrices().any(Matrix::is_sparse) {
+        let mut builder = SparseBuilder::new(shape, matrices().map(Matrix::non_zeros).sum())?;
+        for matrix in matrices() {
+            for row in 0..matrix.shape().rows {
+                matrix.try_for_entries(row, |col, value| builder.push(col, value))?;
+                builder.end_row()?;
+            }
+        }
+        return Matrix::from(builder.finish()?).by_density();
+    }
+    let mut cells = Buffer::filled(shape.cells(), 0.0)?;
+    let mut rest = &mut cells[..];
+    let shares = blocks.iter().map(|block| rest.split_off_mut(..block.rows() * shape.cols).expect("it has all rows"));
+    Vec::from_iter(shares).into_par_iter().zip(blocks).for_each(|(share, block)| {
+        let matrix = layer(&block.frame);
+        if !has_keys {
+            return matrix.write_cells(share);
+        }
+        let keys: Vec<_> = block.part.values.iter().map(|value| of_key(Cell::of_text(value))).collect();
+        for (row, out) in share.chunks_exact_mut(shape.cols).enumerate() {
+            for (cell, &origin) in out.iter_mut().zip(origins) {
+                *cell = match origin {
+                    Origin::Stored(col) => matrix.get(row, col),
+                    Origin::Key(key) => keys[key],
+                };
+            }
+        }
+    });
+    Matrix::from(Dense::new(shape, cells)).by_density()
+}
+
+/// Says that an error arose in a part, and tells the data's owner in which.
+fn in_part(part: &Part) -> impl Fn(Error) -> Error {
+    move |error| {
+        let place = part.path.display().to_string();
+        let private = error.private.as_ref().map_or(place.clone(), |private| format!("{place}: {private}"));
+        error.within("a part of the folder").with_private(private)
+    }
+}
