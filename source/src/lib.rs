@@ -15,6 +15,7 @@ mod entries;
 mod file;
 mod folder;
 mod format;
+mod header;
 mod missing;
 mod output;
 mod read_options;
@@ -23,6 +24,7 @@ mod settings;
 mod source;
 #[cfg(test)]
 mod tests;
+mod totals;
 
 use fedra_common::Matrix;
 use fedra_common::data::frame::Frame;

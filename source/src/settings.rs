@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Options;
@@ -22,6 +23,14 @@ pub enum DataType {
 const DATA_TYPES: [(&str, DataType); 3] =
     [("matrix", DataType::Matrix), ("frame", DataType::Frame), ("scalar", DataType::Scalar)];
 
+/// One sheet of a workbook.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Sheet {
+    Named(String),
+    /// The place among the visible sheets, counted from 1.
+    Numbered(usize),
+}
+
 /// Keys that SystemDS writes and that have no effect on values.
 const IGNORED_KEYS: [&str; 5] = ["author", "created", "description", "rows_in_block", "cols_in_block"];
 
@@ -40,6 +49,11 @@ pub struct Settings {
     pub header: Option<bool>,
     pub separator: Option<u8>,
     pub index_separator: Option<u8>,
+    /// The index of the first feature in a LIBSVM file.
+    pub first_index: Option<usize>,
+    /// The number of features that a LIBSVM data set has at other sites.
+    pub min_features: usize,
+    pub sheet: Option<Sheet>,
     pub decimal_mark: Option<u8>,
     /// Lines to ignore at the top.
     pub skip: Option<usize>,
@@ -141,6 +155,8 @@ impl Settings {
             "header" => self.header = Some(option.flag()?),
             "sep" => self.separator = Some(option.separator()?),
             "indSep" => self.index_separator = Some(option.separator()?),
+            "first_index" => self.first_index = Some(option.first_index()?),
+            "sheet" => self.sheet = Some(option.sheet()?),
             "dec" => self.decimal_mark = Some(option.one_of(&[(".", b'.'), (",", b',')])?),
             "skip" => self.skip = option.count()?,
             "footer" => self.footer = Some(option.flag()?),
@@ -153,7 +169,7 @@ impl Settings {
             _ => {
                 return Err(Error::invalid(format!("there is no option `{key}`")).with_help(
                     "the options are data_type, value_type, format, rows, cols, nnz, schema, header, sep, indSep, dec, \
-                     skip, footer, fill, default, naStrings, sparse and description",
+                     skip, footer, fill, default, naStrings, sheet, first_index, sparse and description",
                 ));
             }
         }
@@ -221,6 +237,18 @@ impl OptionValue<'_> {
             count if count >= 0.0 && count.fract() == 0.0 => Ok(Some(count as usize)),
             _ => Err(self.expected("a whole number, 0 or more")),
         }
+    }
+
+    fn first_index(&self) -> Result<usize> {
+        self.count().ok().flatten().filter(|&index| index <= 1).ok_or_else(|| self.expected("0 or 1"))
+    }
+
+    fn sheet(&self) -> Result<Sheet> {
+        if let Some(name) = self.value.as_str() {
+            return Ok(Sheet::Named(name.into()));
+        }
+        let number = self.count().ok().flatten().filter(|&number| number >= 1);
+        number.map(Sheet::Numbered).ok_or_else(|| self.expected("a sheet's name, or its number, counted from 1"))
     }
 
     fn separator(&self) -> Result<u8> {

@@ -2,7 +2,7 @@
 //! [`FORMATS`]: `format=`, detection, writing and a site's list of data sets all follow from that table.
 
 mod binary;
-mod csv;
+pub mod csv;
 pub mod federated;
 mod libsvm;
 mod matrix_market;

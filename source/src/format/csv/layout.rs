@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::fields::{Field, Fields};
-use super::header::HeaderSniffer;
 use super::number::{self, Notation};
 use crate::blocks::{Position, at_line, count_line_breaks, split_line};
 use crate::columns::check_width;
+use crate::header::{HeaderSniffer, Row, SAMPLE_ROWS};
 use crate::settings::Settings;
 use fedra_common::memory::Buffer;
 use fedra_common::text::folded;
@@ -17,7 +17,6 @@ use fedra_common::{Error, Result};
 /// The separators that are tried, in order of preference: where a comma splits rows as evenly as another mark does, it
 /// is a decimal comma.
 const SEPARATORS: [u8; 4] = *b"\t;|,";
-const SAMPLE_RECORDS: usize = 200;
 
 pub struct Layout<'a> {
     pub separator: u8,
@@ -38,14 +37,13 @@ pub struct Record<'a> {
     after: &'a [u8],
 }
 
-impl Record<'_> {
-    pub fn text(&self, col: usize) -> &[u8] {
-        self.fields.get(col).map_or(&[], |field| field.trimmed())
+impl Row for Record<'_> {
+    fn width(&self) -> usize {
+        self.fields.len()
     }
 
-    /// The fields that are not empty.
-    pub fn filled(&self) -> impl Iterator<Item = &[u8]> {
-        self.fields.iter().map(|field| field.trimmed()).filter(|text| !text.is_empty())
+    fn text(&self, col: usize) -> &[u8] {
+        self.fields.get(col).map_or(&[], |field| field.trimmed())
     }
 }
 
@@ -74,7 +72,8 @@ impl<'a> Layout<'a> {
 
         let mut sample = records(text, separator, settings)?;
         let sniffer = HeaderSniffer { settings };
-        sample.drain(..sniffer.count_titles(&sample));
+        let (usual, _) = usual_width(&sample);
+        sample.drain(..sniffer.count_titles(&sample, usual, |record| record.width() != usual));
         let has_header = match sample.split_first() {
             Some((first, below)) => sniffer
                 .is_header(first, below)
@@ -161,7 +160,7 @@ fn records<'a>(text: &'a [u8], separator: u8, settings: &Settings) -> Result<Vec
     let mut cursor = Fields::new(text, separator);
     // A header is never empty, so empty fields can be data only if there is none.
     let empty_rows_are_data = !settings.infers_layout() && settings.header != Some(true);
-    while !cursor.rest.is_empty() && records.len() < SAMPLE_RECORDS {
+    while !cursor.rest.is_empty() && records.len() < SAMPLE_ROWS {
         if cursor.skip_empty_line(!empty_rows_are_data) {
             continue;
         }
@@ -180,7 +179,7 @@ fn records<'a>(text: &'a [u8], separator: u8, settings: &Settings) -> Result<Vec
 }
 
 /// The most common number of fields, and how many records have it.
-pub fn usual_width(records: &[Record]) -> (usize, usize) {
+fn usual_width(records: &[Record]) -> (usize, usize) {
     let mut counts = BTreeMap::new();
     for record in records {
         *counts.entry(record.fields.len()).or_insert(0) += 1;

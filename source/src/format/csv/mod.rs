@@ -1,9 +1,8 @@
 //! CSV and TSV files.
 
 mod fields;
-mod header;
 mod layout;
-mod number;
+pub mod number;
 mod plan;
 mod rows;
 mod scan;

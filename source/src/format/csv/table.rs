@@ -109,7 +109,7 @@ pub fn measure(plan: &ParsePlan) -> Result<Extent> {
     let end = match settings.footer {
         Some(true) => last_line.start,
         None if is_total && settings.infers_layout() && parser.targets.len() > 1 => {
-            return Err(totals::unclear());
+            return Err(crate::totals::unclear());
         }
         // In a file of one column a blank line is a missing value, but not at the end unless rows were counted.
         _ if parser.targets.len() == 1 && settings.rows.is_none() => last_line.end,

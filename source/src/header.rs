@@ -1,15 +1,30 @@
-//! Telling titles, a header and data apart.
+//! Telling titles, a header and data apart, in a CSV file or a sheet.
 //!
 //! Column names leave a site, so a record must not be taken for them. The evidence is the file and its steward's word.
 //! What a script asks for is none: the script could confirm a cell by asking for it as a column.
 
 use std::collections::BTreeSet;
 
-use super::layout::{Record, usual_width};
-use super::number::{self, Notation};
+use crate::format::csv::number::{self, Notation};
 use crate::settings::Settings;
 use fedra_common::text::folded;
 use fedra_common::{Error, Result};
+
+/// The number of rows at the top of a file from which its layout is found.
+pub const SAMPLE_ROWS: usize = 200;
+
+/// A row near the top of a file, with its cells as text.
+pub trait Row {
+    fn width(&self) -> usize;
+
+    /// The cell without outer spaces. It is empty beyond the row's end.
+    fn text(&self, col: usize) -> &[u8];
+
+    /// The cells that are not empty.
+    fn filled(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.width()).map(|col| self.text(col)).filter(|text| !text.is_empty())
+    }
+}
 
 /// What a field seems to hold.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,7 +39,7 @@ pub struct HeaderSniffer<'a> {
 }
 
 impl HeaderSniffer<'_> {
-    fn kind(&self, record: &Record, col: usize) -> CellKind {
+    fn kind<R: Row>(&self, record: &R, col: usize) -> CellKind {
         let text = record.text(col);
         if text.is_empty() || self.settings.is_na_string(text) {
             CellKind::Missing
@@ -37,35 +52,35 @@ impl HeaderSniffer<'_> {
         }
     }
 
-    fn has(&self, record: &Record, kind: CellKind) -> bool {
-        (0..record.fields.len()).any(|col| self.kind(record, col) == kind)
+    fn has<R: Row>(&self, record: &R, kind: CellKind) -> bool {
+        (0..record.width()).any(|col| self.kind(record, col) == kind)
     }
 
-    fn count(&self, records: &[Record], col: usize, kind: CellKind) -> usize {
-        records.iter().filter(|record| self.kind(record, col) == kind).count()
+    fn count<R: Row>(&self, records: &[R], col: usize, kind: CellKind) -> usize {
+        records.iter().filter(|&record| self.kind(record, col) == kind).count()
     }
 
-    pub fn is_mostly_numbers(&self, records: &[Record], col: usize) -> bool {
+    pub fn is_mostly_numbers<R: Row>(&self, records: &[R], col: usize) -> bool {
         self.count(records, col, CellKind::Number) > self.count(records, col, CellKind::Text)
     }
 
-    fn text_columns(&self, record: &Record) -> impl Iterator<Item = usize> {
-        (0..record.fields.len()).filter(move |&col| self.kind(record, col) == CellKind::Text)
+    fn text_columns<R: Row>(&self, record: &R) -> impl Iterator<Item = usize> {
+        (0..record.width()).filter(move |&col| self.kind(record, col) == CellKind::Text)
     }
 
     /// Whether `top` has text above a column of numbers, which suggests a header.
-    fn has_text_over_numbers(&self, top: &Record, below: &[Record]) -> bool {
+    fn has_text_over_numbers<R: Row>(&self, top: &R, below: &[R]) -> bool {
         self.text_columns(top).any(|col| self.is_mostly_numbers(below, col))
     }
 
     /// Whether a text of `top` comes again in the same column, which suggests a record.
-    fn recurs(&self, top: &Record, below: &[Record]) -> bool {
+    fn recurs<R: Row>(&self, top: &R, below: &[R]) -> bool {
         self.text_columns(top).any(|col| below.iter().any(|record| record.text(col) == top.text(col)))
     }
 
     /// Whether the file alone shows a row with no numbers to be a header. A column of codes such as `V10` and `345`
     /// does not, so some column must hold nothing but numbers.
-    fn is_plainly_header(&self, top: &Record, below: &[Record]) -> bool {
+    fn is_plainly_header<R: Row>(&self, top: &R, below: &[R]) -> bool {
         let is_numeric =
             |col| self.count(below, col, CellKind::Number) > 0 && self.count(below, col, CellKind::Text) == 0;
         let words = self.text_columns(top).filter(|&col| is_numeric(col)).map(|col| top.text(col));
@@ -75,7 +90,7 @@ impl HeaderSniffer<'_> {
     }
 
     /// Whether the row holds the names that the steward has declared.
-    fn is_declared(&self, top: &Record, below: &[Record]) -> bool {
+    fn is_declared<R: Row>(&self, top: &R, below: &[R]) -> bool {
         let cells: BTreeSet<_> = top.filled().map(|cell| folded(&String::from_utf8_lossy(cell))).collect();
         // `C1` is also how a steward names a column of a file with no header, in which a cell may happen to be `C1`.
         let is_all_positions = cells.iter().all(|cell| is_position(cell));
@@ -90,15 +105,15 @@ impl HeaderSniffer<'_> {
         found == declared.len() || !is_like_a_record
     }
 
-    /// The number of records above the header. They are dropped only if a header plainly follows them.
-    pub fn count_titles(&self, records: &[Record]) -> usize {
+    /// The number of records above the header of a table of this width. They have one cell or do not fit the table, and
+    /// are dropped only if a header plainly follows them.
+    pub fn count_titles<R: Row>(&self, records: &[R], width: usize, is_misfit: impl Fn(&R) -> bool) -> usize {
         let expects_header = self.settings.header.unwrap_or(self.settings.is_data_set);
         if !expects_header || self.settings.skip.is_some() {
             return 0;
         }
-        let (width, _) = usual_width(records);
-        let is_lone = |record: &Record| record.filled().count() == 1;
-        let is_title = |record: &&Record| is_lone(record) || record.fields.len() != width;
+        let is_lone = |record: &R| record.filled().count() == 1;
+        let is_title = |record: &&R| is_lone(record) || is_misfit(record);
         let (titles, table) = records.split_at(records.iter().take_while(is_title).count());
         let Some((top, below)) = table.split_first() else { return 0 };
         let is_named = self.is_declared(top, below);
@@ -111,7 +126,7 @@ impl HeaderSniffer<'_> {
         if is_named || is_plain { titles.len() } else { 0 }
     }
 
-    pub fn is_header(&self, top: &Record, below: &[Record]) -> Result<bool> {
+    pub fn is_header<R: Row>(&self, top: &R, below: &[R]) -> Result<bool> {
         if let Some(stated) = self.settings.header {
             return Ok(stated);
         }
@@ -130,10 +145,10 @@ impl HeaderSniffer<'_> {
         let lacks_name = |col| top.text(col).is_empty() && below.iter().any(|record| !record.text(col).is_empty());
         match (has_text_over_numbers, has_numbers) {
             // Only the first column may lack a name: pandas and R put row labels there.
-            (true, false) if self.settings.infers_layout() && (1..top.fields.len()).any(lacks_name) => Err(
-                Error::invalid("it is unclear whether the first row is a header or a title: some columns have no name")
-                    .with_help("state `header` as true, or state the lines above the table with `skip`"),
-            ),
+            (true, false) if self.settings.infers_layout() && (1..top.width()).any(lacks_name) => Err(Error::invalid(
+                "it is unclear whether the first row is a header or a title: some columns have no name",
+            )
+            .with_help("state `header` as true, or state the lines above the table with `skip`")),
             (true, false) if self.is_plainly_header(top, below) => Ok(true),
             (false, true) if !may_be_names(top, below) => Ok(false),
             (false, false) if below.is_empty() || !self.has(top, CellKind::Text) => Ok(self.has(top, CellKind::Text)),
@@ -172,8 +187,8 @@ fn is_position(name: &str) -> bool {
 }
 
 /// Whether a row of numbers may be column names: 0, 1, 2 as pandas writes them, years, doses or wavelengths.
-fn may_be_names(top: &Record, below: &[Record]) -> bool {
-    let numbers = |record: &Record| record.filled().filter_map(|text| Notation::POINT.parse(text)).collect::<Vec<_>>();
+fn may_be_names<R: Row>(top: &R, below: &[R]) -> bool {
+    let numbers = |record: &R| record.filled().filter_map(|text| Notation::POINT.parse(text)).collect::<Vec<_>>();
     let rises = |row: &[f64]| row.is_sorted_by(|a, b| a < b);
     let are_years = |row: &[f64]| row.iter().all(|year| year.fract() == 0.0 && (1900.0..2100.0).contains(year));
     let is_evenly_spaced = |row: &[f64]| rises(row) && row.array_windows().all(|[a, b, c]| b - a == c - b);
@@ -186,6 +201,6 @@ fn may_be_names(top: &Record, below: &[Record]) -> bool {
     let counts_up = names.array_windows().all(|[a, b]| *b == a + 1.0);
     (names.len() > 1 && are_years(&names) && (counts_up || is_only_on_top(&are_years)))
         || (names.len() > 2 && names[0] == 0.0 && counts_up)
-        || (names.len() > 2 && rises(&names) && (0..top.fields.len()).all(is_whole_over_fractions))
+        || (names.len() > 2 && rises(&names) && (0..top.width()).all(is_whole_over_fractions))
         || (names.len() > 3 && !below.is_empty() && is_only_on_top(&is_evenly_spaced))
 }
