@@ -25,5 +25,6 @@ pub use job::Job;
 pub use job_error::{JobError, exit_status};
 pub use progress::Progress;
 pub use sites::{
-    Disagreement, Entry, Federation, Inventory, LinkTimeouts, Member, Rehearsal, Security, Survey, Switchboard, relay,
+    Disagreement, Entry, Federation, Inventory, LinkTimeouts, Member, Parts, Rehearsal, Security, SiteListing, Subject,
+    Survey, Switchboard, relay,
 };

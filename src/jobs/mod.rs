@@ -71,7 +71,7 @@ pub struct SettingsArguments {
     coordinator: Option<String>,
     /// Connect in plain text, for trials
     #[arg(long)]
-    insecure: bool,
+    pub insecure: bool,
 }
 
 #[derive(Args)]
@@ -91,7 +91,7 @@ pub struct OneJob {
 }
 
 impl SettingsArguments {
-    fn load(self) -> Result<Settings> {
+    pub fn load(self) -> Result<Settings> {
         Settings::load(self.config, self.coordinator, self.insecure)
     }
 }
@@ -164,6 +164,6 @@ async fn health(socket: Option<PathBuf>, settings: SettingsArguments) -> u8 {
     }
 }
 
-fn print_warning(warning: Warning) {
+pub fn print_warning(warning: Warning) {
     drop(writeln!(stderr(), "warning: {warning}"));
 }

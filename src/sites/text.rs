@@ -1,66 +1,75 @@
 //! The report for people.
 
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use fedra_common::Error;
+use fedra_common::data::frame::{ColumnType, date, spelling};
 use fedra_common::policy::{Policy, Release};
-use fedra_common::protocol::udf::Opened;
+use fedra_common::protocol::dictionary::{ColumnEntry, DataDictionary, Description};
 use fedra_common::table::{self, Table};
-use fedra_coordinator::{Disagreement, Survey};
-use fedra_identity::date;
+use fedra_common::text::folded;
+use fedra_coordinator::{Disagreement, Inventory, Parts, SiteListing, Survey};
 use time::OffsetDateTime;
 
-use super::{Report, holds_text, release_name};
-
-/// The most column names in a line, and the most disagreements. The JSON has them all.
+/// The most column names or categories in a line, and the most disagreements. The JSON has them all.
 const MAX_LISTED: usize = 40;
+
+/// The most lines in the dictionary of one data set.
+const MAX_ENTRIES: usize = 500;
+
+pub struct Report<'a>(pub &'a Inventory);
 
 impl fmt::Display for Report<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut sites = Table::new(["site", "address", "status", "round trip", "version", "certificate expires"]);
-        for (&name, survey) in &self.inventory.surveys {
+        for (name, SiteListing { address, survey }) in &self.0.sites {
             let facts = survey.as_ref().map_or_else(|_| vec!["FAILED".into()], facts);
-            let cells = [name.into(), self.federation.members[name].address.clone().unwrap_or("dials out".into())]
-                .into_iter()
-                .chain(facts);
+            let cells = [name.clone(), address.clone().unwrap_or("dials out".into())].into_iter().chain(facts);
             sites.push(cells.map(|cell| escaped(&cell)));
         }
         write!(out, "sites\n{sites}")?;
-        for (site, survey) in &self.inventory.surveys {
-            failure(out, site, survey.as_ref().err())?;
+        for (name, site) in &self.0.sites {
+            failure(out, name, site.survey.as_ref().err())?;
         }
-
-        for (name, parts) in &self.inventory.data_sets {
-            let mut table = Table::new(["site", "rows", "policy", "columns"]);
-            for (&site, part) in parts {
-                let cells = part.as_ref().map_or_else(
-                    |_| vec![site.into(), "FAILED".into()],
-                    |part| vec![site.into(), part.shape.rows.to_string(), policy(part.policy), columns(part)],
-                );
-                table.push(cells.iter().map(|cell| escaped(cell)));
-            }
-            write!(out, "\ndata set {}\n{table}", escaped(name))?;
-            for (site, part) in parts {
-                failure(out, site, part.as_ref().err())?;
-            }
+        for (name, parts) in self.0.data_sets() {
+            data_set(out, name, &parts)?;
         }
-
-        if !self.inventory.disagreements.is_empty() {
-            writeln!(
-                out,
-                "\ndisagreements\n  {}",
-                listed(self.inventory.disagreements.iter().map(disagreement), "\n  ")
-            )?;
+        let disagreements = self.0.disagreements();
+        if !disagreements.is_empty() {
+            // Those that stop a script come first, so that the limit does not hide them.
+            let (errors, others): (Vec<_>, Vec<_>) = disagreements.iter().partition(|it| it.is_error);
+            let lines = [errors, others].concat().into_iter().map(disagreement);
+            writeln!(out, "\ndisagreements\n  {}", listed(lines, "\n  "))?;
         }
         Ok(())
     }
 }
 
-fn facts(Survey { round_trip, version, peer, .. }: &Survey) -> Vec<String> {
-    let expiry = peer.as_ref().map_or("plain text".into(), |peer| {
-        format!("{} (in {} days)", date(peer.expires), (peer.expires - OffsetDateTime::now_utc()).whole_days())
+fn facts(Survey { round_trip, version, certificate, .. }: &Survey<Description>) -> Vec<String> {
+    let expiry = certificate.as_ref().map_or("plain text".into(), |certificate| {
+        let days = (certificate.expires - OffsetDateTime::now_utc()).whole_days();
+        format!("{} (in {days} days)", fedra_identity::date(certificate.expires))
     });
     vec!["ok".into(), table::seconds(round_trip.as_secs_f64()), version.clone(), expiry]
+}
+
+fn data_set(out: &mut fmt::Formatter<'_>, name: &str, parts: &Parts) -> fmt::Result {
+    let mut table = Table::new(["site", "rows", "policy", "columns"]);
+    for (&site, part) in parts {
+        let cells = match part {
+            Ok(Description { rows, dictionary }) => {
+                vec![site.into(), rows.to_string(), policy(dictionary.policy), columns(dictionary)]
+            }
+            Err(_) => vec![site.into(), "FAILED".into()],
+        };
+        table.push(cells.iter().map(|cell| escaped(cell)));
+    }
+    write!(out, "\ndata set {}\n{table}", escaped(name))?;
+    for (site, part) in parts {
+        failure(out, site, part.as_ref().err())?;
+    }
+    published(out, parts)
 }
 
 fn failure(out: &mut fmt::Formatter<'_>, site: &str, error: Option<&Error>) -> fmt::Result {
@@ -73,7 +82,7 @@ fn failure(out: &mut fmt::Formatter<'_>, site: &str, error: Option<&Error>) -> f
 }
 
 fn policy(policy: Policy) -> String {
-    let mut rules = vec![release_name(policy.release).to_owned()];
+    let mut rules = vec![if policy.release == Release::Rows { "rows" } else { "aggregates" }.to_owned()];
     if policy.release == Release::Aggregates {
         rules.push(format!("min_rows {}", policy.min_rows));
         if !policy.single_values {
@@ -86,15 +95,62 @@ fn policy(policy: Policy) -> String {
     rules.join(", ")
 }
 
-fn columns(part: &Opened) -> String {
-    let marked = |(column, name)| format!("{name}{}", if holds_text(part, column) { " (text)" } else { "" });
-    match part.column_names.as_slice() {
-        [] => format!("{}, with no header", part.shape.cols),
-        names => format!("{}: {}", part.shape.cols, listed(names.iter().enumerate().map(marked), ", ")),
+/// The visible columns, each with its type unless that is number.
+fn columns(part: &DataDictionary) -> String {
+    let marked = |column: &ColumnEntry| match column.kind.noun() {
+        "number" => column.name.clone(),
+        noun => format!("{} ({noun})", column.name),
+    };
+    match part.columns.as_slice() {
+        [] => format!("{}, with no header", part.width),
+        columns => format!("{}: {}", part.width, listed(columns.iter().map(marked), ", ")),
     }
 }
 
-fn disagreement(Disagreement { data_set, column, findings }: &Disagreement) -> String {
+/// A line for each column of which some steward says more than its type, with what all of them say.
+fn published(out: &mut fmt::Formatter<'_>, parts: &Parts) -> fmt::Result {
+    let (mut lines, mut positions) = (Vec::<(&str, Vec<String>)>::new(), HashMap::new());
+    for part in parts.values().filter_map(|part| Some(&part.as_ref().ok()?.dictionary)) {
+        for column in &part.columns {
+            let at = *positions.entry(folded(&column.name)).or_insert(lines.len());
+            if at == lines.len() {
+                lines.push((&column.name, Vec::new()));
+            }
+            lines[at].1.extend(remarks(column, part));
+        }
+    }
+    lines.retain(|(_, remarks)| !remarks.is_empty());
+    if lines.is_empty() {
+        return Ok(());
+    }
+    let mut table = Table::new(["column", "published"]);
+    for (name, remarks) in lines.iter().take(MAX_ENTRIES) {
+        let mut seen = HashSet::new();
+        let distinct: Vec<String> = remarks.iter().filter(|remark| seen.insert(*remark)).cloned().collect();
+        table.push([escaped(name), escaped(&listed(distinct.into_iter(), ", "))]);
+    }
+    if lines.len() > MAX_ENTRIES {
+        table.push([format!("and {} more", lines.len() - MAX_ENTRIES)]);
+    }
+    write!(out, "\n{table}")
+}
+
+fn remarks(column: &ColumnEntry, part: &DataDictionary) -> Vec<String> {
+    let mut remarks = Vec::from_iter(column.description.clone());
+    if let Some(person) = part.person.as_ref().filter(|person| person.column.as_ref() == Some(&column.name)) {
+        remarks.push("the person".into());
+        remarks.extend(person.has_one_row.map(|one| if one { "one row each" } else { "several rows each" }.into()));
+    }
+    remarks.extend(column.unit.as_ref().map(|unit| format!("in {unit}")));
+    let end = if column.kind == ColumnType::Date { date::format } else { spelling };
+    remarks.extend(column.range.map(|[low, high]| format!("from {} to {}", end(low), end(high))));
+    let category =
+        |category: &String| if column.kind.holds_text() { format!("\"{category}\"") } else { category.clone() };
+    remarks.extend(column.categories.iter().map(category));
+    remarks
+}
+
+fn disagreement(Disagreement { data_set, column, findings, .. }: &Disagreement) -> String {
     let column = column.as_ref().map(|column| format!(", column {column:?}")).unwrap_or_default();
     let findings: Vec<_> =
         findings.iter().map(|(finding, sites)| format!("{finding} at {}", sites.join(", "))).collect();
@@ -107,7 +163,7 @@ fn listed(items: impl ExactSizeIterator<Item = String>, separator: &str) -> Stri
 }
 
 /// Escapes a site's text, so that it cannot control the terminal or pose as a line of the report.
-fn escaped(text: &str) -> String {
+pub fn escaped(text: &str) -> String {
     const HARMLESS: [char; 3] = ['"', '\'', '\\'];
     let escape = |piece: &str| {
         let body = piece.trim_end_matches(HARMLESS);

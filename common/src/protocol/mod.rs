@@ -1,5 +1,6 @@
 //! What a coordinator and a site say to each other: requests and replies, and their form on the wire.
 
+pub mod dictionary;
 pub mod evaluation;
 pub mod udf;
 pub mod wire;

@@ -8,6 +8,7 @@ use crate::data::frame::{ColumnType, TextList};
 use crate::exec::Output;
 use crate::op::Op;
 use crate::policy::Policy;
+use crate::protocol::dictionary::Description;
 use crate::{Error, Matrix, Shape};
 
 /// Names a value within one session.
@@ -30,6 +31,7 @@ pub struct Request {
     pub stores: Vec<Store>,
     pub audit_note: AuditNote,
     pub paired: Option<[String; 2]>,
+    pub describe: Option<String>,
 }
 
 /// What only the coordinator knows, and the site's audit log should have.
@@ -96,6 +98,7 @@ pub struct Reply {
     pub stored: Vec<String>,
     /// The fingerprints of opens and random steps, which `site.proto` calls marks.
     pub fingerprints: Vec<(ValueId, u64)>,
+    pub description: Option<Description>,
 }
 
 /// What a site says of a matrix that it has opened.

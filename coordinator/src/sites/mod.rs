@@ -23,11 +23,11 @@ mod timeouts;
 
 pub use self::env::{JobEnv, JobIdentity, local_user};
 pub use self::federation::{Entry, Federation, Member, Security};
-pub use self::inventory::{Disagreement, Inventory};
+pub use self::inventory::{Disagreement, Inventory, Parts, SiteListing, Subject};
 pub use self::rehearsal::Rehearsal;
 pub use self::sessions::Sessions;
 pub use self::stream::{Exchange, malformed_reply};
 pub use self::study::StudyBuilder;
-pub use self::survey::Survey;
+pub use self::survey::{SiteCertificate, Survey};
 pub use self::switchboard::Switchboard;
 pub use self::timeouts::LinkTimeouts;

@@ -1,46 +1,68 @@
-//! Asks every site of a federation what it is and what it has. No value leaves a site.
+//! Asks a site what it is and what it has. No value leaves a site.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fedra_common::protocol::udf::{Open, Opened, Request, Source};
+use fedra_common::protocol::dictionary::Description;
+use fedra_common::protocol::udf::{Open, Opened, Reply, Request, Source};
 use fedra_common::{Error, ErrorKind, Result};
-use fedra_identity::Peer;
-use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+use time::OffsetDateTime;
 
 use super::lineage::ByteBudget;
 use super::link::{Connection, Link};
-use super::reactor::Reactor;
 use super::stream::{malformed_reply, unavailable};
 use super::study::Study;
-use super::{Federation, JobIdentity, Member, local_user};
+use super::{Federation, JobIdentity, Member};
 
 /// How many round trips are timed. The shortest counts.
 const ROUND_TRIPS: usize = 3;
 
 const MAX_DATA_SETS: usize = 10_000;
 
-/// What one site says of itself and its data sets.
-pub struct Survey {
+/// The most that a site's dictionaries may take in all, since a coordinator daemon holds them in its own memory.
+const MAX_DICTIONARY_BYTES: usize = 64 << 20;
+
+/// What one site says of itself, and of each of its data sets.
+pub struct Survey<T = Opened> {
     pub round_trip: Duration,
     pub version: String,
-    /// The site's certified identity. None in plain text.
-    pub peer: Option<Peer>,
-    pub data_sets: BTreeMap<String, Result<Opened>>,
+    /// None in plain text.
+    pub certificate: Option<SiteCertificate>,
+    pub data_sets: BTreeMap<String, Result<T>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SiteCertificate {
+    pub name: String,
+    #[serde(with = "time::serde::rfc3339")]
+    pub expires: OffsetDateTime,
 }
 
 impl Federation {
-    /// Surveys all sites at once, and gives the results by name. One that fails does not hold up the others.
-    pub(super) fn survey(&self) -> Result<BTreeMap<&str, Result<Survey>>> {
-        let (id, analyst) = (format!("sites-{:08x}", rand::random::<u32>()), local_user());
-        let job = JobIdentity { id: &id, analyst: &analyst };
-        let visits = self.members.iter().map(|(name, member)| self.survey_site(job, name, member, |_| true));
-        let surveys = Reactor::start()?.block_on(join_all(visits));
-        Ok(self.members.keys().map(String::as_str).zip(surveys).collect())
+    /// Asks one site for the dictionaries of all its data sets.
+    pub(super) async fn describe_site(
+        &self,
+        job: JobIdentity<'_>,
+        name: &str,
+        member: &Member,
+    ) -> Result<Survey<Description>> {
+        let mut bytes = 0;
+        let describe = async |link: &mut Link<'_>, name: &str| {
+            let request = Request { describe: Some(name.into()), ..Request::default() };
+            let exchange = link.exchange(request, &|_| ()).await?;
+            bytes += exchange.bytes_received;
+            if bytes > MAX_DICTIONARY_BYTES {
+                return Err(unavailable(format!("its dictionaries are over {} MiB", MAX_DICTIONARY_BYTES >> 20)));
+            }
+            let undescribed = || unavailable("it sends no data dictionary").with_help("upgrade fedra at the site");
+            Ok(faultless(exchange.reply).and_then(|reply| reply.description.ok_or_else(undescribed)))
+        };
+        self.visit(job, name, member, |_| true, describe).await
     }
 
-    /// Surveys one site, and opens only the data sets that are wanted.
+    /// Asks one site for the shapes and names of the data sets that are wanted.
     pub(super) async fn survey_site(
         &self,
         job: JobIdentity<'_>,
@@ -48,6 +70,24 @@ impl Federation {
         member: &Member,
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<Survey> {
+        let outline = async |link: &mut Link<'_>, name: &str| match open(link, name, false).await? {
+            // A frame takes three times the memory, so it is only for a file with text in it.
+            Err(error) if error.kind == ErrorKind::Invalid => open(link, name, true).await,
+            opened => Ok(opened),
+        };
+        self.visit(job, name, member, is_wanted, outline).await
+    }
+
+    /// Calls `ask` for each wanted data set of a site. Its outer error ends the visit, and the inner one concerns that
+    /// data set alone.
+    async fn visit<T>(
+        &self,
+        job: JobIdentity<'_>,
+        name: &str,
+        member: &Member,
+        is_wanted: impl Fn(&str) -> bool,
+        mut ask: impl AsyncFnMut(&mut Link<'_>, &str) -> Result<Result<T>>,
+    ) -> Result<Survey<T>> {
         let study: Arc<Study> = Arc::default();
         let (hello, budget) = (job.hello(name, &study), ByteBudget::new(self.timeouts.lineage_bytes()));
         let Connection::Session(mut link) = Link::connect(self, member, hello, study, budget).await? else {
@@ -62,27 +102,30 @@ impl Federation {
             return Err(unavailable(format!("it has more than the {MAX_DATA_SETS} data sets that can be listed")));
         }
         for name in names.into_iter().filter(|name| is_wanted(name)) {
-            let opened = match open(&mut link, &name, false).await? {
-                // A frame takes three times the memory, so it is only for a file with text in it.
-                Err(error) if error.kind == ErrorKind::Invalid => open(&mut link, &name, true).await?,
-                opened => opened,
-            };
-            data_sets.insert(name, opened);
+            let answer = ask(&mut link, &name).await?;
+            data_sets.insert(name, answer);
         }
-        let (version, peer) = (link.welcome.software_version.clone(), link.peer().cloned());
+        let certificate = link.peer().map(|peer| SiteCertificate { name: peer.name.clone(), expires: peer.expires });
+        let version = link.welcome.software_version.clone();
         link.close().await;
-        Ok(Survey { round_trip, version, peer, data_sets })
+        Ok(Survey { round_trip, version, certificate, data_sets })
     }
 }
 
-/// Opens a data set, and frees the one that was opened before. The outer error ends the session, and the inner one
-/// concerns this data set alone.
+/// Opens a data set, and frees the one that was opened before.
 async fn open(link: &mut Link<'_>, name: &str, as_frame: bool) -> Result<Result<Opened>> {
     let source = Source::DataSet { name: name.into(), columns: Vec::new() };
     let opens = vec![Open { id: 1, source, texts: as_frame.then_some([2, 3]), mode: Default::default() }];
     let exchange = link.exchange(Request { free: vec![1, 2, 3], opens, ..Request::default() }, &|_| ()).await?;
-    Ok(exchange.reply.and_then(|reply| match reply.faults.into_iter().next() {
-        Some((_, fault)) => Err(fault),
-        None => reply.opened.into_iter().next().ok_or_else(|| malformed_reply(Error::invalid("a file was not opened"))),
-    }))
+    let unopened = || malformed_reply(Error::invalid("a file was not opened"));
+    Ok(faultless(exchange.reply).and_then(|reply| reply.opened.into_iter().next().ok_or_else(unopened)))
+}
+
+/// The reply, or else its first fault.
+fn faultless(reply: Result<Reply>) -> Result<Reply> {
+    let reply = reply?;
+    match reply.faults.first() {
+        Some((_, fault)) => Err(fault.clone()),
+        None => Ok(reply),
+    }
 }

@@ -11,15 +11,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fedra_common::{Error, ErrorKind, Result};
+use fedra_coordinator::Inventory;
 use fedra_net::health;
 use fedra_proto::job_event::Event;
-use fedra_proto::{FollowRequest, HANDSHAKE_TIMEOUT, JobId, ListRequest};
+use fedra_proto::{FollowRequest, HANDSHAKE_TIMEOUT, JobId, ListRequest, SiteListRequest};
 use tonic::Status;
 
 use self::connection::Connection;
 pub use self::settings::Settings;
 pub use self::submission::{JobOptions, Submission};
 use crate::view::{JobView, Output};
+
+/// Room for the data dictionaries of a large federation.
+const MAX_SITE_LIST_BYTES: usize = 1 << 30;
 
 /// A connection to a coordinator, as one analyst. Clones can make calls side by side.
 ///
@@ -101,6 +105,15 @@ impl Client {
             }
             listed.extend(page.jobs.into_iter().map(JobView::from));
         }
+    }
+
+    /// Has the coordinator ask every site for its data dictionaries. A site that fails is listed with its error.
+    pub async fn sites(&mut self) -> Result<Inventory> {
+        let list = self.0.call_with_retries(async |jobs| {
+            jobs.max_decoding_message_size(MAX_SITE_LIST_BYTES).list_sites(SiteListRequest {}).await
+        });
+        let inventory = Inventory::from_json(&list.await?.into_inner().json);
+        inventory.map_err(|error| Error { kind: ErrorKind::Unavailable, ..error.within("the coordinator's answer") })
     }
 
     /// Stops a job, and returns it once it has ended.

@@ -15,6 +15,7 @@ mod output;
 mod process;
 mod queue;
 mod rpc;
+mod site_list;
 mod store;
 mod supervisor;
 mod upload;
@@ -24,6 +25,7 @@ use std::time::{Duration, Instant};
 
 use fedra_common::{Result, memory};
 use fedra_identity::Credentials;
+use tokio::sync::Semaphore;
 use tonic::Status;
 
 pub use self::child::run_job;
@@ -48,6 +50,8 @@ struct Daemon {
     queue: Queue,
     memory: MemoryPool,
     metrics: Metrics,
+    /// A permit for each listing of the sites that may run at one time.
+    listings: Semaphore,
     /// When the output or the results of an ended job were last sent. A shutdown waits for such clients.
     last_delivery: Mutex<Option<Instant>>,
 }
@@ -65,6 +69,7 @@ impl Daemon {
             queue: Queue::new(*limits),
             memory: MemoryPool::new(memory::budget(), limits.running.get().into(), memory::capacity()),
             metrics: Metrics::new(),
+            listings: Semaphore::new(site_list::MAX_AT_ONCE),
             last_delivery: Mutex::default(),
         }))
     }

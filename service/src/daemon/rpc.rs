@@ -9,7 +9,9 @@ use fedra_coordinator::folder::pieces_of;
 use fedra_identity::{Peer, Role};
 use fedra_proto::job_event::Event;
 use fedra_proto::jobs_server::Jobs;
-use fedra_proto::{ANALYST_KEY, FilePiece, FollowRequest, Job, JobEvent, JobId, JobList, ListRequest};
+use fedra_proto::{
+    ANALYST_KEY, FilePiece, FollowRequest, Job, JobEvent, JobId, JobList, ListRequest, SiteList, SiteListRequest,
+};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tokio::sync::watch;
 use tonic::{Request, Response, Status, Streaming};
@@ -129,6 +131,11 @@ impl Jobs for JobsService {
     async fn delete(&self, request: Request<JobId>) -> RpcResult<Job> {
         let job = self.ended_job(request).await?;
         self.0.with_store(move |store| store.delete(&job.id).map(|()| Response::new(job))).await
+    }
+
+    async fn list_sites(&self, request: Request<SiteListRequest>) -> RpcResult<SiteList> {
+        let (analyst, _) = self.identify(request).await?;
+        Ok(Response::new(SiteList { json: self.0.list_sites(analyst).await? }))
     }
 }
 

@@ -13,6 +13,7 @@ use fedra_identity::TlsFiles;
 use fedra_source::{Options, ReadOptions};
 use serde::{Deserialize, Deserializer};
 
+use super::published::{self, Published, by_column};
 use super::{Allowed, Config, Data, DataSet, Limits};
 use crate::audit::sha256;
 
@@ -55,6 +56,15 @@ struct DataSetTable {
     single_values: Option<bool>,
     model_updates: Option<bool>,
     output: Option<PathBuf>,
+    one_row_per_person: Option<bool>,
+    #[serde(default)]
+    categories: BTreeMap<String, Vec<toml::Value>>,
+    #[serde(default)]
+    descriptions: BTreeMap<String, String>,
+    #[serde(default)]
+    units: BTreeMap<String, String>,
+    #[serde(default)]
+    ranges: BTreeMap<String, [toml::Value; 2]>,
 }
 
 /// The options of DML's `read` that bear on a data set. [`ReadOptions`] checks their values.
@@ -161,6 +171,7 @@ impl SiteTable {
 impl DataSetTable {
     fn resolve(self, folder: &Path) -> Result<DataSet> {
         let policy = self.policy()?;
+        ensure!(self.one_row_per_person.is_none() || self.person.is_some(), "`one_row_per_person` needs `person`");
         if let Some(columns) = &self.columns {
             ensure!(!columns.is_empty(), "`columns` must name at least one column");
             let mut seen = HashSet::new();
@@ -183,6 +194,13 @@ impl DataSetTable {
             allow: self.allow,
             policy,
             output: self.output.map(|output| folder.join(output)),
+            published: Published {
+                categories: by_column("categories", self.categories, published::categories)?,
+                descriptions: by_column("descriptions", self.descriptions, Ok)?,
+                units: by_column("units", self.units, Ok)?,
+                ranges: by_column("ranges", self.ranges, published::range)?,
+                one_row_per_person: self.one_row_per_person,
+            },
         })
     }
 

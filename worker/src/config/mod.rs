@@ -1,6 +1,7 @@
 //! What a site's steward has decided. `docs/reference/site-config.md` describes the file that it comes from.
 
 mod file;
+mod published;
 mod summary;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use fedra_identity::TlsFiles;
 use fedra_source::ReadOptions;
 use serde::Deserialize;
 
+pub use self::published::Published;
 use crate::approval::Study;
 use crate::stand_in::{StandIn, StandIns};
 
@@ -59,6 +61,7 @@ pub struct DataSet {
     pub allow: Allowed,
     pub policy: Policy,
     pub output: Option<PathBuf>,
+    pub published: Published,
 }
 
 /// An `allow` list: the certificate names that are admitted. With no list, all are.

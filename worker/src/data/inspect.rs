@@ -5,10 +5,11 @@ use fedra_common::policy::{Policy, Release};
 use fedra_common::protocol::udf::Source;
 use fedra_common::{Dense, Error, ErrorKind, Matrix, Result, table};
 
-use crate::config::{Config, Data};
+use crate::config::{Config, Data, DataSet};
 use crate::data::catalog::{Catalog, LoadedTable, TableKey};
+use crate::data::published;
 
-/// The most columns that one finding names.
+/// The most columns or categories that one finding names.
 const NAMES_SHOWN: usize = 20;
 
 /// The widest matrix whose columns are examined. A wider one is sparse, and empty columns in it are no surprise.
@@ -51,7 +52,7 @@ impl Config {
                 continue;
             };
             max_bytes = left;
-            if let Err(error) = key.and_then(|key| examine(&catalog, &key, policy, &mut report)) {
+            if let Err(error) = key.and_then(|key| examine(&catalog, &key, policy, self.data_set(&name), &mut report)) {
                 report(Severity::Fault, format!("cannot be read: {}", one_line(&error)));
             }
         }
@@ -59,7 +60,13 @@ impl Config {
     }
 }
 
-fn examine(catalog: &Catalog, key: &TableKey, policy: Policy, report: &mut impl FnMut(Severity, String)) -> Result<()> {
+fn examine(
+    catalog: &Catalog,
+    key: &TableKey,
+    policy: Policy,
+    data_set: Option<&DataSet>,
+    report: &mut impl FnMut(Severity, String),
+) -> Result<()> {
     let (file, matrix_error) = match catalog.read(key) {
         // Columns of text do not spoil the others.
         Err(error) if error.kind == ErrorKind::Invalid => {
@@ -84,12 +91,7 @@ fn examine(catalog: &Catalog, key: &TableKey, policy: Policy, report: &mut impl 
     let (rows, cols) = (cells.shape().rows, cells.shape().cols);
     let list = |test: &dyn Fn(usize) -> bool| {
         let name = |col: usize| names.get(col).map_or(format!("C{}", col + 1), |name| name.escape_debug().to_string());
-        let mut chosen = (0..cols).filter(|&col| test(col));
-        let shown = chosen.by_ref().take(NAMES_SHOWN).map(name).collect::<Vec<_>>().join(", ");
-        match chosen.count() {
-            0 => shown,
-            more => format!("{shown} and {more} more"),
-        }
+        listed((0..cols).filter(|&col| test(col)).map(name))
     };
     report(Severity::Fact, format!("{rows} rows, {cols} columns: {}", list(&|_| true)));
     report(Severity::Fact, describe_policy(policy));
@@ -98,6 +100,11 @@ fn examine(catalog: &Catalog, key: &TableKey, policy: Policy, report: &mut impl 
         report(Severity::Fact, format!("{count} people, with up to {max} each; `min_rows` counts people"));
         if people.unattributed_rows > 0 {
             report(Severity::Warning, format!("{} rows name no person, and count as none", people.unattributed_rows));
+        }
+    }
+    if let Some(data_set) = data_set {
+        for warning in published::misfits(catalog, data_set, &names, people.as_deref())? {
+            report(Severity::Warning, warning);
         }
     }
     let counted = people.map_or(rows, |people| people.count());
@@ -120,6 +127,15 @@ fn examine(catalog: &Catalog, key: &TableKey, policy: Policy, report: &mut impl 
         warn("not a matrix as a whole", one_line(error));
     }
     Ok(())
+}
+
+/// The first few items, and how many more there are.
+pub fn listed(mut items: impl Iterator<Item = String>) -> String {
+    let shown = items.by_ref().take(NAMES_SHOWN).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
 }
 
 /// The range of a column's cells that are not missing.

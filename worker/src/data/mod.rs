@@ -6,4 +6,6 @@ pub mod inspect;
 pub mod output;
 pub mod pairing;
 pub mod people;
+mod published;
 pub mod texts;
+pub mod values;

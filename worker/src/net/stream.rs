@@ -167,7 +167,9 @@ async fn answer(
     session_state.last_reply = Err(Error::new(ErrorKind::Unavailable, "the request was lost"));
 
     let (lease, request) = (lease.clone(), session_state.eviction.clone().map_or(request, Err));
-    let opens_files = request.as_ref().is_ok_and(|request| !request.opens.is_empty() || request.paired.is_some());
+    let opens_files = request
+        .as_ref()
+        .is_ok_and(|request| !request.opens.is_empty() || request.paired.is_some() || request.describe.is_some());
     let prepare =
         move |session_state: &mut SessionState| request.and_then(|request| session_state.session.prepare(request));
     let finish = move |session_state: &mut SessionState, work: Result<_>| {

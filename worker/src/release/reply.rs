@@ -8,6 +8,7 @@ use fedra_common::data::compressed::Stored;
 use fedra_common::exec::{Output, Partial};
 use fedra_common::op::Summand;
 use fedra_common::policy::{Policy, Release};
+use fedra_common::protocol::dictionary::Description;
 use fedra_common::protocol::udf::{Opened, Reply, ValueId};
 use fedra_common::{Error, ErrorKind, Result, Shape};
 
@@ -160,6 +161,15 @@ impl ReplyBuilder {
             has_output,
         }));
         self.record.opened.push(audit::OpenedDataSet { data_set: data_set.clone(), rows, cols, columns });
+    }
+
+    /// Adds a data set's dictionary, which is the steward's own word and so passes no release check.
+    pub fn add_description(&mut self, data_set: String, described: Result<Description>) {
+        let Some(description) = self.report(0, described) else { return };
+        let (rows, cols) = (description.rows, description.dictionary.width);
+        let columns = description.dictionary.columns.iter().map(|column| column.name.clone()).collect();
+        self.record.opened.push(audit::OpenedDataSet { data_set, rows, cols, columns });
+        self.reply.description = Some(description);
     }
 
     /// Adds a fingerprint of what the site itself puts into a value: `source`, which stands for a file's version or for

@@ -5,6 +5,7 @@
 
 mod admit;
 mod approval;
+mod describe;
 mod open;
 mod prepare;
 mod run;

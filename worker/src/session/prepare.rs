@@ -70,6 +70,7 @@ impl Session {
             stores,
             audit_note,
             paired,
+            describe,
         } = request;
 
         let mut reply = ReplyBuilder::default();
@@ -81,6 +82,10 @@ impl Session {
         }
         for open in opens {
             self.open(open, may_compute, &mut reply);
+        }
+        if let Some(name) = describe {
+            let described = self.describe(&name);
+            reply.add_description(name, described);
         }
         // A stand-in's rows are not those of the site that it plays.
         if let Some(names) = paired.filter(|_| self.access.config.stand_in(&self.access.caller.site).is_none()) {

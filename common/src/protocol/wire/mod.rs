@@ -1,5 +1,6 @@
 //! Requests and replies as protocol messages. The generated types go no further in than this module.
 
+mod dictionary;
 mod op;
 mod partial;
 mod payload;
@@ -62,8 +63,20 @@ impl<T> Assembler<T> {
 /// The messages that carry a request.
 pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item = proto::ToSite> + Send> {
     use proto::to_site::Message;
-    let Request { free, opens, operands, steps, keep, fetch, withhold, decode_strings, stores, audit_note, paired } =
-        request;
+    let Request {
+        free,
+        opens,
+        operands,
+        steps,
+        keep,
+        fetch,
+        withhold,
+        decode_strings,
+        stores,
+        audit_note,
+        paired,
+        describe,
+    } = request;
     let stores = stores.into_iter().map(proto::Store::from).collect();
     let step = |step: Step| Ok(proto::Step { id: step.id, op: Some(op::encode(&step.op)?), inputs: step.inputs });
     let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
@@ -97,6 +110,7 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
         refusal: audit_note.refusal,
         unpooled: audit_note.unpooled,
         paired: paired.map(|[first, second]| proto::Paired { first, second }),
+        describe,
         payload,
     };
     Ok([Message::Request(head)]
@@ -119,6 +133,7 @@ pub fn receive_request(request: proto::Request, max_bytes: u64) -> Result<Assemb
         withhold,
         decode_strings,
         stores,
+        describe,
         payload,
         ..
     } = request;
@@ -153,6 +168,7 @@ pub fn receive_request(request: proto::Request, max_bytes: u64) -> Result<Assemb
             stores,
             audit_note,
             paired,
+            describe,
         })
     });
     let operands = Incoming::new(Vec::from_iter(operands.into_iter().map(Header::Matrix)), max_bytes)?;
@@ -168,7 +184,8 @@ pub fn receive_request(request: proto::Request, max_bytes: u64) -> Result<Assemb
 pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = proto::FromSite> + Send {
     use proto::from_site::Message;
     let error = reply.as_ref().err().cloned().map(encode_error);
-    let Reply { opened, values, texts, faults, busy, step_times, stored, fingerprints } = reply.unwrap_or_default();
+    let Reply { opened, values, texts, faults, busy, step_times, stored, fingerprints, description } =
+        reply.unwrap_or_default();
     let opened = opened.into_iter().map(
         |Opened { id, shape, density, compression, column_names, column_types, policy, has_output }| proto::Opened {
             id,
@@ -199,6 +216,7 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
         text_bytes,
         stored,
         marks: fingerprints.into_iter().map(|(id, mark)| proto::Mark { id, mark }).collect(),
+        description: description.map(dictionary::encode),
     };
     [Message::Reply(head)]
         .into_iter()
@@ -262,6 +280,7 @@ pub fn receive_reply(reply: proto::Reply) -> Result<Assembler<Reply>> {
             step_times: reply.step_nanos.into_iter().map(Duration::from_nanos).collect(),
             stored: reply.stored,
             fingerprints: reply.marks.into_iter().map(|proto::Mark { id, mark }| (id, mark)).collect(),
+            description: reply.description.map(dictionary::decode).transpose()?,
         }),
     };
     let mut headers = Vec::from_iter(reply.values.into_iter().map(Header::Matrix));
