@@ -45,6 +45,9 @@ pub enum Command {
     /// What `coordinator` starts for each job
     #[command(name = JOB_COMMAND, hide = true)]
     RunJob { id: String },
+    /// What any command starts to read a file whose decoder may abort
+    #[command(name = fedra_source::child::COMMAND, hide = true)]
+    DecodeFile,
     #[command(flatten)]
     Jobs(crate::jobs::Command),
 }

@@ -30,6 +30,7 @@ use crate::cli::{Cli, Command};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    fedra_source::child::set_enabled(true);
     match dispatch(Cli::parse_from(spelling::translate(std::env::args_os())).command) {
         Ok(status) => status.into(),
         Err(error) => {
@@ -51,6 +52,7 @@ fn dispatch(command: Command) -> Result<u8, JobError> {
         Command::Approvals(arguments) => approvals::run(arguments)?,
         Command::Coordinator(arguments) => coordinator::run(arguments)?,
         Command::RunJob { .. } => fedra_service::daemon::run_job()?,
+        Command::DecodeFile => fedra_source::child::serve()?,
         Command::Jobs(command) => return jobs::run(command),
     }
     Ok(0)

@@ -9,6 +9,7 @@
 mod blocks;
 #[allow(dead_code)]
 mod builder;
+pub mod child;
 mod columns;
 mod compress;
 mod entries;

@@ -11,6 +11,8 @@ use fedra_worker::steward::{RehearsalSite, Steward};
 
 /// Prints the branches that did not run on standard output, and a failure on standard error.
 pub fn run(steward: Steward, study_id: &str) -> Result<()> {
+    // A confined process cannot start another. It has limits of its own, and only the rehearsal is lost if it aborts.
+    fedra_source::child::set_enabled(false);
     // The process is confined from here on, before it parses the script.
     let RehearsalSite { study, folder, inputs, max_result_bytes, pipes, runtime: _worker } =
         steward.enter_rehearsal(study_id)?;

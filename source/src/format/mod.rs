@@ -8,6 +8,7 @@ mod libsvm;
 mod matrix_market;
 mod parquet;
 mod scalar;
+mod statistical;
 mod text;
 
 use std::fmt;
@@ -19,6 +20,7 @@ use fedra_common::{Error, Matrix, Result, ensure};
 use fedra_disk::{decoded, rewound, unreadable};
 use serde_json::Value;
 
+use crate::child::Decoder;
 use crate::folder::Stack;
 use crate::output::Output;
 use crate::settings::{DataType, Settings};
@@ -32,9 +34,16 @@ pub static FORMATS: &[&Format] = &[
     &matrix_market::FORMAT,
     &libsvm::FORMAT,
     &parquet::FORMAT,
+    &statistical::stata::FORMAT,
+    &statistical::spss::FORMAT,
+    &statistical::sas::FORMAT,
     &binary::FORMAT,
     &federated::FORMAT,
 ];
+
+/// The decoders that a child process can be asked to run.
+pub static DECODERS: &[&Decoder] =
+    &[&statistical::stata::DECODER, &statistical::spss::DECODER, &statistical::sas::DECODER];
 
 pub struct Format {
     /// The value of the option `format`.
@@ -129,6 +138,10 @@ fn of_magic(file: &SourceFile) -> Result<Option<&'static Format>> {
         return Err(Error::invalid("the file is in SystemDS's own binary format, which fedra does not read").with_help(
             r#"convert it with SystemDS: write(read("old"), "new.csv", format="csv"), or format="mm" if it is sparse"#,
         ));
+    }
+    if bytes.starts_with(b"HEADER RECORD***") {
+        return Err(Error::invalid("the file is a SAS transport file, which fedra does not read")
+            .with_help("save the table as a .sas7bdat file, or as CSV"));
     }
     decoded(&file.handle)?.take(MAX_MAGIC_BYTES).read_to_end(&mut text).map_err(unreadable)?;
     Ok(FORMATS.iter().copied().find(|format| match format.magic {

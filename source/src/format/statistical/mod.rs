@@ -1,0 +1,94 @@
+//! The files of the statistical packages Stata, SPSS and SAS. Each has a decoder, which runs in a child process. It
+//! describes the file's columns as the `Variable`s of `table`, which gives their stored values a meaning.
+
+pub mod sas;
+pub mod spss;
+pub mod stata;
+mod table;
+mod text;
+mod time_unit;
+
+use std::collections::BTreeMap;
+
+use fedra_common::data::frame::ColumnType;
+use fedra_common::text::folded;
+use fedra_common::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use self::text::TextEncoding;
+use crate::builder::FrameBuilder;
+use crate::child::{Decoder, Request};
+use crate::missing::MissingCodes;
+use crate::settings::Settings;
+use crate::source::{Projection, Source};
+use crate::{Contents, SourceFile, Version};
+
+struct PackageFile {
+    decoder: &'static Decoder,
+    file: SourceFile,
+    settings: Settings,
+}
+
+impl Source for PackageFile {
+    fn version(&self) -> Version {
+        self.file.version
+    }
+
+    fn column_names(&self) -> Result<Vec<String>> {
+        self.decoder.column_names(&self.file.handle, DecodeOptions::of(&self.settings).to_json())
+    }
+
+    fn read(&self, columns: Projection) -> Result<Contents> {
+        let mut builder = FrameBuilder::new(&self.settings);
+        let mut options = DecodeOptions::of(&self.settings);
+        if self.settings.cols.is_some() || self.settings.schema.is_some() {
+            let names = self.column_names()?;
+            for (name, &kind) in names.iter().zip(self.settings.schema.iter().flatten()) {
+                options.types.entry(folded(name)).or_insert(kind.noun().into());
+            }
+            builder = builder.picking_from(names);
+        }
+        let request = Request { columns: columns.map(Vec::from), names_only: false, options: options.to_json() };
+        self.decoder.run(&self.file.handle, &request, &mut builder)?;
+        builder.finish()
+    }
+}
+
+/// The settings that a decoder needs.
+#[derive(Serialize, Deserialize)]
+struct DecodeOptions {
+    encoding: Option<String>,
+    /// The codes that a steward calls missing in every column, and in single ones.
+    missing_everywhere: Vec<String>,
+    missing_codes: MissingCodes,
+    /// The nouns of the stated types, by the folded names of their columns.
+    types: BTreeMap<String, String>,
+}
+
+impl DecodeOptions {
+    fn of(settings: &Settings) -> Self {
+        Self {
+            encoding: None,
+            missing_everywhere: if settings.is_data_set { settings.na_strings.clone() } else { Vec::new() },
+            missing_codes: settings.missing_codes.clone(),
+            types: settings.types.iter().map(|(name, kind)| (name.clone(), kind.noun().into())).collect(),
+        }
+    }
+
+    fn to_json(&self) -> serde_json::Value {
+        serde_json::json!(self)
+    }
+
+    fn from_request(request: &Request) -> Result<Self> {
+        Self::deserialize(&request.options).map_err(|cause| Error::invalid(cause.to_string()))
+    }
+
+    /// The stated encoding, or else the file's own.
+    fn encoding_or(&self, own: TextEncoding) -> TextEncoding {
+        self.encoding.as_deref().map_or(own, TextEncoding::named)
+    }
+
+    fn states(&self, column: &str, kind: ColumnType) -> bool {
+        self.types.get(&folded(column)).is_some_and(|noun| noun == kind.noun())
+    }
+}
