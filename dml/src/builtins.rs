@@ -127,6 +127,9 @@ builtins! {
     Unique               Other           1 "unique" "data, dir?"
     CountDistinct        Number          1 "countDistinct" "data, dir?"
 
+    Summarise            Other           1 "summarise | summarize" "data, by, na.rm=, ..."
+    Merge                Other           1 "merge" "x, y, by?, by.x=, by.y=, all=, all.x=, all.y=, suffixes=, relationship="
+
     List                 Container       1 "list" "..."
     Append               Container       1 "append" "x, y, ..."
     Remove               Container       2 "remove" "list, position"

@@ -7,7 +7,7 @@ use super::accumulator::Accumulator;
 use super::pipeline::apply;
 use super::{Output, Partial, training};
 use crate::kernel::{
-    arrange, assign, distinct, elementwise, fold, generate, groups, labels, moments, numbers, pick, probability,
+    arrange, assign, distinct, elementwise, fold, generate, groups, keyed, labels, moments, numbers, pick, probability,
     product, quantile, reshape, scan, search, sum, survival, window,
 };
 use crate::op::{ConvOrPool, Op, Over, Reduction};
@@ -61,6 +61,7 @@ pub fn run(op: &Op, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) ->
         Op::QuantileQuery(query) => quantile::query(*query, inputs, shape),
         Op::Probability(function) => probability::probability(*function, inputs, shape),
         Op::ConvOrPool(kind, window) => window::conv_or_pool(*kind, *window, inputs, shape),
+        Op::Keyed(op) => keyed::run(op, inputs, shape),
         // A training may run for hours, so it checks for cancellation itself.
         Op::Train(training) => training::train(training, inputs, shape, cancelled),
     }?;

@@ -12,6 +12,7 @@ pub(crate) mod elementwise;
 pub(crate) mod fold;
 pub(crate) mod generate;
 pub(crate) mod groups;
+pub mod keyed;
 pub(crate) mod labels;
 mod lines;
 mod matvec;

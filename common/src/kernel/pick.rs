@@ -57,8 +57,8 @@ fn pick(x: &Matrix, axis: Axis, positions: &[u32]) -> Result<Matrix> {
     }
 }
 
-/// The position that stands for a row of zeros.
-const NO_ROW: u32 = u32::MAX;
+/// The position that stands for a row with no source.
+pub const NO_ROW: u32 = u32::MAX;
 
 /// The rows of `table` that the labels name, in the form that the result's own density calls for.
 pub fn lookup(labels: &Matrix, table: &Matrix) -> Result<Matrix> {
@@ -69,7 +69,20 @@ pub fn lookup(labels: &Matrix, table: &Matrix) -> Result<Matrix> {
     take_rows(table, &positions, true)
 }
 
-/// The rows at these positions. The result is often the largest matrix of a script, so it is counted first, allocated
+/// The rows at these positions, with `gap` in each cell of one that has no source.
+pub fn take_rows_or(table: &Matrix, positions: &[u32], gap: f64) -> Result<Matrix> {
+    let has_gaps = gap != 0.0 && positions.contains(&NO_ROW);
+    let mut rows = take_rows(table, positions, table.is_sparse() && !has_gaps)?;
+    if has_gaps {
+        let gaps = rows.cells_mut()?.chunks_exact_mut(table.shape().cols.max(1)).zip(positions);
+        for (cells, _) in gaps.filter(|(_, row)| **row == NO_ROW) {
+            cells.fill(gap);
+        }
+    }
+    Ok(rows)
+}
+
+/// The rows at these positions, with zeros for one that has no source. The result is often the largest matrix of a script, so it is counted first, allocated
 /// once and filled in parallel.
 fn take_rows(table: &Matrix, positions: &[u32], may_be_sparse: bool) -> Result<Matrix> {
     let shape = table.shape().with_rows(positions.len());

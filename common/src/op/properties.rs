@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Axis, Binary, ConvOrPool, Generator, MergeKind, Op, Over, Reduction, Training, Unary, Window};
+use super::{Axis, Binary, ConvOrPool, Generator, Keyed, MergeKind, Op, Over, Reduction, Training, Unary, Window};
 use crate::Shape;
 
 /// One op's entry in the table. An entry that leaves a default standing can make a job slow or have it refused, but
@@ -74,6 +74,8 @@ pub enum Flow<'a> {
     Table,
     /// Batches of rows go through the training's own graph.
     Training(&'a Training),
+    /// The rows' keys decide which go together, in a group or in a join.
+    Keyed(&'a Keyed),
 }
 
 /// The kinds of [`Flow::ElementWise`].
@@ -120,7 +122,7 @@ pub enum Aggregate<'a> {
     Multilinear,
     /// Sums of the third input's weights, by the labels in the first two.
     Table(Shape),
-    /// The number of positions at which the second input is not zero, which the result's shape tells.
+    /// A number of rows, which a shape tells: those at which a filter's mask is not zero, or those that an index gives.
     Count,
     /// The distinct values, with how often each occurs.
     Distinct,

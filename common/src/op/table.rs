@@ -10,8 +10,8 @@ use std::sync::Arc;
 use super::properties::{reducing, row_wise, whole};
 use super::{
     Aggregate, Axis, BATCHED_INPUTS, Binary, COX_FIELDS, ConvOrPool, Cost, Density, ElementWise, Flow, Generator,
-    MergeKind, Move, Over, Probability, Properties, QuantileQuery, Reduction, Scan, Summand, Ties, Training, Unary,
-    Window,
+    Keyed, MergeKind, Move, Over, Probability, Properties, QuantileQuery, Reduction, Scan, Summand, Ties, Training,
+    Unary, Window,
 };
 use crate::data::matrix::MAX_DIMENSION;
 use crate::{Result, Shape, ensure};
@@ -110,6 +110,8 @@ pub enum Op {
     ConvOrPool(ConvOrPool, Window),
     /// A graph, folded over the mini-batches of a range.
     Train(Arc<Training>),
+    /// A step of a grouping or a join.
+    Keyed(Keyed),
 }
 
 impl Op {
@@ -255,6 +257,8 @@ impl Op {
                     .streams(false)
                     .cost(Cost::Training(training))
             }
+
+            Self::Keyed(ref keyed) => keyed.properties(),
         }
     }
 
@@ -370,6 +374,7 @@ impl Op {
             }
             Self::ConvOrPool(kind, window) => kind.shape(*window, inputs)?,
             Self::Train(training) => training.shape(inputs)?,
+            Self::Keyed(keyed) => keyed.shape(self, inputs)?,
         }
         .checked()
     }
@@ -394,7 +399,7 @@ impl Op {
             Self::Assign { .. } | Self::Reshape(_) | Self::OneHot { .. } | Self::ConvOrPool(..) => self.clone(),
             Self::Lookup | Self::Product | Self::Cross { .. } | Self::Scan(..) | Self::Reduce(..) => self.clone(),
             Self::Grouped(_) | Self::Table(_) | Self::Distinct | Self::PartialLikelihood(_) => self.clone(),
-            Self::QuantileQuery(_) | Self::Train(_) | Self::RowMedians { .. } => self.clone(),
+            Self::QuantileQuery(_) | Self::Train(_) | Self::RowMedians { .. } | Self::Keyed(_) => self.clone(),
         }
     }
 }

@@ -84,7 +84,11 @@ impl Body {
 
     /// Fails for an op that a body cannot contain: a nested training, or a step of a search that takes several rounds.
     pub fn check_op(op: &Op) -> Result<()> {
-        if matches!(op, Op::Train(_) | Op::QuantileQuery(_)) { Err(Self::unsupported_op(op)) } else { Ok(()) }
+        if matches!(op, Op::Train(_) | Op::QuantileQuery(_) | Op::Keyed(_)) {
+            Err(Self::unsupported_op(op))
+        } else {
+            Ok(())
+        }
     }
 
     /// The error for an op that cannot be a step of a body.

@@ -4,7 +4,7 @@
 
 mod training;
 
-use crate::op::{Axis, ElementWise, Flow, Generator, Move, Op, Over, Properties};
+use crate::op::{Axis, ElementWise, Flow, Generator, Keyed, Move, Op, Over, Properties};
 use crate::{Error, ErrorKind, Matrix, Result, Shape};
 
 /// What may leave a site.
@@ -210,10 +210,34 @@ impl Exposure {
                 Self { rows: role(Rows), cols: role(Cols) }
             }
             Flow::Table => paired().map(|_| Self { rows: joined(Cols), cols: Role::Chosen })?,
+            Flow::Keyed(keyed) => Self::after_keyed(keyed, inputs, shape)?,
             Flow::Training(training) => training::check(training, inputs).map(|()| Self::of_shape(shape))?,
         };
         // An axis of one position is the same all along, unless that position is a record.
         let sized = |role, length| if role == Role::Chosen && length <= 1 { Role::Uniform } else { role };
         Ok(Self { rows: sized(result.rows, shape.rows), cols: sized(result.cols, shape.cols) })
+    }
+
+    /// A group of records is a record, and so is a joined row.
+    fn after_keyed(op: &Keyed, inputs: &[Self], shape: Shape) -> Result<Self> {
+        let first = inputs[0];
+        // The right side of a join may come from the coordinator, as a table to look things up in.
+        let is_lookup = matches!(op, Keyed::Match { .. } | Keyed::Take { .. });
+        let is_misplaced =
+            |input: &Self| input.has_records_across() || (input.holds_records() && !first.holds_records());
+        if inputs.iter().any(is_misplaced) {
+            return Err(refusal("it groups and joins its rows only as the rows of a table, by keys of their own"));
+        }
+        if !is_lookup {
+            Self::line_up(inputs.iter().copied(), Axis::Rows)?;
+        }
+        Ok(match op {
+            Keyed::CountGroups | Keyed::CountPairs(_) => Self::of_shape(shape),
+            Keyed::Group(_)
+            | Keyed::Summarise { .. }
+            | Keyed::Match { .. }
+            | Keyed::Pair { .. }
+            | Keyed::Take { .. } => Self { rows: first.rows.indexed(), cols: Role::Chosen },
+        })
     }
 }

@@ -57,7 +57,7 @@ fn after(Instruction { op, inputs }: &Instruction, body: &Body, values: &[Exposu
         Flow::Reduce(Over::Cols) => !has_records(Axis::Cols),
         Flow::Reduce(Over::All) => !has_any,
         Flow::AcrossRows(_) if op.aggregate().is_some_and(blends_rows) => !has_records(Axis::Cols),
-        Flow::AcrossRows(_) => !has_any,
+        Flow::AcrossRows(_) | Flow::Keyed(_) => !has_any,
     };
     if !treats_rows_alike {
         return Err(refusal(&format!("in training `{op}` could single out a row of the batch"))

@@ -127,7 +127,7 @@ fn names_after(op: &Op, inputs: &[Tensor], result: Shape) -> Result<Option<Names
         }
         Flow::Generated(_) | Flow::ElementWise(_) | Flow::Move(_) | Flow::WithinRows | Flow::Lookup => None,
         Flow::Product { .. } | Flow::Scan(_) | Flow::Reduce(_) | Flow::AcrossRows(_) | Flow::Table => None,
-        Flow::Training(_) => None,
+        Flow::Training(_) | Flow::Keyed(_) => None,
     })
 }
 

@@ -4,7 +4,7 @@
 //! | from the script to a node | |
 //! | --- | --- |
 //! | `tensor` | the plain ops, as a script has them |
-//! | `assemble`, `categories`, `filter`, `missing`, `selection`, `strata`, `training`, `withhold` | the other ops |
+//! | `assemble`, `categories`, `filter`, `keyed`, `missing`, `selection`, `strata`, `training`, `withhold` | the other ops |
 //! | `rewrite` | cheaper forms of some of them |
 //! | `divide`, `repartition`, `scan` | their tasks, as the [placement rules](crate::placement::rules) say |
 //! | `trace` | the new node, after `lineage` has looked for an equal one and `policy` has asked what the sites allow |
@@ -17,6 +17,7 @@ mod categories;
 mod density;
 mod divide;
 mod filter;
+mod keyed;
 mod lineage;
 mod metadata;
 mod missing;
@@ -43,6 +44,7 @@ use fedra_common::policy::Release;
 use fedra_dml::Span;
 
 pub use self::filter::Filter;
+pub use self::keyed::{Grouping, Matching, Pairs};
 use self::lineage::LineageCache;
 pub use self::names::Names;
 pub use self::rewrite::Rewrite;

@@ -29,8 +29,9 @@ enum History {
     Opened(Option<Rc<DataSet>>),
     /// Those of the rows `before` that a mask keeps, after `depth` filters in all.
     Filtered { before: RowSet, mask: Handle, depth: usize },
-    /// Filtered too often to remember, and last by the mask with this serial number.
-    Forgotten(u64),
+    /// Those that the node with this serial number gives: the index of a grouping or a join, or the last mask of more
+    /// filters than are remembered.
+    Derived(u64),
     /// Two or more row sets, one below the other. None of them is stacked itself.
     Stacked(Vec<RowSet>),
 }
@@ -72,8 +73,12 @@ impl RowSet {
     pub fn filtered(self, mask: &Handle) -> Self {
         Self(Rc::new(match self.depth() + 1 {
             depth @ ..=MAX_FILTERS => History::Filtered { before: self, mask: mask.clone(), depth },
-            _ => History::Forgotten(mask.serial),
+            _ => History::Derived(mask.serial),
         }))
+    }
+
+    pub fn keyed(index: &Handle) -> Self {
+        Self(Rc::new(History::Derived(index.serial)))
     }
 
     fn stacked<'a>(all: impl Iterator<Item = &'a Self>) -> Option<Self> {
@@ -94,7 +99,7 @@ impl RowSet {
     fn depth(&self) -> usize {
         match &*self.0 {
             History::Opened(_) => 0,
-            History::Forgotten(_) => 1,
+            History::Derived(_) => 1,
             History::Filtered { depth, .. } => *depth,
             History::Stacked(pieces) => pieces.iter().map(Self::depth).max().unwrap_or(0),
         }
@@ -107,7 +112,7 @@ impl RowSet {
             (History::Filtered { before: ours, mask: a, .. }, History::Filtered { before: theirs, mask: b, .. }) => {
                 a.serial == b.serial && ours.is(theirs)
             }
-            (History::Forgotten(a), History::Forgotten(b)) => a == b,
+            (History::Derived(a), History::Derived(b)) => a == b,
             _ => Rc::ptr_eq(&self.0, &other.0),
         }
     }
@@ -200,8 +205,8 @@ impl Graph {
             // Whole rows are replaced, so they are paired with nothing.
             Flow::Move(Move::Assign { .. } | Move::Bind(_)) => RowSet::stacked(inputs.iter().filter_map(rows_of)),
             Flow::ElementWise(_) | Flow::WithinRows | Flow::Lookup => self.pair(inputs),
-            // A filter's rows come from its mask, and `filter` gives them.
-            Flow::Move(Move::Filter(_)) => None,
+            // These ops' rows come from a mask or an index, and the methods that trace them record those.
+            Flow::Move(Move::Filter(_)) | Flow::Keyed(_) => None,
             Flow::Move(Move::Transpose | Move::Reshape | Move::Diagonal { .. }) | Flow::Generated(_) => None,
             Flow::Product { .. } | Flow::Reduce(_) | Flow::AcrossRows(_) | Flow::Table | Flow::Training(_) => None,
         }

@@ -92,6 +92,56 @@ impl<'a> Drawing<'a> {
         Some(())
     }
 
+    /// Adds a step that makes an index of keys, or counts its rows. Later steps may try to read the index too.
+    fn keyed(&mut self, op: Keyed, inputs: &[&Value]) -> Value {
+        let op = Op::Keyed(op);
+        let cells = evaluate(&op, &Vec::from_iter(inputs.iter().map(|input| &input.cells))).unwrap();
+        let id = self.udf.step(op.clone(), &Vec::from_iter(inputs.iter().map(|input| input.id)));
+        let value = Value { id, cells: cells.into_matrix().unwrap(), exposure: Exposure::RECORDS };
+        if op.form() != Form::Reducing && value.cells.shape().cells() > 0 && self.random.random_bool(0.1) {
+            self.values.push(value.clone());
+        }
+        value
+    }
+
+    /// One of a value's columns, as a key.
+    fn key_of(&mut self, x: &Value) -> Value {
+        let col = self.random.random_range(0..x.cells.shape().cols);
+        let op = Op::Slice(Axis::Cols, col..col + 1);
+        let cells = evaluate(&op, &[&x.cells]).unwrap().into_matrix().unwrap();
+        Value { id: self.udf.step(op, &[x.id]), cells, exposure: x.exposure }
+    }
+
+    /// The last step of a summary of `x`, after those that lead to it.
+    fn summary_of(&mut self, x: Value) -> (Op, Vec<Value>) {
+        let keys = self.key_of(&x);
+        let index = self.keyed(Keyed::Group([KeyKind::Number].into()), &[&keys]);
+        let groups = self.keyed(Keyed::CountGroups, &[&index]).cells.get(0, 0) as usize;
+        let groups = if self.is_wild { self.up_to(groups) } else { groups };
+        let (skips_nan, pick) = (self.random.random(), Summary::Pick { last: self.random.random(), gap: Gap::Nan });
+        let summary =
+            self.one_of(&[Summary::Sum { skips_nan }, Summary::Mean { skips_nan }, Summary::Max { skips_nan }, pick]);
+        let order = (summary == pick).then(|| self.key_of(&x));
+        (Op::Keyed(Keyed::Summarise { summary, groups }), [index, x].into_iter().chain(order).collect())
+    }
+
+    /// The last step of a join of `x` to another value, after those that lead to it.
+    fn join_of(&mut self, x: Value) -> (Op, Vec<Value>) {
+        let other = self.values.choose(self.random).unwrap().clone();
+        let keys = [self.key_of(&x), self.key_of(&other)];
+        let join = Join { left_rows: x.cells.shape().rows, keeps_unmatched: self.random.random() };
+        let matching = Keyed::Match { keys: [KeyKind::Number].into(), join, relationship: Relationship::ManyToMany };
+        let matches = self.keyed(matching, &[&keys[0], &keys[1]]);
+        let rows = self.keyed(Keyed::CountPairs(join), &[&matches]).cells.get(0, 0) as usize;
+        if self.is_wild || rows > MAX_CELLS {
+            return (Op::Keyed(Keyed::Pair { join, rows: self.up_to(MAX_CELLS) }), vec![matches]);
+        }
+        let (pairs, side) =
+            (self.keyed(Keyed::Pair { join, rows }, &[&matches]), self.one_of(&[Side::Left, Side::Right]));
+        let gap = self.one_of(&[Gap::Nan, Gap::Zero]);
+        (Op::Keyed(Keyed::Take { side, gap }), vec![pairs, if side == Side::Left { x } else { other }])
+    }
+
     fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
         *choices.choose(self.random).unwrap()
     }
@@ -135,7 +185,7 @@ impl<'a> Drawing<'a> {
         let x = self.values[self.values.len() - self.random.random_range(1..=reach)].clone();
         let (shape @ Shape { rows, cols }, axis) = (x.cells.shape(), self.one_of(&[Axis::Rows, Axis::Cols]));
         let (length, small) = (axis.length(shape), self.random.random_range(1..5));
-        let (op, others) = match self.random.random_range(0..34) {
+        let (op, others) = match self.random.random_range(0..36) {
             0 => {
                 let (from, step, density) = (Number(self.number()), Number(1.0), Number(self.one_of(&[1.0, 0.1])));
                 let random = Generator::Random { distribution: RandomDistribution::Normal, density, seed: 1 };
@@ -240,6 +290,8 @@ impl<'a> Drawing<'a> {
                 ),
                 _ => (Op::Numbers { columns: axis, first: self.up_to(9) }, vec![self.shaped(rows, cols)]),
             },
+            34 => return self.summary_of(x),
+            35 => return self.join_of(x),
             33 => (Op::RowMedians { skips_nan: self.random.random() }, vec![]),
             32 => {
                 let (batch, sums) =

@@ -3,6 +3,8 @@
 mod direct;
 mod draw;
 mod graphs;
+mod keyed;
+mod keyed_programs;
 mod naming;
 mod protocol;
 mod replies;

@@ -1,5 +1,6 @@
 //! Named data sets as tables: their missing values, which rows belong together, and the names of their columns.
 
+mod keyed;
 mod missing;
 mod names;
 mod pairing;

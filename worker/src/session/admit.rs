@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use fedra_common::Result;
-use fedra_common::op::{Axis, Binary, Form, Generator, Op};
+use fedra_common::op::{Axis, Binary, Form, Generator, Keyed, Op, Relationship};
 use fedra_common::policy::Release;
 use fedra_common::protocol::evaluation::Evaluation;
 use fedra_common::protocol::udf::{Step, ValueId};
@@ -12,7 +12,7 @@ use fedra_common::protocol::udf::{Step, ValueId};
 use super::Session;
 use crate::release::flags::Probe;
 use crate::release::guard::PrivacyLabel;
-use crate::release::provenance::Provenance;
+use crate::release::provenance::{Provenance, compares_keys};
 use crate::release::reply::ReplyBuilder;
 
 /// How many additions are followed back from a sum.
@@ -63,6 +63,12 @@ impl Session {
                 Arc::make_mut(training).seed = self.state.catalog.secret_seed(training.seed)?;
             }
         }
+        // A stand-in's rows are repeated, so its keys repeat where the real site's may not.
+        if let Op::Keyed(Keyed::Match { relationship, .. }) = &mut step.op
+            && self.access.config.stand_in(&self.access.caller.site).is_some()
+        {
+            *relationship = Relationship::Thinned;
+        }
         let shape = evaluation.add(step, stored)?;
         let input = |id| match earlier.get(id) {
             Some(step) => (&step.label, &step.provenance),
@@ -76,7 +82,13 @@ impl Session {
         // A frame becomes a matrix whole, before the script can leave its `person` column out. No op has changed
         // that column by then, so a failure tells only that it holds text.
         let is_conversion = matches!(step.op, Op::Numbers { .. });
-        let allowed = if is_conversion { self.usage.use_at_site(&used) } else { self.usage.use_for_release(&used) };
+        let allowed = if is_conversion {
+            self.usage.use_at_site(&used)
+        } else if compares_keys(&step.op) {
+            self.usage.use_as_keys(sources.iter().map(|(keys, _)| keys.columns()), &used)
+        } else {
+            self.usage.use_for_release(&used)
+        };
         let mut probe = None;
         match (allowed.err().or(refusal), &mut self.monitor) {
             (Some(refusal), _) => evaluation.forbid(step.id, refusal),
@@ -85,7 +97,7 @@ impl Session {
         }
         admitted.watchers.extend(probe.iter().flat_map(Probe::input_watchers));
         evaluation.watch(step.id, admitted.watchers);
-        if let Some(watcher) = probe.as_ref().and_then(Probe::result_watcher) {
+        if let Some(watcher) = admitted.result_watcher.or_else(|| probe.as_ref()?.result_watcher()) {
             evaluation.watch_result(step.id, watcher);
         }
         if let Some(probe) = &mut probe {

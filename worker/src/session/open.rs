@@ -4,6 +4,7 @@ use fedra_common::Result;
 use fedra_common::data::compressed::CompressionMode;
 use fedra_common::policy::Release;
 use fedra_common::protocol::udf::{Open, Source};
+use fedra_common::text::folded;
 
 use super::{Session, SessionValue};
 use crate::access::OpenTable;
@@ -17,6 +18,12 @@ impl Session {
         let Some(table) = reply.report(id, table) else { return };
         let (shape, people) = (table.loaded.cells.shape(), &table.loaded.people);
         let provenance = self.usage.add(&table.data_set, table.column_names(), shape, table.person.as_deref());
+        // A steward need state `person` only where people have several rows, so the name counts in every data set.
+        let config = &self.access.config;
+        let person_names = Vec::from_iter(config.data_sets().filter_map(|(_, it)| it.person.as_deref().map(folded)));
+        let names = table.column_names().iter().enumerate().filter(|_| !person_names.is_empty());
+        let identifiers = names.filter(|(_, name)| person_names.contains(&folded(name))).map(|(at, _)| at);
+        let provenance = provenance.with_identifiers(identifiers, shape);
         let mut layers = vec![(id, table.loaded.cells.clone())];
         if let Some(([codes, checks], texts)) = texts.zip(table.loaded.texts.as_ref()) {
             layers.extend([(codes, texts.codes.clone().into()), (checks, texts.checks.clone().into())]);
@@ -25,7 +32,10 @@ impl Session {
         reply.add_opened(&layers, &table, may_compute && self.usage.allows(provenance.columns()));
         reply.add_fingerprint(id, table.loaded.fingerprint, table.policy);
         for (id, matrix) in layers {
-            let (label, provenance) = (PrivacyLabel::of_rows(shape, table.policy, people.clone()), provenance.clone());
+            let (label, provenance) = (
+                PrivacyLabel::of_rows(shape, table.policy, people.clone(), table.loaded.path_hash),
+                provenance.clone(),
+            );
             if let Some(monitor) = &mut self.monitor {
                 monitor.opened(&table.data_set, &label, &provenance);
             }

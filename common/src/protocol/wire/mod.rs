@@ -1,6 +1,7 @@
 //! Requests and replies as protocol messages. The generated types go no further in than this module.
 
 mod dictionary;
+mod keyed;
 mod op;
 mod partial;
 mod payload;

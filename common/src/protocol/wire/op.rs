@@ -4,7 +4,7 @@ use fedra_proto::generate::{self, random};
 use fedra_proto::op::Op as Wire;
 use fedra_proto::{self as proto, Plain};
 
-use super::{present, training};
+use super::{keyed, present, training};
 use crate::op::{
     Axis, Binary, ConvOrPool, Distribution, Generator, Number, Op, Over, Probability, QuantileQuery,
     RandomDistribution, Reduction, Scan, Ties, Unary, Window,
@@ -12,7 +12,7 @@ use crate::op::{
 use crate::{Error, Result, Shape, bail};
 
 /// An enum that travels as the number of the protocol's variant of the same name.
-trait Mirrored: Sized {
+pub(super) trait Mirrored: Sized {
     fn number(self) -> i32;
     fn from_number(number: i32) -> Result<Self>;
 }
@@ -31,6 +31,7 @@ macro_rules! mirror {
         }
     };
 }
+pub(super) use mirror;
 
 mirror!(Axis, proto::Axis: Rows Cols);
 mirror!(Scan, proto::scan::Kind: Sum Product Min Max Recurrence);
@@ -92,6 +93,7 @@ pub fn encode(op: &Op) -> Result<proto::Op> {
             Wire::ConvOrPool(proto::ConvOrPool { kind: kind.number(), channels, image, window, stride, padding })
         }
         Op::Train(ref it) => Wire::Train(training::encode(it)?),
+        Op::Keyed(ref it) => Wire::Keyed(keyed::encode(it)),
     };
     Ok(proto::Op { op: Some(wire) })
 }
@@ -137,6 +139,7 @@ pub fn decode(op: proto::Op) -> Result<Op> {
         }
         Wire::PartialLikelihood(ties) => Op::PartialLikelihood(Ties::from_number(ties)?),
         Wire::Train(it) => Op::Train(training::decode(it)?.into()),
+        Wire::Keyed(it) => Op::Keyed(keyed::decode(it)?),
         Wire::QuantileQuery(query) => Op::QuantileQuery(QuantileQuery::from_number(query)?),
         Wire::OneHot(cols) => Op::OneHot { cols: cols as usize },
     })

@@ -16,6 +16,7 @@ mod generate;
 mod groups;
 mod images;
 mod invocation;
+mod keyed;
 mod lists;
 mod output;
 mod paramserv;
@@ -71,6 +72,9 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::TransformDecode => transform::transform_decode(call),
         B::Unique => distinct::unique(call),
         B::CountDistinct => distinct::count_distinct(call),
+
+        B::Summarise => keyed::summarise(call),
+        B::Merge => keyed::merge(call),
 
         B::List => lists::list(call),
         B::Append => lists::append(call),

@@ -2,6 +2,7 @@
 
 mod decisions;
 mod defaults;
+mod joins;
 mod preview;
 mod stored;
 mod terms;

@@ -6,7 +6,7 @@ use crate::support::repository;
 impl Federation {
     /// At the site `south`.
     #[track_caller]
-    fn preview(&self, script: &str, flags: &str) -> String {
+    pub(super) fn preview(&self, script: &str, flags: &str) -> String {
         let hash = refused(&self.submit(script, flags));
         self.steward("south", &format!("show {}", &hash[..12])).printed().into()
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fedra_common::exec::pipeline::Watcher;
-use fedra_common::op::{Aggregate, Axis, ElementWise, Flow, Form, Move, Op, Over, Reduction, SingleValues};
+use fedra_common::op::{Aggregate, Axis, ElementWise, Flow, Form, Keyed, Move, Op, Over, Reduction, SingleValues};
 use fedra_common::{Matrix, Result, Shape};
 
 use super::extremes::ExtremeHolders;
@@ -78,6 +78,12 @@ impl Probe {
                 self.row_sets.push((row_provenance.clone(), shape.rows));
                 true
             }
+            Flow::Keyed(Keyed::Summarise { .. } | Keyed::Take { .. }) => {
+                self.row_sets.push((row_provenance.clone(), shape.rows));
+                true
+            }
+            // The guard watches an index itself.
+            Flow::Keyed(_) => return,
             Flow::Move(Move::Assign { row, .. }) => {
                 self.row_sets.push((row_provenance.starting_at(row), inputs[1].rows));
                 false

@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use fedra_common::memory::{Buffer, Reservation};
 use fedra_common::{Dense, Matrix, Result, Shape};
 
-use super::row_provenance::{Row, RowProvenance};
+use super::row_provenance::RowProvenance;
+use super::rows::SeenRows;
 
 /// Up to this many cells the counts are an array. A larger result is sparse, or else would not fit.
 const ARRAY_CELLS: usize = 1 << 26;
@@ -31,7 +32,7 @@ pub struct ContributorCounts {
     open: Option<(Buffer<usize>, Buffer<bool>)>,
     /// If rows are counted, the rows that each unfilled cell has had so far. The list is empty for a cell that has only
     /// had padding.
-    seen: HashMap<usize, (Vec<Row>, Reservation)>,
+    seen: HashMap<usize, (SeenRows, Reservation)>,
 }
 
 enum Counts {
@@ -120,11 +121,11 @@ impl ContributorCounts {
             let mut rows = Vec::new();
             self.provenance.collect(position, &mut rows);
             let (seen, reservation) = self.seen.entry(cell).or_default();
-            if !self.provenance.counts_as_row(&rows) || rows.iter().any(|row| seen.iter().any(|it| it.may_be(row))) {
+            if !self.provenance.counts_as_row(&rows) || !seen.add_if_new(&rows)? {
                 return Ok(false);
             }
-            seen.extend(rows);
-            *reservation = Reservation::of::<Row>(seen.capacity() + 8)?;
+            // The entry's own slot, in a table that may be half empty.
+            *reservation = Reservation::of::<(usize, SeenRows, Reservation)>(2)?;
         }
         let count = self.counts.at(cell);
         *count += 1;

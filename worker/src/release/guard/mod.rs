@@ -11,8 +11,11 @@
 
 mod batches;
 mod contributors;
+mod keyed;
+mod recorded;
 mod row_flow;
 mod row_provenance;
+mod rows;
 mod small_cells;
 mod suppress;
 mod threshold;
@@ -29,6 +32,7 @@ use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
 
 use self::batches::BatchCheck;
 pub use self::contributors::ContributorCounts;
+use self::keyed::Index;
 use self::row_flow::RowFlow;
 pub use self::row_provenance::RowProvenance;
 use self::threshold::ThresholdCheck;
@@ -67,35 +71,45 @@ pub struct PrivacyLabel {
     violation: Option<Arc<Error>>,
     /// For a partial result, the checks that counted its rows while it was made.
     thresholds: Vec<Arc<ThresholdCheck>>,
+    /// What the site knows of the value, if it is an index of keys.
+    index: Option<Arc<Index>>,
 }
 
 /// A step that the site will run, with the watchers that must see its inputs.
 pub struct Admitted {
     pub label: PrivacyLabel,
     pub watchers: Vec<Arc<dyn Watcher>>,
+    /// A watcher that must see its result.
+    pub result_watcher: Option<Arc<dyn Watcher>>,
     /// The axes of its first input along which it combines protected rows, each with those rows.
     pub collapsed: Vec<(Axis, RowProvenance)>,
 }
 
+/// A number that no other label or record of this process has.
+fn next_serial() -> u64 {
+    static SERIALS: AtomicU64 = AtomicU64::new(0);
+    SERIALS.fetch_add(1, Ordering::Relaxed)
+}
+
 impl PrivacyLabel {
     fn new(shape: Shape, policy: Policy, exposure: Exposure, provenance: [Option<RowProvenance>; 2]) -> Self {
-        static SERIALS: AtomicU64 = AtomicU64::new(0);
         Self {
-            serial: SERIALS.fetch_add(1, Ordering::Relaxed),
+            serial: next_serial(),
             shape,
             policy,
             exposure,
             provenance,
             violation: None,
             thresholds: Vec::new(),
+            index: None,
         }
     }
 
-    /// The label of a data set as it is loaded.
-    pub fn of_rows(shape: Shape, policy: Policy, people: Option<Arc<People>>) -> Self {
+    /// The label of a data set as it is loaded. `file` is a hash that tells its file from others.
+    pub fn of_rows(shape: Shape, policy: Policy, people: Option<Arc<People>>, file: u64) -> Self {
         let provenance =
             people.map_or_else(|| RowProvenance::rows(policy.release == Release::Aggregates), RowProvenance::people);
-        Self::new(shape, policy, Exposure::RECORDS, [Some(provenance), None])
+        Self::new(shape, policy, Exposure::RECORDS, [Some(provenance.of_file(file)), None])
     }
 
     /// The label of random numbers that the site has drawn for its rows. They stay as secret as rows, but count as
@@ -146,7 +160,7 @@ impl PrivacyLabel {
         let policy = inputs.iter().map(|input| input.policy).fold(Policy::OPEN, Policy::stricter);
         let exposures: Vec<Exposure> = inputs.iter().map(|input| input.exposure).collect();
         let followed = Exposure::after(op, &exposures, shape)
-            .and_then(|exposure| Ok((exposure, RowFlow::through(op, inputs, shape)?)));
+            .and_then(|exposure| Ok((exposure, RowFlow::through(op, inputs, shape, policy)?)));
         let violation = followed
             .as_ref()
             .err()
@@ -156,9 +170,10 @@ impl PrivacyLabel {
         let (exposure, flow) = followed.unwrap_or_else(|_| (Exposure::RECORDS, RowFlow::default()));
 
         let mut watchers: Vec<Arc<dyn Watcher>> = flow.recorder.into_iter().collect();
-        let mut label = Self { violation, ..Self::new(shape, policy, exposure, flow.provenance) };
+        let (index, result_watcher) = (flow.index.map(Arc::new), flow.result_watcher);
+        let mut label = Self { violation, index, ..Self::new(shape, policy, exposure, flow.provenance) };
         if policy.release == Release::Rows {
-            return (Admitted { label, watchers, collapsed: Vec::new() }, None);
+            return (Admitted { label, watchers, result_watcher, collapsed: Vec::new() }, None);
         }
         let refusal = label.violation.as_deref().cloned().or_else(|| {
             let (refusal, columns) = (forbids(policy, op, !flow.collapsed.is_empty())?, columns());
@@ -172,7 +187,7 @@ impl PrivacyLabel {
                 }
                 Err(reason) => Some(reason),
             };
-            return (Admitted { label, watchers, collapsed: flow.collapsed }, refusal);
+            return (Admitted { label, watchers, result_watcher, collapsed: flow.collapsed }, refusal);
         }
         for (axis, provenance) in flow.collapsed.iter().cloned() {
             let threshold = Arc::new(ThresholdCheck::new(
@@ -190,7 +205,7 @@ impl PrivacyLabel {
             }
             watchers.push(threshold);
         }
-        (Admitted { label, watchers, collapsed: flow.collapsed }, refusal)
+        (Admitted { label, watchers, result_watcher, collapsed: flow.collapsed }, refusal)
     }
 
     /// The release check: gives the value as it may leave, or the reason why it may not.

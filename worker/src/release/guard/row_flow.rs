@@ -1,16 +1,16 @@
 //! Follows a data set's rows through each op: which lie behind the result's axes, and which axes are collapsed.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use fedra_common::exec::pipeline::Watcher;
-use fedra_common::memory::Buffer;
 use fedra_common::op::{Axis, ElementWise, Flow, Move, Op, Over};
-use fedra_common::policy::Exposure;
-use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
+use fedra_common::policy::{Exposure, Policy};
+use fedra_common::{Error, ErrorKind, Result, Shape};
 
 use super::PrivacyLabel;
-use super::row_provenance::{FilterPositions, RowProvenance};
+use super::keyed::{self, Index};
+use super::recorded::FilterPositions;
+use super::row_provenance::RowProvenance;
 
 /// What becomes of a data set's rows in one op.
 #[derive(Default)]
@@ -21,15 +21,21 @@ pub struct RowFlow {
     pub collapsed: Vec<(Axis, RowProvenance)>,
     /// For a filter, the watcher that records which positions it keeps.
     pub recorder: Option<Arc<dyn Watcher>>,
+    /// What the site knows of the result, if that is an index of keys.
+    pub index: Option<Index>,
+    /// For an index, the watcher that records or checks it.
+    pub result_watcher: Option<Arc<dyn Watcher>>,
 }
 
 impl RowFlow {
     /// Follows the rows through an op whose result has this shape, or says why they cannot be followed.
-    pub fn through(op: &Op, inputs: &[&PrivacyLabel], shape: Shape) -> Result<Self> {
+    pub fn through(op: &Op, inputs: &[&PrivacyLabel], shape: Shape, policy: Policy) -> Result<Self> {
         let mut flow = Self::default();
         let paired = |shape: Shape| Axis::BOTH.map(|axis| lined_up(inputs, axis, axis.length(shape)));
         let of_first = |axis| inputs[0].rows_behind(axis).cloned();
         flow.provenance = match op.flow() {
+            Flow::Keyed(op) => return keyed::follow(op, inputs, policy),
+            _ if inputs.iter().any(|input| input.index.is_some()) => return Err(keyed::misused_index(op)),
             Flow::Generated(_) => [None, None],
             Flow::ElementWise(
                 ElementWise::Arithmetic | ElementWise::Opaque | ElementWise::Check | ElementWise::ByPosition,
@@ -86,7 +92,7 @@ impl RowFlow {
             Move::Slice(axis, range) => changed(axis, first.provenance.clone(), &|all| all.starting_at(range.start)),
             Move::Reverse(axis) => changed(axis, first.provenance.clone(), &|all| all.reversed(axis.length(shape))),
             Move::Filter(axis) => {
-                let kept = Arc::new(FilterPositions { mask: inputs[1].serial, ..FilterPositions::default() });
+                let kept = Arc::new(FilterPositions::of_mask(inputs[1].serial));
                 self.recorder = Some(kept.clone());
                 // The result's shape tells how many rows pass, which is a sum over them.
                 let both = Axis::BOTH.map(|axis| lined_up(inputs, axis, axis.length(first.shape)));
@@ -157,21 +163,4 @@ fn rows_of_cut_inputs(op: &Op, inputs: &[&PrivacyLabel], shape: Shape) -> Result
         return Err(Error::new(ErrorKind::Refused, reason).with_help("keep the data's rows as the rows of the matrix"));
     }
     Ok(lined_up(inputs, Axis::Rows, rows))
-}
-
-/// Records the positions that a filter's mask keeps.
-impl Watcher for FilterPositions {
-    fn observe(&self, _: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
-        if self.positions.get().is_none() {
-            let mut positions = Buffer::new();
-            for (position, _) in inputs[1].to_dense()?.cells().iter().enumerate().filter(|(_, cell)| **cell != 0.0) {
-                positions.push(position as u32)?;
-            }
-            self.positions.get_or_init(|| positions);
-        }
-        Ok(())
-    }
-
-    /// Another pass would find the same positions.
-    fn reset(&self) {}
 }

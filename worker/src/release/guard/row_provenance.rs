@@ -1,16 +1,14 @@
 //! Which of a data set's original rows lie behind each position of a value's axis.
-//!
-//! Rows are told apart by their person, where the steward has named a column for that, and else by their number alone.
-//! Two data sets of a site often describe the same people in the same order, and where they do not, taking two rows for
-//! one only makes the rule stricter.
 
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock};
 
 use fedra_common::Error;
-use fedra_common::memory::Buffer;
+use fedra_common::op::Side;
 
-use crate::data::people::{People, Person};
+use super::recorded::{FilterPositions, GroupMembers, PairPositions};
+use super::rows::{Owner, Row};
+use crate::data::people::People;
 
 /// The limits past which rows are no longer tracked, since tracing a position would take too long or recurse too
 /// deeply.
@@ -18,48 +16,8 @@ const MAX_ROWS_PER_POSITION: usize = 64;
 const MAX_POSITIONS_PER_ROW: usize = 4096;
 const MAX_DEPTH: usize = 500;
 
-/// The positions that a filter keeps. They are known once it has run, and that is before anything reads its result.
-#[derive(Default)]
-pub struct FilterPositions {
-    /// The serial number of the mask's label. Filters with the same mask keep the same positions.
-    pub mask: u64,
-    pub positions: OnceLock<Buffer<u32>>,
-}
-
-impl Hash for FilterPositions {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.mask.hash(state);
-    }
-}
-
-/// One of the original rows of a data set.
-#[derive(Clone, Copy)]
-pub struct Row {
-    pub number: usize,
-    owner: Owner,
-    /// False for random numbers and for a data set that releases its rows. Neither hides a protected row.
-    pub is_protected: bool,
-}
-
-/// Whom a row is about.
-#[derive(Clone, Copy)]
-enum Owner {
-    /// The data set has no `person` column, so each row is taken for someone's only one.
-    Unstated,
-    Known(Person),
-    /// The row's cell in the `person` column is empty.
-    Missing,
-}
-
-impl Row {
-    /// Whether the two may be one person's.
-    pub fn may_be(&self, other: &Self) -> bool {
-        match (self.owner, other.owner) {
-            (Owner::Known(own), Owner::Known(other)) => own.key == other.key,
-            _ => (self.number, self.is_protected) == (other.number, other.is_protected),
-        }
-    }
-}
+/// A group is known by this many of its rows, which bounds the time to tell two groups apart.
+const ROWS_LISTED_PER_GROUP: usize = 64;
 
 /// How the positions of an axis lead back to original rows.
 #[derive(Hash)]
@@ -79,8 +37,12 @@ enum Map {
         per: usize,
     },
     Filtered(RowProvenance, Arc<FilterPositions>),
+    /// Each position is a group of the source's.
+    Grouped(RowProvenance, Arc<GroupMembers>),
+    /// Each position has the source's from one side of a pair, if any. The last field is the source's file.
+    Paired(RowProvenance, Arc<PairPositions>, Side, Option<u64>),
     /// Segments one after the other, each with its first position. `None` is a segment from the coordinator.
-    Joined(Vec<(usize, Option<RowProvenance>)>),
+    Stacked(Vec<(usize, Option<RowProvenance>)>),
     /// Each position has its rows from all of these.
     Mixed(Vec<RowProvenance>),
     /// The mapping is too complex to track, so nothing that depends on it is released.
@@ -95,8 +57,11 @@ impl Map {
             Self::Shifted(source, _)
             | Self::Reversed(source, _)
             | Self::Scaled { source, .. }
-            | Self::Filtered(source, _) => (source.is_protected, source.has_padding),
-            Self::Joined(segments) => {
+            | Self::Filtered(source, _)
+            | Self::Grouped(source, _) => (source.is_protected, source.has_padding),
+            // Only a right side can be absent from a pair.
+            Self::Paired(source, _, side, _) => (source.is_protected, source.has_padding || *side == Side::Right),
+            Self::Stacked(segments) => {
                 let segments = || segments.iter().map(|(_, provenance)| provenance);
                 let is_protected = segments().flatten().any(|provenance| provenance.is_protected);
                 (
@@ -120,8 +85,10 @@ impl Map {
             Self::Shifted(source, _)
             | Self::Reversed(source, _)
             | Self::Scaled { source, .. }
-            | Self::Filtered(source, _) => source.has_people,
-            Self::Joined(segments) => segments.iter().flat_map(|(_, provenance)| provenance).any(|it| it.has_people),
+            | Self::Filtered(source, _)
+            | Self::Grouped(source, _)
+            | Self::Paired(source, ..) => source.has_people,
+            Self::Stacked(segments) => segments.iter().flat_map(|(_, provenance)| provenance).any(|it| it.has_people),
             Self::Mixed(parts) => parts.iter().any(|part| part.has_people),
         }
     }
@@ -142,6 +109,8 @@ pub struct RowProvenance {
     has_padding: bool,
     /// Whether some of its rows come from a data set with a `person` column.
     has_people: bool,
+    /// A hash of the file that all the rows come from, if that is known.
+    file: Option<u64>,
     /// A keyed hash of the map. Maps share their parts, so comparing them whole could take exponential time.
     fingerprint: u64,
     map: Arc<Map>,
@@ -178,7 +147,17 @@ impl RowProvenance {
         static SECRET: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         let ((is_protected, has_padding), has_people) = (map.protection_and_padding(), map.has_people());
         let (fingerprint, map) = (SECRET.hash_one(&map), Arc::new(map));
-        Self { positions_per_row, rows_per_position, depth, is_protected, has_padding, has_people, fingerprint, map }
+        Self {
+            positions_per_row,
+            rows_per_position,
+            depth,
+            is_protected,
+            has_padding,
+            has_people,
+            file: None,
+            fingerprint,
+            map,
+        }
     }
 
     fn derived(depth: usize, positions_per_row: usize, rows_per_position: usize, map: Map) -> Self {
@@ -191,7 +170,15 @@ impl RowProvenance {
     }
 
     fn rearranged(&self, map: Map) -> Self {
-        Self::derived(self.depth, self.positions_per_row, self.rows_per_position, map)
+        Self { file: self.file, ..Self::derived(self.depth, self.positions_per_row, self.rows_per_position, map) }
+    }
+
+    pub fn of_file(self, file: u64) -> Self {
+        Self { file: Some(file), ..self }
+    }
+
+    pub fn is_protected(&self) -> bool {
+        self.is_protected
     }
 
     /// Whether some position may have no row of the kind that counts, protected or not.
@@ -251,6 +238,17 @@ impl RowProvenance {
         self.rearranged(Map::Filtered(self.clone(), kept))
     }
 
+    pub fn grouped(&self, members: Arc<GroupMembers>) -> Self {
+        // A group of nothing but padding has no row to be known by.
+        if self.has_padding { Self::untracked() } else { self.rearranged(Map::Grouped(self.clone(), members)) }
+    }
+
+    /// The rows as one side of a join, in which each may lie behind any number of positions.
+    pub fn joined(&self, pairs: Arc<PairPositions>, side: Side) -> Self {
+        let map = Map::Paired(self.clone(), pairs, side, self.file);
+        Self::derived(self.depth, usize::MAX, self.rows_per_position, map)
+    }
+
     /// The same rows in `to` positions in place of `from`, as after a reshape or a broadcast.
     pub fn scaled(&self, from: usize, to: usize) -> Self {
         let common = gcd(from, to).max(1);
@@ -285,7 +283,7 @@ impl RowProvenance {
         let positions = own().map(|provenance| provenance.positions_per_row).fold(0, usize::saturating_add).max(2);
         match &segments[..] {
             [(_, only)] => only.clone(),
-            _ => Some(Self::derived(depth, positions, widest, Map::Joined(segments))),
+            _ => Some(Self::derived(depth, positions, widest, Map::Stacked(segments))),
         }
     }
 
@@ -296,7 +294,9 @@ impl RowProvenance {
             let own =
                 if let Map::Mixed(parts) = &*provenance.map { &parts[..] } else { std::slice::from_ref(&provenance) };
             for part in own {
-                if parts.len() <= MAX_ROWS_PER_POSITION && !parts.contains(part) {
+                if let Some(same) = parts.iter_mut().find(|known| *known == part) {
+                    same.file = same.file.filter(|_| same.file == part.file);
+                } else if parts.len() <= MAX_ROWS_PER_POSITION {
                     parts.push(part.clone());
                 }
             }
@@ -314,10 +314,10 @@ impl RowProvenance {
     /// Adds the rows behind a position to `rows`.
     pub fn collect(&self, position: usize, rows: &mut Vec<Row>) {
         match &*self.map {
-            &Map::Rows(is_protected) => rows.push(Row { number: position, owner: Owner::Unstated, is_protected }),
+            &Map::Rows(is_protected) => rows.push(Row::new(position, Owner::Unstated, is_protected)),
             Map::People(people) => {
                 let owner = people.at(position).map_or(Owner::Missing, Owner::Known);
-                rows.push(Row { number: position, owner, is_protected: true });
+                rows.push(Row::new(position, owner, true));
             }
             Map::Shifted(source, start) => source.collect(start + position, rows),
             Map::Reversed(source, length) => source.collect(length - 1 - position, rows),
@@ -326,10 +326,26 @@ impl RowProvenance {
                     source.collect(position, rows);
                 }
             }
-            Map::Filtered(source, kept) => {
-                source.collect(kept.positions.get().expect("the filter has run")[position] as usize, rows);
+            Map::Filtered(source, kept) => source.collect(kept.source(position), rows),
+            Map::Grouped(source, groups) => {
+                let enough = rows.len() + ROWS_LISTED_PER_GROUP;
+                for member in groups.members(position) {
+                    source.collect(member, rows);
+                    if rows.len() >= enough {
+                        break;
+                    }
+                }
             }
-            Map::Joined(segments) => {
+            Map::Paired(source, pairs, side, file) => {
+                let first = rows.len();
+                if let Some(position) = pairs.source(position, *side) {
+                    source.collect(position, rows);
+                }
+                for row in &mut rows[first..] {
+                    row.joined_from = row.joined_from.or(*file);
+                }
+            }
+            Map::Stacked(segments) => {
                 let (start, segment) = &segments[segments.partition_point(|(start, _)| *start <= position) - 1];
                 if let Some(segment) = segment {
                     segment.collect(position - start, rows);
@@ -341,7 +357,7 @@ impl RowProvenance {
                 }
             }
             // All positions may be the same row.
-            Map::Lost => rows.push(Row { number: 0, owner: Owner::Unstated, is_protected: true }),
+            Map::Lost => rows.push(Row::new(0, Owner::Unstated, true)),
         }
     }
 
@@ -351,7 +367,7 @@ impl RowProvenance {
         rows.clear();
         self.collect(position, rows);
         rows.retain(|row| row.is_protected);
-        let known = rows.iter().find_map(|row| if let Owner::Known(person) = row.owner { Some(person) } else { None });
+        let known = rows.iter().find_map(Row::person);
         known.map(|person| person.index).or(Some(rows.first()?.number))
     }
 }

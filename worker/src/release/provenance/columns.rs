@@ -48,6 +48,12 @@ impl ColumnSet {
         parts.map(move |own| own.start.max(range.start)..own.end.min(range.end))
     }
 
+    pub fn without(&self, other: &Self) -> Self {
+        let starts = [0].into_iter().chain(other.0.iter().map(|range| range.end));
+        let ends = other.0.iter().map(|range| range.start).chain([usize::MAX]);
+        self.intersection(&Self::of(starts.zip(ends).map(|(start, end)| start..end)))
+    }
+
     pub fn intersection(&self, other: &Self) -> Self {
         Self::of(self.0.iter().flat_map(|range| other.within(range.clone())))
     }
@@ -97,6 +103,7 @@ mod tests {
             });
             assert_eq!(members(&ColumnSet::union([&a.0, &b.0])), &a.1 | &b.1);
             assert_eq!(members(&a.0.intersection(&b.0)), &a.1 & &b.1);
+            assert_eq!(members(&a.0.without(&b.0)), &a.1 - &b.1);
             let mut growing = GrowingSet::default();
             for range in b.0.ranges().iter().rev() {
                 growing.insert(range.clone());

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fedra_common::Shape;
-use fedra_common::op::{Axis, ElementWise, Flow, Move, Op};
+use fedra_common::op::{Axis, ElementWise, Flow, Keyed, Move, Op, Summary};
 
 use super::ColumnSet;
 
@@ -83,6 +83,15 @@ impl ColumnSources {
             Flow::Move(Move::Filter(axis)) if along != Some(axis) => {
                 (Self::element_wise(inputs, along, shape), inputs[1].0.all.clone())
             }
+            Flow::Keyed(op @ (Keyed::Take { .. } | Keyed::Summarise { .. })) if along != Some(Axis::Rows) => {
+                let used = match op {
+                    Keyed::Summarise { summary: Summary::Pick { .. }, .. } => inputs[2].0.all.clone(),
+                    Keyed::Take { .. } => ColumnSet::default(),
+                    Keyed::Summarise { .. } | Keyed::Group(_) | Keyed::Match { .. } => all(),
+                    Keyed::CountGroups | Keyed::CountPairs(_) | Keyed::Pair { .. } => all(),
+                };
+                (Self::element_wise(inputs, along, shape), used)
+            }
             // Each cell is taken to come from all the columns, which is always safe.
             Flow::Move(Move::Reverse(_) | Move::Filter(_) | Move::Reshape | Move::Diagonal { .. })
             | Flow::ElementWise(ElementWise::Opaque | ElementWise::InTable)
@@ -94,8 +103,21 @@ impl ColumnSources {
             | Flow::Reduce(_)
             | Flow::AcrossRows(_)
             | Flow::Table
+            | Flow::Keyed(_)
             | Flow::Training(_) => (Self { all: all(), runs: None }, all()),
         }
+    }
+
+    /// The sources of a value whose every cell comes from all of these columns.
+    pub fn uniform(all: ColumnSet) -> Self {
+        Self { all, runs: None }
+    }
+
+    /// The columns behind some of the columns of a value of this shape.
+    pub fn behind(&self, positions: &ColumnSet, shape: Shape) -> ColumnSet {
+        let runs = runs_of((self, shape), Axis::Cols, shape.cols);
+        let chosen = positions.ranges().iter().flat_map(|range| cut(&runs, range.clone()));
+        Self::of_runs(Axis::Cols, chosen.collect()).all
     }
 
     fn element_wise(inputs: &[Input], along: Option<Axis>, shape: Shape) -> Self {

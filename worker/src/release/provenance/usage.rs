@@ -127,6 +127,16 @@ impl Usage {
         self.use_at_site(columns)
     }
 
+    /// Notes the columns behind the keys of a grouping or a join, of which those that are `revealed` count as used for
+    /// a release.
+    pub fn use_as_keys<'a>(&mut self, keys: impl Iterator<Item = &'a ColumnSet>, revealed: &ColumnSet) -> Result<()> {
+        self.use_at_site(&ColumnSet::union(keys))?;
+        self.use_for_release(revealed).map_err(|refusal| {
+            refusal
+                .with_help("as a key it must be unchanged, and joined only to the `person` column of the other table")
+        })
+    }
+
     /// Whether the job could use all of these for a release.
     pub fn allows(&self, columns: &ColumnSet) -> bool {
         self.first(columns, &self.identifying).or(self.first(columns, &self.unapproved)).is_none()

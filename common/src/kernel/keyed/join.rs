@@ -1,0 +1,113 @@
+//! A hash join, whose rows come in the order of the left side and then of the right.
+
+use super::numbering::Numbering;
+use super::{greatest, position};
+use crate::kernel::pick::{NO_ROW, take_rows_or};
+use crate::memory::Buffer;
+use crate::op::{Gap, Join, KeyKind, Relationship, Side};
+use crate::{Dense, Error, Matrix, Result, Shape, ensure};
+
+pub fn match_keys(kinds: &[KeyKind], left: &Matrix, right: &Matrix, relationship: Relationship) -> Result<Matrix> {
+    let (left, right) = (left.to_dense()?, right.to_dense()?);
+    let mut index = Buffer::filled(left.shape().rows + right.shape().rows, 0.0)?;
+    let (of_left, of_right) = index.split_at_mut(left.shape().rows);
+    let mut sides = [(left, &mut *of_left), (right, &mut *of_right)];
+    // Only the shorter side's keys need a table.
+    sides.sort_by_key(|(keys, _)| keys.shape().rows);
+    let ([(short, of_short), (long, of_long)], mut numbering) = (sides, Numbering::new(kinds));
+    numbering.add(&short, of_short)?;
+    numbering.look_up(&long, of_long, f64::NAN);
+    enforce(relationship, of_left, of_right, numbering.count())?;
+    Ok(Dense::new(Shape::new(index.len(), 1), index).into())
+}
+
+/// Holds the matches of these many keys to a relationship.
+fn enforce(relationship: Relationship, left: &mut [f64], right: &[f64], keys: usize) -> Result<()> {
+    let (in_left, in_right) = (rows_with_each_key(left, keys)?, rows_with_each_key(right, keys)?);
+    let (is_wrong, cause): (fn(bool, bool) -> bool, _) = match relationship {
+        Relationship::NotManyToMany => (|left, right| left && right, "both tables, so the join is many-to-many"),
+        Relationship::OneToOne => (|left, right| left || right, "a table, so the join is not one-to-one"),
+        Relationship::OneToMany => (|left, _| left, "the first table, so the join is not one-to-many"),
+        Relationship::ManyToOne => (|_, right| right, "the second table, so the join is not many-to-one"),
+        Relationship::ManyToMany => return Ok(()),
+        Relationship::Thinned => return thin(left, &in_right),
+    };
+    let mut counts = in_left.iter().zip(in_right.iter());
+    if counts.any(|(&left, &right)| left > 0 && right > 0 && is_wrong(left > 1, right > 1)) {
+        return Err(Error::invalid(format!("a key is in several rows of {cause}")).with_help(
+            "join by more keys, or `summarise` a table first; to pair all such rows, state \
+             `relationship=\"many-to-many\"`",
+        ));
+    }
+    Ok(())
+}
+
+/// Takes the match from each left row but the first, for the keys that repeat on the right.
+fn thin(left: &mut [f64], in_right: &[u32]) -> Result<()> {
+    let mut is_seen = Buffer::filled(in_right.len(), false)?;
+    for number in left {
+        if position(*number).is_some_and(|key| in_right[key] > 1 && std::mem::replace(&mut is_seen[key], true)) {
+            *number = f64::NAN;
+        }
+    }
+    Ok(())
+}
+
+fn rows_with_each_key(numbers: &[f64], keys: usize) -> Result<Buffer<u32>> {
+    let mut counts = Buffer::filled(keys, 0)?;
+    for key in numbers.iter().filter_map(|&number| position(number)) {
+        counts[key] += 1;
+    }
+    Ok(counts)
+}
+
+/// The number of rows in a join, given the number of right rows with each key.
+fn joined_rows(join: Join, left: &[f64], in_right: &[u32]) -> u64 {
+    let matches = |&number: &f64| position(number).map_or(0, |key| u64::from(in_right[key]));
+    left.iter().map(|number| matches(number).max(join.keeps_unmatched.into())).sum()
+}
+
+pub fn count_pairs(join: Join, index: &Matrix) -> Result<Matrix> {
+    let index = index.to_dense()?;
+    let (left, right) = index.cells().split_at(join.left_rows);
+    Matrix::scalar(joined_rows(join, left, &rows_with_each_key(right, greatest(index.cells())?)?) as f64)
+}
+
+pub fn pair(join: Join, index: &Matrix, shape: Shape) -> Result<Matrix> {
+    let index = index.to_dense()?;
+    let (left, right) = index.cells().split_at(join.left_rows);
+    let in_right = rows_with_each_key(right, greatest(index.cells())?)?;
+    ensure!(joined_rows(join, left, &in_right) == shape.rows as u64, "a join does not have the stated number of rows");
+
+    // A counting sort of the right rows by key. Each key's end starts at its beginning, and moves up as it fills.
+    let (mut ends, mut filled) = (Buffer::with_capacity(in_right.len())?, 0);
+    for &count in in_right.iter() {
+        ends.push(filled)?;
+        filled += count;
+    }
+    let mut by_key = Buffer::filled(filled as usize, 0_u32)?;
+    for (row, key) in (1..).zip(right).filter_map(|(row, &number)| Some((row, position(number)?))) {
+        by_key[ends[key] as usize] = row;
+        ends[key] += 1;
+    }
+
+    let mut pairs = Buffer::with_capacity(shape.cells())?;
+    for (row, &number) in (1_u32..).zip(left) {
+        let matches = position(number).map_or(0..0, |key| (ends[key] - in_right[key]) as usize..ends[key] as usize);
+        if matches.is_empty() && join.keeps_unmatched {
+            pairs.extend_from_slice(&[row.into(), f64::NAN])?;
+        }
+        for &other in &by_key[matches] {
+            pairs.extend_from_slice(&[row.into(), other.into()])?;
+        }
+    }
+    Ok(Dense::new(shape, pairs).into())
+}
+
+pub fn take(pairs: &Matrix, side: Side, table: &Matrix, gap: Gap) -> Result<Matrix> {
+    let pairs = pairs.to_dense()?;
+    let numbers = || pairs.cells().chunks_exact(2).map(|pair| pair[side as usize]);
+    ensure!(!numbers().any(|number| number > table.shape().rows as f64), "a join is of a table with more rows");
+    let rows = Buffer::collect(numbers().map(|number| position(number).map_or(NO_ROW, |row| row as u32)))?;
+    take_rows_or(table, &rows, gap.cell())
+}

@@ -1,0 +1,85 @@
+//! Groups rows by their keys, and gives a row for each group.
+
+use super::numbering::Numbering;
+use super::{greatest, position};
+use crate::kernel::pick::{NO_ROW, take_rows_or};
+use crate::kernel::sparse_zip::broadcast_cell;
+use crate::kernel::wide::Wide;
+use crate::memory::Buffer;
+use crate::op::{self, KeyKind, Summary};
+use crate::{Dense, Matrix, Result, Shape, ensure};
+
+pub fn group(kinds: &[KeyKind], keys: &Matrix) -> Result<Matrix> {
+    let mut groups = Buffer::filled(keys.shape().rows, 0.0)?;
+    Numbering::new(kinds).add(&*keys.to_dense()?, &mut groups)?;
+    Ok(Dense::new(Shape::new(groups.len(), 1), groups).into())
+}
+
+pub fn count_groups(index: &Matrix) -> Result<Matrix> {
+    let index = index.to_dense()?;
+    let has_missing = index.cells().iter().any(|group| group.is_nan());
+    Matrix::from_cells(Shape::new(1, 2), &[greatest(index.cells())? as f64, f64::from(has_missing)])
+}
+
+pub fn summarise(summary: Summary, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
+    let (index, values) = (inputs[0].to_dense()?, inputs[1]);
+    let groups = index.cells();
+    // A group too many would have no row behind it, and still count towards a threshold.
+    ensure!(greatest(groups)? == shape.rows, "an index does not have the stated number of groups");
+    let total = |skips_nan, finish: fn(Wide, f64) -> Wide| {
+        let add = |(sum, count): (Wide, f64), value: f64| (sum + value.into(), count + 1.0);
+        let states = fold(groups, values, shape, skips_nan, (Wide::ZERO, 0.0), add)?;
+        Buffer::collect(states.iter().map(|&(sum, count)| finish(sum, count).to_f64()))
+    };
+    let extreme = |skips_nan, better: fn(f64, f64) -> f64| {
+        let meet = |best: Option<f64>, value| Some(best.map_or(value, |best| better(best, value)));
+        let states = fold(groups, values, shape, skips_nan, None, meet)?;
+        Buffer::collect(states.iter().map(|best| best.unwrap_or(f64::NAN)))
+    };
+    let cells = match summary {
+        Summary::Sum { skips_nan } => total(skips_nan, |sum, _| sum),
+        Summary::Mean { skips_nan } => total(skips_nan, |sum, count| sum / count.into()),
+        Summary::Min { skips_nan } => extreme(skips_nan, op::min),
+        Summary::Max { skips_nan } => extreme(skips_nan, op::max),
+        Summary::Pick { last, gap } => {
+            return take_rows_or(values, &picked_rows(groups, inputs[2], shape.rows, last)?, gap.cell());
+        }
+    };
+    Ok(Dense::new(shape, cells?).into())
+}
+
+/// Folds each group's values, column by column and in the order of the rows.
+#[inline(always)]
+fn fold<State: Copy>(
+    groups: &[f64],
+    values: &Matrix,
+    shape: Shape,
+    skips_nan: bool,
+    empty: State,
+    update: impl Fn(State, f64) -> State,
+) -> Result<Buffer<State>> {
+    let (values, mut states) = (values.to_dense()?, Buffer::filled(shape.cells(), empty)?);
+    for (&group, row) in groups.iter().zip(values.cells().chunks_exact(shape.cols.max(1))) {
+        let Some(group) = position(group) else { continue };
+        for (state, &value) in states[group * shape.cols..].iter_mut().zip(row) {
+            if !(skips_nan && value.is_nan()) {
+                *state = update(*state, value);
+            }
+        }
+    }
+    Ok(states)
+}
+
+/// Each group's row with the least order or, if `last`, the greatest.
+fn picked_rows(groups: &[f64], order: &Matrix, count: usize, last: bool) -> Result<Buffer<u32>> {
+    let mut best = Buffer::filled(count, (0.0, NO_ROW))?;
+    for (row, &group) in groups.iter().enumerate() {
+        let order = broadcast_cell(order, row, 0);
+        let Some(group) = position(group).filter(|_| !order.is_nan()) else { continue };
+        let (best_order, best_row) = best[group];
+        if best_row == NO_ROW || if last { order >= best_order } else { order < best_order } {
+            best[group] = (order, row as u32);
+        }
+    }
+    Buffer::collect(best.iter().map(|&(_, row)| row))
+}

@@ -1,0 +1,200 @@
+//! Follows a data set's rows through groups and joins.
+//!
+//! The numbers in an index tell of other rows than their own, so no other op may read one. An index is also made only
+//! if the number of rows that it gives may be told. The ops that read it then need no check of their own, and their
+//! results have the rows of each group, or of both sides of each pair, behind them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use fedra_common::exec::pipeline::Watcher;
+use fedra_common::kernel::keyed::position;
+use fedra_common::memory::Buffer;
+use fedra_common::op::{Axis, Join, Keyed, Op, Side};
+use fedra_common::policy::{Exposure, Policy, Release};
+use fedra_common::{Dense, Error, ErrorKind, Matrix, Result, Shape};
+
+use super::PrivacyLabel;
+use super::recorded::{GroupMembers, PairPositions};
+use super::row_flow::RowFlow;
+use super::row_provenance::RowProvenance;
+use super::rows::SeenRows;
+
+/// What the site knows of an index.
+pub enum Index {
+    Groups(Arc<GroupMembers>),
+    Matches(Join, [JoinSide; 2]),
+    Pairs(Arc<PairPositions>, [JoinSide; 2]),
+}
+
+/// The keys of one side of a join.
+#[derive(Clone)]
+pub struct JoinSide {
+    rows: usize,
+    exposure: Exposure,
+    provenance: Option<RowProvenance>,
+}
+
+/// What becomes of the rows in a keyed op, whose inputs have passed its shape rule and have this policy together.
+pub fn follow(op: &Keyed, inputs: &[&PrivacyLabel], policy: Policy) -> Result<RowFlow> {
+    let min_rows = if policy.release == Release::Aggregates { policy.min_rows } else { 0 };
+    let rows_of = |input: &&PrivacyLabel| input.rows_behind(Axis::Rows).cloned();
+    if inputs[1..].iter().any(|input| input.index.is_some()) {
+        return Err(misused_index(&Op::Keyed(op.clone())));
+    }
+    let mut flow = RowFlow::default();
+    match (op, inputs[0].index.as_deref()) {
+        (Keyed::Group(_), None) => {
+            let (members, provenance) = (Arc::new(GroupMembers::default()), rows_of(&inputs[0]));
+            flow.result_watcher = Some(Arc::new(GroupCheck { members: members.clone(), provenance, min_rows }));
+            (flow.index, flow.provenance[0]) = (Some(Index::Groups(members)), rows_of(&inputs[0]));
+        }
+        (Keyed::CountGroups, Some(Index::Groups(_))) => {}
+        (Keyed::Summarise { .. }, Some(Index::Groups(members))) => {
+            let rows = inputs[0].shape.rows;
+            let lined_up = inputs.iter().filter_map(|input| Some(rows_of(input)?.scaled(input.shape.rows, rows)));
+            flow.provenance[0] = RowProvenance::union(lined_up).map(|all| all.grouped(members.clone()));
+        }
+        (&Keyed::Match { join, .. }, None) => {
+            let sides = [0, 1].map(|at| JoinSide {
+                rows: inputs[at].shape.rows,
+                exposure: inputs[at].exposure,
+                provenance: rows_of(&inputs[at]),
+            });
+            flow.result_watcher = Some(Arc::new(JoinCheck { join, sides: sides.clone(), min_rows }));
+            flow.index = Some(Index::Matches(join, sides));
+        }
+        (Keyed::CountPairs(join), Some(Index::Matches(checked, _))) if join == checked => {}
+        (Keyed::Pair { join, .. }, Some(Index::Matches(checked, sides))) if join == checked => {
+            let pairs = Arc::new(PairPositions::default());
+            flow.result_watcher = Some(pairs.clone());
+            flow.index = Some(Index::Pairs(pairs, sides.clone()));
+        }
+        (&Keyed::Take { side, .. }, Some(Index::Pairs(pairs, sides)))
+            if sides[side as usize].rows == inputs[1].shape.rows =>
+        {
+            // The table is paired with its keys by position.
+            Exposure::line_up([sides[side as usize].exposure, inputs[1].exposure].into_iter(), Axis::Rows)?;
+            let taken = rows_of(&inputs[1]).map(|table| table.joined(pairs.clone(), side));
+            flow.provenance[0] = those_that_count(joined(sides, pairs).chain(taken));
+        }
+        _ => return Err(misused_index(&Op::Keyed(op.clone()))),
+    }
+    Ok(flow)
+}
+
+pub fn misused_index(op: &Op) -> Error {
+    let reason =
+        format!("it releases only aggregates, and cannot follow its rows through `{op}` on this index of keys");
+    Error::new(ErrorKind::Refused, reason)
+}
+
+/// The rows of each side's keys behind the pairs.
+fn joined(sides: &[JoinSide; 2], pairs: &Arc<PairPositions>) -> impl Iterator<Item = RowProvenance> {
+    let sides = sides.iter().zip([Side::Left, Side::Right]);
+    sides.filter_map(|(keys, side)| Some(keys.provenance.as_ref()?.joined(pairs.clone(), side)))
+}
+
+/// The union of the parts. Beside protected rows the others are left out, so that people who share a row of a public
+/// list of codes still count apart.
+fn those_that_count(parts: impl Iterator<Item = RowProvenance>) -> Option<RowProvenance> {
+    let (protected, others): (Vec<_>, Vec<_>) = parts.partition(RowProvenance::is_protected);
+    RowProvenance::union(if protected.is_empty() { others } else { protected })
+}
+
+/// Whether there are no positions, or `min_rows` of them that share no row.
+fn are_none_or_enough(provenance: &RowProvenance, positions: usize, min_rows: u32) -> Result<bool> {
+    let (mut seen, mut rows, mut count) = (SeenRows::default(), Vec::new(), 0);
+    for position in 0..positions {
+        if count >= min_rows {
+            break;
+        }
+        rows.clear();
+        provenance.collect(position, &mut rows);
+        count += u32::from(provenance.counts_as_row(&rows) && seen.add_if_new(&rows)?);
+    }
+    Ok(positions == 0 || count >= min_rows)
+}
+
+/// Records the members of each group, and fails unless the number of groups may be told.
+struct GroupCheck {
+    members: Arc<GroupMembers>,
+    provenance: Option<RowProvenance>,
+    min_rows: u32,
+}
+
+impl Watcher for GroupCheck {
+    fn observe(&self, _: Range<usize>, index: &[&Matrix]) -> Result<()> {
+        let (groups, min_rows) = (self.members.record(index[0])?, self.min_rows);
+        let Some(provenance) = self.provenance.as_ref().map(|rows| rows.grouped(self.members.clone())) else {
+            return Ok(());
+        };
+        if are_none_or_enough(&provenance, groups, min_rows)? {
+            return Ok(());
+        }
+        let message =
+            format!("it summarises its rows only into no groups or at least {min_rows} that share no row (`min_rows`)");
+        Err(provenance.explain(Error::new(ErrorKind::Refused, message)).with_help(
+            "`summarise` is for a row for each person, at the site; widen the selection or, for a statistic of each \
+             category over all sites, use `table` or `aggregate`",
+        ))
+    }
+
+    fn reset(&self) {}
+}
+
+/// Fails unless the number of rows in a join may be told.
+struct JoinCheck {
+    join: Join,
+    sides: [JoinSide; 2],
+    min_rows: u32,
+}
+
+impl JoinCheck {
+    /// The pairs that decide: each left row that stays, with its first match. Its other matches share that row.
+    /// Protected rows that stay whatever they match are counted alone.
+    fn first_pairs(&self, index: &Matrix) -> Result<Matrix> {
+        let index = index.to_dense()?;
+        let (left, right) = index.cells().split_at(self.join.left_rows);
+        let mut first_match = Buffer::filled(left.len().min(right.len()), 0_u32)?;
+        let is_left_protected = self.sides[0].provenance.as_ref().is_some_and(RowProvenance::is_protected);
+        let counted = if self.join.keeps_unmatched && is_left_protected { &[] } else { right };
+        for (row, &number) in counted.iter().enumerate().rev() {
+            if let Some(key) = position(number) {
+                first_match[key] = row as u32 + 1;
+            }
+        }
+        let mut pairs = Buffer::new();
+        for (row, &number) in (1_u32..).zip(left) {
+            let other = position(number).map_or(0, |key| first_match[key]);
+            if other > 0 || self.join.keeps_unmatched {
+                pairs.extend_from_slice(&[row.into(), other.into()])?;
+            }
+        }
+        Ok(Dense::new(Shape::new(pairs.len() / 2, 2), pairs).into())
+    }
+}
+
+impl Watcher for JoinCheck {
+    fn observe(&self, _: Range<usize>, index: &[&Matrix]) -> Result<()> {
+        let (pairs, min_rows) = (Arc::new(PairPositions::default()), self.min_rows);
+        let Some(provenance) = those_that_count(joined(&self.sides, &pairs)).filter(|_| min_rows > 0) else {
+            return Ok(());
+        };
+        let first_pairs = self.first_pairs(index[0])?;
+        pairs.record(&first_pairs);
+        if are_none_or_enough(&provenance, first_pairs.shape().rows, min_rows)? {
+            return Ok(());
+        }
+        let message = format!(
+            "it tells how many rows a join has only if there are none, or at least {min_rows} that share no row of \
+             either table (`min_rows`)"
+        );
+        Err(provenance.explain(Error::new(ErrorKind::Refused, message)).with_help(
+            "widen the selection, or keep all rows of the first table with `all.x=TRUE`; if a table is a list of \
+             codes, `read` it in the script, or ask the steward to give it `release = \"rows\"`",
+        ))
+    }
+
+    fn reset(&self) {}
+}
