@@ -5,5 +5,5 @@ pub mod durable;
 mod read;
 mod stamp;
 
-pub use read::{decoded, open, read_small, read_text, rewound, unreadable, utf8};
+pub use read::{decoded, decoded_from, open, read_small, read_text, rewound, unreadable, utf8};
 pub use stamp::FileStamp;

@@ -4,10 +4,17 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use fedra_common::{Error, Result, ensure};
+use flate2::read::MultiGzDecoder;
 
 const MAX_SMALL_FILE_BYTES: usize = 1 << 24;
+
+const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 8];
+/// A gzip file may unpack to this many times its size, or to [`ANY_GZIP_BYTES`] if that is more.
+const MAX_GZIP_RATIO: u64 = 200;
+const ANY_GZIP_BYTES: u64 = 1 << 28;
 
 /// Opens a regular file. Its type is checked first, since opening a pipe waits for the other end.
 pub fn open(path: &Path) -> Result<File> {
@@ -23,9 +30,46 @@ pub fn rewound(mut file: &File) -> Result<&File> {
     Ok(file)
 }
 
-/// The file from its start, with no byte-order mark. If the mark says UTF-16, the text is converted to UTF-8.
+/// The file's text from its start, unpacked if it is gzip, and with no byte-order mark. If the mark says UTF-16, the
+/// text is converted to UTF-8.
 pub fn decoded(file: &File) -> Result<Box<dyn Read + Send + '_>> {
-    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(rewound(file)?)))
+    decoded_from(file, None)
+}
+
+/// As [`decoded`], but a text with no byte-order mark is converted from this encoding.
+pub fn decoded_from<'a>(file: &'a File, encoding: Option<&'static Encoding>) -> Result<Box<dyn Read + Send + 'a>> {
+    // UTF-8 passes as it is, so that bytes which are not UTF-8 stay an error.
+    let encoding = encoding.filter(|&encoding| encoding != UTF_8);
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    decoder.encoding(encoding).bom_override(true).utf8_passthru(encoding.is_none()).strip_bom(true);
+    Ok(Box::new(decoder.build(unpacked(file)?)))
+}
+
+fn unpacked(file: &File) -> Result<Box<dyn Read + Send + '_>> {
+    let mut start = Vec::new();
+    rewound(file)?.take(GZIP_MAGIC.len() as u64).read_to_end(&mut start).map_err(unreadable)?;
+    if start != GZIP_MAGIC {
+        return Ok(Box::new(rewound(file)?));
+    }
+    let left = file.metadata().map_err(unreadable)?.len().saturating_mul(MAX_GZIP_RATIO).max(ANY_GZIP_BYTES);
+    Ok(Box::new(Unpacked { gzip: MultiGzDecoder::new(rewound(file)?), left }))
+}
+
+/// The contents of a gzip file, with a limit on their size.
+struct Unpacked<'a> {
+    gzip: MultiGzDecoder<&'a File>,
+    left: u64,
+}
+
+impl Read for Unpacked<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let damaged = |_| io::Error::other("it is gzip, and is damaged or cut short");
+        let count = self.gzip.read(buffer).map_err(damaged)?;
+        self.left = self.left.checked_sub(count as u64).ok_or_else(|| {
+            io::Error::other(format!("it unpacks to over {MAX_GZIP_RATIO} times its size, so unpack it first"))
+        })?;
+        Ok(count)
+    }
 }
 
 /// The whole text of a file of at most 16 MiB.

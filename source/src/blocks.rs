@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io::{self, Read};
 
+use encoding_rs::Encoding;
 use memchr::{memchr, memchr_iter, memchr2, memrchr2};
 
 use fedra_common::memory::Buffer;
-use fedra_common::{Error, Result, bail};
-use fedra_disk::{decoded, unreadable};
+use fedra_common::{Error, Result};
+use fedra_disk::{decoded_from, unreadable};
 
 /// The size of a block, which is small enough to stay in a core's cache between being read and parsed. In tests it is
 /// tiny, so that their files have many.
@@ -96,10 +97,11 @@ pub struct Blocks<'a> {
 impl<'a> Blocks<'a> {
     pub fn new(
         file: &'a File,
+        encoding: Option<&'static Encoding>,
         Position { offset, line }: Position,
         whole_records: impl Fn(&[u8]) -> Option<usize> + Send + 'static,
     ) -> Result<Self> {
-        let mut source = decoded(file)?;
+        let mut source = decoded_from(file, encoding)?;
         io::copy(&mut source.by_ref().take(offset as u64), &mut io::sink()).map_err(unreadable)?;
         Ok(Self { source, whole_records: Box::new(whole_records), carry: Buffer::new(), offset, line, ended: false })
     }
@@ -140,9 +142,8 @@ impl<'a> Blocks<'a> {
         }
         text.truncate(len);
         if memchr(0, &text).is_some() {
-            bail!(
-                "the file has a NUL byte, so it is not text: it may be compressed, a workbook, or UTF-16 with no byte-order mark"
-            );
+            return Err(Error::invalid("the file has a NUL byte, so it is not text")
+                .with_help("it may be an archive or a workbook; if it is UTF-16, state its `encoding`"));
         }
         Ok(text)
     }
@@ -163,7 +164,7 @@ impl Iterator for Blocks<'_> {
 
 /// Visits each line that is not blank, trimmed, and adds it to any error.
 pub fn for_each_line(file: &File, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    for block in Blocks::new(file, Position::START, whole_lines)? {
+    for block in Blocks::new(file, None, Position::START, whole_lines)? {
         let block = block?;
         let (mut rest, mut number) = (&block.text[..], block.first_line);
         while !rest.is_empty() {

@@ -2,12 +2,15 @@
 
 use fedra_common::Result;
 use fedra_common::data::compressed::{CompressionMode, Encoder, Stored, sample_rows};
+use fedra_common::data::frame::ColumnType;
 
 use crate::source::{Batches, Scan};
 
 pub struct CompressedMatrix {
     pub cells: Stored,
     pub names: Option<Vec<String>>,
+    /// As in [`crate::Typed`].
+    pub column_types: Vec<ColumnType>,
 }
 
 /// Reads a scan into the compressed form. `None` if its first rows show that the matrix is better held plain.
@@ -30,5 +33,5 @@ pub fn compress(scan: &dyn Scan, mode: CompressionMode) -> Result<Option<Compres
     for batch in batches {
         encoder.push(&batch?)?;
     }
-    Ok(Some(CompressedMatrix { cells: encoder.finish()?, names: scan.names() }))
+    Ok(Some(CompressedMatrix { cells: encoder.finish()?, names: scan.names(), column_types: Vec::new() }))
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use crate::format::csv::number::{self, Notation};
 use crate::settings::Settings;
+use crate::typing::dates;
 use fedra_common::text::folded;
 use fedra_common::{Error, Result};
 
@@ -31,6 +32,8 @@ pub trait Row {
 enum CellKind {
     Missing,
     Number,
+    /// A date or a duration.
+    Date,
     Text,
 }
 
@@ -41,19 +44,34 @@ pub struct HeaderSniffer<'a> {
 impl HeaderSniffer<'_> {
     fn kind<R: Row>(&self, record: &R, col: usize) -> CellKind {
         let text = record.text(col);
-        if text.is_empty() || self.settings.is_na_string(text) {
+        if text.is_empty() || self.settings.is_na_string(text) || self.settings.is_default_mark(text) {
             CellKind::Missing
         } else if number::is_number_in_any_notation(text)
             || Notation::POINT.parse(text).or(number::boolean(text)).is_some()
         {
             CellKind::Number
+        } else if self.settings.is_data_set && dates::is_date_or_duration(text) {
+            CellKind::Date
         } else {
             CellKind::Text
         }
     }
 
-    fn has<R: Row>(&self, record: &R, kind: CellKind) -> bool {
-        (0..record.width()).any(|col| self.kind(record, col) == kind)
+    /// What a cell of the first row seems to hold. A date counts as a number above dates, and elsewhere as a name.
+    fn kind_on_top<R: Row>(&self, top: &R, below: &[R], col: usize) -> CellKind {
+        match self.kind(top, col) {
+            CellKind::Date if self.count(below, col, CellKind::Date) > 0 => CellKind::Number,
+            CellKind::Date => CellKind::Text,
+            kind => kind,
+        }
+    }
+
+    fn has<R: Row>(&self, top: &R, below: &[R], kind: CellKind) -> bool {
+        (0..top.width()).any(|col| self.kind_on_top(top, below, col) == kind)
+    }
+
+    fn count_numbers_and_dates<R: Row>(&self, records: &[R], col: usize) -> usize {
+        records.iter().filter(|&record| matches!(self.kind(record, col), CellKind::Number | CellKind::Date)).count()
     }
 
     fn count<R: Row>(&self, records: &[R], col: usize, kind: CellKind) -> usize {
@@ -64,26 +82,27 @@ impl HeaderSniffer<'_> {
         self.count(records, col, CellKind::Number) > self.count(records, col, CellKind::Text)
     }
 
-    fn text_columns<R: Row>(&self, record: &R) -> impl Iterator<Item = usize> {
-        (0..record.width()).filter(move |&col| self.kind(record, col) == CellKind::Text)
+    fn text_columns<R: Row>(&self, top: &R, below: &[R]) -> impl Iterator<Item = usize> {
+        (0..top.width()).filter(move |&col| self.kind_on_top(top, below, col) == CellKind::Text)
     }
 
-    /// Whether `top` has text above a column of numbers, which suggests a header.
+    /// Whether `top` has text above a column of numbers or dates, which suggests a header.
     fn has_text_over_numbers<R: Row>(&self, top: &R, below: &[R]) -> bool {
-        self.text_columns(top).any(|col| self.is_mostly_numbers(below, col))
+        self.text_columns(top, below)
+            .any(|col| self.count_numbers_and_dates(below, col) > self.count(below, col, CellKind::Text))
     }
 
     /// Whether a text of `top` comes again in the same column, which suggests a record.
     fn recurs<R: Row>(&self, top: &R, below: &[R]) -> bool {
-        self.text_columns(top).any(|col| below.iter().any(|record| record.text(col) == top.text(col)))
+        self.text_columns(top, below).any(|col| below.iter().any(|record| record.text(col) == top.text(col)))
     }
 
     /// Whether the file alone shows a row with no numbers to be a header. A column of codes such as `V10` and `345`
-    /// does not, so some column must hold nothing but numbers.
+    /// does not, so some column must hold nothing but numbers or dates.
     fn is_plainly_header<R: Row>(&self, top: &R, below: &[R]) -> bool {
         let is_numeric =
-            |col| self.count(below, col, CellKind::Number) > 0 && self.count(below, col, CellKind::Text) == 0;
-        let words = self.text_columns(top).filter(|&col| is_numeric(col)).map(|col| top.text(col));
+            |col| self.count_numbers_and_dates(below, col) > 0 && self.count(below, col, CellKind::Text) == 0;
+        let words = self.text_columns(top, below).filter(|&col| is_numeric(col)).map(|col| top.text(col));
         let words: BTreeSet<_> = words.filter(|word| !may_stand_for_number(word)).collect();
         // A record may have a word or two, such as `refused`, where the others have numbers. Three make a header.
         words.len() >= if self.recurs(top, below) { 3 } else { 1 }
@@ -100,8 +119,8 @@ impl HeaderSniffer<'_> {
             return false;
         }
         // With a name misspelt, the others still count, so that the error can say which one it is.
-        let is_like_a_record =
-            self.recurs(top, below) || (self.has(top, CellKind::Number) && !self.has_text_over_numbers(top, below));
+        let is_like_a_record = self.recurs(top, below)
+            || (self.has(top, below, CellKind::Number) && !self.has_text_over_numbers(top, below));
         found == declared.len() || !is_like_a_record
     }
 
@@ -122,7 +141,7 @@ impl HeaderSniffer<'_> {
             && self.settings.rows.is_none()
             && width > 2
             && titles.iter().all(is_lone);
-        let is_plain = !self.has(top, CellKind::Number) && (is_stated || self.has_text_over_numbers(top, below));
+        let is_plain = !self.has(top, below, CellKind::Number) && (is_stated || self.has_text_over_numbers(top, below));
         if is_named || is_plain { titles.len() } else { 0 }
     }
 
@@ -136,7 +155,7 @@ impl HeaderSniffer<'_> {
         if self.is_declared(top, below) {
             return Ok(true);
         }
-        let has_numbers = self.has(top, CellKind::Number);
+        let has_numbers = self.has(top, below, CellKind::Number);
         let has_text_over_numbers = self.has_text_over_numbers(top, below);
         // If `rows` is stated, a header that is taken for data shows later as a wrong number of rows.
         if !self.settings.infers_layout() && (has_numbers || !has_text_over_numbers) {
@@ -151,7 +170,9 @@ impl HeaderSniffer<'_> {
             .with_help("state `header` as true, or state the lines above the table with `skip`")),
             (true, false) if self.is_plainly_header(top, below) => Ok(true),
             (false, true) if !may_be_names(top, below) => Ok(false),
-            (false, false) if below.is_empty() || !self.has(top, CellKind::Text) => Ok(self.has(top, CellKind::Text)),
+            (false, false) if below.is_empty() || !self.has(top, below, CellKind::Text) => {
+                Ok(self.has(top, below, CellKind::Text))
+            }
             _ => Err(Error::invalid("it is unclear whether the first row holds column names or data")
                 .with_help("state `header`, as true or false; if a title is above the names, state `skip` too")),
         }

@@ -2,7 +2,7 @@
 //!
 //! The caller opens a file itself, since a worker must control what is opened, and hands it over as a [`SourceFile`]. A
 //! [`Reader`] finds its format in the table of `format/mod.rs`, and reads it through that format's `Source`. What holds
-//! for every format, such as missing codes and compression, is done once, by the reader.
+//! for every format, such as missing codes, column types and compression, is done once, by the reader.
 //!
 //! Errors name a cause and no path. A line and its text go in the error's private part.
 
@@ -26,6 +26,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod totals;
+mod typing;
 
 use fedra_common::Matrix;
 use fedra_common::data::frame::Frame;
@@ -34,10 +35,10 @@ pub use fedra_common::protocol::udf::Options;
 pub use compress::CompressedMatrix;
 pub use file::SourceFile;
 pub use format::federated::{FederatedPart, federated_parts};
-pub use format::has_known_extension;
+pub use format::{data_set_name, has_known_extension};
 pub use output::{write, write_with_quota};
 pub use read_options::ReadOptions;
-pub use reader::Reader;
+pub use reader::{Reader, Typed};
 pub use source::Version;
 
 /// What a read gives and a write takes.

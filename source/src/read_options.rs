@@ -16,6 +16,7 @@ pub struct ReadOptions {
     missing_codes: MissingCodes,
     /// The stated types, by the folded names of their columns.
     types: BTreeMap<String, ColumnType>,
+    text_columns: BTreeSet<usize>,
     /// The folded names of all the columns that the steward has named.
     declared_columns: BTreeSet<String>,
 }
@@ -32,7 +33,7 @@ impl ReadOptions {
             options,
             declared_columns: missing_codes.keys().cloned().collect(),
             missing_codes,
-            types: BTreeMap::new(),
+            ..Self::default()
         })
     }
 
@@ -45,17 +46,23 @@ impl ReadOptions {
     /// States the types of columns, in place of those that the file has or that its cells suggest.
     pub fn with_types(mut self, types: impl IntoIterator<Item = (impl AsRef<str>, ColumnType)>) -> Self {
         self.types.extend(types.into_iter().map(|(name, kind)| (folded(name.as_ref()), kind)));
+        self.declared_columns.extend(self.types.keys().cloned());
         self
     }
 
-    /// The folded names of the columns that have missing codes of their own.
-    pub fn columns_with_missing_codes(&self) -> impl Iterator<Item = &String> {
-        self.missing_codes.keys()
+    /// Keeps the columns at these positions, among those that are read, as text. A stated type still holds.
+    pub fn with_text_columns(self, positions: impl IntoIterator<Item = usize>) -> Self {
+        Self { text_columns: positions.into_iter().collect(), ..self }
+    }
+
+    /// The folded names of the columns that have missing codes or a type stated.
+    pub fn described_columns(&self) -> impl Iterator<Item = &String> {
+        self.missing_codes.keys().chain(self.types.keys())
     }
 
     /// These options, together with those of the data set's `.mtd` file.
     pub(crate) fn settings(&self, mtd: Option<&str>) -> Result<Settings> {
-        let Self { options, missing_codes, types, declared_columns } = self.clone();
-        Ok(Settings { missing_codes, types, declared_columns, ..Settings::new(mtd, &options)? })
+        let Self { options, missing_codes, types, text_columns, declared_columns } = self.clone();
+        Ok(Settings { missing_codes, types, text_columns, declared_columns, ..Settings::new(mtd, &options)? })
     }
 }

@@ -1,13 +1,25 @@
 //! Opens a source, and does on top of it what is the same for every format.
 
-use fedra_common::Result;
-use fedra_common::data::compressed::CompressionMode;
+use fedra_common::data::compressed::{CompressionMode, Stored};
+use fedra_common::data::frame::{ColumnType, Frame};
+use fedra_common::{Error, Result, bail, ensure};
 
 use crate::settings::{DataType, Settings};
 use crate::source::{Projection, Source};
+use crate::typing::{self, matrix};
 use crate::{
     CompressedMatrix, Contents, Options, ReadOptions, SourceFile, Version, columns, compress, format, missing,
 };
+
+/// What a read gives, with what it found out about the columns.
+pub struct Typed {
+    pub contents: Contents,
+    /// The types of a frame's columns. A named data set's matrix has them only if it has dates, durations or a column
+    /// with no value, and its other columns are then `Fp64`.
+    pub column_types: Vec<ColumnType>,
+    /// For each column of a frame whose dates are left as text, the reason.
+    pub warnings: Vec<Error>,
+}
 
 /// An open source of any format.
 ///
@@ -26,7 +38,7 @@ impl Reader {
     }
 
     /// Opens a site's named data set. Unlike [`Self::open`], it finds the header, separator and decimal mark unless
-    /// they are stated, and an empty cell, `NA`, `NaN` and `?` are missing, never 0.
+    /// they are stated, gives the columns their types, and takes an empty cell for missing, never for 0.
     pub fn open_data_set(file: SourceFile, options: &ReadOptions, as_frame: bool) -> Result<Self> {
         let settings = options.settings(file.mtd.as_deref())?.for_data_set(as_frame);
         Ok(Self { source: format::open(file, settings.clone())?, settings })
@@ -43,25 +55,101 @@ impl Reader {
     }
 
     pub fn read(&self, columns: &[String]) -> Result<Contents> {
-        let mut contents = columns::convert(self.source.read(projection(columns))?, self.settings.data_type)?;
-        if let Contents::Frame(frame) = &mut contents {
-            frame.number_booleans()?;
+        Ok(self.read_typed(columns)?.contents)
+    }
+
+    pub fn read_typed(&self, columns: &[String]) -> Result<Typed> {
+        let (contents, settings) = (self.source.read(projection(columns))?, &self.settings);
+        let (contents, kinds, warnings) = match contents {
+            other if !settings.is_data_set => (columns::convert(other, settings.data_type)?, Vec::new(), Vec::new()),
+            Contents::Scalar { .. } => bail!("it does not hold a table"),
+            Contents::Matrix { mut cells, names } if !self.is_frame() && !settings.states_types() => {
+                missing::mask_everywhere(&mut cells, settings)?;
+                let mut cells = Stored::from(cells);
+                missing::mask_columns(&mut cells, names.as_deref(), &settings.missing_codes)?;
+                (Contents::Matrix { cells: cells.whole()?, names }, Vec::new(), Vec::new())
+            }
+            Contents::Matrix { cells, names } => self.type_frame(columns::to_frame(cells, names)?, columns)?,
+            Contents::Frame(frame) => self.type_frame(frame, columns)?,
+        };
+        let mut typed = Typed { contents, column_types: Vec::new(), warnings };
+        match &mut typed.contents {
+            Contents::Frame(frame) => {
+                frame.number_booleans()?;
+                typed.column_types = kinds_of(frame);
+            }
+            Contents::Matrix { cells, .. } if settings.is_data_set => {
+                typed.column_types = matrix::column_types(&cells.clone().into(), &kinds)?;
+            }
+            _ => {}
         }
-        missing::mask(&mut contents, &self.settings.missing_codes)?;
-        Ok(contents)
+        Ok(typed)
     }
 
     /// Reads a matrix straight into the compressed form, so that its dense form never exists. `None` if `mode` prefers
     /// it plain, or if the source does not give batches of numbers.
     pub fn read_compressed(&self, columns: &[String], mode: CompressionMode) -> Result<Option<CompressedMatrix>> {
-        if mode == CompressionMode::Plain || !matches!(self.settings.data_type, None | Some(DataType::Matrix)) {
+        let is_matrix = matches!(self.settings.data_type, None | Some(DataType::Matrix));
+        if mode == CompressionMode::Plain || !is_matrix || self.settings.states_types() {
             return Ok(None);
         }
         let Some(scan) = self.source.scan(projection(columns))? else { return Ok(None) };
-        let Some(mut matrix) = compress::compress(&*scan, mode)? else { return Ok(None) };
-        missing::mask_matrix(&mut matrix.cells, matrix.names.as_deref(), &self.settings.missing_codes)?;
-        Ok(Some(matrix))
+        let compressed = match compress::compress(&*scan, mode) {
+            Err(error) if error == matrix::needs_whole_read() => None,
+            other => other?,
+        };
+        let Some(mut compressed) = compressed else { return Ok(None) };
+        if self.settings.is_data_set {
+            missing::mask_columns(&mut compressed.cells, compressed.names.as_deref(), &self.settings.missing_codes)?;
+            compressed.column_types = matrix::column_types(&compressed.cells, &[])?;
+        }
+        Ok(Some(compressed))
     }
+
+    fn is_frame(&self) -> bool {
+        self.settings.data_type == Some(DataType::Frame)
+    }
+
+    /// Types a named data set's columns. Gives the frame or matrix that was asked for, those types and any warnings.
+    fn type_frame(&self, mut frame: Frame, columns: &[String]) -> Result<(Contents, Vec<ColumnType>, Vec<Error>)> {
+        let stated = self.stated_types(&frame, columns)?;
+        let unclear = typing::type_columns(&mut frame, &stated, &self.settings)?;
+        let kinds = kinds_of(&frame);
+        if self.is_frame() {
+            return Ok((Contents::Frame(frame), kinds, unclear));
+        }
+        if let Some(error) = unclear.into_iter().next() {
+            return Err(error);
+        }
+        frame.number_booleans()?;
+        matrix::require_numbers(&frame)?;
+        // The columns of a file with no header are numbered in a frame, and have no names in a matrix.
+        let names = Vec::from_iter(frame.columns.into_iter().map(|column| column.name));
+        let is_unnamed =
+            columns.is_empty() && names == columns::default_names(names.len())? && self.column_names()?.is_empty();
+        Ok((Contents::Matrix { cells: frame.numbers, names: (!is_unnamed).then_some(names) }, kinds, Vec::new()))
+    }
+
+    /// The stated type of each column that was read.
+    fn stated_types(&self, frame: &Frame, columns: &[String]) -> Result<Vec<Option<ColumnType>>> {
+        let mut positions: Vec<usize> = (0..frame.columns.len()).collect();
+        if let Some(schema) = self.settings.schema.as_ref().filter(|_| frame.numbers.shape().rows > 0) {
+            let mut width = positions.len();
+            if !columns.is_empty() {
+                let names = self.column_names()?;
+                let names = if names.is_empty() { columns::default_names(schema.len())? } else { names };
+                (width, positions) = (names.len(), columns::pick(&names, columns)?);
+            }
+            ensure!(width == schema.len(), "the schema does not have one type for each column of the file");
+        }
+        let stated =
+            frame.columns.iter().zip(positions).map(|(column, at)| self.settings.stated_type(&column.name, at));
+        Ok(stated.collect())
+    }
+}
+
+fn kinds_of(frame: &Frame) -> Vec<ColumnType> {
+    frame.columns.iter().map(|column| column.kind).collect()
 }
 
 fn projection(columns: &[String]) -> Projection<'_> {

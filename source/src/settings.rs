@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Options;
 use crate::format::{FORMATS, Format};
 use crate::missing::MissingCodes;
+use crate::typing::dates::DateOrder;
 use fedra_common::data::frame::ColumnType;
 use fedra_common::text::folded;
 use fedra_common::{Error, Result, Shape, ensure};
@@ -31,6 +33,8 @@ pub enum Sheet {
     Numbered(usize),
 }
 
+const DATE_ORDERS: [(&str, DateOrder); 2] = [("dmy", DateOrder::DayFirst), ("mdy", DateOrder::MonthFirst)];
+
 /// Keys that SystemDS writes and that have no effect on values.
 const IGNORED_KEYS: [&str; 5] = ["author", "created", "description", "rows_in_block", "cols_in_block"];
 
@@ -46,6 +50,10 @@ pub struct Settings {
     pub schema: Option<Vec<ColumnType>>,
     /// The types that the steward has stated, by the folded names of their columns.
     pub types: BTreeMap<String, ColumnType>,
+    /// The positions, among the columns that are read, of those to keep as text because other sites have text there.
+    pub text_columns: BTreeSet<usize>,
+    pub date_order: Option<DateOrder>,
+    pub encoding: Option<&'static Encoding>,
     pub header: Option<bool>,
     pub separator: Option<u8>,
     pub index_separator: Option<u8>,
@@ -61,8 +69,10 @@ pub struct Settings {
     pub footer: Option<bool>,
     pub fill: Option<bool>,
     pub default: Option<f64>,
-    /// The texts that mean missing in every column.
+    /// The texts that are stated to mean missing in every column.
     pub na_strings: Vec<String>,
+    /// Whether `naStrings` is stated as an empty list, which switches the default marks off.
+    pub has_no_marks: bool,
     pub missing_codes: MissingCodes,
     /// The folded names of columns that the site's steward says the file has. They help to find its layout, which the
     /// names that a script asks for must never do.
@@ -72,6 +82,8 @@ pub struct Settings {
     pub empty_is_zero: bool,
     /// Whether the file is a site's named data set, and not the argument of DML's `read`.
     pub is_data_set: bool,
+    /// Whether the file is one part of a folder, and so does not show all of a column.
+    pub is_part: bool,
 }
 
 impl Settings {
@@ -95,8 +107,7 @@ impl Settings {
     }
 
     /// Adds the defaults of a site's named data set.
-    pub fn for_data_set(mut self, as_frame: bool) -> Self {
-        self.na_strings.extend(["NA", "NaN", "?"].map(String::from));
+    pub fn for_data_set(self, as_frame: bool) -> Self {
         let data_type = Some(if as_frame { DataType::Frame } else { DataType::Matrix });
         // Only a program counts a matrix's non-zeros. SystemDS may leave the zeros empty, and says so nowhere else.
         let cells = self.rows.zip(self.cols).map(|(rows, cols)| rows.saturating_mul(cols));
@@ -121,6 +132,30 @@ impl Settings {
 
     pub fn is_na_string(&self, text: &[u8]) -> bool {
         self.na_strings.iter().any(|mark| mark.as_bytes() == text)
+    }
+
+    /// The texts that mean missing in a named data set without being stated, except in a column of text.
+    pub fn default_marks(&self) -> &'static [&'static str] {
+        if self.is_data_set && !self.has_no_marks { &["NA", "NaN", "?"] } else { &[] }
+    }
+
+    pub fn is_default_mark(&self, text: &[u8]) -> bool {
+        self.default_marks().iter().any(|mark| mark.as_bytes() == text)
+    }
+
+    /// The type that is stated for a named data set's column, which has this position among all the table's columns.
+    pub fn stated_type(&self, name: &str, position: usize) -> Option<ColumnType> {
+        let by_position = || self.schema.as_ref()?.get(position);
+        let by_name = if self.types.is_empty() { None } else { self.types.get(&folded(name)) };
+        match *by_name.or_else(by_position)? {
+            ColumnType::String => Some(ColumnType::Text),
+            ColumnType::Unknown => None,
+            kind => Some(kind),
+        }
+    }
+
+    pub fn states_types(&self) -> bool {
+        self.is_data_set && (self.schema.is_some() || !self.types.is_empty())
     }
 
     /// The separator of a CSV file, as stated or by DML's default.
@@ -162,14 +197,19 @@ impl Settings {
             "footer" => self.footer = Some(option.flag()?),
             "fill" => self.fill = Some(option.flag()?),
             "default" => self.default = Some(option.number()?),
-            "naStrings" => self.na_strings = option.texts(),
+            "naStrings" => {
+                self.na_strings = option.texts();
+                self.has_no_marks = self.na_strings.is_empty();
+            }
+            "dates" => self.date_order = Some(option.one_of(&DATE_ORDERS)?),
+            "encoding" => self.encoding = Some(option.encoding()?),
             "sparse" => self.sparse = option.flag()?,
             "privacy" | "fine_grained_privacy" => option.require_no_constraint()?,
             _ if IGNORED_KEYS.contains(&key) => {}
             _ => {
                 return Err(Error::invalid(format!("there is no option `{key}`")).with_help(
                     "the options are data_type, value_type, format, rows, cols, nnz, schema, header, sep, indSep, dec, \
-                     skip, footer, fill, default, naStrings, sheet, first_index, sparse and description",
+                     skip, footer, fill, default, naStrings, dates, encoding, sheet, first_index, sparse and description",
                 ));
             }
         }
@@ -177,8 +217,13 @@ impl Settings {
     }
 }
 
+/// Parses JSON that may have a comma after its last key, as SystemDS accepts.
 fn parse_mtd(text: &str) -> Result<Options> {
+    // The parser recurses, so deep nesting would overflow the stack.
+    const MAX_NESTING: usize = 64;
+    let has_few_brackets = text.matches(['[', '{']).count() <= MAX_NESTING;
     serde_json::from_str(text)
+        .or_else(|cause| has_few_brackets.then(|| json5::from_str(text).ok()).flatten().ok_or(cause))
         .map_err(|cause| Error::invalid("the .mtd file is not a valid JSON object").with_private(cause.to_string()))
 }
 
@@ -249,6 +294,11 @@ impl OptionValue<'_> {
         }
         let number = self.count().ok().flatten().filter(|&number| number >= 1);
         number.map(Sheet::Numbered).ok_or_else(|| self.expected("a sheet's name, or its number, counted from 1"))
+    }
+
+    fn encoding(&self) -> Result<&'static Encoding> {
+        Encoding::for_label_no_replacement(self.text()?.as_bytes())
+            .ok_or_else(|| self.expected(r#"the name of an encoding, such as "windows-1252", "shift_jis" or "utf-8""#))
     }
 
     fn separator(&self) -> Result<u8> {

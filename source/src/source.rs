@@ -15,8 +15,8 @@ pub type Projection<'a> = Option<&'a [String]>;
 ///
 /// An implementation has these duties:
 ///
-/// - It gives NaN for what the settings call missing (`is_na_string`, `missing_numbers_in`), and for an empty text in
-///   a named data set.
+/// - It gives NaN for what the settings call missing (`is_na_string`, `missing_numbers_in`). In a named data set it may
+///   give a frame whatever is asked for, and leave that to the reader, which then types the columns.
 /// - It charges the memory budget before it allocates by a size that the file states, and fails on damage without a
 ///   panic.
 /// - It checks its size with `Settings::confirm_size`, so that a file that was cut short is an error.

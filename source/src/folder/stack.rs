@@ -63,7 +63,7 @@ impl Source for Stack {
                 (blocks, (0..names.len()).map(Origin::Stored).chain(keys).collect())
             }
         };
-        let (is_matrix, has_names) = (blocks[0].is_matrix, blocks[0].has_names);
+        let (is_matrix, has_names) = (blocks.iter().all(|block| block.is_matrix), blocks[0].has_names);
         let frame = self.stacked(blocks, &origins)?;
         let shape = frame.numbers.shape();
         // Where the parts are the whole table, each has checked its own width.
@@ -82,7 +82,8 @@ impl Source for Stack {
 impl Stack {
     fn open(&self, part: &Part, data_type: Option<DataType>) -> Result<Box<dyn Source>> {
         let cols = self.settings.cols.filter(|_| self.folder.keys.is_empty());
-        let settings = Settings { rows: None, cols, non_zeros: None, data_type, ..self.settings.clone() };
+        let settings =
+            Settings { rows: None, cols, non_zeros: None, data_type, is_part: true, ..self.settings.clone() };
         Ok(self.format.open(self.file.part(&self.folder, part)?, settings))
     }
 
@@ -114,7 +115,7 @@ impl Stack {
         }
         // One column is read only to count the rows. It may hold text, even if a matrix is wanted.
         let mut blocks = self.read_blocks(Some(&names[..1]), Some(DataType::Frame))?;
-        blocks[0].is_matrix = self.settings.data_type != Some(DataType::Frame);
+        blocks.iter_mut().for_each(|block| block.is_matrix = self.settings.data_type != Some(DataType::Frame));
         Ok((blocks, origins))
     }
 

@@ -94,10 +94,10 @@ pub fn open(file: SourceFile, settings: Settings) -> Result<Box<dyn Source>> {
         return Ok(Box::new(scalar::Scalar { file, settings }));
     }
     let default = if settings.infers_layout() { &csv::FORMAT } else { &text::FORMAT };
-    let format = settings.format.or(by_magic).or(of_extension(&file.name)).unwrap_or(default);
+    let format = settings.format.or(by_magic).or(of_extension(unzipped(&file.name))).unwrap_or(default);
     let Some(folder) = file.folder.clone() else { return Ok(format.open(file, settings)) };
-    let first = of_extension(&folder.parts[0].path);
-    if let Some(stray) = folder.parts.iter().find(|part| of_extension(&part.path) != first) {
+    let first = of_extension(unzipped(&folder.parts[0].path));
+    if let Some(stray) = folder.parts.iter().find(|part| of_extension(unzipped(&part.path)) != first) {
         return Err(Error::invalid("the files in the folder are not all of one format")
             .with_help("move out those that are not parts of the table")
             .with_private(format!("{} and {}", folder.parts[0].path.display(), stray.path.display())));
@@ -122,7 +122,18 @@ pub fn for_writing(path: &Path, contents: &Contents, settings: &Settings) -> &'s
 
 /// Whether a file's extension implies a format.
 pub fn has_known_extension(path: &Path) -> bool {
-    of_extension(path).is_some()
+    of_extension(unzipped(path)).is_some()
+}
+
+/// The name of the data set that a file is in a data folder: `d` for `d.csv` and for `d.csv.gz`.
+pub fn data_set_name(path: &Path) -> Option<&str> {
+    unzipped(path).file_stem()?.to_str().filter(|_| has_known_extension(path))
+}
+
+/// The file's name without a final `.gz`.
+pub fn unzipped(path: &Path) -> &Path {
+    let is_zipped = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+    path.file_stem().filter(|_| is_zipped).map_or(path, Path::new)
 }
 
 fn of_extension(path: &Path) -> Option<&'static Format> {

@@ -209,7 +209,7 @@ fn binary_files_of_version_1_stay_readable() {
         show(read_data_set(file(frame), "x", None, false, Some(&wanted))),
         "cost visits | 80.5 12 | 0.25 NaN | -1 30"
     );
-    fails(read_data_set(file(frame), "x", None, false, None), "column 1 holds text");
+    fails(read_data_set(file(frame), "x", None, false, None), r#"column "clinic" holds text"#);
 
     let sparse = read_bytes(include_bytes!("../../fixtures/sparse.v1.bin"), "x", json!({})).unwrap();
     let cells = sparse.numbers().unwrap();

@@ -74,7 +74,7 @@ fn the_check_tells_what_would_surprise_an_analyst() {
             "gone: cannot be read: its file is missing (north/gone.csv)",
             "ragged: cannot be read: a row has fewer fields",
             "line 4",
-            "miscoded: cannot be read: the site's `missing` does not fit its file: there is no column `cholesterol`",
+            "miscoded: cannot be read: the site's `types` or `missing` does not fit its file: there is no column `cholesterol`",
         ],
     );
     assert!(!scratch.path("north/audit.jsonl").exists());

@@ -9,10 +9,11 @@ use std::sync::{Arc, Mutex};
 
 use cap_std::fs::{Dir, Metadata};
 use fedra_common::data::compressed::{CompressionMode, Stored};
+use fedra_common::data::frame::ColumnType;
 use fedra_common::protocol::udf::Source;
 use fedra_common::text::folded;
 use fedra_common::{Error, ErrorKind, Result, bail, ensure, memory};
-use fedra_source::{Contents, Options, ReadOptions, Reader, SourceFile, Version};
+use fedra_source::{Contents, Options, ReadOptions, Reader, SourceFile, Typed, Version};
 
 use crate::config::DataSet;
 use crate::data::people::People;
@@ -49,9 +50,9 @@ impl TableKey {
     pub fn of(data_set: &DataSet, columns: &[String], as_frame: bool) -> Self {
         let DataSet { path, read_options, visible, person, .. } = data_set;
         let columns = if columns.is_empty() { visible.as_deref().unwrap_or_default() } else { columns };
-        // Columns with missing codes must exist, since the codes of a misspelt column would pass for data. With a list
-        // of visible columns, the configuration has already checked their names.
-        let required = read_options.columns_with_missing_codes().filter(|_| visible.is_none()).cloned().collect();
+        // Columns with missing codes or a type must exist, since the codes of a misspelt column would pass for data.
+        // With a list of visible columns, the configuration has already checked their names.
+        let required = read_options.described_columns().filter(|_| visible.is_none()).cloned().collect();
         let data_set = Some((read_options.clone(), columns.to_vec()));
         let (file, person) = (path.clone(), person.clone());
         Self { file, is_trusted: true, data_set, required, person, as_frame, mode: CompressionMode::Plain }
@@ -79,6 +80,10 @@ type Entry = Mutex<Option<(Version, Arc<LoadedTable>)>>;
 pub struct LoadedTable {
     pub cells: Stored,
     pub column_names: Vec<String>,
+    /// As [`Typed::column_types`].
+    pub column_types: Vec<ColumnType>,
+    /// For each column whose dates are left as text, the reason.
+    pub warnings: Vec<Error>,
     /// The texts, if it is a frame.
     pub texts: Option<Arc<Texts>>,
     /// The person of each row, if the data set has a `person` column.
@@ -93,10 +98,21 @@ pub struct LoadedTable {
 
 impl LoadedTable {
     pub fn new(cells: Stored, column_names: Vec<String>, texts: Option<Arc<Texts>>) -> Self {
-        Self { cells, column_names, texts, people: None, fingerprint: 0, path_hash: 0, version_hash: 0 }
+        let (column_types, warnings) = (texts.iter().flat_map(|it| it.column_types.clone()).collect(), Vec::new());
+        Self {
+            cells,
+            column_names,
+            column_types,
+            warnings,
+            texts,
+            people: None,
+            fingerprint: 0,
+            path_hash: 0,
+            version_hash: 0,
+        }
     }
 
-    fn from_contents(contents: Contents, as_frame: bool) -> Result<Self> {
+    fn from_typed(Typed { contents, column_types, warnings }: Typed, as_frame: bool) -> Result<Self> {
         let (cells, column_names, texts) = match contents {
             Contents::Matrix { cells, names } => (cells, names.unwrap_or_default(), None),
             Contents::Frame(frame) if as_frame => {
@@ -106,7 +122,7 @@ impl LoadedTable {
             Contents::Frame(_) => bail!("it holds a frame, so it needs `type=\"frame\"`"),
             Contents::Scalar { .. } => bail!("it holds a scalar"),
         };
-        Ok(Self::new(cells.into(), column_names, texts))
+        Ok(Self { column_types, warnings, ..Self::new(cells.into(), column_names, texts) })
     }
 }
 
@@ -146,9 +162,8 @@ impl Catalog {
     fn data_set_files(&self) -> impl Iterator<Item = (String, PathBuf)> {
         self.folder.entries().into_iter().flatten().filter_map(|entry| {
             let file = PathBuf::from(entry.ok()?.file_name());
-            let name = file.file_stem()?.to_str()?;
-            let is_data = fedra_source::has_known_extension(&file) && !name.starts_with('.');
-            is_data.then(|| (name.to_owned(), file.clone()))
+            let name = fedra_source::data_set_name(&file).filter(|name| !name.starts_with('.'))?;
+            Some((name.to_owned(), file))
         })
     }
 
@@ -235,14 +250,16 @@ impl Catalog {
 
     fn read_from(&self, reader: &Reader, key: &TableKey) -> Result<LoadedTable> {
         let mut loaded = if key.mode == CompressionMode::Plain {
-            LoadedTable::from_contents(reader.read(key.columns())?, key.as_frame)?
+            LoadedTable::from_typed(reader.read_typed(key.columns())?, key.as_frame)?
         } else if let Some(matrix) = reader.read_compressed(key.columns(), key.mode)? {
-            LoadedTable::new(matrix.cells, matrix.names.unwrap_or_default(), None)
+            let table = LoadedTable::new(matrix.cells, matrix.names.unwrap_or_default(), None);
+            LoadedTable { column_types: matrix.column_types, ..table }
         } else {
             // The plain table comes from the cache, so if it stays plain it is shared with the jobs that ask for that.
             let plain = self.load(&key.clone().with_compression(CompressionMode::Plain))?;
             let (cells, column_names) = (key.mode.maybe_compress(plain.cells.whole()?)?, plain.column_names.clone());
-            return Ok(LoadedTable { people: plain.people.clone(), ..LoadedTable::new(cells, column_names, None) });
+            let (column_types, people) = (plain.column_types.clone(), plain.people.clone());
+            return Ok(LoadedTable { column_types, people, ..LoadedTable::new(cells, column_names, None) });
         };
         self.check_required_columns(key, &loaded.column_names)?;
         if let Some(person) = &key.person {
@@ -251,13 +268,17 @@ impl Catalog {
         Ok(loaded)
     }
 
-    /// Fails unless each of the key's required columns is among those that were read, or can be read as well.
+    /// Fails unless each of the key's required columns is among those that were read, is in the header, or can be read.
     fn check_required_columns(&self, key: &TableKey, read: &[String]) -> Result<()> {
         let read: BTreeSet<String> = read.iter().map(|name| folded(name)).collect();
-        let unread: Vec<String> = key.required.iter().filter(|name| !read.contains(*name)).cloned().collect();
+        let mut unread: Vec<String> = key.required.iter().filter(|name| !read.contains(*name)).cloned().collect();
+        if !unread.is_empty() {
+            let header: BTreeSet<String> = self.column_names(key)?.iter().map(|name| folded(name)).collect();
+            unread.retain(|name| !header.contains(name));
+        }
         if !unread.is_empty() {
             let probe = self.reader(&key.for_frame())?.read(&unread);
-            probe.map_err(|error| error.within("the site's `missing` does not fit its file"))?;
+            probe.map_err(|error| error.within("the site's `types` or `missing` does not fit its file"))?;
         }
         Ok(())
     }

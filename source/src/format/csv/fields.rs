@@ -9,6 +9,7 @@ use memchr::memchr;
 
 use super::number::Notation;
 use crate::blocks::{split_line, whole_lines};
+use crate::typing::dates;
 use fedra_common::{Error, Result};
 
 /// A field without its padding and its outer quotes.
@@ -106,6 +107,21 @@ impl<'a> Fields<'a> {
         }
         self.rest = rest;
         Some(number)
+    }
+
+    /// Takes the next field if it is a date such as `2020-03-01` and nothing else.
+    #[inline]
+    pub fn plain_date(&mut self) -> Option<f64> {
+        let (text, rest) = self.rest.split_first_chunk()?;
+        let days = dates::plain(text).filter(|_| rest.first().is_none_or(|&byte| ends_field(byte, self.separator)))?;
+        self.rest = rest;
+        Some(days)
+    }
+
+    /// Whether the next field starts with a zero that a number would not need, as `007` does.
+    #[inline]
+    pub fn starts_with_spare_zero(&self) -> bool {
+        matches!(self.rest, [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..])
     }
 
     /// Steps over what ends a field, and tells whether the record goes on.

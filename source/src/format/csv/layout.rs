@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::fields::{Field, Fields};
-use super::number::{self, Notation};
+use super::number::Notation;
 use crate::blocks::{Position, at_line, count_line_breaks, split_line};
 use crate::columns::check_width;
+use crate::format::unzipped;
 use crate::header::{HeaderSniffer, Row, SAMPLE_ROWS};
 use crate::settings::Settings;
 use fedra_common::memory::Buffer;
@@ -111,8 +112,8 @@ impl<'a> Layout<'a> {
         })
     }
 
-    /// How the file's numbers are written, if that is stated or some cell shows it.
-    pub fn notation(&self, names: &[String], settings: &Settings) -> Option<Notation> {
+    /// How the file's numbers are written, if that is stated or shown by a cell of a column that is not stated to be text.
+    pub fn notation(&self, names: &[String], is_text: impl Fn(usize) -> bool, settings: &Settings) -> Option<Notation> {
         if let Some(decimal_mark) = settings.decimal_mark {
             return Some(Notation { decimal_mark, allows_groups: true });
         }
@@ -120,7 +121,7 @@ impl<'a> Layout<'a> {
             return Some(Notation::POINT);
         }
         let shown_by = |is_evidence: &dyn Fn(usize) -> bool| {
-            let columns: Vec<usize> = (0..self.width).filter(|&col| is_evidence(col)).collect();
+            let columns: Vec<usize> = (0..self.width).filter(|&col| !is_text(col) && is_evidence(col)).collect();
             let proves = |notation: Notation, other: Notation| {
                 self.cells(&columns)
                     .any(|cell| notation.parse(cell).is_some() && other.with_groups().parse(cell).is_none())
@@ -134,19 +135,6 @@ impl<'a> Layout<'a> {
         shown_by(&|col| settings.declared_columns.contains(&folded(&names[col])))
             .or_else(|| shown_by(&|col| HeaderSniffer { settings }.is_mostly_numbers(&self.sample, col)))
             .or_else(|| shown_by(&|_| true))
-    }
-
-    /// For a file whose notation is unknown: fails if a cell of these columns would need it.
-    pub fn require_unambiguous_numbers(&self, columns: &[usize]) -> Result<()> {
-        // Semicolons come from countries where a point marks thousands.
-        let is_ambiguous = |cell: &&[u8]| {
-            number::is_number_in_any_notation(cell)
-                && (cell.contains(&b',') || self.separator == b';' && cell.contains(&b'.'))
-        };
-        match self.cells(columns).find(is_ambiguous) {
-            Some(cell) => Err(number::unclear_notation().with_private(String::from_utf8_lossy(cell))),
-            None => Ok(()),
-        }
     }
 
     fn cells(&self, columns: &[usize]) -> impl Iterator<Item = &[u8]> {
@@ -188,7 +176,7 @@ fn usual_width(records: &[Record]) -> (usize, usize) {
 }
 
 fn choose_separator(text: &[u8], name: &Path, settings: &Settings) -> Result<u8> {
-    let default = settings.separator_for(name);
+    let default = settings.separator_for(unzipped(name));
     if settings.separator.is_some() || (settings.cols.is_some() && !settings.is_data_set) {
         return Ok(default);
     }

@@ -14,7 +14,7 @@ mod write;
 
 use std::sync::Arc;
 
-use fedra_common::data::frame::{Column, Frame};
+use fedra_common::data::frame::Frame;
 use fedra_common::{Dense, Matrix, Result};
 
 use self::plan::ParsePlan;
@@ -23,6 +23,7 @@ use super::{Format, Magic, Mtd};
 use crate::output::unwritable;
 use crate::settings::Settings;
 use crate::source::{Projection, Scan, Source};
+use crate::typing::no_texts;
 use crate::{Contents, SourceFile, Version};
 
 pub static FORMAT: Format = Format {
@@ -56,14 +57,21 @@ impl Source for Csv {
     }
 
     fn scan(&self, columns: Projection) -> Result<Option<Box<dyn Scan + '_>>> {
-        Ok(Some(Box::new(CsvScan(ParsePlan::new(&self.file, &self.settings, columns)?))))
+        let plan = ParsePlan::new(&self.file, &self.settings, columns)?;
+        Ok(plan.frame_columns().is_none().then(|| Box::new(CsvScan(plan)) as _))
     }
 }
 
 fn read(file: &SourceFile, settings: &Settings, columns: Projection) -> Result<Contents> {
-    let plan = ParsePlan::new(file, settings, columns)?;
+    let mut plan = ParsePlan::new(file, settings, columns)?;
     let extent = table::measure(&plan)?;
-    let table = table::parse(plan.record_blocks()?, extent, &plan.parser, plan.kinds.is_some())?;
+    let mut table = table::parse(plan.record_blocks()?, extent, &plan.parser)?;
+    // A column that began with plain numbers or dates has other cells further down, so all its texts are needed.
+    if plan.parser.has_misfits() {
+        drop(table);
+        plan.parser.keep_texts_of_misfits();
+        table = table::parse(plan.record_blocks()?, extent, &plan.parser)?;
+    }
     let shape = plan.confirm_shape(table.rows)?;
     let matrix = |cells| Matrix::from(Dense::new(shape, cells)).by_density();
     let numbers = matrix(table.numbers)?;
@@ -72,9 +80,9 @@ fn read(file: &SourceFile, settings: &Settings, columns: Projection) -> Result<C
         let above = (0..last).step_by(totals::BLOCK_ROWS).map(rows);
         totals::require_none(&plan, &numbers.slice_rows(last..shape.rows), above)?;
     }
-    let Some(kinds) = plan.kinds else {
+    let Some(columns) = plan.frame_columns() else {
         return Ok(Contents::Matrix { cells: numbers, names: plan.matrix_names() });
     };
-    let columns = plan.names.into_iter().zip(kinds).map(|(name, kind)| Column { name, kind }).collect();
-    Ok(Contents::Frame(Frame { columns, numbers, texts: matrix(table.texts)?, dictionary: Arc::new(table.dictionary) }))
+    let texts = if plan.parser.keeps_texts() { matrix(table.texts)? } else { no_texts(shape)? };
+    Ok(Contents::Frame(Frame { columns, numbers, texts, dictionary: Arc::new(table.dictionary) }))
 }

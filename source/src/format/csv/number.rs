@@ -93,9 +93,12 @@ pub fn is_number_in_any_notation(text: &[u8]) -> bool {
         .any(|notation| notation.with_groups().parse(text).is_some_and(f64::is_finite))
 }
 
-/// Whether the text is one number if a point marks decimals, and another if it marks thousands.
-pub fn may_mark_thousands(text: &[u8]) -> bool {
-    text.contains(&b'.') && Notation::COMMA.with_groups().parse(text).is_some()
+/// Whether the text is a number that cannot be read in a file with this separator unless the decimal mark is known.
+#[inline]
+pub fn needs_notation(text: &[u8], separator: u8) -> bool {
+    // Semicolons come from countries where a point marks thousands.
+    (text.contains(&b',') && is_number_in_any_notation(text))
+        || (separator == b';' && text.contains(&b'.') && Notation::COMMA.with_groups().parse(text).is_some())
 }
 
 pub fn boolean(text: &[u8]) -> Option<f64> {

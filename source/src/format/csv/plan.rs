@@ -1,26 +1,25 @@
 //! Decides from the top of a CSV file which columns the result has, and how the rest is parsed.
 
-use fedra_common::data::frame::ColumnType;
+use std::sync::atomic::AtomicBool;
+
+use fedra_common::data::frame::{Column, ColumnType};
 use fedra_common::text::folded;
-use fedra_common::{Result, Shape, bail, ensure};
-use fedra_disk::utf8;
+use fedra_common::{Result, Shape, ensure};
 
 use super::fields::whole_records;
 use super::layout::Layout;
 use super::number::Notation;
-use super::rows::{RowParser, Target};
+use super::rows::{RowParser, Target, utf8};
 use crate::blocks::{Blocks, Position, whole_lines};
+use crate::header::Row;
 use crate::settings::{DataType, Settings};
 use crate::source::Projection;
+use crate::typing::dates;
 use crate::{SourceFile, columns};
 
 pub struct ParsePlan<'a> {
     pub file: &'a SourceFile,
     pub parser: RowParser<'a>,
-    /// The names of the result's columns.
-    pub names: Vec<String>,
-    /// The types of the result's columns, if it is a frame.
-    pub kinds: Option<Vec<ColumnType>>,
     /// Whether the columns were picked by name, so that the file may have others.
     pub is_projected: bool,
     /// Where the data starts, below any title and header.
@@ -33,8 +32,9 @@ pub struct ParsePlan<'a> {
 
 impl<'a> ParsePlan<'a> {
     pub fn new(file: &'a SourceFile, settings: &'a Settings, wanted: Projection) -> Result<Self> {
-        let head =
-            Blocks::new(&file.handle, Position::START, whole_lines)?.next().expect("even an empty file has a block")?;
+        let head = Blocks::new(&file.handle, settings.encoding, Position::START, whole_lines)?
+            .next()
+            .expect("even an empty file has a block")?;
         let mut layout = Layout::find(&head.text, &file.name, settings)?;
         // A file's only line may be a record. Unless the steward vouches for it, no name is looked up there.
         let is_header_confirmed = settings.header.is_some() || !settings.declared_columns.is_empty();
@@ -51,55 +51,66 @@ impl<'a> ParsePlan<'a> {
         let all_names = column_names(&layout, width, wanted)?;
         let picks = pick_columns(&layout, &all_names, wanted, &margins)?;
         let names: Vec<String> = picks.iter().map(|&pick| all_names[pick].clone()).collect();
-        let kinds = (settings.data_type == Some(DataType::Frame)).then(|| column_types(settings, width)).transpose()?;
+        // A data set's schema has no types for the margins.
+        let position = |col: usize| col - margins.partition_point(|&margin| margin < col);
+        let stated = |col: usize| settings.stated_type(&all_names[col], position(col));
+        let notation = layout.notation(&all_names, |col| stated(col).is_some_and(ColumnType::holds_text), settings);
 
-        let unpicked = if wanted.is_some() { Target::Ignored } else { Target::Margin };
-        let mut targets = vec![unpicked; width];
-        for (col, &pick) in picks.iter().enumerate() {
-            targets[pick] = kinds.as_ref().map_or(Target::Matrix(col), |kinds| Target::Frame(col, kinds[pick]));
-        }
-        let notation = layout.notation(&all_names, settings);
-        if notation.is_none() {
-            layout.require_unambiguous_numbers(&picks)?;
-        }
-        // Semicolons come from countries where a point marks thousands.
-        let point_is_unclear = notation.is_none() && layout.separator == b';';
         let mut codes = vec![&[][..]; width];
         for (name, &pick) in names.iter().zip(&picks) {
             codes[pick] = settings.missing_codes.get(&folded(name)).map_or(&[], Vec::as_slice);
         }
-        let parser = RowParser {
+        let mut parser = RowParser {
             settings,
+            names,
             codes,
             missing_numbers: settings.missing_numbers_in(""),
             separator: layout.separator,
             notation: notation.unwrap_or(Notation::POINT),
-            point_is_unclear,
-            targets,
+            knows_notation: notation.is_some(),
+            targets: vec![if wanted.is_some() { Target::Ignored } else { Target::Margin }; width],
+            misfits: (0..width).map(|_| AtomicBool::new(false)).collect(),
             cols: picks.len(),
         };
+        let is_frame = settings.data_type == Some(DataType::Frame);
+        if let Some(schema) =
+            settings.schema.as_ref().filter(|_| layout.width > 0 && (is_frame || settings.is_data_set))
+        {
+            let columns = if settings.is_data_set { width - margins.len() } else { width };
+            ensure!(schema.len() == columns, "the schema does not have one type for each column of the file");
+        }
+        for (col, &pick) in picks.iter().enumerate() {
+            parser.targets[pick] = if settings.is_data_set {
+                data_set_target(&parser, &layout, pick, col, stated(pick))
+            } else if is_frame {
+                let kind = settings.schema.as_ref().and_then(|schema| schema.get(pick));
+                Target::Frame(col, kind.copied().unwrap_or(ColumnType::String))
+            } else {
+                Target::Matrix(col)
+            };
+        }
         Ok(Self {
             file,
             parser,
             start: layout.start,
             has_row_near_top: layout.width > 0,
             width: width - margins.len(),
-            names,
             has_header: layout.header.is_some(),
             is_projected: wanted.is_some(),
-            kinds: kinds.map(|kinds| picks.iter().map(|&pick| kinds[pick]).collect()),
         })
     }
 
     /// The data in blocks of whole lines. A block may end inside a quoted field.
     pub fn line_blocks(&self) -> Result<Blocks<'a>> {
-        Blocks::new(&self.file.handle, self.start, whole_lines)
+        Blocks::new(&self.file.handle, self.parser.settings.encoding, self.start, whole_lines)
     }
 
     /// The data in blocks of whole records, which can be parsed independently.
     pub fn record_blocks(&self) -> Result<Blocks<'a>> {
         let separator = self.parser.separator;
-        Blocks::new(&self.file.handle, self.start, move |text| whole_records(text, separator))
+        Blocks::new(&self.file.handle, self.parser.settings.encoding, self.start, move |text| {
+            whole_records(text, separator)
+        })
     }
 
     /// The shape of the result, if the number of rows that were found agrees with the top of the file and the settings.
@@ -110,7 +121,26 @@ impl<'a> ParsePlan<'a> {
 
     /// The names of a matrix's columns. It has none unless they come from the header or the caller.
     pub fn matrix_names(&self) -> Option<Vec<String>> {
-        (self.has_header || self.is_projected).then(|| self.names.clone())
+        (self.has_header || self.is_projected).then(|| self.parser.names.clone())
+    }
+
+    /// The result's columns, unless it is a matrix.
+    pub fn frame_columns(&self) -> Option<Vec<Column>> {
+        let RowParser { settings, targets, names, .. } = &self.parser;
+        let is_in_matrix = |target: &Target| matches!(target, Target::Matrix(_) | Target::Ignored | Target::Margin);
+        if settings.data_type != Some(DataType::Frame) && targets.iter().all(is_in_matrix) {
+            return None;
+        }
+        let mut columns =
+            Vec::from_iter(names.iter().map(|name| Column { name: name.clone(), kind: ColumnType::String }));
+        for target in targets {
+            match *target {
+                Target::Frame(col, kind) => columns[col].kind = kind,
+                Target::Dates(col) => columns[col].kind = ColumnType::Date,
+                _ => {}
+            }
+        }
+        Some(columns)
     }
 }
 
@@ -130,7 +160,11 @@ fn pick_columns(layout: &Layout, names: &[String], wanted: Projection, margins: 
     let mut picks: Vec<usize> = (0..names.len()).filter(|col| margins.binary_search(col).is_err()).collect();
     if let Some(wanted) = wanted {
         let offered: Vec<&String> = picks.iter().map(|&col| &names[col]).collect();
-        let chosen = columns::pick(&offered, wanted).map_err(|error| match layout.header {
+        let chosen = columns::pick(&offered, wanted).map_err(|error| match &layout.header {
+            // The name may be there, in bytes that could not be read.
+            Some(header) if let Some(cause) = header.fields.iter().find_map(|it| utf8(it.bytes).err()) => {
+                cause.within(format_args!("{}, or the header cannot be read", error.message))
+            }
             Some(_) => error.with_help("check the name; if the names are not in the first row, state `skip`"),
             None => error.with_help(
                 "the file is read with no header, so its columns are C1, C2 and so on; if it has one, state `header`",
@@ -146,10 +180,32 @@ fn pick_columns(layout: &Layout, names: &[String], wanted: Projection, margins: 
     Ok(picks)
 }
 
-fn column_types(settings: &Settings, width: usize) -> Result<Vec<ColumnType>> {
-    match settings.schema.as_deref() {
-        None => Ok(vec![ColumnType::String; width]),
-        Some(schema) if schema.len() == width => Ok(schema.to_vec()),
-        Some(_) => bail!("the schema does not have one type for each column of the file"),
+/// How the column `pick` of a named data set's file is parsed into the column `col` of the result. The reader gives it
+/// its type afterwards, so the first rows decide only whether it is worth trying to do without its texts.
+fn data_set_target(parser: &RowParser, layout: &Layout, pick: usize, col: usize, stated: Option<ColumnType>) -> Target {
+    let settings = parser.settings;
+    let texts = Target::Frame(col, ColumnType::String);
+    // The parts of a folder may have their columns in other positions than the result.
+    let is_wanted_as_text =
+        if settings.is_part { !settings.text_columns.is_empty() } else { settings.text_columns.contains(&col) };
+    let cells = layout.sample.iter().map(|record| record.text(pick));
+    let mut cells = cells.filter(|text| !text.is_empty() && !parser.is_missing(text, pick)).peekable();
+    match stated {
+        Some(ColumnType::Text) => Target::Frame(col, ColumnType::Text),
+        Some(ColumnType::Category | ColumnType::Duration) => texts,
+        None if is_wanted_as_text => texts,
+        // Each part of a folder must give a column one type, which only texts can be sure of.
+        _ if cells.peek().is_some() && !settings.is_part && cells.clone().all(|it| dates::year_first(it).is_some()) => {
+            Target::Dates(col)
+        }
+        _ if settings.data_type == Some(DataType::Frame) => {
+            if cells.all(|text| parser.plain_number(text).is_some()) {
+                Target::Numbers(col)
+            } else {
+                texts
+            }
+        }
+        _ if cells.any(dates::is_date_or_duration) => texts,
+        _ => Target::Matrix(col),
     }
 }

@@ -8,6 +8,7 @@ use super::table::{self, Extent};
 use super::totals;
 use crate::blocks::{Block, Blocks};
 use crate::source::{Batches, Sample, Scan};
+use crate::typing::matrix::needs_whole_read;
 
 /// The least number of blocks in a batch. They are parsed in parallel.
 const BATCH_BLOCKS: usize = 8;
@@ -88,7 +89,10 @@ impl Cursor<'_> {
 fn parse(plan: &ParsePlan, blocks: Vec<Block>, end: usize) -> Result<Dense> {
     let parser = &plan.parser;
     let max_rows = blocks.iter().map(|block| parser.max_rows(block.lines(), block.bytes())).sum();
-    let table = table::parse(blocks.into_iter().map(Ok), Extent { max_rows, end }, parser, false)?;
+    let table = table::parse(blocks.into_iter().map(Ok), Extent { max_rows, end }, parser)?;
+    if parser.has_misfits() {
+        return Err(needs_whole_read());
+    }
     Ok(Dense::new(Shape::new(table.rows, parser.cols), table.numbers))
 }
 

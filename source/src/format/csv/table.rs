@@ -20,12 +20,13 @@ use fedra_common::{Error, Result, Shape};
 pub struct Table {
     pub rows: usize,
     pub numbers: Buffer<f64>,
-    /// The codes of a frame's texts. Empty for a matrix.
+    /// The codes of a frame's texts. Empty if no column keeps its texts.
     pub texts: Buffer<f64>,
     pub dictionary: Dictionary,
 }
 
 /// How far the data of a file, or of some of its blocks, reaches.
+#[derive(Clone, Copy)]
 pub struct Extent {
     /// An upper bound on the number of rows.
     pub max_rows: usize,
@@ -38,9 +39,8 @@ pub fn parse(
     blocks: impl Iterator<Item = Result<Block>> + Send,
     Extent { max_rows, end }: Extent,
     parser: &RowParser,
-    is_frame: bool,
 ) -> Result<Table> {
-    let (cols, text_cols) = (parser.cols, if is_frame { parser.cols } else { 0 });
+    let (cols, text_cols) = (parser.cols, if parser.keeps_texts() { parser.cols } else { 0 });
     let mut numbers = Buffer::filled(Shape::new(max_rows, cols).cells(), 0.0)?;
     let mut texts = Buffer::filled(Shape::new(max_rows, text_cols).cells(), 0.0)?;
     let (mut free_numbers, mut free_texts, mut next_row) = (&mut numbers[..], &mut texts[..], 0);
@@ -82,7 +82,7 @@ pub fn parse(
     Ok(Table { rows, numbers, texts, dictionary: dictionary.into_inner().expect("no holder panics") })
 }
 
-/// An error in the command line or the configuration.
+/// The first pass: counts the lines, and finds where the data ends.
 pub fn measure(plan: &ParsePlan) -> Result<Extent> {
     let parser = &plan.parser;
     let is_content = |byte: &u8| !byte.is_ascii_whitespace() && *byte != parser.separator;

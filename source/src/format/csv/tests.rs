@@ -177,7 +177,7 @@ fn a_data_set_has_the_zeros_and_codes_that_its_writer_meant() {
     assert_eq!(show(data_set_with("1.0,\n,NaN\n", counted(2))), "1 0 | 0 NaN");
     assert_eq!(show(data_set_with("1.0,\n,NaN\n", counted(-1))), "1 NaN | NaN NaN");
     let frame = read_data_set(file("1.0,\n,2.0\n"), "x.csv", Some(&counted(2).to_string()), true, None);
-    assert_eq!(show(frame), r#"C1 C2 | "1.0" 0 | 0 "2.0""#);
+    assert_eq!(show(frame), "C1 C2 | 1 0 | 0 2");
     assert_eq!(show(data_set_with("a;b\n-999,0;1,5\n", json!({"naStrings": [-999]}))), "a b | NaN 1.5");
 }
 
@@ -307,8 +307,8 @@ fn the_columns_that_a_steward_declares_settle_the_layout() {
         ("name,town\nRoe,Ely\n", &["town"][..], r#"town | "Ely""#),
         ("Export\nname,town\nRoe,Ely\nPoe,Hull\n", &["town"], r#"town | "Ely" | "Hull""#),
         ("smoker,age\nsmoker,41\n", &["smoker"], r#"smoker | "smoker""#),
-        ("2019,2020\n5,3\n", &["2020"], r#"2020 | "3""#),
-        ("41,72\n58,80\n", &["C2"], r#"C2 | "72" | "80""#),
+        ("2019,2020\n5,3\n", &["2020"], "2020 | 3"),
+        ("41,72\n58,80\n", &["C2"], "C2 | 72 | 80"),
         ("C1,41\nT4,58\n", &["C1"], r#"C1 | "C1" | "T4""#),
         ("C1,C2\nRoe,Ely\n", &["C2"], r#"C2 | "Ely""#),
     ] {

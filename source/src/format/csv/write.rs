@@ -10,7 +10,7 @@ use crate::format::MtdKeys;
 use crate::output::Output;
 use crate::settings::Settings;
 use fedra_common::Matrix;
-use fedra_common::data::frame::{ColumnType, Frame, date};
+use fedra_common::data::frame::{ColumnType, Frame, date, spelling};
 use fedra_common::text::Double;
 
 pub fn write_matrix(out: &mut Output, cells: &Matrix, names: Option<&[String]>, settings: &Settings) -> io::Result<()> {
@@ -37,10 +37,9 @@ pub fn write_frame(out: &mut Output, frame: &Frame, settings: &Settings) -> io::
     }
     (0..frame.numbers.shape().rows).try_for_each(|row| {
         csv.record(|csv, col| match (frame.columns[col].kind, frame.numbers.get(row, col)) {
-            (ColumnType::String | ColumnType::Text | ColumnType::Category, _) => {
-                csv.text(frame.text(row, col).unwrap_or_default())
-            }
+            _ if let Some(text) = frame.text(row, col) => csv.text(text),
             (_, number) if number.is_nan() => csv.text(""),
+            (ColumnType::String | ColumnType::Text | ColumnType::Category, number) => csv.text(&spelling(number)),
             (ColumnType::Boolean, number) => write!(csv.out, "{}", number != 0.0),
             (ColumnType::Int64 | ColumnType::Int32, number) => write!(csv.out, "{number}"),
             (ColumnType::Fp32, number) if number.is_finite() => write!(csv.out, "{:?}", number as f32),
