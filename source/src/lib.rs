@@ -19,6 +19,7 @@ mod format;
 mod header;
 mod missing;
 mod output;
+pub mod postgres;
 mod read_options;
 mod reader;
 mod settings;

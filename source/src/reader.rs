@@ -1,9 +1,12 @@
 //! Opens a source, and does on top of it what is the same for every format.
 
+use std::sync::Arc;
+
 use fedra_common::data::compressed::{CompressionMode, Stored};
 use fedra_common::data::frame::{ColumnType, Frame};
 use fedra_common::{Error, Result, bail, ensure};
 
+use crate::postgres::{Snapshot, SnapshotSource};
 use crate::settings::{DataType, Settings};
 use crate::source::{Projection, Source};
 use crate::typing::{self, matrix};
@@ -42,6 +45,12 @@ impl Reader {
     pub fn open_data_set(file: SourceFile, options: &ReadOptions, as_frame: bool) -> Result<Self> {
         let settings = options.settings(file.mtd.as_deref())?.for_data_set(as_frame);
         Ok(Self { source: format::open(file, settings.clone())?, settings })
+    }
+
+    /// Opens the rows of a query as a site's named data set.
+    pub fn open_snapshot(snapshot: Arc<Snapshot>, options: &ReadOptions, as_frame: bool) -> Result<Self> {
+        let settings = options.settings(None)?.for_data_set(as_frame);
+        Ok(Self { source: Box::new(SnapshotSource { snapshot, settings: settings.clone() }), settings })
     }
 
     /// The version that the data had when it was opened.

@@ -21,6 +21,7 @@ mod manual;
 mod parquet;
 mod planner;
 mod policy;
+mod postgres;
 mod quantiles;
 mod repeatable;
 mod scripts;

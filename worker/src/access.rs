@@ -1,7 +1,6 @@
 //! What one job may open, and whether it may go on once the rules have changed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 use std::sync::Arc;
 
 use fedra_common::data::compressed::CompressionMode;
@@ -11,7 +10,8 @@ use fedra_common::{Error, ErrorKind, Result, ensure};
 
 use crate::audit::Caller;
 use crate::config::{Config, Data, DataSet};
-use crate::data::catalog::{Catalog, LoadedTable, TableKey};
+use crate::data::catalog::{Catalog, LoadedTable, TableKey, fingerprint};
+use crate::data::snapshots::Pins;
 use crate::release::provenance::Usage;
 
 /// One job's access to the site's data sets, with a record of what it has relied on.
@@ -21,8 +21,10 @@ pub struct Access {
     pub config: Arc<Config>,
     /// The columns that the job has opened, by data set.
     opened: BTreeMap<String, BTreeSet<String>>,
-    /// The version hash of each file when the job first opened it, by the hash of its path.
-    file_versions: BTreeMap<u64, u64>,
+    /// The version hash that the job first saw, by the hash of each origin and of each data set's name.
+    versions: BTreeMap<u64, u64>,
+    /// The query results that the job keeps to.
+    pub pins: Pins,
     /// Whether the site has drawn random numbers for the job.
     has_drawn: bool,
 }
@@ -49,7 +51,14 @@ impl OpenTable {
 
 impl Access {
     pub fn new(caller: Caller, config: Arc<Config>) -> Self {
-        Self { caller, config, opened: BTreeMap::new(), file_versions: BTreeMap::new(), has_drawn: false }
+        Self {
+            caller,
+            config,
+            opened: BTreeMap::new(),
+            versions: BTreeMap::new(),
+            pins: Pins::default(),
+            has_drawn: false,
+        }
     }
 
     /// Loads a table for the job, if the configuration lets it have that.
@@ -76,7 +85,7 @@ impl Access {
             Data::Named(_) => self.open_named(source, as_frame, mode, catalog, usage),
         };
         let table = table.map_err(|error| error.within(format_args!("{label:?}")))?;
-        self.check_version(label, &table.loaded)?;
+        self.check_version(&table.data_set, &table.loaded)?;
         let columns = self.opened.entry(table.data_set.clone()).or_default();
         columns.extend(table.loaded.column_names.iter().cloned());
         // The empty name stands for unnamed columns, which any later list of visible columns will hide.
@@ -86,12 +95,14 @@ impl Access {
         Ok(table)
     }
 
-    /// Fails if the job has opened another version of this file. Columns from two exports would pair one person's
-    /// values with another's.
+    /// Fails if the job has opened another version of this data set or of its origin. Columns from two exports would
+    /// pair one person's values with another's.
     pub fn check_version(&mut self, label: &str, loaded: &LoadedTable) -> Result<()> {
-        if *self.file_versions.entry(loaded.path_hash).or_insert(loaded.version_hash) != loaded.version_hash {
-            return Err(Error::invalid(format!("{label:?}: its file has changed since this job first opened it"))
-                .with_help("run the job again"));
+        for key in [loaded.origin_hash, fingerprint(label)] {
+            if *self.versions.entry(key).or_insert(loaded.version_hash) != loaded.version_hash {
+                return Err(Error::invalid(format!("{label:?}: its data has changed since this job first opened it"))
+                    .with_help("run the job again"));
+            }
         }
         Ok(())
     }
@@ -129,7 +140,8 @@ impl Access {
                 .with_help(format!("the columns that it offers are {visible:?}")));
         }
         usage.check_opening(name, asked)?;
-        let loaded = catalog.load(&TableKey::of(data_set, asked, as_frame).with_compression(mode))?;
+        let loaded =
+            catalog.load_pinned(&TableKey::of(data_set, asked, as_frame).with_compression(mode), &self.pins)?;
         let DataSet { policy, output, person, .. } = data_set;
         Ok(OpenTable {
             data_set: name.clone(),
@@ -145,7 +157,11 @@ impl Access {
         let has_file = |data_set: &DataSet| {
             by_file
                 && !label.is_empty()
-                && std::path::absolute(&data_set.path).is_ok_and(|path| path.ends_with(Path::new(label)))
+                && data_set
+                    .origin
+                    .file()
+                    .and_then(|file| std::path::absolute(file).ok())
+                    .is_some_and(|path| path.ends_with(label))
         };
         let by_name = self.config.data_sets().find(|(name, _)| *name == label);
         let found: Vec<_> = self.config.data_sets().filter(|(_, data_set)| has_file(data_set)).collect();

@@ -22,25 +22,30 @@ const MIN_ROWS: usize = 1000;
 
 pub struct StandIns {
     sites: Vec<OtherSite>,
-    /// The most rows that a stand-in may have, as a multiple of the site's own.
-    scale: f64,
+    /// The size of the site's files.
+    own_bytes: u64,
 }
 
 pub struct StandIn<'a> {
     site: &'a OtherSite,
-    scale: f64,
+    all: &'a StandIns,
 }
 
 impl StandIns {
-    /// `own_bytes` is the size of the site's files.
     pub fn new(sites: Vec<OtherSite>, own_bytes: u64) -> Self {
-        let scale = (DATA_BYTES as f64 / own_bytes.max(1) as f64).max(1.0) / sites.len().max(1) as f64;
-        Self { sites, scale }
+        Self { sites, own_bytes }
+    }
+
+    /// The most rows that a stand-in may have of a table, as a multiple of the site's own. A query has no file, so the
+    /// table's own size counts too.
+    fn scale(&self, table: &LoadedTable) -> f64 {
+        let own_bytes = self.own_bytes.max(table.cells.bytes() as u64).max(1);
+        (DATA_BYTES as f64 / own_bytes as f64).max(1.0) / self.sites.len().max(1) as f64
     }
 
     /// The stand-in for the site of this name. `None` for the site that plays itself.
     pub fn get(&self, name: &str) -> Option<StandIn<'_>> {
-        self.sites.iter().find(|site| site.name == name).map(|site| StandIn { site, scale: self.scale })
+        self.sites.iter().find(|site| site.name == name).map(|site| StandIn { site, all: self })
     }
 }
 
@@ -66,7 +71,7 @@ impl StandIn<'_> {
         let own_rows = own.loaded.cells.shape().rows;
         let wanted =
             self.site.outline(&own.data_set).and_then(|outline| outline.rows).map_or(own_rows, |it| it as usize);
-        let rows = wanted.min(((own_rows as f64 * self.scale) as usize).max(MIN_ROWS));
+        let rows = wanted.min(((own_rows as f64 * self.all.scale(&own.loaded)) as usize).max(MIN_ROWS));
         let resized = |cells: &Matrix| repeated(cells, if own_rows == 0 { 0 } else { rows });
         let texts = own.loaded.texts.as_ref().map(|texts| Texts::map(texts, resized)).transpose()?;
         let loaded =

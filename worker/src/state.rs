@@ -66,6 +66,7 @@ impl WorkerState {
         // A log that cannot be written stops every release, and is no reason to keep rules that may be too loose.
         drop(self.audit_log.record(Event::Reload { config: hash_of(&config) }));
         *current = Arc::new(config);
+        self.catalog.snapshots.expire();
     }
 
     /// The names of all data sets, even those that bar the caller, so that the site refuses a job and is not silently

@@ -3,6 +3,7 @@
 mod compare;
 mod distant;
 mod guide;
+mod postgres;
 mod prerequisite;
 mod ran;
 mod raw;
@@ -19,6 +20,7 @@ use tempfile::TempDir;
 pub use self::compare::{assert_close, difference};
 pub use self::distant::Distant;
 pub use self::guide::Guide;
+pub use self::postgres::Postgres;
 pub use self::prerequisite::is_available;
 pub use self::ran::Ran;
 pub use self::raw::{Raw, Udf, numbers};

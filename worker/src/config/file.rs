@@ -14,7 +14,7 @@ use fedra_source::{Options, ReadOptions};
 use serde::{Deserialize, Deserializer};
 
 use super::published::{self, Published, by_column};
-use super::{Allowed, Config, Data, DataSet, Limits};
+use super::{Allowed, Config, Data, DataSet, Limits, Origin, postgres};
 use crate::audit::sha256;
 
 #[derive(Deserialize)]
@@ -42,7 +42,8 @@ struct SiteTable {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct DataSetTable {
-    file: PathBuf,
+    file: Option<PathBuf>,
+    postgres: Option<toml::Value>,
     #[serde(default)]
     read: ReadTable,
     #[serde(default)]
@@ -110,7 +111,8 @@ impl Config {
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
             let text = fedra_disk::read_text(path)?;
-            let table: SiteTable = toml::from_str(&text).map_err(|cause| parse_error(&cause))?;
+            let table: SiteTable =
+                toml::from_str(&text).map_err(|cause| parse_error(&cause, describe(&cause, &text)))?;
             table.resolve(durable::parent(path), (path.into(), sha256(text.as_bytes())))
         };
         read().map_err(|error| Error { kind: ErrorKind::Usage, ..error.within(path.display()) })
@@ -185,8 +187,16 @@ impl DataSetTable {
         }
         let missing = self.missing.into_iter().map(|(column, stated)| Ok((column, codes(stated)?)));
         let options: Options = serde_json::to_value(self.read).and_then(serde_json::from_value).expect("keys are text");
+        let origin = match (self.file, self.postgres) {
+            (Some(file), None) => Origin::File(folder.join(file)),
+            (None, Some(table)) => {
+                postgres::check_read_options(&options)?;
+                Origin::Postgres(postgres::resolve(table, folder)?.into())
+            }
+            _ => bail!("it needs either `file` or `postgres`"),
+        };
         Ok(DataSet {
-            path: folder.join(self.file),
+            origin,
             read_options: ReadOptions::new(options, missing.collect::<Result<Vec<_>>>()?)?
                 .with_declared_columns(self.columns.iter().flatten().chain(&self.person)),
             visible: self.columns,
@@ -238,12 +248,22 @@ fn codes(stated: toml::Value) -> Result<Vec<String>> {
     stated.as_array().map_or(std::slice::from_ref(&stated), Vec::as_slice).iter().map(code).collect()
 }
 
+/// Where a file does not parse, and why. The line is quoted, unless the file names a database and so may have a password.
+fn describe(cause: &toml::de::Error, text: &str) -> String {
+    match cause.span().and_then(|span| text.get(..span.start)) {
+        Some(before) if text.to_lowercase().contains("postgres") => {
+            format!("line {}: {}", before.matches('\n').count() + 1, cause.message())
+        }
+        _ => cause.to_string(),
+    }
+}
+
 /// The error for a file that does not parse. For a misspelt key it suggests another, from serde's message, which reads
 /// "unknown field `a`, expected one of `b`, `c`".
-fn parse_error(cause: &toml::de::Error) -> Error {
+pub(super) fn parse_error(cause: &toml::de::Error, description: String) -> Error {
     let mut quoted = cause.message().split('`').skip(1).step_by(2);
     let unknown = quoted.next().filter(|_| cause.message().starts_with("unknown "));
-    Error { help: unknown.and_then(|word| suggest(word, quoted)), ..Error::invalid(cause.to_string().trim_end()) }
+    Error { help: unknown.and_then(|word| suggest(word, quoted)), ..Error::invalid(description.trim_end()) }
 }
 
 fn suggest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {

@@ -1,18 +1,21 @@
 //! What a site's steward has decided. `docs/reference/site-config.md` describes the file that it comes from.
 
 mod file;
+mod postgres;
 mod published;
 mod summary;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytesize::ByteSize;
 use fedra_common::policy::Policy;
 use fedra_common::text::folded;
 use fedra_identity::TlsFiles;
 use fedra_source::ReadOptions;
+use fedra_source::postgres::Query;
 use serde::Deserialize;
 
 pub use self::published::Published;
@@ -51,8 +54,24 @@ pub enum Data {
     Named(BTreeMap<String, DataSet>),
 }
 
+/// Where a table's rows come from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Origin {
+    File(PathBuf),
+    Postgres(Arc<Query>),
+}
+
+impl Origin {
+    pub fn file(&self) -> Option<&Path> {
+        match self {
+            Self::File(path) => Some(path),
+            Self::Postgres(_) => None,
+        }
+    }
+}
+
 pub struct DataSet {
-    pub path: PathBuf,
+    pub origin: Origin,
     pub read_options: ReadOptions,
     /// The only columns that a script can reach, if any are hidden.
     pub visible: Option<Vec<String>>,
@@ -145,7 +164,7 @@ impl Config {
 
     /// Adapts the configuration for rehearsing a study. Every file that the site would write goes into `folder`.
     pub fn for_rehearsal(mut self, study: &Study, folder: &Path) -> Self {
-        let files = self.data_sets().filter_map(|(_, it)| fedra_source::SourceFile::at(&it.path).ok());
+        let files = self.data_sets().filter_map(|(_, it)| fedra_source::SourceFile::at(it.origin.file()?).ok());
         let own_bytes = files.map(|file| file.bytes()).sum();
         let stand_ins = Some(StandIns::new(study.other_sites.clone(), own_bytes));
         self.limits.jobs = usize::MAX;

@@ -1,4 +1,4 @@
-//! The files of the data folder, or those that the steward names, each loaded once until it changes.
+//! The files of the data folder, or the files and queries that the steward names, each loaded once until it changes.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
@@ -15,8 +15,9 @@ use fedra_common::text::folded;
 use fedra_common::{Error, ErrorKind, Result, bail, ensure, memory};
 use fedra_source::{Contents, Options, ReadOptions, Reader, SourceFile, Typed, Version};
 
-use crate::config::DataSet;
+use crate::config::{DataSet, Origin};
 use crate::data::people::People;
+use crate::data::snapshots::{Pins, Snapshots};
 use crate::data::texts::Texts;
 use crate::release::secret::Secret;
 
@@ -26,13 +27,14 @@ pub struct Catalog {
     /// The folder's absolute path, as given and with links resolved.
     roots: [PathBuf; 2],
     cache: Mutex<HashMap<TableKey, Arc<Entry>>>,
+    pub snapshots: Snapshots,
     secret: Secret,
 }
 
 /// Identifies a table in the cache. It holds all that decides what a load gives, but for the source's version.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct TableKey {
-    file: PathBuf,
+    origin: Origin,
     /// Whether the path is the steward's, and so may lead anywhere.
     is_trusted: bool,
     /// For a data set, how it is read and the columns asked for.
@@ -48,14 +50,14 @@ pub struct TableKey {
 impl TableKey {
     /// The key of some columns of a named data set. With no `columns`, of all that are visible.
     pub fn of(data_set: &DataSet, columns: &[String], as_frame: bool) -> Self {
-        let DataSet { path, read_options, visible, person, .. } = data_set;
+        let DataSet { origin, read_options, visible, person, .. } = data_set;
         let columns = if columns.is_empty() { visible.as_deref().unwrap_or_default() } else { columns };
         // Columns with missing codes or a type must exist, since the codes of a misspelt column would pass for data.
         // With a list of visible columns, the configuration has already checked their names.
         let required = read_options.described_columns().filter(|_| visible.is_none()).cloned().collect();
         let data_set = Some((read_options.clone(), columns.to_vec()));
-        let (file, person) = (path.clone(), person.clone());
-        Self { file, is_trusted: true, data_set, required, person, as_frame, mode: CompressionMode::Plain }
+        let (origin, person) = (origin.clone(), person.clone());
+        Self { origin, is_trusted: true, data_set, required, person, as_frame, mode: CompressionMode::Plain }
     }
 
     /// The columns to read. Empty for all of them.
@@ -88,11 +90,11 @@ pub struct LoadedTable {
     pub texts: Option<Arc<Texts>>,
     /// The person of each row, if the data set has a `person` column.
     pub people: Option<Arc<People>>,
-    /// A hash of the file's version and the way it was read. It leaves out the cells, which could be guessed from it.
+    /// A hash of the source's version and the way it was read. It leaves the site, so no cell can be guessed from it.
     pub fingerprint: u64,
-    /// A hash of the file's path.
-    pub path_hash: u64,
-    /// A hash of the file's version, however it was read.
+    /// A hash of its [`Origin`].
+    pub origin_hash: u64,
+    /// A hash of the source's version, however it was read.
     pub version_hash: u64,
 }
 
@@ -107,7 +109,7 @@ impl LoadedTable {
             texts,
             people: None,
             fingerprint: 0,
-            path_hash: 0,
+            origin_hash: 0,
             version_hash: 0,
         }
     }
@@ -139,6 +141,7 @@ impl Catalog {
                 folder: Dir::open_ambient_dir(folder, cap_std::ambient_authority())?,
                 roots,
                 cache: Mutex::default(),
+                snapshots: Snapshots::default(),
                 secret: Secret::default(),
             })
         };
@@ -174,7 +177,7 @@ impl Catalog {
             Source::Path(path) => (self.relative(Path::new(path)), None),
         };
         let key = TableKey {
-            file,
+            origin: Origin::File(file.clone()),
             is_trusted: false,
             data_set,
             required: Vec::new(),
@@ -183,8 +186,8 @@ impl Catalog {
             mode: CompressionMode::Plain,
         };
         let is_hidden = |part| matches!(part, Component::Normal(name) if name.as_encoded_bytes().starts_with(b"."));
-        self.locate(&key)?;
-        if key.file.components().any(is_hidden) {
+        self.locate(&key, &file)?;
+        if file.components().any(is_hidden) {
             let message = "files and folders whose names start with a dot are not served";
             return Err(Error::new(ErrorKind::Refused, message));
         }
@@ -206,7 +209,12 @@ impl Catalog {
 
     /// The table of this key: from the cache if its source is unchanged, and otherwise read and cached.
     pub fn load(&self, key: &TableKey) -> Result<Arc<LoadedTable>> {
-        let reader = self.reader(key)?;
+        self.load_pinned(key, &Pins::default())
+    }
+
+    /// As [`Self::load`], for a job that keeps to the query results in `pins`.
+    pub fn load_pinned(&self, key: &TableKey, pins: &Pins) -> Result<Arc<LoadedTable>> {
+        let reader = self.reader(key, pins)?;
         let (version, entry) = (reader.version(), self.entry(key));
         let mut entry = entry.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         if let Some((cached_version, loaded)) = &*entry
@@ -215,17 +223,26 @@ impl Catalog {
             return Ok(loaded.clone());
         }
         *entry = None;
-        let loaded = self.read_from(&reader, key)?;
+        let loaded = self.read_from(&reader, key, pins)?;
         let loaded = Arc::new(LoadedTable {
-            fingerprint: fingerprint((key, version, loaded.cells.ratio().is_some())),
-            path_hash: fingerprint(&key.file),
+            fingerprint: self.conceal(&key.origin, fingerprint((key, version, loaded.cells.ratio().is_some()))),
+            origin_hash: fingerprint(&key.origin),
             version_hash: fingerprint(version),
             ..loaded
         });
-        ensure!(self.reader(key)?.version() == version, "the file changed while it was read; run the job again");
-        tracing::info!(file = ?key.file, shape = %loaded.cells.shape(), bytes = loaded.cells.bytes(), "loaded");
+        ensure!(self.reader(key, pins)?.version() == version, "the file changed while it was read; run the job again");
+        tracing::info!(file = key.origin.file().map(tracing::field::debug), shape = %loaded.cells.shape(), bytes = loaded.cells.bytes(), "loaded");
         *entry = Some((version, loaded.clone()));
         Ok(loaded)
+    }
+
+    /// A hash of a source's version in a form that may leave. A query's version is made from its cells.
+    fn conceal(&self, origin: &Origin, hash: u64) -> u64 {
+        match origin {
+            Origin::File(_) => hash,
+            // With no secret, all that is lost is that a job cannot rebuild its values.
+            Origin::Postgres(_) => self.secret.conceal(&self.folder, hash).unwrap_or_else(|_| rand::random()),
+        }
     }
 
     fn entry(&self, key: &TableKey) -> Arc<Entry> {
@@ -239,16 +256,17 @@ impl Catalog {
     }
 
     /// The names in the header of a data set's file, hidden ones too.
-    pub fn column_names(&self, key: &TableKey) -> Result<Vec<String>> {
-        self.reader(key)?.column_names()
+    pub fn column_names(&self, key: &TableKey, pins: &Pins) -> Result<Vec<String>> {
+        self.reader(key, pins)?.column_names()
     }
 
     /// Reads the table of this key, and leaves the cache alone.
     pub fn read(&self, key: &TableKey) -> Result<LoadedTable> {
-        self.read_from(&self.reader(key)?, key)
+        let pins = &Pins::default();
+        self.read_from(&self.reader(key, pins)?, key, pins)
     }
 
-    fn read_from(&self, reader: &Reader, key: &TableKey) -> Result<LoadedTable> {
+    fn read_from(&self, reader: &Reader, key: &TableKey, pins: &Pins) -> Result<LoadedTable> {
         let mut loaded = if key.mode == CompressionMode::Plain {
             LoadedTable::from_typed(reader.read_typed(key.columns())?, key.as_frame)?
         } else if let Some(matrix) = reader.read_compressed(key.columns(), key.mode)? {
@@ -256,38 +274,38 @@ impl Catalog {
             LoadedTable { column_types: matrix.column_types, ..table }
         } else {
             // The plain table comes from the cache, so if it stays plain it is shared with the jobs that ask for that.
-            let plain = self.load(&key.clone().with_compression(CompressionMode::Plain))?;
+            let plain = self.load_pinned(&key.clone().with_compression(CompressionMode::Plain), pins)?;
             let (cells, column_names) = (key.mode.maybe_compress(plain.cells.whole()?)?, plain.column_names.clone());
             let (column_types, people) = (plain.column_types.clone(), plain.people.clone());
             return Ok(LoadedTable { column_types, people, ..LoadedTable::new(cells, column_names, None) });
         };
-        self.check_required_columns(key, &loaded.column_names)?;
+        self.check_required_columns(key, pins, &loaded.column_names)?;
         if let Some(person) = &key.person {
-            loaded.people = Some(Arc::new(self.read_people(key, person, loaded.cells.shape().rows)?));
+            loaded.people = Some(Arc::new(self.read_people(key, pins, person, loaded.cells.shape().rows)?));
         }
         Ok(loaded)
     }
 
     /// Fails unless each of the key's required columns is among those that were read, is in the header, or can be read.
-    fn check_required_columns(&self, key: &TableKey, read: &[String]) -> Result<()> {
+    fn check_required_columns(&self, key: &TableKey, pins: &Pins, read: &[String]) -> Result<()> {
         let read: BTreeSet<String> = read.iter().map(|name| folded(name)).collect();
         let mut unread: Vec<String> = key.required.iter().filter(|name| !read.contains(*name)).cloned().collect();
         if !unread.is_empty() {
-            let header: BTreeSet<String> = self.column_names(key)?.iter().map(|name| folded(name)).collect();
+            let header: BTreeSet<String> = self.column_names(key, pins)?.iter().map(|name| folded(name)).collect();
             unread.retain(|name| !header.contains(name));
         }
         if !unread.is_empty() {
-            let probe = self.reader(&key.for_frame())?.read(&unread);
+            let probe = self.reader(&key.for_frame(), pins)?.read(&unread);
             probe.map_err(|error| error.within("the site's `types` or `missing` does not fit its file"))?;
         }
         Ok(())
     }
 
     /// Reads the `person` column, which must have `rows` rows.
-    fn read_people(&self, key: &TableKey, person: &str, rows: usize) -> Result<People> {
+    fn read_people(&self, key: &TableKey, pins: &Pins, person: &str, rows: usize) -> Result<People> {
         // The column may be hidden, so only the site's own log names it.
         let unfit = |cause: String| Error::invalid("the site's `person` does not fit its file").with_private(cause);
-        match self.reader(&key.for_frame())?.read(&[person.into()]) {
+        match self.reader(&key.for_frame(), pins)?.read(&[person.into()]) {
             Ok(Contents::Frame(column)) if column.numbers.shape().rows == rows => People::of(&column),
             Ok(_) => Err(unfit(format!("the column {person:?} does not have a cell in each row"))),
             Err(error) if error.kind == ErrorKind::TooLarge => Err(error),
@@ -296,9 +314,19 @@ impl Catalog {
     }
 
     /// Opens the key's source. Every read of a site's data begins here.
-    fn reader(&self, key: &TableKey) -> Result<Reader> {
-        let mtd = self.locate(key)?.map(|mtd| self.open_file(key, &mtd)).transpose()?;
-        let file = SourceFile::new(self.open_file(key, &key.file)?, &key.file, mtd)?;
+    fn reader(&self, key: &TableKey, pins: &Pins) -> Result<Reader> {
+        match &key.origin {
+            Origin::File(path) => self.file_reader(key, path),
+            Origin::Postgres(query) => {
+                let (options, _) = key.data_set.as_ref().expect("only a named data set is a query");
+                Reader::open_snapshot(self.snapshots.get(query, pins)?, options, key.as_frame)
+            }
+        }
+    }
+
+    fn file_reader(&self, key: &TableKey, path: &Path) -> Result<Reader> {
+        let mtd = self.locate(key, path)?.map(|mtd| self.open_file(key, &mtd)).transpose()?;
+        let file = SourceFile::new(self.open_file(key, path)?, path, mtd)?;
         match &key.data_set {
             Some((options, _)) => Reader::open_data_set(file, options, key.as_frame),
             None if key.as_frame => Reader::open(file, &Options::from_iter([("data_type".into(), "frame".into())])),
@@ -308,19 +336,19 @@ impl Catalog {
 
     /// Checks that the key's file exists, and gives the path of its `.mtd` if it has one. Both must be regular files,
     /// since opening a pipe would wait for its other end, or the data a folder of parts below the data folder.
-    fn locate(&self, key: &TableKey) -> Result<Option<PathBuf>> {
+    fn locate(&self, key: &TableKey, file: &Path) -> Result<Option<PathBuf>> {
         let exists = |path: &Path| match self.metadata(key, path) {
             Ok(metadata) if metadata.is_file() => Ok(true),
-            Ok(metadata) if metadata.is_dir() && path == key.file && path.file_name().is_some() => Ok(true),
+            Ok(metadata) if metadata.is_dir() && path == file && path.file_name().is_some() => Ok(true),
             Ok(_) => bail!("it is not a regular file"),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
             Err(cause) => Err(unreadable(cause)),
         };
-        let mtd = key.file.with_added_extension("mtd");
-        match (exists(&key.file)?, exists(&mtd)?) {
+        let mtd = file.with_added_extension("mtd");
+        match (exists(file)?, exists(&mtd)?) {
             (true, has_mtd) => Ok(has_mtd.then_some(mtd)),
             (false, _) if key.is_trusted => {
-                Err(Error::invalid("its file is missing").with_private(key.file.display().to_string()))
+                Err(Error::invalid("its file is missing").with_private(file.display().to_string()))
             }
             (false, _) => bail!("there is no such file in the data folder"),
         }
@@ -331,9 +359,10 @@ impl Catalog {
             .map_err(unreadable)
     }
 
-    /// The size of the key's file or of its parts in bytes, or 0 if it cannot be found.
+    /// The size of the key's file or of its parts in bytes, or 0 if it has none or that cannot be found.
     pub fn size(&self, key: &TableKey) -> u64 {
-        let open = || self.locate(key).and_then(|_| SourceFile::new(self.open_file(key, &key.file)?, &key.file, None));
+        let Some(path) = key.origin.file() else { return 0 };
+        let open = || self.locate(key, path).and_then(|_| SourceFile::new(self.open_file(key, path)?, path, None));
         open().map_or(0, |file| file.bytes())
     }
 
@@ -351,14 +380,16 @@ fn unreadable(cause: io::Error) -> Error {
     Error::invalid(format!("the file cannot be read: {cause}"))
 }
 
-/// Evicts the tables that only the cache holds. Dropping one that a job has open would free nothing.
+/// Evicts the tables that only the cache holds. Dropping one that a job has open would free nothing. Query
+/// results go last, since they may not be had again.
 impl memory::Cache for Catalog {
-    fn shrink(&self, _: usize) {
+    fn shrink(&self, needed: usize) {
         for entry in self.cache.lock().expect("never poisoned").values() {
             if let Ok(mut entry) = entry.try_lock() {
                 entry.take_if(|(_, loaded)| Arc::get_mut(loaded).is_some());
             }
         }
+        self.snapshots.evict(needed);
     }
 }
 

@@ -7,5 +7,7 @@ pub mod output;
 pub mod pairing;
 pub mod people;
 mod published;
+pub mod relay;
+pub mod snapshots;
 pub mod texts;
 pub mod values;

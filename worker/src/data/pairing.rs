@@ -19,7 +19,7 @@ struct SharedColumns {
 
 /// Compares two data sets. A mismatch is the inner error, and the outer one means that there is no verdict.
 pub fn check(access: &mut Access, catalog: &Catalog, names: &[String; 2]) -> Result<Result<()>> {
-    let header = |name: &String| catalog.column_names(&access.internal_key(name, &[], catalog)?);
+    let header = |name: &String| catalog.column_names(&access.internal_key(name, &[], catalog)?, &access.pins);
     let shared = shared_names(&header(&names[0])?, &header(&names[1])?);
     let config = access.config.clone();
     let data_sets = names.each_ref().map(|name| config.data_set(name));
@@ -38,7 +38,7 @@ pub fn check(access: &mut Access, catalog: &Catalog, names: &[String; 2]) -> Res
         return Ok(Ok(()));
     }
     let mut load = |side: usize| {
-        let file = catalog.load(&access.internal_key(&names[side], &columns[side], catalog)?)?;
+        let file = catalog.load_pinned(&access.internal_key(&names[side], &columns[side], catalog)?, &access.pins)?;
         access.check_version(&names[side], &file)?;
         Ok::<_, Error>(SharedColumns { numbers: file.cells.whole()?, file })
     };

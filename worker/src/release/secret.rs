@@ -1,5 +1,5 @@
 //! The lasting secret that a site mixes into the seed of `rand`. Without it, an analyst would know each row's
-//! random number, and could use them to single rows out.
+//! random number, and could use them to single rows out. It also conceals a hash of cells, which could be guessed at.
 
 use std::io::{self, Read, Write};
 use std::sync::Mutex;
@@ -21,6 +21,18 @@ pub struct Secret(Mutex<Option<[u8; 32]>>);
 impl Secret {
     /// The seed that the site uses in place of `seed`. The first call reads the secret from `folder`, or creates it.
     pub fn mix(&self, folder: &Dir, seed: u64) -> Result<u64> {
+        Ok(self.stream(folder, seed)?.next_u64())
+    }
+
+    /// A stand-in for a hash that only this site can compute. It is another word of the stream than [`Self::mix`]
+    /// gives, so that a seed of the analyst's choosing cannot test a guess at the hash.
+    pub fn conceal(&self, folder: &Dir, hash: u64) -> Result<u64> {
+        let mut stream = self.stream(folder, hash)?;
+        stream.set_word_pos(2);
+        Ok(stream.next_u64())
+    }
+
+    fn stream(&self, folder: &Dir, number: u64) -> Result<ChaCha20Rng> {
         let mut known = self.0.lock().expect("never poisoned");
         let secret = match *known {
             Some(secret) => secret,
@@ -30,8 +42,8 @@ impl Secret {
             })?),
         };
         let mut cipher = ChaCha20Rng::from_seed(secret);
-        cipher.set_stream(seed);
-        Ok(cipher.next_u64())
+        cipher.set_stream(number);
+        Ok(cipher)
     }
 }
 

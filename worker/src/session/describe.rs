@@ -66,6 +66,8 @@ impl Session {
             return Ok(false);
         }
         let catalog = &self.state.catalog;
-        Ok(catalog.column_names(&self.access.internal_key(&table.data_set, &[], catalog)?)?.is_empty())
+        Ok(catalog
+            .column_names(&self.access.internal_key(&table.data_set, &[], catalog)?, &self.access.pins)?
+            .is_empty())
     }
 }

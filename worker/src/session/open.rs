@@ -33,7 +33,7 @@ impl Session {
         reply.add_fingerprint(id, table.loaded.fingerprint, table.policy);
         for (id, matrix) in layers {
             let (label, provenance) = (
-                PrivacyLabel::of_rows(shape, table.policy, people.clone(), table.loaded.path_hash),
+                PrivacyLabel::of_rows(shape, table.policy, people.clone(), table.loaded.origin_hash),
                 provenance.clone(),
             );
             if let Some(monitor) = &mut self.monitor {

@@ -1,15 +1,19 @@
 //! Rehearses a study on the site's own data, in a process of its own. That process plays coordinator and sites, and
-//! writes an audit log into a folder that is deleted afterwards. Only the steward sees what came of it.
+//! writes an audit log into a folder that is deleted afterwards. Only the steward sees what came of it. Its standard
+//! input is the [`relay`] by which it gets the rows of the site's queries.
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
-use fedra_common::{Result, memory};
+use fedra_common::{Error, ErrorKind, Result, memory};
 use tokio::io::DuplexStream;
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
@@ -18,6 +22,7 @@ use super::sandbox::{self, ResourceLimits};
 use super::{Request, Steward};
 use crate::approval::{Preview, Study, StudyId};
 use crate::config::Config;
+use crate::data::relay::{self, Relay};
 use crate::net::server::Server;
 use crate::state::WorkerState;
 use crate::usage;
@@ -57,10 +62,25 @@ pub struct RehearsalSite {
 impl Steward {
     /// Runs `fedra approvals rehearse` on a request, and reads what it leaves in its folder.
     pub(super) fn rehearse(&self, request: &Request) -> Result<RehearsalReport> {
-        self.run_process(request).map_err(|cause| usage(format!("cannot start the rehearsal: {cause}")))
+        let cannot_start = |cause: io::Error| usage(format!("cannot start the rehearsal: {cause}"));
+        let file = std::path::absolute(&self.file).map_err(cannot_start)?;
+        // Read by the same path as the rehearsal reads it, so that the two know each query by the same fingerprint.
+        let config = Config::read(&file)?;
+        memory::set_budget(rehearsal_budget(&config) as usize);
+        let (ours, theirs) = UnixStream::pair().map_err(cannot_start)?;
+        let (failed, failures) = std::sync::mpsc::channel();
+        // The thread is not waited for, since a query may outlast the rehearsal's time.
+        std::thread::spawn(move || relay::serve(ours, &config, |error| drop(failed.send(error))));
+
+        let report = self.run_process(request, &file, theirs).map_err(cannot_start)?;
+        // A preview without the rows would show that nothing leaves.
+        match failures.try_recv() {
+            Ok(error) => Err(Error { kind: ErrorKind::Usage, ..error.within("cannot rehearse the script") }),
+            Err(_) => Ok(report),
+        }
     }
 
-    fn run_process(&self, request: &Request) -> io::Result<RehearsalReport> {
+    fn run_process(&self, request: &Request, config_file: &Path, relay: UnixStream) -> io::Result<RehearsalReport> {
         let seconds = self.config.limits.rehearsal_seconds.get();
         let (folder, _in_use) = self.approvals.scratch_folder()?;
         let create = |name| File::create(folder.path().join(name));
@@ -70,8 +90,8 @@ impl Steward {
             io::Result::Ok(String::from_utf8_lossy(&bytes).into_owned())
         };
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["approvals", "rehearse", request.id.as_str(), "--config"]).arg(std::path::absolute(&self.file)?);
-        command.current_dir(folder.path()).env_clear().stdin(Stdio::null());
+        command.args(["approvals", "rehearse", request.id.as_str(), "--config"]).arg(config_file);
+        command.current_dir(folder.path()).env_clear().stdin(OwnedFd::from(relay));
         command.stdout(create(BRANCHES_FILE)?).stderr(create(FAILURE_FILE)?);
         let status = wait_or_kill(command.spawn()?, Duration::from_secs(seconds.into()))?;
 
@@ -96,20 +116,31 @@ impl Steward {
         let study = approvals.study(&id)?;
         let folder = std::env::current_dir().map_err(|cause| usage(cause.to_string()))?;
         let inputs = approvals.inputs(&id, &study).unwrap_or_default();
-        let site_budget = config.memory.map_or(memory::budget() as u64, |size| size.0);
-        let budget = config.limits.rehearsal_memory.map_or(site_budget / 2, |size| size.0);
+        let parent = io::stdin().as_fd().try_clone_to_owned().map_err(|cause| usage(cause.to_string()))?;
+        let budget = rehearsal_budget(&config);
         memory::set_budget(budget as usize);
 
-        let data = config.data_sets().flat_map(|(_, it)| [it.path.clone(), it.path.with_added_extension("mtd")]);
+        let files = config.data_sets().filter_map(|(_, it)| it.origin.file());
+        let data = files.flat_map(|file| [file.to_owned(), file.with_added_extension("mtd")]);
         let seconds = config.limits.rehearsal_seconds.get().into();
         let limits = ResourceLimits { seconds, budget, file_bytes: MAX_DISK.0 };
         sandbox::enter(&folder, data.chain(inputs.iter().cloned()), limits)?;
 
-        let server = Server::new(WorkerState::new(config.for_rehearsal(&study, &folder))?);
+        let state = WorkerState::new(config.for_rehearsal(&study, &folder))?;
+        state.catalog.snapshots.relay.get_or_init(|| Relay::new(parent.into()));
+        let server = Server::new(state);
         let (runtime, (pipes, incoming)) = (fedra_net::runtime()?, mpsc::unbounded_channel());
         runtime.spawn(server.serve_pipes(incoming));
         Ok(RehearsalSite { study, folder, inputs, max_result_bytes: MAX_DISK, pipes, runtime })
     }
+}
+
+/// The memory budget of a rehearsal, and of the steward's process while that runs a query for it.
+fn rehearsal_budget(config: &Config) -> u64 {
+    // Read before any rehearsal has lowered it.
+    static MACHINE_BUDGET: LazyLock<u64> = LazyLock::new(|| memory::budget() as u64);
+    let site_budget = config.memory.map_or(*MACHINE_BUDGET, |size| size.0);
+    config.limits.rehearsal_memory.map_or(site_budget / 2, |size| size.0)
 }
 
 /// Waits for the process for up to `limit`. Returns None if it had to be killed.

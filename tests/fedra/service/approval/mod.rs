@@ -3,6 +3,7 @@
 mod decisions;
 mod defaults;
 mod joins;
+mod postgres;
 mod preview;
 mod stored;
 mod terms;
