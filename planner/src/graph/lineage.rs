@@ -13,7 +13,7 @@ use super::{Graph, Handle, Rewrite, compute};
 use crate::fingerprint::{self, Fingerprint};
 use crate::node::NodeKey;
 use crate::placement::Partitioning;
-use crate::{HERE, Node, NodeOp, Pattern, PendingOp};
+use crate::{HERE, Node, NodeOp, Pattern, PendingOp, Task};
 
 /// The cache retains at most this many values and bytes, and at most this share of the coordinator's memory.
 const MAX_RETAINED_VALUES: usize = 256;
@@ -72,7 +72,7 @@ impl Graph {
     }
 
     pub(super) fn lineage_of_new(&mut self, new: &NewOp) -> Fingerprint {
-        of_op(&new.op, new.pattern, new.withholds, &new.partitioning, self.lineages(&new.inputs))
+        of_op(&new.op, new.pattern, &new.tasks, new.withholds, &new.partitioning, self.lineages(&new.inputs))
     }
 
     /// Updates a node's lineage once its op has run. Its local inputs are now identified by their cells, as they will
@@ -80,7 +80,8 @@ impl Graph {
     pub(super) fn update_lineage(&mut self, op: &PendingOp) {
         self.annotations.lineages.remove(op.node.key);
         if op.pattern != Pattern::Local {
-            let lineage = of_op(&op.op, op.pattern, op.withholds, &op.node.partitioning, self.lineages(&op.inputs));
+            let lineage =
+                of_op(&op.op, op.pattern, &op.tasks, op.withholds, &op.node.partitioning, self.lineages(&op.inputs));
             self.scope.lineage_cache.insert(lineage, &op.node, &self.nodes);
             if op.node.is_federated() {
                 self.annotations.lineages.insert(op.node.key, lineage);
@@ -102,11 +103,14 @@ impl Graph {
 fn of_op(
     op: &NodeOp,
     pattern: Pattern,
+    tasks: &[Task],
     withholds: bool,
     partitioning: &Partitioning,
     inputs: Vec<Fingerprint>,
 ) -> Fingerprint {
-    fingerprint::of(&(op, pattern, withholds, partitioning, inputs))
+    // A count of one site's range differs from the same count of another's in nothing else.
+    let site = tasks.first().map(|task| task.site);
+    fingerprint::of(&(op, pattern, site, withholds, partitioning, inputs))
 }
 
 /// An index of the live nodes by lineage, and a least-recently-used cache that keeps some expensive ones alive in case
