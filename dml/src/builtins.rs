@@ -116,6 +116,13 @@ builtins! {
     AsBoolean            Total           1 "as.logical | as.boolean" "x"
     AsList               Container       1 "as.list" "x"
 
+    AsDate               Other           1 "as.Date" "x, format?, origin="
+    Year                 Map             1 "year" "x"
+    Month                Map             1 "month" "x"
+    Day                  Map             1 "day" "x"
+    Cut                  Other           1 "cut" "x, breaks, labels?, include.lowest?, right?"
+    IsNumeric            Other           1 "is.numeric" "x"
+
     Frame                Other           1 "frame" "data, rows, cols, schema?"
     AsFrame              Other           1 "as.frame" "x, colnames?"
     ColumnNames          Other           1 "colnames | getNames" "x"
@@ -204,7 +211,7 @@ builtins! {
     Quantile             Other           1 "quantile" "x, w?, p?, na.rm="
     Median               Other           1 "median" "x, w?, na.rm="
     InterQuartileMean    Other           1 "interQuartileMean" "x, w?, na.rm="
-    Table                Other           1 "table | ctable" "A, B, weights?, odim1?, odim2?, outputEmpty?, rows?, cols?"
+    Table                Other           1 "table | ctable" "A, B?, weights?, odim1?, odim2?, outputEmpty?, rows?, cols?"
     Aggregate            Other           1 "aggregate | groupedAggregate" "target, groups, fn, weights?, ngroups?, order?, na.rm="
     Withheld             Other           1 "withheld" "x"
     NameList             Other           1 "columnNames" "x"

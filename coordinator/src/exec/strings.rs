@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fedra_common::data::frame::{self, Cell, Dictionary};
+use fedra_common::data::frame::{self, Cell, ColumnType, Dictionary};
 use fedra_common::memory::Buffer;
 use fedra_common::protocol::udf::Request;
 use fedra_common::{Dense, Error, ErrorKind, Matrix, Result, Shape};
@@ -28,10 +28,15 @@ impl StringDictionary {
         &self.known
     }
 
-    /// Encodes a string as a cell, and remembers it so that the cell can be shown.
+    /// Encodes a string as a cell of a `STRING` column, and remembers it so that the cell can be shown.
     pub fn encode(&mut self, text: &str) -> Result<Cell> {
+        self.encode_in(text, ColumnType::String)
+    }
+
+    /// As [`encode`](Self::encode), for any type of column that holds text.
+    pub fn encode_in(&mut self, text: &str, kind: ColumnType) -> Result<Cell> {
         self.known.insert(text)?;
-        Ok(Cell::of_text(text))
+        Ok(Cell::of_text_in(text, kind))
     }
 
     /// Takes in the strings of a frame that the coordinator has read, and puts its cells into the graph.

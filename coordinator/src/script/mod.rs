@@ -2,7 +2,9 @@
 //! [`exec`](crate::exec), for the cells that they need.
 
 mod builtins;
+mod compare;
 mod context;
+mod filter;
 pub mod interpreter;
 mod operators;
 mod value;

@@ -8,7 +8,7 @@ use fedra_dml::ast::{Operator, UnaryOperator};
 use fedra_planner::graph::Tensor;
 
 use crate::script::Context;
-use crate::script::builtins::compare_frames;
+use crate::script::compare::{compare_frames, date_in};
 use crate::script::value::{Numeric, Value};
 use crate::script_error::ScriptResult;
 
@@ -18,17 +18,43 @@ pub fn unary(cx: &mut Context, operator: UnaryOperator, x: Value) -> ScriptResul
         UnaryOperator::Minus => map(cx, Unary::Negate, x),
         UnaryOperator::Not => map(cx, Unary::Not, x),
         UnaryOperator::Plus if x.numeric().is_some() || matches!(x, Value::Matrix(_)) => Ok(x),
+        UnaryOperator::Plus if matches!(x, Value::Frame(_)) => Ok(x.into_numbers(cx)?),
         UnaryOperator::Plus => Err(x.type_error("a matrix or number").into()),
     }
 }
 
 pub fn binary(cx: &mut Context, operator: Operator, a: Value, b: Value) -> ScriptResult<Value> {
     let function = element_wise_op(operator)?;
-    match of_scalars(function, &a, &b) {
-        Some(value) => Ok(value?),
-        None if [&a, &b].iter().any(|side| matches!(side, Value::Frame(_))) => compare_frames(cx, function, a, b),
-        None if a.is_string() || b.is_string() => of_strings(cx, function, a, b),
-        None => zip(cx, function, vec![a, b]),
+    // A date plus or minus some days is a date. Anything else that is made of dates is a plain number.
+    let gives_dates = match function {
+        Binary::Add => a.is_date() != b.is_date(),
+        Binary::Subtract => a.is_date() && !b.is_date(),
+        _ => false,
+    };
+    let result = match (of_scalars(function, &a, &b), a, b) {
+        (Some(value), ..) => value?,
+        (_, Value::Frame(frame), other) if is_comparison(function) => compare_frames(cx, function, &frame, other)?,
+        (_, other, Value::Frame(frame)) if is_comparison(function) => {
+            compare_frames(cx, mirrored(function), &frame, other)?
+        }
+        (_, a, b) if a.is_string() || b.is_string() => return of_strings(cx, function, a, b),
+        (_, a, b) => zip(cx, function, vec![a, b])?,
+    };
+    if gives_dates { result.into_dates(cx) } else { Ok(result) }
+}
+
+fn is_comparison(function: Binary) -> bool {
+    compare(function, Ordering::Equal).is_some()
+}
+
+/// The comparison that gives the same with its sides swapped.
+fn mirrored(function: Binary) -> Binary {
+    match function {
+        Binary::Less => Binary::Greater,
+        Binary::LessOrEqual => Binary::GreaterOrEqual,
+        Binary::Greater => Binary::Less,
+        Binary::GreaterOrEqual => Binary::LessOrEqual,
+        symmetric => symmetric,
     }
 }
 
@@ -58,14 +84,14 @@ pub fn map(cx: &mut Context, function: Unary, x: Value) -> ScriptResult<Value> {
     if let Some(cell) = x.as_cell() {
         return Ok(numeric.value(function.of(cell))?);
     }
-    let (is_matrix, x): (_, Tensor) = (matches!(x, Value::Matrix(_)), cx.get(x)?);
+    let (is_matrix, x): (_, Tensor) = (x.has_cells(), cx.get(x)?);
     let result = cx.graph.map(if x.keeps_missing() { function.keeping_missing() } else { function }, &x)?;
     Ok(if is_matrix { Value::Matrix(result) } else { Value::scalar(&mut cx.graph, &result, numeric)? })
 }
 
-/// Folds a function over two or more matrices and numbers.
+/// Folds a function over two or more matrices, frames and numbers.
 pub fn zip(cx: &mut Context, function: Binary, mut operands: Vec<Value>) -> ScriptResult<Value> {
-    let has_matrix = operands.iter().any(|operand| matches!(operand, Value::Matrix(_)));
+    let has_matrix = operands.iter().any(Value::has_cells);
     // Integers must be checked for overflow, which a cell cannot do. In a batch of training they go on as doubles.
     if !has_matrix && keeps_integers(function) && operands.iter().all(is_whole) && !cx.graph.is_body() {
         operands = operands.into_iter().map(|operand| operand.materialise(cx)).collect::<ScriptResult<_>>()?;
@@ -158,8 +184,20 @@ fn of_strings(cx: &mut Context, function: Binary, a: Value, b: Value) -> ScriptR
     if function == Binary::Add {
         return a.concatenate(cx, b);
     }
-    let mismatch =
-        || Error::invalid(format!("`{}` cannot combine {} with {}", function.name(), a.describe(), b.describe()));
+    if is_comparison(function) && (a.is_date() || b.is_date()) {
+        let mut as_date = |side: Value| match side.is_string() {
+            true => Ok(Value::Date(date_in(&cx.get::<String>(side)?)?)),
+            false => ScriptResult::Ok(side),
+        };
+        let dates = vec![as_date(a)?, as_date(b)?];
+        return zip(cx, function, dates);
+    }
+    let mismatch = || {
+        let message = format!("`{}` cannot combine {} with {}", function.name(), a.describe(), b.describe());
+        let is_date = |side: &Value| matches!(side, Value::String(text) if date_in(text).is_ok());
+        let help = (is_date(&a) || is_date(&b)).then(|| "`as.Date` gives a date's number of days".into());
+        Error { help, ..Error::invalid(message) }
+    };
     // Ordering a number as text would put 10 before 9.
     let comparable = (a.is_string() && b.is_string()) || matches!(function, Binary::Equal | Binary::NotEqual);
     let texts = a.clone().materialise(cx)?.printed().zip(b.clone().materialise(cx)?.printed()).filter(|_| comparable);

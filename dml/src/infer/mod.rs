@@ -103,13 +103,16 @@ impl Inference<'_> {
     }
 
     fn assign_index(&mut self, target: Slot, index: &Index, value: &Expr) {
-        let place = self.index(self.variables[target], index);
+        let (place, may_add_columns) = self.index(self.variables[target], index);
         if let (Value::Matrix(place), Value::Matrix(shape)) = (place, self.expression(value))
             && shape.is_not_one_cell()
             && shape.differs_from(place)
         {
             let message = format!("cannot assign a {shape} matrix to a {place} block");
             self.report.add(Diagnostic::new(message).at(value.span));
+        }
+        if let (Value::Matrix(shape), true) = (self.variables[target], may_add_columns) {
+            self.set(target, Value::matrix(shape.rows, None));
         }
     }
 
@@ -185,40 +188,52 @@ impl Inference<'_> {
             }
             ExprKind::Index(value, index) => {
                 let value = self.expression(value);
-                self.index(value, index)
+                self.index(value, index).0
             }
             ExprKind::Call(call) => self.call(call),
         }
     }
 
-    fn index(&mut self, value: Value, index: &Index) -> Value {
+    /// The part that an index picks, and whether its columns may go by name.
+    fn index(&mut self, value: Value, index: &Index) -> (Value, bool) {
         let shape = value.shape();
-        let rows = index.rows.as_ref().map_or(shape.rows, |range| self.range(range, shape.rows, "row"));
-        let cols = index.cols.as_ref().map_or(shape.cols, |range| self.range(range, shape.cols, "column"));
-        if let Value::Matrix(_) = value { Value::matrix(rows, cols) } else { Value::Unknown }
+        let (rows, _) = self.range(index.rows.as_ref(), shape.rows, "row");
+        let (cols, may_be_names) = self.range(index.cols.as_ref(), shape.cols, "column");
+        (if let Value::Matrix(_) = value { Value::matrix(rows, cols) } else { Value::Unknown }, may_be_names)
     }
 
-    /// The length of a range on an axis of this size.
-    fn range(&mut self, range: &Range, size: Size, axis: &str) -> Size {
-        let from = self.position(&range.from, size, axis);
-        let Some(last) = &range.to else { return Some(1) };
-        let (from, to) = from.zip(self.position(last, size, axis))?;
+    /// The length of a range on an axis of this size, and whether it may be a name or a list of names.
+    fn range(&mut self, range: Option<&Range>, size: Size, axis: &str) -> (Size, bool) {
+        let Some(range) = range else { return (size, false) };
+        let first = self.expression(&range.from);
+        let from = self.position(first, range.from.span, size, axis);
+        let Some(last) = &range.to else {
+            return match first {
+                Value::Scalar(_) => (Some(1), false),
+                Value::String => (Some(1), true),
+                // A condition or a list may pick any number.
+                Value::Matrix(_) => (None, false),
+                Value::Unknown => (None, true),
+            };
+        };
+        let to = self.expression(last);
+        let Some((from, to)) = from.zip(self.position(to, last.span, size, axis)) else { return (None, false) };
         if to < from {
             self.report
                 .add(Diagnostic::new(format!("the range {from}:{to} is reversed")).at(range.from.span.to(last.span)));
         }
-        Some(to.checked_sub(from)? + 1)
+        (to.checked_sub(from).map(|steps| steps + 1), false)
     }
 
     /// A bound, if it is constant and valid.
-    fn position(&mut self, bound: &Expr, size: Size, axis: &str) -> Size {
-        let position = self.expression(bound).constant()?.trunc();
+    fn position(&mut self, bound: Value, span: Span, size: Size, axis: &str) -> Size {
+        let position = bound.constant()?.trunc();
         let help = match size {
             _ if position < 1.0 => "indices start at 1".to_owned(),
             Some(size) if position as u64 > size => format!("the matrix has {}", counted(size as usize, axis)),
             _ => return Some(position as u64),
         };
-        self.report.add(Diagnostic::new(format!("index {position} is out of range")).at(bound.span).with_help(help));
+        self.report.add(Diagnostic::new(format!("index {position} is out of range")).at(span).with_help(help));
         None
     }
 

@@ -58,6 +58,8 @@ fn no_false_alarms() {
         "s = 'a'; while ($a) s = 1; x = s * 2",
         "f(A[1, 1]); f(t(A[, 1]) %*% A[, 2]); f = function(Double x) {}",
         "A[, 1] = A[1, 1]; A[1:2, ] = A[2:3.9, ]",
+        "B = A[A[, 1] > 0, ]; x = B[2, ]; x = A[, list(1, 2)] %*% t(A); A[A[, 1] > 0, 2] = A[, 1]",
+        "A[, 'new'] = A[, 1]; x = A[, 3]",
     ] {
         assert_eq!(check(script), "", "{script}");
     }

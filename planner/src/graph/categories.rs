@@ -1,7 +1,7 @@
 //! Ops on categories and texts. None needs the cells in any order, so all run on a matrix as it is stored.
 
 use fedra_common::op::{Axis, Op};
-use fedra_common::{Matrix, Result};
+use fedra_common::{Error, ErrorKind, Matrix, Result};
 
 use super::{Graph, Handle, Tensor};
 use crate::{HERE, SiteId};
@@ -32,9 +32,21 @@ impl Graph {
         Ok(Tensor { node, transposed: x.transposed, metadata: x.metadata.unnamed() })
     }
 
-    /// A frame's numbers, checked against its codes as [`Op::Numbers`] does.
-    pub fn numbers(&mut self, numbers: Tensor, codes: Tensor, first: usize) -> Result<Tensor> {
+    /// A frame's numbers, checked against its codes as [`Op::Numbers`] does. The op knows no column's name, so its
+    /// error gets the message of `context` before it, and the help of `context`.
+    pub fn numbers(&mut self, numbers: Tensor, codes: Tensor, first: usize, context: Error) -> Result<Tensor> {
         let [op, on_transposes] = [Axis::Cols, Axis::Rows].map(|columns| Op::Numbers { columns, first });
-        self.apply_either(op, on_transposes, &[numbers, codes])
+        let checked = self.apply_either(op, on_transposes, &[numbers, codes]);
+        let checked = checked.map_err(|error| in_context(error, &context))?;
+        self.annotations.error_contexts.insert(checked.node.key, Box::new(context));
+        Ok(checked)
     }
+}
+
+/// An error about the data, in its context. Refusals and other failures stay as they are.
+pub(super) fn in_context(error: Error, context: &Error) -> Error {
+    if error.kind != ErrorKind::Invalid {
+        return error;
+    }
+    Error { help: context.help.clone(), ..error.within(&context.message) }
 }

@@ -12,26 +12,39 @@ use super::{Names, Tensor};
 pub(super) struct Metadata {
     /// The names of the columns.
     names: Option<Names>,
-    /// The names of the rows, as a model's coefficients have them. They serve only to check products.
+    /// The names of the rows, as a model's coefficients have them. They check products, and label a table.
     row_names: Option<Names>,
     /// Whether the matrix is made from a named data set, so that NaN is a missing value and follows R's rules.
     keeps_missing: bool,
+    /// Whether the cells are truth values, as those of a comparison are: 0, 1 or missing.
+    is_boolean: bool,
+    /// Whether the matrix is a table of categories, which is shown and written with the names of its rows.
+    is_table: bool,
 }
 
 impl Metadata {
     /// The metadata of the result of `op`, as the script sees it.
     pub fn after(op: &Op, inputs: &[Tensor], result: Shape) -> Result<Self> {
+        let same_table = || inputs.iter().find(|input| input.is_table() && input.shape() == result);
         let row_names = match op {
+            Op::Map(_) | Op::Zip(_) => same_table().and_then(|table| table.metadata.row_names.clone()),
             Op::Slice(Axis::Rows, range) => inputs[0].metadata.row_names.as_ref().map(|names| names.slice(range)),
             Op::Slice(Axis::Cols, _) | Op::Bind(Axis::Cols) | Op::Assign { .. } => inputs[0].metadata.row_names.clone(),
             _ => None,
         };
         let keeps_missing = inputs.iter().any(Tensor::keeps_missing);
-        Ok(Self { names: names_after(op, inputs, result)?, row_names, keeps_missing })
+        let is_boolean = match op {
+            Op::Map(function) => function.is_predicate(),
+            Op::Zip(function) => function.is_predicate(),
+            Op::Slice(..) | Op::Bind(_) | Op::Assign { .. } | Op::Reverse(_) => inputs.iter().all(Tensor::is_boolean),
+            _ => false,
+        };
+        let is_table = row_names.is_some() && result != Shape::SCALAR && inputs.iter().any(Tensor::is_table);
+        Ok(Self { names: names_after(op, inputs, result)?, row_names, keeps_missing, is_boolean, is_table })
     }
 
     pub fn transposed(&self) -> Self {
-        Self { names: self.row_names.clone(), row_names: self.names.clone(), keeps_missing: self.keeps_missing }
+        Self { names: self.row_names.clone(), row_names: self.names.clone(), ..*self }
     }
 
     /// The same metadata without names, for an op after which they no longer apply.
@@ -41,7 +54,7 @@ impl Metadata {
 
     /// The metadata for the rows that a filter keeps.
     pub fn of_some_rows(&self) -> Self {
-        Self { row_names: None, ..self.clone() }
+        Self { row_names: None, is_table: false, ..self.clone() }
     }
 
     /// The metadata for the columns that a mask keeps. They have names only if its cells are known.
@@ -64,6 +77,36 @@ impl Tensor {
     pub fn keeping_missing(mut self, keeps: bool) -> Self {
         self.metadata.keeps_missing |= keeps;
         self
+    }
+
+    pub fn is_boolean(&self) -> bool {
+        self.metadata.is_boolean
+    }
+
+    /// States whether the cells are truth values, where the op that made them does not show it.
+    pub fn boolean_if(mut self, is_boolean: bool) -> Self {
+        self.metadata.is_boolean = is_boolean;
+        self
+    }
+
+    pub fn is_table(&self) -> bool {
+        self.metadata.is_table
+    }
+
+    /// The same counts as a table with these categories for its rows and columns.
+    pub fn into_table(mut self, rows: Names, cols: Names) -> Self {
+        (self.metadata.row_names, self.metadata.names, self.metadata.is_table) = (Some(rows), Some(cols), true);
+        self
+    }
+
+    /// The same cells and names, shown and written as those of any matrix.
+    pub fn into_plain(mut self) -> Self {
+        self.metadata.is_table = false;
+        self
+    }
+
+    pub fn row_names(&self) -> Option<&Names> {
+        self.metadata.row_names.as_ref()
     }
 
     pub fn names(&self) -> Option<&Names> {

@@ -10,6 +10,7 @@ use fedra_common::protocol::udf::ValueId;
 use fedra_common::{Error, Matrix};
 use fedra_dml::Span;
 
+use super::categories::in_context;
 use super::{Graph, Handle};
 use crate::plan::{self, Batch, BatchEntry, Speculation, Uses};
 use crate::{HERE, Node, Pattern, PendingOp, SiteId};
@@ -128,6 +129,10 @@ impl Graph {
     pub fn fail(&mut self, node: &Node, error: Error) {
         if !self.inherit_failure(node) {
             self.end_pending(node);
+            let error = match self.annotations.error_contexts.get(node.key) {
+                Some(context) => in_context(error, context),
+                None => error,
+            };
             self.failures.insert(node.key, Rc::new(Failure { error, span: node.span, serial: node.serial }));
         }
     }

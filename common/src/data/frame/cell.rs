@@ -42,11 +42,13 @@ impl Cell {
     }
 
     /// The cell that a category's name stands for in a column of this type.
-    /// `TRUE` is a word, but not in a column of booleans.
+    /// `TRUE` and `2020-03-01` are words, but not in a column of booleans or dates.
     pub fn of_category(name: &str, kind: ColumnType) -> Self {
         let cell = Self::of_text_in(name, kind);
         match kind.parse(name).and_then(|number| kind.fit(number)) {
-            Some(number) if kind == ColumnType::Boolean => Self { number, check: -cell.check.abs(), ..cell },
+            Some(number) if matches!(kind, ColumnType::Boolean | ColumnType::Date) => {
+                Self { number, check: -cell.check.abs(), ..cell }
+            }
             _ => cell,
         }
     }

@@ -2,15 +2,17 @@
 //! changes when the column moves.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
-use std::ops::Deref;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::{Deref, Range};
 use std::rc::Rc;
 
 use fedra_common::data::frame::{Column, ColumnType};
 use fedra_common::memory::Reservation;
 use fedra_common::text::folded;
-use fedra_common::{Error, ErrorKind, Result};
+use fedra_common::{Error, ErrorKind, Result, ensure};
 use fedra_planner::graph::Names;
+
+use super::Levels;
 
 /// The most columns in a frame, since each has a name that takes time to make.
 const MAX_COLUMNS: usize = 1 << 22;
@@ -22,6 +24,8 @@ pub struct Columns(Rc<ColumnList>);
 #[derive(Default)]
 struct ColumnList {
     columns: Vec<Column>,
+    /// By position, the levels of the columns whose categories are all known.
+    levels: BTreeMap<usize, Levels>,
     /// The names as a matrix has them, made when they are first asked for.
     names: OnceCell<Option<Names>>,
     /// The bytes that the columns take. They are charged to the memory budget in steps as the list grows.
@@ -54,19 +58,89 @@ impl Columns {
         Ok(Self(Rc::new(list)))
     }
 
+    /// Other columns in the places of these. A category column keeps its levels.
+    fn replaced(&self, columns: impl IntoIterator<Item = Column>) -> Result<Self> {
+        let mut list = ColumnList { levels: self.0.levels.clone(), ..ColumnList::default() };
+        list.extend(columns)?;
+        list.levels.retain(|&at, _| list.columns[at].kind == ColumnType::Category);
+        Ok(Self(Rc::new(list)))
+    }
+
     /// Mutable access to the list, which is copied first if it is shared.
     fn owned(&mut self) -> Result<&mut ColumnList> {
         if Rc::get_mut(&mut self.0).is_none() {
-            *self = Self::new(self.iter().cloned())?;
+            *self = self.replaced(self.iter().cloned())?;
         }
         Ok(Rc::get_mut(&mut self.0).expect("they were just copied"))
     }
 
     /// Adds columns on the right: in place, unless these are shared.
-    pub fn append(&mut self, more: &[Column]) -> Result<()> {
+    pub fn append(&mut self, more: &Self) -> Result<()> {
+        self.append_run(more, 0..more.len())
+    }
+
+    fn append_run(&mut self, source: &Self, run: Range<usize>) -> Result<()> {
         let width = self.len();
-        check_width(width + more.len())?;
-        self.owned()?.extend(moved(more, 0, width))
+        check_width(width + run.len())?;
+        let list = self.owned()?;
+        let levels = source.0.levels.range(run.clone());
+        list.levels.extend(levels.map(|(at, levels)| (width + at - run.start, levels.clone())));
+        list.extend(moved(&source[run.clone()], run.start, width))
+    }
+
+    /// These runs of the columns, side by side.
+    pub fn picked(&self, runs: impl IntoIterator<Item = Range<usize>>) -> Result<Self> {
+        let mut picked = Self::new([])?;
+        for run in runs {
+            picked.append_run(self, run)?;
+        }
+        Ok(picked)
+    }
+
+    pub fn levels(&self, at: usize) -> Option<&Levels> {
+        self.0.levels.get(&at)
+    }
+
+    pub fn set_levels(&mut self, at: usize, levels: Option<Levels>) -> Result<()> {
+        match levels {
+            Some(levels) => self.owned()?.levels.insert(at, levels),
+            None if self.levels(at).is_some() => self.owned()?.levels.remove(&at),
+            None => None,
+        };
+        Ok(())
+    }
+
+    /// Gives a column the type and levels of another.
+    pub fn adopt(&mut self, at: usize, other: &Self, other_at: usize) -> Result<()> {
+        self.set_type(at, other[other_at].kind)?;
+        self.set_levels(at, other.levels(other_at).cloned())
+    }
+
+    /// Widens a column's type and levels, so that it can also hold the cells of another.
+    pub fn widen(&mut self, at: usize, other: &Self, other_at: usize) -> Result<()> {
+        match (self[at].kind, other[other_at].kind) {
+            (_, ColumnType::Unknown) => Ok(()),
+            (ColumnType::Unknown, _) => self.adopt(at, other, other_at),
+            (ours, theirs) => {
+                self.set_type(at, ours.widened(theirs).map_err(|error| error.within(&self[at].name))?)?;
+                let both = self.levels(at).zip(other.levels(other_at));
+                self.set_levels(at, both.map(|(ours, theirs)| ours.union(theirs)).transpose()?)
+            }
+        }
+    }
+
+    /// Takes in the columns of a frame that goes below these.
+    pub fn stack(&mut self, below: &Self) -> Result<()> {
+        let named = stacked([&self[..], &below[..]].into_iter())?;
+        for at in 0..self.len() {
+            self.widen(at, below, at)?;
+        }
+        *self = self.replaced(named.iter().cloned())?;
+        Ok(())
+    }
+
+    pub fn renamed(&self, names: Vec<String>) -> Result<Self> {
+        self.replaced(self.iter().zip(names).map(|(column, name)| Column { name, kind: column.kind }))
     }
 
     /// The columns of a matrix that becomes a frame.
@@ -90,36 +164,53 @@ impl Columns {
     }
 
     /// Finds a column by name. Names match whatever their case and outer spaces, as they do in `federated`.
-    pub fn position(&self, name: &str) -> Result<usize> {
+    pub fn find(&self, name: &str) -> Result<Option<usize>> {
         let mut found = self.names()?.map(|names| names.find(name)).unwrap_or_default();
         let numbered = folded(name).strip_prefix('c').and_then(|digits| digits.parse::<usize>().ok()?.checked_sub(1));
         let is_placeholder = |&at: &usize| {
             self.get(at).is_some_and(|column| column.name == placeholder(at) && folded(&column.name) == folded(name))
         };
         found.extend(numbered.filter(is_placeholder));
-        match found[..] {
-            [at] => Ok(at),
-            [] => {
-                let names = || self.iter().map(|column| column.name.as_str());
-                Err(Error::invalid(format!("the frame has no column {name:?}")).with_help(
-                    match fedra_dml::closest(name, names()) {
-                        Some(likely) => format!("did you mean {likely:?}?"),
-                        None => format!("its columns are {:?}", names().take(20).collect::<Vec<_>>()),
-                    },
-                ))
+        ensure!(found.len() <= 1, "more than one column is named {name:?}");
+        Ok(found.pop())
+    }
+
+    /// As [`find`](Self::find), for a column that must be there.
+    pub fn position(&self, name: &str) -> Result<usize> {
+        self.find(name)?.ok_or_else(|| {
+            let names = || self.iter().map(|column| column.name.as_str());
+            let help = match fedra_dml::closest(name, names()) {
+                Some(likely) => format!("did you mean {likely:?}?"),
+                None => format!("its columns are {:?}", names().take(20).collect::<Vec<_>>()),
+            };
+            Error::invalid(format!("the frame has no column {name:?}")).with_help(help)
+        })
+    }
+
+    /// The runs of neighbouring columns for which `key` is the same.
+    pub fn runs_by<K: PartialEq>(&self, key: impl Fn(usize) -> K) -> Vec<Range<usize>> {
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for at in 0..self.len() {
+            match runs.last_mut() {
+                Some(run) if key(run.start) == key(at) => run.end += 1,
+                _ => runs.push(at..at + 1),
             }
-            _ => Err(Error::invalid(format!("more than one column is named {name:?}"))),
         }
+        runs
+    }
+
+    /// Whether there are columns, and all are of this type.
+    pub fn are_all(&self, kind: ColumnType) -> bool {
+        !self.is_empty() && self.iter().all(|column| column.kind == kind)
     }
 
     /// The columns with their names made unique, for showing or writing.
     pub fn distinct(&self) -> Result<Self> {
-        let names = distinct(self.names()?.as_ref(), self.len(), placeholder)?;
-        Self::new(self.iter().zip(names).map(|(column, name)| Column { name, kind: column.kind }))
+        self.renamed(distinct(self.names()?.as_ref(), self.len(), placeholder)?)
     }
 
     /// Changes a column's type: in place, unless the columns are shared.
-    pub fn set_type(&mut self, at: usize, kind: ColumnType) -> Result<()> {
+    fn set_type(&mut self, at: usize, kind: ColumnType) -> Result<()> {
         if self[at].kind == kind {
             return Ok(());
         }
@@ -130,7 +221,7 @@ impl Columns {
     /// The columns with the type that `kind` gives for each position and column.
     pub fn retyped(&self, kind: impl Fn(usize, &Column) -> Result<ColumnType>) -> Result<Self> {
         let retype = |(at, column): (usize, &Column)| Ok(Column { kind: kind(at, column)?, ..column.clone() });
-        Self::new(self.iter().enumerate().map(retype).collect::<Result<Vec<_>>>()?)
+        self.replaced(self.iter().enumerate().map(retype).collect::<Result<Vec<_>>>()?)
     }
 }
 
@@ -156,16 +247,6 @@ pub fn check_width(width: usize) -> Result<()> {
 pub fn unnamed(width: usize, kind: impl Fn(usize) -> ColumnType) -> Result<Columns> {
     check_width(width)?;
     Columns::new((0..width).map(|at| Column { name: placeholder(at), kind: kind(at) }))
-}
-
-/// Joins runs of columns. Each run comes with the old position of its first column, so that placeholders can be
-/// renumbered.
-pub fn side_by_side<'a>(runs: impl IntoIterator<Item = (&'a [Column], usize)>) -> Result<Columns> {
-    let mut list = ColumnList::default();
-    for (run, from) in runs {
-        list.extend(moved(run, from, list.columns.len()))?;
-    }
-    Ok(Columns(Rc::new(list)))
 }
 
 /// A run of columns moved from one position to another, with its placeholders renumbered.

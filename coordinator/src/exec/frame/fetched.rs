@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use fedra_common::data::frame::{self, Cell, Dictionary, spelling};
+use fedra_common::data::frame::{self, Cell, ColumnType, Dictionary, date, spelling};
 use fedra_common::memory::Reservation;
 use fedra_common::{Dense, Matrix, Result, Shape};
 
@@ -26,11 +26,12 @@ impl FetchedFrame<'_> {
         Cell { number, code, check }
     }
 
-    /// A cell's text, or None if the cell is missing. A number that came into a STRING column has no text, and is
-    /// spelled plainly.
+    /// A cell's text, or None if the cell is missing. A bare number is spelled plainly, or as a date in a column of
+    /// dates.
     pub fn text(&self, row: usize, col: usize) -> Option<Cow<'_, str>> {
         let cell = Some(self.cell(row, col)).filter(|cell| !cell.is_missing())?;
-        Some(self.dictionary.get(cell.code).map_or_else(|| spelling(cell.number).into(), Cow::from))
+        let spell = if self.columns[col].kind == ColumnType::Date { date::format } else { spelling };
+        Some(self.dictionary.get(cell.code).map_or_else(|| spell(cell.number).into(), Cow::from))
     }
 
     /// The texts of all cells, row by row.

@@ -15,6 +15,7 @@ const MAX_SINGLE_COLUMNS: usize = 10_000;
 
 pub(super) fn aggregate(call: &mut Invocation) -> ScriptResult<Value> {
     let (x, labels, function): (Tensor, Value, String) = (call.get("target")?, call.get("groups")?, call.get("fn")?);
+    let labels = labels.into_numbers(call.cx)?;
     let x = if x.shape().rows == 1 && matches!(&labels, Value::Matrix(labels) if labels.shape().cells() > 1) {
         x.t()
     } else {

@@ -47,11 +47,9 @@ pub(super) fn as_number(call: &mut Invocation, numeric: Numeric) -> ScriptResult
 /// `as.matrix`. A list of several numbers becomes a column.
 pub(super) fn as_matrix(call: &mut Invocation) -> ScriptResult<Value> {
     let value = only_entry(call.get("x")?);
-    if let Value::Frame(frame) = value {
-        return Ok(Value::Matrix(frame.to_matrix(&mut call.cx.graph, 0)?.with_names(frame.columns.names()?)));
-    }
     if !matches!(value, Value::List(_)) {
-        return Ok(Value::Matrix(call.convert("x", value)?));
+        let value = value.into_numbers(call.cx)?;
+        return Ok(Value::Matrix(call.convert::<Tensor>("x", value)?.into_plain()));
     }
     let cells: Vec<Tensor> = call.convert("x", value)?;
     if cells.iter().any(|cell| cell.shape() != Shape::SCALAR) {

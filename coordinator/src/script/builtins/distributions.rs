@@ -39,7 +39,7 @@ fn probability(call: &mut Invocation, distribution: Option<Distribution>, invers
     }
 
     let op = Op::Probability(Probability { distribution, inverse, upper: !call.get_or("lower.tail", true)? });
-    let has_matrix = operands.iter().any(|operand| matches!(operand, Value::Matrix(_)));
+    let has_matrix = operands.iter().any(Value::has_cells);
     let inputs = operands.into_iter().map(|operand| call.cx.get(operand)).collect::<ScriptResult<Vec<Tensor>>>()?;
     ensure_no_outer(&inputs.iter().map(Tensor::shape).collect::<Vec<_>>())?;
     let result = call.cx.graph.apply_either(op.clone(), op, &inputs)?;
@@ -63,7 +63,7 @@ fn ensure_within(
     range: &str,
     holds: fn(f64) -> bool,
 ) -> ScriptResult<()> {
-    if !matches!(value, Value::Matrix(_)) {
+    if !value.has_cells() {
         let (number, name): (f64, _) = (call.convert(parameter, value.clone())?, call.name);
         ensure!(number.is_nan() || holds(number), "`{parameter}` of `{name}` must be {range}, not {}", double(number));
     }

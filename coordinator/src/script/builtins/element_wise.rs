@@ -6,7 +6,7 @@ use fedra_dml::ast::Operator;
 use fedra_planner::graph::Tensor;
 
 use super::Invocation;
-use super::frames::replace_in_frame;
+use super::frames::{if_else_in_frame, replace_in_frame};
 use super::statistics::reduced;
 use crate::script::operators;
 use crate::script::value::{Numeric, Text, Value};
@@ -43,7 +43,7 @@ pub(super) fn extreme(call: &mut Invocation, reduction: Reduction, function: Bin
     if !skips_missing {
         return operators::zip(call.cx, function, operands);
     }
-    let has_matrix = operands.iter().any(|operand| matches!(operand, Value::Matrix(_)));
+    let has_matrix = operands.iter().any(Value::has_cells);
     let operands = operands.into_iter().map(|it| call.convert("x", it)).collect::<ScriptResult<Vec<Tensor>>>()?;
     operators::ensure_no_outer(&Vec::from_iter(operands.iter().map(Tensor::shape)))?;
     let (graph, mut best) = (&mut call.cx.graph, operands[0].clone());
@@ -58,7 +58,17 @@ pub(super) fn extreme(call: &mut Invocation, reduction: Reduction, function: Bin
 
 pub(super) fn if_else(call: &mut Invocation) -> ScriptResult<Value> {
     let [test, yes, no]: [Value; 3] = [call.get("test")?, call.get("yes")?, call.get("no")?];
-    let has_matrix = [&test, &yes, &no].iter().any(|value| matches!(value, Value::Matrix(_)));
+    let test = test.into_numbers(call.cx)?;
+    let needs_frame =
+        |value: &Value| value.is_string() || value.is_date() || matches!(value, Value::Frame(it) if it.has_texts());
+    if let (Value::Matrix(test), true) = (&test, needs_frame(&yes) || needs_frame(&no)) {
+        return if_else_in_frame(call.cx, test, yes, no);
+    }
+    // One test only chooses between a frame and another value.
+    let is_choice = !test.has_cells() && [&yes, &no].iter().any(|value| matches!(value, Value::Frame(_)));
+    let has_matrix = !is_choice && [&test, &yes, &no].into_iter().any(Value::has_cells);
+    let is_truth = |value: &Value| value.is_blank() || value.is_boolean();
+    let is_boolean = is_truth(&yes) && is_truth(&no);
     // A pending test need not be forced if the result's type is the same either way.
     let numeric = yes.numeric().filter(|&numeric| Some(numeric) == no.numeric() && numeric != Numeric::Integer);
     // In a training body the test cannot be forced, so any two numbers give a double.
@@ -77,7 +87,7 @@ pub(super) fn if_else(call: &mut Invocation) -> ScriptResult<Value> {
         [call.convert("test", test)?, call.convert("yes", yes)?, call.convert("no", no)?];
     operators::ensure_no_outer(&[test.shape(), yes.shape(), no.shape()])?;
     let chosen = call.cx.graph.select(test.clone(), yes, no)?;
-    let chosen = call.cx.graph.missing_where(&test, chosen)?;
+    let chosen = call.cx.graph.missing_where(&test, chosen)?.boolean_if(is_boolean);
     Ok(match numeric {
         Some(numeric) if !has_matrix => Value::scalar(&mut call.cx.graph, &chosen, numeric)?,
         _ => Value::Matrix(chosen),

@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use fedra_common::data::frame::ColumnType;
 use fedra_common::{Error, Matrix, Result, bail, ensure};
 use fedra_source::{Contents, Options, Reader};
 use serde_json::Value as Json;
 
-use super::Invocation;
+use super::{Invocation, categories};
 use crate::exec::Tile;
+use crate::exec::frame::Frame;
 use crate::folder::Folder;
 use crate::script::Context;
 use crate::script::value::{Numeric, Value};
@@ -45,6 +47,16 @@ pub(super) fn write(call: &mut Invocation) -> ScriptResult<()> {
     let (value, path, options): (Value, _, _) =
         (call.get("x")?, PathBuf::from(call.get::<String>("path")?), options(call)?);
     let cx = &mut *call.cx;
+    let value = match value {
+        Value::Matrix(table) if table.is_table() => categories::with_row_names(cx, &table)?.into(),
+        // A site writes only matrices, and these rows may go nowhere else.
+        Value::Frame(ref frame)
+            if is_plain_numbers(frame) && cx.graph.stored_node(&frame.layers[0])?.restricted_by.is_some() =>
+        {
+            value.into_numbers(cx)?
+        }
+        other => other,
+    };
     if let Value::Matrix(matrix) = &value
         && cx.outputs.write(&mut cx.graph, &mut cx.executor, &cx.opener, matrix, &path, &options)?
     {
@@ -64,6 +76,7 @@ pub(super) fn write(call: &mut Invocation) -> ScriptResult<()> {
                 Numeric::Integer => "int",
                 Numeric::Double => "double",
                 Numeric::Boolean => "boolean",
+                Numeric::Date => "string",
             });
             let text = scalar.into_text(cx)?;
             (
@@ -81,6 +94,10 @@ pub(super) fn write(call: &mut Invocation) -> ScriptResult<()> {
         needs,
         Box::new(move |cells| store(&folder, &path, &contents(cells)?, &options).map(|()| None)),
     )
+}
+
+fn is_plain_numbers(frame: &Frame) -> bool {
+    !frame.has_texts() && frame.columns.iter().all(|column| column.kind != ColumnType::Date)
 }
 
 /// The named arguments of `read` and `write`, in the form of a `.mtd` file's keys.

@@ -84,7 +84,7 @@ impl Specifier {
             }
             ('x', _) => self.signed(false, format!("{:x}", self.integer(value)?)),
             ('o', _) => self.signed(false, format!("{:o}", self.integer(value)?)),
-            ('f' | 'e' | 'g', Value::Double(number)) if !number.is_finite() => double(*number),
+            ('f' | 'e' | 'g', Value::Double(number) | Value::Date(number)) if !number.is_finite() => double(*number),
             ('f' | 'e' | 'g', _) if let Some(number) = value.as_cell() => {
                 self.signed(number.is_sign_negative(), self.decimal(number.abs()))
             }

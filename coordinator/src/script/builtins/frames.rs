@@ -5,15 +5,17 @@ use std::rc::Rc;
 use fedra_common::data::frame::{Cell, ColumnType};
 use fedra_common::memory::Buffer;
 use fedra_common::op::{Axis, Binary, Over, Reduction, Unary};
-use fedra_common::{Error, Result, Shape, bail, ensure};
+use fedra_common::{Dense, Result, Shape, bail, ensure};
 use fedra_planner::graph::{Graph, Tensor};
 
 use super::reporting::names_of;
 use super::rows::{fills_empty_result, margin, selection};
 use super::{Invocation, by_name};
-use crate::exec::frame::{Columns, Frame, columns, layers, with_scalar};
-use crate::script::Context;
+use crate::exec::frame::{Columns, Frame, Levels, columns, with_scalar};
+use crate::script::compare::{is_level, pattern};
+use crate::script::operators::ensure_no_outer;
 use crate::script::value::Value;
+use crate::script::{Context, filter};
 use crate::script_error::ScriptResult;
 
 /// `frame`, whose `data` is one value for all cells, one row for all rows, or all cells row by row.
@@ -83,9 +85,40 @@ pub(super) fn set_names(call: &mut Invocation) -> ScriptResult<Value> {
     })
 }
 
-/// The narrowest type that holds each column, from counts that all come in one round.
+/// `is.numeric`: a row with 1 for each column that holds no text.
+pub(super) fn is_numeric(call: &mut Invocation) -> ScriptResult<Value> {
+    let (flags, names) = match call.get("x")? {
+        Value::Frame(frame) => {
+            let is_numeric = |_, col: usize| f64::from(!frame.columns[col].kind.holds_text());
+            let flags = Dense::from_fn(frame.shape().with_rows(1), is_numeric)?;
+            (call.cx.graph.constant(flags.into()), frame.columns.names()?)
+        }
+        Value::Matrix(x) => (call.cx.graph.filled(1.0, x.shape().with_rows(1))?, x.names().cloned()),
+        other => return Ok(Value::Boolean(other.numeric().is_some())),
+    };
+    Ok(Value::Matrix(flags.with_names(names).boolean_if(true)))
+}
+
+/// `detectSchema`. A column keeps a type that its cells alone would not show, and its cells are not looked at.
 pub(super) fn detect_schema(call: &mut Invocation) -> ScriptResult<Value> {
+    use ColumnType::{Category, Date, Duration, Text, Unknown};
     let frame: Rc<Frame> = call.get("x")?;
+    let mut kinds: Vec<ColumnType> = frame.columns.iter().map(|column| column.kind).collect();
+    let is_open = |col: usize| !matches!(frame.columns[col].kind, Text | Category | Date | Duration | Unknown);
+    let runs: Vec<_> = frame.columns.runs_by(is_open).into_iter().filter(|run| is_open(run.start)).collect();
+    if !runs.is_empty() {
+        let graph = &mut call.cx.graph;
+        let parts = runs.iter().map(|run| frame.slice(graph, Axis::Cols, run.clone())).collect::<Result<Vec<_>>>()?;
+        let open = Frame::bind(graph, Axis::Cols, &parts)?;
+        for (col, kind) in runs.into_iter().flatten().zip(narrowest_types(call, &open)?) {
+            kinds[col] = kind;
+        }
+    }
+    Ok(row_of_texts(call.cx, &frame.columns, kinds.iter().map(ColumnType::to_string))?)
+}
+
+/// The narrowest type that holds each column, from counts that all come in one round.
+fn narrowest_types(call: &mut Invocation, frame: &Frame) -> ScriptResult<Vec<ColumnType>> {
     let mut booleans = Vec::new();
     for word in ["TRUE", "FALSE", "true", "false", "True", "False"] {
         let word = Value::string(word)?.into_frame(call.cx)?;
@@ -123,36 +156,73 @@ pub(super) fn detect_schema(call: &mut Invocation) -> ScriptResult<Value> {
             ColumnType::Int32
         }
     });
-    Ok(row_of_texts(call.cx, &frame.columns, kinds.map(|kind| kind.to_string()))?)
+    Ok(kinds.collect())
 }
 
-/// `replace` in a frame. A column in which the pattern could occur widens its type to hold the replacement.
+/// `ifelse` of texts or dates. A scalar takes the type of the other side, if it fits.
+pub(super) fn if_else_in_frame(cx: &mut Context, test: &Tensor, yes: Value, no: Value) -> ScriptResult<Value> {
+    let like = match (&yes, &no) {
+        (Value::Frame(frame), _) | (_, Value::Frame(frame)) => frame.columns.clone(),
+        _ if yes.is_date() || no.is_date() => columns::unnamed(1, |_| ColumnType::Date)?,
+        _ => columns::unnamed(1, |_| ColumnType::Text)?,
+    };
+    let yes_is_frame = matches!(yes, Value::Frame(_));
+    let (yes, no, graph) = (yes.into_frame_like(cx, &like)?, no.into_frame_like(cx, &like)?, &mut cx.graph);
+    ensure_no_outer(&[test.shape(), yes.shape(), no.shape()])?;
+    // The result has the names of the frame that it starts from, and that frame's levels come first.
+    let chosen = if yes_is_frame {
+        let fails = graph.map(Unary::Not, test)?;
+        yes.unless(graph, &fails, &no)?
+    } else {
+        no.unless(graph, test, &yes)?
+    };
+    if !test.keeps_missing() {
+        return Ok(chosen.into());
+    }
+    let (is_missing, missing) = (graph.map(Unary::IsNan, test)?, graph.scalar(f64::NAN)?);
+    let missing = Frame::of_numbers(graph, missing, ColumnType::Unknown)?;
+    Ok(chosen.unless(graph, &is_missing, &missing)?.into())
+}
+
+/// `replace` in a frame. A column in which the pattern could occur widens its type to hold the replacement, and no
+/// other column is computed on.
 pub(super) fn replace_in_frame(call: &mut Invocation, frame: &Frame) -> ScriptResult<Value> {
-    let [pattern, replacement]: [Value; 2] = [call.get("pattern")?, call.get("replacement")?];
+    let [sought, replacement]: [Value; 2] = [call.get("pattern")?, call.get("replacement")?];
+    let (sought, cx) = (sought.materialise(call.cx)?, &mut *call.cx);
+    ensure!(!sought.has_cells(), "the pattern of `replace` must be one value");
+    let replacement = if replacement.has_cells() { replacement } else { replacement.materialise(cx)? };
     let (pattern, new) =
-        (pattern.into_frame_row(call.cx, &frame.columns)?, replacement.into_frame_row(call.cx, &frame.columns)?);
-    let graph = &mut call.cx.graph;
-    let found = frame.equals(graph, &pattern)?;
-    let mut result = frame.map(|at, layer| graph.select(found.clone(), new.layers[at].clone(), layer.clone()))?;
-    result.columns = result.columns.retyped(|col, column| match pattern.columns[col].kind == column.kind {
-        true => column.kind.widened(new.columns[col].kind).map_err(|error| error.within(&column.name)),
-        false => Ok(column.kind),
-    })?;
+        (pattern(cx, sought.clone(), &frame.columns)?, replacement.clone().into_frame_like(cx, &frame.columns)?);
+    let may_occur =
+        |col: usize| frame.columns[col].kind.holds_text() || frame.columns[col].kind == pattern.columns[col].kind;
+
+    let (graph, mut parts) = (&mut cx.graph, Vec::new());
+    for run in frame.columns.runs_by(may_occur) {
+        let mut part = frame.slice(graph, Axis::Cols, run.clone())?;
+        if may_occur(run.start) {
+            let pattern = pattern.slice(graph, Axis::Cols, run.clone())?;
+            let new = if new.columns.len() == 1 { new.clone() } else { new.slice(graph, Axis::Cols, run)? };
+            let found = part.equals(graph, &pattern)?;
+            part = part.unless(graph, &found, &new)?;
+        }
+        parts.push(part);
+    }
+    let mut result = if parts.is_empty() { frame.clone() } else { Frame::bind(graph, Axis::Cols, &parts)? };
+    // A level that is replaced gives its place to the replacement.
+    for col in (0..frame.columns.len()).filter(|_| !sought.is_blank() && !replacement.has_cells()) {
+        let Some(levels) = frame.columns.levels(col) else { continue };
+        let name = replacement.text_in(ColumnType::Category)?;
+        let renamed = levels.iter().map(|level| if is_level(level, &sought) { name.as_str() } else { level });
+        result.columns.set_levels(col, Some(Levels::new(renamed)?))?;
+    }
     Ok(result.into())
 }
 
 /// `removeEmpty` of a frame. A cell is empty if it is missing or zero.
 pub(super) fn remove_empty_in_frame(call: &mut Invocation, frame: &Frame) -> ScriptResult<Value> {
     let axis = margin(call)?;
-    let filled = is_filled(&mut call.cx.graph, frame)?;
-    let select = selection(call, &filled, axis)?;
-    let mask = with_scalar(&mut call.cx.graph, &select, Binary::NotEqual, 0.0)?;
-    let mut kept = keep(call.cx, frame, axis, &mask)?;
-    if axis == Axis::Cols {
-        let mask = call.cx.cells(&mask)?;
-        let cols = (0..frame.columns.len()).filter(|&col| mask.get(0, col) != 0.0);
-        kept.columns = columns::side_by_side(cols.map(|col| (&frame.columns[col..=col], col)))?;
-    }
+    let mask = selection(call, frame.shape(), axis, |graph| is_filled(graph, frame))?;
+    let kept = filter::of_frame(call.cx, frame, axis, &mask)?;
     if axis.length(kept.shape()) > 0 || !fills_empty_result(call, &frame.layers[0])? {
         return Ok(kept.into());
     }
@@ -172,57 +242,4 @@ fn is_filled(graph: &mut Graph, frame: &Frame) -> Result<Tensor> {
     let size = graph.map(Unary::Abs, &frame.layers[0])?;
     let either = vec![with_scalar(graph, &size, Binary::Greater, 0.0)?, frame.is_word(graph)?];
     graph.zip(Binary::Or, either)
-}
-
-/// The cells of the rows or columns at which `mask` is one. The layers' counts share one round.
-fn keep(cx: &mut Context, frame: &Frame, axis: Axis, mask: &Tensor) -> ScriptResult<Frame> {
-    let filters = layers(|at| cx.graph.filter(&frame.layers[at], axis, mask))?;
-    let counts = cx.resolve(filters.iter().flat_map(|filter| filter.counts.clone()).collect())?;
-    let (mut counts, mut filters) = (counts.iter().map(|count| count.get(0, 0) as usize), filters.into_iter());
-    Ok(frame.map(|_, _| {
-        let filter = filters.next().expect("one for each layer");
-        let kept: Vec<usize> = counts.by_ref().take(filter.counts.len()).collect();
-        cx.graph.filtered(filter, &kept)
-    })?)
-}
-
-/// A comparison with a frame on either side gives a frame of booleans. Only numbers have an order.
-pub fn compare_frames(cx: &mut Context, function: Binary, a: Value, b: Value) -> ScriptResult<Value> {
-    use Binary::*;
-    if !matches!(function, Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual) {
-        let error = Error::invalid(format!("`{}` cannot take a frame", function.name()));
-        return Err(error.with_help("`as.matrix` gives its numbers, and `toString` its text").into());
-    }
-    let ((Value::Frame(model), _) | (_, Value::Frame(model))) = (a.clone(), b.clone()) else {
-        unreachable!("one is a frame")
-    };
-    let mut side = |value| match value {
-        Value::Frame(_) | Value::Matrix(_) => value.into_frame(cx),
-        scalar => scalar.into_frame_row(cx, &model.columns),
-    };
-    // Equality with a written `""` or `NaN` asks which cells are missing.
-    let is_blank =
-        |it: &Value| it.as_cell().is_some_and(f64::is_nan) || it.printed().is_some_and(|text| text.is_empty());
-    let asks_for_missing = is_blank(&a) || is_blank(&b);
-    let (a, b) = (side(a)?, side(b)?);
-    let graph = &mut cx.graph;
-    crate::script::operators::ensure_no_outer(&[a.shape(), b.shape()])?;
-    let holds = match function {
-        Equal | NotEqual => {
-            let equal = a.equals(graph, &b)?;
-            let holds = if function == Equal { equal } else { graph.map(Unary::Not, &equal)? };
-            if holds.keeps_missing() && !asks_for_missing {
-                let either = vec![a.is_missing(graph)?, b.is_missing(graph)?];
-                let (is_missing, missing) = (graph.zip(Or, either)?, graph.scalar(f64::NAN)?);
-                graph.select(is_missing, missing, holds)?
-            } else {
-                holds
-            }
-        }
-        _ => {
-            let sides = vec![a.to_matrix(graph, 0)?, b.to_matrix(graph, 0)?];
-            graph.zip_with_missing(function, sides)?
-        }
-    };
-    Ok(Frame::of_numbers(graph, holds, ColumnType::Boolean)?.into())
 }

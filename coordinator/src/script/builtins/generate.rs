@@ -39,6 +39,7 @@ pub fn sequence_length(from: f64, to: f64, step: f64) -> Result<u64> {
 pub(super) fn matrix(call: &mut Invocation) -> ScriptResult<Value> {
     let (data, shape): (Value, _) = (call.get("data")?, Shape::new(call.get("rows")?, call.get("cols")?));
     let by_row = call.get_or("byrow", true)?;
+    let data = data.into_numbers(call.cx)?;
     Ok(Value::Matrix(match data {
         Value::Matrix(cell) if cell.shape() == Shape::SCALAR && shape != Shape::SCALAR => {
             filled(call.cx, Value::Matrix(cell), shape)?

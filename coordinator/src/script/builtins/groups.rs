@@ -1,10 +1,11 @@
 //! `table`, and what it shares with `aggregate`: columns of labels. A row with a NaN label is in no group.
 
+use fedra_common::data::frame::ColumnType;
 use fedra_common::op::{Axis, Op, Over, Reduction};
 use fedra_common::{Result, Shape, bail, ensure};
 use fedra_planner::graph::{Graph, Tensor};
 
-use super::{Invocation, filled};
+use super::{Invocation, categories, filled};
 use crate::script::value::{Numeric, Value};
 use crate::script_error::ScriptResult;
 
@@ -12,7 +13,14 @@ use crate::script_error::ScriptResult;
 pub(super) fn table(call: &mut Invocation) -> ScriptResult<Value> {
     let [first, second, rows, cols] = ["odim1", "odim2", "rows", "cols"].map(|name| call.optional::<usize>(name));
     let sizes = [first?, second?, rows?, cols?];
-    let (a, b, weights): (Value, Value, Option<Value>) = (call.get("A")?, call.get("B")?, call.optional("weights")?);
+    let (a, b, weights): (Value, Option<Value>, _) = (call.get("A")?, call.optional("B")?, call.optional("weights")?);
+    let has_size = sizes.iter().any(Option::is_some);
+    let b = match b {
+        Some(b) if has_size || !are_categories(&call.cx.graph, [&a, &b]) => b,
+        None if has_size => bail!("`table` needs `B` if it has sizes"),
+        b => return categories::table(call, a, b, weights),
+    };
+    let (a, b) = (a.into_numbers(call.cx)?, b.into_numbers(call.cx)?);
     let (weights, size) = match (weights, sizes) {
         // With four arguments the third is a size, and not the weights.
         (
@@ -57,10 +65,29 @@ pub(super) fn table(call: &mut Invocation) -> ScriptResult<Value> {
     }))
 }
 
+/// Whether two arguments of `table` hold categories, and not labels from 1. A scalar or `seq(1, n)` beside a frame's
+/// column shows that labels are meant.
+fn are_categories(graph: &Graph, sides: [&Value; 2]) -> bool {
+    let is_categories = |side: &&Value| match side {
+        Value::Matrix(x) => x.is_boolean() && x.keeps_missing(),
+        other => other.has_cells(),
+    };
+    let is_labels = |side: &&Value| match side {
+        Value::Matrix(x) => graph.is_positions(x),
+        other => !other.has_cells(),
+    };
+    sides.iter().any(is_categories) && !sides.iter().any(is_labels)
+}
+
 pub(super) fn withheld(call: &mut Invocation) -> ScriptResult<Value> {
     Ok(match call.get("x")? {
         Value::Matrix(x) => Value::Matrix(call.cx.graph.withheld(&x)?),
-        Value::PendingNumber(x, Numeric::Double) => Value::PendingNumber(call.cx.graph.withheld(&x)?, Numeric::Double),
+        Value::PendingNumber(x, numeric @ (Numeric::Double | Numeric::Date)) => {
+            Value::PendingNumber(call.cx.graph.withheld(&x)?, numeric)
+        }
+        Value::Frame(dates) if dates.columns.are_all(ColumnType::Date) => {
+            dates.map(|at, layer| if at == 0 { call.cx.graph.withheld(layer) } else { Ok(layer.clone()) })?.into()
+        }
         // The value is materialised, or of a type that has no NaN.
         other => other,
     })
@@ -68,6 +95,7 @@ pub(super) fn withheld(call: &mut Invocation) -> ScriptResult<Value> {
 
 /// An argument as a column of this length: its cells row by row, or a number repeated.
 pub(super) fn column(call: &mut Invocation, parameter: &str, value: Value, length: usize) -> ScriptResult<Tensor> {
+    let value = value.into_numbers(call.cx)?;
     let Value::Matrix(cells) = value else { return filled(call.cx, value, Shape::new(length, 1)) };
     ensure!(
         cells.shape().cells() == length,

@@ -52,6 +52,20 @@ impl<'a, 'e> Invocation<'a, 'e> {
         Ok(self.optional(parameter)?.unwrap_or(default))
     }
 
+    /// Whether the call has an argument that has not been taken yet.
+    pub(super) fn has(&self, parameter: &str) -> bool {
+        self.builtin
+            .parameters()
+            .iter()
+            .zip(&self.given)
+            .any(|(formal, given)| formal.name == parameter && given.is_some())
+    }
+
+    /// Whether any argument that has not been taken yet is a date, or a frame of dates.
+    pub(super) fn has_dates(&self) -> bool {
+        self.given.iter().flatten().chain(self.rest.iter().map(|(_, value)| value)).any(Value::is_date)
+    }
+
     /// Whether the call has `na.rm=TRUE`.
     pub(super) fn skips_missing(&mut self) -> ScriptResult<bool> {
         self.get_or("na.rm", false)

@@ -6,6 +6,9 @@ mod algebra;
 mod arrange;
 mod by_name;
 mod casts;
+mod categories;
+mod cut;
+mod dates;
 mod distinct;
 mod distributions;
 mod element_wise;
@@ -29,7 +32,6 @@ mod transform;
 use fedra_common::op::{Algebra, Axis, Binary, ConvOrPool, Distribution, Over, Reduction, Scan, Unary};
 use fedra_dml::builtins::Builtin;
 
-pub use self::frames::compare_frames;
 pub use self::generate::{filled, sequence_length};
 pub use self::invocation::Invocation;
 pub use self::paramserv::{TrainingOptions, training_options};
@@ -41,6 +43,26 @@ use crate::script_error::ScriptResult;
 pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
     use Builtin as B;
     let none = |()| Vec::new();
+    // A typical or extreme date is a date too, and so is one that is rounded to its day.
+    let gives_dates = matches!(
+        call.builtin,
+        B::Min
+            | B::Max
+            | B::Mean
+            | B::Median
+            | B::Quantile
+            | B::Unique
+            | B::Floor
+            | B::Ceil
+            | B::Round
+            | B::RowMins
+            | B::RowMaxs
+            | B::RowMeans
+            | B::RowMedians
+            | B::ColMins
+            | B::ColMaxs
+            | B::ColMeans
+    ) && call.has_dates();
     let result = match call.builtin {
         B::Print => return output::print(call).map(none),
         B::Stop => return output::stop(call).map(none),
@@ -61,6 +83,13 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::AsInteger => casts::as_number(call, Numeric::Integer),
         B::AsBoolean => casts::as_number(call, Numeric::Boolean),
         B::AsList => casts::as_list(call),
+
+        B::AsDate => dates::as_date(call),
+        B::Year => dates::part(call, dates::Part::Year),
+        B::Month => dates::part(call, dates::Part::Month),
+        B::Day => dates::part(call, dates::Part::Day),
+        B::Cut => cut::cut(call),
+        B::IsNumeric => frames::is_numeric(call),
 
         B::Frame => frames::frame(call),
         B::AsFrame => frames::as_frame(call),
@@ -209,5 +238,5 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::BiasAdd => images::bias(call, Binary::Add),
         B::BiasMultiply => images::bias(call, Binary::Multiply),
     };
-    Ok(vec![result?])
+    Ok(vec![if gives_dates { result?.into_dates(call.cx)? } else { result? }])
 }

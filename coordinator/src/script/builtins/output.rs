@@ -7,6 +7,7 @@ use fedra_common::text::double;
 use fedra_common::{Error, Matrix, Result, Shape, ensure};
 use fedra_planner::graph::Tensor;
 
+use super::reporting::show_table;
 use super::{Invocation, format};
 use crate::exec::frame::Frame;
 use crate::script::value::{Numeric, PendingText, Text, Value};
@@ -25,12 +26,14 @@ struct Layout {
     separator: Text,
     line_end: Text,
     sparse: bool,
+    /// Whether a table is shown with the names of its categories.
+    is_labelled: bool,
 }
 
 impl Layout {
     fn usual() -> Result<Self> {
         let (separator, line_end) = (Text::new(" ".into())?, Text::new("\n".into())?);
-        Ok(Self { limit: Shape::new(100, 100), decimals: 3, separator, line_end, sparse: false })
+        Ok(Self { limit: Shape::new(100, 100), decimals: 3, separator, line_end, sparse: false, is_labelled: true })
     }
 }
 
@@ -60,6 +63,7 @@ pub(super) fn assert(call: &mut Invocation) -> ScriptResult<()> {
 pub(super) fn stringify(call: &mut Invocation) -> ScriptResult<Value> {
     let default = Layout::usual()?;
     let layout = Layout {
+        is_labelled: !["decimal", "sep", "linesep", "sparse"].into_iter().any(|option| call.has(option)),
         limit: Shape::new(call.get_or("rows", default.limit.rows)?, call.get_or("cols", default.limit.cols)?),
         decimals: call.get_or("decimal", default.decimals)?,
         separator: call.get_or("sep", default.separator)?,
@@ -143,6 +147,9 @@ fn show_matrix(call: &mut Invocation, matrix: &Tensor, layout: Layout) -> Result
         graph.slice(&part, axis, 0..axis.length(layout.limit).min(axis.length(part.shape())))
     };
     let shown = [Axis::Rows, Axis::Cols].into_iter().try_fold(matrix.clone(), &mut cut)?;
+    if layout.is_labelled && matrix.is_table() {
+        return show_table(graph, &shown);
+    }
     Ok(PendingText::deferred(vec![graph.local(&shown)?.0], move |cells| layout.render(&cells[0])))
 }
 

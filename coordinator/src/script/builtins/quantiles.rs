@@ -21,7 +21,7 @@ const JUST_OVER: f64 = 1.0 + 10.0 * SHARE_TOLERANCE;
 /// `quantile(x [, w], p)`
 pub(super) fn quantile(call: &mut Invocation) -> ScriptResult<Value> {
     let (weights, shares) = weights_and(call, "p")?;
-    let (is_scalar, shares): (_, Tensor) = (!matches!(shares, Value::Matrix(_)), call.convert("p", shares)?);
+    let (is_scalar, shares): (_, Tensor) = (!shares.has_cells(), call.convert("p", shares)?);
     down_columns(call, weights, is_scalar, |graph, x, weights| quantiles(graph, x, weights, &shares))
 }
 

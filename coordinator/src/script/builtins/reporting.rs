@@ -4,9 +4,9 @@
 use fedra_common::op::{Axis, Op, Ties};
 use fedra_common::text::double;
 use fedra_common::{Error, ErrorKind, Matrix, Result, bail, ensure};
-use fedra_planner::graph::Tensor;
+use fedra_planner::graph::{Graph, Tensor};
 
-use super::Invocation;
+use super::{Invocation, categories};
 use crate::exec::frame::columns;
 use crate::script::value::{List, PendingText, Text, Value};
 use crate::script_error::ScriptResult;
@@ -55,7 +55,9 @@ pub(super) fn warning(call: &mut Invocation) -> ScriptResult<()> {
 }
 
 pub(super) fn tabulate(call: &mut Invocation) -> ScriptResult<Value> {
-    let (x, labels): (Tensor, Vec<String>) = (call.get("x")?, call.get_or("rowNames", Vec::new())?);
+    let x: Tensor = call.get("x")?;
+    let own_labels = if x.is_table() { categories::labels(x.row_names(), x.shape().rows) } else { Vec::new() };
+    let labels: Vec<String> = call.get_or("rowNames", own_labels)?;
     let (missing, shape): (String, _) = (call.get_or("missing", "NaN".into())?, x.shape());
     ensure!(labels.is_empty() || labels.len() == shape.rows, "{} names do not fit {} rows", labels.len(), shape.rows);
     if shape.cells().max(shape.rows) > MAX_TABLE_CELLS {
@@ -73,6 +75,19 @@ pub(super) fn tabulate(call: &mut Invocation) -> ScriptResult<Value> {
         render_table(&cells[0], &headings, &labels, |row, col| if is_marked(row, col) { &missing } else { "NaN" })
     });
     Ok(text.into_value(&call.cx.graph)?)
+}
+
+/// The text of a table of categories.
+pub(super) fn show_table(graph: &mut Graph, table: &Tensor) -> Result<PendingText> {
+    let shape = table.shape();
+    ensure!(
+        shape.cells().max(shape.rows) <= MAX_TABLE_CELLS,
+        "at most {MAX_TABLE_CELLS} cells of a table can be shown"
+    );
+    let (labels, headings) =
+        (categories::labels(table.row_names(), shape.rows), categories::labels(table.names(), shape.cols));
+    let render = move |cells: &[Matrix]| Ok(render_table(&cells[0], &headings, &labels, |_, _| "NaN")? + "\n");
+    Ok(PendingText::deferred(vec![graph.local(table)?.0], render))
 }
 
 /// Lays out a table. Labels stand to the left, and numbers to the right. `missing` gives the text for a NaN by its row

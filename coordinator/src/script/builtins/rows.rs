@@ -2,14 +2,13 @@
 //! the triangles.
 
 use fedra_common::op::{Axis, Binary, CoordinatorOp, Op, Over, Reduction, Scan, Unary};
-use fedra_common::{bail, ensure};
-use fedra_planner::graph::Tensor;
-use fedra_planner::placement::Placement;
+use fedra_common::{Shape, bail, ensure};
+use fedra_planner::graph::{Graph, Tensor};
 
 use super::Invocation;
 use super::frames::remove_empty_in_frame;
 use crate::exec::frame::with_scalar;
-use crate::script::Context;
+use crate::script::filter;
 use crate::script::value::Value;
 use crate::script_error::ScriptResult;
 
@@ -45,8 +44,8 @@ pub(super) fn remove_empty(call: &mut Invocation) -> ScriptResult<Value> {
         Value::Frame(frame) => return remove_empty_in_frame(call, &frame),
         target => (call.convert("target", target)?, margin(call)?),
     };
-    let mask = selection(call, &x, axis)?;
-    let kept = keep(call.cx, &x, axis, &mask)?;
+    let mask = selection(call, x.shape(), axis, |graph| with_scalar(graph, &x, Binary::NotEqual, 0.0))?;
+    let kept = filter::of_matrix(call.cx, &x, axis, &mask)?;
     if axis.length(kept.shape()) > 0 || !fills_empty_result(call, &x)? {
         return Ok(Value::Matrix(kept));
     }
@@ -67,17 +66,25 @@ pub(super) fn margin(call: &mut Invocation) -> ScriptResult<Axis> {
     }
 }
 
-/// A vector that is not zero at the rows or columns to keep: the `select` argument, or else the count of non-zero cells
-/// in each.
-pub(super) fn selection(call: &mut Invocation, x: &Tensor, axis: Axis) -> ScriptResult<Tensor> {
-    let wanted = axis.other().resize(x.shape(), 1);
-    if let Some(select) = call.optional::<Tensor>("select")? {
-        let is_transposed = select.shape() != wanted && select.shape() == wanted.transposed();
-        return true_where_known(call, if is_transposed { select.t() } else { select }, axis);
-    }
-    let zero = call.cx.graph.scalar(0.0)?;
-    let filled = call.cx.graph.zip(Binary::NotEqual, vec![x.clone(), zero])?;
-    Ok(call.cx.graph.reduce(Reduction::Sum, if axis == Axis::Rows { Over::Cols } else { Over::Rows }, &[filled])?)
+/// A mask of the rows or columns to keep: those of the `select` argument, or else those with a cell that `is_filled`.
+pub(super) fn selection(
+    call: &mut Invocation,
+    shape: Shape,
+    axis: Axis,
+    is_filled: impl FnOnce(&mut Graph) -> fedra_common::Result<Tensor>,
+) -> ScriptResult<Tensor> {
+    let wanted = axis.other().resize(shape, 1);
+    let select = match call.optional::<Tensor>("select")? {
+        Some(select) => {
+            let is_transposed = select.shape() != wanted && select.shape() == wanted.transposed();
+            true_where_known(call, if is_transposed { select.t() } else { select }, axis)?
+        }
+        None => {
+            let filled = is_filled(&mut call.cx.graph)?;
+            call.cx.graph.reduce(Reduction::Sum, if axis == Axis::Rows { Over::Cols } else { Over::Rows }, &[filled])?
+        }
+    };
+    Ok(with_scalar(&mut call.cx.graph, &select, Binary::NotEqual, 0.0)?)
 }
 
 /// The condition with its missing values made false. The analyst is warned if there are any.
@@ -123,17 +130,4 @@ pub(super) fn triangle(call: &mut Invocation, side: i64) -> ScriptResult<Value> 
     let (near, far) = (if call.get_or("diag", false)? { 0 } else { side }, side * i64::from(u32::MAX));
     let cells = if call.get_or("values", false)? { x } else { call.cx.graph.filled(1.0, x.shape())? };
     Ok(Value::Matrix(call.cx.graph.band(&cells, near.min(far), near.max(far))?))
-}
-
-/// The rows or columns at which `select` is not zero. Their number decides the shape, so it is forced.
-pub(super) fn keep(cx: &mut Context, x: &Tensor, axis: Axis, select: &Tensor) -> ScriptResult<Tensor> {
-    let zero = cx.graph.scalar(0.0)?;
-    let mask = cx.graph.zip(Binary::NotEqual, vec![select.clone(), zero])?;
-    // The mask tells which names stay, and comes in the round that its count would take.
-    if axis == Axis::Cols && x.names().is_some() && mask.placement() == Placement::Local {
-        cx.cells(&mask)?;
-    }
-    let filter = cx.graph.filter(x, axis, &mask)?;
-    let kept: Vec<usize> = cx.resolve(filter.counts.clone())?.iter().map(|count| count.get(0, 0) as usize).collect();
-    Ok(cx.graph.filtered(filter, &kept)?)
 }

@@ -1,11 +1,14 @@
 //! Evaluates expressions.
 
-use fedra_common::Error;
 use fedra_common::op::Op;
-use fedra_dml::ast::{self, Expr, ExprKind, Index, Link, Literal, Operator};
+use fedra_common::{Error, Shape};
+use fedra_dml::Span;
+use fedra_dml::ast::{self, Callee, Expr, ExprKind, Index, Link, Literal, Operator};
+use fedra_dml::builtins::{Builtin, Class};
 use fedra_planner::graph::Tensor;
 
-use super::index::{Subscript, Subscripts};
+use super::index::Subscripts;
+use super::subscript::Subscript;
 use super::{Interpreter, Scope, Variable};
 use crate::exec::pairing;
 use crate::script::operators;
@@ -44,7 +47,10 @@ impl Interpreter<'_, '_> {
             }
             ExprKind::Chain(first, links) => self.chain(first, links, scope),
             ExprKind::Index(target, index) => {
-                let (target, subscripts) = (self.evaluate(target, scope)?, self.subscripts(index, scope)?);
+                let (target, mut subscripts) = (self.evaluate(target, scope)?, self.subscripts(index, scope)?);
+                if self.unfiltered.contains(&expr.span) {
+                    subscripts.rows = Subscript::All;
+                }
                 self.cx.graph.span = expr.span;
                 subscripts.read(self.cx, target)
             }
@@ -101,11 +107,38 @@ impl Interpreter<'_, '_> {
     fn subscript(&mut self, range: Option<&ast::Range>, scope: &mut Scope<'_>) -> ScriptResult<Subscript> {
         let Some(ast::Range { from, to }) = range else { return Ok(Subscript::All) };
         let first = self.evaluate(from, scope)?;
-        if first.is_string() && to.is_none() {
-            return Ok(Subscript::Name(self.cx.get(first)?));
-        }
-        let first = self.cx.get(first).map_err(|error| error.with_subject("an index").at(from.span))?;
-        Ok(Subscript::Between(first, to.as_ref().map_or(Ok(first), |to| self.evaluate_as(to, scope))?))
+        let subscript = match to {
+            None => Subscript::of(self.cx, first),
+            Some(to) => {
+                self.cx.get(first).and_then(|first| Ok(Subscript::Between(first, self.evaluate_as(to, scope)?)))
+            }
+        };
+        subscript.map_err(|error| error.with_subject("an index").at(from.span))
+    }
+
+    /// Evaluates the value for an indexed assignment. In `P[old, "x"] = P[old, "y"] * 2` the value is computed for all
+    /// rows and the assignment picks among them, since rows that have been filtered cannot be put back.
+    pub(super) fn evaluate_for(
+        &mut self,
+        value: &Expr,
+        index: &Index,
+        subscripts: &Subscripts,
+        scope: &mut Scope<'_>,
+    ) -> ScriptResult<Value> {
+        let (Subscript::Condition(cells), Some(condition)) = (&subscripts.rows, &index.rows) else {
+            return self.evaluate(value, scope);
+        };
+        let sources = self.cx.log.sources();
+        let is_repeat = |rows: &ast::Range| {
+            let words = |rows: &ast::Range| sources.text(rows.from.span).split_whitespace();
+            cells.shape() != Shape::SCALAR && rows.to.is_none() && words(rows).eq(words(condition))
+        };
+        let mut repeats = Vec::new();
+        find_in_element_wise(value, &is_repeat, &mut repeats);
+        let outer = std::mem::replace(&mut self.unfiltered, repeats);
+        let value = self.evaluate(value, scope);
+        self.unfiltered = outer;
+        value
     }
 
     fn missing_argument(&self, name: &str) -> Error {
@@ -117,5 +150,31 @@ impl Interpreter<'_, '_> {
             _ => format!("pass it with `{flag}`, or give it a default with `ifdef(${name}, ...)`"),
         };
         Error::invalid(format!("the argument `${name}` was not given")).with_help(help)
+    }
+}
+
+/// Finds the indices with wanted rows whose cells reach the expression's value only row by row.
+fn find_in_element_wise(expr: &Expr, is_wanted: &impl Fn(&ast::Range) -> bool, found: &mut Vec<Span>) {
+    let operands: Vec<&Expr> = match &expr.kind {
+        ExprKind::Index(_, index) if index.rows.as_ref().is_some_and(is_wanted) => return found.push(expr.span),
+        ExprKind::Unary(_, operand) => vec![operand],
+        ExprKind::Chain(first, links) if links[0].operator != Operator::MatrixProduct => {
+            [&**first].into_iter().chain(links.iter().map(|link| &link.operand)).collect()
+        }
+        ExprKind::Call(call) => {
+            let Callee::Builtin(builtin) = call.callee else { return };
+            let arguments = call.arguments.iter().map(|argument| &argument.value);
+            let unnamed = call.arguments.iter().filter(|argument| argument.name.is_none()).count();
+            match builtin.class() {
+                Class::Map | Class::Zip => arguments.collect(),
+                Class::Extreme if unnamed > 1 => arguments.collect(),
+                _ if matches!(builtin, Builtin::AsDate | Builtin::AsMatrix) => arguments.collect(),
+                _ => return,
+            }
+        }
+        _ => return,
+    };
+    for operand in operands {
+        find_in_element_wise(operand, is_wanted, found);
     }
 }

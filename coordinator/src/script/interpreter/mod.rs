@@ -1,15 +1,18 @@
 //! Walks the syntax tree. It computes nothing on matrices itself: each op goes to the graph, which runs or traces it.
 
+mod assign;
 mod branches;
 mod call;
 mod expression;
 mod index;
+mod subscript;
 mod training;
 
 use std::collections::HashMap;
 
 use fedra_common::memory::Reservation;
 use fedra_common::{Error, bail, ensure};
+use fedra_dml::Span;
 use fedra_dml::ast::{Block, Body, Expr, Program, Slot, Statement, StatementKind};
 
 pub use self::branches::BranchCoverage;
@@ -25,6 +28,8 @@ pub struct Interpreter<'a, 'e> {
     cx: &'a mut Context<'e>,
     calls: call::CallDepth,
     branches: Option<&'a mut BranchCoverage>,
+    /// While a value is evaluated to be assigned under a condition, its indices that repeat that condition.
+    unfiltered: Vec<Span>,
 }
 
 #[derive(Clone, Default)]
@@ -100,7 +105,7 @@ impl<'a> Scope<'a> {
 
 impl<'a, 'e> Interpreter<'a, 'e> {
     pub fn new(program: &'a Program, arguments: &'a HashMap<String, String>, cx: &'a mut Context<'e>) -> Self {
-        Self { program, arguments, cx, calls: call::CallDepth::from_here(), branches: None }
+        Self { program, arguments, cx, calls: call::CallDepth::from_here(), branches: None, unfiltered: Vec::new() }
     }
 
     /// Also records which branches the run takes.
@@ -137,7 +142,8 @@ impl<'a, 'e> Interpreter<'a, 'e> {
                 scope.set(*target, value);
             }
             StatementKind::AssignIndex { target, index, value } => {
-                let (value, subscripts) = (self.evaluate(value, scope)?, self.subscripts(index, scope)?);
+                let subscripts = self.subscripts(index, scope)?;
+                let value = self.evaluate_for(value, index, &subscripts, scope)?;
                 self.cx.graph.span = statement.span;
                 let changed = subscripts.assign(self.cx, scope.take(*target)?, value)?;
                 scope.set(*target, changed);

@@ -23,11 +23,12 @@ pub trait FromValue: Sized {
 }
 
 impl Value {
-    /// The value with nothing pending in it. A matrix of one cell becomes a scalar.
+    /// The value with nothing pending in it. A matrix or frame of one cell becomes a scalar.
     pub fn materialise(self, cx: &mut Context) -> ScriptResult<Value> {
         Ok(match self {
             Value::PendingNumber(cell, numeric) => numeric.value(cx.cells(&cell)?.get(0, 0))?,
             Value::Matrix(cell) if cell.shape() == Shape::SCALAR => Value::Double(cx.cells(&cell)?.get(0, 0)),
+            Value::Frame(cell) if cell.shape() == Shape::SCALAR => Value::of_frame_cell(&cx.fetch(&cell)?, 0, 0)?,
             Value::PendingString(text) => Value::string(text.render(&cx.resolve(text.needs())?)?)?,
             other => other,
         })
@@ -38,10 +39,11 @@ impl Value {
         use fedra_common::op::{Binary, Unary};
         match self {
             _ if self.numeric() == Some(numeric) => Ok(self),
+            Value::Frame(_) => self.into_numbers(cx)?.cast(cx, numeric),
             Value::PendingNumber(cell, _) | Value::Matrix(cell) if cell.shape() == Shape::SCALAR => {
                 let cell = match numeric {
                     Numeric::Integer => cx.graph.map(Unary::Truncate, &cell)?,
-                    Numeric::Double => cell,
+                    Numeric::Double | Numeric::Date => cell,
                     Numeric::Boolean => {
                         let zero = cx.graph.scalar(0.0)?;
                         cx.graph.zip_with_missing(Binary::NotEqual, vec![cell, zero])?
@@ -74,6 +76,7 @@ impl Value {
             }
             (Type::Any, _) | (Type::Matrix, Value::Matrix(_)) | (Type::List, Value::List(_)) => Ok(self),
             (Type::Frame, Value::Frame(_)) => Ok(self),
+            (Type::Matrix, Value::Frame(_)) => Ok(self.into_numbers(cx)?),
             _ => Err(self.type_error(&format!("a {}", declared.to_string().to_lowercase())).into()),
         }
     }
@@ -87,7 +90,7 @@ impl FromValue for Value {
 
 impl FromValue for f64 {
     fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self> {
-        let value = value.materialise(cx)?;
+        let value = value.into_numbers(cx)?.materialise(cx)?;
         Ok(value.as_cell().ok_or_else(|| value.type_error("a number"))?)
     }
 }
@@ -109,7 +112,7 @@ impl FromValue for usize {
 
 impl FromValue for bool {
     fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self> {
-        let value = value.materialise(cx)?;
+        let value = value.into_numbers(cx)?.materialise(cx)?;
         let cell = value.as_cell().ok_or_else(|| value.type_error("TRUE or FALSE"))?;
         if cell.is_nan() {
             let remedy = "a missing value makes an aggregate NaN, unless that has `na.rm=TRUE`; `is.na` tests for it";
@@ -138,13 +141,18 @@ impl FromValue for String {
     }
 }
 
-/// A scalar counts as a matrix of one cell.
+/// A scalar counts as a matrix of one cell, and a frame as its numbers.
 impl FromValue for Tensor {
     fn from_value(value: Value, cx: &mut Context) -> ScriptResult<Self> {
-        match value {
-            Value::Matrix(tensor) | Value::PendingNumber(tensor, _) => Ok(tensor),
-            _ => Ok(cx.graph.scalar(value.as_cell().ok_or_else(|| value.type_error("a matrix or number"))?)?),
-        }
+        let is_boolean = value.numeric() == Some(Numeric::Boolean);
+        Ok(match value.into_numbers(cx)? {
+            Value::Matrix(tensor) => tensor,
+            Value::PendingNumber(cell, _) => cell.boolean_if(is_boolean),
+            scalar => {
+                let cell = scalar.as_cell().ok_or_else(|| scalar.type_error("a matrix or number"))?;
+                cx.graph.scalar(cell)?.boolean_if(is_boolean)
+            }
+        })
     }
 }
 

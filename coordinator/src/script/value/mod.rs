@@ -7,6 +7,7 @@ mod text;
 
 use std::rc::Rc;
 
+use fedra_common::data::frame::{ColumnType, date};
 use fedra_common::text::double;
 use fedra_common::{Error, Result, bail};
 use fedra_planner::graph::{Graph, Tensor};
@@ -23,6 +24,8 @@ pub enum Value {
     Integer(i64),
     Double(f64),
     Boolean(bool),
+    /// A number of days since 1970, which prints as a date.
+    Date(f64),
     String(Text),
     /// A scalar as a matrix of one cell: one that waits for the sites, or that follows the rules for missing values.
     PendingNumber(Tensor, Numeric),
@@ -54,6 +57,7 @@ pub enum Numeric {
     Integer,
     Double,
     Boolean,
+    Date,
 }
 
 impl Numeric {
@@ -63,6 +67,7 @@ impl Numeric {
             Self::Integer => Value::Integer(truncate(cell)?),
             Self::Boolean if !cell.is_nan() => Value::Boolean(cell != 0.0),
             Self::Boolean | Self::Double => Value::Double(cell),
+            Self::Date => Value::Date(cell),
         })
     }
 }
@@ -98,7 +103,7 @@ impl Value {
     pub fn as_cell(&self) -> Option<f64> {
         match *self {
             Self::Integer(integer) => Some(integer as f64),
-            Self::Double(double) => Some(double),
+            Self::Double(double) | Self::Date(double) => Some(double),
             Self::Boolean(boolean) => Some(boolean.into()),
             _ => None,
         }
@@ -110,13 +115,37 @@ impl Value {
             Self::Integer(_) => Some(Numeric::Integer),
             Self::Double(_) => Some(Numeric::Double),
             Self::Boolean(_) => Some(Numeric::Boolean),
+            Self::Date(_) => Some(Numeric::Date),
             Self::PendingNumber(_, numeric) => Some(numeric),
             _ => None,
         }
     }
 
+    /// Whether it is a matrix or a frame.
+    pub fn has_cells(&self) -> bool {
+        matches!(self, Self::Matrix(_) | Self::Frame(_))
+    }
+
     pub fn is_string(&self) -> bool {
         matches!(self, Self::String(_) | Self::PendingString(_))
+    }
+
+    /// Whether it is TRUE or FALSE, or a matrix or frame of those.
+    pub fn is_boolean(&self) -> bool {
+        match self {
+            Self::Matrix(matrix) => matrix.is_boolean(),
+            Self::Frame(frame) => frame.columns.are_all(ColumnType::Boolean),
+            scalar => scalar.numeric() == Some(Numeric::Boolean),
+        }
+    }
+
+    /// Whether it is a date, or a frame of nothing but dates.
+    pub fn is_date(&self) -> bool {
+        match self {
+            Self::Date(_) | Self::PendingNumber(_, Numeric::Date) => true,
+            Self::Frame(frame) => frame.columns.are_all(ColumnType::Date),
+            _ => false,
+        }
     }
 
     /// How a materialised scalar prints.
@@ -125,6 +154,7 @@ impl Value {
             Self::Integer(integer) => integer.to_string(),
             Self::Double(number) => double(*number),
             Self::Boolean(boolean) => if *boolean { "TRUE" } else { "FALSE" }.into(),
+            Self::Date(days) => date::format(*days),
             Self::String(text) => text.to_string(),
             _ => return None,
         })
@@ -139,6 +169,7 @@ impl Value {
             (_, Some(Numeric::Integer)) => "an integer".into(),
             (_, Some(Numeric::Double)) => "a double".into(),
             (_, Some(Numeric::Boolean)) => "a boolean".into(),
+            (_, Some(Numeric::Date)) => "a date".into(),
             (_, None) => "a string".into(),
         }
     }
@@ -150,7 +181,6 @@ impl Value {
             Self::List(list) if list.len() == 1 => {
                 error.with_help("`as.scalar`, `as.matrix` and `as.list` take an entry out of its list")
             }
-            Self::Frame(_) => error.with_help("`as.matrix` and `transformencode` make a matrix of a frame"),
             _ => error,
         }
     }

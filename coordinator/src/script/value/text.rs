@@ -171,6 +171,9 @@ impl Value {
                 let number = Value::scalar(&mut cx.graph, &cell, Numeric::Double)?;
                 number.into_text_with(cx, show)?
             }
+            Value::Frame(ref cell) if cell.shape() == Shape::SCALAR => {
+                PendingText::ready(show(self.materialise(cx)?)?)?
+            }
             Value::PendingString(text) => {
                 PendingText::deferred(text.needs(), move |cells| show(Value::string(text.render(cells)?)?))
             }

@@ -1,5 +1,6 @@
 //! What tracing learns of a node after it is made. Each table belongs to the module that its comment names.
 
+use fedra_common::Error;
 use fedra_common::policy::Exposure;
 
 use super::{ByNode, Handle};
@@ -30,13 +31,25 @@ pub(in crate::graph) struct Annotations {
     pub transposed: ByNode<()>,
     /// `scan`: the summaries of one range that other ops need and the script never sees, such as a filter's counts.
     pub bookkeeping: ByNode<()>,
+    /// `categories`: what to say before the node's error, and which help to give.
+    pub error_contexts: ByNode<Box<Error>>,
 }
 
 impl Annotations {
     pub fn remove(&mut self, key: NodeKey) {
         // The pattern names every table, so that a new one cannot be left out.
-        let Self { exposures, lineages, repartitioned, row_sets, selections, draws, edits, transposed, bookkeeping } =
-            self;
+        let Self {
+            exposures,
+            lineages,
+            repartitioned,
+            row_sets,
+            selections,
+            draws,
+            edits,
+            transposed,
+            bookkeeping,
+            error_contexts,
+        } = self;
         exposures.remove(key);
         lineages.remove(key);
         repartitioned.remove(key);
@@ -46,5 +59,6 @@ impl Annotations {
         edits.remove(key);
         transposed.remove(key);
         bookkeeping.remove(key);
+        error_contexts.remove(key);
     }
 }

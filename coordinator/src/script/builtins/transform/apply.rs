@@ -3,15 +3,14 @@
 use fedra_common::data::frame::{Cell, ColumnType, spelling};
 use fedra_common::memory::Reservation;
 use fedra_common::op::{Axis, Binary, Unary};
-use fedra_common::{Dense, Error, Matrix, Result, Shape, bail, ensure};
+use fedra_common::{Error, Result, bail, ensure};
 use fedra_planner::graph::{Graph, Names, Tensor};
 
 use super::meta::Meta;
 use super::spec::{Coding, ColumnSpec, Missing};
 use super::{runs, stored_like};
-use crate::exec::frame::{Frame, with_scalar};
-use crate::script::Context;
-use crate::script::builtins::rows::keep;
+use crate::exec::frame::{Frame, search_table, with_scalar};
+use crate::script::{Context, filter};
 use crate::script_error::ScriptResult;
 
 /// The most dummy columns that get names. More than these stand for words or buckets, which no one reads by name.
@@ -37,7 +36,7 @@ pub fn apply(cx: &mut Context, frame: &Frame, specs: &[ColumnSpec], meta: &Meta)
     gaps.push(graph.scalar(0.0)?);
     let has_gap = graph.zip(Binary::Or, gaps)?;
     let is_complete = graph.map(Unary::Not, &has_gap)?;
-    keep(cx, &encoded, Axis::Rows, &is_complete)
+    filter::of_matrix(cx, &encoded, Axis::Rows, &is_complete)
 }
 
 struct Encoder<'a> {
@@ -93,7 +92,10 @@ impl Encoder<'_> {
                 }
                 let bins = edges[1..].iter().zip(1..).map(|(&highest, bin)| (highest, f64::from(bin)));
                 let below = [(edges[0].next_down(), f64::NAN)];
-                (self.graph.search(&x, table(&below.into_iter().chain(bins).collect::<Vec<_>>())?, false)?, count)
+                (
+                    self.graph.search(&x, search_table(&below.into_iter().chain(bins).collect::<Vec<_>>())?, false)?,
+                    count,
+                )
             }
             Coding::Hash { buckets } => {
                 let cells = self.imputed(cells, &is_missing, fill)?;
@@ -158,7 +160,7 @@ impl Encoder<'_> {
             a.0.number.total_cmp(&b.0.number).then_with(|| is_odd(a).cmp(&is_odd(b)))
         });
         let by_number: Vec<_> = by_number.iter().map(|(cell, _, code)| (cell.number, *code)).collect();
-        let of_numbers = self.graph.search(&numbers, table(&by_number)?, true)?;
+        let of_numbers = self.graph.search(&numbers, search_table(&by_number)?, true)?;
 
         named.sort_unstable_by(|a, b| a.0.code.total_cmp(&b.0.code));
         match named.windows(2).find(|pair| pair[0].0.code == pair[1].0.code) {
@@ -172,7 +174,7 @@ impl Encoder<'_> {
         }
         let mut by_code = |value: fn(&(Cell, &str, f64)) -> f64| {
             let pairs: Vec<_> = named.iter().map(|entry| (entry.0.code, value(entry))).collect();
-            self.graph.search(&codes, table(&pairs)?, true)
+            self.graph.search(&codes, search_table(&pairs)?, true)
         };
         let (of_words, expected) = (by_code(|entry| entry.2)?, by_code(|entry| entry.0.check.abs())?);
         let is_found = self.graph.zip(Binary::Equal, vec![checks, expected])?;
@@ -182,9 +184,4 @@ impl Encoder<'_> {
 
 pub fn highest_code(categories: &[(&str, f64)]) -> usize {
     categories.iter().map(|&(_, code)| code as usize).max().unwrap_or(0)
-}
-
-/// The lookup table for `Graph::search`, from rising keys and their values.
-pub fn table(pairs: &[(f64, f64)]) -> Result<Matrix> {
-    Ok(Dense::from_fn(Shape::new(2, pairs.len()), |row, at| if row == 0 { pairs[at].0 } else { pairs[at].1 })?.into())
 }

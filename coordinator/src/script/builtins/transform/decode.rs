@@ -1,15 +1,15 @@
 //! Turns an encoded matrix back into a frame, where it lies. A code that names nothing gives a missing cell.
 
-use fedra_common::data::frame::ColumnType;
-use fedra_common::op::{Axis, Binary, Over, Reduction, Unary};
+use fedra_common::data::frame::{Cell, ColumnType, date};
+use fedra_common::op::{Axis, Binary, Over, Reduction};
 use fedra_common::{Result, ensure};
 use fedra_planner::graph::{Graph, Tensor};
 
-use super::apply::{highest_code, table};
+use super::apply::highest_code;
 use super::meta::Meta;
 use super::spec::{Coding, ColumnSpec};
 use super::{runs, stored_like};
-use crate::exec::frame::{Frame, with_scalar};
+use crate::exec::frame::{Frame, search_table, with_scalar};
 use crate::script::Context;
 use crate::script::builtins::statistics::extreme_position;
 
@@ -35,7 +35,7 @@ pub fn decode(cx: &mut Context, encoded: &Tensor, specs: &[ColumnSpec], meta: &M
             Coding::Bin { count, .. } => {
                 let edges = meta.edges(cols.start, count)?;
                 let middles = edges.windows(2).zip(1..).map(|(bin, code)| (f64::from(code), bin[0].midpoint(bin[1])));
-                let middles = cx.graph.search(&codes, table(&middles.collect::<Vec<_>>())?, true)?;
+                let middles = cx.graph.search(&codes, search_table(&middles.collect::<Vec<_>>())?, true)?;
                 Frame::of_numbers(&mut cx.graph, middles, ColumnType::Fp64)?
             }
             Coding::Number | Coding::Hash { .. } => Frame::of_numbers(&mut cx.graph, codes, ColumnType::Fp64)?,
@@ -57,15 +57,25 @@ fn position_of_largest(graph: &mut Graph, dummies: Tensor) -> Result<Tensor> {
 
 fn categories(cx: &mut Context, codes: &Tensor, mut categories: Vec<(&str, f64)>) -> Result<Frame> {
     categories.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let cells = categories.iter().map(|&(name, code)| Ok((code, cx.strings.encode(name)?)));
-    let (cells, graph) = (cells.collect::<Result<Vec<_>>>()?, &mut cx.graph);
-    Frame::of_numbers(graph, codes.clone(), ColumnType::String)?.map(|at, _| {
-        let pairs: Vec<_> = cells.iter().map(|&(code, cell)| (code, cell.layers()[at])).collect();
-        let found = graph.search(codes, table(&pairs)?, true)?;
-        if at == 0 {
-            return Ok(found);
-        }
-        let (is_unknown, no_text) = (graph.map(Unary::IsNan, &found)?, graph.scalar(0.0)?);
-        graph.select(is_unknown, no_text, found)
-    })
+    let kind = if codes.keeps_missing() { type_of(&categories) } else { ColumnType::String };
+    let cells = categories.iter().map(|&(name, code)| match kind.holds_text() {
+        true => Ok((code, cx.strings.encode_in(name, kind)?)),
+        false => Ok((code, Cell::of_category(name, kind))),
+    });
+    let cells = cells.collect::<Result<Vec<_>>>()?;
+    Frame::of_codes(&mut cx.graph, codes, kind, &cells)
+}
+
+/// The type of a named data set's column with these categories, which is all that `meta` tells of it.
+fn type_of(categories: &[(&str, f64)]) -> ColumnType {
+    let all = |test: fn(&str) -> bool| categories.iter().all(|(name, _)| test(name));
+    if all(|name| matches!(name, "TRUE" | "FALSE")) {
+        ColumnType::Boolean
+    } else if all(|name| date::parse(name).is_some()) {
+        ColumnType::Date
+    } else if all(|name| Cell::of_text(name).is_word() == Cell::of_text_in(name, ColumnType::Text).is_word()) {
+        ColumnType::String
+    } else {
+        ColumnType::Text
+    }
 }

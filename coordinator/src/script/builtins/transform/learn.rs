@@ -4,7 +4,7 @@
 use std::cmp::Ordering;
 
 use fedra_common::data::DistinctValues;
-use fedra_common::data::frame::{Cell, ColumnType, Dictionary, spelling};
+use fedra_common::data::frame::{Cell, ColumnType, Dictionary, date, spelling};
 use fedra_common::op::{Axis, Over, Reduction};
 use fedra_common::text::double;
 use fedra_common::{Dense, Matrix, Result, Shape, bail, ensure};
@@ -12,7 +12,7 @@ use fedra_planner::graph::{Graph, Handle};
 
 use super::meta::{self, Meta};
 use super::spec::{Coding, ColumnSpec, Missing};
-use crate::exec::frame::Frame;
+use crate::exec::frame::{Frame, Levels};
 use crate::script::Context;
 use crate::script::builtins::quantiles::quantiles;
 use crate::script_error::ScriptResult;
@@ -47,8 +47,9 @@ pub fn learn(cx: &mut Context, frame: &Frame, specs: &[ColumnSpec]) -> ScriptRes
     let codes: Vec<f64> = words.iter().flat_map(DistinctValues::values).copied().collect();
     cx.strings.decode(&mut cx.graph, &mut cx.executor.dispatcher, &codes, &frame.holders)?;
 
-    let lines = all_stats.iter().zip(specs).zip(frame.columns.iter()).map(|((stats, spec), column)| {
-        let lines = stats.lines(&cx.graph, spec, column.kind, cx.strings.known());
+    let lines = all_stats.iter().zip(specs).enumerate().map(|(col, (stats, spec))| {
+        let column = &frame.columns[col];
+        let lines = stats.lines(&cx.graph, spec, column.kind, frame.columns.levels(col), cx.strings.known());
         lines.map_err(|error| error.within(format_args!("column {:?}", column.name)))
     });
     Ok(Meta { columns: frame.columns.clone(), lines: lines.collect::<Result<_>>()? })
@@ -62,7 +63,8 @@ impl ColumnStats {
         }
         let column = frame.slice(graph, Axis::Cols, col..col + 1)?;
         if !spec.takes_numbers() {
-            if spec.coding == Coding::Recode || spec.missing == Missing::Mode {
+            let has_levels = column.columns.levels(0).is_some();
+            if (spec.coding == Coding::Recode && !has_levels) || spec.missing == Missing::Mode {
                 let [numbers, codes, _] = column.canonical(graph)?;
                 stats.numbers = Some(graph.distinct(&numbers)?);
                 stats.words = column.has_texts().then(|| graph.distinct(&codes)).transpose()?;
@@ -99,9 +101,17 @@ impl ColumnStats {
         graph: &Graph,
         spec: &ColumnSpec,
         kind: ColumnType,
+        levels: Option<&Levels>,
         dictionary: &Dictionary,
     ) -> Result<Vec<String>> {
         let mut categories = self.categories(graph, kind, dictionary);
+        if let Some(levels) = levels {
+            let counted = |level: Category| match categories.binary_search_by(|other| other.order(&level)) {
+                Ok(at) => Category { rows: categories[at].rows, ..level },
+                Err(_) => level,
+            };
+            categories = levels.iter().map(|name| counted(Category::named(name, kind))).collect();
+        }
         let fill = match &spec.missing {
             Missing::Stays | Missing::Omit => None,
             Missing::Constant(value) => Some(Category::named(value, kind).name),
@@ -124,8 +134,9 @@ impl ColumnStats {
             Coding::Recode => {
                 // Later data may need the imputed value, even if these rows do not.
                 if let Some(fill) = fill.as_deref().map(|fill| Category::named(fill, kind))
-                    && let Err(at) = categories.binary_search_by(|other| other.order(&fill))
+                    && categories.iter().all(|other| other.order(&fill).is_ne())
                 {
+                    let at = categories.partition_point(|other| levels.is_some() || other.order(&fill).is_lt());
                     categories.insert(at, fill);
                 }
                 categories.iter().zip(1u64..).map(|(category, code)| meta::line(&category.name, code)).collect()
@@ -135,7 +146,7 @@ impl ColumnStats {
         Ok(lines)
     }
 
-    /// The column's categories, in their order.
+    /// The categories that the sites have found, sorted.
     fn categories(&self, graph: &Graph, kind: ColumnType, dictionary: &Dictionary) -> Vec<Category> {
         let (numbers, words) = (distinct_values(graph, &self.numbers), distinct_values(graph, &self.words));
         let numbers =
@@ -163,6 +174,8 @@ impl Category {
         let name = match (kind, number) {
             (ColumnType::Boolean, 0.0) => "FALSE".into(),
             (ColumnType::Boolean, 1.0) => "TRUE".into(),
+            // A moment that is finer than a millisecond would not be found again by its text.
+            (ColumnType::Date, _) if date::parse(&date::format(number)) == Some(number) => date::format(number),
             _ => spelling(number),
         };
         Self { number: Some(number), name, rows }

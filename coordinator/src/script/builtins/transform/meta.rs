@@ -60,6 +60,11 @@ impl Meta {
         })
     }
 
+    pub fn category_names(&self) -> Result<Vec<Vec<String>>> {
+        let names = |col| Ok(self.categories(col)?.into_iter().map(|(name, _)| name.into()).collect());
+        (0..self.lines.len()).map(names).collect()
+    }
+
     /// Fails if a column has no categories, since every cell would come out as missing.
     pub fn ensure_categories(&self, col: usize) -> Result<()> {
         if self.categories(col)?.is_empty() { Err(mismatch(col, "lists no categories")) } else { Ok(()) }

@@ -20,6 +20,7 @@ use self::meta::Meta;
 use self::spec::{Coding, ColumnSpec};
 use super::Invocation;
 use crate::exec::frame::{Frame, columns};
+use crate::script::Context;
 use crate::script::value::{Text, Value};
 use crate::script_error::ScriptResult;
 
@@ -47,6 +48,22 @@ pub(super) fn transform_decode(call: &mut Invocation) -> ScriptResult<Value> {
     let (encoded, meta): (Tensor, Rc<Frame>) = (call.get("target")?, call.get("meta")?);
     let (specs, meta) = (specs(call, &meta)?, Meta::of(&call.cx.fetch(&meta)?));
     Ok(decode::decode(call.cx, &encoded, &specs, &meta)?.into())
+}
+
+/// The names of each column's categories, in their order, and each cell's position among them.
+pub(super) fn recode(cx: &mut Context, frame: &Frame) -> ScriptResult<(Vec<Vec<String>>, Tensor)> {
+    let specs = recoding(frame);
+    let meta = learn::learn(cx, frame, &specs)?;
+    Ok((meta.category_names()?, apply::apply(cx, frame, &specs, &meta)?))
+}
+
+/// The names of each column's categories, in their order.
+pub(super) fn category_names(cx: &mut Context, frame: &Frame) -> ScriptResult<Vec<Vec<String>>> {
+    Ok(learn::learn(cx, frame, &recoding(frame))?.category_names()?)
+}
+
+fn recoding(frame: &Frame) -> Vec<ColumnSpec> {
+    vec![ColumnSpec { coding: Coding::Recode, ..ColumnSpec::default() }; frame.columns.len()]
 }
 
 fn specs(call: &mut Invocation, frame: &Frame) -> ScriptResult<Vec<ColumnSpec>> {
