@@ -78,17 +78,12 @@ impl Sources {
         self.paths.iter().map(|(path, file)| (path.as_str(), self.files[*file as usize].text.as_str()))
     }
 
-    pub fn text(&self, span: Span) -> &str {
-        &self.files[span.file as usize].text[span.start as usize..span.end as usize]
-    }
-
     pub fn location(&self, span: Span) -> Location<'_> {
         let line = self.line(span);
         Location { file: &self.file(span).name, line: line.number, column: line.before.chars().count() + 1 }
     }
 
-    #[cfg(test)]
-    pub(crate) fn text(&self, span: Span) -> &str {
+    pub fn text(&self, span: Span) -> &str {
         self.file(span).text.get(span.start as usize..span.end as usize).unwrap_or_default()
     }
 

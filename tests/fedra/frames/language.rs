@@ -63,8 +63,8 @@ fn mistakes_are_named() {
     let scratch = people();
     for (script, cause) in [
         ("print(sum(as.matrix(cbind(F[, 2:3], F))))", "column 3 of the frame holds text"),
-        ("print(sum(F))", "`as.matrix` and `transformencode`"),
-        ("print(F + 1)", "`+` cannot take a frame"),
+        ("print(sum(F))", "the column \"region\" is taken as numbers"),
+        ("print(F + 1)", "the column \"region\" is taken as numbers"),
         ("print(F[, \"regoin\"])", "did you mean \"region\""),
         ("print(rbind(F[, 2:3], F[, 1:2]))", "`rbind` goes by name"),
         ("print(frame(\"x\", rows=1, cols=1, schema=\"INT64\"))", "does not fit column 1"),
