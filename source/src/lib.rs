@@ -7,7 +7,6 @@
 //! Errors name a cause and no path. A line and its text go in the error's private part.
 
 mod blocks;
-#[allow(dead_code)]
 mod builder;
 pub mod child;
 mod columns;

@@ -1,6 +1,7 @@
 //! The one way in which a format with typed values makes a table. The format declares its columns and then gives its
 //! rows. The reader's typing pass comes afterwards.
 
+mod band;
 mod rules;
 mod single;
 #[cfg(test)]
@@ -12,10 +13,14 @@ use fedra_common::data::frame::{Column, ColumnType, Dictionary, Frame, date};
 use fedra_common::memory::Buffer;
 use fedra_common::{Dense, Error, Matrix, Result, Shape, ensure};
 
+pub use self::band::Band;
+pub use self::rules::is_exact;
 use self::rules::{Rules, number_in};
+pub use self::single::{POWERS_OF_TEN, shortest};
 use crate::Contents;
 use crate::columns::{check_width, to_matrix};
 use crate::settings::{DataType, Settings};
+use crate::typing::no_texts;
 
 /// A cell as a file holds it. NaN and an empty text are missing.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,7 +90,7 @@ impl<'a> FrameBuilder<'a> {
         self.settings.confirm_size(Shape::new(shape.rows, file_width.unwrap_or(shape.cols)))?;
         let matrix = |cells| Matrix::from(Dense::new(shape, cells)).by_density();
         let texts = if self.codes.is_empty() {
-            Matrix::zeros(shape)?
+            no_texts(shape)?
         } else {
             pad(&mut self.codes, shape.cells())?;
             matrix(self.codes)?

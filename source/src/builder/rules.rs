@@ -56,6 +56,7 @@ impl Rules {
             Value::Number(number) => self.number(number),
             Value::Single(single) => self.single(single),
             Value::Integer(integer) if is_exact(integer.into()) => self.number(integer as f64),
+            Value::Integer(integer) if self.is_missing_integer(integer.into()) => f64::NAN,
             Value::Labelled(code, label) if self.is_missing_label(code, label) => f64::NAN,
             Value::Labelled(code, label) if self.wants_codes() || label.trim().is_empty() => code,
             Value::Text(text) if self.is_missing_text(text) => f64::NAN,
@@ -82,6 +83,11 @@ impl Rules {
         }
     }
 
+    /// Whether an integer that a double cannot hold is a missing code, which its digits alone can tell.
+    pub fn is_missing_integer(&self, integer: i128) -> bool {
+        self.missing_labels.iter().chain(&self.missing_texts).any(|mark| mark.parse() == Ok(integer))
+    }
+
     pub fn is_missing_text(&self, text: &str) -> bool {
         let trimmed = text.trim();
         text.is_empty()
@@ -94,7 +100,8 @@ impl Rules {
     }
 
     fn wants_codes(&self) -> bool {
-        matches!(self.stated, Some(ColumnType::Fp64 | ColumnType::Fp32 | ColumnType::Int64 | ColumnType::Int32))
+        use ColumnType::*;
+        matches!(self.stated, Some(Fp64 | Fp32 | Int64 | Int32 | Boolean))
     }
 }
 

@@ -2,7 +2,7 @@
 //! script or of another site.
 
 /// The powers of ten that a double holds exactly, so that dividing by one rounds once.
-const POWERS_OF_TEN: [f64; 23] = {
+pub const POWERS_OF_TEN: [f64; 23] = {
     let (mut powers, mut at) = ([1.0; 23], 1);
     while at < powers.len() {
         powers[at] = powers[at - 1] * 10.0;

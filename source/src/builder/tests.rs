@@ -64,7 +64,7 @@ fn a_long_integer_is_the_cell_that_its_digits_are_and_no_part_of_a_matrix() {
 fn numbers_alone_take_no_codes_and_must_have_the_stated_size() {
     let settings = Settings { rows: Some(2), ..data_set(&["99999999"], None) };
     assert_eq!(shown(&settings, Type::Fp32, &[Single(6.1), Single(99999999.0)]), "FP64 6.1 NaN");
-    assert!(build(&settings, Type::Fp64, &[Number(1.0); 2]).unwrap().texts.stored().is_empty());
+    assert!(build(&data_set(&[], None), Type::Fp64, &[Number(1.0); 300]).unwrap().texts.stored().is_empty());
     assert!(build(&settings, Type::Fp64, &[Number(1.0)]).unwrap_err().to_string().contains("stated number of rows"));
 }
 

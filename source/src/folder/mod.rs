@@ -1,5 +1,6 @@
 //! A table that is stored as a folder of part files, as Spark, Dask, Arrow and SystemDS write one.
 
+mod scan;
 mod stack;
 #[cfg(test)]
 mod tests;

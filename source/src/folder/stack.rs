@@ -9,11 +9,13 @@ use fedra_common::text::folded;
 use fedra_common::{Dense, Error, Matrix, Result, Shape, ensure};
 use rayon::prelude::*;
 
+use super::scan::StackScan;
 use super::{Folder, Part};
 use crate::columns::{pick, select, to_frame, to_matrix};
 use crate::format::Format;
 use crate::settings::{DataType, Settings};
-use crate::source::{Projection, Source};
+use crate::source::{Projection, Scan, Source};
+use crate::typing::no_texts;
 use crate::{Contents, SourceFile, Version};
 
 pub struct Stack {
@@ -77,10 +79,14 @@ impl Source for Stack {
             _ => Ok(Contents::Frame(frame)),
         }
     }
+
+    fn scan(&self, wanted: Projection) -> Result<Option<Box<dyn Scan + '_>>> {
+        Ok(StackScan::new(self, wanted).map(|scan| Box::new(scan) as _))
+    }
 }
 
 impl Stack {
-    fn open(&self, part: &Part, data_type: Option<DataType>) -> Result<Box<dyn Source>> {
+    pub(super) fn open(&self, part: &Part, data_type: Option<DataType>) -> Result<Box<dyn Source>> {
         let cols = self.settings.cols.filter(|_| self.folder.keys.is_empty());
         let settings =
             Settings { rows: None, cols, non_zeros: None, data_type, is_part: true, ..self.settings.clone() };
@@ -168,7 +174,10 @@ impl Stack {
             own.iter().map(|(_, text)| text).chain(keys).try_for_each(|text| dictionary.insert(text).map(drop))?;
         }
         let numbers = stacked_layer(&blocks, origins, |frame| &frame.numbers, |cell| cell.number)?;
-        let texts = stacked_layer(&blocks, origins, |frame| &frame.texts, |cell| cell.code)?;
+        let texts = match dictionary.iter().next() {
+            Some(_) => stacked_layer(&blocks, origins, |frame| &frame.texts, |cell| cell.code)?,
+            None => no_texts(numbers.shape())?,
+        };
         Ok(Frame { columns, numbers, texts, dictionary: Arc::new(dictionary) })
     }
 }
@@ -226,9 +235,6 @@ fn stacked_layer(
     let shape = Shape::new(blocks.iter().map(Block::rows).sum(), origins.len()).checked()?;
     let has_keys = origins.iter().any(|origin| matches!(origin, Origin::Key(_)));
     let matrices = || blocks.iter().map(|block| layer(&block.frame));
-    if !has_keys && matrices().all(|matrix| matrix.stored().is_empty()) {
-        return Matrix::zeros(shape);
-    }
     if !has_keys && matrices().any(Matrix::is_sparse) {
         let mut builder = SparseBuilder::new(shape, matrices().map(Matrix::non_zeros).sum())?;
         for matrix in matrices() {
@@ -261,7 +267,7 @@ fn stacked_layer(
 }
 
 /// Says that an error arose in a part, and tells the data's owner in which.
-fn in_part(part: &Part) -> impl Fn(Error) -> Error {
+pub(super) fn in_part(part: &Part) -> impl Fn(Error) -> Error {
     move |error| {
         let place = part.path.display().to_string();
         let private = error.private.as_ref().map_or(place.clone(), |private| format!("{place}: {private}"));

@@ -1,6 +1,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
+use fedra_common::data::compressed::CompressionMode;
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -43,6 +44,19 @@ fn parts_come_in_natural_order_and_are_matched_by_name() {
     assert_ne!(open(&folder).unwrap().version, version);
     fails(read(&folder, &[]), "the same columns");
     assert_eq!(show(read(&folder, &["a"])), "a | 1 | 3 | 5 | 7");
+}
+
+#[test]
+fn parts_with_the_same_columns_are_compressed_as_they_are_read() {
+    let compressed = |second, rows| {
+        let folder = folder(&[("0.csv", "a,b\n1,2\n3,4\n"), ("1.csv", "a,b\n"), ("2.csv", second)]);
+        let reader = Reader::open(open(&folder)?, &options(json!({"header": true, "rows": rows})))?;
+        reader.read_compressed(&[], CompressionMode::Compressed)
+    };
+    let matrix = compressed("a,b\n5,6\n", 3).unwrap().unwrap();
+    assert_eq!(matrix.cells.whole().unwrap().stored(), [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+    assert!(compressed("b,a\n6,5\n", 3).unwrap().is_none());
+    assert!(compressed("a,b\n5,6\n", 4).is_err());
 }
 
 #[test]

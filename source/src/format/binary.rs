@@ -15,7 +15,7 @@ use crate::output::{Output, unwritable};
 use crate::settings::Settings;
 use crate::source::{Projection, Source};
 use crate::{Contents, SourceFile, Version};
-use fedra_common::data::frame::{Column, Dictionary, Frame};
+use fedra_common::data::frame::{Column, ColumnType, Dictionary, Frame};
 use fedra_common::memory::{Buffer, Reservation};
 use fedra_common::{Dense, Error, Matrix, Result, Shape, Sparse, ensure};
 use fedra_disk::{rewound, unreadable};
@@ -23,7 +23,8 @@ use fedra_disk::{rewound, unreadable};
 const _: () = assert!(cfg!(target_endian = "little") && usize::BITS == 64, "arrays are copied as they are in memory");
 
 const MAGIC: &[u8] = b"\x89FEDRA\r\n";
-const VERSION: usize = 1;
+/// Version 2 adds the column types that SystemDS lacks. A file that has none of them is written as version 1.
+const VERSION: usize = 2;
 
 const MATRIX: usize = 0;
 const FRAME: usize = 1;
@@ -163,14 +164,17 @@ impl Decoder<'_> {
 }
 
 fn write_matrix(out: &mut Output, cells: &Matrix, names: Option<&[String]>) -> Result<()> {
-    let mut encoder = Encoder::start(out, MATRIX)?;
+    let mut encoder = Encoder::start(out, 1, MATRIX)?;
     encoder.matrix(cells)?;
     encoder.texts(names.unwrap_or_default().iter())?;
     encoder.finish()
 }
 
 fn write_frame(out: &mut Output, frame: &Frame) -> Result<()> {
-    let mut encoder = Encoder::start(out, FRAME)?;
+    use ColumnType::{Boolean, Fp32, Fp64, Int32, Int64, String};
+    let is_in_version_1 = |column: &Column| matches!(column.kind, String | Int64 | Int32 | Fp64 | Fp32 | Boolean);
+    let version = if frame.columns.iter().all(is_in_version_1) { 1 } else { VERSION };
+    let mut encoder = Encoder::start(out, version, FRAME)?;
     encoder.matrix(&frame.numbers)?;
     encoder.texts(frame.columns.iter().map(|column| &column.name))?;
     encoder.texts(frame.columns.iter().map(|column| column.kind.to_string()))?;
@@ -189,10 +193,10 @@ struct Encoder<W> {
 }
 
 impl<W: Write> Encoder<W> {
-    fn start(out: W, kind: usize) -> Result<Self> {
+    fn start(out: W, version: usize, kind: usize) -> Result<Self> {
         let mut encoder = Self { out, hash: Xxh3::new() };
         encoder.array(MAGIC)?;
-        encoder.array(&[VERSION, kind])?;
+        encoder.array(&[version, kind])?;
         Ok(encoder)
     }
 

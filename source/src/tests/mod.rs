@@ -217,9 +217,53 @@ fn binary_files_of_version_1_stay_readable() {
     assert_eq!((cells.get(0, 6), cells.get(2, 999)), (1.5, -2.0));
 }
 
+/// A frame with each type that version 2 of the binary format added, and with a bare number among texts.
+pub fn visits() -> Contents {
+    use crate::builder::{FrameBuilder, RowSink, Value::*};
+    use fedra_common::data::frame::{Column, ColumnType as Type, date};
+    let kinds = [Type::Text, Type::Category, Type::Date, Type::Date, Type::Duration, Type::Unknown];
+    let names = ["icd", "sex", "born", "seen", "stay", "none"];
+    let settings = settings::Settings::new(None, &options(json!({"data_type": "frame"}))).unwrap();
+    let mut builder = FrameBuilder::new(&settings);
+    builder
+        .columns(names.into_iter().zip(kinds).map(|(name, kind)| Column { name: name.into(), kind }).collect())
+        .unwrap();
+    let at = |text| Date(date::parse(text).unwrap());
+    let rows = [
+        [
+            Text("345.10"),
+            Labelled(1.0, "male"),
+            at("1950-06-30"),
+            at("2020-03-01 08:15:30.250"),
+            Duration(1.5),
+            Missing,
+        ],
+        [Text("NA"), Number(3.0), Missing, at("9999-12-31 23:59:59"), Duration(-0.125), Missing],
+    ];
+    rows.iter().for_each(|row| builder.row(row).unwrap());
+    builder.finish().unwrap()
+}
+
+#[test]
+fn typed_columns_read_back_from_every_format_that_holds_a_frame() {
+    let Contents::Frame(frame) = visits() else { panic!() };
+    let mut files = vec![(include_bytes!("../../fixtures/frame.v2.bin").to_vec(), None)];
+    files.extend(
+        ["csv", "parquet", "binary"].map(|format| written("x", &visits(), json!({"format": format, "header": true}))),
+    );
+    for (bytes, mtd) in files {
+        let back = read(file(bytes), "x", mtd.as_deref(), &Options::new());
+        let Ok(Contents::Frame(Frame { columns, .. })) = &back else { panic!("{back:?}") };
+        assert_eq!(*columns, frame.columns, "{mtd:?}");
+        assert_eq!(show(back).replace("\"3\"", "3"), show(Ok(visits())), "{mtd:?}");
+    }
+    let version = |contents| written("x", &contents, json!({"format": "binary"})).0[8];
+    assert_eq!([version(clinics()), version(visits())], [1, 2]);
+}
+
 #[test]
 fn other_binary_files_get_advice() {
-    fails(read_bytes([*b"\x89FEDRA\r\n", 2u64.to_le_bytes()].concat(), "x", json!({})), "upgrade fedra");
+    fails(read_bytes([*b"\x89FEDRA\r\n", 3u64.to_le_bytes()].concat(), "x", json!({})), "upgrade fedra");
     fails(read_bytes(b"SEQ\x062org.apache.sysds", "x", json!({"format": "binary"})), "convert it with SystemDS");
     assert_eq!(show(read_bytes("SEQ,PAR1\n1,2", "x.csv", json!({"header": true}))), "SEQ PAR1 | 1 2");
 }
@@ -244,8 +288,7 @@ fn parquet_from_pyarrow_is_read_by_column() {
     assert_eq!(show(pick(&["clinic"], true)), r#"clinic | "north" | NaN | "north""#);
     fails(pick(&["clinic"], false), "holds text");
     fails(pick(&["tags"], true), "nested");
-    fails(pick(&["seen"], true), "dates");
-    fails(pick(&["id"], true), "too large");
+    fails(pick(&["id"], false), "too large");
 }
 
 #[test]

@@ -1,8 +1,19 @@
-//! Parquet files with flat columns of numbers, booleans and text.
+//! Parquet files, through the library's Arrow reader.
+//!
+//! The library believes the sizes that a file states, unpacks a page with no limit, and follows a schema's nesting by
+//! recursion. So the footer is looked over before it gets it, and it gets the pages from `chunk`, already unpacked and
+//! charged to the memory budget.
 
-mod durations;
-mod pages;
-mod read;
+mod chunk;
+mod codecs;
+mod column;
+mod fields;
+mod footer;
+mod nesting;
+mod table;
+#[cfg(test)]
+mod tests;
+mod values;
 mod write;
 
 use std::cell::Cell;
@@ -11,10 +22,12 @@ use std::sync::Once;
 
 use fedra_common::{Error, Result};
 
+use self::footer::Footer;
+use self::table::Table;
 use super::{Format, Magic, Mtd};
-use crate::columns::{to_frame, to_matrix};
-use crate::settings::{DataType, Settings};
-use crate::source::{Projection, Source};
+use crate::columns::to_frame;
+use crate::settings::Settings;
+use crate::source::{Projection, Scan, Source};
 use crate::{Contents, SourceFile, Version};
 
 pub static FORMAT: Format = Format {
@@ -39,21 +52,22 @@ impl Source for Parquet {
     }
 
     fn column_names(&self) -> Result<Vec<String>> {
-        catching_panics(|| read::column_names(&self.file.handle))
+        Ok(fields::offered_names(&fields::of(&Footer::read(&self.file.handle)?)?))
     }
 
-    /// A null is NaN. The result is a matrix unless a frame is asked for.
     fn read(&self, columns: Projection) -> Result<Contents> {
-        let frame = catching_panics(|| read::read_frame(&self.file.handle, &self.settings, columns))?;
-        if self.settings.data_type == Some(DataType::Frame) { Ok(Contents::Frame(frame)) } else { to_matrix(frame) }
+        Table::open(&self.file.handle, &self.settings, columns)?.read()
+    }
+
+    fn scan(&self, columns: Projection) -> Result<Option<Box<dyn Scan + '_>>> {
+        let table = Table::open(&self.file.handle, &self.settings, columns)?;
+        Ok(if table.needs_no_typing() { Some(Box::new(table)) } else { None })
     }
 }
 
 fn damaged(cause: impl ToString) -> Error {
     Error::invalid("the Parquet file is damaged, or uses a feature that fedra lacks")
-        .with_help(
-            "fedra reads Parquet files that are not encrypted, and compressed with snappy, gzip, zstd or nothing",
-        )
+        .with_help("copy or export the file again, with no encryption")
         .with_private(cause.to_string())
 }
 
