@@ -62,3 +62,18 @@ fn damage_that_makes_the_library_panic_is_a_plain_error() {
     ran.assert_fails(1, &["the Parquet file is damaged", "the decoder gave up"]);
     assert!(!ran.stderr.contains("panic"), "{}", ran.stderr);
 }
+
+#[test]
+fn a_folder_of_parts_is_one_table_at_a_site_and_for_read() {
+    let scratch = Scratch::new();
+    for part in ["year=2020/part-0.parquet", "year=2021/part-0.parquet"] {
+        scratch.write(&format!("sites/a/d.parquet/{part}"), fixture("checksums"));
+    }
+    scratch.write("sites/a/d.parquet/_SUCCESS", "");
+    let script = "print(mean(federated('d', columns=list('year')))); print(nrow(read('sites/a/d.parquet')))";
+    assert_eq!(scratch.run(script, &["--simulate", "sites"]).printed(), "2020.5\n600\n");
+
+    let outside = scratch.write("secret.parquet", fixture("checksums"));
+    std::os::unix::fs::symlink(outside, scratch.path("sites/a/d.parquet/year=2021/part-1.parquet")).unwrap();
+    scratch.run(script, &["--simulate", "sites"]).assert_fails(3, &["leads outside"]);
+}
