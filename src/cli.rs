@@ -30,7 +30,7 @@ pub enum Command {
     Run(crate::run::Arguments),
     /// Find the errors in a script that can be found without its data
     Check { script: PathBuf },
-    /// Serve a site's data to coordinators
+    /// Serve a site's data to coordinators, or draft its configuration
     Worker(crate::worker::Arguments),
     /// Read, preview, approve and reject the scripts that analysts ask a site to run
     Approvals(crate::approvals::Arguments),
@@ -38,8 +38,10 @@ pub enum Command {
     Audit(crate::audit::Arguments),
     /// Make a federation's authority, and issue, renew and revoke its members' certificates
     Pki(crate::pki::Arguments),
-    /// Check every site of a federation, and show its data sets, columns and policy
+    /// Check every site of a federation, and show its data dictionaries and policy
     Sites(crate::sites::Arguments),
+    /// Make up sites for `--simulate` from the real sites' data dictionaries
+    Synthesize(crate::sites::synthesize::Arguments),
     /// Run the jobs that analysts submit
     Coordinator(crate::coordinator::Arguments),
     /// What `coordinator` starts for each job

@@ -6,6 +6,7 @@ mod approvals;
 mod audit;
 mod cli;
 mod coordinator;
+mod init;
 mod interrupt;
 mod jobs;
 mod logging;
@@ -48,6 +49,7 @@ fn dispatch(command: Command) -> Result<u8, JobError> {
         Command::Audit(arguments) => audit::run(&arguments)?,
         Command::Pki(arguments) => pki::run(arguments)?,
         Command::Sites(arguments) => sites::run(arguments)?,
+        Command::Synthesize(arguments) => sites::synthesize::run(arguments)?,
         Command::Worker(arguments) => worker::run(arguments)?,
         Command::Approvals(arguments) => approvals::run(arguments)?,
         Command::Coordinator(arguments) => coordinator::run(arguments)?,

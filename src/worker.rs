@@ -21,7 +21,7 @@ pub struct Arguments {
     /// Read each data set, say what it holds, and stop
     #[arg(long)]
     check: bool,
-    #[arg(long, value_name = "HOST:PORT", required_unless_present_any = ["config", "check", "connect"])]
+    #[arg(long, value_name = "HOST:PORT", required_unless_present_any = ["config", "check", "connect", "init"])]
     listen: Option<String>,
     /// Dial this coordinator, through HTTPS_PROXY if it is set, and open no port
     #[arg(long, value_name = "HOST:PORT", conflicts_with = "listen")]
@@ -33,7 +33,7 @@ pub struct Arguments {
     #[arg(long, value_name = "SECONDS", default_value = "60")]
     drain: u32,
     /// Without a configuration: serve every file of this folder
-    #[arg(long, value_name = "DIR", required_unless_present = "config")]
+    #[arg(long, value_name = "DIR", required_unless_present_any = ["config", "init"])]
     data: Option<PathBuf>,
     /// What may leave that folder [default: aggregates]
     #[arg(long, value_enum)]
@@ -51,9 +51,15 @@ pub struct Arguments {
     budget: Budget,
     #[command(flatten)]
     logging: Logging,
+    #[command(flatten)]
+    draft: crate::init::InitArguments,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
+    if !arguments.draft.init.is_empty() {
+        arguments.budget.apply();
+        return crate::init::run(arguments.draft, arguments.config);
+    }
     let config = match (&arguments.config, &arguments.data) {
         (Some(file), _) => daemon::read_config(file)?,
         (None, folder) => {

@@ -63,6 +63,11 @@ impl Reader {
         self.source.column_names()
     }
 
+    /// The options that state the layout which was found, so that it need not be found again.
+    pub fn layout(&self) -> Result<Options> {
+        self.source.layout()
+    }
+
     pub fn read(&self, columns: &[String]) -> Result<Contents> {
         Ok(self.read_typed(columns)?.contents)
     }

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use fedra_common::{Dense, Result};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::Contents;
+use crate::{Contents, Options};
 
 /// The columns to read, by name and in order. `None` is all of them.
 pub type Projection<'a> = Option<&'a [String]>;
@@ -28,6 +28,11 @@ pub trait Source {
 
     /// The schema: the names that the source itself gives its columns. Empty if it gives none.
     fn column_names(&self) -> Result<Vec<String>>;
+
+    /// The options that state what the source has found out about its own layout, such as its separator.
+    fn layout(&self) -> Result<Options> {
+        Ok(Options::new())
+    }
 
     /// All rows of these columns, as the matrix or frame that the source naturally holds. The reader converts it to
     /// the data type that was asked for. A format that cannot skip columns ends with [`crate::columns::select`].

@@ -1,5 +1,6 @@
-//! `fedra sites`.
+//! `fedra sites`, and `fedra synthesize`, which gets its dictionaries in the same way.
 
+pub mod synthesize;
 mod text;
 
 use std::io::{Write, stdout};
@@ -11,6 +12,7 @@ use fedra_coordinator::{Inventory, Security};
 use fedra_service::client::Client;
 
 use self::text::Report;
+pub use self::text::escaped;
 use crate::cli::folder_policy;
 use crate::jobs::{SettingsArguments, print_warning};
 use crate::simulate::Simulation;

@@ -3,6 +3,7 @@
 mod command_line;
 mod compression;
 mod conformance;
+mod dictionary;
 mod durability;
 mod effects;
 mod example;

@@ -3,14 +3,17 @@
 //! value.
 //!
 //! A process uses this crate in one of three ways: as the [`daemon`], as the site's [`steward`], or to [`simulate`]
-//! sites.
+//! sites. [`init`] drafts a site's configuration from its files, and [`synthetic`] makes up sites from their
+//! dictionaries.
 
 mod access;
 pub mod approval;
 pub mod audit;
+mod column_name;
 pub mod config;
 pub mod daemon;
 mod data;
+pub mod init;
 mod metrics;
 mod net;
 mod release;
@@ -19,6 +22,7 @@ pub mod simulate;
 mod stand_in;
 mod state;
 pub mod steward;
+pub mod synthetic;
 
 use fedra_common::{Error, ErrorKind};
 

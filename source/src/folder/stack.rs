@@ -55,6 +55,11 @@ impl Source for Stack {
         Ok(names)
     }
 
+    fn layout(&self) -> Result<crate::Options> {
+        let part = self.folder.first_filled();
+        self.open(part, self.settings.data_type).and_then(|source| source.layout()).map_err(in_part(part))
+    }
+
     fn read(&self, wanted: Projection) -> Result<Contents> {
         let (blocks, origins) = match wanted {
             Some(wanted) if !self.folder.keys.is_empty() => self.read_with_keys(wanted)?,

@@ -3,6 +3,7 @@
 mod approval;
 mod client;
 mod confinement;
+mod dictionary;
 mod isolation;
 mod lifecycle;
 mod limits;

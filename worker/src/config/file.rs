@@ -237,6 +237,13 @@ impl DataSetTable {
     }
 }
 
+/// Fails unless a data set's `read` can have these options.
+pub fn check_read_options(options: &Options) -> Result<()> {
+    let table = toml::Value::try_from(options).map_err(|_| Error::invalid("an option has no value"))?;
+    table.try_into::<ReadTable>().map_err(|cause| parse_error(&cause, cause.message().into()))?;
+    ReadOptions::new(options.clone(), []).map(drop)
+}
+
 /// The missing codes of one column, which are stated as one code or a list.
 fn codes(stated: toml::Value) -> Result<Vec<String>> {
     let code = |code: &toml::Value| match code {

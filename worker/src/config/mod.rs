@@ -4,6 +4,7 @@ mod file;
 mod postgres;
 mod published;
 mod summary;
+mod writer;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -18,7 +19,9 @@ use fedra_source::ReadOptions;
 use fedra_source::postgres::Query;
 use serde::Deserialize;
 
+pub(crate) use self::file::check_read_options;
 pub use self::published::Published;
+pub(crate) use self::writer::{DataSetDraft, comment};
 use crate::approval::Study;
 use crate::stand_in::{StandIn, StandIns};
 

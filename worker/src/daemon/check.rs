@@ -29,18 +29,29 @@ pub fn check(config: &Config, options: &Options) -> Result<CheckReport> {
     BudgetDefaults::new(options).apply(config);
     let findings = config.inspect(u64::MAX)?;
     let mut report = CheckReport { findings, certificate_warning: None, access: None, verdict: Ok(()) };
-    report.verdict = check_settings(config, options.insecure, &mut report);
+    report.verdict = check_settings(config, options, &mut report);
     Ok(report)
 }
 
-fn check_settings(config: &Config, insecure: bool, report: &mut CheckReport) -> Result<()> {
-    let has_file = config.origin.is_some();
-    if has_file && let Some(credentials) = credentials(config, insecure)? {
+fn check_settings(config: &Config, options: &Options, report: &mut CheckReport) -> Result<()> {
+    let (has_file, insecure) = (config.origin.is_some(), options.insecure);
+    // A draft says nothing yet of how it is reached, and its data sets can be checked all the same.
+    let has_address =
+        [&config.listen, &config.connect, &options.listen, &options.connect].iter().any(|it| it.is_some());
+    let is_draft = has_file && !insecure && !has_address && config.tls.is_none();
+    if has_file
+        && !is_draft
+        && let Some(credentials) = credentials(config, insecure)?
+    {
         credentials.check(Role::Site)?;
         report.certificate_warning = credentials.warning(Role::Site);
     }
     check_outputs(config)?;
-    report.access = Some(config.access_summary(has_file && !insecure));
+    report.access = Some(if is_draft {
+        "Nobody can get anything yet: to serve, the file needs `listen` or `connect`, `allow` and `[tls]`.".into()
+    } else {
+        config.access_summary(has_file && !insecure)
+    });
     match report.findings.iter().filter(|finding| finding.severity == Severity::Fault).count() {
         0 if report.findings.is_empty() => Err(usage("the site has no data sets")),
         0 => Ok(()),

@@ -1,5 +1,6 @@
 //! The start-up check: what a steward should know of each data set before an analyst finds out.
 
+use fedra_common::data::frame::ColumnType;
 use fedra_common::memory::Buffer;
 use fedra_common::policy::{Policy, Release};
 use fedra_common::protocol::udf::Source;
@@ -75,13 +76,16 @@ fn examine(
         }
         read => (read?, None),
     };
-    let LoadedTable { cells, column_names: names, texts, people, .. } = file;
+    let LoadedTable { cells, column_names: names, texts, people, warnings, .. } = file;
     let mut cells = cells.whole()?;
     let mut has_text = vec![false; names.len()];
-    if let Some(texts) = texts {
+    // Text is no surprise in a column that the steward or the file has typed so.
+    let is_untyped = |col: usize| texts.as_ref().is_some_and(|texts| texts.column_types[col] == ColumnType::String);
+    let has_typed_text = texts.iter().flat_map(|texts| &texts.column_types).any(|kind| kind.keeps_spelling());
+    if let Some(texts) = &texts {
         let cell = |row, col| match (cells.get(row, col), texts.codes.get(row, col)) {
             (number, code) if number.is_nan() && code != 0.0 => {
-                has_text[col] = true;
+                has_text[col] = is_untyped(col);
                 code
             }
             (number, _) => number,
@@ -101,6 +105,9 @@ fn examine(
         if people.unattributed_rows > 0 {
             report(Severity::Warning, format!("{} rows name no person, and count as none", people.unattributed_rows));
         }
+    }
+    for warning in &warnings {
+        report(Severity::Warning, one_line(warning));
     }
     if let Some(data_set) = data_set {
         for warning in published::misfits(catalog, data_set, &names, people.as_deref())? {
@@ -123,8 +130,8 @@ fn examine(
     warn("wholly missing", list(&|col| ranges[col].min > ranges[col].max));
     warn("constant", list(&|col| ranges[col].min == ranges[col].max));
     warn("holds text", list(&|col| has_text.get(col) == Some(&true)));
-    if let Some(error) = &matrix_error {
-        warn("not a matrix as a whole", one_line(error));
+    if let Some(error) = matrix_error.filter(|_| !has_typed_text) {
+        warn("not a matrix as a whole", one_line(&error));
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! An inventory as JSON. Programs read it, a coordinator daemon sends it, and analysts keep it in files, so it is a
 //! stored format. `docs/reference/data-dictionary.md` describes it.
 
+use std::path::Path;
 use std::time::Duration;
 
 use fedra_common::data::frame::{ColumnType, date};
@@ -147,6 +148,11 @@ impl Inventory {
         let sites = self.sites.iter().map(site).collect();
         let document = Document { version: VERSION, sites, disagreements: self.disagreements() };
         serde_json::to_string_pretty(&document).expect("all keys are text")
+    }
+
+    /// Reads a file that has what [`Self::to_json`] gave.
+    pub fn read(file: &Path) -> Result<Self> {
+        Self::from_json(&fedra_disk::read_text(file)?)
     }
 
     pub fn from_json(text: &str) -> Result<Self> {

@@ -28,6 +28,8 @@ pub struct Layout<'a> {
     pub sample: Vec<Record<'a>>,
     /// Where the data starts.
     pub start: Position,
+    /// The number of lines above the header, if a title is among them.
+    pub title_lines: Option<usize>,
 }
 
 pub struct Record<'a> {
@@ -74,7 +76,8 @@ impl<'a> Layout<'a> {
         let mut sample = records(text, separator, settings)?;
         let sniffer = HeaderSniffer { settings };
         let (usual, _) = usual_width(&sample);
-        sample.drain(..sniffer.count_titles(&sample, usual, |record| record.width() != usual));
+        let titles = sample.drain(..sniffer.count_titles(&sample, usual, |record| record.width() != usual)).count();
+        let title_lines = sample.first().filter(|_| titles > 0).map(|first| position(first.from).line - 1);
         let has_header = match sample.split_first() {
             Some((first, below)) => sniffer
                 .is_header(first, below)
@@ -90,7 +93,14 @@ impl<'a> Layout<'a> {
             _ => text,
         };
         let is_blank_column = width == 0 && settings.cols == Some(1) && settings.rows.is_some();
-        Ok(Self { separator, width: width.max(is_blank_column.into()), header, sample, start: position(data) })
+        Ok(Self {
+            separator,
+            width: width.max(is_blank_column.into()),
+            header,
+            sample,
+            start: position(data),
+            title_lines,
+        })
     }
 
     /// The margins: columns with no name and no data, like the one that a separator at the end of each line makes.

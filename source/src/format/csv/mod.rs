@@ -24,7 +24,7 @@ use crate::output::unwritable;
 use crate::settings::Settings;
 use crate::source::{Projection, Scan, Source};
 use crate::typing::no_texts;
-use crate::{Contents, SourceFile, Version};
+use crate::{Contents, Options, SourceFile, Version};
 
 pub static FORMAT: Format = Format {
     name: "csv",
@@ -50,6 +50,10 @@ impl Source for Csv {
 
     fn column_names(&self) -> Result<Vec<String>> {
         Ok(ParsePlan::new(&self.file, &self.settings, None)?.matrix_names().unwrap_or_default())
+    }
+
+    fn layout(&self) -> Result<Options> {
+        Ok(ParsePlan::new(&self.file, &self.settings, None)?.layout())
     }
 
     fn read(&self, columns: Projection) -> Result<Contents> {

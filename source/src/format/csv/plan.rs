@@ -15,7 +15,7 @@ use crate::header::Row;
 use crate::settings::{DataType, Settings};
 use crate::source::Projection;
 use crate::typing::dates;
-use crate::{SourceFile, columns};
+use crate::{Options, SourceFile, columns};
 
 pub struct ParsePlan<'a> {
     pub file: &'a SourceFile,
@@ -24,6 +24,7 @@ pub struct ParsePlan<'a> {
     pub is_projected: bool,
     /// Where the data starts, below any title and header.
     start: Position,
+    title_lines: Option<usize>,
     has_header: bool,
     has_row_near_top: bool,
     /// The number of columns in the file, apart from its margins.
@@ -93,11 +94,23 @@ impl<'a> ParsePlan<'a> {
             file,
             parser,
             start: layout.start,
+            title_lines: layout.title_lines,
             has_row_near_top: layout.width > 0,
             width: width - margins.len(),
             has_header: layout.header.is_some(),
             is_projected: wanted.is_some(),
         })
+    }
+
+    /// The layout as options. The decimal mark is among them only if it was stated or some cell shows it.
+    pub fn layout(&self) -> Options {
+        let RowParser { separator, notation, knows_notation, .. } = self.parser;
+        let mark = |byte: u8| char::from(byte).to_string().into();
+        let mut options =
+            Options::from_iter([("header".into(), self.has_header.into()), ("sep".into(), mark(separator))]);
+        options.extend(knows_notation.then(|| ("dec".into(), mark(notation.decimal_mark))));
+        options.extend(self.title_lines.map(|lines| ("skip".into(), lines.into())));
+        options
     }
 
     /// The data in blocks of whole lines. A block may end inside a quoted field.
