@@ -29,6 +29,21 @@ pub struct Access {
     has_drawn: bool,
 }
 
+/// The form in which a job asks for a table.
+#[derive(Clone, Copy, Default)]
+pub struct Form<'a> {
+    pub as_frame: bool,
+    pub mode: CompressionMode,
+    /// The positions of a frame's columns that are to be text.
+    pub text_columns: &'a [usize],
+}
+
+impl Form<'_> {
+    fn apply(self, key: TableKey) -> TableKey {
+        key.with_compression(self.mode).with_text_columns(self.text_columns)
+    }
+}
+
 /// A table that a job may open, with the policy that it comes under.
 pub struct OpenTable {
     pub data_set: String,
@@ -62,18 +77,11 @@ impl Access {
     }
 
     /// Loads a table for the job, if the configuration lets it have that.
-    pub fn open(
-        &mut self,
-        source: &Source,
-        as_frame: bool,
-        mode: CompressionMode,
-        catalog: &Catalog,
-        usage: &Usage,
-    ) -> Result<OpenTable> {
+    pub fn open(&mut self, source: &Source, form: Form, catalog: &Catalog, usage: &Usage) -> Result<OpenTable> {
         let (Source::DataSet { name: label, .. } | Source::Path(label)) = source;
         let table = match self.config.data {
             Data::Folder(policy) => {
-                let loaded = catalog.key(source, as_frame).and_then(|key| catalog.load(&key.with_compression(mode)));
+                let loaded = catalog.key(source, form.as_frame).and_then(|key| catalog.load(&form.apply(key)));
                 loaded.map(|loaded| OpenTable {
                     data_set: label.clone(),
                     loaded,
@@ -82,7 +90,7 @@ impl Access {
                     person: None,
                 })
             }
-            Data::Named(_) => self.open_named(source, as_frame, mode, catalog, usage),
+            Data::Named(_) => self.open_named(source, form, catalog, usage),
         };
         let table = table.map_err(|error| error.within(format_args!("{label:?}")))?;
         self.check_version(&table.data_set, &table.loaded)?;
@@ -117,14 +125,7 @@ impl Access {
         }
     }
 
-    fn open_named(
-        &self,
-        source: &Source,
-        as_frame: bool,
-        mode: CompressionMode,
-        catalog: &Catalog,
-        usage: &Usage,
-    ) -> Result<OpenTable> {
+    fn open_named(&self, source: &Source, form: Form, catalog: &Catalog, usage: &Usage) -> Result<OpenTable> {
         let ((name, data_set), asked) = match source {
             Source::DataSet { name, columns } => (self.find(name, false)?, &columns[..]),
             Source::Path(path) => (self.find(path, true)?, &[][..]),
@@ -140,8 +141,7 @@ impl Access {
                 .with_help(format!("the columns that it offers are {visible:?}")));
         }
         usage.check_opening(name, asked)?;
-        let loaded =
-            catalog.load_pinned(&TableKey::of(data_set, asked, as_frame).with_compression(mode), &self.pins)?;
+        let loaded = catalog.load_pinned(&form.apply(TableKey::of(data_set, asked, form.as_frame)), &self.pins)?;
         let DataSet { policy, output, person, .. } = data_set;
         Ok(OpenTable {
             data_set: name.clone(),

@@ -76,6 +76,7 @@ impl StandIn<'_> {
         let texts = own.loaded.texts.as_ref().map(|texts| Texts::map(texts, resized)).transpose()?;
         let loaded =
             LoadedTable::new(resized(&own.loaded.cells.whole()?)?.into(), own.loaded.column_names.clone(), texts);
+        let loaded = LoadedTable { column_types: own.loaded.column_types.clone(), ..loaded };
         let policy = Policy { release: own.policy.release, ..Policy::OPEN };
         Ok(OpenTable { loaded: Arc::new(loaded), policy, person: None, ..own })
     }

@@ -61,6 +61,8 @@ pub struct Open {
     /// For a frame, the ids of its codes and checks.
     pub texts: Option<[ValueId; 2]>,
     pub mode: CompressionMode,
+    /// The positions of the columns that a frame is to have as text, because another site has text there.
+    pub text_columns: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -110,6 +112,7 @@ pub struct Opened {
     pub compression: Option<f64>,
     pub column_names: Vec<String>,
     pub column_types: Vec<ColumnType>,
+    pub warnings: Vec<String>,
     pub policy: Policy,
     pub has_output: bool,
 }

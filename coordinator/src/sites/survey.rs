@@ -115,7 +115,13 @@ impl Federation {
 /// Opens a data set, and frees the one that was opened before.
 async fn open(link: &mut Link<'_>, name: &str, as_frame: bool) -> Result<Result<Opened>> {
     let source = Source::DataSet { name: name.into(), columns: Vec::new() };
-    let opens = vec![Open { id: 1, source, texts: as_frame.then_some([2, 3]), mode: Default::default() }];
+    let opens = vec![Open {
+        id: 1,
+        source,
+        texts: as_frame.then_some([2, 3]),
+        mode: Default::default(),
+        text_columns: Vec::new(),
+    }];
     let exchange = link.exchange(Request { free: vec![1, 2, 3], opens, ..Request::default() }, &|_| ()).await?;
     let unopened = || malformed_reply(Error::invalid("a file was not opened"));
     Ok(faultless(exchange.reply).and_then(|reply| reply.opened.into_iter().next().ok_or_else(unopened)))

@@ -267,3 +267,44 @@ fn a_name_above_dates_or_booleans_makes_a_header() {
     assert_eq!(show(matrix("1970-01-02,1970-01-03\n1970-01-04,1970-01-05\n")), "1 2 | 3 4");
     assert_eq!(show(matrix("id,2020-03-01\n5,7\n")), "id 2020-03-01 | 5 7");
 }
+
+const PANDAS: &str = include_str!("../../fixtures/pandas.csv");
+
+#[test]
+fn csv_from_pandas_has_the_values_that_pandas_holds() {
+    let expected: Vec<(String, Vec<String>)> =
+        serde_json::from_str(include_str!("../../fixtures/pandas.json")).unwrap();
+    let [frame, matrix] =
+        [true, false].map(|as_frame| reader(PANDAS, &ReadOptions::default(), as_frame).read_typed(&[]).unwrap());
+    assert_eq!(frame.column_types.len(), expected.len());
+    for (col, (kind, values)) in expected.iter().enumerate() {
+        assert_eq!(frame.column_types[col].to_string(), *kind);
+        // pandas divides by the length of a day in one step, which may round the last bit otherwise.
+        let tolerance = if matches!(frame.column_types[col], Date | Duration) { 1e-11 } else { 0.0 };
+        for (row, value) in values.iter().map(|value| value.parse::<f64>().unwrap()).enumerate() {
+            for read in [&frame, &matrix].map(|table| table.contents.numbers().unwrap().get(row, col)) {
+                assert!((read - value).abs() <= tolerance || (read.is_nan() && value.is_nan()), "{row} {col}: {read}");
+            }
+        }
+    }
+}
+
+#[test]
+fn damage_to_typed_columns_causes_no_panic() {
+    let mut readable = 0;
+    for seed in 0..300 {
+        let rng = &mut rand_chacha::ChaCha8Rng::seed_from_u64(seed);
+        let mut text = PANDAS.to_owned().into_bytes();
+        for _ in 0..rng.random_range(1..6) {
+            let at = rng.random_range(0..text.len());
+            let pieces = ["9", "99999999999", "-", "+", ":", "/", ".", " ", "T", " PM", "é", " days", "e9", "0", ""];
+            text.splice(at..=at, pieces.choose(rng).unwrap().bytes());
+        }
+        let kind = *[Date, Duration, Boolean, Int64, Text, Category].choose(rng).unwrap();
+        let name = PANDAS.lines().next().unwrap().split(',').nth(rng.random_range(0..9));
+        let options = ReadOptions::default().with_types(name.map(|name| (name, kind)).filter(|_| seed % 2 == 0));
+        let reader = Reader::open_data_set(source_file(file(text), "d.csv", None), &options, rng.random());
+        readable += usize::from(reader.unwrap().read(&[]).is_ok());
+    }
+    assert!((30..270).contains(&readable), "{readable}");
+}

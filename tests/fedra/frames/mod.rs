@@ -4,6 +4,7 @@ mod encoding;
 mod language;
 mod release;
 mod splits;
+mod types;
 
 use crate::support::{Ran, Scratch, repository};
 

@@ -83,7 +83,13 @@ fn only_the_texts_of_released_common_codes_are_told() {
     let open = |raw: &mut Raw| {
         let source = Source::DataSet { name: "t".into(), columns: vec!["town".into()] };
         raw.ask(Request {
-            opens: vec![Open { id: 1, source, texts: Some([CODES, 3]), mode: Default::default() }],
+            opens: vec![Open {
+                id: 1,
+                source,
+                texts: Some([CODES, 3]),
+                mode: Default::default(),
+                text_columns: Vec::new(),
+            }],
             ..Request::default()
         })
         .unwrap();

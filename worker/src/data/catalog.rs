@@ -66,7 +66,14 @@ impl TableKey {
     }
 
     pub fn for_frame(&self) -> Self {
-        Self { as_frame: true, ..self.clone() }
+        Self { as_frame: true, ..self.clone() }.with_text_columns(&[])
+    }
+
+    /// The same key with the columns at these positions kept as text, if it is of a data set's frame.
+    pub fn with_text_columns(self, positions: &[usize]) -> Self {
+        let positions = positions.iter().copied().filter(|_| self.as_frame);
+        let data_set = self.data_set.map(|(options, columns)| (options.with_text_columns(positions), columns));
+        Self { data_set, ..self }
     }
 
     /// The same key with this mode of compression, unless it is of a frame, which is always plain.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fedra_common::memory::Buffer;
 use fedra_common::text::folded;
-use fedra_common::{Error, Matrix, Result};
+use fedra_common::{Error, ErrorKind, Matrix, Result};
 
 use crate::access::Access;
 use crate::data::catalog::{Catalog, LoadedTable};
@@ -38,7 +38,16 @@ pub fn check(access: &mut Access, catalog: &Catalog, names: &[String; 2]) -> Res
         return Ok(Ok(()));
     }
     let mut load = |side: usize| {
-        let file = catalog.load_pinned(&access.internal_key(&names[side], &columns[side], catalog)?, &access.pins)?;
+        let key = access.internal_key(&names[side], &columns[side], catalog)?;
+        // The cause may name a hidden column.
+        let file = catalog.load_pinned(&key, &access.pins).map_err(|error| match error.kind {
+            ErrorKind::Invalid => {
+                Error::invalid(format!("{:?}: a column that shows whose its rows are cannot be read", names[side]))
+                    .with_help("its steward can see the cause in the site's log")
+                    .with_private(error.to_string())
+            }
+            _ => error,
+        })?;
         access.check_version(&names[side], &file)?;
         Ok::<_, Error>(SharedColumns { numbers: file.cells.whole()?, file })
     };

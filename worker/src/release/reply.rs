@@ -148,15 +148,21 @@ impl ReplyBuilder {
     /// values are, so the density is only a power of two, and the compression ratio has one digit. A job that may not
     /// compute on all these columns gets neither.
     pub fn add_opened(&mut self, layers: &[(ValueId, Stored)], table: &OpenTable, may_compute: bool) {
+        const MAX_WARNINGS: usize = 20;
         let &OpenTable { ref data_set, ref loaded, policy, has_output, .. } = table;
         let (shape @ Shape { rows, cols }, columns) = (loaded.cells.shape(), table.column_names().to_vec());
+        // The private part stays at the site.
+        let warning = |cause: &Error| {
+            format!("{}, so it is read as text; {}", cause.message, cause.help.as_deref().unwrap_or_default())
+        };
         self.reply.opened.extend(layers.iter().map(|(id, cells)| Opened {
             id: *id,
             shape,
             density: if may_compute { cells.density().log2().ceil().exp2() } else { 1.0 },
             compression: cells.ratio().filter(|_| may_compute).and_then(|ratio| format!("{ratio:.0e}").parse().ok()),
             column_names: columns.clone(),
-            column_types: loaded.texts.as_ref().map_or_else(Vec::new, |texts| texts.column_types.clone()),
+            column_types: loaded.column_types.clone(),
+            warnings: loaded.warnings.iter().take(MAX_WARNINGS).map(warning).collect(),
             policy,
             has_output,
         }));

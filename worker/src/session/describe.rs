@@ -1,6 +1,5 @@
 //! Answers a request for a data set's dictionary.
 
-use fedra_common::data::compressed::CompressionMode;
 use fedra_common::data::frame::ColumnType;
 use fedra_common::protocol::dictionary::{ColumnEntry, DataDictionary, Description, PersonEntry};
 use fedra_common::protocol::udf::Source;
@@ -8,7 +7,7 @@ use fedra_common::text::folded;
 use fedra_common::{ErrorKind, Result};
 
 use super::Session;
-use crate::access::OpenTable;
+use crate::access::{Form, OpenTable};
 use crate::data::values::is_positional;
 
 impl Session {
@@ -52,7 +51,7 @@ impl Session {
 
     fn open_whole(&mut self, name: &str, as_frame: bool) -> Result<OpenTable> {
         let source = Source::DataSet { name: name.into(), columns: Vec::new() };
-        self.access.open(&source, as_frame, CompressionMode::Plain, &self.state.catalog, &self.usage)
+        self.access.open(&source, Form { as_frame, ..Form::default() }, &self.state.catalog, &self.usage)
     }
 
     /// Whether the table is only numbers, under the names that a frame makes up where neither the file nor the steward

@@ -7,14 +7,16 @@ use fedra_common::protocol::udf::{Open, Source};
 use fedra_common::text::folded;
 
 use super::{Session, SessionValue};
-use crate::access::OpenTable;
+use crate::access::{Form, OpenTable};
 use crate::release::guard::PrivacyLabel;
 use crate::release::reply::ReplyBuilder;
 
 impl Session {
     /// Carries out one open of a request. A failure becomes a fault in the reply.
-    pub(super) fn open(&mut self, Open { id, source, texts, mode }: Open, may_compute: bool, reply: &mut ReplyBuilder) {
-        let table = self.open_table(source, texts.is_some(), mode, may_compute);
+    pub(super) fn open(&mut self, open: Open, may_compute: bool, reply: &mut ReplyBuilder) {
+        let Open { id, source, texts, mode, text_columns } = open;
+        let form = Form { as_frame: texts.is_some(), mode, text_columns: &text_columns };
+        let table = self.open_table(source, form, may_compute);
         let Some(table) = reply.report(id, table) else { return };
         let (shape, people) = (table.loaded.cells.shape(), &table.loaded.people);
         let provenance = self.usage.add(&table.data_set, table.column_names(), shape, table.person.as_deref());
@@ -44,24 +46,17 @@ impl Session {
     }
 
     /// Loads a file, if the site's rules and the job's approval allow it.
-    fn open_table(
-        &mut self,
-        source: Source,
-        as_frame: bool,
-        mode: CompressionMode,
-        may_compute: bool,
-    ) -> Result<OpenTable> {
+    fn open_table(&mut self, source: Source, form: Form, may_compute: bool) -> Result<OpenTable> {
         let (config, catalog) = (self.access.config.clone(), &self.state.catalog);
         if let Some(stand_in) = config.stand_in(&self.access.caller.site) {
             return stand_in.resize(self.access.open(
                 &stand_in.source(source),
-                as_frame,
-                CompressionMode::Plain,
+                Form { mode: CompressionMode::Plain, ..form },
                 catalog,
                 &self.usage,
             )?);
         }
-        let (table, caller) = (self.access.open(&source, as_frame, mode, catalog, &self.usage)?, &self.access.caller);
+        let (table, caller) = (self.access.open(&source, form, catalog, &self.usage)?, &self.access.caller);
         let is_under_approval =
             may_compute && config.needs_approval(&caller.analyst) && table.policy.release == Release::Aggregates;
         if is_under_approval && !self.size_checked.contains(&table.data_set) {

@@ -86,8 +86,6 @@ impl ColumnType {
             (Date, rest) | (rest, Date) => {
                 bail!("a column cannot be of dates in part and of type {} in part", rest.noun())
             }
-            // TRUE would become the number 1, which is not the text "TRUE".
-            (String, Boolean) | (Boolean, String) => bail!("a column cannot be BOOLEAN in part and STRING in part"),
             (Text, _) | (_, Text) => Text,
             (Category, _) | (_, Category) => Category,
             (String, _) | (_, String) => String,

@@ -81,7 +81,7 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
     let stores = stores.into_iter().map(proto::Store::from).collect();
     let step = |step: Step| Ok(proto::Step { id: step.id, op: Some(op::encode(&step.op)?), inputs: step.inputs });
     let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
-    let opens = opens.into_iter().map(|Open { id, source, texts, mode }| {
+    let opens = opens.into_iter().map(|Open { id, source, texts, mode, text_columns }| {
         let (source, columns) = match source {
             Source::DataSet { name, columns } => (proto::open::Source::DataSet(name), columns),
             Source::Path(path) => (proto::open::Source::Path(path), Vec::new()),
@@ -92,7 +92,8 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
             CompressionMode::IfWorthwhile => proto::Compression::IfWorthwhile,
             CompressionMode::Compressed => proto::Compression::On,
         };
-        proto::Open { id, source: Some(source), columns, texts, compression: compression.into() }
+        let text_columns = text_columns.into_iter().map(|position| position as u32).collect();
+        proto::Open { id, source: Some(source), columns, texts, compression: compression.into(), text_columns }
     });
     let mut chunks = Outgoing::default();
     let operands = operands.into_iter().map(|(id, matrix)| chunks.push_matrix(id, matrix)).collect();
@@ -150,7 +151,8 @@ pub fn receive_request(request: proto::Request, max_bytes: u64) -> Result<Assemb
             proto::open::Source::DataSet(name) => Source::DataSet { name, columns: open.columns },
             proto::open::Source::Path(path) => Source::Path(path),
         };
-        Ok(Open { id: open.id, source, texts: open.texts.map(|ids| [ids.codes, ids.checks]), mode })
+        let text_columns = open.text_columns.into_iter().map(|position| position as usize).collect();
+        Ok(Open { id: open.id, source, texts: open.texts.map(|ids| [ids.codes, ids.checks]), mode, text_columns })
     };
     let step =
         |step: proto::Step| Ok(Step { id: step.id, op: op::decode(present(step.op, "op")?)?, inputs: step.inputs });
@@ -188,16 +190,19 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
     let Reply { opened, values, texts, faults, busy, step_times, stored, fingerprints, description } =
         reply.unwrap_or_default();
     let opened = opened.into_iter().map(
-        |Opened { id, shape, density, compression, column_names, column_types, policy, has_output }| proto::Opened {
-            id,
-            rows: shape.rows as u64,
-            cols: shape.cols as u64,
-            density,
-            compression,
-            column_names,
-            column_types: column_types.iter().map(ToString::to_string).collect(),
-            policy: Some(policy.into()),
-            has_output,
+        |Opened { id, shape, density, compression, column_names, column_types, warnings, policy, has_output }| {
+            proto::Opened {
+                id,
+                rows: shape.rows as u64,
+                cols: shape.cols as u64,
+                density,
+                compression,
+                column_names,
+                column_types: column_types.iter().map(ToString::to_string).collect(),
+                warnings,
+                policy: Some(policy.into()),
+                has_output,
+            }
         },
     );
     let (text_bytes, mut chunks) = (texts.0.len() as u64, Outgoing::default());
@@ -254,8 +259,18 @@ fn push_outputs(
 /// Starts on a reply from its first message.
 pub fn receive_reply(reply: proto::Reply) -> Result<Assembler<Reply>> {
     let opened = reply.opened.into_iter().map(|opened| {
-        let proto::Opened { id, rows, cols, density, compression, column_names, column_types, policy, has_output } =
-            opened;
+        let proto::Opened {
+            id,
+            rows,
+            cols,
+            density,
+            compression,
+            column_names,
+            column_types,
+            warnings,
+            policy,
+            has_output,
+        } = opened;
         let column_types = column_types.iter().map(|name| name.parse()).collect::<Result<_>>()?;
         let density = if density > 0.0 { density.min(1.0) } else { 1.0 };
         Ok(Opened {
@@ -265,6 +280,7 @@ pub fn receive_reply(reply: proto::Reply) -> Result<Assembler<Reply>> {
             compression,
             column_names,
             column_types,
+            warnings,
             policy: policy.unwrap_or_default().into(),
             has_output,
         })

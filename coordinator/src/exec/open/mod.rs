@@ -5,10 +5,12 @@ mod discovery;
 mod headers;
 mod parts;
 mod tiling;
+mod types;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
+use fedra_common::data::frame::ColumnType;
 use fedra_common::policy::Release;
 use fedra_common::protocol::udf::{Open, Request, Source, ValueId};
 use fedra_common::{Error, Result, ensure};
@@ -33,6 +35,20 @@ pub struct DataOpener<'a> {
     /// The sites at which an opened data set has an output folder.
     output_sites: HashSet<SiteId>,
     log: &'a Log<'a>,
+}
+
+/// What one site is asked to open.
+#[derive(Clone)]
+struct File {
+    site: SiteId,
+    source: Source,
+    text_columns: Vec<usize>,
+}
+
+impl File {
+    fn new(site: SiteId, source: Source) -> Self {
+        Self { site, source, text_columns: Vec::new() }
+    }
 }
 
 impl<'a> DataOpener<'a> {
@@ -64,7 +80,7 @@ impl<'a> DataOpener<'a> {
         let holders = discovery::holders(graph, dispatcher, name, chosen)?;
         let spellings: HashMap<SiteId, String> = holders.iter().cloned().collect();
         let file = |site: SiteId, columns: &[String]| {
-            (site, Source::DataSet { name: spellings[&site].clone(), columns: columns.to_vec() })
+            File::new(site, Source::DataSet { name: spellings[&site].clone(), columns: columns.to_vec() })
         };
         let files = holders.iter().map(|(site, _)| file(*site, &columns)).collect();
         let mut parts = self.open_files(graph, dispatcher, files, true, as_frame)?;
@@ -76,11 +92,7 @@ impl<'a> DataOpener<'a> {
         // The ranges of one matrix have consecutive ids, so leaving out an empty site also means opening again.
         let is_empty = |part: &Part| part.file.shape.rows == 0;
         if reorder || (parts.iter().any(is_empty) && !parts.iter().all(is_empty)) {
-            for part in &parts {
-                for layer in part.layers() {
-                    graph.free_at_site(part.site, layer.id);
-                }
-            }
+            parts.iter().for_each(|part| part.free(graph));
             parts.retain(|part| !is_empty(part));
             if reorder {
                 columns = parts[0].file.column_names.clone();
@@ -89,6 +101,8 @@ impl<'a> DataOpener<'a> {
             parts = self.open_files(graph, dispatcher, files, true, as_frame)?;
             headers::need_reordering(&graph.sites, name, &parts)?;
         }
+        let files = parts.iter().map(|part| file(part.site, &columns)).collect();
+        self.reconcile_types(graph, dispatcher, files, &mut parts).map_err(|it| it.within(format_args!("{name:?}")))?;
         parts::stack(graph, &parts, Some(&data_set))
     }
 
@@ -112,8 +126,13 @@ impl<'a> DataOpener<'a> {
 
         let (sites, paths): (Vec<_>, Vec<_>) = tiles.iter().map(Tile::site_and_path).collect::<Result<_>>()?;
         let sites = dispatcher.connect(graph, &sites)?;
-        let files = sites.into_iter().zip(paths).map(|(site, path)| (site, Source::Path(path.into()))).collect();
-        let mut parts = self.open_files(graph, dispatcher, files, by_rows, as_frame)?;
+        let files =
+            Vec::from_iter(sites.into_iter().zip(paths).map(|(site, path)| File::new(site, Source::Path(path.into()))));
+        let mut parts = self.open_files(graph, dispatcher, files.clone(), by_rows, as_frame)?;
+        headers::ensure_same_order(&tiles, &parts)?;
+        if by_rows {
+            self.reconcile_types(graph, dispatcher, files, &mut parts)?;
+        }
         for (tile, part) in tiles.iter().zip(&mut parts) {
             let (stated, found) = (tile.shape(), part.file.shape);
             ensure!(
@@ -123,7 +142,6 @@ impl<'a> DataOpener<'a> {
             );
             part.file.shape = stated;
         }
-        headers::ensure_same_order(&tiles, &parts)?;
         self.report(graph, dispatcher, &format!("a {shape} {}", if as_frame { "frame" } else { "matrix" }), &parts);
         if by_rows {
             parts::stack(graph, &parts[..filled], None)
@@ -132,22 +150,46 @@ impl<'a> DataOpener<'a> {
         }
     }
 
+    /// Makes each column of parts that are to be stacked mean the same in all. That may take opening their files again.
+    fn reconcile_types(
+        &mut self,
+        graph: &mut Graph,
+        dispatcher: &mut Dispatcher,
+        mut files: Vec<File>,
+        parts: &mut Vec<Part>,
+    ) -> Result<()> {
+        let (as_text, warnings) = (types::needed_as_text(parts), types::warnings(&graph.sites, parts));
+        if !as_text.is_empty() && parts.iter().all(Part::is_frame) {
+            for (file, part) in files.iter_mut().zip(&*parts) {
+                let differs = |&col: &usize| !part.kind(col).keeps_spelling() && part.kind(col) != ColumnType::Unknown;
+                file.text_columns = as_text.iter().copied().filter(differs).collect();
+                part.free(graph);
+            }
+            *parts = self.open_files(graph, dispatcher, files, true, true)?;
+        }
+        types::ensure_agreement(&graph.sites, parts)?;
+        for warning in warnings {
+            self.log.warn_once(graph.reported_span(), &warning);
+        }
+        Ok(())
+    }
+
     /// Opens files in one round. If they go `together` they become the ranges of one matrix, and else a matrix each.
     fn open_files(
         &mut self,
         graph: &mut Graph,
         dispatcher: &mut Dispatcher,
-        files: Vec<(SiteId, Source)>,
+        files: Vec<File>,
         together: bool,
         as_frame: bool,
     ) -> Result<Vec<Part>> {
         let (mut requests, mut asked) = (BTreeMap::<SiteId, Request>::new(), Vec::new());
         let shared: Vec<_> = (0..if as_frame { 3 } else { 1 }).map(|_| graph.reserve()).collect();
-        for (position, (site, source)) in files.into_iter().enumerate() {
+        for (position, File { site, source, text_columns }) in files.into_iter().enumerate() {
             let ids: Vec<ValueId> =
                 shared.iter().map(|shared| if together { shared(position) } else { graph.reserve()(0) }).collect();
             let (texts, mode) = (ids[1..].try_into().ok(), self.compression.mode(graph.span));
-            requests.entry(site).or_default().opens.push(Open { id: ids[0], source, texts, mode });
+            requests.entry(site).or_default().opens.push(Open { id: ids[0], source, texts, mode, text_columns });
             asked.push((site, ids));
         }
         let mut opened = HashMap::new();
@@ -158,6 +200,9 @@ impl<'a> DataOpener<'a> {
             if file.policy.release == Release::Aggregates {
                 let least = self.min_rows.entry(site).or_default();
                 *least = file.policy.min_rows.max(*least);
+            }
+            for warning in &file.warnings {
+                self.log.warn_once(graph.reported_span(), &format!("site {}: {warning}", graph.sites[site].name));
             }
             if file.has_output {
                 self.output_sites.insert(site);

@@ -36,12 +36,28 @@ impl Part {
         layers.iter().all(fits).then_some(Self { site, file, texts: layers })
     }
 
-    pub fn layers(&self) -> impl Iterator<Item = &Opened> {
+    fn layers(&self) -> impl Iterator<Item = &Opened> {
         [&self.file].into_iter().chain(&self.texts)
     }
 
     fn layer(&self, at: usize) -> &Opened {
         self.layers().nth(at).expect("all parts have the same layers")
+    }
+
+    pub fn is_frame(&self) -> bool {
+        !self.texts.is_empty()
+    }
+
+    /// The type of a column. A matrix that gives no types has numbers.
+    pub fn kind(&self, col: usize) -> ColumnType {
+        self.file.column_types.get(col).copied().unwrap_or(ColumnType::Fp64)
+    }
+
+    /// Has the site drop the part.
+    pub fn free(&self, graph: &mut Graph) {
+        for layer in self.layers() {
+            graph.free_at_site(self.site, layer.id);
+        }
     }
 
     /// The part's columns. A file with no rows may give no names or types.
@@ -58,7 +74,7 @@ impl Part {
 
 /// Stacks parts that were opened together, one below the other. They have no `data_set` if they were opened by address.
 pub fn stack(graph: &mut Graph, parts: &[Part], data_set: Option<&Rc<DataSet>>) -> Result<FederatedData> {
-    if parts[0].texts.is_empty() {
+    if !parts[0].is_frame() {
         let header = parts.iter().find(|part| part.file.shape.rows > 0).map(|part| &part.file.column_names);
         let matrix = stack_layer(graph, parts, 0)?;
         let matrix = graph.opened_from(matrix, data_set.cloned());

@@ -373,3 +373,63 @@ fn written_text_is_no_formula_and_reads_back() {
     assert_eq!(bytes, saved.as_bytes());
     assert_eq!(show(read(file(bytes), "x.csv", mtd.as_deref(), &Options::new())), show(frame));
 }
+
+#[test]
+fn a_comma_in_a_number_is_unclear_in_any_row_of_a_frame() {
+    for rows in [1, 300] {
+        for cell in ["1,234", "1,234.5"] {
+            fails(at_site(format!("x,y\n{}\"{cell}\",2\n", "1, 2\n".repeat(rows)), &[], true, &[]), "dec=");
+        }
+    }
+}
+
+#[test]
+fn other_encodings_are_stated() {
+    let stating = |encoding| ReadOptions::new(crate::tests::options(json!({"encoding": encoding})), []);
+    let read = |bytes: &[u8], encoding| open(bytes, &stating(encoding)?, true)?.read(&["Größe".into(), "note".into()]);
+    let (text, western) = ("Größe,note\n1,5 €\n", b"Gr\xf6\xdfe,note\n1,5 \x80\n");
+    let utf16 = Vec::from_iter(text.encode_utf16().flat_map(u16::to_be_bytes));
+    let marked = format!("\u{feff}{text}");
+    for (bytes, encoding) in [
+        (&western[..], "windows-1252"),
+        (&utf16, "UTF-16BE"),
+        (text.as_bytes(), "utf-8"),
+        (marked.as_bytes(), "latin1"),
+    ] {
+        assert_eq!(show(read(bytes, encoding)), r#"Größe note | 1 "5 €""#, "{encoding}");
+    }
+    fails(read(western, "utf-8"), "`encoding`");
+    fails(read(western, "western"), "the name of an encoding");
+    fails(picked(western, &["Größe"]), "`encoding`");
+    fails(picked(western, &["note"]), "`encoding`");
+    fails(at_site(western, &[], true, &["note"]), "`encoding`");
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    std::io::Write::write_all(&mut encoder, bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn gzip_is_unpacked_whole_or_refused() {
+    let text = format!("a\tb\n{}", String::from_iter((0..900).map(|row| format!("{}\t1.5\n", row * 7 % 100))));
+    let zipped = [gzip(&text.as_bytes()[..999]), gzip(&text.as_bytes()[999..])].concat();
+    assert_eq!(show(read_bytes(&zipped, "x.TSV.gz", json!({"header": true}))), show(data_set(text)));
+    assert_eq!(show(read_bytes(gzip(b"1 2:5\n"), "x.libsvm.gz", json!({}))), "0 5 1");
+    for len in (3..zipped.len()).step_by(7).filter(|&len| !zipped[len..].starts_with(&zipped[..3])) {
+        fails(data_set(&zipped[..len]), "cut short");
+    }
+    let bomb = file(gzip(&vec![b' '; 1 << 22]).repeat(65));
+    let error = std::io::copy(&mut fedra_disk::decoded(&bomb).unwrap(), &mut std::io::sink()).unwrap_err();
+    assert!(error.to_string().contains("unpack it first"));
+    let names = ["d.csv.gz", "d.v2.csv", "d.gz", "d.tar.gz"].map(|name| crate::data_set_name(name.as_ref()));
+    assert_eq!(names, [Some("d"), Some("d.v2"), None, None]);
+}
+
+#[test]
+fn an_mtd_may_end_in_a_comma() {
+    let with = |mtd: &str| read(file("a\n1\n"), "x", Some(mtd), &Options::new());
+    assert_eq!(show(with("{\"format\": \"csv\",\n\"rows\": 1, \"header\": true,\n}")), "a | 1");
+    fails(with(&format!("{{\"author\": {}", "[".repeat(100_000))), "JSON");
+}
