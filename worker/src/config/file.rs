@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
+use fedra_common::data::frame::ColumnType;
 use fedra_common::policy::{Policy, Release};
 use fedra_common::text::folded;
 use fedra_common::{Error, ErrorKind, Result, bail, ensure};
@@ -48,6 +49,8 @@ struct DataSetTable {
     read: ReadTable,
     #[serde(default)]
     missing: BTreeMap<String, toml::Value>,
+    #[serde(default)]
+    types: BTreeMap<String, TypeName>,
     columns: Option<Vec<String>>,
     person: Option<String>,
     #[serde(default)]
@@ -87,6 +90,32 @@ enum ReadKey {
     Rows,
     Cols,
     IndSep,
+    Dates,
+    Encoding,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum TypeName {
+    Number,
+    Boolean,
+    Date,
+    Duration,
+    Category,
+    Text,
+}
+
+impl From<TypeName> for ColumnType {
+    fn from(name: TypeName) -> Self {
+        match name {
+            TypeName::Number => Self::Fp64,
+            TypeName::Boolean => Self::Boolean,
+            TypeName::Date => Self::Date,
+            TypeName::Duration => Self::Duration,
+            TypeName::Category => Self::Category,
+            TypeName::Text => Self::Text,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -180,8 +209,12 @@ impl DataSetTable {
             if let Some(repeated) = columns.iter().find(|name| !seen.insert(folded(name))) {
                 bail!("`columns` has {repeated:?} twice");
             }
-            if let Some(unknown) = self.missing.keys().find(|name| !seen.contains(&folded(name))) {
-                let error = Error::invalid(format!("`missing` has codes for {unknown:?}, which is not in `columns`"));
+            let person = self.person.as_deref().map(folded);
+            let typed = self.types.keys().filter(|name| Some(folded(name)) != person);
+            let coded = self.missing.keys().map(|name| ("`missing` has codes", name));
+            let mut described = coded.chain(typed.map(|name| ("`types` has a type", name)));
+            if let Some((key, unknown)) = described.find(|(_, name)| !seen.contains(&folded(name))) {
+                let error = Error::invalid(format!("{key} for {unknown:?}, which is not in `columns`"));
                 return Err(Error { help: suggest(unknown, columns.iter().map(String::as_str)), ..error });
             }
         }
@@ -198,6 +231,7 @@ impl DataSetTable {
         Ok(DataSet {
             origin,
             read_options: ReadOptions::new(options, missing.collect::<Result<Vec<_>>>()?)?
+                .with_types(by_column("types", self.types, |name| Ok(name.into()))?)
                 .with_declared_columns(self.columns.iter().flatten().chain(&self.person)),
             visible: self.columns,
             person: self.person,
@@ -250,7 +284,8 @@ fn codes(stated: toml::Value) -> Result<Vec<String>> {
         toml::Value::String(text) => Ok(text.clone()),
         toml::Value::Integer(number) => Ok(number.to_string()),
         toml::Value::Float(number) => Ok(number.to_string()),
-        _ => bail!("a code in `missing` is a number or a string, as in `missing = {{ chol = [0, \"n/a\"] }}`"),
+        toml::Value::Datetime(date) => Ok(date.to_string()),
+        _ => bail!("a code in `missing` is a date, a number or a string, as in `missing = {{ chol = [0, \"n/a\"] }}`"),
     };
     stated.as_array().map_or(std::slice::from_ref(&stated), Vec::as_slice).iter().map(code).collect()
 }
