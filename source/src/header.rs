@@ -82,14 +82,17 @@ impl HeaderSniffer<'_> {
         self.count(records, col, CellKind::Number) > self.count(records, col, CellKind::Text)
     }
 
+    pub fn is_mostly_numbers_or_dates<R: Row>(&self, records: &[R], col: usize) -> bool {
+        self.count_numbers_and_dates(records, col) > self.count(records, col, CellKind::Text)
+    }
+
     fn text_columns<R: Row>(&self, top: &R, below: &[R]) -> impl Iterator<Item = usize> {
         (0..top.width()).filter(move |&col| self.kind_on_top(top, below, col) == CellKind::Text)
     }
 
     /// Whether `top` has text above a column of numbers or dates, which suggests a header.
     fn has_text_over_numbers<R: Row>(&self, top: &R, below: &[R]) -> bool {
-        self.text_columns(top, below)
-            .any(|col| self.count_numbers_and_dates(below, col) > self.count(below, col, CellKind::Text))
+        self.text_columns(top, below).any(|col| self.is_mostly_numbers_or_dates(below, col))
     }
 
     /// Whether a text of `top` comes again in the same column, which suggests a record.
@@ -106,6 +109,11 @@ impl HeaderSniffer<'_> {
         let words: BTreeSet<_> = words.filter(|word| !may_stand_for_number(word)).collect();
         // A record may have a word or two, such as `refused`, where the others have numbers. Three make a header.
         words.len() >= if self.recurs(top, below) { 3 } else { 1 }
+    }
+
+    /// Whether a row has no numbers, and words above the columns of numbers, as one of names or units does.
+    pub fn is_row_of_labels<R: Row>(&self, top: &R, below: &[R]) -> bool {
+        !self.has(top, below, CellKind::Number) && self.is_plainly_header(top, below)
     }
 
     /// Whether the row holds the names that the steward has declared.
@@ -180,7 +188,7 @@ impl HeaderSniffer<'_> {
 }
 
 /// Whether a record could well have this text in a column of numbers: a bound such as `<5`, or a way to say "missing".
-fn may_stand_for_number(text: &[u8]) -> bool {
+pub fn may_stand_for_number(text: &[u8]) -> bool {
     const WORDS: [&str; 12] = [
         "n/a",
         "#n/a",

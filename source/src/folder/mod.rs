@@ -122,7 +122,10 @@ impl Folder {
 /// Whether a name is that of a part or a subfolder, and not of a writer's notes, such as `_SUCCESS` or a checksum.
 fn is_data(name: &str) -> bool {
     let is_note = name.starts_with('_') && !name.contains('=');
-    !is_note && !name.starts_with('.') && ![".crc", ".mtd", "_$folder$"].iter().any(|end| name.ends_with(end))
+    !is_note
+        && !name.starts_with('.')
+        && !name.starts_with("~$")
+        && ![".crc", ".mtd", "_$folder$"].iter().any(|end| name.ends_with(end))
 }
 
 fn key_and_value(name: &str) -> Result<(String, String)> {

@@ -3,6 +3,7 @@
 
 mod binary;
 pub mod csv;
+mod excel;
 pub mod federated;
 mod libsvm;
 mod matrix_market;
@@ -34,6 +35,7 @@ pub static FORMATS: &[&Format] = &[
     &matrix_market::FORMAT,
     &libsvm::FORMAT,
     &parquet::FORMAT,
+    &excel::FORMAT,
     &statistical::stata::FORMAT,
     &statistical::spss::FORMAT,
     &statistical::sas::FORMAT,
@@ -43,7 +45,7 @@ pub static FORMATS: &[&Format] = &[
 
 /// The decoders that a child process can be asked to run.
 pub static DECODERS: &[&Decoder] =
-    &[&statistical::stata::DECODER, &statistical::spss::DECODER, &statistical::sas::DECODER];
+    &[&excel::DECODER, &statistical::stata::DECODER, &statistical::spss::DECODER, &statistical::sas::DECODER];
 
 pub struct Format {
     /// The value of the option `format`.
@@ -127,7 +129,8 @@ pub fn has_known_extension(path: &Path) -> bool {
 
 /// The name of the data set that a file is in a data folder: `d` for `d.csv` and for `d.csv.gz`.
 pub fn data_set_name(path: &Path) -> Option<&str> {
-    unzipped(path).file_stem()?.to_str().filter(|_| has_known_extension(path))
+    // Excel keeps a lock file `~$d.xlsx` beside a workbook that is open.
+    unzipped(path).file_stem()?.to_str().filter(|name| has_known_extension(path) && !name.starts_with("~$"))
 }
 
 /// The file's name without a final `.gz`.
