@@ -3,7 +3,7 @@
 //! A result's shape must be known when its node is made. So each of the two starts with an index and with nodes that
 //! count its rows, and goes on once the executor has resolved those.
 
-use fedra_common::op::{Gap, Join, Keyed, Keys, Op, Relationship, Side, Summary};
+use fedra_common::op::{Gap, Generator, Join, Keyed, Keys, Op, Relationship, Side, Summary};
 use fedra_common::{Error, Matrix, Result, Shape, ensure};
 
 use super::divide::RangeTask;
@@ -114,6 +114,11 @@ impl Graph {
             is_at_sites,
             "some rows of the table belong to no site, so they cannot be grouped or joined with the rest"
         );
+        // Stacked constants would no longer be known to be the same in every row, so the sites make them whole.
+        if let Some((Op::Generate { generator: Generator::Fill(_), .. }, _)) = self.symbolic_op(&table) {
+            let stacked = self.grouped_by_site(&keys.clone().into())?.node;
+            return self.align(&table, stacked.map().expect("the keys are at the sites"));
+        }
         let aligned = self.align(&table, map)?;
         Ok(self.grouped_by_site(&aligned.into())?.node)
     }

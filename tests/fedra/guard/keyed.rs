@@ -87,7 +87,7 @@ fn a_person_column_joins_and_groups_only_as_it_is() {
         "print(nrow(merge(P, rbind(L[, 'id'], setNames(L[, 'value'], 'id')), by='id')))",
         "print(sum(S[, 'id'] == 'P7'))",
         "print(sum(is.na(J[, 'id'])))",
-        "T = summarise(J, by='id', x='first(age, by=id)'); print(sum(T[, 'x']))",
+        "T = summarise(J, by='id', x='last(age, by=value)'); T[, 'x'] = T[, 'id'] == 'P7'; print(sum(T[, 'x']))",
     ] {
         run(&site, statement).assert_fails(3, &["`person`"]);
     }

@@ -22,7 +22,7 @@ fn a_join_is_rehearsed_beside_a_larger_site_and_needs_only_the_columns_that_it_u
         federation.hub.folder.write(&format!("{site}/labs.csv"), format!("id,value\n{labs}"));
     }
     let shown = federation.preview(STUDY, "");
-    assert_has(&shown, &["  labs: id, value\n", "  visits: id, age\n"]);
+    assert_has(&shown, &["  labs: id, value\n", "  visits: age, id\n"]);
     federation.approved(STUDY, "", "");
     assert_eq!(federation.submit(STUDY, "").printed(), "660 2.0\n");
 }
