@@ -19,6 +19,7 @@ mod library;
 mod limits;
 mod links;
 mod manual;
+mod packages;
 mod parquet;
 mod planner;
 mod policy;

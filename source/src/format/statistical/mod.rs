@@ -85,7 +85,11 @@ impl DecodeOptions {
 
     /// The stated encoding, or else the file's own.
     fn encoding_or(&self, own: TextEncoding) -> TextEncoding {
-        self.encoding.as_deref().map_or(own, TextEncoding::named)
+        match &self.encoding {
+            Some(stated) => TextEncoding::named(stated),
+            None if own == TextEncoding::Known(encoding_rs::WINDOWS_1252) => TextEncoding::Western,
+            None => own,
+        }
     }
 
     fn states(&self, column: &str, kind: ColumnType) -> bool {

@@ -50,7 +50,7 @@ fn decode(file: &File, request: &Request, sink: &mut dyn RowSink) -> Result<()> 
     let buffered = OpenOptions::builder().io_backend(IoBackendPreference::Buffered).build();
     let dataset = Dataset::open_with(path, buffered).map_err(|cause| DECODER.damaged(cause))?;
     let (metadata, described) = (dataset.metadata(), dataset.columns());
-    let encoding = options.encoding_or(metadata.encoding.as_deref().map_or(TextEncoding::Unnamed, TextEncoding::named));
+    let encoding = options.encoding_or(metadata.encoding.as_deref().map_or(TextEncoding::Western, TextEncoding::named));
 
     let picks = request.pick(&Vec::from_iter(described.iter().map(ColumnMeta::name)))?;
     let picked = Vec::from_iter(picks.iter().map(|&at| &described[at]));

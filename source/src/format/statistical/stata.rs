@@ -58,7 +58,7 @@ fn decode(file: &File, request: &Request, sink: &mut dyn RowSink) -> Result<()> 
     if release.is_xml_like() {
         check_closing_tag(file)?;
     }
-    let own_encoding = if release >= Release::V118 { TextEncoding::Known(UTF_8) } else { TextEncoding::Unnamed };
+    let own_encoding = if release >= Release::V118 { TextEncoding::Known(UTF_8) } else { TextEncoding::Western };
     let encoding = options.encoding_or(own_encoding);
 
     let described = records.schema().variables().to_vec();

@@ -8,8 +8,9 @@ use fedra_common::{Error, Result};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TextEncoding {
     Known(&'static Encoding),
-    /// The file is of a version that names none. Such files come from Windows in the West far more often than not.
-    Unnamed,
+    /// The file names windows-1252, or is of a version that names none. Programs put UTF-8 in such files too, so a text
+    /// that is valid in both is refused.
+    Western,
     /// The file names one that fedra lacks, such as a DOS code page. Only ASCII can be read.
     Unsupported,
 }
@@ -36,10 +37,8 @@ impl TextEncoding {
         let (text, problem) = match self {
             Self::Known(encoding) => (strictly(encoding, bytes), "a text is not in the encoding that is stated for it"),
             _ if bytes.is_ascii() => (strictly(UTF_8, bytes), ""),
-            Self::Unnamed if str::from_utf8(bytes).is_ok() => {
-                (None, "the file does not name its encoding, and a text may be UTF-8 or windows-1252")
-            }
-            Self::Unnamed => (strictly(WINDOWS_1252, bytes), ""),
+            Self::Western if str::from_utf8(bytes).is_ok() => (None, "a text may be in UTF-8 or in windows-1252"),
+            Self::Western => (strictly(WINDOWS_1252, bytes), ""),
             Self::Unsupported => (None, "the file names an encoding that fedra lacks"),
         };
         text.ok_or_else(|| {
@@ -79,11 +78,11 @@ mod tests {
     #[test]
     fn a_text_is_decoded_exactly_or_the_error_names_the_option() {
         let (utf8, dos) = (TextEncoding::named("UTF-8"), TextEncoding::named("CP850"));
-        assert_eq!(TextEncoding::Unnamed.decode(b"Zo\xeb \0\0").unwrap(), "Zoë");
+        assert_eq!(TextEncoding::Western.decode(b"Zo\xeb \0\0").unwrap(), "Zoë");
         assert_eq!(TextEncoding::named("CP932").decode(b"\x93\x8c").unwrap(), "東");
         assert_eq!(dos.decode(b" plain ").unwrap(), " plain");
         assert_eq!(utf8.decode_field(b"Zo\xc3").unwrap(), "Zo");
-        for (encoding, field) in [(utf8, &b"Zo\xeb "[..]), (dos, b"Zo\x89"), (TextEncoding::Unnamed, "Zoë".as_bytes())]
+        for (encoding, field) in [(utf8, &b"Zo\xeb "[..]), (dos, b"Zo\x89"), (TextEncoding::Western, "Zoë".as_bytes())]
         {
             let error = encoding.decode_field(field).unwrap_err();
             assert!(error.help.unwrap().contains("`encoding`") && !error.message.contains("Zo"), "{encoding:?}");

@@ -183,3 +183,18 @@ fn the_examples_raise_only_the_flags_that_are_true_of_them() {
         federation.submit(&text, &flags).printed();
     }
 }
+
+#[test]
+fn a_stata_file_is_read_in_the_rehearsal_at_the_site_and_in_the_job() {
+    let mut federation = Federation { hub: Deployment::new("[sites.south]\n"), sites: Vec::new() };
+    Ran::of(&mut command(&federation.hub.folder, "pki issue --if-missing site south")).printed();
+    for path in ["south/visits.dta", "work/own.dta"] {
+        federation.hub.folder.write(path, crate::packages::fixture("visits.dta"));
+    }
+    federation.start("south", "data_sets.visits.file = 'visits.dta'");
+    let script = "print(mean(federated('visits')[, 'age']) + mean(read('own.dta')))";
+    let shown = federation.preview(script, "--input own.dta");
+    assert_has(&shown, &["Columns that it uses\n  visits: age\n", "  all 60 rows of visits\n"]);
+    federation.approved(script, "--input own.dta", "");
+    assert_eq!(federation.submit(script, "--input own.dta").printed(), "119.0\n");
+}

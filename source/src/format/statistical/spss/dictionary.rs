@@ -102,7 +102,7 @@ impl Dictionary {
         }
         match self.machine_field(7) {
             // Old versions wrote 2 or 3, whatever the encoding was.
-            None | Some(0..=3) => TextEncoding::Unnamed,
+            None | Some(0..=3) => TextEncoding::Western,
             Some(65001) => TextEncoding::named("utf-8"),
             Some(20127) => TextEncoding::named("ascii"),
             Some(page @ 28591..=28606) => TextEncoding::named(&format!("iso-8859-{}", page - 28590)),
