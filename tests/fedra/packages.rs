@@ -136,6 +136,10 @@ fn a_data_set_has_picked_columns_short_singles_and_the_stewards_codes_and_types(
         ["pain number 0|3|10|-1|0", "date_ty number 2020|1959|NaN|1900|2099"]
     );
     assert_eq!(
+        data_set("pandas-119.dta", "types = { sex = 'boolean' }\nmissing = { sex = ['männlich'] }", "'sex'"),
+        ["sex boolean 0|1|NaN|0|NaN"]
+    );
+    assert_eq!(
         data_set("zlib.zsav", "types = { ward = 'text' }\nmissing = { region = ['north-east'] }", "'ward', 'region'"),
         ["ward text 'a|'b|NaN|NaN|'c", "region category NaN|'SW|NaN|NaN|NaN"]
     );
@@ -156,6 +160,15 @@ fn a_stated_encoding_replaces_the_files_own() {
     }
     let script = "print(nrow(read('pandas-114.dta', data_type='frame', encoding='utf-8')))";
     scratch.run(script, &[]).assert_fails(1, &["not in the encoding", "`encoding`"]);
+
+    // Some programs put UTF-8 in a format that has no place to say so.
+    let mut bytes = fixture("pandas-114.dta");
+    let name = bytes.windows(4).position(|name| name == b"Zo\xeb\0").unwrap();
+    bytes[name..name + 4].copy_from_slice("Zoë".as_bytes());
+    scratch.write("x.dta", bytes);
+    scratch
+        .run("print(nrow(read('x.dta', data_type='frame')))", &[])
+        .assert_fails(1, &["may be in UTF-8", "`encoding`"]);
 }
 
 #[test]

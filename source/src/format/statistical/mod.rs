@@ -43,8 +43,9 @@ impl Source for PackageFile {
         let mut options = DecodeOptions::of(&self.settings);
         if self.settings.cols.is_some() || self.settings.schema.is_some() {
             let names = self.column_names()?;
-            for (name, &kind) in names.iter().zip(self.settings.schema.iter().flatten()) {
-                options.types.entry(folded(name)).or_insert(kind.noun().into());
+            for (position, name) in names.iter().enumerate() {
+                let stated = self.settings.stated_type(name, position);
+                options.types.extend(stated.map(|kind| (folded(name), kind.noun().into())));
             }
             builder = builder.picking_from(names);
         }
@@ -68,7 +69,7 @@ struct DecodeOptions {
 impl DecodeOptions {
     fn of(settings: &Settings) -> Self {
         Self {
-            encoding: None,
+            encoding: settings.encoding.map(|encoding| encoding.name().into()),
             missing_everywhere: if settings.is_data_set { settings.na_strings.clone() } else { Vec::new() },
             missing_codes: settings.missing_codes.clone(),
             types: settings.types.iter().map(|(name, kind)| (name.clone(), kind.noun().into())).collect(),

@@ -68,7 +68,10 @@ impl Variable {
         self.text_labels.retain(|code, _| !code.is_empty() && !self.missing_texts.contains(code));
 
         let is_stated = |kind| options.states(&self.name, kind);
-        if is_stated(ColumnType::Text) || is_stated(ColumnType::Fp64) {
+        if is_stated(ColumnType::Fp64) || is_stated(ColumnType::Boolean) {
+            self.number_labels.clear();
+            self.text_labels.clear();
+        } else if is_stated(ColumnType::Text) {
             self.text_labels.clear();
         }
         if is_stated(ColumnType::Fp64) && self.unit == Some(TimeUnit::Year) {
