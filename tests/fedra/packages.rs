@@ -112,6 +112,8 @@ fn a_format_is_known_by_its_first_bytes_or_its_name_and_numbers_make_a_matrix() 
     scratch.write("x", fixture("visits.dta"));
     assert_eq!(scratch.run("print(mean(read('x', rows=60, cols=1)))", &[]).printed(), "59.5\n");
     scratch.run("print(mean(read('x', cols=2)))", &[]).assert_fails(1, &["stated number of columns"]);
+    scratch.write("x.dta.gz", [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3, 3, 0, 0, 0, 0, 0, 0, 0, 0, 0]);
+    scratch.run("print(mean(read('x.dta.gz')))", &[]).assert_fails(1, &["packed with gzip"]);
     scratch.write("x", "HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!");
     scratch.run("print(mean(read('x')))", &[]).assert_fails(1, &["SAS transport file"]);
 }

@@ -11,6 +11,7 @@ mod tests;
 mod wire;
 
 use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fedra_common::data::frame::Column;
@@ -61,7 +62,10 @@ impl Request {
 impl Decoder {
     /// Gives the file's table to `sink`. After an error the sink holds part of a table, and must not be used.
     pub fn run(&self, file: &File, request: &Request, sink: &mut dyn RowSink) -> Result<()> {
-        let file = rewound(file)?;
+        let (file, mut start) = (rewound(file)?, [0; 2]);
+        if file.read_exact_at(&mut start, 0).is_ok() && start == [0x1f, 0x8b] {
+            return Err(Error::invalid(format!("the {} file is packed with gzip", self.name)).with_help("unpack it"));
+        }
         if IS_ENABLED.load(Relaxed) {
             process::run(self, file, request, sink)
         } else {
