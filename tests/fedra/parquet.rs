@@ -56,7 +56,8 @@ fn a_page_is_charged_whatever_size_the_footer_states() {
 #[test]
 fn damage_that_makes_the_library_panic_is_a_plain_error() {
     let (scratch, mut bytes) = (Scratch::new(), fixture("uncompressed"));
-    bytes[518] = 255;
+    // This makes the position of a column negative.
+    bytes[2819] ^= 1;
     scratch.write("x.parquet", bytes);
     let ran = scratch.run(SUMS, &[]);
     ran.assert_fails(1, &["the Parquet file is damaged", "the decoder gave up"]);

@@ -2,6 +2,7 @@
 
 mod decisions;
 mod defaults;
+mod folders;
 mod joins;
 mod postgres;
 mod preview;
