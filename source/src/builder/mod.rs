@@ -131,7 +131,8 @@ impl<'a> FrameBuilder<'a> {
     /// Stores an integer that a double cannot hold as its digits, so that it can still identify a person.
     fn store_long_integer(&mut self, place: usize, col: usize, integer: i128) -> Result<()> {
         if self.settings.data_type != Some(DataType::Frame) {
-            return Err(Error::invalid(format!("column {}: an integer is too large to be held exactly", col + 1))
+            let name = &self.columns[col].name;
+            return Err(Error::invalid(format!("column {name:?}: an integer is too large to be held exactly"))
                 .with_help("leave the column out, or read a frame, which keeps such integers as text"));
         }
         self.store_word(place, col, &integer.to_string(), ColumnType::Text)

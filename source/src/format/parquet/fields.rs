@@ -49,8 +49,7 @@ impl Field {
     pub fn check_readable(&self) -> Result<()> {
         let Storage::Unreadable(what) = self.storage else { return Ok(()) };
         Err(Error::invalid(format!("{what} cannot be read"))
-            .with_help("name the other columns with `columns`, or export this one as numbers or text")
-            .with_private(format!("the column {:?}", self.column.name)))
+            .with_help("name the other columns with `columns`, or export this one as numbers or text"))
     }
 
     pub fn is_offered(&self) -> bool {

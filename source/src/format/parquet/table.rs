@@ -44,7 +44,7 @@ impl<'a> Table<'a> {
             None => (0..fields.len()).filter(|&at| is_picked(&fields[at])).collect(),
         };
         let table = Self { file, settings, footer, fields, picks };
-        table.picked().enumerate().try_for_each(|(col, field)| field.check_readable().map_err(in_column(col)))?;
+        table.picked().try_for_each(|field| field.check_readable().map_err(in_column(field)))?;
         settings.confirm_size(Shape::new(table.footer.rows, fields::offered_names(&table.fields).len()))?;
         Ok(table)
     }
@@ -95,11 +95,11 @@ impl<'a> Table<'a> {
         let height = if readers.is_empty() { 0 } else { band.height() };
         for start in (0..height).step_by(self.tile_rows()) {
             let end = height.min(start + self.tile_rows());
-            for (col, reader) in readers.iter_mut().enumerate() {
+            for (col, (reader, field)) in readers.iter_mut().zip(self.picked()).enumerate() {
                 let mut top = start;
                 while top < end {
-                    let array = reader.next(end - top).map_err(in_column(col))?;
-                    values::write(&*array, band, top, col, self.settings.is_data_set).map_err(in_column(col))?;
+                    let array = reader.next(end - top).map_err(in_column(field))?;
+                    values::write(&*array, band, top, col, self.settings.is_data_set).map_err(in_column(field))?;
                     top += array.len();
                 }
             }
@@ -137,6 +137,6 @@ impl Scan for Table<'_> {
     }
 }
 
-fn in_column(col: usize) -> impl Fn(Error) -> Error {
-    move |error| error.within(format_args!("column {}", col + 1))
+fn in_column(field: &Field) -> impl Fn(Error) -> Error {
+    move |error| error.within(format_args!("column {:?}", field.column.name))
 }

@@ -80,7 +80,7 @@ fn a_data_set_has_the_decimals_that_low_precision_stands_for() {
 fn nested_and_binary_columns_are_an_error_only_where_they_would_be_missed() {
     assert_eq!(show(pick("nested.parquet", false, &["stay", "x"])), "stay x | 1 1.5 | 0 2.5");
     assert_eq!(show(pick("nested.parquet", true, &[])), "x stay | 1.5 1 | 2.5 0");
-    assert!(!fails(pick("nested.parquet", false, &[]), "nested values").message.contains("tags"));
+    fails(pick("nested.parquet", false, &[]), "column \"tags\": nested values");
     fails(pick("nested.parquet", true, &["point"]), "nested values");
     fails(pick("nested.parquet", true, &["scan"]), "binary values");
     fails(read_frame(&fixture("nested.parquet")), "nested values");
