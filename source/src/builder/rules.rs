@@ -69,7 +69,7 @@ impl Rules {
     /// The number itself, or NaN if it is a missing code.
     #[inline]
     pub fn number(&self, number: f64) -> f64 {
-        if self.missing_numbers.iter().any(|&code| code == number) { f64::NAN } else { number }
+        if self.missing_numbers.contains(&number) { f64::NAN } else { number }
     }
 
     #[inline]
