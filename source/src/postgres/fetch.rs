@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use fedra_common::{Error, ErrorKind, Result};
+use fedra_common::{Error, Result};
 use futures_util::TryStreamExt;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, Type};
@@ -117,9 +117,11 @@ fn failed(cause: tokio_postgres::Error) -> Error {
     let words = in_words(&cause);
     match cause.code() {
         Some(&SqlState::QUERY_CANCELED) => unavailable(TIMED_OUT, words),
+        Some(&SqlState::SYNTAX_ERROR | &SqlState::FEATURE_NOT_SUPPORTED | &SqlState::READ_ONLY_SQL_TRANSACTION) => {
+            Error::invalid(QUERY_FAILED).with_private(format!("{words}; `query` must be one SELECT that only reads"))
+        }
         // Class 57 is a server that is stopping.
-        Some(state) if !state.code().starts_with("57") => Error::new(ErrorKind::Invalid, QUERY_FAILED)
-            .with_private(format!("{words}; `query` must be one SELECT that only reads")),
+        Some(state) if !state.code().starts_with("57") => Error::invalid(QUERY_FAILED).with_private(words),
         _ => unavailable("it lost the connection to its database", words),
     }
 }

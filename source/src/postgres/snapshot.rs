@@ -9,7 +9,7 @@ use fedra_common::{Error, Result};
 
 use super::types::{Kind, Unreadable};
 use crate::builder::{FrameBuilder, RowSink, Value};
-use crate::settings::Settings;
+use crate::settings::{DataType, Settings};
 use crate::source::{Projection, Source};
 use crate::{Contents, Version, columns};
 
@@ -131,10 +131,11 @@ impl Source for SnapshotSource {
         }
         let mut builder = FrameBuilder::new(&self.settings).picking_from(names);
         builder.columns(declared)?;
+        let is_frame = self.settings.data_type == Some(DataType::Frame);
         let mut row = vec![Value::Missing; readers.len()];
         for _ in 0..self.snapshot.rows {
             for (position, (column, kind, cells)) in readers.iter_mut().enumerate() {
-                let value = cells.next().flatten().map_or(Ok(Value::Missing), |cell| kind.decode(cell));
+                let value = cells.next().flatten().map_or(Ok(Value::Missing), |cell| kind.decode(cell, is_frame));
                 row[position] = value.map_err(|cause| column.error(position, cause))?;
             }
             builder.row(&row)?;

@@ -97,14 +97,14 @@ impl Kind {
     }
 
     /// The value of a cell that is not NULL.
-    pub fn decode<'a>(&self, cell: &'a [u8]) -> Result<Value<'a>, Unreadable> {
+    pub fn decode<'a>(&self, cell: &'a [u8], is_frame: bool) -> Result<Value<'a>, Unreadable> {
         let text = || str::from_utf8(cell).map_err(|_| damaged());
         Ok(match (self, cell.len()) {
             (Self::Boolean, 1) => Value::Boolean(cell[0] != 0),
             (Self::Integer, 2 | 4 | 8) => Value::Integer(integer(cell)),
             (Self::Single, 4) => Value::Single(f32::from_bits(integer(cell) as u32)),
             (Self::Double, 8) => Value::Number(f64::from_bits(integer(cell) as u64)),
-            (Self::Numeric, _) => numeric(text()?).ok_or_else(damaged)?,
+            (Self::Numeric, _) => numeric(text()?, is_frame)?,
             (Self::Date, 4) => moment(integer(cell), i32::MAX.into(), MICROSECONDS_PER_DAY),
             (Self::Timestamp, 8) => moment(integer(cell), i64::MAX, 1),
             (Self::Time, 8) => Value::Duration(date::days_in(integer(cell).into())),
@@ -128,13 +128,20 @@ fn integer(bytes: &[u8]) -> i64 {
     bytes[1..].iter().fold(i64::from(bytes[0] as i8), |sum, &byte| sum << 8 | i64::from(byte))
 }
 
-/// A whole number stays exact, since it may identify a person.
-fn numeric(digits: &str) -> Option<Value<'_>> {
+/// A whole number stays exact, since it may identify a person. Only a frame can hold a very long one, as text.
+fn numeric(digits: &str, is_frame: bool) -> Result<Value<'_>, Unreadable> {
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     if whole.ends_with(|last: char| last.is_ascii_digit()) && fraction.bytes().all(|digit| digit == b'0') {
-        return Some(whole.parse().map_or(Value::Text(whole), Value::Integer));
+        return match whole.parse() {
+            Ok(integer) => Ok(Value::Integer(integer)),
+            Err(_) if is_frame => Ok(Value::Text(whole)),
+            Err(_) => Err(Unreadable {
+                problem: "has an integer that is too large to be held exactly",
+                remedy: "write `{}::float8` if it may be rounded".into(),
+            }),
+        };
     }
-    digits.parse().ok().map(Value::Number)
+    digits.parse().map(Value::Number).map_err(|_| damaged())
 }
 
 /// A count of units since the server's epoch. The ends of its range stand for `infinity` and `-infinity`.

@@ -51,7 +51,7 @@ fn a_server_without_tls_is_used_only_when_the_steward_says_so_and_its_end_is_a_c
     let ran = site.run(SUM);
     ran.assert_fails(4, &["north", "its database cannot be reached"]);
     assert_lacks(&ran.stderr, &["localhost", &port, "refused"]);
-    await_log(&worker, &port);
+    await_log(&worker, 0, &port);
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn no_output_has_the_password_whether_it_is_right_or_wrong() {
         let (checked, worker) = (Ran::of(&mut command(&["--check"])), site.start_with(&mut command(&[])));
         let ran = site.run(SUM);
         assert_eq!(ran.status, Some(status), "{ran:?}");
-        await_log(&worker, if status == 0 { "loaded" } else { "password authentication failed" });
+        await_log(&worker, 0, if status == 0 { "loaded" } else { "password authentication failed" });
         let audit = fs::read_to_string(site.0.path("sites/north/audit.jsonl")).unwrap();
         assert_lacks(&format!("{checked:?} {ran:?} {audit} {}", worker.log()), &["Heron"]);
         assert_lacks(&format!("{ran:?} {audit}"), &["authentication", "localhost", "generate_series"]);

@@ -77,7 +77,10 @@ impl Job {
         self.1.request.opens.clear();
         let id = self.1.open(data_set);
         self.1.request.opens[0].source = Source::DataSet { name: data_set.into(), columns: vec![name.into()] };
-        let cells = self.0.fetch(&self.1, id)?;
+        if let Some((_, fault)) = self.0.ask(self.1.request.clone())?.faults.pop() {
+            return Err(fault);
+        }
+        let cells = self.0.fetch(&Udf::default(), id)?;
         Ok((0..cells.shape().rows).map(|row| cells.get(row, 0)).collect())
     }
 }
@@ -96,10 +99,11 @@ fn assert_lacks(text: &str, phrases: &[&str]) {
     }
 }
 
+/// Waits until the worker's log has the phrase, after its first `skipped` bytes.
 #[track_caller]
-fn await_log(worker: &Worker, phrase: &str) {
+fn await_log(worker: &Worker, skipped: usize, phrase: &str) {
     let started = std::time::Instant::now();
-    while !worker.log().contains(phrase) {
+    while !worker.log()[skipped..].contains(phrase) {
         assert!(started.elapsed().as_secs() < 120, "no {phrase:?} in:\n{}", worker.log());
         std::thread::sleep(std::time::Duration::from_millis(10));
     }

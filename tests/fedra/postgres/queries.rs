@@ -57,11 +57,10 @@ fn names_are_never_sql_and_a_query_may_end_as_people_end_it() {
 #[test]
 fn a_query_is_a_data_set_like_any_other() {
     let Some(server) = Postgres::shared() else { return };
-    let query =
-        "SELECT n AS id, 'p' || (n - 1) / 2 AS who, n % 4 AS dose, '{}'::jsonb AS notes FROM generate_series(1, 12) n";
+    let query = "SELECT n AS id, 'p' || (n - 1) / 2 AS who, n % 4 + 1 AS dose, '{}'::jsonb AS notes FROM generate_series(1, 12) n";
     let reversed = "SELECT -n AS place, 'p' || (n - 1) / 2 AS who, n AS y FROM generate_series(1, 12) n";
     let site = Site::new(&format!(
-        "[data_sets.t]\ncolumns = ['id', 'dose']\nperson = 'who'\nmissing = {{ dose = 3 }}\n{}\
+        "[data_sets.t]\ncolumns = ['id', 'dose']\nperson = 'who'\nmissing = {{ dose = 4 }}\n{}\
          [data_sets.same]\ncolumns = ['y']\nperson = 'who'\n{}[data_sets.reversed]\ncolumns = ['y']\nperson = 'who'\n{}",
         server.table("t", query, "'id'"),
         server.table("same", reversed, "'y'"),
@@ -69,10 +68,11 @@ fn a_query_is_a_data_set_like_any_other() {
     ));
     assert_has(site.check().printed(), &["12 rows", "6 people"]);
     let total = "print(sum(federated('t', columns=list('dose')), na.rm=TRUE))";
-    assert_eq!(site.0.run(total, &["--simulate", "sites"]).printed(), "9.0\n");
+    assert_eq!(site.0.run(total, &["--simulate", "sites"]).printed(), "18.0\n");
 
     let worker = site.start();
-    site.run("X = federated('t')\nprint(sum(X[, 'id'] * (X[, 'id'] <= 8)))").assert_fails(3, &["5 people"]);
+    site.run("X = federated('t')\nprint(sum(X[, 'id'] * (X[, 'id'] <= 8)))")
+        .assert_fails(3, &["at least 5 rows", "`person`"]);
     let paired =
         |other: &str| site.run(&format!("print(sum(federated('t', columns=list('id')) * federated('{other}')))"));
     assert_eq!(paired("same").printed(), "650.0\n");

@@ -14,6 +14,12 @@ fn fingerprint(worker: &Worker) -> u64 {
     Raw::connect(&worker.address).ask(udf.request).unwrap().fingerprints[0].1
 }
 
+fn reload(worker: &Worker) {
+    let before = worker.log().len();
+    Ran::of(Command::new("sh").args(["-c", &format!("kill -HUP {}", worker.process.id())])).printed();
+    await_log(worker, before, "reloaded");
+}
+
 #[test]
 fn a_job_keeps_its_rows_while_new_jobs_get_new_ones() {
     let Some(server) = Postgres::shared() else { return };
@@ -38,10 +44,12 @@ fn rows_are_kept_until_they_are_too_old_or_the_worker_reloads() {
     server.run("UPDATE calm SET x = x + 1");
     assert_eq!(Job::at(&worker).column("t", "x").unwrap(), [10.0, 20.0, 30.0]);
 
-    site.configure(&format!("{OPEN}{}refresh_seconds = 1", server.table("t", "SELECT * FROM calm", "'id'")));
-    Ran::of(Command::new("sh").args(["-c", &format!("kill -HUP {}", worker.process.id())])).printed();
-    await_log(&worker, "reloaded");
+    reload(&worker);
     assert_eq!(Job::at(&worker).column("t", "x").unwrap(), [11.0, 21.0, 31.0]);
+    assert_eq!(long.column("t", "x").unwrap(), [10.0, 20.0, 30.0]);
+
+    site.configure(&format!("{OPEN}{}refresh_seconds = 1", server.table("t", "SELECT * FROM calm", "'id'")));
+    reload(&worker);
     assert_has(&long.column("t", "x").unwrap_err().message, &["has changed since this job first opened it"]);
 
     server.run("UPDATE calm SET x = x + 1; SELECT pg_sleep(1.1)");

@@ -78,7 +78,8 @@ fn a_table_is_the_same_table_as_its_csv() {
 fn a_column_that_cannot_be_read_fails_only_those_who_want_it() {
     let Some(server) = Postgres::shared() else { return };
     let query = "SELECT 1 AS id, '{}'::jsonb AS doc, 1::money AS fee, interval '1 month' AS wait, \
-                 repeat('é', 600000) AS letter, 9007199254740993 AS long, 9007199254740993.0 AS long_numeric";
+                 repeat('é', 600000) AS letter, 9007199254740993 AS long, 9007199254740993.0 AS long_numeric, \
+                 123456789012345678901234 AS longer";
     let site = Site::new(&format!("{OPEN}{}", server.table("t", query, "'id'")));
     let worker = site.start();
     let mut job = Job::at(&worker);
@@ -90,8 +91,9 @@ fn a_column_that_cannot_be_read_fails_only_those_who_want_it() {
         ("letter", "more than 1 MiB", "left("),
         ("long", "too large to be held exactly", ""),
         ("long_numeric", "too large to be held exactly", ""),
+        ("longer", "too large to be held exactly", ""),
     ] {
         assert_has(&job.column("t", column).unwrap_err().message, &[problem]);
-        await_log(&worker, remedy);
+        await_log(&worker, 0, remedy);
     }
 }

@@ -21,7 +21,8 @@ fn a_query_is_rehearsed_and_leaves_neither_rows_nor_password_behind() {
         server.table("visits", query, "'id'"),
         server.table("unused", "SELECT id FROM absent", "'id'")
     );
-    let federation = Federation::new(&[("south", &tables)]);
+    let file = "require_approval = false\n[data_sets.visits]\nfile = 'visits.csv'\ncolumns = ['age']";
+    let federation = Federation::new(&[("north", file), ("south", &tables)]);
     let hash = refused(&federation.submit(MEAN_AGE, ""));
 
     // The steward's own command now needs the variable.
@@ -32,6 +33,7 @@ fn a_query_is_rehearsed_and_leaves_neither_rows_nor_password_behind() {
     let mut show = command(&federation.hub.folder, &format!("approvals show {hash}"));
     let shown = Ran::of(show.current_dir(&folder).env("CLINIC_PASSWORD", Postgres::PASSWORD));
     assert_has(shown.printed(), &["visits: age", "means"]);
+    assert!(!shown.stdout.contains("error"), "{}", shown.stdout);
 
     federation.steward("south", &format!("approve {hash}")).printed();
     assert_eq!(federation.submit(MEAN_AGE, "").printed(), "59.5\n");
