@@ -16,7 +16,7 @@ fn the_analyst_guide_prints_what_it_shows() {
         statuses.push(ran.status.unwrap());
         ran.stdout
     });
-    assert_eq!((compared, statuses), (5, vec![0, 0, 0, 3, 0]));
+    assert_eq!((compared, statuses), (6, vec![0, 0, 0, 0, 3, 0]));
     assert!(guide.folder.path("relapse.csv").exists());
 }
 

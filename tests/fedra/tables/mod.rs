@@ -1,9 +1,13 @@
 //! Named data sets as tables: their missing values, which rows belong together, and the names of their columns.
 
+mod categories;
+mod cohort;
+mod dates;
 mod keyed;
 mod missing;
 mod names;
 mod pairing;
+mod prepare;
 
 use crate::support::{Ran, Scratch};
 

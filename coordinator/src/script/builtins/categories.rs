@@ -1,7 +1,7 @@
 //! `table` of categories, which keep their names, and the distinct texts of a column.
 
 use fedra_common::data::frame::ColumnType;
-use fedra_common::op::{Axis, Op, Over, Reduction};
+use fedra_common::op::{Axis, Op};
 use fedra_common::{Result, Shape, ensure};
 use fedra_planner::graph::{Names, Tensor};
 
@@ -67,7 +67,10 @@ pub(super) fn distinct_texts(call: &mut Invocation, frame: &Frame) -> ScriptResu
     ensure!(frame.columns.len() == 1, "`{}` takes one column of text, not {}", call.name, frame.columns.len());
     let cx = &mut *call.cx;
     let is_missing = frame.is_missing(&mut cx.graph)?;
-    let missing = cx.graph.reduce(Reduction::Sum, Over::All, &[is_missing])?;
+    // Only whether a cell is missing matters, and a count of a few would be refused.
+    let (nan, zero) = (cx.graph.scalar(f64::NAN)?, cx.graph.scalar(0.0)?);
+    let gaps = cx.graph.select(is_missing, nan, zero)?;
+    let nan_if_missing = cx.graph.nan_unless_finite(&gaps)?;
 
     // With its levels, the column would be taken to hold all of them.
     let mut plain = frame.clone();
@@ -77,7 +80,7 @@ pub(super) fn distinct_texts(call: &mut Invocation, frame: &Frame) -> ScriptResu
         names.sort_unstable();
         names = levels.iter().filter(|level| names.binary_search(level).is_ok()).cloned().collect();
     }
-    if cx.cells(&missing)?.get(0, 0) > 0.0 {
+    if cx.cells(&nan_if_missing)?.get(0, 0).is_nan() {
         names.push(String::new());
     }
     let cells = names.iter().map(|name| cx.strings.encode_in(name, frame.columns[0].kind));

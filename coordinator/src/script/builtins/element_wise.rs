@@ -8,6 +8,7 @@ use fedra_planner::graph::Tensor;
 use super::Invocation;
 use super::frames::{if_else_in_frame, replace_in_frame};
 use super::statistics::reduced;
+use crate::script::compare::pattern;
 use crate::script::operators;
 use crate::script::value::{Numeric, Text, Value};
 use crate::script_error::ScriptResult;
@@ -61,12 +62,13 @@ pub(super) fn if_else(call: &mut Invocation) -> ScriptResult<Value> {
     let test = test.into_numbers(call.cx)?;
     let needs_frame =
         |value: &Value| value.is_string() || value.is_date() || matches!(value, Value::Frame(it) if it.has_texts());
-    if let (Value::Matrix(test), true) = (&test, needs_frame(&yes) || needs_frame(&no)) {
-        return if_else_in_frame(call.cx, test, yes, no);
+    let has_matrix = [&test, &yes, &no].into_iter().any(Value::has_cells);
+    // A number beside a matrix is broadcast, even where one test decides for all cells.
+    let is_mixed = has_matrix && (yes.numeric().is_some() != no.numeric().is_some());
+    if (test.has_cells() || is_mixed) && (needs_frame(&yes) || needs_frame(&no)) {
+        let test = call.convert("test", test)?;
+        return if_else_in_frame(call.cx, &test, yes, no);
     }
-    // One test only chooses between a frame and another value.
-    let is_choice = !test.has_cells() && [&yes, &no].iter().any(|value| matches!(value, Value::Frame(_)));
-    let has_matrix = !is_choice && [&test, &yes, &no].into_iter().any(Value::has_cells);
     let is_truth = |value: &Value| value.is_blank() || value.is_boolean();
     let is_boolean = is_truth(&yes) && is_truth(&no);
     // A pending test need not be forced if the result's type is the same either way.
@@ -76,7 +78,6 @@ pub(super) fn if_else(call: &mut Invocation) -> ScriptResult<Value> {
         numeric.or(yes.numeric().and(no.numeric()).filter(|_| call.cx.graph.is_body()).map(|_| Numeric::Double));
     let same_kind = matches!((&yes, &no), (Value::Matrix(yes), Value::Matrix(no)) if yes.shape() == no.shape())
         || numeric.is_some();
-    let is_mixed = has_matrix && (yes.numeric().is_some() != no.numeric().is_some());
     if !matches!(test, Value::Matrix(_)) && !is_mixed && (test.as_cell().is_some() || !same_kind) {
         let may_be_missing = matches!(&test, Value::PendingNumber(cell, _) if cell.keeps_missing());
         let holds =
@@ -104,8 +105,18 @@ pub(super) fn replace(call: &mut Invocation) -> ScriptResult<Value> {
 }
 
 pub(super) fn contains(call: &mut Invocation) -> ScriptResult<Value> {
-    let target = call.get("target")?;
-    let found = matches(call, target)?;
+    let found = match call.get("target")? {
+        Value::Frame(frame) => {
+            let sought: Value = call.get("pattern")?;
+            ensure!(!sought.has_cells(), "the pattern of `contains` must be one value");
+            let sought = pattern(call.cx, sought, &frame.columns)?;
+            frame.equals(&mut call.cx.graph, &sought)?
+        }
+        target => {
+            let target = call.convert("target", target)?;
+            matches(call, target)?
+        }
+    };
     let (count, zero) = (reduced(call, Reduction::Sum, Over::All, &[found], false)?, Value::Integer(0));
     operators::zip(call.cx, Binary::Greater, vec![count, zero])
 }

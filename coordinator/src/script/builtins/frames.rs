@@ -193,8 +193,13 @@ pub(super) fn replace_in_frame(call: &mut Invocation, frame: &Frame) -> ScriptRe
     let replacement = if replacement.has_cells() { replacement } else { replacement.materialise(cx)? };
     let (pattern, new) =
         (pattern(cx, sought.clone(), &frame.columns)?, replacement.clone().into_frame_like(cx, &frame.columns)?);
-    let may_occur =
-        |col: usize| frame.columns[col].kind.holds_text() || frame.columns[col].kind == pattern.columns[col].kind;
+    // In a table with other columns, a code such as 999 does not mean the date that has as many days.
+    let is_code = sought.numeric().is_some() && !sought.is_date() && !sought.is_blank();
+    let skips_dates = is_code && !frame.columns.are_all(ColumnType::Date);
+    let may_occur = |col: usize| match frame.columns[col].kind {
+        ColumnType::Date if skips_dates => false,
+        kind => kind.holds_text() || kind == pattern.columns[col].kind,
+    };
 
     let (graph, mut parts) = (&mut cx.graph, Vec::new());
     for run in frame.columns.runs_by(may_occur) {

@@ -20,13 +20,21 @@ pub fn names_of(x: &Tensor) -> Result<Vec<String>> {
     columns::distinct(x.names(), x.shape().cols, |col| format!("x{}", col + 1))
 }
 
+/// The argument `x`, of which only the names and the sites matter. A frame may then hold text.
+fn layout(call: &mut Invocation) -> ScriptResult<Tensor> {
+    match call.get("x")? {
+        Value::Frame(frame) => Ok(frame.layers[0].clone().with_names(frame.columns.names()?)),
+        other => call.convert("x", other),
+    }
+}
+
 pub(super) fn name_list(call: &mut Invocation) -> ScriptResult<Value> {
-    let entries = names_of(&call.get("x")?)?.into_iter().map(|name| Ok((None, Value::string(name)?)));
+    let entries = names_of(&layout(call)?)?.into_iter().map(|name| Ok((None, Value::string(name)?)));
     Ok(List::value(entries.collect::<Result<_>>()?)?)
 }
 
 pub(super) fn site_indicator(call: &mut Invocation) -> ScriptResult<Value> {
-    let x = call.get("x")?;
+    let x = layout(call)?;
     call.cx.executor.dispatcher.audit_notes.note_site_indicator(&mut call.cx.graph, &x)?;
     Ok(Value::Matrix(call.cx.graph.site_indicator(&x)?))
 }

@@ -145,7 +145,7 @@ fn assign_block(
 
 fn ensure_fits(value: &Value, place: Shape, has_condition: bool) -> Result<()> {
     let shape = cells_of(value).shape();
-    if shape == place {
+    if shape == place || (has_condition && shape == Shape::SCALAR) {
         return Ok(());
     }
     let help = if shape == place.transposed() {

@@ -5,6 +5,7 @@ mod defaults;
 mod folders;
 mod joins;
 mod postgres;
+mod preparation;
 mod preview;
 mod stored;
 mod terms;
