@@ -68,6 +68,13 @@ fn a_left_join_to_a_few_rows_goes_on_until_something_rests_on_them() {
 }
 
 #[test]
+fn a_person_column_joins_to_a_table_with_no_rows() {
+    let script = "None = L[L[, 'value'] < 0, ]
+        print(nrow(merge(P, None, by='id')) + ' ' + nrow(merge(P, None, by='id', all.x=TRUE)))";
+    assert_eq!(run(&site([PERSON; 2]), script).printed(), "0 12\n");
+}
+
+#[test]
 fn people_who_share_a_protected_row_count_as_one_and_those_who_share_a_public_one_do_not() {
     let site = site(["", ""]);
     let beds =

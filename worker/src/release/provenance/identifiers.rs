@@ -40,7 +40,7 @@ impl Identifiers {
                 let (target, block) = (inputs[0].1, inputs[1].1);
                 let written = moved(of(1), 0..block.cols, col);
                 let written = if block.rows == target.rows { written } else { written.intersection(of(0)) };
-                ColumnSet::union([&of(0).without(&ColumnSet::of([col..col + block.cols])), &written])
+                ColumnSet::union([&of(0).without(&ColumnSet::of(Some(col..col + block.cols))), &written])
             }
             Flow::Keyed(Keyed::Take { .. } | Keyed::Summarise { summary: Summary::Pick { .. }, .. }) => of(1).clone(),
             Flow::Keyed(_) | Flow::Move(_) | Flow::Generated(_) | Flow::ElementWise(_) => return Self::default(),

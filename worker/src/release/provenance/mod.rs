@@ -104,9 +104,10 @@ pub fn compares_keys(op: &Op) -> bool {
 /// The columns that a comparison of these keys tells of. Identifiers that meet only identifiers tell nothing but which
 /// rows are one person's.
 fn revealed_by_keys(keys: &[(&Provenance, Shape)]) -> ColumnSet {
-    let all_positions = ColumnSet::of([0..keys[0].1.cols]);
-    let exempt =
-        keys.iter().fold(all_positions.clone(), |all, (side, _)| all.intersection(&side.identifiers.positions));
+    let all_positions = ColumnSet::of(Some(0..keys[0].1.cols));
+    // A table with no rows at this site is sent as an empty operand, which names no one.
+    let sides = keys.iter().filter(|(_, shape)| shape.rows > 0);
+    let exempt = sides.fold(all_positions.clone(), |all, (side, _)| all.intersection(&side.identifiers.positions));
     let revealed = keys.iter().flat_map(|(side, shape)| {
         let behind = |positions: &ColumnSet| side.sources.behind(positions, *shape);
         [behind(&exempt).without(&side.identifiers.columns), behind(&all_positions.without(&exempt))]
