@@ -67,7 +67,8 @@ fn columns_are_compared_as_a_script_would_match_them() {
     );
     assert!(!ran.stdout.contains('\u{1b}') && !ran.stdout.contains("young") && !ran.stderr.contains("warning"));
     let report: Value = serde_json::from_str(&sites(" --json").stdout).unwrap();
-    let bmi = json!({"data_set": "visits", "column": "bmi", "sites": {"missing": ["c"], "numbers": ["a", "b"]}});
+    let findings = json!({"missing": ["c"], "numbers": ["a", "b"]});
+    let bmi = json!({"data_set": "visits", "column": "bmi", "subject": "names", "is_error": true, "sites": findings});
     assert_eq!(report["disagreements"][2], bmi);
 
     federation.0.write("sites/a/broken.parquet", "PAR1");

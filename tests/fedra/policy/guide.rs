@@ -24,6 +24,6 @@ fn the_site_guide_leads_to_a_running_worker() {
         }
         printed.clone()
     });
-    assert!(worker.is_some() && compared == 4);
+    assert!(worker.is_some() && compared == 5);
     assert_has(&printed, &["hub", "The chain holds"]);
 }

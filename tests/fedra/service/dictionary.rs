@@ -24,19 +24,20 @@ fn a_study_is_written_on_made_up_sites_before_any_steward_is_asked() {
     let sites = format!("[sites.north]\n[sites.south]\n[sites.east]\naddress = '{}'", down.local_addr().unwrap());
     std::thread::spawn(move || down.incoming().for_each(drop));
     let deployment = Deployment::new(&sites);
-    let _sites = [start_drafted(&deployment, "north", ""), start_drafted(&deployment, "south", "allow = ['other']\n")];
+    let barred = "[data_sets.barred]\nfile = 'patients.csv'\ncategories.sex = ['secret']\nallow = ['other']\n";
+    let _sites = [start_drafted(&deployment, "north", ""), start_drafted(&deployment, "south", barred)];
 
     let ran = deployment.ada("sites");
     ran.assert_fails(4, &["1 of 3 sites"]);
     for phrase in
-        ["east: cannot connect", "sex (category)", "\"case\", \"control\"", "south: \"labs\": it does not let"]
+        ["east: cannot connect", "sex (category)", "\"case\", \"control\"", "south: \"barred\": it does not let"]
     {
         assert!(ran.stdout.contains(phrase), "no {phrase:?} in:\n{}", ran.stdout);
     }
     let json = deployment.ada("sites --json").stdout;
     let south = &serde_json::from_str::<Value>(&json).unwrap()["sites"][2];
     assert_eq!((&south["certificate"]["name"], &south["data_sets"][0]["ok"]), (&"south".into(), &false.into()));
-    assert!(!south.to_string().contains("hdl") && !json.contains("surname") && !json.contains("Zwirn"), "{json}");
+    assert!(!south.to_string().contains("secret") && !json.contains("surname") && !json.contains("Zwirn"), "{json}");
     assert!(deployment.read("north/audit.jsonl").contains(r#""analyst":"ada""#));
 
     let ran = deployment.ada("synthesize made --rows 100");

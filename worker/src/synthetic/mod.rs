@@ -99,6 +99,8 @@ fn write_site(site: &Site, published: &Dictionaries, folder: &Path) -> Result<()
         // The `.mtd` file would keep an analyst from editing the table.
         fs::remove_file(folder.join(format!("{file}.mtd"))).map_err(unwritable)?;
         read.extend([("dec".into(), json!(".")), ("skip".into(), json!(0)), ("footer".into(), json!(false))]);
+        // Only empty cells are missing, so a category such as `NA` stays one.
+        read.insert("naStrings".into(), json!([]));
 
         let mut dictionary = dictionary.clone();
         let (count, mut seen) = (dictionary.columns.len(), HashSet::new());
