@@ -143,7 +143,7 @@ fn a_column_of_numbers_is_written_at_its_site() {
     let ran = cohort.run("P[, 'next'] = P[, 'stage'] + 1; write(P[, list('id', 'next')], 'next.csv', header=TRUE)");
     ran.printed();
     let file = ran.stderr.split_once("keeps its part in \"").unwrap().1.split('"').next().unwrap();
-    let written = std::fs::read_to_string(cohort.0.path("sites/s0").join(file)).unwrap();
+    let written = std::fs::read_to_string(cohort.0.path(file)).unwrap();
     assert!(written.starts_with("id,next\n1000.0,1.0\n") && !cohort.0.path("next.csv").exists(), "{written}");
 }
 
