@@ -1,5 +1,6 @@
 //! Opening and reading regular files. A pipe or a device is refused, since it could block or never end.
 
+use std::borrow::Borrow;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
@@ -37,7 +38,10 @@ pub fn decoded(file: &File) -> Result<Box<dyn Read + Send + '_>> {
 }
 
 /// As [`decoded`], but a text with no byte-order mark is converted from this encoding.
-pub fn decoded_from<'a>(file: &'a File, encoding: Option<&'static Encoding>) -> Result<Box<dyn Read + Send + 'a>> {
+pub fn decoded_from<'a>(
+    file: impl Borrow<File> + Read + Send + 'a,
+    encoding: Option<&'static Encoding>,
+) -> Result<Box<dyn Read + Send + 'a>> {
     // UTF-8 passes as it is, so that bytes which are not UTF-8 stay an error.
     let encoding = encoding.filter(|&encoding| encoding != UTF_8);
     let mut decoder = DecodeReaderBytesBuilder::new();
@@ -45,23 +49,24 @@ pub fn decoded_from<'a>(file: &'a File, encoding: Option<&'static Encoding>) -> 
     Ok(Box::new(decoder.build(unpacked(file)?)))
 }
 
-fn unpacked(file: &File) -> Result<Box<dyn Read + Send + '_>> {
-    let mut start = Vec::new();
+fn unpacked<'a>(handle: impl Borrow<File> + Read + Send + 'a) -> Result<Box<dyn Read + Send + 'a>> {
+    let (file, mut start): (&File, _) = (handle.borrow(), Vec::new());
     rewound(file)?.take(GZIP_MAGIC.len() as u64).read_to_end(&mut start).map_err(unreadable)?;
+    rewound(file)?;
     if start != GZIP_MAGIC {
-        return Ok(Box::new(rewound(file)?));
+        return Ok(Box::new(handle));
     }
     let left = file.metadata().map_err(unreadable)?.len().saturating_mul(MAX_GZIP_RATIO).max(ANY_GZIP_BYTES);
-    Ok(Box::new(Unpacked { gzip: MultiGzDecoder::new(rewound(file)?), left }))
+    Ok(Box::new(Unpacked { gzip: MultiGzDecoder::new(handle), left }))
 }
 
 /// The contents of a gzip file, with a limit on their size.
-struct Unpacked<'a> {
-    gzip: MultiGzDecoder<&'a File>,
+struct Unpacked<R> {
+    gzip: MultiGzDecoder<R>,
     left: u64,
 }
 
-impl Read for Unpacked<'_> {
+impl<R: Read> Read for Unpacked<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let damaged = |_| io::Error::other("it is gzip, and is damaged or cut short");
         let count = self.gzip.read(buffer).map_err(damaged)?;

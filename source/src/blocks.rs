@@ -1,6 +1,5 @@
 //! Reading a text file in bounded blocks of whole records, and naming the line of an error.
 
-use std::fs::File;
 use std::io::{self, Read};
 
 use encoding_rs::Encoding;
@@ -8,7 +7,10 @@ use memchr::{memchr, memchr_iter, memchr2, memrchr2};
 
 use fedra_common::memory::Buffer;
 use fedra_common::{Error, Result};
-use fedra_disk::{decoded_from, unreadable};
+use fedra_disk::unreadable;
+
+use crate::SourceFile;
+use crate::folder::joined_text;
 
 /// The size of a block, which is small enough to stay in a core's cache between being read and parsed. In tests it is
 /// tiny, so that their files have many.
@@ -96,12 +98,12 @@ pub struct Blocks<'a> {
 
 impl<'a> Blocks<'a> {
     pub fn new(
-        file: &'a File,
+        file: &'a SourceFile,
         encoding: Option<&'static Encoding>,
         Position { offset, line }: Position,
         whole_records: impl Fn(&[u8]) -> Option<usize> + Send + 'static,
     ) -> Result<Self> {
-        let mut source = decoded_from(file, encoding)?;
+        let mut source = joined_text(file, encoding)?;
         io::copy(&mut source.by_ref().take(offset as u64), &mut io::sink()).map_err(unreadable)?;
         Ok(Self { source, whole_records: Box::new(whole_records), carry: Buffer::new(), offset, line, ended: false })
     }
@@ -163,7 +165,7 @@ impl Iterator for Blocks<'_> {
 }
 
 /// Visits each line that is not blank, trimmed, and adds it to any error.
-pub fn for_each_line(file: &File, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+pub fn for_each_line(file: &SourceFile, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
     for block in Blocks::new(file, None, Position::START, whole_lines)? {
         let block = block?;
         let (mut rest, mut number) = (&block.text[..], block.first_line);

@@ -23,13 +23,17 @@ impl Entries {
         self.0.len()
     }
 
+    /// Moves every cell one column to the left. None may be in the first.
+    pub fn shift_left(&mut self) {
+        self.0.iter_mut().for_each(|(_, col, _)| *col -= 1);
+    }
+
     /// Builds the matrix. Every entry must lie within `shape`.
     pub fn into_matrix(mut self, shape: Shape) -> Result<Matrix> {
         self.0.par_sort_unstable_by_key(|&(row, col, _)| (row, col));
         // Some programs add repeated cells and others keep the last, so neither is safe.
         if let Some(&[(row, col, _), _]) = self.0.array_windows().find(|[a, b]| (a.0, a.1) == (b.0, b.1)) {
-            let cell = format!("row {}, column {}", row + 1, col + 1);
-            return Err(Error::invalid("the file lists a cell more than once").with_private(cell));
+            return Err(repeated_cell(row as usize, col as usize));
         }
         let mut builder = SparseBuilder::new(shape, self.0.len())?;
         for &(row, col, value) in self.0.iter() {
@@ -39,6 +43,10 @@ impl Entries {
         drop(self);
         Matrix::from(builder.finish()?).by_density()
     }
+}
+
+pub fn repeated_cell(row: usize, col: usize) -> Error {
+    Error::invalid("the file lists a cell more than once").with_private(format!("row {}, column {}", row + 1, col + 1))
 }
 
 pub fn value(word: &[u8]) -> Result<f64> {

@@ -17,6 +17,7 @@ pub struct ReadOptions {
     /// The stated types, by the folded names of their columns.
     types: BTreeMap<String, ColumnType>,
     text_columns: BTreeSet<usize>,
+    min_features: usize,
     /// The folded names of all the columns that the steward has named.
     declared_columns: BTreeSet<String>,
 }
@@ -55,6 +56,11 @@ impl ReadOptions {
         Self { text_columns: positions.into_iter().collect(), ..self }
     }
 
+    /// Gives a LIBSVM file at least this many features, unless its steward has fixed their number.
+    pub fn with_min_features(self, min_features: usize) -> Self {
+        Self { min_features, ..self }
+    }
+
     /// The folded names of the columns that have missing codes or a type stated.
     pub fn described_columns(&self) -> impl Iterator<Item = &String> {
         self.missing_codes.keys().chain(self.types.keys())
@@ -62,7 +68,14 @@ impl ReadOptions {
 
     /// These options, together with those of the data set's `.mtd` file.
     pub(crate) fn settings(&self, mtd: Option<&str>) -> Result<Settings> {
-        let Self { options, missing_codes, types, text_columns, declared_columns } = self.clone();
-        Ok(Settings { missing_codes, types, text_columns, declared_columns, ..Settings::new(mtd, &options)? })
+        let Self { options, missing_codes, types, text_columns, min_features, declared_columns } = self.clone();
+        Ok(Settings {
+            missing_codes,
+            types,
+            text_columns,
+            min_features,
+            declared_columns,
+            ..Settings::new(mtd, &options)?
+        })
     }
 }

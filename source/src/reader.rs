@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fedra_common::data::compressed::{CompressionMode, Stored};
 use fedra_common::data::frame::{ColumnType, Frame};
+use fedra_common::protocol::udf::Features;
 use fedra_common::{Error, Result, bail, ensure};
 
 use crate::postgres::{Snapshot, SnapshotSource};
@@ -66,6 +67,11 @@ impl Reader {
     /// The options that state the layout which was found, so that it need not be found again.
     pub fn layout(&self) -> Result<Options> {
         self.source.layout()
+    }
+
+    /// After a read of a LIBSVM file, what it showed of its features.
+    pub fn features(&self) -> Option<Features> {
+        self.source.features()
     }
 
     pub fn read(&self, columns: &[String]) -> Result<Contents> {

@@ -25,6 +25,18 @@ pub enum DataType {
 const DATA_TYPES: [(&str, DataType); 3] =
     [("matrix", DataType::Matrix), ("frame", DataType::Frame), ("scalar", DataType::Scalar)];
 
+/// What an empty cell of a named data set's CSV file stands for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EmptyCell {
+    /// What `default` states, or else a missing value.
+    #[default]
+    Ordinary,
+    /// A zero that a program left out, in a frame too.
+    Zero,
+    /// Either of them.
+    Unclear,
+}
+
 /// One sheet of a workbook.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Sheet {
@@ -78,8 +90,9 @@ pub struct Settings {
     /// names that a script asks for must never do.
     pub declared_columns: BTreeSet<String>,
     pub sparse: bool,
-    /// Whether an empty cell is a zero that a program left out, in a frame too.
-    pub empty_is_zero: bool,
+    pub empty_cell: EmptyCell,
+    /// Whether the `.mtd` file has keys that only a program writes.
+    pub is_described_by_program: bool,
     /// Whether the file is a site's named data set, and not the argument of DML's `read`.
     pub is_data_set: bool,
     /// Whether the file is one part of a folder, and so does not show all of a column.
@@ -89,7 +102,8 @@ pub struct Settings {
 impl Settings {
     pub fn new(mtd: Option<&str>, arguments: &Options) -> Result<Self> {
         let mtd = mtd.map(parse_mtd).transpose()?.unwrap_or_default();
-        let mut settings = Self::default();
+        let is_described_by_program = ["nnz", "created"].iter().any(|&key| mtd.contains_key(key));
+        let mut settings = Self { is_described_by_program, ..Self::default() };
         for (key, value) in &mtd {
             settings.set(key, value).map_err(|error| error.within("the .mtd file"))?;
         }
@@ -109,13 +123,33 @@ impl Settings {
     /// Adds the defaults of a site's named data set.
     pub fn for_data_set(self, as_frame: bool) -> Self {
         let data_type = Some(if as_frame { DataType::Frame } else { DataType::Matrix });
-        // Only a program counts a matrix's non-zeros. SystemDS may leave the zeros empty, and says so nowhere else.
-        let cells = self.rows.zip(self.cols).map(|(rows, cols)| rows.saturating_mul(cols));
-        let has_zeros = self.non_zeros.zip(cells).is_some_and(|(non_zeros, cells)| non_zeros < cells);
-        let empty_is_zero =
-            has_zeros && self.data_type != Some(DataType::Frame) && self.default.is_none_or(|it| it == 0.0);
-        let default = self.default.or(Some(if empty_is_zero { 0.0 } else { f64::NAN }));
-        Self { data_type, default, empty_is_zero, is_data_set: true, ..self }
+        let empty_cell = self.find_empty_cell();
+        let default = self.default.or(Some(if empty_cell == EmptyCell::Zero { 0.0 } else { f64::NAN }));
+        Self { data_type, default, empty_cell, is_data_set: true, ..self }
+    }
+
+    /// SystemDS may leave the zeros of a matrix empty, and its `.mtd` file does not say so. It writes a missing value
+    /// as `NaN`.
+    fn find_empty_cell(&self) -> EmptyCell {
+        let Some(cells) = self.rows.zip(self.cols).map(|(rows, cols)| rows.saturating_mul(cols)) else {
+            return EmptyCell::Ordinary;
+        };
+        if self.data_type == Some(DataType::Frame) || self.default.is_some_and(|default| default != 0.0) {
+            return EmptyCell::Ordinary;
+        }
+        match self.non_zeros {
+            Some(non_zeros) if non_zeros < cells => EmptyCell::Zero,
+            None if self.data_type == Some(DataType::Matrix) => {
+                if self.is_described_by_program || self.default.is_some() {
+                    EmptyCell::Zero
+                } else if self.value_type.is_some() {
+                    EmptyCell::Unclear
+                } else {
+                    EmptyCell::Ordinary
+                }
+            }
+            _ => EmptyCell::Ordinary,
+        }
     }
 
     /// The numbers that mean missing in a column of a named data set, however they are written.

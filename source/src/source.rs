@@ -2,6 +2,7 @@
 
 use std::hash::Hash;
 
+use fedra_common::protocol::udf::Features;
 use fedra_common::{Dense, Result};
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -37,6 +38,11 @@ pub trait Source {
     /// All rows of these columns, as the matrix or frame that the source naturally holds. The reader converts it to
     /// the data type that was asked for. A format that cannot skip columns ends with [`crate::columns::select`].
     fn read(&self, columns: Projection) -> Result<Contents>;
+
+    /// After a read, what it showed of the features, if the source lists only those that are not zero.
+    fn features(&self) -> Option<Features> {
+        None
+    }
 
     /// Prepares to read these columns as numbers, a batch of rows at a time. `None` if the source can only be read
     /// whole.

@@ -36,11 +36,12 @@ pub struct Form<'a> {
     pub mode: CompressionMode,
     /// The positions of a frame's columns that are to be text.
     pub text_columns: &'a [usize],
+    pub min_features: usize,
 }
 
 impl Form<'_> {
     fn apply(self, key: TableKey) -> TableKey {
-        key.with_compression(self.mode).with_text_columns(self.text_columns)
+        key.with_compression(self.mode).with_text_columns(self.text_columns).with_min_features(self.min_features)
     }
 }
 

@@ -63,6 +63,8 @@ pub struct Open {
     pub mode: CompressionMode,
     /// The positions of the columns that a frame is to have as text, because another site has text there.
     pub text_columns: Vec<usize>,
+    /// The number of features that a LIBSVM file is to have, because another site has so many.
+    pub min_features: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -113,6 +115,16 @@ pub struct Opened {
     pub column_names: Vec<String>,
     pub column_types: Vec<ColumnType>,
     pub warnings: Vec<String>,
+    pub features: Option<Features>,
     pub policy: Policy,
     pub has_output: bool,
+}
+
+/// What a LIBSVM file shows of its features.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Features {
+    /// Their number, without the label.
+    pub count: usize,
+    /// `None` if it is not stated and the file has no index 0, so that 1 was assumed.
+    pub first_index: Option<usize>,
 }

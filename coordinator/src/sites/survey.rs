@@ -121,6 +121,7 @@ async fn open(link: &mut Link<'_>, name: &str, as_frame: bool) -> Result<Result<
         texts: as_frame.then_some([2, 3]),
         mode: Default::default(),
         text_columns: Vec::new(),
+        min_features: 0,
     }];
     let exchange = link.exchange(Request { free: vec![1, 2, 3], opens, ..Request::default() }, &|_| ()).await?;
     let unopened = || malformed_reply(Error::invalid("a file was not opened"));

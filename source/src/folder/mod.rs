@@ -1,5 +1,6 @@
 //! A table that is stored as a folder of part files, as Spark, Dask, Arrow and SystemDS write one.
 
+mod joined;
 mod scan;
 mod stack;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use fedra_common::{Error, ErrorKind, Result, ensure};
 use fedra_disk::{FileStamp, unreadable};
 use percent_encoding::percent_decode_str;
 
+pub use self::joined::joined_text;
 pub use self::stack::Stack;
 
 const MAX_ENTRIES: usize = 100_000;

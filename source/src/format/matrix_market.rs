@@ -1,6 +1,5 @@
 //! Matrix Market files of real numbers, as a list of cells or as an array.
 
-use std::fs::File;
 use std::io::Write;
 
 use fedra_common::{Matrix, Result, Shape, bail, ensure};
@@ -39,11 +38,15 @@ impl Source for MatrixMarket {
     }
 
     fn read(&self, columns: Projection) -> Result<Contents> {
-        select(Contents::unnamed(read(&self.file.handle, &self.settings)?), columns)
+        select(Contents::unnamed(read(&self.file, &self.settings)?), columns)
+    }
+
+    fn spans_parts(&self) -> bool {
+        true
     }
 }
 
-fn read(file: &File, settings: &Settings) -> Result<Matrix> {
+fn read(file: &SourceFile, settings: &Settings) -> Result<Matrix> {
     let (mut banner, mut body) = (None, None::<Body>);
     for_each_line(file, |line| {
         match (banner, &mut body) {

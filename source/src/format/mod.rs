@@ -11,6 +11,7 @@ mod parquet;
 mod scalar;
 mod statistical;
 mod text;
+mod text_frame;
 
 use std::fmt;
 use std::io::Read;

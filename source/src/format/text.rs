@@ -1,10 +1,8 @@
 //! DML's format `text`: a line `row column value` for each cell that is not zero.
 
-use std::fs::File;
-
 use fedra_common::{Error, Matrix, Result, Shape, ensure};
 
-use super::{Format, Magic, Mtd};
+use super::{Format, Magic, Mtd, text_frame};
 use crate::blocks::for_each_line;
 use crate::columns::select;
 use crate::entries::{self, Entries, PLACEHOLDER, index, value, words};
@@ -37,25 +35,34 @@ impl Source for Text {
     }
 
     fn read(&self, columns: Projection) -> Result<Contents> {
-        select(Contents::unnamed(read(&self.file.handle, &self.settings)?), columns)
+        let settings = &self.settings;
+        let (Some(rows), Some(cols)) = (settings.rows, settings.cols) else {
+            return Err(Error::invalid("the format \"text\", which is the default, needs `rows` and `cols`")
+                .with_help("state them, or state another format, such as format=\"csv\""));
+        };
+        let shape = Shape::new(rows, cols).checked()?;
+        let contents = match &settings.schema {
+            Some(schema) if settings.is_data_set || settings.data_type == Some(DataType::Frame) => {
+                Contents::Frame(text_frame::read(&self.file, shape, schema)?)
+            }
+            _ => Contents::unnamed(read(&self.file, shape, settings)?),
+        };
+        select(contents, columns)
+    }
+
+    fn spans_parts(&self) -> bool {
+        true
     }
 }
 
-fn read(file: &File, settings: &Settings) -> Result<Matrix> {
-    let (Some(rows), Some(cols)) = (settings.rows, settings.cols) else {
-        return Err(Error::invalid("the format \"text\", which is the default, needs `rows` and `cols`")
-            .with_help("state them, or state another format, such as format=\"csv\""));
-    };
-    let has_types = settings.data_type == Some(DataType::Frame) && settings.schema.is_some();
-    ensure!(!has_types, "a frame with a schema cannot be read from the format \"text\": write it as csv");
-    let shape = Shape::new(rows, cols).checked()?;
+fn read(file: &SourceFile, shape: Shape, settings: &Settings) -> Result<Matrix> {
     let mut entries = Entries::default();
     for_each_line(file, |line| {
         if line == PLACEHOLDER {
             return Ok(());
         }
         let [row, col, cell] = words(line, "row column value")?;
-        entries.push(index(row, rows)?, index(col, cols)?, value(cell)?)
+        entries.push(index(row, shape.rows)?, index(col, shape.cols)?, value(cell)?)
     })?;
     // Only `nnz` can show that a file of this format was cut short.
     let listed = entries.len();

@@ -89,6 +89,7 @@ fn only_the_texts_of_released_common_codes_are_told() {
                 texts: Some([CODES, 3]),
                 mode: Default::default(),
                 text_columns: Vec::new(),
+                min_features: 0,
             }],
             ..Request::default()
         })

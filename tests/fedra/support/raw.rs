@@ -131,7 +131,14 @@ impl Udf {
     /// All columns of a data set.
     pub fn open(&mut self, name: &str) -> ValueId {
         let (id, source) = (self.next_id(), Source::DataSet { name: name.into(), columns: Vec::new() });
-        self.request.opens.push(Open { id, source, texts: None, mode: Default::default(), text_columns: Vec::new() });
+        self.request.opens.push(Open {
+            id,
+            source,
+            texts: None,
+            mode: Default::default(),
+            text_columns: Vec::new(),
+            min_features: 0,
+        });
         id
     }
 

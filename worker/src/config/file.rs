@@ -90,6 +90,9 @@ enum ReadKey {
     Rows,
     Cols,
     IndSep,
+    #[serde(rename = "first_index")]
+    FirstIndex,
+    Sheet,
     Dates,
     Encoding,
 }

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use cap_std::fs::{Dir, Metadata};
 use fedra_common::data::compressed::{CompressionMode, Stored};
 use fedra_common::data::frame::ColumnType;
-use fedra_common::protocol::udf::Source;
+use fedra_common::protocol::udf::{Features, Source};
 use fedra_common::text::folded;
 use fedra_common::{Error, ErrorKind, Result, bail, ensure, memory};
 use fedra_source::{Contents, Options, ReadOptions, Reader, SourceFile, Typed, Version};
@@ -76,6 +76,12 @@ impl TableKey {
         Self { data_set, ..self }
     }
 
+    /// The same key with at least this many features, if it is of a data set's LIBSVM file.
+    pub fn with_min_features(self, count: usize) -> Self {
+        let data_set = self.data_set.map(|(options, columns)| (options.with_min_features(count), columns));
+        Self { data_set, ..self }
+    }
+
     /// The same key with this mode of compression, unless it is of a frame, which is always plain.
     pub fn with_compression(self, mode: CompressionMode) -> Self {
         Self { mode: if self.as_frame { CompressionMode::Plain } else { mode }, ..self }
@@ -93,6 +99,7 @@ pub struct LoadedTable {
     pub column_types: Vec<ColumnType>,
     /// For each column whose dates are left as text, the reason.
     pub warnings: Vec<Error>,
+    pub features: Option<Features>,
     /// The texts, if it is a frame.
     pub texts: Option<Arc<Texts>>,
     /// The person of each row, if the data set has a `person` column.
@@ -113,6 +120,7 @@ impl LoadedTable {
             column_names,
             column_types,
             warnings,
+            features: None,
             texts,
             people: None,
             fingerprint: 0,
@@ -283,9 +291,10 @@ impl Catalog {
             // The plain table comes from the cache, so if it stays plain it is shared with the jobs that ask for that.
             let plain = self.load_pinned(&key.clone().with_compression(CompressionMode::Plain), pins)?;
             let (cells, column_names) = (key.mode.maybe_compress(plain.cells.whole()?)?, plain.column_names.clone());
-            let (column_types, people) = (plain.column_types.clone(), plain.people.clone());
-            return Ok(LoadedTable { column_types, people, ..LoadedTable::new(cells, column_names, None) });
+            let (column_types, features, people) = (plain.column_types.clone(), plain.features, plain.people.clone());
+            return Ok(LoadedTable { column_types, features, people, ..LoadedTable::new(cells, column_names, None) });
         };
+        loaded.features = reader.features();
         self.check_required_columns(key, pins, &loaded.column_names)?;
         if let Some(person) = &key.person {
             loaded.people = Some(Arc::new(self.read_people(key, pins, person, loaded.cells.shape().rows)?));

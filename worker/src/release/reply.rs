@@ -163,6 +163,7 @@ impl ReplyBuilder {
             column_names: columns.clone(),
             column_types: loaded.column_types.clone(),
             warnings: loaded.warnings.iter().take(MAX_WARNINGS).map(warning).collect(),
+            features: loaded.features,
             policy,
             has_output,
         }));

@@ -14,8 +14,8 @@ use crate::release::reply::ReplyBuilder;
 impl Session {
     /// Carries out one open of a request. A failure becomes a fault in the reply.
     pub(super) fn open(&mut self, open: Open, may_compute: bool, reply: &mut ReplyBuilder) {
-        let Open { id, source, texts, mode, text_columns } = open;
-        let form = Form { as_frame: texts.is_some(), mode, text_columns: &text_columns };
+        let Open { id, source, texts, mode, text_columns, min_features } = open;
+        let form = Form { as_frame: texts.is_some(), mode, text_columns: &text_columns, min_features };
         let table = self.open_table(source, form, may_compute);
         let Some(table) = reply.report(id, table) else { return };
         let (shape, people) = (table.loaded.cells.shape(), &table.loaded.people);

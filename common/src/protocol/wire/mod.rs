@@ -19,7 +19,7 @@ use crate::data::frame::TextList;
 use crate::exec::{Output, Partial};
 use crate::memory::Buffer;
 use crate::policy::{Policy, Release};
-use crate::protocol::udf::{AuditNote, Open, Opened, Reply, Request, Source, Step, Store, ValueId};
+use crate::protocol::udf::{AuditNote, Features, Open, Opened, Reply, Request, Source, Step, Store, ValueId};
 use crate::{Error, ErrorKind, Result, Shape, ensure};
 
 /// Puts a request or reply together from its first message and the chunks that follow.
@@ -81,7 +81,7 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
     let stores = stores.into_iter().map(proto::Store::from).collect();
     let step = |step: Step| Ok(proto::Step { id: step.id, op: Some(op::encode(&step.op)?), inputs: step.inputs });
     let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
-    let opens = opens.into_iter().map(|Open { id, source, texts, mode, text_columns }| {
+    let opens = opens.into_iter().map(|Open { id, source, texts, mode, text_columns, min_features }| {
         let (source, columns) = match source {
             Source::DataSet { name, columns } => (proto::open::Source::DataSet(name), columns),
             Source::Path(path) => (proto::open::Source::Path(path), Vec::new()),
@@ -93,7 +93,8 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
             CompressionMode::Compressed => proto::Compression::On,
         };
         let text_columns = text_columns.into_iter().map(|position| position as u32).collect();
-        proto::Open { id, source: Some(source), columns, texts, compression: compression.into(), text_columns }
+        let (compression, min_features) = (compression.into(), min_features as u64);
+        proto::Open { id, source: Some(source), columns, texts, compression, text_columns, min_features }
     });
     let mut chunks = Outgoing::default();
     let operands = operands.into_iter().map(|(id, matrix)| chunks.push_matrix(id, matrix)).collect();
@@ -152,7 +153,8 @@ pub fn receive_request(request: proto::Request, max_bytes: u64) -> Result<Assemb
             proto::open::Source::Path(path) => Source::Path(path),
         };
         let text_columns = open.text_columns.into_iter().map(|position| position as usize).collect();
-        Ok(Open { id: open.id, source, texts: open.texts.map(|ids| [ids.codes, ids.checks]), mode, text_columns })
+        let (texts, min_features) = (open.texts.map(|ids| [ids.codes, ids.checks]), open.min_features as usize);
+        Ok(Open { id: open.id, source, texts, mode, text_columns, min_features })
     };
     let step =
         |step: proto::Step| Ok(Step { id: step.id, op: op::decode(present(step.op, "op")?)?, inputs: step.inputs });
@@ -190,7 +192,18 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
     let Reply { opened, values, texts, faults, busy, step_times, stored, fingerprints, description } =
         reply.unwrap_or_default();
     let opened = opened.into_iter().map(
-        |Opened { id, shape, density, compression, column_names, column_types, warnings, policy, has_output }| {
+        |Opened {
+             id,
+             shape,
+             density,
+             compression,
+             column_names,
+             column_types,
+             warnings,
+             features,
+             policy,
+             has_output,
+         }| {
             proto::Opened {
                 id,
                 rows: shape.rows as u64,
@@ -200,6 +213,10 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
                 column_names,
                 column_types: column_types.iter().map(ToString::to_string).collect(),
                 warnings,
+                features: features.map(|it| proto::Features {
+                    count: it.count as u64,
+                    first_index: it.first_index.map(|index| index as u32),
+                }),
                 policy: Some(policy.into()),
                 has_output,
             }
@@ -268,6 +285,7 @@ pub fn receive_reply(reply: proto::Reply) -> Result<Assembler<Reply>> {
             column_names,
             column_types,
             warnings,
+            features,
             policy,
             has_output,
         } = opened;
@@ -281,6 +299,10 @@ pub fn receive_reply(reply: proto::Reply) -> Result<Assembler<Reply>> {
             column_names,
             column_types,
             warnings,
+            features: features.map(|it| Features {
+                count: it.count as usize,
+                first_index: it.first_index.map(|index| index as usize),
+            }),
             policy: policy.unwrap_or_default().into(),
             has_output,
         })

@@ -2,6 +2,7 @@
 
 mod compression;
 mod discovery;
+mod features;
 mod headers;
 mod parts;
 mod tiling;
@@ -43,11 +44,12 @@ struct File {
     site: SiteId,
     source: Source,
     text_columns: Vec<usize>,
+    min_features: usize,
 }
 
 impl File {
     fn new(site: SiteId, source: Source) -> Self {
-        Self { site, source, text_columns: Vec::new() }
+        Self { site, source, text_columns: Vec::new(), min_features: 0 }
     }
 }
 
@@ -79,11 +81,21 @@ impl<'a> DataOpener<'a> {
     ) -> Result<FederatedData> {
         let holders = discovery::holders(graph, dispatcher, name, chosen)?;
         let spellings: HashMap<SiteId, String> = holders.iter().cloned().collect();
-        let file = |site: SiteId, columns: &[String]| {
-            File::new(site, Source::DataSet { name: spellings[&site].clone(), columns: columns.to_vec() })
+        let file = |site: SiteId, columns: &[String], min_features| {
+            let source = Source::DataSet { name: spellings[&site].clone(), columns: columns.to_vec() };
+            File { min_features, ..File::new(site, source) }
         };
-        let files = holders.iter().map(|(site, _)| file(*site, &columns)).collect();
+        let in_data_set = |error: Error| error.within(format_args!("{name:?}"));
+        let files = holders.iter().map(|(site, _)| file(*site, &columns, 0)).collect();
         let mut parts = self.open_files(graph, dispatcher, files, true, as_frame)?;
+        let min_features = features::needed(&graph.sites, &parts).map_err(in_data_set)?.unwrap_or(0);
+        let file = |site: SiteId, columns: &[String]| file(site, columns, min_features);
+        if min_features > 0 {
+            parts.iter().for_each(|part| part.free(graph));
+            let files = parts.iter().map(|part| file(part.site, &columns)).collect();
+            parts = self.open_files(graph, dispatcher, files, true, as_frame)?;
+            features::ensure_agreement(&graph.sites, &parts).map_err(in_data_set)?;
+        }
         let reorder = headers::need_reordering(&graph.sites, name, &parts)?;
         self.report(graph, dispatcher, name, &parts);
         let holder = |it: &Part| Holder { site: it.site, name: spellings[&it.site].clone(), rows: it.file.shape.rows };
@@ -102,7 +114,7 @@ impl<'a> DataOpener<'a> {
             headers::need_reordering(&graph.sites, name, &parts)?;
         }
         let files = parts.iter().map(|part| file(part.site, &columns)).collect();
-        self.reconcile_types(graph, dispatcher, files, &mut parts).map_err(|it| it.within(format_args!("{name:?}")))?;
+        self.reconcile_types(graph, dispatcher, files, &mut parts).map_err(in_data_set)?;
         parts::stack(graph, &parts, Some(&data_set))
     }
 
@@ -185,11 +197,18 @@ impl<'a> DataOpener<'a> {
     ) -> Result<Vec<Part>> {
         let (mut requests, mut asked) = (BTreeMap::<SiteId, Request>::new(), Vec::new());
         let shared: Vec<_> = (0..if as_frame { 3 } else { 1 }).map(|_| graph.reserve()).collect();
-        for (position, File { site, source, text_columns }) in files.into_iter().enumerate() {
+        for (position, File { site, source, text_columns, min_features }) in files.into_iter().enumerate() {
             let ids: Vec<ValueId> =
                 shared.iter().map(|shared| if together { shared(position) } else { graph.reserve()(0) }).collect();
             let (texts, mode) = (ids[1..].try_into().ok(), self.compression.mode(graph.span));
-            requests.entry(site).or_default().opens.push(Open { id: ids[0], source, texts, mode, text_columns });
+            requests.entry(site).or_default().opens.push(Open {
+                id: ids[0],
+                source,
+                texts,
+                mode,
+                text_columns,
+                min_features,
+            });
             asked.push((site, ids));
         }
         let mut opened = HashMap::new();

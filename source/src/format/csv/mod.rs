@@ -64,6 +64,14 @@ impl Source for Csv {
         let plan = ParsePlan::new(&self.file, &self.settings, columns)?;
         Ok(plan.frame_columns().is_none().then(|| Box::new(CsvScan(plan)) as _))
     }
+
+    /// SystemDS cuts one text into parts, so only the first has a header. Its folders have a `.mtd` file with their
+    /// rows, or parts with its own names.
+    fn spans_parts(&self) -> bool {
+        let mut paths = self.file.part_paths();
+        (self.file.mtd.is_some() && self.settings.rows.is_some())
+            || paths.all(|path| path.to_str().is_some_and(|name| name.starts_with("0-m-")))
+    }
 }
 
 fn read(file: &SourceFile, settings: &Settings, columns: Projection) -> Result<Contents> {

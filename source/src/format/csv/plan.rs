@@ -33,7 +33,7 @@ pub struct ParsePlan<'a> {
 
 impl<'a> ParsePlan<'a> {
     pub fn new(file: &'a SourceFile, settings: &'a Settings, wanted: Projection) -> Result<Self> {
-        let head = Blocks::new(&file.handle, settings.encoding, Position::START, whole_lines)?
+        let head = Blocks::new(file, settings.encoding, Position::START, whole_lines)?
             .next()
             .expect("even an empty file has a block")?;
         let mut layout = Layout::find(&head.text, &file.name, settings)?;
@@ -115,15 +115,13 @@ impl<'a> ParsePlan<'a> {
 
     /// The data in blocks of whole lines. A block may end inside a quoted field.
     pub fn line_blocks(&self) -> Result<Blocks<'a>> {
-        Blocks::new(&self.file.handle, self.parser.settings.encoding, self.start, whole_lines)
+        Blocks::new(self.file, self.parser.settings.encoding, self.start, whole_lines)
     }
 
     /// The data in blocks of whole records, which can be parsed independently.
     pub fn record_blocks(&self) -> Result<Blocks<'a>> {
         let separator = self.parser.separator;
-        Blocks::new(&self.file.handle, self.parser.settings.encoding, self.start, move |text| {
-            whole_records(text, separator)
-        })
+        Blocks::new(self.file, self.parser.settings.encoding, self.start, move |text| whole_records(text, separator))
     }
 
     /// The shape of the result, if the number of rows that were found agrees with the top of the file and the settings.

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::fields::{Field, Fields};
 use super::number::{self, Notation};
 use crate::blocks::{Block, at_line, count_line_breaks, split_line};
-use crate::settings::Settings;
+use crate::settings::{EmptyCell, Settings};
 use crate::typing::matrix::WORD_HELP;
 use crate::typing::{dates, is_identifier};
 use fedra_common::data::frame::{ColumnType, Dictionary, date};
@@ -217,8 +217,12 @@ impl RowParser<'_> {
             _ if !is_text && !self.knows_notation && number::needs_notation(text, self.separator) => {
                 return Err(number::unclear_notation());
             }
+            _ if text.is_empty() && self.settings.empty_cell == EmptyCell::Unclear => {
+                return Err(Error::invalid("it is unclear whether an empty cell is missing, or a zero as in SystemDS")
+                    .with_help(r#"state `default`, as 0 or as "NaN""#));
+            }
             Target::Matrix(_) => self.matrix_cell(text)?,
-            _ if text.is_empty() && self.settings.empty_is_zero => Some(0.0),
+            _ if text.is_empty() && self.settings.empty_cell == EmptyCell::Zero => Some(0.0),
             Target::Frame(_, kind) if kind.holds_text() && !field.bytes.is_empty() => {
                 cells.texts[first + col] = cells.dictionary.insert(&field.unescape(utf8(field.bytes)?))?;
                 Some(self.notation.parse(text).unwrap_or(f64::NAN))

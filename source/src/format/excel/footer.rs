@@ -4,6 +4,7 @@ use fedra_common::{Error, Result};
 
 use super::layout::Layout;
 use super::rows::Row;
+use crate::format::csv::number::is_number_in_any_notation;
 use crate::header::may_stand_for_number;
 use crate::settings::Settings;
 use crate::totals::{self, Terms};
@@ -18,7 +19,9 @@ enum Kind {
     Totals,
     /// A text that no record of this table would have alone.
     Note,
-    /// A lone text below a blank row, which could also be a record with one value.
+    /// A lone text that is merged across columns. It heads a section or ends the sheet.
+    Heading,
+    /// Words below a blank row, which could also be a record whose other cells are missing.
     Doubtful,
 }
 
@@ -51,7 +54,7 @@ impl<'a> Footer<'a> {
 
     /// Decides on the rows that are held at the end of the sheet.
     pub fn finish(mut self, emit: &mut impl FnMut(&Row) -> Result<()>) -> Result<()> {
-        let Some((first, _)) = self.held.first() else { return Ok(()) };
+        let Some(&(ref first, first_kind)) = self.held.first() else { return Ok(()) };
         let has = |wanted| self.held.iter().any(|&(_, kind)| kind == wanted);
         let in_row = |error: Error| error.with_private(format!("row {}", first.index + 1));
         match self.settings.footer {
@@ -59,7 +62,8 @@ impl<'a> Footer<'a> {
             Some(false) => self.release(emit),
             None if !self.is_started() => self.release(emit),
             None if has(Kind::Totals) => Err(in_row(totals::unclear())),
-            None if first.follows_gap && self.terms.len() > 1 && self.held[0].1 == Kind::Note => Ok(()),
+            None if self.held.iter().all(|&(_, kind)| kind == Kind::Heading) => Ok(()),
+            None if first_kind != Kind::Doubtful && first.follows_gap && self.terms.len() > 1 => Ok(()),
             None => Err(in_row(
                 Error::invalid("the last rows of the sheet seem to be notes, not data")
                     .with_help("state `footer`: true leaves them out, and false keeps them"),
@@ -73,8 +77,9 @@ impl<'a> Footer<'a> {
     }
 
     fn release(&mut self, emit: &mut impl FnMut(&Row) -> Result<()>) -> Result<()> {
-        for (row, _) in self.held.drain(..) {
-            if self.settings.footer != Some(false) && row.cells.iter().any(|cell| cell.is_summary) {
+        let keeps_all = self.settings.footer == Some(false);
+        for (row, _) in self.held.drain(..).filter(|&(_, kind)| keeps_all || kind != Kind::Heading) {
+            if !keeps_all && row.cells.iter().any(|cell| cell.is_summary) {
                 return Err(Error::invalid("the table has subtotals among its rows")
                     .with_help("delete them, or state `footer` as false to keep every row")
                     .with_private(format!("row {}", row.index + 1)));
@@ -97,9 +102,11 @@ impl<'a> Footer<'a> {
             || self.adds_up(row)
         {
             Kind::Totals
+        } else if row.has_wide_cell && row.lone_text().is_some() {
+            Kind::Heading
         } else if self.is_note(row) {
             Kind::Note
-        } else if is_wide && is_apart && row.lone_text().is_some() {
+        } else if is_wide && is_apart && self.lacks_values(row) {
             Kind::Doubtful
         } else {
             Kind::Record
@@ -119,17 +126,26 @@ impl<'a> Footer<'a> {
         let first = &row.cells[0];
         let most_words = self.layout.columns.binary_search(&first.col).map_or(0, |at| self.layout.most_words[at]);
         let words = text.split_whitespace().count();
-        let is_value = || {
-            self.settings.is_na_string(text.as_bytes())
-                || self.settings.is_default_mark(text.as_bytes())
-                || is_date_or_duration(text.as_bytes())
-                || may_stand_for_number(text.as_bytes())
-                || !text.contains(char::is_alphabetic)
-                || !first.content.number().is_nan()
-        };
         // In a table of one column every record is alone in its row, so only a sentence among numbers stands out.
         let stands_out = if self.terms.len() > 1 { words > most_words } else { most_words == 0 && words > 2 };
-        stands_out && !is_value()
+        stands_out && self.is_words(text)
+    }
+
+    /// Whether the row is a lone word, or has only words where the records have numbers or dates too.
+    fn lacks_values(&self, row: &Row) -> bool {
+        (row.cells.len() == 1 || self.layout.most_words.contains(&0))
+            && row.cells.iter().all(|cell| cell.content.text().is_some_and(|text| self.is_words(text)))
+    }
+
+    /// Whether a text is no number, no date and no way to say "missing".
+    fn is_words(&self, text: &str) -> bool {
+        let bytes = text.as_bytes();
+        text.contains(char::is_alphabetic)
+            && !self.settings.is_na_string(bytes)
+            && !self.settings.is_default_mark(bytes)
+            && !may_stand_for_number(bytes)
+            && !is_number_in_any_notation(bytes)
+            && !is_date_or_duration(bytes)
     }
 }
 

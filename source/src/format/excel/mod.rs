@@ -24,7 +24,7 @@ use crate::child::{Decoder, Request};
 use crate::columns::{default_names, to_matrix};
 use crate::settings::{DataType, Settings};
 use crate::source::{Projection, Source};
-use crate::{Contents, SourceFile, Version};
+use crate::{Contents, Options, SourceFile, Version};
 
 pub static FORMAT: Format = Format {
     name: "excel",
@@ -62,6 +62,11 @@ impl Source for Excel {
     fn column_names(&self) -> Result<Vec<String>> {
         let names = self.names()?;
         Ok(if names.iter().all(String::is_empty) { Vec::new() } else { names })
+    }
+
+    /// The sheet and the titles are not stated, since they are found anew in each export.
+    fn layout(&self) -> Result<Options> {
+        Ok(Options::from_iter([("header".into(), (!self.column_names()?.is_empty()).into())]))
     }
 
     fn read(&self, columns: Projection) -> Result<Contents> {

@@ -44,9 +44,7 @@ pub fn decode(file: &File, request: &Request, sink: &mut dyn RowSink) -> Result<
     let (mut footer, mut emit) = (Footer::new(&layout, settings), |row: &Row| records.add(row));
     for row in sample.into_iter().map(Ok).chain(rows) {
         let row = row?;
-        // A lone text that is merged across the table heads a section or ends the sheet.
-        let is_heading = row.has_wide_cell && row.lone_text().is_some() && settings.footer.is_none();
-        if row.index >= layout.first_row && !is_heading {
+        if row.index >= layout.first_row {
             footer.push(row, &mut emit)?;
         }
     }

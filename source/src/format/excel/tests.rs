@@ -101,6 +101,7 @@ fn totals_and_doubtful_notes_need_the_option_footer() {
         "|Total;162|Mean;54||Source: the registry",
         "|Source: the registry",
         "||Zoe",
+        "||Checked by;Ann",
     ] {
         let cells = format!("{HEADER}|{RECORDS}{below}");
         fails(table(&cells, json!({})), "`footer`");
@@ -109,6 +110,10 @@ fn totals_and_doubtful_notes_need_the_option_footer() {
     }
     let unlabelled = workbook(&[("data", "a;b|1;3|2;4|3;3|4;5|5;1|15;16")]);
     fails(at_site(unlabelled, json!({}), &["a"]), "totals");
+    let sections = "name;age;dose|Roe;41;2.5|Ward B|Poe;58|Doe;63;4|End^A3:C3^A6:C6";
+    for stated in [json!({}), json!({"footer": true})] {
+        assert_eq!(show(table(sections, stated)), CLEAN);
+    }
     fails(table("a;b|1;3|2;4|;=SUM(B2:B3)=7|5;1", json!({})), "subtotals");
     assert_eq!(show(table("a;b|1;3|2;4|7;7", json!({"footer": true}))), "a b | 1 3 | 2 4");
     assert!(show(table(&format!("{HEADER}|{RECORDS}|Zoe"), json!({}))).ends_with(r#""Zoe" NaN NaN"#));

@@ -8,7 +8,7 @@ use calamine::{
     Data, DataRef, Dimensions, Ods, OdsError, Range, Reader, SheetType, SheetVisible, Sheets, Xls, XlsError, Xlsb,
     Xlsx, XlsxError, XlsxFormulaMetadata,
 };
-use fedra_common::{Error, Result};
+use fedra_common::{Error, Result, ensure};
 use fedra_disk::{rewound, unreadable};
 
 use super::archive::{self, Signs};
@@ -39,6 +39,7 @@ impl<'a> Workbook<'a> {
                 Xls::new(bytes()?).map_err(|it| if let XlsError::Password = it { protected() } else { damaged(it) });
             return Ok(Self { file, sheets: Sheets::Xls(book?), signs: Signs::default() });
         }
+        ensure!(!start.is_empty(), "the file is empty, and so is not a workbook");
         if !start.starts_with(b"PK") {
             return Err(Error::invalid("the file is not a workbook").with_help(
                 "some programs give this ending to text or to a web page: state format=\"csv\" for text, or open it in \
