@@ -103,6 +103,12 @@ fn the_layout_that_was_found_is_stated() {
     let (_, data_set) = drafted(format!("sep=;\n{}", body.replace('\t', ";")), "");
     assert_eq!(data_set["rows"], 60);
 
+    // The points of the codes do not show that the commas mark thousands.
+    let doses = String::from_iter((0..60).map(|at| format!("345.{};1,{};{}\n", 1 + at % 2, 250 + at % 3, at % 2)));
+    let scratch = Scratch::new();
+    scratch.write("doses.csv", format!("icd;dose;died\n{doses}"));
+    call(&scratch, "worker --init doses.csv").assert_fails(2, &["state the decimal mark"]);
+
     // Nothing says that the words of a file with no header are not names.
     let bare = table("a", |at| ["Zwirn", "Quast"][at % 2].into());
     let (text, data_set) = drafted(bare.split_once('\n').unwrap().1, "");
@@ -112,24 +118,26 @@ fn the_layout_that_was_found_is_stated() {
 
 #[test]
 fn columns_are_judged_by_their_names_and_their_cells() {
-    let cases: [(&str, &dyn Fn(usize) -> String, Option<&str>); 17] = [
-        ("Last Name", &|at| word(at % 6), None),
-        ("treating_doctor", &|at| word(at % 3), None),
-        ("v1", &|at| ["Smith", "Jones", "Quast"][at % 3].into(), None),
-        ("v2", &|at| word(at.max(9) / 2), None),
-        ("v3", &|at| format!("a{}@example.org", at % 3), None),
-        ("v4", &|at| format!("+44 20 7946 0{}", 101 + at % 6), None),
-        ("zip", &|at| format!("{}", 10115 + at % 2), None),
-        ("comment", &|at| word(at % 2), None),
-        ("visit_id", &|at| format!("{}", 17 * at), None),
-        ("row", &|at| format!("{at}"), None),
-        ("age", &|at| format!("{}", 20 + at * 7 % 45), Some("number")),
-        ("income", &|at| format!("{}", 20_001 + 997 * at), Some("number")),
-        ("ward_id", &|at| format!("{}", 8 + at % 3), Some("number=8|9|10")),
-        ("phone", &|at| format!("{}", at % 2), Some("number=0|1")),
-        ("drug_name", &|at| word(at / 2), Some("text")),
-        ("v5", &|at| ["345.10", "345.1", "345.2"][at % 3].into(), Some("text")),
-        ("icd9", &|at| format!("{}.10", 100 + at), Some("text")),
+    /// A name, the cell of each row, and what is offered.
+    type Case = (&'static str, fn(usize) -> String, Option<&'static str>);
+    let cases: [Case; 17] = [
+        ("Last Name", |at| word(at % 6), None),
+        ("treating_doctor", |at| word(at % 3), None),
+        ("v1", |at| ["Smith", "Jones", "Quast"][at % 3].into(), None),
+        ("v2", |at| word(at.max(9) / 2), None),
+        ("v3", |at| format!("a{}@example.org", at % 3), None),
+        ("v4", |at| format!("+44 20 7946 0{}", 101 + at % 6), None),
+        ("zip", |at| format!("{}", 10115 + at % 2), None),
+        ("comment", |at| word(at % 2), None),
+        ("visit_id", |at| format!("{}", 17 * at), None),
+        ("row", |at| format!("{at}"), None),
+        ("age", |at| format!("{}", 20 + at * 7 % 45), Some("number")),
+        ("income", |at| format!("{}", 20_001 + 997 * at), Some("number")),
+        ("ward_id", |at| format!("{}", 8 + at % 3), Some("number=8|9|10")),
+        ("phone", |at| format!("{}", at % 2), Some("number=0|1")),
+        ("drug_name", |at| word(at / 2), Some("text")),
+        ("v5", |at| ["345.10", "345.1", "345.2"][at % 3].into(), Some("text=345.1|345.10|345.2")),
+        ("icd9", |at| format!("{}.10", 100 + at), Some("text")),
     ];
     let header = Vec::from_iter(cases.iter().map(|case| case.0)).join(",");
     let row = |at| format!("S{at},{}", Vec::from_iter(cases.iter().map(|case| case.1(at))).join(","));
@@ -156,14 +164,14 @@ fn the_person_is_the_likeliest_identifier_unless_it_is_stated() {
     scratch.write("a.csv", table("insurance,token", |at| format!("{},T{at}", 1_234_567 + 13 * at)));
     scratch.write("b.csv", table("visit_id,token", |at| format!("{at},T{}", at / 3)));
     scratch.write("c.csv", table("name", |at| word(at / 3)));
-    scratch.write("d.csv", table("visit_id", |at| format!("{at}")));
+    scratch.write("d.csv", table("visit_id,n", |at| format!("{at},{at}")));
     assert_has(
         call(&scratch, "worker --init a.csv b.csv c.csv d.csv").printed(),
         &[
             "a: 2 columns; the person is token; left out: insurance\n",
             "b: 2 columns; the person is token; left out: visit_id\n",
             "c: 1 column; the person is name; left out: name\n",
-            "d: 1 column; no person, so rows are counted; left out: visit_id\n",
+            "d: 1 column; no person, so rows are counted; left out: visit_id, n\n",
         ],
     );
     let stated = call(&scratch, "worker --init a.csv b.csv --person INSURANCE --config 2.toml");

@@ -148,6 +148,7 @@ impl Drafter<'_> {
                 && (column.is_named_as_code || has_two_spellings(found, as_text)?)
             {
                 column.entry.kind = ColumnType::Text;
+                column.lists_categories = Profile::new(as_text, self.people.as_ref())?.has_few_values();
                 self.remarks
                     .push(format!("{:?} seems to hold codes, so it is text: 1.10 is not 1.1.", column.entry.name));
             }

@@ -30,9 +30,17 @@ pub struct Table {
 impl Export<'_> {
     /// Adds to the options those that the reader finds, so that a later export is never read in another way.
     pub fn state_layout(&mut self) -> Result<()> {
-        let mut options = self.reader(&[])?.layout()?;
-        options.extend(std::mem::take(&mut self.options));
-        self.options = options;
+        let mut found = self.reader(&[])?.layout()?;
+        let mark = found.remove("dec").filter(|_| !self.options.contains_key("dec"));
+        found.extend(std::mem::take(&mut self.options));
+        self.options = found;
+        let Some(mark) = mark else { return Ok(()) };
+        // A stated decimal mark also makes `1,250` a thousand and more. Only the steward can say that it is.
+        let unmarked = self.table()?.frame.columns;
+        self.options.insert("dec".into(), mark);
+        if !self.table().is_ok_and(|marked| marked.frame.columns == unmarked) {
+            self.options.remove("dec");
+        }
         Ok(())
     }
 

@@ -9,6 +9,8 @@ use super::profile::{Profile, Suspicion};
 /// What a column would identify a person by, from the weakest evidence to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Evidence {
+    /// Numbers that never repeat. They may only number the rows, so they count only if another file has them too.
+    Serial,
     /// A name or an e-mail address.
     Name,
     /// Cells like those of an identifier.
@@ -44,9 +46,8 @@ impl Candidate {
             _ if name.is_subject() => Some(Evidence::Subject),
             _ if name.is_event() || name.is_other_person() => None,
             Some(Suspicion::NamedAsIdentifier) if name.is_plain_identifier() => Some(Evidence::PlainIdentifier),
-            Some(Suspicion::NamedAsIdentifier | Suspicion::LongDigits | Suspicion::SerialNumbers) => {
-                Some(Evidence::Cells)
-            }
+            Some(Suspicion::NamedAsIdentifier | Suspicion::LongDigits) => Some(Evidence::Cells),
+            Some(Suspicion::SerialNumbers) => Some(Evidence::Serial),
             Some(Suspicion::Distinct) if profile.looks_like_codes() => Some(Evidence::Cells),
             Some(Suspicion::NamedAsName | Suspicion::Emails) => Some(Evidence::Name),
             _ => None,
@@ -65,6 +66,9 @@ pub fn choose(files: &[Vec<Candidate>], at: usize) -> Option<Choice> {
         let elsewhere = identifiers.iter().filter(|(other, _)| *other == name).map(|&(_, evidence)| evidence).max();
         let evidence = candidate.evidence.max(elsewhere)?;
         let is_shared = others().any(|other| folded(&other.name) == name);
+        if evidence == Evidence::Serial && !is_shared {
+            return None;
+        }
         // Of two names, the one that tells more people apart is the better.
         let distinct = if evidence == Evidence::Name { candidate.distinct } else { 0 };
         Some((evidence == Evidence::Subject, is_shared, evidence, distinct, Reverse(position)))

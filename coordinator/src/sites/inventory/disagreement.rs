@@ -138,7 +138,7 @@ fn categories(column: &ColumnParts) -> Findings {
         let shown = Vec::from_iter(lacking.iter().take(CATEGORIES_SHOWN).map(|it| format!("{it:?}"))).join(", ");
         match lacking.len() {
             0 => "all categories".into(),
-            ..=CATEGORIES_SHOWN => format!("no {shown}"),
+            1..=CATEGORIES_SHOWN => format!("no {shown}"),
             count => format!("no {shown} and {} more", count - CATEGORIES_SHOWN),
         }
     };
