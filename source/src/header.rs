@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use crate::format::csv::number::{self, Notation};
 use crate::settings::Settings;
 use crate::typing::dates;
+use fedra_common::data::frame::ColumnType;
 use fedra_common::text::folded;
 use fedra_common::{Error, Result};
 
@@ -111,9 +112,27 @@ impl HeaderSniffer<'_> {
         words.len() >= if self.recurs(top, below) { 3 } else { 1 }
     }
 
-    /// Whether a row has no numbers, and words above the columns of numbers, as one of names or units does.
-    pub fn is_row_of_labels<R: Row>(&self, top: &R, below: &[R]) -> bool {
-        !self.has(top, below, CellKind::Number) && self.is_plainly_header(top, below)
+    /// Whether the second of a table's rows belongs to its header, as one of units does. A record may have a word or two
+    /// in place of numbers, but then it has its other cells too.
+    pub fn has_units<R: Row>(&self, rows: &[R]) -> bool {
+        let [names, row, below @ ..] = rows else { return false };
+        if self.settings.header == Some(false) || self.has(row, below, CellKind::Number) {
+            return false;
+        }
+        let filled = || (0..row.width()).filter(|&col| !row.text(col).is_empty());
+        let is_stated_cell = |col: usize| {
+            let name = String::from_utf8_lossy(names.text(col));
+            let mut codes = self.settings.missing_codes.get(&folded(&name)).into_iter().flatten();
+            codes.any(|code| code.as_bytes() == row.text(col))
+                || self.settings.stated_type(&name, col).is_some_and(ColumnType::holds_text)
+        };
+        let is_over_numbers = |&col: &usize| self.is_mostly_numbers_or_dates(below, col) && !is_stated_cell(col);
+        let words: BTreeSet<_> = filled().filter(is_over_numbers).map(|col| row.text(col)).collect();
+        let is_bracketed = row.filled().all(|text| matches!(text, [b'(' | b'[', .., b')' | b']']));
+        let has_only_words = filled().all(|col| is_over_numbers(&col));
+        let is_partial = filled().count() < row.width();
+        self.is_plainly_header(row, below)
+            && (is_bracketed || words.len() > 2 || (has_only_words && (words.len() > 1 || is_partial)))
     }
 
     /// Whether the row holds the names that the steward has declared.

@@ -21,7 +21,7 @@ pub struct Typed {
     /// The types of a frame's columns. A named data set's matrix has them only if it has dates, durations or a column
     /// with no value, and its other columns are then `Fp64`.
     pub column_types: Vec<ColumnType>,
-    /// For each column of a frame whose dates are left as text, the reason.
+    /// For each column of a frame whose dates or numbers are left as text, the reason.
     pub warnings: Vec<Error>,
 }
 

@@ -61,6 +61,8 @@ fn everyday_forms_of_a_site_file_give_the_clean_result() {
         VISITS.replace("\nCy", "\n\n  \n,,,\nCy"),
         VISITS.replace("name,age,bmi,cost", "Name , AGE,Bmi\u{a0},\"cost\""),
         VISITS.replace("Bo Li", "\"Li, \"\"Bo\"\"\nWard 3\""),
+        VISITS.replace("cost\n", "cost\n,years,kg/m2,EUR\n"),
+        VISITS.replace("15300.5", "\"15,300.5\""),
         VISITS.replace(",,", ",NA,"),
         VISITS.replace(",,", ",NaN,"),
         VISITS.replace(",,", ", ? ,"),
@@ -91,10 +93,9 @@ fn other_forms_name_their_cause_and_quote_no_data() {
     let _worker = site(&scratch);
     for (number, (form, cause)) in [
         (VISITS.replace("31.25", "n/a"), "`naStrings`"),
-        (VISITS.replace("31.25", "31.25 kg"), "column 3: a cell holds text"),
-        (VISITS.replace("-310.2", "(310.2)"), "column 4: a cell holds text"),
-        (VISITS.replace("15300.5", "\"15,300.5\""), "dec="),
-        (VISITS.replace("cost\n", "cost\n,years,kg/m2,EUR\n"), "state `header`"),
+        (VISITS.replace("31.25", "31.25 kg"), r#"column 3 ("bmi"): a cell holds text"#),
+        (VISITS.replace("-310.2", "(310.2)"), r#"column 4 ("cost"): a cell holds text"#),
+        (VISITS.replace("15300.5", "\"15,300\""), "dec="),
         (VISITS.replace("bmi", "weight"), "no column `bmi`"),
         (VISITS.replace("Bo Li", "Li, Bo"), "a cell holds text"),
         (VISITS.replace(",980", ""), "fewer fields"),

@@ -7,6 +7,7 @@ use fedra_common::data::frame::{ColumnType, Frame};
 use fedra_common::memory::Reservation;
 
 use super::dates::{self, WrittenDate};
+use crate::format::csv::number::is_number_in_any_notation;
 use crate::settings::Settings;
 
 #[derive(Clone, Copy)]
@@ -16,6 +17,8 @@ pub enum Meaning {
     Number(f64),
     /// A text that parses as this number, but may not be the only one that does.
     Identifier(f64),
+    /// A number only if its marks are taken otherwise than the file's notation has them, as `1,234` may be.
+    Marked,
     Boolean(f64),
     Date(WrittenDate),
     Duration(f64),
@@ -36,6 +39,7 @@ impl Meaning {
         match if number.is_nan() { parsed } else { Some(number) } {
             Some(number) if is_identifier(bytes, number) => Self::Identifier(number),
             Some(number) => Self::Number(number),
+            None if is_number_in_any_notation(bytes) => Self::Marked,
             None => WrittenDate::parse(bytes)
                 .map(Self::Date)
                 .or_else(|| dates::duration(bytes).map(Self::Duration))
@@ -52,6 +56,7 @@ impl Meaning {
             Self::Number(number) if ColumnType::Int64.fit(number).is_some() => Evidence::WholeNumbers,
             Self::Number(_) => Evidence::Numbers,
             Self::Identifier(_) => Evidence::Identifiers,
+            Self::Marked => Evidence::MarkedNumbers,
             Self::Boolean(_) => Evidence::Booleans,
             Self::Date(_) => Evidence::Dates,
             Self::Duration(_) => Evidence::Durations,
@@ -72,7 +77,7 @@ pub fn is_identifier(text: &[u8], number: f64) -> bool {
     }
 }
 
-/// What all the cells that were seen have in common. Each of the first five takes in those before it.
+/// What all the cells that were seen have in common. Each of the first six takes in those before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Evidence {
     Nothing,
@@ -80,6 +85,7 @@ pub enum Evidence {
     WholeNumbers,
     Numbers,
     Identifiers,
+    MarkedNumbers,
     Booleans,
     Dates,
     Durations,
@@ -90,7 +96,7 @@ impl Evidence {
     #[inline]
     fn and(self, other: Self) -> Self {
         match (self.min(other), self.max(other)) {
-            (low, high) if low == high || low == Self::Nothing || high <= Self::Identifiers => high,
+            (low, high) if low == high || low == Self::Nothing || high <= Self::MarkedNumbers => high,
             (Self::ZerosAndOnes, Self::Booleans) => Self::Booleans,
             _ => Self::Words,
         }

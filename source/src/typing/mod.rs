@@ -16,12 +16,13 @@ use fedra_common::{Error, Matrix, Result, Shape, ensure};
 use self::dates::DateOrder;
 pub use self::meaning::is_identifier;
 use self::meaning::{Evidence, Meaning, Meanings};
+use crate::format::csv::number::unclear_notation;
 use crate::missing::Masker;
 use crate::settings::Settings;
 
 /// Applies missing codes and the `stated` type of each column, and infers the other types.
 ///
-/// A column of dates that cannot be read without a guess stays text, so that the other columns can be used. The result
+/// A column of dates or numbers that cannot be read without a guess stays text, so that the other columns can be used. The result
 /// has an error for each of those.
 pub fn type_columns(frame: &mut Frame, stated: &[Option<ColumnType>], settings: &Settings) -> Result<Vec<Error>> {
     let dictionary = frame.dictionary.clone();
@@ -62,7 +63,7 @@ impl ColumnTyper<'_> {
         self.frame.columns[self.col].kind = kind;
     }
 
-    /// Types the column, and gives the reason if its dates are left as text.
+    /// Types the column, and gives the reason if its dates or numbers are left as text.
     fn run(&mut self, stated: Option<ColumnType>) -> Result<Option<Error>> {
         self.masker.mask_stated(self.frame, self.col, stated == Some(ColumnType::Text))?;
         if stated != Some(ColumnType::Text) && self.kind().holds_text() {
@@ -95,6 +96,7 @@ impl ColumnTyper<'_> {
             Evidence::Durations => ColumnType::Duration,
             Evidence::Identifiers | Evidence::Words => return Ok(None),
             _ if self.kind().keeps_spelling() => return Ok(None),
+            Evidence::MarkedNumbers => return Ok(Some(unclear_notation())),
             Evidence::ZerosAndOnes | Evidence::WholeNumbers => ColumnType::Int64,
             Evidence::Numbers => ColumnType::Fp64,
         };

@@ -55,7 +55,7 @@ fn sites_match_their_columns_by_name() {
     let ran = on_people(&scratch, "write(F[20:21, ], \"out.csv\", format=\"csv\", header=TRUE)", ROWS);
     ran.printed();
     let written = std::fs::read_to_string(scratch.path("out.csv")).unwrap();
-    assert_eq!(written, "region,grade,age\neast,2.0,39\nwest,3,50\n");
+    assert_eq!(written, "region,grade,age\neast,2,39\nwest,3,50\n");
 }
 
 #[test]

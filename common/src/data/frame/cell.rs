@@ -133,7 +133,7 @@ impl Frame {
     pub fn checks(&self) -> Result<Matrix> {
         let shape = self.texts.shape();
         if self.texts.non_zeros() == 0 {
-            return Matrix::zeros(shape);
+            return Ok(self.texts.clone());
         }
         let mut checks = Buffer::filled(shape.cells(), 0.0)?;
         checks.par_chunks_mut(shape.cols).with_min_len(1024).enumerate().for_each(|(row, out)| {

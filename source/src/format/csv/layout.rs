@@ -78,6 +78,8 @@ impl<'a> Layout<'a> {
         let (usual, _) = usual_width(&sample);
         let titles = sample.drain(..sniffer.count_titles(&sample, usual, |record| record.width() != usual)).count();
         let title_lines = sample.first().filter(|_| titles > 0).map(|first| position(first.from).line - 1);
+        let is_rectangle = sample.get(1).is_some_and(|second| second.width() == sample[0].width());
+        let units = (settings.infers_layout() && is_rectangle && sniffer.has_units(&sample)).then(|| sample.remove(1));
         let has_header = match sample.split_first() {
             Some((first, below)) => sniffer
                 .is_header(first, below)
@@ -87,7 +89,7 @@ impl<'a> Layout<'a> {
         let width = sample.first().map_or(0, |first| first.fields.len());
         let header = has_header.then(|| sample.remove(0));
         let data = match (&header, sample.first()) {
-            (Some(header), _) => header.after,
+            (Some(header), _) => units.as_ref().unwrap_or(header).after,
             // Blank lines at the top are rows only where a count of rows vouches for them.
             (None, Some(first)) if settings.rows.is_none() => first.from,
             _ => text,

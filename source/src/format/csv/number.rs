@@ -6,7 +6,7 @@ use fedra_common::Error;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Notation {
     pub decimal_mark: u8,
-    /// Whether thousands may be marked. Only a stated decimal mark makes `1,234` safe to read.
+    /// Whether thousands may be marked in a number with no decimals. Only a stated decimal mark makes `1,234` safe to read.
     pub allows_groups: bool,
 }
 
@@ -58,14 +58,14 @@ impl Notation {
             return None;
         }
         let sign = if text.starts_with(['-', '\u{2212}']) { "-" } else { "" };
-        let (whole, fraction) = unsigned.split_once(char::from(self.decimal_mark)).unwrap_or((unsigned, "0"));
+        let (whole, fraction) = unsigned.split_once(char::from(self.decimal_mark)).unwrap_or((unsigned, ""));
         let groups: Vec<_> = whole.splitn(8, [',', '.', '\'', '\u{2019}', ' ', '\u{a0}', '\u{202f}']).collect();
         if let [first, others @ ..] = &groups[..]
             && !others.is_empty()
         {
             let are_thousands =
                 first.len() <= 3 && !first.starts_with('0') && others.iter().all(|group| group.len() == 3);
-            if !(self.allows_groups && are_thousands) {
+            if !are_thousands || (fraction.is_empty() && !self.allows_groups) {
                 return None;
             }
         }
@@ -97,7 +97,7 @@ pub fn is_number_in_any_notation(text: &[u8]) -> bool {
 #[inline]
 pub fn needs_notation(text: &[u8], separator: u8) -> bool {
     // Semicolons come from countries where a point marks thousands.
-    (text.contains(&b',') && is_number_in_any_notation(text))
+    (text.contains(&b',') && Notation::POINT.parse(text).is_none() && is_number_in_any_notation(text))
         || (separator == b';' && text.contains(&b'.') && Notation::COMMA.with_groups().parse(text).is_some())
 }
 

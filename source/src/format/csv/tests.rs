@@ -88,7 +88,7 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
         ("0,1,2\n5,3,4\n", "`header`", json!({"header": false}), "0 1 2 | 5 3 4"),
         ("a;b\n1,234;2\n", "dec=", json!({"dec": ","}), "a b | 1.234 2"),
         ("a;b\n1.234;2\n", "dec=", json!({"dec": ","}), "a b | 1234 2"),
-        ("a,b\n\"1,234.5\",\u{2212}2\n", "dec=", json!({"dec": "."}), "a b | 1234.5 -2"),
+        ("a,b\n\"1,234\",\u{2212}2\n", "dec=", json!({"dec": "."}), "a b | 1234 -2"),
         ("a\n1,5\n2,25\n", "dec=", json!({"dec": ","}), "a | 1.5 | 2.25"),
         ("1,5\n-2,25\n3\n", "dec=", json!({"dec": ","}), "1.5 | -2.25 | 3"),
         ("22,50\n31,00\n", "dec=", json!({"cols": 1}), "22.5 | 31"),
@@ -375,12 +375,30 @@ fn written_text_is_no_formula_and_reads_back() {
 }
 
 #[test]
-fn a_comma_in_a_number_is_unclear_in_any_row_of_a_frame() {
+fn a_comma_in_a_number_means_the_same_in_any_row_of_a_frame() {
     for rows in [1, 300] {
-        for cell in ["1,234", "1,234.5"] {
-            fails(at_site(format!("x,y\n{}\"{cell}\",2\n", "1, 2\n".repeat(rows)), &[], true, &[]), "dec=");
-        }
+        let ending_in = |cell| at_site(format!("x,y\n{}\"{cell}\",2\n", "1, 2\n".repeat(rows)), &[], true, &[]);
+        fails(ending_in("1,234"), "dec=");
+        assert!(show(ending_in("1,234.5")).ends_with("| 1234.5 2"));
     }
+}
+
+#[test]
+fn thousands_are_clear_before_decimals() {
+    assert_eq!(show(data_set("a;b\n1.250,75;20 400,1\n")), "a b | 1250.75 20400.1");
+    let frame = open("a;b\n0,5;20.400\n", &ReadOptions::default(), true).unwrap().read_typed(&[]).unwrap();
+    assert!(matches!(&frame.warnings[..], [only] if only.message.contains(r#""b": it is unclear whether a mark"#)));
+}
+
+#[test]
+fn a_row_of_units_belongs_to_the_header() {
+    let text = |row| format!("id,dose,cost\n{row}\n1,0.5,20\n");
+    for as_frame in [false, true] {
+        assert_eq!(show(at_site(text(",mg,$"), &[], as_frame, &[])), "id dose cost | 1 0.5 20");
+    }
+    assert_eq!(shape(at_site(text("7,low,free"), &[], true, &[])).rows, 2);
+    let coded = ReadOptions::new(Options::new(), [("dose".into(), vec!["nd".into()])]).unwrap();
+    assert_eq!(shape(open(text(",nd,"), &coded, false).unwrap().read(&[])).rows, 2);
 }
 
 #[test]

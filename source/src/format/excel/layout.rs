@@ -49,7 +49,7 @@ impl Layout {
         let Some(top) = table.first() else {
             return Ok(Self { columns, names: None, first_row: 0, most_words: Vec::new() });
         };
-        let has_units = settings.header != Some(false) && rows.len() > 2 && are_units(&rows[1], &rows[2..], &sniffer);
+        let has_units = sniffer.has_units(&rows);
         if has_units {
             rows.remove(1);
         }
@@ -126,19 +126,6 @@ fn count_titles(rows: &[Row], sniffer: &HeaderSniffer) -> usize {
     };
     let rows: Vec<Texts> = rows.iter().enumerate().map(as_texts).collect();
     sniffer.count_titles(&rows, width, |row| row.may_be_title)
-}
-
-/// Whether the row below the names is a second row of the header, such as one of units. A record may have a word or
-/// two in place of numbers, but then it has its other cells too.
-fn are_units(row: &Texts, below: &[Texts], sniffer: &HeaderSniffer) -> bool {
-    let filled = || row.cells.iter().enumerate().filter(|(_, text)| !text.is_empty());
-    let is_over_numbers = |&(col, _): &(usize, &String)| sniffer.is_mostly_numbers_or_dates(below, col);
-    let words: BTreeSet<_> = filled().filter(is_over_numbers).map(|(_, text)| text).collect();
-    let is_bracketed = filled().all(|(_, text)| text.starts_with(['(', '[']) && text.ends_with([')', ']']));
-    let has_only_words = filled().all(|cell| is_over_numbers(&cell));
-    let is_partial = filled().count() < row.cells.len();
-    sniffer.is_row_of_labels(row, below)
-        && (is_bracketed || words.len() > 2 || (has_only_words && (words.len() > 1 || is_partial)))
 }
 
 fn most_words(records: &[Row], columns: &[usize], sniffer: &HeaderSniffer) -> Vec<usize> {
