@@ -15,7 +15,7 @@ const MAX_SMALL_FILE_BYTES: usize = 1 << 24;
 const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 8];
 /// A gzip file may unpack to this many times its size, or to [`ANY_GZIP_BYTES`] if that is more.
 const MAX_GZIP_RATIO: u64 = 200;
-const ANY_GZIP_BYTES: u64 = 1 << 28;
+const ANY_GZIP_BYTES: u64 = if cfg!(test) { 1 << 16 } else { 1 << 28 };
 
 /// Opens a regular file. Its type is checked first, since opening a pipe waits for the other end.
 pub fn open(path: &Path) -> Result<File> {
@@ -98,4 +98,22 @@ pub fn utf8(bytes: &[u8]) -> Result<&str> {
 
 pub fn unreadable(cause: io::Error) -> Error {
     Error::invalid(format!("cannot read the file: {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn gzip_may_unpack_only_so_far() {
+        let unpack = |bytes: u64| {
+            let mut gzip = flate2::write::GzEncoder::new(tempfile::tempfile().unwrap(), flate2::Compression::default());
+            gzip.write_all(&vec![b' '; bytes as usize]).unwrap();
+            io::copy(&mut decoded(&gzip.finish().unwrap()).unwrap(), &mut io::sink())
+        };
+        assert_eq!(unpack(ANY_GZIP_BYTES).unwrap(), ANY_GZIP_BYTES);
+        assert!(unpack(2 * ANY_GZIP_BYTES).unwrap_err().to_string().contains("unpack it first"));
+    }
 }

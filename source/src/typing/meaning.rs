@@ -29,14 +29,14 @@ impl Meaning {
     /// `number` is what the format's reader made of the text, since only it knows the file's decimal mark.
     fn of(text: &str, number: f64, settings: &Settings) -> Self {
         let text = text.trim();
-        let (bytes, parsed) = (text.as_bytes(), text.parse::<f64>().ok());
-        if settings.is_default_mark(bytes) || parsed.is_some_and(f64::is_nan) {
+        let bytes = text.as_bytes();
+        if settings.is_default_mark(bytes) || text.parse().is_ok_and(f64::is_nan) {
             return Self::Mark;
         }
         if let Some(truth) = ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)) {
             return Self::Boolean(truth as f64);
         }
-        match if number.is_nan() { parsed } else { Some(number) } {
+        match Some(number).filter(|number| !number.is_nan()) {
             Some(number) if is_identifier(bytes, number) => Self::Identifier(number),
             Some(number) => Self::Number(number),
             None if is_number_in_any_notation(bytes) => Self::Marked,

@@ -438,9 +438,6 @@ fn gzip_is_unpacked_whole_or_refused() {
     for len in (3..zipped.len()).step_by(7).filter(|&len| !zipped[len..].starts_with(&zipped[..3])) {
         fails(data_set(&zipped[..len]), "cut short");
     }
-    let bomb = file(gzip(&vec![b' '; 1 << 22]).repeat(65));
-    let error = std::io::copy(&mut fedra_disk::decoded(&bomb).unwrap(), &mut std::io::sink()).unwrap_err();
-    assert!(error.to_string().contains("unpack it first"));
     let names = ["d.csv.gz", "d.v2.csv", "d.gz", "d.tar.gz"].map(|name| crate::data_set_name(name.as_ref()));
     assert_eq!(names, [Some("d"), Some("d.v2"), None, None]);
 }
