@@ -101,7 +101,7 @@ fn other_forms_name_their_cause_and_quote_no_data() {
         (VISITS.replace(",980", ""), "fewer fields"),
         (VISITS.replace("Bo Li", "\"Bo Li"), "never closed"),
         (format!("{VISITS}Total,304,,26746.05\n"), "`footer`"),
-        (format!("PK\u{3}\u{4}\0\0{VISITS}"), "a workbook"),
+        (format!("PK\u{3}\u{4}\0\0{VISITS}"), "Excel file is damaged"),
     ]
     .into_iter()
     .enumerate()

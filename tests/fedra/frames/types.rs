@@ -53,6 +53,13 @@ fn dates_at_one_site_and_numbers_at_another_are_an_error() {
 }
 
 #[test]
+fn categories_at_one_site_and_codes_at_another_are_an_error() {
+    let (labelled, script) = (("female|male", "types = { x = 'category' }"), count("'female'"));
+    run([labelled, ("2|1", "")], &script).assert_fails(1, &[r#""x""#, "category at site a", "number at site b"]);
+    assert_eq!(run([labelled, ("female|male", "")], &script).printed(), "10.0\n");
+}
+
+#[test]
 fn unclear_dates_name_the_option_and_spare_the_other_columns() {
     let sites = |keys| [("1970-01-03", ""), ("05/01/1970", keys)];
     run(sites(""), MEAN).assert_fails(1, &["site b", r#""x""#, "dates = \"dmy\""]);

@@ -170,6 +170,7 @@ impl<'a> DataOpener<'a> {
         mut files: Vec<File>,
         parts: &mut Vec<Part>,
     ) -> Result<()> {
+        types::ensure_no_bare_codes(&graph.sites, parts)?;
         let (as_text, warnings) = (types::needed_as_text(parts), types::warnings(&graph.sites, parts));
         if !as_text.is_empty() && parts.iter().all(Part::is_frame) {
             for (file, part) in files.iter_mut().zip(&*parts) {

@@ -70,6 +70,19 @@ pub fn warnings(sites: &[SiteProfile], parts: &[Part]) -> Vec<String> {
     contrasts.map(|contrast| format!("{contrast}, {advice}")).collect()
 }
 
+/// Fails if a column has categories at one site and numbers or booleans at another. Those are likely the codes of the
+/// categories, and no spelling makes a code equal its label.
+pub fn ensure_no_bare_codes(sites: &[SiteProfile], parts: &[Part]) -> Result<()> {
+    let is_code = |kind: ColumnType| matches!(kind.noun(), "number" | "boolean");
+    match disputed(parts).find_map(|column| column.contrast(sites, |kind| kind == ColumnType::Category, is_code)) {
+        Some(contrast) => Err(Error::invalid(contrast).with_help(
+            "ask the stewards to state one type in `types`, where \"number\" gives the codes of a labelled column, or \
+             leave the column out with `columns`",
+        )),
+        None => Ok(()),
+    }
+}
+
 /// Fails if a column's cells would mean different things at different sites.
 pub fn ensure_agreement(sites: &[SiteProfile], parts: &[Part]) -> Result<()> {
     let conflict = |column: SharedColumn| {
