@@ -7,6 +7,22 @@ use crate::memory::Buffer;
 use crate::op::Axis;
 use crate::{Dense, Matrix, Result, Shape, Sparse};
 
+/// `cbind` fills this many cells at a time, input by input, so that they stay in the cache.
+const STRIP_CELLS: usize = 2048;
+
+/// Fills `to` with the first cells of `from`. A table's rows are often so short that a call to copy them costs more
+/// than the copy.
+#[inline(always)]
+pub fn copy_row(to: &mut [f64], from: &[f64]) {
+    match to.len() {
+        1 => to[..1].copy_from_slice(&from[..1]),
+        2 => to[..2].copy_from_slice(&from[..2]),
+        3 => to[..3].copy_from_slice(&from[..3]),
+        4 => to[..4].copy_from_slice(&from[..4]),
+        len => to.copy_from_slice(&from[..len]),
+    }
+}
+
 pub fn transpose(x: &Matrix) -> Result<Matrix> {
     let shape = x.shape().transposed();
     match x {
@@ -62,8 +78,10 @@ pub fn slice(x: &Matrix, axis: Axis, range: Range<usize>) -> Result<Matrix> {
             Ok(Dense::new(shape, Buffer::collect(column)?).into())
         }
         (Axis::Cols, Matrix::Dense(dense)) => {
-            let mut out = Buffer::with_capacity(shape.cells())?;
-            (0..shape.rows).try_for_each(|row| out.extend_from_slice(&dense.row(row)[range.clone()]))?;
+            let mut out = Buffer::filled(shape.cells(), 0.0)?;
+            for (row, out) in out.chunks_exact_mut(shape.cols.max(1)).enumerate() {
+                copy_row(out, &dense.row(row)[range.start..]);
+            }
             Ok(Dense::new(shape, out).into())
         }
         (Axis::Cols, Matrix::Sparse(sparse)) => {
@@ -95,8 +113,19 @@ pub fn bind(axis: Axis, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
         Axis::Rows => inputs.iter().try_for_each(|input| out.extend_from_slice(input.to_dense()?.cells()))?,
         Axis::Cols => {
             let inputs = inputs.iter().map(|input| input.to_dense()).collect::<Result<Vec<_>>>()?;
-            for row in 0..shape.rows {
-                inputs.iter().try_for_each(|input| out.extend_from_slice(input.row(row)))?;
+            let mut strip =
+                Buffer::filled(shape.cols * (STRIP_CELLS / shape.cols.max(1)).clamp(1, shape.rows.max(1)), 0.0)?;
+            let height = strip.len() / shape.cols.max(1);
+            for top in (0..shape.rows).step_by(height.max(1)) {
+                let (strip, mut left) = (&mut strip[..height.min(shape.rows - top) * shape.cols], 0);
+                for (input, width) in inputs.iter().map(|it| (it, it.shape().cols)).filter(|(_, width)| *width > 0) {
+                    let rows = input.cells()[top * width..].chunks_exact(width);
+                    for (to, from) in strip.chunks_exact_mut(shape.cols).zip(rows) {
+                        copy_row(&mut to[left..left + width], from);
+                    }
+                    left += width;
+                }
+                out.extend_from_slice(strip)?;
             }
         }
     }

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use rayon::prelude::*;
 
+use super::arrange::copy_row;
 use crate::data::matrix::{SparseBuilder, needs_storing, prefers_sparse};
 use crate::memory::Buffer;
 use crate::op::Axis;
@@ -89,10 +90,18 @@ fn take_rows(table: &Matrix, positions: &[u32], may_be_sparse: bool) -> Result<M
     let starts = (may_be_sparse && prefers_sparse(shape, 0)).then(|| row_starts(table, positions)).transpose()?;
     let Some(starts) = starts.filter(|starts| prefers_sparse(shape, starts[shape.rows])) else {
         let mut cells = Buffer::filled(shape.cells(), 0.0)?;
-        let rows = cells.par_chunks_mut(shape.cols.max(1)).zip(positions).with_min_len(ROWS_PER_TASK);
-        rows.filter(|(_, row)| **row != NO_ROW).for_each(|(out, &row)| match table {
-            Matrix::Dense(table) => out.copy_from_slice(table.row(row as usize)),
-            Matrix::Sparse(table) => table.entries(row as usize).for_each(|(col, value)| out[col] = value),
+        let cols = shape.cols.max(1);
+        cells.par_chunks_mut(ROWS_PER_TASK * cols).zip(positions.par_chunks(ROWS_PER_TASK)).for_each(|(out, rows)| {
+            let rows = out.chunks_exact_mut(cols).zip(rows).filter(|(_, row)| **row != NO_ROW);
+            match table {
+                Matrix::Dense(table) => {
+                    let cells = table.cells();
+                    rows.for_each(|(out, &row)| copy_row(out, &cells[row as usize * cols..]));
+                }
+                Matrix::Sparse(table) => rows.for_each(|(out, &row)| {
+                    table.entries(row as usize).for_each(|(col, value)| out[col] = value);
+                }),
+            }
         });
         return Ok(Dense::new(shape, cells).into());
     };

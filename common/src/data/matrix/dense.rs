@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::Array2;
+use ndarray::Array1;
 
 use super::Shape;
 use crate::Result;
@@ -12,7 +12,8 @@ use crate::memory::{Buffer, Reservation};
 /// A range of rows of a shared array, so that clones and row slices copy nothing.
 #[derive(Clone, Debug)]
 pub struct Dense {
-    storage: Arc<(Array2<f64>, Reservation)>,
+    /// It has one dimension, since an array of two checks its layout whenever a row is asked for.
+    storage: Arc<(Array1<f64>, Reservation)>,
     first_cell: usize,
     shape: Shape,
 }
@@ -21,8 +22,8 @@ impl Dense {
     /// Takes `cells` row by row; there must be as many as `shape` has.
     pub fn new(shape: Shape, cells: Buffer<f64>) -> Self {
         let (cells, reservation) = cells.into_parts();
-        let array = Array2::from_shape_vec((shape.rows, shape.cols), cells).expect("as many cells as the shape has");
-        Self { storage: Arc::new((array, reservation)), first_cell: 0, shape }
+        assert_eq!(cells.len(), shape.cells(), "as many cells as the shape has");
+        Self { storage: Arc::new((cells.into(), reservation)), first_cell: 0, shape }
     }
 
     pub fn filled(shape: Shape, value: f64) -> Result<Self> {

@@ -106,6 +106,7 @@ impl Matrix {
         }
     }
 
+    #[inline]
     pub fn get(&self, row: usize, col: usize) -> f64 {
         match self {
             Self::Dense(dense) => dense.row(row)[col],

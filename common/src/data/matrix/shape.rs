@@ -29,6 +29,7 @@ impl Shape {
         Err(Error::new(ErrorKind::TooLarge, message))
     }
 
+    #[inline]
     pub fn cells(self) -> usize {
         self.rows.saturating_mul(self.cols)
     }

@@ -22,13 +22,17 @@ pub fn run(op: &Keyed, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
 /// A cell of an index as a position from 0, or None if it is NaN.
 #[inline]
 pub fn position(number: f64) -> Option<usize> {
-    (number as usize).checked_sub(1)
+    (number as u32 as usize).checked_sub(1)
 }
 
 /// The greatest number in an index, which must be at most its length. A request can pass any matrix as an index, so no
 /// table is sized by its numbers before this check.
 fn greatest(numbers: &[f64]) -> Result<usize> {
-    let greatest = numbers.iter().fold(0.0, |greatest, &number| if number > greatest { number } else { greatest });
+    let greater = |greatest: f64, number: f64| if number > greatest { number } else { greatest };
+    // Separate lanes do not wait for each other.
+    let (lanes, rest) = numbers.as_chunks::<8>();
+    let lanes = lanes.iter().fold([0.0; 8], |all, next| std::array::from_fn(|at| greater(all[at], next[at])));
+    let greatest = lanes.iter().chain(rest).copied().fold(0.0, greater);
     ensure!(greatest <= numbers.len() as f64, "this is not an index of keys");
     Ok(greatest as usize)
 }

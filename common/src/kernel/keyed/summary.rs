@@ -3,7 +3,6 @@
 use super::numbering::Numbering;
 use super::{greatest, position};
 use crate::kernel::pick::{NO_ROW, take_rows_or};
-use crate::kernel::sparse_zip::broadcast_cell;
 use crate::kernel::wide::Wide;
 use crate::memory::Buffer;
 use crate::op::{self, KeyKind, Summary};
@@ -59,11 +58,11 @@ fn fold<State: Copy>(
     update: impl Fn(State, f64) -> State,
 ) -> Result<Buffer<State>> {
     let (values, mut states) = (values.to_dense()?, Buffer::filled(shape.cells(), empty)?);
-    for (&group, row) in groups.iter().zip(values.cells().chunks_exact(shape.cols.max(1))) {
-        let Some(group) = position(group) else { continue };
-        for (state, &value) in states[group * shape.cols..].iter_mut().zip(row) {
-            if !(skips_nan && value.is_nan()) {
-                *state = update(*state, value);
+    for col in 0..shape.cols {
+        for (&group, row) in groups.iter().zip(values.cells().chunks_exact(shape.cols)) {
+            if let Some(group) = position(group).filter(|_| !(skips_nan && row[col].is_nan())) {
+                let state = &mut states[group * shape.cols + col];
+                *state = update(*state, row[col]);
             }
         }
     }
@@ -72,9 +71,9 @@ fn fold<State: Copy>(
 
 /// Each group's row with the least order or, if `last`, the greatest.
 fn picked_rows(groups: &[f64], order: &Matrix, count: usize, last: bool) -> Result<Buffer<u32>> {
-    let mut best = Buffer::filled(count, (0.0, NO_ROW))?;
-    for (row, &group) in groups.iter().enumerate() {
-        let order = broadcast_cell(order, row, 0);
+    let (order, mut best) = (order.to_dense()?, Buffer::filled(count, (0.0, NO_ROW))?);
+    // A single order stands for all rows.
+    for (row, (&group, &order)) in groups.iter().zip(order.cells().iter().cycle()).enumerate() {
         let Some(group) = position(group).filter(|_| !order.is_nan()) else { continue };
         let (best_order, best_row) = best[group];
         if best_row == NO_ROW || if last { order >= best_order } else { order < best_order } {
