@@ -206,9 +206,11 @@ impl HeaderSniffer<'_> {
     }
 }
 
-/// Whether a record could well have this text in a column of numbers: a bound such as `<5`, or a way to say "missing".
+/// Whether a record could well have this text in a column of numbers or dates: a bound such as `<5`, a date that does
+/// not exist such as `0000-00-00`, or a way to say "missing".
 pub fn may_stand_for_number(text: &[u8]) -> bool {
-    const WORDS: [&str; 12] = [
+    const WORDS: [&str; 13] = [
+        "nat",
         "n/a",
         "#n/a",
         "n.a.",
@@ -224,8 +226,12 @@ pub fn may_stand_for_number(text: &[u8]) -> bool {
     ];
     let text = folded(&String::from_utf8_lossy(text));
     let bound = text.strip_prefix(['<', '>', '≤', '≥']).map(|rest| rest.trim_start_matches(['=', ' ']));
+    let is_like_a_date = text.starts_with(|sign: char| sign.is_ascii_digit())
+        && text.matches(|sign: char| sign.is_ascii_digit()).count() >= 4
+        && text.matches(['-', '.', '/']).count() >= 2;
     WORDS.contains(&text.as_str())
-        || text.chars().all(|sign| "-.*".contains(sign))
+        || is_like_a_date
+        || text.chars().all(|sign| "-.*/_: ".contains(sign))
         || bound.is_some_and(|number| number::is_number_in_any_notation(number.as_bytes()))
 }
 

@@ -21,6 +21,9 @@ pub fn compare_frames(cx: &mut Context, function: Binary, frame: &Frame, other: 
     let asks_for_missing = other.is_blank();
     if !asks_for_missing {
         ensure_comparable(frame, &other, is_equality)?;
+        if is_equality && other.numeric().is_some() {
+            warn_of_codes(cx, &frame.columns);
+        }
     }
     let other = match other {
         Value::PendingNumber(cell, _) => Frame::of_numbers(&mut cx.graph, cell, ColumnType::Fp64)?,
@@ -47,6 +50,18 @@ pub fn compare_frames(cx: &mut Context, function: Binary, frame: &Frame, other: 
         graph.zip_with_missing(function, sides)?
     };
     Ok(Frame::of_numbers(graph, holds, ColumnType::Boolean)?.into())
+}
+
+/// Warns that a number is compared with a site's categories. Those who know the file tend to write a label's code.
+fn warn_of_codes(cx: &Context, columns: &Columns) {
+    if columns.len() == 1 && columns[0].kind == ColumnType::Category && columns.levels(0).is_none() {
+        let message = format!(
+            "the column {:?} holds categories, so the number is compared with their labels and not with their codes; \
+             write the label in quotes",
+            columns[0].name
+        );
+        cx.log.warn_once(cx.graph.reported_span(), &message);
+    }
 }
 
 /// A value as the cells to look for in these columns. A number gets no text, so that it is found by its value.

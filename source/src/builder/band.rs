@@ -120,7 +120,7 @@ impl Band<'_> {
             let bytes = bytes.unwrap_or_default();
             let known = &mut recent[xxh3_64(bytes) as usize % RECENT_TEXTS];
             if known.0 != bytes {
-                let text = utf8(bytes)?;
+                let text = rules.unpadded(utf8(bytes)?);
                 *known = (bytes, f64::NAN, 0.0);
                 if !rules.is_missing_text(text) {
                     *known = (bytes, number_in(text), text_code(text));

@@ -106,6 +106,8 @@ impl<'a> FrameBuilder<'a> {
 
     /// Stores a value in the cell at `place`, which is its position in row-major order and holds NaN.
     fn store(&mut self, place: usize, col: usize, value: Value) -> Result<()> {
+        let in_column = |error: Error| error.within(format_args!("column {:?}", self.columns[col].name));
+        self.rules[col].ensure_one_number(value).map_err(in_column)?;
         let (number, kind) = match self.rules[col].apply(value) {
             Value::Missing => return Ok(()),
             Value::Number(number) => (number, ColumnType::Fp64),

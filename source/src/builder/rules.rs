@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use fedra_common::data::frame::{Column, ColumnType};
 use fedra_common::text::folded;
+use fedra_common::{Error, Result};
 
 use super::Value;
 use super::single::short_decimal;
@@ -60,6 +61,8 @@ impl Rules {
             Value::Labelled(code, label) if self.is_missing_label(code, label) => f64::NAN,
             Value::Labelled(code, label) if self.wants_codes() || label.trim().is_empty() => code,
             Value::Text(text) if self.is_missing_text(text) => f64::NAN,
+            Value::Text(text) => return Value::Text(self.unpadded(text)),
+            Value::Labelled(code, label) => return Value::Labelled(code, self.unpadded(label)),
             Value::Date(days) | Value::Duration(days) if days.is_nan() => f64::NAN,
             other => return other,
         };
@@ -95,14 +98,37 @@ impl Rules {
             || self.missing_texts.iter().any(|mark| mark == trimmed)
     }
 
+    /// In a named data set outer spaces are padding, as in a column of fixed width.
+    pub fn unpadded<'a>(&self, text: &'a str) -> &'a str {
+        if self.is_data_set { text.trim() } else { text }
+    }
+
+    /// Fails if numbers are asked for, and this value could be either of two. pandas saves the categories 1, 2, 3 as
+    /// labels of the codes 0, 1, 2.
+    pub fn ensure_one_number(&self, value: Value) -> Result<()> {
+        match value {
+            Value::Labelled(code, label) if self.wants_codes() && label_number(label).is_some_and(|it| it != code) => {
+                Err(Error::invalid("it is stated to be numbers, but its labels are other numbers than their codes")
+                    .with_help("take it out of `types`: arithmetic then uses the labels"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A label that is a number takes the place of its code, or else one missing code would match two values.
     fn is_missing_label(&self, code: f64, label: &str) -> bool {
-        self.number(code).is_nan() || self.missing_labels.iter().any(|mark| mark == label.trim())
+        self.number(label_number(label).unwrap_or(code)).is_nan()
+            || self.missing_labels.iter().any(|mark| mark == label.trim())
     }
 
     fn wants_codes(&self) -> bool {
         use ColumnType::*;
         matches!(self.stated, Some(Fp64 | Fp32 | Int64 | Int32 | Boolean))
     }
+}
+
+fn label_number(label: &str) -> Option<f64> {
+    label.trim().parse().ok().filter(|number: &f64| number.is_finite())
 }
 
 /// Whether a double stands for this integer and for no other.

@@ -48,6 +48,19 @@ fn a_labelled_value_is_its_label_unless_its_code_is_asked_for() {
 }
 
 #[test]
+fn a_label_that_is_a_number_is_never_mistaken_for_a_code() {
+    let cells = [Labelled(0.0, "1"), Labelled(1.0, "2"), Labelled(2.0, "3")];
+    assert_eq!(shown(&data_set(&["2"], None), Type::Category, &cells), "CATEGORY '1' NaN '3'");
+    let error = build(&data_set(&[], Some(Type::Fp64)), Type::Category, &cells).unwrap_err();
+    assert!(error.to_string().contains("other numbers than their codes"), "{error}");
+}
+
+#[test]
+fn a_data_set_drops_the_padding_of_its_texts() {
+    assert_eq!(shown(&data_set(&[], None), Type::Text, &[Text("DE  "), Text("DE")]), "TEXT 'DE' 'DE'");
+}
+
+#[test]
 fn a_long_integer_is_the_cell_that_its_digits_are_and_no_part_of_a_matrix() {
     let cells = [Integer(7), Integer((1 << 53) + 1), Integer((1 << 53) + 2)];
     let settings = data_set(&[], None);

@@ -78,9 +78,31 @@ impl ColumnTyper<'_> {
             Some(kind) => self.convert(kind)?,
             None if self.settings.text_columns.contains(&self.col) => self.make_text(ColumnType::Text)?,
             None if self.kind().holds_text() => return self.infer(),
+            // pandas saves a column with no value as numbers and R as booleans, whatever it was meant to hold.
+            None if matches!(self.kind().noun(), "number" | "boolean") && self.is_empty() => {
+                self.set_kind(ColumnType::Unknown);
+            }
             None => {}
         }
         Ok(None)
+    }
+
+    /// Whether the column has rows, and a number in none of them.
+    fn is_empty(&self) -> bool {
+        let numbers = &self.frame.numbers;
+        numbers.shape().rows > 0 && (0..numbers.shape().rows).all(|row| numbers.get(row, self.col).is_nan())
+    }
+
+    /// Whether the column has both a code such as `V10.3` and a number such as `345.10`, whose last zero then matters.
+    fn holds_decimal_codes(&self) -> bool {
+        let (frame, col) = (&*self.frame, self.col);
+        let texts = |of_numbers: bool| {
+            let rows =
+                (0..frame.numbers.shape().rows).filter(move |&row| frame.numbers.get(row, col).is_nan() != of_numbers);
+            rows.filter_map(move |row| frame.text(row, col))
+        };
+        texts(true).any(|text| text.contains('.') && text.ends_with('0'))
+            && texts(false).any(|text| matches!(text.as_bytes(), [b'A'..=b'Z', b'0'..=b'9', b'0'..=b'9', ..]))
     }
 
     fn meanings(&self, stops_at_words: bool) -> Result<Meanings> {
@@ -94,6 +116,9 @@ impl ColumnTyper<'_> {
             Evidence::Booleans => ColumnType::Boolean,
             Evidence::Dates => ColumnType::Date,
             Evidence::Durations => ColumnType::Duration,
+            Evidence::Words if self.kind() == ColumnType::String && self.holds_decimal_codes() => {
+                return self.make_text(ColumnType::Text).map(|()| None);
+            }
             Evidence::Identifiers | Evidence::Words => return Ok(None),
             _ if self.kind().keeps_spelling() => return Ok(None),
             Evidence::MarkedNumbers => return Ok(Some(unclear_notation())),

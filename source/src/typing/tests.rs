@@ -79,6 +79,9 @@ fn a_column_has_the_type_that_all_its_cells_share() {
         (&["7", "007", "NA"], STRING, r#""7" "007" NaN"#),
         (&["1", "12345678901234567890"], STRING, r#""1" "12345678901234567890""#),
         (&["1.50", "2E10"], STRING, r#""1.50" "2E10""#),
+        (&["345.10", "345.1", "V10.3", "NA"], Text, r#""345.10" "345.1" "V10.3" NaN"#),
+        (&["1.10", "1.1", "<0.5"], STRING, r#""1.10" "1.1" "<0.5""#),
+        (&["\" DE \"", "DE\u{a0}", "\" \""], STRING, r#""DE" "DE" NaN"#),
         (&["TRUE", "2"], STRING, r#""TRUE" "2""#),
         (&["2020-03-01", "2021-02-29"], STRING, r#""2020-03-01" "2021-02-29""#),
         (&["2020-03-01", "5"], STRING, r#""2020-03-01" "5""#),
@@ -191,6 +194,7 @@ fn a_column_that_its_file_types_follows_the_same_rules() {
     }
     let numbers = |kind, values: [f64; 2], options| type_file_column(kind, &values.map(Cell::of_number), &[], options);
     let (coded, as_text) = (stating(json!({}), &["0", "1900-01-01"], None), unstated.clone().with_text_columns([0]));
+    assert_eq!([Fp64, Boolean].map(|kind| numbers(kind, [f64::NAN; 2], &unstated).0), [Unknown; 2]);
     assert_eq!(numbers(Date, [0.0, -25567.0], &coded), (Date, "1970-01-01 NaN".into()));
     assert_eq!(numbers(Date, [0.0, f64::NAN], &as_text), (Text, r#""1970-01-01" NaN"#.into()));
     assert_eq!(numbers(Boolean, [0.0, 1.0], &as_text), (Text, r#""FALSE" "TRUE""#.into()));
@@ -307,4 +311,12 @@ fn damage_to_typed_columns_causes_no_panic() {
         readable += usize::from(reader.unwrap().read(&[]).is_ok());
     }
     assert!((30..270).contains(&readable), "{readable}");
+}
+
+#[test]
+fn a_first_record_with_a_placeholder_for_its_date_is_not_taken_for_a_header() {
+    for placeholder in ["0000-00-00", "00.00.0000", "2020-02-30", "NaT", "__/__/____"] {
+        let text = format!("Smith,{placeholder}\nJones,2020-03-01\nEvans,2020-03-02\n");
+        fails(reader(&text, &ReadOptions::default(), true).read(&[]), "`header`");
+    }
 }

@@ -53,6 +53,32 @@ fn dates_at_one_site_and_numbers_at_another_are_an_error() {
 }
 
 #[test]
+fn durations_at_one_site_and_anything_else_at_another_are_an_error() {
+    for (other, script) in [("720", MEAN), ("720", &count("30")), ("30 days|soon", &count("30"))] {
+        run([("30 days", ""), (other, "")], script).assert_fails(1, &[r#""x""#, "duration at site a"]);
+    }
+    assert_eq!(run([("30 days", ""), ("10", "types = { x = 'duration' }")], MEAN).printed(), "20.0\n");
+}
+
+#[test]
+fn a_column_of_diagnoses_keeps_its_last_zeros_at_all_sites() {
+    assert_eq!(run([("345.10|V10", ""), ("345.1|345.10", "")], &count("'345.1'")).printed(), "5.0\n");
+}
+
+#[test]
+fn a_number_that_is_compared_with_categories_gives_a_warning() {
+    let ran = run([("female|male", "types = { x = 'category' }"); 2], &count("1"));
+    assert!(ran.stderr.contains("not with their codes"), "{}", ran.stderr);
+}
+
+#[test]
+fn people_are_told_apart_by_more_digits_than_a_double_holds() {
+    let ids = Vec::from_iter((0..5).map(|last| format!("1234567890123456789{last}"))).join("|");
+    let script = "print(sum(federated('d', columns=list('y'))))";
+    assert_eq!(run([(ids.as_str(), "person = 'x'"); 2], script).printed(), "50.0\n");
+}
+
+#[test]
 fn categories_at_one_site_and_codes_at_another_are_an_error() {
     let (labelled, script) = (("female|male", "types = { x = 'category' }"), count("'female'"));
     run([labelled, ("2|1", "")], &script).assert_fails(1, &[r#""x""#, "category at site a", "number at site b"]);

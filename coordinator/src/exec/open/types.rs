@@ -53,11 +53,10 @@ impl SharedColumn<'_> {
 /// a number or a boolean equals it, so those need no second look.
 pub fn needed_as_text(parts: &[Part]) -> Vec<usize> {
     let is_needed = |column: &SharedColumn| match column.has(ColumnType::keeps_spelling) {
+        // A duration has no spelling that another site's text would share.
+        _ if column.has(|kind| kind == ColumnType::Duration) => false,
         true => column.has(|kind| !kind.keeps_spelling()),
-        false => {
-            column.has(ColumnType::holds_text)
-                && column.has(|kind| matches!(kind, ColumnType::Date | ColumnType::Duration))
-        }
+        false => column.has(ColumnType::holds_text) && column.has(|kind| kind == ColumnType::Date),
     };
     disputed(parts).filter(is_needed).map(|column| column.position).collect()
 }
@@ -66,7 +65,7 @@ pub fn needed_as_text(parts: &[Part]) -> Vec<usize> {
 pub fn warnings(sites: &[SiteProfile], parts: &[Part]) -> Vec<String> {
     let contrasts =
         disputed(parts).filter_map(|column| column.contrast(sites, ColumnType::holds_text, |kind| !kind.holds_text()));
-    let advice = "so it is text at all of them; the stewards can make it agree with `missing` or `types`";
+    let advice = "and a word equals no code; the stewards can make it agree with `missing` or `types`";
     contrasts.map(|contrast| format!("{contrast}, {advice}")).collect()
 }
 
@@ -86,9 +85,11 @@ pub fn ensure_no_bare_codes(sites: &[SiteProfile], parts: &[Part]) -> Result<()>
 /// Fails if a column's cells would mean different things at different sites.
 pub fn ensure_agreement(sites: &[SiteProfile], parts: &[Part]) -> Result<()> {
     let conflict = |column: SharedColumn| {
-        let is_not_spelled = |kind| matches!(kind, ColumnType::Boolean | ColumnType::Duration);
         (column.contrast(sites, |kind| kind == ColumnType::Date, |kind| kind != ColumnType::Date))
-            .or_else(|| column.contrast(sites, is_not_spelled, ColumnType::keeps_spelling))
+            .or_else(|| column.contrast(sites, |kind| kind == ColumnType::Boolean, ColumnType::keeps_spelling))
+            .or_else(|| {
+                column.contrast(sites, |kind| kind == ColumnType::Duration, |kind| kind != ColumnType::Duration)
+            })
     };
     match disputed(parts).find_map(conflict) {
         Some(contrast) => Err(Error::invalid(contrast)

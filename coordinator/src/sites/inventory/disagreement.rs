@@ -123,7 +123,7 @@ fn contents(kind: ColumnType) -> &'static str {
 /// The types of one family mean the same when the sites' parts are stacked.
 fn family(kind: ColumnType) -> &'static str {
     match kind {
-        ColumnType::Date => "date",
+        ColumnType::Date | ColumnType::Duration => kind.noun(),
         _ if kind.holds_text() => "text",
         _ => "number",
     }

@@ -224,7 +224,9 @@ impl RowParser<'_> {
             Target::Matrix(_) => self.matrix_cell(text)?,
             _ if text.is_empty() && self.settings.empty_cell == EmptyCell::Zero => Some(0.0),
             Target::Frame(_, kind) if kind.holds_text() && !field.bytes.is_empty() => {
-                cells.texts[first + col] = cells.dictionary.insert(&field.unescape(utf8(field.bytes)?))?;
+                let whole = field.unescape(utf8(field.bytes)?);
+                let unpadded = if self.settings.is_data_set { whole.trim() } else { &whole };
+                cells.texts[first + col] = cells.dictionary.insert(unpadded)?;
                 Some(self.notation.parse(text).unwrap_or(f64::NAN))
             }
             _ if text.is_empty() => Some(f64::NAN),
