@@ -20,8 +20,10 @@ pub fn check(graph: &mut Graph, executor: &mut Executor) -> ScriptResult<()> {
             Pairing::DataSets(data_sets) => check_data_sets(graph, &mut executor.dispatcher, &data_sets)?,
             Pairing::Masks(masks) if are_equal(graph, executor, &masks)? => {}
             Pairing::Masks(_) | Pairing::DifferentFilters => {
-                let message = "these values were filtered apart, so their rows cannot be paired by position";
-                let remedy = "filter them by one condition, or join them with `cbind` before the filter";
+                let message = "these values were filtered apart, or come from different joins or summaries, so their \
+                               rows cannot be paired by position";
+                let remedy =
+                    "filter them by one condition, join them with `cbind` before the filter, or `merge` them by a key";
                 return Err(Error::invalid(message).with_help(remedy).into());
             }
         }

@@ -105,6 +105,12 @@ impl Graph {
         if table.is_transposed() && table.node.is_federated() && table.node.range_count() > 1 {
             return Err(Error::invalid("the table is split by columns, so no site can group or join its rows"));
         }
+        if keys.mixes_sites() {
+            return Err(Error::invalid("sorting has mixed the rows of several sites, whose keys must be kept apart")
+                .with_help(
+                    "summarise or join before `order`; `first(x, by=day)` and `last(x, by=day)` need no sorting",
+                ));
+        }
         let (table, keys) = (self.oriented(table, false)?, self.oriented(keys, false)?);
         let (table, keys) = (self.resolved(table)?, self.resolved(keys)?);
         self.pair([&keys, &table]);

@@ -20,6 +20,8 @@ pub(super) struct Metadata {
     is_boolean: bool,
     /// Whether the matrix is a table of categories, which is shown and written with the names of its rows.
     is_table: bool,
+    /// Whether it is made from rows of several sites that were sorted together, so that no one knows whose each is.
+    mixes_sites: bool,
 }
 
 impl Metadata {
@@ -40,7 +42,16 @@ impl Metadata {
             _ => false,
         };
         let is_table = row_names.is_some() && result != Shape::SCALAR && inputs.iter().any(Tensor::is_table);
-        Ok(Self { names: names_after(op, inputs, result)?, row_names, keeps_missing, is_boolean, is_table })
+        let mixes_sites = inputs.iter().any(|input| input.metadata.mixes_sites && input.shape().rows > 1)
+            || (*op == Op::Lookup && inputs[1].node.range_count() > 1);
+        Ok(Self {
+            names: names_after(op, inputs, result)?,
+            row_names,
+            keeps_missing,
+            is_boolean,
+            is_table,
+            mixes_sites,
+        })
     }
 
     pub fn transposed(&self) -> Self {
@@ -49,7 +60,7 @@ impl Metadata {
 
     /// The same metadata without names, for an op after which they no longer apply.
     pub fn unnamed(&self) -> Self {
-        Self { keeps_missing: self.keeps_missing, ..Self::default() }
+        Self { keeps_missing: self.keeps_missing, mixes_sites: self.mixes_sites, ..Self::default() }
     }
 
     /// The metadata for the rows that a filter keeps.
@@ -69,6 +80,11 @@ impl Metadata {
 }
 
 impl Tensor {
+    /// Whether it is at the coordinator, and has rows of several sites that were sorted together.
+    pub(super) fn mixes_sites(&self) -> bool {
+        self.metadata.mixes_sites && !self.node.is_federated()
+    }
+
     pub fn keeps_missing(&self) -> bool {
         self.metadata.keeps_missing
     }

@@ -68,6 +68,34 @@ fn a_left_join_to_a_few_rows_goes_on_until_something_rests_on_them() {
 }
 
 #[test]
+fn large_groups_that_share_a_person_count_as_one() {
+    let scratch = Scratch::new();
+    // Each month has 70 people of its own, and last the only one who costs anything.
+    let row = |month: usize, at: usize| {
+        if at < 70 { format!("{},{month},0\n", 100 * month + at) } else { format!("1,{month},1234\n") }
+    };
+    let rows: String = (1..=6).flat_map(|month| (0..=70).map(move |at| row(month, at))).collect();
+    scratch.write("sites/a/visits.csv", format!("id,month,cost\n{rows}"));
+    scratch.write("sites/a/site.toml", "data_sets.visits = { file = 'visits.csv', person = 'id' }");
+    let script = "S = summarise(federated('visits'), by='month', cost='last(cost)'); print(mean(S[, 'cost']))";
+    scratch.run(script, &["--simulate", "sites"]).assert_fails(3, &["`min_rows`"]);
+}
+
+#[test]
+fn a_long_chain_of_joins_and_summaries_is_still_followed() {
+    let chain = "for (i in 1:20) {
+          W = merge(P, L, by='id')
+          W = summarise(W[W[, 'value'] %% 10 <= i, ], by='id', n='count()')
+          P = merge(P, setNames(W, list('id', 'n' + i)), by='id', all.x=TRUE)
+        }";
+    for settings in [["", ""], [PERSON, PERSON]] {
+        let site = site(settings);
+        assert_eq!(run(&site, &format!("{chain}\nprint(sum(P[, 'n3']) + sum(P[1:5, 'n20']))")).printed(), "98.0\n");
+        run(&site, &format!("{chain}\nprint(sum(P[1:4, 'n20']))")).assert_fails(3, &["`min_rows`"]);
+    }
+}
+
+#[test]
 fn a_person_column_joins_to_a_table_with_no_rows() {
     let script = "None = L[L[, 'value'] < 0, ]
         print(nrow(merge(P, None, by='id')) + ' ' + nrow(merge(P, None, by='id', all.x=TRUE)))";
@@ -80,6 +108,8 @@ fn people_who_share_a_protected_row_count_as_one_and_those_who_share_a_public_on
     let beds =
         |name: &str| run(&site, &format!("W = merge(P, federated('{name}', type='frame')); print(sum(W[, 'beds']))"));
     assert_eq!(beds("public").printed(), "240.0\n");
+    let public_first = "W = merge(federated('public', type='frame'), P); print(sum(W[, 'beds']))";
+    assert_eq!(run(&site, public_first).printed(), "240.0\n");
     beds("wards").assert_fails(3, &["share no row", "list of codes"]);
 }
 

@@ -211,6 +211,39 @@ fn a_key_matches_by_the_types_of_its_two_columns() {
 }
 
 #[test]
+fn a_word_among_the_keys_does_not_stop_padded_identifiers_from_matching() {
+    let id = |row: usize, id: String| if row == 100 { "unknown".into() } else { id };
+    let study = Study::new().with("numbers", "id,x", |row| format!("{},1", id(row, row.to_string()))).with(
+        "padded",
+        "id,y",
+        |row| format!("{},1", id(row, format!("{row:05}"))),
+    );
+    let script = "print(nrow(merge(federated('numbers', type='frame'), federated('padded', type='frame'))))";
+    assert_eq!(study.printed(script), "120");
+}
+
+#[test]
+fn codes_that_are_stated_to_be_text_match_by_their_spelling() {
+    let scratch = Scratch::new();
+    scratch.write("sites/a/a.csv", "icd,x\n345.1,1\n345.10,10\n250,100\n");
+    scratch.write("sites/a/b.csv", "icd,y\n345.1,1\n250,1\n");
+    let data_set =
+        |name| format!("data_sets.{name} = {{ file = '{name}.csv', release = 'rows', types.icd = 'text' }}\n");
+    scratch.write("sites/a/site.toml", ["a", "b"].map(data_set).concat());
+    let script = "J = merge(federated('a', type='frame'), federated('b', type='frame')); print(sum(J[, 'x']))";
+    assert_eq!(scratch.run(script, &["--simulate", "sites"]).printed(), "101.0\n");
+}
+
+#[test]
+fn rows_that_were_sorted_across_sites_are_not_grouped_or_joined() {
+    let study = Study::new().with("d", "id,day", |row| format!("{},{}", row % 10, row * 7 % 50));
+    for call in ["summarise(S, by='id', day='last(day)')", "merge(D, S[1:5, ], by='day')"] {
+        let script = format!("D = federated('d'); S = order(target=D, by=2); print(nrow({call}))");
+        study.0.run(&script, &["--simulate", "sites", "--release", "rows"]).assert_fails(1, &["sorting has mixed"]);
+    }
+}
+
+#[test]
 fn a_key_that_repeats_on_both_sides_is_an_error_unless_that_is_asked_for() {
     let study = clinic();
     run(&study, "print(nrow(merge(V, V, by='id')))").assert_fails(1, &["many-to-many", "`summarise`"]);

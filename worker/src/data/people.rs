@@ -1,12 +1,13 @@
 //! Maps each row of a data set to a person, by its `person` column.
 
-use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 
-use fedra_common::Result;
-use fedra_common::data::frame::Frame;
-use fedra_common::memory::{Buffer, Reservation};
+use fedra_common::data::frame::{ColumnType, Frame, text_code};
+use fedra_common::kernel::keyed;
+use fedra_common::memory::Buffer;
+use fedra_common::op::{KeyKind, Keyed};
 use fedra_common::text::folded;
+use fedra_common::{Dense, Result, Shape};
 
 use crate::data::catalog::fingerprint;
 
@@ -29,7 +30,7 @@ pub struct People {
 pub struct Person {
     /// The person's number in this data set, from 0.
     pub index: usize,
-    /// A hash of the person's identifier, which is the same in every data set of the site.
+    /// Stands for the person's identifier, and is the same in every data set of the site.
     pub key: u64,
 }
 
@@ -38,30 +39,24 @@ impl People {
     /// taking two people for one only makes a threshold stricter.
     pub fn of(column: &Frame) -> Result<Self> {
         let rows = column.numbers.shape().rows;
-        let key = |row| match column.numbers.get(row, 0) {
-            number if number.is_nan() => {
-                column.text(row, 0).map(folded).filter(|text| !text.is_empty()).map(fingerprint)
-            }
-            number => Some(fingerprint((number + 0.0).to_bits())),
+        let identifiers = match column.dictionary.iter().next() {
+            None => column.numbers.clone(),
+            Some(_) => Dense::from_fn(Shape::new(rows, 1), |row, _| identifier(column, row))?.into(),
         };
-        let (mut of_rows, mut keys, mut row_counts) = (Buffer::with_capacity(rows)?, Buffer::new(), Buffer::new());
-        let (mut indices, _reservation) = (HashMap::new(), Reservation::of::<[u64; 4]>(rows)?);
-        for row in 0..rows {
-            let Some(key) = key(row) else {
-                of_rows.push(NO_ONE)?;
-                continue;
-            };
-            let index = *indices.entry(key).or_insert(keys.len());
+        let groups = keyed::run(&Keyed::Group([KeyKind::Number].into()), &[&identifiers], identifiers.shape())?;
+        let (mut of_rows, mut keys, mut row_counts) = (Buffer::filled(rows, NO_ONE)?, Buffer::new(), Buffer::new());
+        for (row, &group) in groups.to_dense()?.cells().iter().enumerate() {
+            let Some(index) = keyed::position(group) else { continue };
             if index == keys.len() {
-                keys.push(key)?;
-                row_counts.push(0_usize)?;
+                keys.push((identifiers.get(row, 0) + 0.0).to_bits())?;
+                row_counts.push(0_u32)?;
             }
             row_counts[index] += 1;
-            of_rows.push(index as u32)?;
+            of_rows[row] = index as u32;
         }
         Ok(Self {
-            most_rows: row_counts.iter().copied().max().unwrap_or(0),
-            unattributed_rows: rows - row_counts.iter().sum::<usize>(),
+            most_rows: row_counts.iter().max().map_or(0, |&most| most as usize),
+            unattributed_rows: of_rows.iter().filter(|&&index| index == NO_ONE).count(),
             hash: fingerprint((&of_rows[..], &keys[..])),
             of_rows,
             keys,
@@ -75,6 +70,17 @@ impl People {
     pub fn at(&self, row: usize) -> Option<Person> {
         let index = Some(self.of_rows[row]).filter(|&index| index != NO_ONE)? as usize;
         Some(Person { index, key: self.keys[index] })
+    }
+}
+
+/// A row's identifier as one number, which is NaN if it has none. Digits that a double would round go by their text.
+fn identifier(column: &Frame, row: usize) -> f64 {
+    let number = column.numbers.get(row, 0);
+    let is_rounded = number.fract() == 0.0 && ColumnType::Int64.fit(number).is_none();
+    match column.text(row, 0) {
+        Some(text) if is_rounded => text_code(folded(text).trim_start_matches('0')),
+        Some(text) if number.is_nan() && !text.trim().is_empty() => text_code(&folded(text)),
+        _ => number,
     }
 }
 

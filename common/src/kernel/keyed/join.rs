@@ -11,10 +11,11 @@ pub fn match_keys(kinds: &[KeyKind], left: &Matrix, right: &Matrix, relationship
     let (left, right) = (left.to_dense()?, right.to_dense()?);
     let mut index = Buffer::filled(left.shape().rows + right.shape().rows, 0.0)?;
     let (of_left, of_right) = index.split_at_mut(left.shape().rows);
+    let mut numbering = Numbering::for_join(kinds, [&left, &right]);
     let mut sides = [(left, &mut *of_left), (right, &mut *of_right)];
     // Only the shorter side's keys need a table.
     sides.sort_by_key(|(keys, _)| keys.shape().rows);
-    let ([(short, of_short), (long, of_long)], mut numbering) = (sides, Numbering::new(kinds));
+    let [(short, of_short), (long, of_long)] = sides;
     numbering.add(&short, of_short)?;
     numbering.look_up(&long, of_long, f64::NAN);
     enforce(relationship, of_left, of_right, numbering.count())?;
@@ -24,16 +25,20 @@ pub fn match_keys(kinds: &[KeyKind], left: &Matrix, right: &Matrix, relationship
 /// Holds the matches of these many keys to a relationship.
 fn enforce(relationship: Relationship, left: &mut [f64], right: &[f64], keys: usize) -> Result<()> {
     let (in_left, in_right) = (rows_with_each_key(left, keys)?, rows_with_each_key(right, keys)?);
-    let (is_wrong, cause): (fn(bool, bool) -> bool, _) = match relationship {
-        Relationship::NotManyToMany => (|left, right| left && right, "both tables, so the join is many-to-many"),
-        Relationship::OneToOne => (|left, right| left || right, "a table, so the join is not one-to-one"),
-        Relationship::OneToMany => (|left, _| left, "the first table, so the join is not one-to-many"),
-        Relationship::ManyToOne => (|_, right| right, "the second table, so the join is not many-to-one"),
+    let is_wrong: fn(bool, bool) -> bool = match relationship {
+        Relationship::NotManyToMany => |left, right| left && right,
+        Relationship::OneToOne => |left, right| left || right,
+        Relationship::OneToMany => |left, _| left,
+        Relationship::ManyToOne => |_, right| right,
         Relationship::ManyToMany => return Ok(()),
         Relationship::Thinned => return thin(left, &in_right),
     };
     let mut counts = in_left.iter().zip(in_right.iter());
     if counts.any(|(&left, &right)| left > 0 && right > 0 && is_wrong(left > 1, right > 1)) {
+        let cause = match relationship {
+            Relationship::NotManyToMany => "both tables, so the join is many-to-many",
+            _ => "a table in which `relationship` allows it only one",
+        };
         return Err(Error::invalid(format!("a key is in several rows of {cause}")).with_help(
             "join by more keys, or `summarise` a table first; to pair all such rows, state \
              `relationship=\"many-to-many\"`",
@@ -106,7 +111,7 @@ pub fn pair(join: Join, index: &Matrix, shape: Shape) -> Result<Matrix> {
 
 pub fn take(pairs: &Matrix, side: Side, table: &Matrix, gap: Gap) -> Result<Matrix> {
     let pairs = pairs.to_dense()?;
-    let numbers = || pairs.cells().chunks_exact(2).map(|pair| pair[side as usize]);
+    let numbers = || pairs.cells().as_chunks::<2>().0.iter().map(|pair| pair[side as usize]);
     ensure!(!numbers().any(|number| number > table.shape().rows as f64), "a join is of a table with more rows");
     let rows = Buffer::collect(numbers().map(|number| position(number).map_or(NO_ROW, |row| row as u32)))?;
     take_rows_or(table, &rows, gap.cell())

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::data::frame::{Cell, spelling};
+use crate::data::frame::{Cell, ColumnType, spelling};
 use crate::memory::Reservation;
 use crate::op::KeyKind;
 use crate::{Dense, Result};
@@ -22,13 +22,31 @@ const UNSEEN: f64 = 0.0;
 
 pub struct Numbering<'a> {
     kinds: &'a [KeyKind],
+    /// For each key, whether a word that can be read as a number is that number.
+    by_value: Vec<bool>,
     numbers: HashMap<Digest, u32>,
     reservation: Reservation,
 }
 
 impl<'a> Numbering<'a> {
     pub fn new(kinds: &'a [KeyKind]) -> Self {
-        Self { kinds, numbers: HashMap::default(), reservation: Reservation::default() }
+        let by_value = vec![false; kinds.len()];
+        Self { kinds, by_value, numbers: HashMap::default(), reservation: Reservation::default() }
+    }
+
+    /// A numbering for the keys of two tables. Where one has identifiers such as `007` and the other none of that form,
+    /// as after a spreadsheet has saved it, they go by their values. Codes such as `345.10` always keep their spelling.
+    pub fn for_join(kinds: &'a [KeyKind], tables: [&Dense; 2]) -> Self {
+        let (mut numbering, mut first) = (Self::new(kinds), 0);
+        for (kind, by_value) in kinds.iter().zip(&mut numbering.by_value) {
+            if *kind != KeyKind::Number {
+                let [ours, theirs] = tables.map(|keys| numeric_words(keys, first));
+                let is_one_sided = ours.clone().next().is_some() != theirs.clone().next().is_some();
+                *by_value = is_one_sided && ours.chain(theirs).all(|number| ColumnType::Int64.fit(number).is_some());
+            }
+            first += kind.width();
+        }
+        numbering
     }
 
     pub fn count(&self) -> usize {
@@ -43,7 +61,7 @@ impl<'a> Numbering<'a> {
             self.make_room(out.iter().filter(|&&number| number == UNSEEN).count())?;
             let mut previous = None;
             for (row, number) in out.iter_mut().enumerate().filter(|(_, number)| **number == UNSEEN) {
-                let (key, next) = (digest(self.kinds, keys.row(row)).expect("it was looked up"), self.count() + 1);
+                let (key, next) = (self.digest(keys.row(row)).expect("it was looked up"), self.count() + 1);
                 *number = match previous {
                     Some((same, known)) if same == key => known,
                     _ => f64::from(*self.numbers.entry(key).or_insert(next as u32)),
@@ -56,11 +74,15 @@ impl<'a> Numbering<'a> {
 
     /// As [`add`](Self::add), but a key that has no number gives `unseen`.
     pub fn look_up(&self, keys: &Dense, out: &mut [f64], unseen: f64) {
-        out.par_chunks_mut(ROWS_PER_TASK).enumerate().for_each(|(task, out)| {
+        let width = keys.shape().cols;
+        let tasks = out.par_chunks_mut(ROWS_PER_TASK).zip(keys.cells().par_chunks(ROWS_PER_TASK * width));
+        tasks.for_each_init(Vec::new, |digests, (out, keys)| {
+            // The digests come first, since in a loop that only looks up, the waits for memory overlap.
+            digests.clear();
+            digests.extend(keys.chunks_exact(width).map(|row| self.digest(row)));
             // Exports are often sorted by their key, so a row tends to have the key of the one before.
             let mut previous = (None, f64::NAN);
-            for (row, number) in (task * ROWS_PER_TASK..).zip(out) {
-                let key = digest(self.kinds, keys.row(row));
+            for (&key, number) in digests.iter().zip(out) {
                 if key != previous.0 {
                     let known = |key| self.numbers.get(&key).map_or(unseen, |&number| f64::from(number));
                     previous = (key, key.map_or(f64::NAN, known));
@@ -80,27 +102,38 @@ impl<'a> Numbering<'a> {
         }
         Ok(())
     }
-}
 
-/// The digest of a row of keys, or None if one of them is missing.
-#[inline]
-fn digest(kinds: &[KeyKind], mut cells: &[f64]) -> Option<Digest> {
-    let mut next = |kind: KeyKind| digest_of_one(kind, cells.split_off(..kind.width())?);
-    let mut all = next(kinds[0])?;
-    for &kind in &kinds[1..] {
-        all = bytemuck::cast(xxh3_128(bytemuck::bytes_of(&[all, next(kind)?])));
+    /// The digest of a row of keys, or None if one of them is missing.
+    #[inline(always)]
+    fn digest(&self, mut cells: &[f64]) -> Option<Digest> {
+        let mut next = |key: usize| {
+            let kind = self.kinds[key];
+            digest_of_one(kind, self.by_value[key], cells.split_off(..kind.width())?)
+        };
+        let mut all = next(0)?;
+        for key in 1..self.kinds.len() {
+            all = bytemuck::cast(xxh3_128(bytemuck::bytes_of(&[all, next(key)?])));
+        }
+        Some(all)
     }
-    Some(all)
 }
 
-#[inline]
-fn digest_of_one(kind: KeyKind, cells: &[f64]) -> Option<Digest> {
+/// The numbers of the words that have one, in the key whose three layers start at this column.
+fn numeric_words(keys: &Dense, first: usize) -> impl Iterator<Item = f64> + Clone {
+    let rows = keys.cells().chunks_exact(keys.shape().cols);
+    let cells = rows.map(move |row| Cell { number: row[first], code: row[first + 1], check: row[first + 2] });
+    cells.filter(|cell| cell.is_word() && !cell.number.is_nan()).map(|cell| cell.number)
+}
+
+#[inline(always)]
+fn digest_of_one(kind: KeyKind, by_value: bool, cells: &[f64]) -> Option<Digest> {
     let of_number = |number: f64| (!number.is_nan()).then(|| [(number + 0.0).to_bits(), 0]);
     let of_text = |cell: Cell| Some([cell.code.to_bits(), cell.check.abs().to_bits()]);
     let &[number, code, check] = cells else { return of_number(cells[0]) };
     let cell = Cell { number, code, check };
     match kind {
         _ if cell.is_missing() => None,
+        _ if by_value && !number.is_nan() => of_number(number),
         KeyKind::Spelling if code == 0.0 => of_text(Cell::of_text(&spelling(number))),
         KeyKind::Spelling => of_text(cell),
         KeyKind::Cell | KeyKind::Number if cell.is_word() => of_text(cell),

@@ -9,7 +9,7 @@ use fedra_common::memory::{Buffer, Reservation};
 use fedra_common::op::{Op, Over, Reduction};
 use fedra_common::{Matrix, Result};
 
-use crate::release::guard::RowProvenance;
+use crate::release::guard::{Listing, RowProvenance};
 
 /// Finds the people who hold the extremes of one step.
 pub struct ExtremeHolders {
@@ -55,7 +55,7 @@ impl Watcher for ExtremeHolders {
                 people: vec![Vec::new(); cells],
             }),
         };
-        let mut behind = Vec::new();
+        let mut behind = Listing::default();
         for (cell, (extreme, people)) in extremes.iter_mut().zip(people).enumerate() {
             let value = own.get(0, cell);
             let is_beyond = if self.reduction == Reduction::Max { value > *extreme } else { value < *extreme };

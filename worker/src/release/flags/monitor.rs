@@ -14,7 +14,7 @@ use super::profile::{self, Profile};
 use super::{Flag, Kind};
 use crate::audit::RequestRecord;
 use crate::data::catalog::fingerprint;
-use crate::release::guard::{Admitted, PrivacyLabel, RowProvenance};
+use crate::release::guard::{Admitted, Listing, PrivacyLabel, RowProvenance};
 use crate::release::provenance::{ColumnSet, Provenance, Usage};
 
 /// How many profiles a job keeps for comparison: its first ones, and a ring buffer of its latest.
@@ -298,13 +298,13 @@ struct RowSet {
 
 impl RowSet {
     fn of(row_provenance: &RowProvenance, length: usize, min_rows: u32) -> Result<Self> {
-        let (mut buckets, mut behind) = (Buffer::filled(profile::bucket_count(min_rows), 0.0)?, Vec::new());
+        let (mut buckets, mut behind) = (Buffer::filled(profile::bucket_count(min_rows), 0.0)?, Listing::default());
         let mut set = Self { profile: None, first: usize::MAX, last: 0, count: 0, is_plain: true };
         for position in 0..length {
             let Some(person) = row_provenance.person_at(position, &mut behind) else { continue };
-            let (row, bucket) = (behind[0].number, person % buckets.len());
+            let (row, bucket) = (behind.rows[0].number, person % buckets.len());
             buckets[bucket] += profile::weight(person);
-            set.is_plain &= behind.len() == 1 && (set.count == 0 || row > set.last);
+            set.is_plain &= behind.rows.len() == 1 && (set.count == 0 || row > set.last);
             (set.first, set.last, set.count) = (set.first.min(row), set.last.max(row), set.count + 1);
         }
         Ok(Self { profile: Profile::new(buckets.iter().copied())?, ..set })

@@ -12,7 +12,7 @@ use fedra_common::op::{Aggregate, Axis, Binary, Op, Over, Reduction};
 use fedra_common::{Matrix, Result, Shape};
 
 use super::profile::{self, Profile, ROUNDING};
-use crate::release::guard::RowProvenance;
+use crate::release::guard::{Listing, RowProvenance};
 
 /// The most profiles for one input of a sum.
 const MAX_GROUPS: usize = 128;
@@ -146,7 +146,7 @@ impl SumProfiler {
     /// Adds a block whose first cell is at `first`. `spread` has the exponent and the median terms.
     #[inline(always)]
     fn add_block(&self, sums: &mut [f64], inputs: &[&Matrix], first: (usize, usize), spread: Option<(i32, &Vec<f64>)>) {
-        let (mut terms, mut behind, width) = (vec![0.0; self.groups], Vec::new(), self.width());
+        let (mut terms, mut behind, width) = (vec![0.0; self.groups], Listing::default(), self.width());
         for row in 0..inputs[0].shape().rows {
             let Some(person) = self.row_provenance.person_at(first.0 + row, &mut behind) else { continue };
             self.fill(&mut terms, inputs, row, first.1);

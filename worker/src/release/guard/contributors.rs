@@ -8,7 +8,7 @@ use fedra_common::memory::{Buffer, Reservation};
 use fedra_common::{Dense, Matrix, Result, Shape};
 
 use super::row_provenance::RowProvenance;
-use super::rows::SeenRows;
+use super::rows::{Listing, SeenRows};
 
 /// Up to this many cells the counts are an array. A larger result is sparse, or else would not fit.
 const ARRAY_CELLS: usize = 1 << 26;
@@ -33,6 +33,7 @@ pub struct ContributorCounts {
     /// If rows are counted, the rows that each unfilled cell has had so far. The list is empty for a cell that has only
     /// had padding.
     seen: HashMap<usize, (SeenRows, Reservation)>,
+    listing: Listing,
 }
 
 enum Counts {
@@ -67,6 +68,7 @@ impl ContributorCounts {
             unfilled: shape.cells(),
             open: None,
             seen: HashMap::new(),
+            listing: Listing::default(),
         })
     }
 
@@ -118,10 +120,8 @@ impl ContributorCounts {
             return Ok(true);
         }
         if self.positions_per_counted_row.is_none() {
-            let mut rows = Vec::new();
-            self.provenance.collect(position, &mut rows);
             let (seen, reservation) = self.seen.entry(cell).or_default();
-            if !self.provenance.counts_as_row(&rows) || !seen.add_if_new(&rows)? {
+            if !self.listing.credit(&self.provenance, position, seen)? {
                 return Ok(false);
             }
             // The entry's own slot, in a table that may be half empty.

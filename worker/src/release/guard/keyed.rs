@@ -14,11 +14,11 @@ use fedra_common::op::{Axis, Join, Keyed, Op, Side};
 use fedra_common::policy::{Exposure, Policy, Release};
 use fedra_common::{Dense, Error, ErrorKind, Matrix, Result, Shape};
 
-use super::PrivacyLabel;
+use super::contributors::ContributorCounts;
 use super::recorded::{GroupMembers, PairPositions};
 use super::row_flow::RowFlow;
 use super::row_provenance::RowProvenance;
-use super::rows::SeenRows;
+use super::{PrivacyLabel, threshold};
 
 /// What the site knows of an index.
 pub enum Index {
@@ -102,18 +102,19 @@ fn those_that_count(parts: impl Iterator<Item = RowProvenance>) -> Option<RowPro
     RowProvenance::union(if protected.is_empty() { others } else { protected })
 }
 
-/// Whether there are no positions, or `min_rows` of them that share no row.
-fn are_none_or_enough(provenance: &RowProvenance, positions: usize, min_rows: u32) -> Result<bool> {
-    let (mut seen, mut rows, mut count) = (SeenRows::default(), Vec::new(), 0);
-    for position in 0..positions {
-        if count >= min_rows {
-            break;
-        }
-        rows.clear();
-        provenance.collect(position, &mut rows);
-        count += u32::from(provenance.counts_as_row(&rows) && seen.add_if_new(&rows)?);
+/// Fails with the `refusal` unless there are no positions, or `min_rows` of them that share no row.
+fn require_none_or_enough(provenance: RowProvenance, positions: usize, min_rows: u32, refusal: Error) -> Result<()> {
+    if positions == 0 || min_rows <= 1 {
+        return Ok(());
     }
-    Ok(positions == 0 || count >= min_rows)
+    if provenance.is_lost() {
+        return Err(threshold::untracked(min_rows));
+    }
+    let mut counter = ContributorCounts::new(Shape::SCALAR, provenance.clone(), min_rows)?;
+    if positions >= min_rows as usize {
+        counter.add_rows(0, positions, |_| Some(0))?;
+    }
+    if counter.is_full() { Ok(()) } else { Err(provenance.explain(refusal)) }
 }
 
 /// Records the members of each group, and fails unless the number of groups may be told.
@@ -129,15 +130,13 @@ impl Watcher for GroupCheck {
         let Some(provenance) = self.provenance.as_ref().map(|rows| rows.grouped(self.members.clone())) else {
             return Ok(());
         };
-        if are_none_or_enough(&provenance, groups, min_rows)? {
-            return Ok(());
-        }
         let message =
             format!("it summarises its rows only into no groups or at least {min_rows} that share no row (`min_rows`)");
-        Err(provenance.explain(Error::new(ErrorKind::Refused, message)).with_help(
+        let refusal = Error::new(ErrorKind::Refused, message).with_help(
             "`summarise` is for a row for each person, at the site; widen the selection or, for a statistic of each \
              category over all sites, use `table` or `aggregate`",
-        ))
+        );
+        require_none_or_enough(provenance, groups, min_rows, refusal)
     }
 
     fn reset(&self) {}
@@ -151,24 +150,25 @@ struct JoinCheck {
 }
 
 impl JoinCheck {
-    /// The pairs that decide: each left row that stays, with its first match. Its other matches share that row.
-    /// Protected rows that stay whatever they match are counted alone.
+    /// The pairs that decide: each row of a protected side that is in the join, with its first match. Its other matches
+    /// share that row. Rows that stay whatever they match are counted alone.
     fn first_pairs(&self, index: &Matrix) -> Result<Matrix> {
         let index = index.to_dense()?;
         let (left, right) = index.cells().split_at(self.join.left_rows);
-        let mut first_match = Buffer::filled(left.len().min(right.len()), 0_u32)?;
         let is_left_protected = self.sides[0].provenance.as_ref().is_some_and(RowProvenance::is_protected);
-        let counted = if self.join.keeps_unmatched && is_left_protected { &[] } else { right };
-        for (row, &number) in counted.iter().enumerate().rev() {
+        let all_stay = self.join.keeps_unmatched && is_left_protected;
+        let (own, others) = if is_left_protected { (left, right) } else { (right, left) };
+        let mut first_match = Buffer::filled(left.len().min(right.len()), 0_u32)?;
+        for (row, &number) in others.iter().enumerate().rev().take_while(|_| !all_stay) {
             if let Some(key) = position(number) {
                 first_match[key] = row as u32 + 1;
             }
         }
         let mut pairs = Buffer::new();
-        for (row, &number) in (1_u32..).zip(left) {
+        for (row, &number) in (1_u32..).zip(own) {
             let other = position(number).map_or(0, |key| first_match[key]);
-            if other > 0 || self.join.keeps_unmatched {
-                pairs.extend_from_slice(&[row.into(), other.into()])?;
+            if other > 0 || all_stay {
+                pairs.extend_from_slice(&if is_left_protected { [row, other] } else { [other, row] }.map(f64::from))?;
             }
         }
         Ok(Dense::new(Shape::new(pairs.len() / 2, 2), pairs).into())
@@ -183,17 +183,15 @@ impl Watcher for JoinCheck {
         };
         let first_pairs = self.first_pairs(index[0])?;
         pairs.record(&first_pairs);
-        if are_none_or_enough(&provenance, first_pairs.shape().rows, min_rows)? {
-            return Ok(());
-        }
         let message = format!(
             "it tells how many rows a join has only if there are none, or at least {min_rows} that share no row of \
              either table (`min_rows`)"
         );
-        Err(provenance.explain(Error::new(ErrorKind::Refused, message)).with_help(
+        let refusal = Error::new(ErrorKind::Refused, message).with_help(
             "widen the selection, or keep all rows of the first table with `all.x=TRUE`; if a table is a list of \
              codes, `read` it in the script, or ask the steward to give it `release = \"rows\"`",
-        ))
+        );
+        require_none_or_enough(provenance, first_pairs.shape().rows, min_rows, refusal)
     }
 
     fn reset(&self) {}

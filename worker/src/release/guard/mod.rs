@@ -35,6 +35,7 @@ pub use self::contributors::ContributorCounts;
 use self::keyed::Index;
 use self::row_flow::RowFlow;
 pub use self::row_provenance::RowProvenance;
+pub use self::rows::Listing;
 use self::threshold::ThresholdCheck;
 use crate::data::people::People;
 use crate::release::provenance::InputColumns;

@@ -7,7 +7,7 @@ use fedra_common::Error;
 use fedra_common::op::Side;
 
 use super::recorded::{FilterPositions, GroupMembers, PairPositions};
-use super::rows::{Owner, Row};
+use super::rows::{Listing, Owner, Row};
 use crate::data::people::People;
 
 /// The limits past which rows are no longer tracked, since tracing a position would take too long or recurse too
@@ -15,9 +15,6 @@ use crate::data::people::People;
 const MAX_ROWS_PER_POSITION: usize = 64;
 const MAX_POSITIONS_PER_ROW: usize = 4096;
 const MAX_DEPTH: usize = 500;
-
-/// A group is known by this many of its rows, which bounds the time to tell two groups apart.
-const ROWS_LISTED_PER_GROUP: usize = 64;
 
 /// How the positions of an axis lead back to original rows.
 #[derive(Hash)]
@@ -239,14 +236,22 @@ impl RowProvenance {
     }
 
     pub fn grouped(&self, members: Arc<GroupMembers>) -> Self {
-        // A group of nothing but padding has no row to be known by.
-        if self.has_padding { Self::untracked() } else { self.rearranged(Map::Grouped(self.clone(), members)) }
+        Self { file: self.file, ..self.keyed(self.positions_per_row, Map::Grouped(self.clone(), members)) }
     }
 
     /// The rows as one side of a join, in which each may lie behind any number of positions.
     pub fn joined(&self, pairs: Arc<PairPositions>, side: Side) -> Self {
-        let map = Map::Paired(self.clone(), pairs, side, self.file);
-        Self::derived(self.depth, usize::MAX, self.rows_per_position, map)
+        self.keyed(usize::MAX, Map::Paired(self.clone(), pairs, side, self.file))
+    }
+
+    /// A position of a group or a join counts as one row against the limits, since a [`Listing`] bounds its own work.
+    /// That needs each of the source's positions to have a row.
+    fn keyed(&self, positions_per_row: usize, map: Map) -> Self {
+        if self.has_padding || self.is_lost() {
+            Self::untracked()
+        } else {
+            Self::derived(self.depth, positions_per_row, 1, map)
+        }
     }
 
     /// The same rows in `to` positions in place of `from`, as after a reshape or a broadcast.
@@ -311,64 +316,63 @@ impl RowProvenance {
         Some(if is_complete { Self::derived(depth, positions, rows, Map::Mixed(parts)) } else { Self::untracked() })
     }
 
-    /// Adds the rows behind a position to `rows`.
-    pub fn collect(&self, position: usize, rows: &mut Vec<Row>) {
+    /// Adds the rows behind a position to a listing.
+    pub(super) fn collect(&self, position: usize, listing: &mut Listing) {
         match &*self.map {
-            &Map::Rows(is_protected) => rows.push(Row::new(position, Owner::Unstated, is_protected)),
+            &Map::Rows(is_protected) => listing.rows.push(Row::new(position, Owner::Unstated, is_protected)),
             Map::People(people) => {
                 let owner = people.at(position).map_or(Owner::Missing, Owner::Known);
-                rows.push(Row::new(position, owner, true));
+                listing.rows.push(Row::new(position, owner, true));
             }
-            Map::Shifted(source, start) => source.collect(start + position, rows),
-            Map::Reversed(source, length) => source.collect(length - 1 - position, rows),
+            Map::Shifted(source, start) => source.collect(start + position, listing),
+            Map::Reversed(source, length) => source.collect(length - 1 - position, listing),
             Map::Scaled { source, covers, per } => {
                 for position in position * covers / per..=((position + 1) * covers - 1) / per {
-                    source.collect(position, rows);
+                    source.collect(position, listing);
                 }
             }
-            Map::Filtered(source, kept) => source.collect(kept.source(position), rows),
+            Map::Filtered(source, kept) => source.collect(kept.source(position), listing),
+            Map::Grouped(..) | Map::Paired(..) if !listing.enter(self.fingerprint, position) => {}
             Map::Grouped(source, groups) => {
-                let enough = rows.len() + ROWS_LISTED_PER_GROUP;
                 for member in groups.members(position) {
-                    source.collect(member, rows);
-                    if rows.len() >= enough {
+                    source.collect(member, listing);
+                    if !listing.goes_on() {
                         break;
                     }
                 }
             }
             Map::Paired(source, pairs, side, file) => {
-                let first = rows.len();
+                let first = listing.rows.len();
                 if let Some(position) = pairs.source(position, *side) {
-                    source.collect(position, rows);
+                    source.collect(position, listing);
                 }
-                for row in &mut rows[first..] {
+                for row in listing.rows.iter_mut().skip(first) {
                     row.joined_from = row.joined_from.or(*file);
                 }
             }
             Map::Stacked(segments) => {
                 let (start, segment) = &segments[segments.partition_point(|(start, _)| *start <= position) - 1];
                 if let Some(segment) = segment {
-                    segment.collect(position - start, rows);
+                    segment.collect(position - start, listing);
                 }
             }
             Map::Mixed(parts) => {
                 for part in parts {
-                    part.collect(position, rows);
+                    part.collect(position, listing);
                 }
             }
             // All positions may be the same row.
-            Map::Lost => rows.push(Row::new(0, Owner::Unstated, true)),
+            Map::Lost => listing.rows.push(Row::new(0, Owner::Unstated, true)),
         }
     }
 
-    /// A number that identifies the first person behind a position, if there is any. `rows` is overwritten with the
-    /// protected rows behind that position.
-    pub fn person_at(&self, position: usize, rows: &mut Vec<Row>) -> Option<usize> {
-        rows.clear();
-        self.collect(position, rows);
-        rows.retain(|row| row.is_protected);
-        let known = rows.iter().find_map(Row::person);
-        known.map(|person| person.index).or(Some(rows.first()?.number))
+    /// A number that identifies the first person behind a position, if there is any. `listing` is left with the
+    /// protected rows of a [brief](Listing::brief) look at that position.
+    pub fn person_at(&self, position: usize, listing: &mut Listing) -> Option<usize> {
+        listing.brief(self, position);
+        listing.rows.retain(|row| row.is_protected);
+        let known = listing.rows.iter().find_map(Row::person);
+        known.map(|person| person.index).or(Some(listing.rows.first()?.number))
     }
 }
 

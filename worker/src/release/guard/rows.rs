@@ -5,10 +5,17 @@
 //! one only makes the rule stricter. Tables that are joined by key are in no common order, so their files tell their
 //! rows apart too.
 
+use std::collections::HashSet;
+
 use fedra_common::Result;
 use fedra_common::memory::Buffer;
 
+use super::row_provenance::RowProvenance;
 use crate::data::people::Person;
+
+/// The most steps through groups and joins that one count may take. Later positions then count as no one. Only large
+/// groups that overlap come near it, since a count ends once it has enough.
+const MAX_STEPS: usize = 1 << 27;
 
 #[derive(Clone, Copy)]
 pub struct Row {
@@ -49,6 +56,68 @@ impl Row {
     }
 }
 
+/// The rows behind one position after another.
+#[derive(Default)]
+pub struct Listing {
+    pub rows: Vec<Row>,
+    is_brief: bool,
+    /// Whether the latest listing may have left rows out.
+    is_cut: bool,
+    /// The groups and pairs that it has entered, by their map and position. A chain of joins reaches each by many paths.
+    entered: HashSet<(u64, usize)>,
+    steps: usize,
+}
+
+impl Listing {
+    /// Lists a position's rows, but of those that come through groups and joins only one.
+    pub fn brief(&mut self, provenance: &RowProvenance, position: usize) {
+        self.list(provenance, position, true);
+    }
+
+    fn list(&mut self, provenance: &RowProvenance, position: usize, is_brief: bool) {
+        self.rows.clear();
+        (self.is_brief, self.is_cut) = (is_brief, false);
+        if !is_brief {
+            self.entered = HashSet::new();
+        }
+        provenance.collect(position, self);
+    }
+
+    /// Whether to list the rows of a group or a pair.
+    pub(super) fn enter(&mut self, map: u64, position: usize) -> bool {
+        (self.is_brief && self.rows.is_empty()) || (self.goes_on() && self.entered.insert((map, position)))
+    }
+
+    /// Whether to take a further step. If not, the listing is cut.
+    pub(super) fn goes_on(&mut self) -> bool {
+        self.steps += usize::from(!self.is_brief);
+        self.is_cut |= self.is_brief || self.steps > MAX_STEPS;
+        // A person's rows tend to follow each other, and one of them is enough.
+        if let [.., before, last] = self.rows[..]
+            && before.person().zip(last.person()).is_some_and(|(before, last)| before.key == last.key)
+            && !self.is_brief
+        {
+            self.rows.pop();
+        }
+        !self.is_cut
+    }
+
+    /// Adds a position's rows to those that were `seen`, and returns whether the position counts: it must have rows of its
+    /// own, and none that was seen before.
+    pub fn credit(&mut self, provenance: &RowProvenance, position: usize, seen: &mut SeenRows) -> Result<bool> {
+        // Most positions that do not count are found out by their first row.
+        self.brief(provenance, position);
+        if self.is_cut && !seen.may_hold_any(&self.rows) {
+            self.list(provenance, position, false);
+        }
+        let counts = !self.is_cut && provenance.counts_as_row(&self.rows) && !seen.may_hold_any(&self.rows);
+        if counts {
+            seen.add(&self.rows)?;
+        }
+        Ok(counts)
+    }
+}
+
 /// The rows that have been counted towards something. A group brings many at once, so they are kept sorted.
 pub struct SeenRows {
     by_number: Buffer<Row>,
@@ -63,18 +132,18 @@ impl Default for SeenRows {
 }
 
 impl SeenRows {
-    /// Adds these rows unless any may be one person's with an earlier one, and returns whether it did.
-    pub fn add_if_new(&mut self, rows: &[Row]) -> Result<bool> {
-        if rows.iter().any(|row| self.may_hold(row)) {
-            return Ok(false);
-        }
+    fn add(&mut self, rows: &[Row]) -> Result<()> {
         self.by_number.extend_from_slice(rows)?;
         self.by_number.sort_by_key(|row| row.number);
         for person in rows.iter().filter_map(Row::person) {
             self.people.push(person.key)?;
         }
         self.people.sort();
-        Ok(true)
+        Ok(())
+    }
+
+    fn may_hold_any(&self, rows: &[Row]) -> bool {
+        rows.iter().any(|row| self.may_hold(row))
     }
 
     fn may_hold(&self, row: &Row) -> bool {

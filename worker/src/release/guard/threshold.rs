@@ -227,14 +227,10 @@ impl ThresholdCheck {
     /// The refusal for a cell with too few rows.
     fn refusal(&self, aggregate: Aggregate) -> Error {
         let min_rows = self.min_rows;
-        let (message, help) = if self.provenance.is_lost() {
-            (
-                format!(
-                    "its rows have been mixed with each other too often to show that {min_rows} of them lie behind this"
-                ),
-                "stack, reshape and shift the rows fewer times",
-            )
-        } else if let Aggregate::Distinct = aggregate {
+        if self.provenance.is_lost() {
+            return untracked(min_rows);
+        }
+        let (message, help) = if let Aggregate::Distinct = aggregate {
             (
                 format!(
                     "it tells a category or distinct value only if at least {min_rows} of its rows hold it (`min_rows`)"
@@ -307,6 +303,14 @@ impl Watcher for ThresholdCheck {
         self.counters.lock().expect("never poisoned").clear();
         self.is_full.store(false, Ordering::Relaxed);
     }
+}
+
+/// The refusal for rows that the site has lost track of.
+pub fn untracked(min_rows: u32) -> Error {
+    let message =
+        format!("its rows have been mixed with each other too often to show that {min_rows} of them lie behind this");
+    Error::new(ErrorKind::Refused, message)
+        .with_help("stack, reshape, shift and join the rows fewer times, and stack no constants on them")
 }
 
 /// The refusal for an op that combines rows, and does not say how.
