@@ -17,8 +17,8 @@ const NO_ONE: u32 = u32::MAX;
 pub struct People {
     /// For each row, a position in `keys`.
     of_rows: Buffer<u32>,
-    /// The [`Person::key`] of each person, in the order of their first rows.
-    keys: Buffer<u64>,
+    /// The people, in the order of their first rows.
+    keys: Buffer<PersonKey>,
     /// The most rows that one person has.
     pub most_rows: usize,
     /// The number of rows that name no one. They could be anyone's, so they count as no person.
@@ -26,13 +26,8 @@ pub struct People {
     hash: u64,
 }
 
-#[derive(Clone, Copy)]
-pub struct Person {
-    /// The person's number in this data set, from 0.
-    pub index: usize,
-    /// Stands for the person's identifier, and is the same in every data set of the site.
-    pub key: u64,
-}
+/// Stands for a person's identifier, and is the same in every data set of the site.
+pub type PersonKey = u64;
 
 impl People {
     /// Indexes a frame of the `person` column alone. `7`, `007` and `7.0` are one person, and so are `a1` and `A1`:
@@ -67,9 +62,13 @@ impl People {
         self.keys.len()
     }
 
-    pub fn at(&self, row: usize) -> Option<Person> {
-        let index = Some(self.of_rows[row]).filter(|&index| index != NO_ONE)? as usize;
-        Some(Person { index, key: self.keys[index] })
+    /// The number of a row's person in this data set, from 0.
+    pub fn index_at(&self, row: usize) -> Option<usize> {
+        Some(self.of_rows[row]).filter(|&index| index != NO_ONE).map(|index| index as usize)
+    }
+
+    pub fn key_at(&self, row: usize) -> Option<PersonKey> {
+        self.index_at(row).map(|index| self.keys[index])
     }
 }
 

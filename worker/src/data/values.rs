@@ -65,7 +65,7 @@ impl<'a> ColumnView<'a> {
 
     /// Counts each value that is not missing. With no `people`, each row is a person.
     pub fn value_counts(self, people: Option<&People>) -> Result<Buffer<ValueCount>> {
-        let person = |row| people.map_or(row, |people| people.at(row).map_or(NO_ONE, |person| person.index));
+        let person = |row| people.map_or(row, |people| people.index_at(row).unwrap_or(NO_ONE));
         let cell = |row| {
             let is_text = self.is_told_by_text(row);
             let value = if is_text { self.frame.texts.get(row, self.col) } else { self.number(row) + 0.0 };

@@ -77,7 +77,7 @@ impl OpenedFrame {
         let mut holders = HashMap::<usize, Vec<usize>>::new();
         let _reservation = Reservation::of::<usize>(codes.len().saturating_mul(min_rows + 8))?;
         for row in 0..self.texts.codes.shape().rows {
-            let person = self.people.as_ref().map_or(Some(row), |people| Some(people.at(row)?.index));
+            let person = self.people.as_ref().map_or(Some(row), |people| people.index_at(row));
             let Some(person) = person else { continue };
             let cells = own.ranges().iter().cloned().flatten().map(|col| self.texts.codes.get(row, col - all.start));
             for at in cells.filter(|&code| code != 0.0).filter_map(|code| position(codes, code)) {

@@ -1,5 +1,7 @@
 //! A hash join, whose rows come in the order of the left side and then of the right.
 
+use rayon::prelude::*;
+
 use super::numbering::Numbering;
 use super::{greatest, position};
 use crate::kernel::pick::{NO_ROW, take_rows_or};
@@ -7,17 +9,19 @@ use crate::memory::Buffer;
 use crate::op::{Gap, Join, KeyKind, Relationship, Side};
 use crate::{Dense, Error, Matrix, Result, Shape, ensure};
 
+const ROWS_PER_TASK: usize = 1 << 14;
+
 pub fn match_keys(kinds: &[KeyKind], left: &Matrix, right: &Matrix, relationship: Relationship) -> Result<Matrix> {
     let (left, right) = (left.to_dense()?, right.to_dense()?);
     let mut index = Buffer::filled(left.shape().rows + right.shape().rows, 0.0)?;
     let (of_left, of_right) = index.split_at_mut(left.shape().rows);
-    let mut numbering = Numbering::for_join(kinds, [&left, &right]);
+    let mut numbering = Numbering::for_join(kinds, [&left, &right])?;
     let mut sides = [(left, &mut *of_left), (right, &mut *of_right)];
     // Only the shorter side's keys need a table.
     sides.sort_by_key(|(keys, _)| keys.shape().rows);
     let [(short, of_short), (long, of_long)] = sides;
     numbering.add(&short, of_short)?;
-    numbering.look_up(&long, of_long, f64::NAN);
+    numbering.look_up(&long, of_long);
     enforce(relationship, of_left, of_right, numbering.count())?;
     Ok(Dense::new(Shape::new(index.len(), 1), index).into())
 }
@@ -96,16 +100,21 @@ pub fn pair(join: Join, index: &Matrix, shape: Shape) -> Result<Matrix> {
         ends[key] += 1;
     }
 
-    let mut pairs = Buffer::with_capacity(shape.cells())?;
-    for (row, &number) in (1_u32..).zip(left) {
-        let matches = position(number).map_or(0..0, |key| (ends[key] - in_right[key]) as usize..ends[key] as usize);
-        if matches.is_empty() && join.keeps_unmatched {
-            pairs.extend_from_slice(&[row.into(), f64::NAN])?;
+    let mut pairs = Buffer::filled(shape.cells(), 0.0)?;
+    let mut rest = pairs.as_chunks_mut::<2>().0;
+    let tasks = left.chunks(ROWS_PER_TASK).map(|left| {
+        (left, rest.split_off_mut(..joined_rows(join, left, &in_right) as usize).expect("the rows were counted"))
+    });
+    Vec::from_iter(tasks).into_par_iter().enumerate().for_each(|(task, (left, pairs))| {
+        let mut pairs = pairs.iter_mut();
+        for (row, &number) in ((task * ROWS_PER_TASK) as u32 + 1..).zip(left) {
+            let found = position(number).map_or(0..0, |key| (ends[key] - in_right[key]) as usize..ends[key] as usize);
+            let no_match = (found.is_empty() && join.keeps_unmatched).then_some(f64::NAN);
+            for other in by_key[found].iter().map(|&other| f64::from(other)).chain(no_match) {
+                *pairs.next().expect("the rows were counted") = [row.into(), other];
+            }
         }
-        for &other in &by_key[matches] {
-            pairs.extend_from_slice(&[row.into(), other.into()])?;
-        }
-    }
+    });
     Ok(Dense::new(shape, pairs).into())
 }
 

@@ -1,6 +1,7 @@
 //! Groups and joins by key. Each kernel but [`join::take`] has a range whole.
 
 mod join;
+mod key_table;
 mod numbering;
 mod summary;
 

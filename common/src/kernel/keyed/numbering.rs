@@ -1,43 +1,39 @@
 //! Gives each distinct key a number, from 1, in the order of their first rows.
 
-use foldhash::HashMap;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::key_table::{Digest, KeyTable, UNSEEN};
 use crate::data::frame::{Cell, ColumnType, spelling};
-use crate::memory::Reservation;
 use crate::op::KeyKind;
 use crate::{Dense, Result};
 
 /// The rows that all threads look up before the new keys among them are added by one.
 const BATCH_ROWS: usize = 1 << 16;
-const ROWS_PER_TASK: usize = 1 << 12;
 
-/// A row's keys in 128 bits. One key is held exactly, and several are hashed: among a billion keys, the chance that two
-/// share a hash is below 1e-20.
-type Digest = [u64; 2];
+/// The rows whose slots are fetched together. Those must fit in the cache.
+const ROWS_PER_TASK: usize = 1 << 9;
 
-/// The mark of a row whose key has no number yet.
-const UNSEEN: f64 = 0.0;
+/// The marks of a row whose key has no number yet, and of one that has the key of the row before.
+const NEW: f64 = UNSEEN as f64;
+const REPEATED: f64 = -1.0;
 
 pub struct Numbering<'a> {
     kinds: &'a [KeyKind],
     /// For each key, whether a word that can be read as a number is that number.
     by_value: Vec<bool>,
-    numbers: HashMap<Digest, u32>,
-    reservation: Reservation,
+    numbers: KeyTable,
 }
 
 impl<'a> Numbering<'a> {
-    pub fn new(kinds: &'a [KeyKind]) -> Self {
-        let by_value = vec![false; kinds.len()];
-        Self { kinds, by_value, numbers: HashMap::default(), reservation: Reservation::default() }
+    pub fn new(kinds: &'a [KeyKind]) -> Result<Self> {
+        Ok(Self { kinds, by_value: vec![false; kinds.len()], numbers: KeyTable::new()? })
     }
 
     /// A numbering for the keys of two tables. Where one has identifiers such as `007` and the other none of that form,
     /// as after a spreadsheet has saved it, they go by their values. Codes such as `345.10` always keep their spelling.
-    pub fn for_join(kinds: &'a [KeyKind], tables: [&Dense; 2]) -> Self {
-        let (mut numbering, mut first) = (Self::new(kinds), 0);
+    pub fn for_join(kinds: &'a [KeyKind], tables: [&Dense; 2]) -> Result<Self> {
+        let (mut numbering, mut first) = (Self::new(kinds)?, 0);
         for (kind, by_value) in kinds.iter().zip(&mut numbering.by_value) {
             if *kind != KeyKind::Number {
                 let [ours, theirs] = tables.map(|keys| numeric_words(keys, first));
@@ -46,7 +42,7 @@ impl<'a> Numbering<'a> {
             }
             first += kind.width();
         }
-        numbering
+        Ok(numbering)
     }
 
     pub fn count(&self) -> usize {
@@ -55,66 +51,58 @@ impl<'a> Numbering<'a> {
 
     /// Writes the number of each row's key, or NaN if a part of it is missing. New keys get new numbers.
     pub fn add(&mut self, keys: &Dense, out: &mut [f64]) -> Result<()> {
-        for (batch, out) in out.chunks_mut(BATCH_ROWS).enumerate() {
-            let keys = keys.slice_rows(batch * BATCH_ROWS..batch * BATCH_ROWS + out.len());
-            self.look_up(&keys, out, UNSEEN);
-            self.make_room(out.iter().filter(|&&number| number == UNSEEN).count())?;
-            let mut previous = None;
-            for (row, number) in out.iter_mut().enumerate().filter(|(_, number)| **number == UNSEEN) {
-                let (key, next) = (self.digest(keys.row(row)).expect("it was looked up"), self.count() + 1);
-                *number = match previous {
-                    Some((same, known)) if same == key => known,
-                    _ => f64::from(*self.numbers.entry(key).or_insert(next as u32)),
-                };
-                previous = Some((key, *number));
+        let width = keys.shape().cols;
+        for (out, keys) in out.chunks_mut(BATCH_ROWS).zip(keys.cells().chunks(BATCH_ROWS * width)) {
+            self.search(keys, out, |number, is_repeated| match number {
+                UNSEEN if is_repeated => REPEATED,
+                _ => f64::from(number),
+            });
+            self.numbers.reserve(out.iter().filter(|&&number| number == NEW).count())?;
+            let mut latest = NEW;
+            for (number, row) in out.iter_mut().zip(keys.chunks_exact(width)).filter(|(number, _)| **number <= NEW) {
+                if *number == NEW {
+                    latest = f64::from(self.numbers.insert(self.digest(row).expect("it was looked up")));
+                }
+                *number = latest;
             }
         }
         Ok(())
     }
 
-    /// As [`add`](Self::add), but a key that has no number gives `unseen`.
-    pub fn look_up(&self, keys: &Dense, out: &mut [f64], unseen: f64) {
-        let width = keys.shape().cols;
-        let tasks = out.par_chunks_mut(ROWS_PER_TASK).zip(keys.cells().par_chunks(ROWS_PER_TASK * width));
-        tasks.for_each_init(Vec::new, |digests, (out, keys)| {
-            // The digests come first, since in a loop that only looks up, the waits for memory overlap.
-            digests.clear();
-            digests.extend(keys.chunks_exact(width).map(|row| self.digest(row)));
-            // Exports are often sorted by their key, so a row tends to have the key of the one before.
-            let mut previous = (None, f64::NAN);
-            for (&key, number) in digests.iter().zip(out) {
-                if key != previous.0 {
-                    let known = |key| self.numbers.get(&key).map_or(unseen, |&number| f64::from(number));
-                    previous = (key, key.map_or(f64::NAN, known));
-                }
-                *number = previous.1;
+    /// As [`add`](Self::add), but a key that has no number gives NaN.
+    pub fn look_up(&self, keys: &Dense, out: &mut [f64]) {
+        self.search(keys.cells(), out, |number, _| if number == UNSEEN { f64::NAN } else { f64::from(number) });
+    }
+
+    /// Writes NaN for each row with a missing key. For the others it writes what `cell` makes of the key's number, and
+    /// of whether the row before has that key.
+    fn search(&self, keys: &[f64], out: &mut [f64], cell: impl Fn(u32, bool) -> f64 + Sync) {
+        let width = self.kinds.iter().map(|kind| kind.width()).sum();
+        let tasks = out.par_chunks_mut(ROWS_PER_TASK).zip(keys.par_chunks(ROWS_PER_TASK * width));
+        tasks.with_min_len(8).for_each_init(Vec::new, |searches, (out, keys)| {
+            let with_home = |key: Option<Digest>| key.map(|key| (key, self.numbers.home(key)));
+            searches.clear();
+            match self.kinds {
+                [KeyKind::Number] => searches.extend(keys.iter().map(|&number| with_home(digest_of_number(number)))),
+                _ => searches.extend(keys.chunks_exact(width).map(|row| with_home(self.digest(row)))),
+            }
+            self.numbers.fetch(searches.iter().flatten().map(|&(_, home)| home));
+            let mut previous = None;
+            for (&search, out) in searches.iter().zip(out) {
+                *out = search.map_or(f64::NAN, |(key, home)| cell(self.numbers.get(key, home), search == previous));
+                previous = search;
             }
         });
     }
 
-    fn make_room(&mut self, more: usize) -> Result<()> {
-        if self.numbers.capacity() - self.count() < more {
-            // The table doubles, and is never over seven eighths full.
-            let slots = ((self.count() + more) * 8 / 7 + 1).next_power_of_two();
-            let reservation = Reservation::of::<[u8; size_of::<(Digest, u32)>() + 1]>(slots)?;
-            self.numbers.reserve(more);
-            self.reservation = reservation;
-        }
-        Ok(())
-    }
-
     /// The digest of a row of keys, or None if one of them is missing.
-    #[inline(always)]
     fn digest(&self, mut cells: &[f64]) -> Option<Digest> {
-        let mut next = |key: usize| {
-            let kind = self.kinds[key];
-            digest_of_one(kind, self.by_value[key], cells.split_off(..kind.width())?)
-        };
-        let mut all = next(0)?;
-        for key in 1..self.kinds.len() {
-            all = bytemuck::cast(xxh3_128(bytemuck::bytes_of(&[all, next(key)?])));
+        let mut all: Option<Digest> = None;
+        for (&kind, &by_value) in self.kinds.iter().zip(&self.by_value) {
+            let next = digest_of_one(kind, by_value, cells.split_off(..kind.width())?)?;
+            all = Some(all.map_or(next, |all| bytemuck::cast(xxh3_128(bytemuck::bytes_of(&[all, next])))));
         }
-        Some(all)
+        all
     }
 }
 
@@ -126,17 +114,21 @@ fn numeric_words(keys: &Dense, first: usize) -> impl Iterator<Item = f64> + Clon
 }
 
 #[inline(always)]
+fn digest_of_number(number: f64) -> Option<Digest> {
+    (!number.is_nan()).then(|| [(number + 0.0).to_bits(), 0])
+}
+
+#[inline(always)]
 fn digest_of_one(kind: KeyKind, by_value: bool, cells: &[f64]) -> Option<Digest> {
-    let of_number = |number: f64| (!number.is_nan()).then(|| [(number + 0.0).to_bits(), 0]);
     let of_text = |cell: Cell| Some([cell.code.to_bits(), cell.check.abs().to_bits()]);
-    let &[number, code, check] = cells else { return of_number(cells[0]) };
+    let &[number, code, check] = cells else { return digest_of_number(cells[0]) };
     let cell = Cell { number, code, check };
     match kind {
         _ if cell.is_missing() => None,
-        _ if by_value && !number.is_nan() => of_number(number),
+        _ if by_value && !number.is_nan() => digest_of_number(number),
         KeyKind::Spelling if code == 0.0 => of_text(Cell::of_text(&spelling(number))),
         KeyKind::Spelling => of_text(cell),
         KeyKind::Cell | KeyKind::Number if cell.is_word() => of_text(cell),
-        KeyKind::Cell | KeyKind::Number => of_number(number),
+        KeyKind::Cell | KeyKind::Number => digest_of_number(number),
     }
 }

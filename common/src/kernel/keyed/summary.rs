@@ -10,7 +10,7 @@ use crate::{Dense, Matrix, Result, Shape, ensure};
 
 pub fn group(kinds: &[KeyKind], keys: &Matrix) -> Result<Matrix> {
     let mut groups = Buffer::filled(keys.shape().rows, 0.0)?;
-    Numbering::new(kinds).add(&*keys.to_dense()?, &mut groups)?;
+    Numbering::new(kinds)?.add(&*keys.to_dense()?, &mut groups)?;
     Ok(Dense::new(Shape::new(groups.len(), 1), groups).into())
 }
 

@@ -12,6 +12,7 @@ mod membership;
 mod monitor;
 mod probe;
 mod profile;
+mod row_set;
 mod small_group;
 mod sums;
 

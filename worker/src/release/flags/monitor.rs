@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use fedra_common::Result;
 use fedra_common::exec::Partial;
-use fedra_common::memory::Buffer;
 use fedra_common::op::Op;
 
 use super::membership::{Membership, Set};
 use super::probe::Probe;
-use super::profile::{self, Profile};
+use super::profile::Profile;
+use super::row_set::{Extent, RowSet};
 use super::{Flag, Kind};
 use crate::audit::RequestRecord;
 use crate::data::catalog::fingerprint;
-use crate::release::guard::{Admitted, Listing, PrivacyLabel, RowProvenance};
+use crate::release::guard::{Admitted, PrivacyLabel, RowProvenance};
 use crate::release::provenance::{ColumnSet, Provenance, Usage};
 
 /// How many profiles a job keeps for comparison: its first ones, and a ring buffer of its latest.
@@ -162,7 +162,7 @@ impl Monitor {
     }
 
     fn examine_rows(&mut self, set: RowSet, probe: &Probe, from: &Provenance, kinds: &mut BTreeSet<Kind>) {
-        let RowSet { profile: Some(profile), first, last, count, is_plain } = set else { return };
+        let RowSet { profile: Some(profile), extent: Extent { first, last, count, is_plain } } = set else { return };
         if profile.people() < probe.min_rows as usize {
             kinds.insert(Kind::SmallGroup);
             return self.name_rows(format!(
@@ -282,31 +282,5 @@ fn data_set_names(value: &Provenance) -> String {
     match Vec::from_iter(value.data_sets.iter().map(String::as_str)).join(" and ") {
         names if names.is_empty() => "random numbers".into(),
         names => names,
-    }
-}
-
-/// The rows behind the positions of an axis.
-struct RowSet {
-    profile: Option<Profile>,
-    /// The least and the greatest row number.
-    first: usize,
-    last: usize,
-    count: usize,
-    /// Whether each position is one row, after that of the position before.
-    is_plain: bool,
-}
-
-impl RowSet {
-    fn of(row_provenance: &RowProvenance, length: usize, min_rows: u32) -> Result<Self> {
-        let (mut buckets, mut behind) = (Buffer::filled(profile::bucket_count(min_rows), 0.0)?, Listing::default());
-        let mut set = Self { profile: None, first: usize::MAX, last: 0, count: 0, is_plain: true };
-        for position in 0..length {
-            let Some(person) = row_provenance.person_at(position, &mut behind) else { continue };
-            let (row, bucket) = (behind.rows[0].number, person % buckets.len());
-            buckets[bucket] += profile::weight(person);
-            set.is_plain &= behind.rows.len() == 1 && (set.count == 0 || row > set.last);
-            (set.first, set.last, set.count) = (set.first.min(row), set.last.max(row), set.count + 1);
-        }
-        Ok(Self { profile: Profile::new(buckets.iter().copied())?, ..set })
     }
 }

@@ -320,10 +320,7 @@ impl RowProvenance {
     pub(super) fn collect(&self, position: usize, listing: &mut Listing) {
         match &*self.map {
             &Map::Rows(is_protected) => listing.rows.push(Row::new(position, Owner::Unstated, is_protected)),
-            Map::People(people) => {
-                let owner = people.at(position).map_or(Owner::Missing, Owner::Known);
-                listing.rows.push(Row::new(position, owner, true));
-            }
+            Map::People(people) => listing.add_row_of(people, position),
             Map::Shifted(source, start) => source.collect(start + position, listing),
             Map::Reversed(source, length) => source.collect(length - 1 - position, listing),
             Map::Scaled { source, covers, per } => {
@@ -367,12 +364,12 @@ impl RowProvenance {
     }
 
     /// A number that identifies the first person behind a position, if there is any. `listing` is left with the
-    /// protected rows of a [brief](Listing::brief) look at that position.
+    /// protected rows of a [glance](Listing::glance) at that position.
     pub fn person_at(&self, position: usize, listing: &mut Listing) -> Option<usize> {
-        listing.brief(self, position);
+        listing.glance(self, position);
         listing.rows.retain(|row| row.is_protected);
-        let known = listing.rows.iter().find_map(Row::person);
-        known.map(|person| person.index).or(Some(listing.rows.first()?.number))
+        let index = |row: &Row| if let Owner::Numbered(index) = row.owner { Some(index) } else { None };
+        listing.rows.iter().find_map(index).or(Some(listing.rows.first()?.number))
     }
 }
 

@@ -11,7 +11,7 @@ use fedra_common::Result;
 use fedra_common::memory::Buffer;
 
 use super::row_provenance::RowProvenance;
-use crate::data::people::Person;
+use crate::data::people::{People, PersonKey};
 
 /// The most steps through groups and joins that one count may take. Later positions then count as no one. Only large
 /// groups that overlap come near it, since a count ends once it has enough.
@@ -32,7 +32,9 @@ pub struct Row {
 pub(super) enum Owner {
     /// The data set has no `person` column, so each row is taken for someone's only one.
     Unstated,
-    Known(Person),
+    Known(PersonKey),
+    /// The person's number in the data set, which stands in for the key in a [glance](Listing::glance).
+    Numbered(usize),
     /// The row's cell in the `person` column is empty.
     Missing,
 }
@@ -45,13 +47,13 @@ impl Row {
     /// Whether the two may be one person's.
     pub fn may_be(&self, other: &Self) -> bool {
         if let Some((own, other)) = self.person().zip(other.person()) {
-            return own.key == other.key;
+            return own == other;
         }
         let may_share_a_file = self.joined_from.zip(other.joined_from).is_none_or(|(own, other)| own == other);
         may_share_a_file && (self.number, self.is_protected) == (other.number, other.is_protected)
     }
 
-    pub(super) fn person(&self) -> Option<Person> {
+    pub(super) fn person(&self) -> Option<PersonKey> {
         if let Owner::Known(person) = self.owner { Some(person) } else { None }
     }
 }
@@ -61,6 +63,7 @@ impl Row {
 pub struct Listing {
     pub rows: Vec<Row>,
     is_brief: bool,
+    is_glance: bool,
     /// Whether the latest listing may have left rows out.
     is_cut: bool,
     /// The groups and pairs that it has entered, by their map and position. A chain of joins reaches each by many paths.
@@ -69,9 +72,21 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Lists a position's rows, but of those that come through groups and joins only one.
-    pub fn brief(&mut self, provenance: &RowProvenance, position: usize) {
+    /// Lists a position's rows, but of those that come through groups and joins only one. Their people come without
+    /// keys, which in a large table take longer to fetch than all the rest.
+    pub fn glance(&mut self, provenance: &RowProvenance, position: usize) {
+        self.is_glance = true;
         self.list(provenance, position, true);
+        self.is_glance = false;
+    }
+
+    /// Adds a row of a data set that has a `person` column.
+    pub(super) fn add_row_of(&mut self, people: &People, row: usize) {
+        let owner = match self.is_glance {
+            true => people.index_at(row).map(Owner::Numbered),
+            false => people.key_at(row).map(Owner::Known),
+        };
+        self.rows.push(Row::new(row, owner.unwrap_or(Owner::Missing), true));
     }
 
     fn list(&mut self, provenance: &RowProvenance, position: usize, is_brief: bool) {
@@ -94,7 +109,8 @@ impl Listing {
         self.is_cut |= self.is_brief || self.steps > MAX_STEPS;
         // A person's rows tend to follow each other, and one of them is enough.
         if let [.., before, last] = self.rows[..]
-            && before.person().zip(last.person()).is_some_and(|(before, last)| before.key == last.key)
+            && last.person().is_some()
+            && before.person() == last.person()
             && !self.is_brief
         {
             self.rows.pop();
@@ -106,7 +122,7 @@ impl Listing {
     /// own, and none that was seen before.
     pub fn credit(&mut self, provenance: &RowProvenance, position: usize, seen: &mut SeenRows) -> Result<bool> {
         // Most positions that do not count are found out by their first row.
-        self.brief(provenance, position);
+        self.list(provenance, position, true);
         if self.is_cut && !seen.may_hold_any(&self.rows) {
             self.list(provenance, position, false);
         }
@@ -121,8 +137,7 @@ impl Listing {
 /// The rows that have been counted towards something. A group brings many at once, so they are kept sorted.
 pub struct SeenRows {
     by_number: Buffer<Row>,
-    /// The keys of their people.
-    people: Buffer<u64>,
+    people: Buffer<PersonKey>,
 }
 
 impl Default for SeenRows {
@@ -136,7 +151,7 @@ impl SeenRows {
         self.by_number.extend_from_slice(rows)?;
         self.by_number.sort_by_key(|row| row.number);
         for person in rows.iter().filter_map(Row::person) {
-            self.people.push(person.key)?;
+            self.people.push(person)?;
         }
         self.people.sort();
         Ok(())
@@ -148,7 +163,7 @@ impl SeenRows {
 
     fn may_hold(&self, row: &Row) -> bool {
         let from_its_number = &self.by_number[self.by_number.partition_point(|seen| seen.number < row.number)..];
-        row.person().is_some_and(|person| self.people.binary_search(&person.key).is_ok())
+        row.person().is_some_and(|person| self.people.binary_search(&person).is_ok())
             || from_its_number.iter().take_while(|seen| seen.number == row.number).any(|seen| seen.may_be(row))
     }
 }
