@@ -136,18 +136,19 @@ def main() -> None:
     if args.polars:
         return run_polars(args.polars, args.format)
 
-    small, _ = map(figures, measure(args.bin.resolve(), args.people // 10, args))
+    ours_small, theirs_small = map(figures, measure(args.bin.resolve(), args.people // 10, args))
     ours, theirs = map(figures, measure(args.bin.resolve(), args.people, args))
     print(f"{args.people} people, {args.people * VISITS_PER_PERSON} visits, median of {args.runs}")
-    print(f"{'':28}{'cold, s':>10}{'warm, s':>10}{'peak, GB':>10}")
+    print(f"{'':30}{'cold, s':>10}{'warm, s':>10}{'peak, GB':>10}")
     rows = {
         "fedra": ours,
         f"Polars {pl.__version__}": theirs,
         "fedra over Polars": [a / b for a, b in zip(ours, theirs, strict=True)],
-        "fedra over a tenth the rows": [a / b for a, b in zip(ours, small, strict=True)],
+        "fedra over a tenth the rows": [a / b for a, b in zip(ours, ours_small, strict=True)],
+        "Polars over a tenth the rows": [a / b for a, b in zip(theirs, theirs_small, strict=True)],
     }
     for label, numbers in rows.items():
-        print(f"{label:28}" + "".join(f"{number:10.2f}" for number in numbers))
+        print(f"{label:30}" + "".join(f"{number:10.2f}" for number in numbers))
 
 
 if __name__ == "__main__":

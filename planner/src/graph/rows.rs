@@ -169,6 +169,12 @@ impl Graph {
         }
     }
 
+    /// Whether a node's rows are those of a grouping or a join at the sites.
+    pub(super) fn has_keyed_rows(&self, node: &Node) -> bool {
+        let rows = self.annotations.row_sets.get(node.key);
+        node.is_federated() && rows.is_some_and(|rows| matches!(*rows.0, History::Derived(_)))
+    }
+
     /// Requires values that are paired by position to have the same rows, and returns those. A single row is broadcast,
     /// and so is paired with no other.
     pub(super) fn pair<'a>(&mut self, nodes: impl IntoIterator<Item = &'a Handle>) -> Option<RowSet> {

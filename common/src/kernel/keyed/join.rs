@@ -9,6 +9,8 @@ use crate::memory::Buffer;
 use crate::op::{Gap, Join, KeyKind, Relationship, Side};
 use crate::{Dense, Error, Matrix, Result, Shape, ensure};
 
+/// The rows whose places in a sort are fetched together. Those must fit in the cache.
+const ROWS_PER_BATCH: usize = 1 << 9;
 const ROWS_PER_TASK: usize = 1 << 14;
 
 pub fn match_keys(kinds: &[KeyKind], left: &Matrix, right: &Matrix, relationship: Relationship) -> Result<Matrix> {
@@ -95,9 +97,16 @@ pub fn pair(join: Join, index: &Matrix, shape: Shape) -> Result<Matrix> {
         filled += count;
     }
     let mut by_key = Buffer::filled(filled as usize, 0_u32)?;
-    for (row, key) in (1..).zip(right).filter_map(|(row, &number)| Some((row, position(number)?))) {
-        by_key[ends[key] as usize] = row;
-        ends[key] += 1;
+    let mut places = Vec::with_capacity(ROWS_PER_BATCH);
+    for (batch, right) in right.chunks(ROWS_PER_BATCH).enumerate() {
+        let rows = ((batch * ROWS_PER_BATCH) as u32 + 1..).zip(right);
+        for (row, key) in rows.filter_map(|(row, &number)| Some((row, position(number)?))) {
+            places.push((ends[key] as usize, row));
+            ends[key] += 1;
+        }
+        // Reads wait for memory together, where writes would wait in turn.
+        std::hint::black_box(places.iter().fold(0, |all, &(place, _)| all | by_key[place]));
+        places.drain(..).for_each(|(place, row)| by_key[place] = row);
     }
 
     let mut pairs = Buffer::filled(shape.cells(), 0.0)?;

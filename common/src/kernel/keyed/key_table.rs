@@ -53,8 +53,8 @@ impl KeyTable {
 
     /// The number of a key, which is the next one if the key is new. Room for it must have been [made](Self::reserve).
     #[inline(always)]
-    pub fn insert(&mut self, key: Digest) -> u32 {
-        let at = self.find(key, self.home(key));
+    pub fn insert(&mut self, key: Digest, home: usize) -> u32 {
+        let at = self.find(key, home);
         if self.slots[at].1 == UNSEEN {
             self.len += 1;
             self.slots[at] = (key, self.len as u32);
@@ -97,7 +97,7 @@ mod tests {
         for at in 0..5000 {
             assert_eq!(table.get(key(at), table.home(key(at))), UNSEEN);
             table.reserve(1).unwrap();
-            assert_eq!([table.insert(key(at)), table.insert(key(at / 2))], [at + 1, at / 2 + 1]);
+            assert_eq!([at, at / 2].map(|at| table.insert(key(at), table.home(key(at)))), [at + 1, at / 2 + 1]);
         }
         assert_eq!(table.len(), 5000);
         assert!((0..5000).all(|at| table.get(key(at), table.home(key(at))) == at + 1));

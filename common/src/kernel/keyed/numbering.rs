@@ -58,15 +58,25 @@ impl<'a> Numbering<'a> {
                 _ => f64::from(number),
             });
             self.numbers.reserve(out.iter().filter(|&&number| number == NEW).count())?;
-            let mut latest = NEW;
-            for (number, row) in out.iter_mut().zip(keys.chunks_exact(width)).filter(|(number, _)| **number <= NEW) {
-                if *number == NEW {
-                    latest = f64::from(self.numbers.insert(self.digest(row).expect("it was looked up")));
-                }
-                *number = latest;
-            }
+            let chunks = out.chunks_mut(ROWS_PER_TASK).zip(keys.chunks(ROWS_PER_TASK * width));
+            chunks.for_each(|(out, keys)| self.insert(keys, out));
         }
         Ok(())
+    }
+
+    /// Gives numbers to the rows of one task that are marked as [`NEW`] or [`REPEATED`].
+    fn insert(&mut self, keys: &[f64], out: &mut [f64]) {
+        let rows = keys.chunks_exact(keys.len() / out.len()).zip(&*out).filter(|(_, number)| **number == NEW);
+        let new = Vec::from_iter(rows.filter_map(|(row, _)| self.digest(row)).map(|key| (key, self.numbers.home(key))));
+        self.numbers.fetch(new.iter().map(|&(_, home)| home));
+        let (mut new, mut latest) = (new.into_iter(), NEW);
+        for number in out.iter_mut().filter(|number| **number <= NEW) {
+            if *number == NEW {
+                let (key, home) = new.next().expect("a key for each new row");
+                latest = f64::from(self.numbers.insert(key, home));
+            }
+            *number = latest;
+        }
     }
 
     /// As [`add`](Self::add), but a key that has no number gives NaN.

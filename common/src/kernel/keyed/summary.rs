@@ -59,11 +59,14 @@ fn fold<State: Copy>(
 ) -> Result<Buffer<State>> {
     let (values, mut states) = (values.to_dense()?, Buffer::filled(shape.cells(), empty)?);
     for col in 0..shape.cols {
-        for (&group, row) in groups.iter().zip(values.cells().chunks_exact(shape.cols)) {
-            if let Some(group) = position(group).filter(|_| !(skips_nan && row[col].is_nan())) {
-                let state = &mut states[group * shape.cols + col];
-                *state = update(*state, row[col]);
-            }
+        let mut rest = values.cells();
+        // A join leaves a person's rows together, and their state then stays in a register.
+        for run in groups.chunk_by(|a, b| a == b) {
+            let rows = rest.split_off(..run.len() * shape.cols).expect("a row for each number of the index");
+            let Some(group) = position(run[0]) else { continue };
+            let cells = rows[col..].iter().step_by(shape.cols).copied().filter(|cell| !(skips_nan && cell.is_nan()));
+            let state = &mut states[group * shape.cols + col];
+            *state = cells.fold(*state, &update);
         }
     }
     Ok(states)

@@ -4,6 +4,8 @@
 //! after a few edits in a row the matrix is held as [`Pieces`]: an edit changes one of them, a slice reads only those
 //! that it covers, and any other op has them joined first.
 
+use std::ops::Range;
+
 use fedra_common::kernel::DENSE_TARGET_CELLS;
 use fedra_common::op::{Axis, Op};
 use fedra_common::{Result, Shape};
@@ -199,6 +201,8 @@ impl Graph {
         let (base_at, base) = inputs.iter().enumerate().max_by_key(|(_, input)| length(input)).expect("there is one");
         let gains = match self.deferred_axis(base) {
             Some(own) => own == axis,
+            // A join's result is large, and a script mostly reads it a column at a time.
+            None if axis == Axis::Cols && inputs.iter().all(|input| self.has_keyed_rows(input)) => true,
             None => self.should_defer(base) && axis.length(shape) - length(base) <= length(base) / MIN_GAIN,
         };
         // The base must keep its ranges. In a `cbind`, all inputs move to the ranges of one that may not leave its
@@ -267,13 +271,24 @@ impl Graph {
         let mut parts = Vec::with_capacity(pieces.len());
         for Piece { node, span, .. } in pieces {
             let is_whole = span.len() == axis.length(node.shape);
-            parts.push(if is_whole { node } else { self.add_undeferred(Op::Slice(axis, span), vec![node])? });
+            parts.push(if is_whole { node } else { self.part_of(node, axis, span)? });
         }
         match (&parts[..], axis) {
             ([only], _) => Ok(only.clone()),
             ([first, ..], Axis::Rows) if first.is_federated() => self.stack(parts),
             _ => self.add_undeferred(Op::Bind(axis), parts),
         }
+    }
+
+    /// A slice of a piece. Columns of a slice that has not run yet come from its source, so that it need not run.
+    fn part_of(&mut self, piece: Handle, axis: Axis, span: Range<usize>) -> Result<Handle> {
+        if let Some(pending) = self.pending_op(&piece).cloned()
+            && let (Axis::Cols, Some(Op::Slice(Axis::Cols, outer))) = (axis, pending.op.shared())
+        {
+            let columns = outer.start + span.start..outer.start + span.end;
+            return self.add_undeferred(Op::Slice(axis, columns), vec![self.handle(&pending.inputs[0])]);
+        }
+        self.add_undeferred(Op::Slice(axis, span), vec![piece])
     }
 
     /// `rbind`, with the neighbouring ranges of a site made one, as [`FederationMap::coalesced`] has them.

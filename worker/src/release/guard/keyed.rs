@@ -182,7 +182,7 @@ impl Watcher for JoinCheck {
             return Ok(());
         };
         let first_pairs = self.first_pairs(index[0])?;
-        pairs.record(&first_pairs);
+        pairs.record(&first_pairs)?;
         let message = format!(
             "it tells how many rows a join has only if there are none, or at least {min_rows} that share no row of \
              either table (`min_rows`)"

@@ -9,7 +9,7 @@ use fedra_common::exec::pipeline::Watcher;
 use fedra_common::kernel::keyed::position;
 use fedra_common::memory::Buffer;
 use fedra_common::op::Side;
-use fedra_common::{Matrix, Result};
+use fedra_common::{Dense, Matrix, Result};
 
 use super::next_serial;
 
@@ -26,7 +26,7 @@ pub type FilterPositions = Record<Buffer<u32>>;
 pub type GroupMembers = Record<Links>;
 
 /// An index of pairs.
-pub type PairPositions = Record<Matrix>;
+pub type PairPositions = Record<Dense>;
 
 pub struct Links {
     /// Each group's first position.
@@ -109,21 +109,22 @@ impl GroupMembers {
 }
 
 impl PairPositions {
-    pub fn record(&self, index: &Matrix) {
-        self.positions.get_or_init(|| index.clone());
+    pub fn record(&self, index: &Matrix) -> Result<()> {
+        let index = index.to_dense()?;
+        self.positions.get_or_init(|| index.into_owned());
+        Ok(())
     }
 
     /// The position of one side's row in a pair, if it has one.
     pub fn source(&self, pair: usize, side: Side) -> Option<usize> {
-        position(self.recorded().get(pair, side as usize))
+        position(self.recorded().cells()[2 * pair + side as usize])
     }
 }
 
 /// Watches the result of the op that pairs rows.
 impl Watcher for PairPositions {
     fn observe(&self, _: Range<usize>, index: &[&Matrix]) -> Result<()> {
-        self.record(index[0]);
-        Ok(())
+        self.record(index[0])
     }
 
     fn reset(&self) {}
