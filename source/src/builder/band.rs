@@ -129,7 +129,6 @@ impl Band<'_> {
             }
             (self.numbers[place], self.codes[place]) = (known.1, known.2);
         }
-        let mut dictionary = self.dictionary.lock().expect("never poisoned");
-        unlisted.iter().try_for_each(|text| dictionary.insert(text).map(drop))
+        self.dictionary.lock().expect("never poisoned").insert_all(&unlisted)
     }
 }

@@ -65,6 +65,16 @@ impl TableKey {
         self.data_set.as_ref().map_or(&[], |(_, columns)| columns)
     }
 
+    /// The people of this key's table, if it has the `person` column just as a read of that alone would give it.
+    fn people_in(&self, table: &Contents) -> Result<Option<People>> {
+        let (Contents::Frame(frame), Some(person)) = (table, &self.person) else { return Ok(None) };
+        let is_person = |&col: &usize| folded(&frame.columns[col].name) == folded(person);
+        match Vec::from_iter((0..frame.columns.len()).filter(is_person))[..] {
+            [col] if *self == self.for_frame() => People::of(frame, col).map(Some),
+            _ => Ok(None),
+        }
+    }
+
     pub fn for_frame(&self) -> Self {
         Self { as_frame: true, ..self.clone() }.with_text_columns(&[])
     }
@@ -283,7 +293,9 @@ impl Catalog {
 
     fn read_from(&self, reader: &Reader, key: &TableKey, pins: &Pins) -> Result<LoadedTable> {
         let mut loaded = if key.mode == CompressionMode::Plain {
-            LoadedTable::from_typed(reader.read_typed(key.columns())?, key.as_frame)?
+            let typed = reader.read_typed(key.columns())?;
+            let people = key.people_in(&typed.contents)?.map(Arc::new);
+            LoadedTable { people, ..LoadedTable::from_typed(typed, key.as_frame)? }
         } else if let Some(matrix) = reader.read_compressed(key.columns(), key.mode)? {
             let table = LoadedTable::new(matrix.cells, matrix.names.unwrap_or_default(), None);
             LoadedTable { column_types: matrix.column_types, ..table }
@@ -296,7 +308,7 @@ impl Catalog {
         };
         loaded.features = reader.features();
         self.check_required_columns(key, pins, &loaded.column_names)?;
-        if let Some(person) = &key.person {
+        if let (Some(person), None) = (&key.person, &loaded.people) {
             loaded.people = Some(Arc::new(self.read_people(key, pins, person, loaded.cells.shape().rows)?));
         }
         Ok(loaded)
@@ -322,7 +334,7 @@ impl Catalog {
         // The column may be hidden, so only the site's own log names it.
         let unfit = |cause: String| Error::invalid("the site's `person` does not fit its file").with_private(cause);
         match self.reader(&key.for_frame(), pins)?.read(&[person.into()]) {
-            Ok(Contents::Frame(column)) if column.numbers.shape().rows == rows => People::of(&column),
+            Ok(Contents::Frame(column)) if column.numbers.shape().rows == rows => People::of(&column, 0),
             Ok(_) => Err(unfit(format!("the column {person:?} does not have a cell in each row"))),
             Err(error) if error.kind == ErrorKind::TooLarge => Err(error),
             Err(error) => Err(unfit(error.to_string())),

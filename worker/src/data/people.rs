@@ -7,7 +7,7 @@ use fedra_common::kernel::keyed;
 use fedra_common::memory::Buffer;
 use fedra_common::op::{KeyKind, Keyed};
 use fedra_common::text::folded;
-use fedra_common::{Dense, Result, Shape};
+use fedra_common::{Dense, Matrix, Result, Shape};
 
 use crate::data::catalog::fingerprint;
 
@@ -32,18 +32,14 @@ pub type PersonKey = u64;
 impl People {
     /// Indexes a frame of the `person` column alone. `7`, `007` and `7.0` are one person, and so are `a1` and `A1`:
     /// taking two people for one only makes a threshold stricter.
-    pub fn of(column: &Frame) -> Result<Self> {
-        let rows = column.numbers.shape().rows;
-        let identifiers = match column.dictionary.iter().next() {
-            None => column.numbers.clone(),
-            Some(_) => Dense::from_fn(Shape::new(rows, 1), |row, _| identifier(column, row))?.into(),
-        };
-        let groups = keyed::run(&Keyed::Group([KeyKind::Number].into()), &[&identifiers], identifiers.shape())?;
+    pub fn of(table: &Frame, col: usize) -> Result<Self> {
+        let (rows, identifiers) = (table.numbers.shape().rows, identifiers(table, col)?);
+        let groups = numbered(&identifiers)?;
         let (mut of_rows, mut keys, mut row_counts) = (Buffer::filled(rows, NO_ONE)?, Buffer::new(), Buffer::new());
-        for (row, &group) in groups.to_dense()?.cells().iter().enumerate() {
+        for (row, &group) in groups.cells().iter().enumerate() {
             let Some(index) = keyed::position(group) else { continue };
             if index == keys.len() {
-                keys.push((identifiers.get(row, 0) + 0.0).to_bits())?;
+                keys.push((identifiers.cells()[row] + 0.0).to_bits())?;
                 row_counts.push(0_u32)?;
             }
             row_counts[index] += 1;
@@ -72,11 +68,36 @@ impl People {
     }
 }
 
-/// A row's identifier as one number, which is NaN if it has none. Digits that a double would round go by their text.
-fn identifier(column: &Frame, row: usize) -> f64 {
-    let number = column.numbers.get(row, 0);
+/// For each cell of a column, the number of its value, from 1 in the order of their first rows.
+fn numbered(column: &Dense) -> Result<Dense> {
+    let groups = keyed::run(&Keyed::Group([KeyKind::Number].into()), &[&column.clone().into()], column.shape())?;
+    Ok(groups.to_dense()?.into_owned())
+}
+
+/// Each row's [`identifier`]. That is worked out once for each different text, since a person has many rows.
+fn identifiers(table: &Frame, col: usize) -> Result<Dense> {
+    let column = |layer: &Matrix| Dense::from_fn(Shape::new(layer.shape().rows, 1), |row, _| layer.get(row, col));
+    let mut numbers = column(&table.numbers)?;
+    if !table.columns[col].kind.holds_text() {
+        return Ok(numbers);
+    }
+    let (codes, mut known) = (column(&table.texts)?, Buffer::new());
+    for (row, (cell, &text)) in numbers.cells_mut()?.iter_mut().zip(numbered(&codes)?.cells()).enumerate() {
+        let text = keyed::position(text).expect("no code is NaN");
+        if text == known.len() {
+            known.push(identifier(*cell, table.text(row, col)))?;
+        }
+        if codes.cells()[row] != 0.0 {
+            *cell = known[text];
+        }
+    }
+    Ok(numbers)
+}
+
+/// A cell's identifier as one number, which is NaN if it has none. Digits that a double would round go by their text.
+fn identifier(number: f64, text: Option<&str>) -> f64 {
     let is_rounded = number.fract() == 0.0 && ColumnType::Int64.fit(number).is_none();
-    match column.text(row, 0) {
+    match text {
         Some(text) if is_rounded => text_code(folded(text).trim_start_matches('0')),
         Some(text) if number.is_nan() && !text.trim().is_empty() => text_code(&folded(text)),
         _ => number,

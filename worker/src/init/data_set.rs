@@ -49,7 +49,7 @@ struct Drafter<'a> {
 
 pub fn draft(name: String, file: String, export: &Export, person: Option<Choice>, policy: Policy) -> Result<Drafted> {
     let (table, has_names) = (export.table()?, export.has_names()?);
-    let read_people = |person: &Choice| People::of(&export.read(std::slice::from_ref(&person.column), &[])?);
+    let read_people = |person: &Choice| People::of(&export.read(std::slice::from_ref(&person.column), &[])?, 0);
     let people = person.as_ref().map(read_people).transpose()?;
     let mut drafter = Drafter { export, table: &table, people, policy, missing: BTreeMap::new(), remarks: Vec::new() };
     let (mut visible, mut left_out, mut unreadable) = (Vec::new(), Vec::new(), table.unreadable.clone());

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{ColumnType, Frame, text_code};
+use super::{ColumnType, FETCHED_TOGETHER, Frame, text_code};
 use crate::memory::Buffer;
 use crate::{Dense, Matrix, Result};
 
@@ -136,11 +136,16 @@ impl Frame {
             return Ok(self.texts.clone());
         }
         let mut checks = Buffer::filled(shape.cells(), 0.0)?;
-        checks.par_chunks_mut(shape.cols).with_min_len(1024).enumerate().for_each(|(row, out)| {
-            self.texts.for_non_zeros(row, |col, code| {
-                let (number, kind) = (self.numbers.get(row, col), self.columns[col].kind);
-                out[col] = self.dictionary.get(code).map_or(0.0, |text| check(text, number, kind));
-            });
+        let height = FETCHED_TOGETHER.div_ceil(shape.cols);
+        checks.par_chunks_mut(height * shape.cols).enumerate().for_each(|(band, out)| {
+            let rows = band * height..band * height + out.len() / shape.cols;
+            self.dictionary.fetch(self.texts.slice_rows(rows.clone()).stored());
+            for (row, out) in rows.zip(out.chunks_exact_mut(shape.cols)) {
+                self.texts.for_non_zeros(row, |col, code| {
+                    let (number, kind) = (self.numbers.get(row, col), self.columns[col].kind);
+                    out[col] = self.dictionary.get(code).map_or(0.0, |text| check(text, number, kind));
+                });
+            }
         });
         Matrix::from(Dense::new(shape, checks)).by_density()
     }

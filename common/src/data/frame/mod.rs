@@ -5,9 +5,9 @@ mod column_type;
 pub mod date;
 mod list;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::cell::{Cell, spelling};
@@ -48,6 +48,9 @@ pub fn text_code(text: &str) -> f64 {
     f64::from_bits(LOWEST + (xxh3_64(text.as_bytes()) >> 2))
 }
 
+/// How many texts are fetched at once. They must fit in the cache.
+const FETCHED_TOGETHER: usize = 512;
+
 /// A map from [codes](text_code) to their texts. Clones share the texts, and their charge to the memory budget.
 #[derive(Clone, Debug, Default)]
 pub struct Dictionary {
@@ -74,6 +77,21 @@ impl Dictionary {
             }
         }
         Ok(code)
+    }
+
+    /// Records many texts, faster than one at a time.
+    pub fn insert_all(&mut self, texts: &[&str]) -> Result<()> {
+        for texts in texts.chunks(FETCHED_TOGETHER) {
+            self.fetch(&Vec::from_iter(texts.iter().map(|text| text_code(text))));
+            texts.iter().try_for_each(|text| self.insert(text).map(drop))?;
+        }
+        Ok(())
+    }
+
+    /// Brings the texts of these codes into the cache. In loops that do nothing else, the waits for memory overlap.
+    fn fetch(&self, codes: &[f64]) {
+        let texts = Vec::from_iter(codes.iter().filter(|&&code| code != 0.0).filter_map(|&code| self.get(code)));
+        std::hint::black_box(texts.iter().fold(0, |all, text| all | text.bytes().next().unwrap_or(0)));
     }
 
     pub fn get(&self, code: f64) -> Option<&str> {
