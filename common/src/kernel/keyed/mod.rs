@@ -37,3 +37,53 @@ fn greatest(numbers: &[f64]) -> Result<usize> {
     ensure!(greatest <= numbers.len() as f64, "this is not an index of keys");
     Ok(greatest as usize)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+    use crate::op::{Join, KeyKind, Relationship};
+
+    /// Keys in runs of three that come back later, with some missing.
+    fn keys(rows: usize, stride: usize) -> Vec<f64> {
+        (0..rows).map(|row| if row % 101 == 0 { f64::NAN } else { (row / 3 * stride % 20_011) as f64 }).collect()
+    }
+
+    fn column(cells: &[f64]) -> Matrix {
+        Matrix::from_cells(Shape::new(cells.len(), 1), cells).unwrap()
+    }
+
+    fn positions(index: &Matrix) -> Vec<Option<usize>> {
+        index.to_dense().unwrap().cells().iter().map(|&number| position(number)).collect()
+    }
+
+    #[test]
+    fn groups_are_numbered_by_their_first_rows_across_batches() {
+        let (keys, mut seen) = (keys(150_000, 7), HashMap::new());
+        let expected = Vec::from_iter(keys.iter().map(|key| {
+            let next = seen.len();
+            (!key.is_nan()).then(|| *seen.entry(key.to_bits()).or_insert(next))
+        }));
+        assert!(positions(&summary::group(&[KeyKind::Number], &column(&keys)).unwrap()) == expected);
+    }
+
+    #[test]
+    fn pairs_are_in_the_order_of_both_sides_across_tasks() {
+        let (left, right, mut rows_of) = (keys(40_000, 7), keys(35_000, 11), HashMap::<u64, Vec<_>>::new());
+        for (row, key) in right.iter().enumerate().filter(|(_, key)| !key.is_nan()) {
+            rows_of.entry(key.to_bits()).or_default().push(Some(row));
+        }
+        let index = join::match_keys(&[KeyKind::Number], &column(&left), &column(&right), Relationship::ManyToMany);
+        let index = index.unwrap();
+        for keeps_unmatched in [false, true] {
+            let (mut expected, unmatched) = (Vec::new(), vec![None; keeps_unmatched.into()]);
+            for (row, key) in left.iter().enumerate() {
+                let others = rows_of.get(&key.to_bits()).unwrap_or(&unmatched);
+                expected.extend(others.iter().flat_map(|&other| [Some(row), other]));
+            }
+            let join = Join { left_rows: left.len(), keeps_unmatched };
+            assert!(positions(&join::pair(join, &index, Shape::new(expected.len() / 2, 2)).unwrap()) == expected);
+        }
+    }
+}
