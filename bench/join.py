@@ -111,7 +111,7 @@ def measure(binary: Path, people: int, args: argparse.Namespace) -> tuple[Times,
             with worker(binary, folder, args.format) as process:
                 for times in (ours.cold, ours.warm):
                     start = time.perf_counter()
-                    found = subprocess.run(job, cwd=folder, capture_output=True, text=True)
+                    found = subprocess.run(job, cwd=folder, capture_output=True, text=True, check=False)
                     times.append(time.perf_counter() - start)
                     pairs = list(zip(found.stdout.split(), expected, strict=False))
                     if len(pairs) != 2 or not all(math.isclose(float(a), float(b), rel_tol=1e-11) for a, b in pairs):
