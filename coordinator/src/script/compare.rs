@@ -64,6 +64,22 @@ fn warn_of_codes(cx: &Context, columns: &Columns) {
     }
 }
 
+/// Warns if a value that is taken as dates is a data set's column of numbers. A date that lost its format in an export
+/// counts from another day than 1970.
+pub fn warn_of_plain_days(cx: &Context, days: &Value) {
+    let Value::Frame(frame) = days else { return };
+    if let Some(column) = frame.columns.iter().find(|column| column.kind.noun() == "number")
+        && frame.layers[0].keeps_missing()
+    {
+        let message = format!(
+            "the column {:?} holds numbers and not dates, so they are taken as days since 1970; state the day that \
+             they count from with `as.Date(x, origin=)`: \"1899-12-30\" for Excel, \"1960-01-01\" for SAS and Stata",
+            column.name
+        );
+        cx.log.warn_once(cx.graph.reported_span(), &message);
+    }
+}
+
 /// A value as the cells to look for in these columns. A number gets no text, so that it is found by its value.
 pub fn pattern(cx: &mut Context, value: Value, columns: &Columns) -> ScriptResult<Frame> {
     if value.numeric().is_none() {

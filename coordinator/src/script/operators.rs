@@ -8,7 +8,7 @@ use fedra_dml::ast::{Operator, UnaryOperator};
 use fedra_planner::graph::Tensor;
 
 use crate::script::Context;
-use crate::script::compare::{compare_frames, date_in};
+use crate::script::compare::{compare_frames, date_in, warn_of_plain_days};
 use crate::script::value::{Numeric, Value};
 use crate::script_error::ScriptResult;
 
@@ -31,6 +31,11 @@ pub fn binary(cx: &mut Context, operator: Operator, a: Value, b: Value) -> Scrip
         Binary::Subtract => a.is_date() && !b.is_date(),
         _ => false,
     };
+    if b.is_date() && (is_comparison(function) || function == Binary::Subtract) {
+        warn_of_plain_days(cx, &a);
+    } else if a.is_date() && is_comparison(function) {
+        warn_of_plain_days(cx, &b);
+    }
     let result = match (of_scalars(function, &a, &b), a, b) {
         (Some(value), ..) => value?,
         (_, Value::Frame(frame), other) if is_comparison(function) => compare_frames(cx, function, &frame, other)?,

@@ -72,6 +72,20 @@ fn a_number_that_is_compared_with_categories_gives_a_warning() {
 }
 
 #[test]
+fn a_spreadsheets_serial_numbers_are_dates_only_with_their_origin() {
+    let sum = |of: &str| {
+        let script = format!("F = federated('d', type='frame')\nx = F[, 'x']\nprint(sum({of}))");
+        run([("44209", ""); 2], &script)
+    };
+    for of in ["year(x)", "x > as.Date('2021-06-01')", "as.Date('2021-06-01') > x", "x - as.Date('2021-06-01')"] {
+        assert!(sum(of).stderr.contains("1899-12-30"), "{of}");
+    }
+    let ran = sum("year(as.Date(x, origin='1899-12-30'))");
+    assert_eq!(ran.printed(), "20210.0\n");
+    assert!(!ran.stderr.contains("since 1970"), "{}", ran.stderr);
+}
+
+#[test]
 fn people_are_told_apart_by_more_digits_than_a_double_holds() {
     let ids = Vec::from_iter((0..5).map(|last| format!("1234567890123456789{last}"))).join("|");
     let script = "print(sum(federated('d', columns=list('y'))))";

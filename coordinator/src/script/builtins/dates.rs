@@ -11,7 +11,7 @@ use time::format_description::parse_strftime_owned;
 use super::Invocation;
 use crate::exec::frame::{Frame, with_scalar};
 use crate::script::Context;
-use crate::script::compare::date_in;
+use crate::script::compare::{date_in, warn_of_plain_days};
 use crate::script::operators;
 use crate::script::value::{Numeric, Value};
 use crate::script_error::ScriptResult;
@@ -48,6 +48,7 @@ pub(super) fn as_date(call: &mut Invocation) -> ScriptResult<Value> {
 /// `year`, `month` and `day`. A frame gives a frame of integers, so that `table` takes them as categories.
 pub(super) fn part(call: &mut Invocation, part: Part) -> ScriptResult<Value> {
     let x: Value = call.get("x")?;
+    warn_of_plain_days(call.cx, &x);
     let (is_frame, has_cells) = (matches!(x, Value::Frame(_)), x.has_cells());
     let days = days_of(call.cx, x, None)?;
     let (days, graph): (Tensor, _) = (call.convert("x", days)?, &mut call.cx.graph);

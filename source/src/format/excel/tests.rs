@@ -184,6 +184,7 @@ fn numbers_may_be_stored_as_text() {
     let read = |cells, stated| read_bytes(workbook(&[("data", cells)]), "x.xlsx", stated);
     assert_eq!(show(read("a;b;c|'1.5;'1,5;'1,234.5|2;'\u{2212}3;7", json!({}))), "a b c | 1.5 1.5 1234.5 | 2 -3 7");
     fails(read("a|'1,234|5", json!({})), "dec=");
+    fails(read("a;b|'60,25;'1.200|5;6", json!({})), "dec=");
     assert_eq!(show(read("a;b|'1,234;'1.234|5;6", json!({"dec": ","}))), "a b | 1.234 1234 | 5 6");
     assert_eq!(show(read("a;b|1;|5;6", json!({}))), "a b | 1 NaN | 5 6");
     assert_eq!(show(read("a;b|1;|5;6", json!({"default": 0}))), "a b | 1 0 | 5 6");

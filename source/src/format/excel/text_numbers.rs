@@ -14,6 +14,10 @@ pub fn parse(frame: &mut Frame, settings: &Settings) -> Result<()> {
         return Ok(());
     }
     let (shape, dictionary, codes) = (frame.numbers.shape(), frame.dictionary.clone(), frame.texts.clone());
+    // Beside a decimal comma, the point in `1.200` may mark thousands.
+    let fits = |notation: Notation, text: &str| notation.with_groups().parse(text.as_bytes()).is_some();
+    let has_decimal_commas = dictionary.iter().any(|(_, it)| fits(Notation::COMMA, it) && !fits(Notation::POINT, it));
+    let is_in_doubt = |text: &str| is_typeset(text) || (has_decimal_commas && text.contains('.'));
     for (col, column) in frame.columns.iter().enumerate() {
         let name = folded(&column.name);
         let marks = settings.missing_codes.get(&name).map_or(&[][..], Vec::as_slice);
@@ -29,7 +33,7 @@ pub fn parse(frame: &mut Frame, settings: &Settings) -> Result<()> {
         let texts = || cells().map(|(_, text)| text);
         if settings.types.get(&name).copied().is_some_and(ColumnType::holds_text)
             || !texts().all(|text| is_number_in_any_notation(text.as_bytes()))
-            || (settings.decimal_mark.is_none() && !texts().any(is_typeset))
+            || (settings.decimal_mark.is_none() && !texts().any(is_in_doubt))
         {
             continue;
         }
