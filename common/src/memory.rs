@@ -3,6 +3,7 @@
 
 mod cgroup;
 mod loan;
+mod prefetch;
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -12,6 +13,7 @@ use bytesize::ByteSize;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 pub use self::loan::{Lender, borrow_from, repay};
+pub(crate) use self::prefetch::{PREFETCH_BATCH, prefetch};
 use crate::{Error, ErrorKind, Result};
 
 /// The bytes that reservations hold.

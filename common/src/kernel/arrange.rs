@@ -113,10 +113,9 @@ pub fn bind(axis: Axis, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
         Axis::Rows => inputs.iter().try_for_each(|input| out.extend_from_slice(input.to_dense()?.cells()))?,
         Axis::Cols => {
             let inputs = inputs.iter().map(|input| input.to_dense()).collect::<Result<Vec<_>>>()?;
-            let mut strip =
-                Buffer::filled(shape.cols * (STRIP_CELLS / shape.cols.max(1)).clamp(1, shape.rows.max(1)), 0.0)?;
-            let height = strip.len() / shape.cols.max(1);
-            for top in (0..shape.rows).step_by(height.max(1)) {
+            let height = (STRIP_CELLS / shape.cols.max(1)).clamp(1, shape.rows.max(1));
+            let mut strip = Buffer::filled(height * shape.cols, 0.0)?;
+            for top in (0..shape.rows).step_by(height) {
                 let (strip, mut left) = (&mut strip[..height.min(shape.rows - top) * shape.cols], 0);
                 for (input, width) in inputs.iter().map(|it| (it, it.shape().cols)).filter(|(_, width)| *width > 0) {
                     let rows = input.cells()[top * width..].chunks_exact(width);

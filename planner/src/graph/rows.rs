@@ -169,7 +169,7 @@ impl Graph {
         }
     }
 
-    /// Whether a node's rows are those of a grouping or a join at the sites.
+    /// Whether a node is at the sites with [derived](History::Derived) rows, as after a grouping or a join.
     pub(super) fn has_keyed_rows(&self, node: &Node) -> bool {
         let rows = self.annotations.row_sets.get(node.key);
         node.is_federated() && rows.is_some_and(|rows| matches!(*rows.0, History::Derived(_)))

@@ -30,7 +30,7 @@ pub struct People {
 pub type PersonKey = u64;
 
 impl People {
-    /// Indexes a frame of the `person` column alone. `7`, `007` and `7.0` are one person, and so are `a1` and `A1`:
+    /// Indexes a table's `person` column. `7`, `007` and `7.0` are one person, and so are `a1` and `A1`:
     /// taking two people for one only makes a threshold stricter.
     pub fn of(table: &Frame, col: usize) -> Result<Self> {
         let (rows, identifiers) = (table.numbers.shape().rows, identifiers(table, col)?);
@@ -47,7 +47,7 @@ impl People {
         }
         Ok(Self {
             most_rows: row_counts.iter().max().map_or(0, |&most| most as usize),
-            unattributed_rows: of_rows.iter().filter(|&&index| index == NO_ONE).count(),
+            unattributed_rows: rows - row_counts.iter().sum::<u32>() as usize,
             hash: fingerprint((&of_rows[..], &keys[..])),
             of_rows,
             keys,

@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{ColumnType, FETCHED_TOGETHER, Frame, text_code};
-use crate::memory::Buffer;
+use super::{ColumnType, Frame, text_code};
+use crate::memory::{Buffer, PREFETCH_BATCH};
 use crate::{Dense, Matrix, Result};
 
 /// A cell is a word, a number or missing. A text that only spells a number, as `1`, `1.0` and `TRUE` do, is that
@@ -136,10 +136,10 @@ impl Frame {
             return Ok(self.texts.clone());
         }
         let mut checks = Buffer::filled(shape.cells(), 0.0)?;
-        let height = FETCHED_TOGETHER.div_ceil(shape.cols);
+        let height = PREFETCH_BATCH.div_ceil(shape.cols);
         checks.par_chunks_mut(height * shape.cols).enumerate().for_each(|(band, out)| {
             let rows = band * height..band * height + out.len() / shape.cols;
-            self.dictionary.fetch(self.texts.slice_rows(rows.clone()).stored());
+            self.dictionary.prefetch(self.texts.slice_rows(rows.clone()).stored());
             for (row, out) in rows.zip(out.chunks_exact_mut(shape.cols)) {
                 self.texts.for_non_zeros(row, |col, code| {
                     let (number, kind) = (self.numbers.get(row, col), self.columns[col].kind);

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub use self::cell::{Cell, spelling};
 pub use self::column_type::ColumnType;
 pub use self::list::TextList;
-use crate::memory::Reservation;
+use crate::memory::{PREFETCH_BATCH, Reservation, prefetch};
 use crate::{Error, Matrix, Result};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,9 +48,6 @@ pub fn text_code(text: &str) -> f64 {
     f64::from_bits(LOWEST + (xxh3_64(text.as_bytes()) >> 2))
 }
 
-/// How many texts are fetched at once. They must fit in the cache.
-const FETCHED_TOGETHER: usize = 512;
-
 /// A map from [codes](text_code) to their texts. Clones share the texts, and their charge to the memory budget.
 #[derive(Clone, Debug, Default)]
 pub struct Dictionary {
@@ -81,17 +78,17 @@ impl Dictionary {
 
     /// Records many texts, faster than one at a time.
     pub fn insert_all(&mut self, texts: &[&str]) -> Result<()> {
-        for texts in texts.chunks(FETCHED_TOGETHER) {
-            self.fetch(&Vec::from_iter(texts.iter().map(|text| text_code(text))));
+        for texts in texts.chunks(PREFETCH_BATCH) {
+            self.prefetch(&Vec::from_iter(texts.iter().map(|text| text_code(text))));
             texts.iter().try_for_each(|text| self.insert(text).map(drop))?;
         }
         Ok(())
     }
 
-    /// Brings the texts of these codes into the cache. In loops that do nothing else, the waits for memory overlap.
-    fn fetch(&self, codes: &[f64]) {
+    /// Brings the texts of these codes into the cache.
+    fn prefetch(&self, codes: &[f64]) {
         let texts = Vec::from_iter(codes.iter().filter(|&&code| code != 0.0).filter_map(|&code| self.get(code)));
-        std::hint::black_box(texts.iter().fold(0, |all, text| all | text.bytes().next().unwrap_or(0)));
+        prefetch(texts.iter().map(|text| text.bytes().next().map_or(0, u64::from)));
     }
 
     pub fn get(&self, code: f64) -> Option<&str> {

@@ -5,12 +5,10 @@ use rayon::prelude::*;
 use super::numbering::Numbering;
 use super::{greatest, position};
 use crate::kernel::pick::{NO_ROW, take_rows_or};
-use crate::memory::Buffer;
+use crate::memory::{Buffer, PREFETCH_BATCH, prefetch};
 use crate::op::{Gap, Join, KeyKind, Relationship, Side};
 use crate::{Dense, Error, Matrix, Result, Shape, ensure};
 
-/// The rows whose places in a sort are fetched together. Those must fit in the cache.
-const ROWS_PER_BATCH: usize = 1 << 9;
 const ROWS_PER_TASK: usize = 1 << 14;
 
 pub fn match_keys(kinds: &[KeyKind], left: &Matrix, right: &Matrix, relationship: Relationship) -> Result<Matrix> {
@@ -90,25 +88,7 @@ pub fn pair(join: Join, index: &Matrix, shape: Shape) -> Result<Matrix> {
     let in_right = rows_with_each_key(right, greatest(index.cells())?)?;
     ensure!(joined_rows(join, left, &in_right) == shape.rows as u64, "a join does not have the stated number of rows");
 
-    // A counting sort of the right rows by key. Each key's end starts at its beginning, and moves up as it fills.
-    let (mut ends, mut filled) = (Buffer::with_capacity(in_right.len())?, 0);
-    for &count in in_right.iter() {
-        ends.push(filled)?;
-        filled += count;
-    }
-    let mut by_key = Buffer::filled(filled as usize, 0_u32)?;
-    let mut places = Vec::with_capacity(ROWS_PER_BATCH);
-    for (batch, right) in right.chunks(ROWS_PER_BATCH).enumerate() {
-        let rows = ((batch * ROWS_PER_BATCH) as u32 + 1..).zip(right);
-        for (row, key) in rows.filter_map(|(row, &number)| Some((row, position(number)?))) {
-            places.push((ends[key] as usize, row));
-            ends[key] += 1;
-        }
-        // Reads wait for memory together, where writes would wait in turn.
-        std::hint::black_box(places.iter().fold(0, |all, &(place, _)| all | by_key[place]));
-        places.drain(..).for_each(|(place, row)| by_key[place] = row);
-    }
-
+    let (by_key, ends) = sorted_by_key(right, &in_right)?;
     let mut pairs = Buffer::filled(shape.cells(), 0.0)?;
     let mut rest = pairs.as_chunks_mut::<2>().0;
     let tasks = left.chunks(ROWS_PER_TASK).map(|left| {
@@ -125,6 +105,28 @@ pub fn pair(join: Join, index: &Matrix, shape: Shape) -> Result<Matrix> {
         }
     });
     Ok(Dense::new(shape, pairs).into())
+}
+
+/// A counting sort. It gives the rows that have a key, counted from 1, and where each key's rows end among them.
+fn sorted_by_key(numbers: &[f64], counts: &[u32]) -> Result<(Buffer<u32>, Buffer<u32>)> {
+    // Each key's end starts at its beginning, and moves up as it fills.
+    let (mut ends, mut filled) = (Buffer::with_capacity(counts.len())?, 0);
+    for &count in counts {
+        ends.push(filled)?;
+        filled += count;
+    }
+    let mut by_key = Buffer::filled(filled as usize, 0_u32)?;
+    let mut places = Vec::with_capacity(PREFETCH_BATCH);
+    for (batch, numbers) in numbers.chunks(PREFETCH_BATCH).enumerate() {
+        let rows = ((batch * PREFETCH_BATCH) as u32 + 1..).zip(numbers);
+        for (row, key) in rows.filter_map(|(row, &number)| Some((row, position(number)?))) {
+            places.push((ends[key] as usize, row));
+            ends[key] += 1;
+        }
+        prefetch(places.iter().map(|&(place, _)| by_key[place].into()));
+        places.drain(..).for_each(|(place, row)| by_key[place] = row);
+    }
+    Ok((by_key, ends))
 }
 
 pub fn take(pairs: &Matrix, side: Side, table: &Matrix, gap: Gap) -> Result<Matrix> {

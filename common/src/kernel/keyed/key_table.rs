@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use foldhash::quality::RandomState;
 
 use crate::Result;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, prefetch};
 
 /// A row's keys in 128 bits. One key is held exactly, and several are hashed: among a billion keys, the chance that two
 /// share a hash is below 1e-20.
@@ -40,10 +40,10 @@ impl KeyTable {
         ((u128::from(self.hasher.hash_one((low, high))) * self.slots.len() as u128) >> 64) as usize
     }
 
-    /// Brings these slots into the cache. No read depends on another, so their waits overlap.
+    /// Brings these slots into the cache. Both ends of each are read, since a slot can span two lines of it.
     #[inline(always)]
-    pub fn fetch(&self, homes: impl Iterator<Item = usize>) {
-        std::hint::black_box(homes.fold(0, |all, home| all | self.slots[home].0[0] | u64::from(self.slots[home].1)));
+    pub fn prefetch(&self, homes: impl Iterator<Item = usize>) {
+        prefetch(homes.map(|home| self.slots[home].0[0] | u64::from(self.slots[home].1)));
     }
 
     #[inline(always)]

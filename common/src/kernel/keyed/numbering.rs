@@ -5,14 +5,12 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::key_table::{Digest, KeyTable, UNSEEN};
 use crate::data::frame::{Cell, ColumnType, spelling};
+use crate::memory::PREFETCH_BATCH;
 use crate::op::KeyKind;
 use crate::{Dense, Result};
 
 /// The rows that all threads look up before the new keys among them are added by one.
 const BATCH_ROWS: usize = 1 << 16;
-
-/// The rows whose slots are fetched together. Those must fit in the cache.
-const ROWS_PER_TASK: usize = 1 << 9;
 
 /// The marks of a row whose key has no number yet, and of one that has the key of the row before.
 const NEW: f64 = UNSEEN as f64;
@@ -58,7 +56,7 @@ impl<'a> Numbering<'a> {
                 _ => f64::from(number),
             });
             self.numbers.reserve(out.iter().filter(|&&number| number == NEW).count())?;
-            let chunks = out.chunks_mut(ROWS_PER_TASK).zip(keys.chunks(ROWS_PER_TASK * width));
+            let chunks = out.chunks_mut(PREFETCH_BATCH).zip(keys.chunks(PREFETCH_BATCH * width));
             chunks.for_each(|(out, keys)| self.insert(keys, out));
         }
         Ok(())
@@ -68,7 +66,7 @@ impl<'a> Numbering<'a> {
     fn insert(&mut self, keys: &[f64], out: &mut [f64]) {
         let rows = keys.chunks_exact(keys.len() / out.len()).zip(&*out).filter(|(_, number)| **number == NEW);
         let new = Vec::from_iter(rows.filter_map(|(row, _)| self.digest(row)).map(|key| (key, self.numbers.home(key))));
-        self.numbers.fetch(new.iter().map(|&(_, home)| home));
+        self.numbers.prefetch(new.iter().map(|&(_, home)| home));
         let (mut new, mut latest) = (new.into_iter(), NEW);
         for number in out.iter_mut().filter(|number| **number <= NEW) {
             if *number == NEW {
@@ -88,7 +86,7 @@ impl<'a> Numbering<'a> {
     /// of whether the row before has that key.
     fn search(&self, keys: &[f64], out: &mut [f64], cell: impl Fn(u32, bool) -> f64 + Sync) {
         let width = self.kinds.iter().map(|kind| kind.width()).sum();
-        let tasks = out.par_chunks_mut(ROWS_PER_TASK).zip(keys.par_chunks(ROWS_PER_TASK * width));
+        let tasks = out.par_chunks_mut(PREFETCH_BATCH).zip(keys.par_chunks(PREFETCH_BATCH * width));
         tasks.with_min_len(8).for_each_init(Vec::new, |searches, (out, keys)| {
             let with_home = |key: Option<Digest>| key.map(|key| (key, self.numbers.home(key)));
             searches.clear();
@@ -96,7 +94,7 @@ impl<'a> Numbering<'a> {
                 [KeyKind::Number] => searches.extend(keys.iter().map(|&number| with_home(digest_of_number(number)))),
                 _ => searches.extend(keys.chunks_exact(width).map(|row| with_home(self.digest(row)))),
             }
-            self.numbers.fetch(searches.iter().flatten().map(|&(_, home)| home));
+            self.numbers.prefetch(searches.iter().flatten().map(|&(_, home)| home));
             let mut previous = None;
             for (&search, out) in searches.iter().zip(out) {
                 *out = search.map_or(f64::NAN, |(key, home)| cell(self.numbers.get(key, home), search == previous));

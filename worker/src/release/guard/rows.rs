@@ -58,12 +58,22 @@ impl Row {
     }
 }
 
+/// How much of a position a listing gives.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Detail {
+    #[default]
+    Full,
+    /// Of the rows that come through groups and joins, only one.
+    Brief,
+    /// As `Brief`, and people come without their keys, which in a large table take longer to fetch than all the rest.
+    Glance,
+}
+
 /// The rows behind one position after another.
 #[derive(Default)]
 pub struct Listing {
     pub rows: Vec<Row>,
-    is_brief: bool,
-    is_glance: bool,
+    detail: Detail,
     /// Whether the latest listing may have left rows out.
     is_cut: bool,
     /// The groups and pairs that it has entered, by their map and position. A chain of joins reaches each by many paths.
@@ -72,46 +82,47 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Lists a position's rows, but of those that come through groups and joins only one. Their people come without
-    /// keys, which in a large table take longer to fetch than all the rest.
+    /// Lists a position at a [glance](Detail::Glance).
     pub fn glance(&mut self, provenance: &RowProvenance, position: usize) {
-        self.is_glance = true;
-        self.list(provenance, position, true);
-        self.is_glance = false;
+        self.list(provenance, position, Detail::Glance);
     }
 
     /// Adds a row of a data set that has a `person` column.
     pub(super) fn add_row_of(&mut self, people: &People, row: usize) {
-        let owner = match self.is_glance {
-            true => people.index_at(row).map(Owner::Numbered),
-            false => people.key_at(row).map(Owner::Known),
+        let owner = match self.detail {
+            Detail::Glance => people.index_at(row).map(Owner::Numbered),
+            Detail::Full | Detail::Brief => people.key_at(row).map(Owner::Known),
         };
         self.rows.push(Row::new(row, owner.unwrap_or(Owner::Missing), true));
     }
 
-    fn list(&mut self, provenance: &RowProvenance, position: usize, is_brief: bool) {
+    fn list(&mut self, provenance: &RowProvenance, position: usize, detail: Detail) {
         self.rows.clear();
-        (self.is_brief, self.is_cut) = (is_brief, false);
-        if !is_brief {
+        (self.detail, self.is_cut) = (detail, false);
+        if !self.is_brief() {
             self.entered = HashSet::new();
         }
         provenance.collect(position, self);
     }
 
+    fn is_brief(&self) -> bool {
+        self.detail != Detail::Full
+    }
+
     /// Whether to list the rows of a group or a pair.
     pub(super) fn enter(&mut self, map: u64, position: usize) -> bool {
-        (self.is_brief && self.rows.is_empty()) || (self.goes_on() && self.entered.insert((map, position)))
+        (self.is_brief() && self.rows.is_empty()) || (self.goes_on() && self.entered.insert((map, position)))
     }
 
     /// Whether to take a further step. If not, the listing is cut.
     pub(super) fn goes_on(&mut self) -> bool {
-        self.steps += usize::from(!self.is_brief);
-        self.is_cut |= self.is_brief || self.steps > MAX_STEPS;
+        self.steps += usize::from(!self.is_brief());
+        self.is_cut |= self.is_brief() || self.steps > MAX_STEPS;
         // A person's rows tend to follow each other, and one of them is enough.
         if let [.., before, last] = self.rows[..]
             && last.person().is_some()
             && before.person() == last.person()
-            && !self.is_brief
+            && !self.is_brief()
         {
             self.rows.pop();
         }
@@ -122,9 +133,9 @@ impl Listing {
     /// own, and none that was seen before.
     pub fn credit(&mut self, provenance: &RowProvenance, position: usize, seen: &mut SeenRows) -> Result<bool> {
         // Most positions that do not count are found out by their first row.
-        self.list(provenance, position, true);
+        self.list(provenance, position, Detail::Brief);
         if self.is_cut && !seen.may_hold_any(&self.rows) {
-            self.list(provenance, position, false);
+            self.list(provenance, position, Detail::Full);
         }
         let counts = !self.is_cut && provenance.counts_as_row(&self.rows) && !seen.may_hold_any(&self.rows);
         if counts {
