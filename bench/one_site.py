@@ -8,6 +8,7 @@ import os
 import random
 import re
 import subprocess
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,10 +42,9 @@ class Site:
 
 
 @contextlib.contextmanager
-def site(binary: Path, data: Path, release: str) -> Iterator[Site]:
-    flags = ["--insecure", "--listen", "127.0.0.1:0", "--data", str(data), "--release", release]
-    folder = data / release
-    folder.mkdir(exist_ok=True)
+def site(binary: Path, data: Path, release: str, *more_flags: str) -> Iterator[Site]:
+    flags = ["--insecure", "--listen", "127.0.0.1:0", "--data", str(data), "--release", release, *more_flags]
+    folder = Path(tempfile.mkdtemp(dir=data))
     with subprocess.Popen([binary, "worker", *flags], stderr=subprocess.PIPE, text=True) as worker:
         try:
             assert worker.stderr is not None

@@ -47,7 +47,7 @@ fn random_graph(graph: &mut Graph, seed: u64) -> Result<Vec<Tensor>> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let rows = random.random_range(1000..100_000);
     let (id, map) = (graph.reserve()(0), (1..=3).map(|site| Range { site, rows }).collect());
-    let mut values = vec![graph.source(id, map, 20, 1.0, None)?];
+    let mut values = vec![graph.source(id, map, 20, 1.0, Default::default(), None)?];
     while graph.pending().len() < NODES {
         let [a, b] = [(); 2].map(|()| values[random.random_range(values.len() / 2..values.len())].clone());
         values.push(match random.random_range(0..3) {

@@ -50,6 +50,12 @@ pub enum Command {
     /// What any command starts to read a file whose decoder may abort
     #[command(name = fedra_source::child::COMMAND, hide = true)]
     DecodeFile,
+    /// What Spark starts to run some chunks of a pass
+    #[command(name = fedra_worker::spark::TASK_COMMAND, hide = true)]
+    SparkTask { pass: PathBuf },
+    /// What a worker starts to empty its part of Spark's work folder once it has ended
+    #[command(name = fedra_worker::spark::SWEEP_COMMAND, hide = true)]
+    SparkSweep { work: PathBuf },
     #[command(flatten)]
     Jobs(crate::jobs::Command),
 }

@@ -55,6 +55,8 @@ fn dispatch(command: Command) -> Result<u8, JobError> {
         Command::Coordinator(arguments) => coordinator::run(arguments)?,
         Command::RunJob { .. } => fedra_service::daemon::run_job()?,
         Command::DecodeFile => fedra_source::child::serve()?,
+        Command::SparkTask { pass } => fedra_worker::spark::run_task(&pass)?,
+        Command::SparkSweep { work } => fedra_worker::spark::sweep_after_parent(&work),
         Command::Jobs(command) => return jobs::run(command),
     }
     Ok(0)

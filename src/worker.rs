@@ -3,9 +3,10 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use clap::Args;
 use fedra_common::Result;
-use fedra_worker::config::Config;
+use fedra_worker::config::{Config, SpoolSettings};
 use fedra_worker::daemon::{self, CheckReport, Daemon, Options};
 use fedra_worker::{Finding, Severity};
 
@@ -16,7 +17,7 @@ use crate::signals::Signals;
 #[derive(Args)]
 pub struct Arguments {
     /// The site's data sets, policy and certificates, in TOML. SIGHUP reads it again
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["data", "release", "model_updates", "audit"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["data", "release", "model_updates", "audit", "spool", "spool_quota"])]
     config: Option<PathBuf>,
     /// Read each data set, say what it holds, and stop
     #[arg(long)]
@@ -44,6 +45,12 @@ pub struct Arguments {
     /// Record who asked for what, and what left that folder
     #[arg(long, value_name = "FILE")]
     audit: Option<PathBuf>,
+    /// Where rows go that do not fit in memory [default: a hidden folder beside the data or the audit log]
+    #[arg(long, value_name = "DIR")]
+    spool: Option<PathBuf>,
+    /// The most that the spool may hold; with 0, nothing streams [default: 80% of its disk's free space]
+    #[arg(long, value_name = "SIZE")]
+    spool_quota: Option<ByteSize>,
     /// Serve in plain text to anyone who can connect, for trials
     #[arg(long)]
     insecure: bool,
@@ -65,7 +72,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         (None, folder) => {
             let policy = folder_policy(arguments.release, arguments.model_updates)?;
             let folder = folder.as_deref().expect("the parser asks for one of the two");
-            Config { audit: arguments.audit, ..Config::of_folder(folder, policy) }
+            let spool = SpoolSettings { folder: arguments.spool, quota: arguments.spool_quota };
+            Config { audit: arguments.audit, spool, ..Config::of_folder(folder, policy) }
         }
     };
     let options = Options {

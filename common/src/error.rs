@@ -1,6 +1,7 @@
 //! The one error type of the engine. It is plain data, so it can cross the wire.
 
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Whose problem an error is. The command's exit status follows from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +52,14 @@ impl Error {
     pub fn within(self, place: impl fmt::Display) -> Self {
         Self { message: format!("{place}: {}", self.message), ..self }
     }
+}
+
+/// Fails once the job has been cancelled.
+pub fn check_cancelled(cancelled: &AtomicBool) -> Result<()> {
+    if cancelled.load(Ordering::Relaxed) {
+        return Err(Error::new(ErrorKind::Unavailable, "the job was cancelled"));
+    }
+    Ok(())
 }
 
 /// Shows the message and its private part, since whoever can display that part holds the data.

@@ -15,4 +15,4 @@ pub mod table;
 pub mod text;
 
 pub use data::matrix::{Dense, Matrix, Shape, Sparse};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, check_cancelled};

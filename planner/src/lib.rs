@@ -13,6 +13,7 @@ pub mod compression;
 mod federation_map;
 mod fingerprint;
 pub mod graph;
+mod media;
 mod node;
 mod node_op;
 mod pending;
@@ -21,6 +22,7 @@ pub mod plan;
 mod site;
 
 pub use federation_map::{FederationMap, Range};
+pub use media::Media;
 pub use node::{MAX_RANGES, Node};
 pub use node_op::NodeOp;
 pub use pending::{Pattern, PendingOp, Task};

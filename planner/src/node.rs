@@ -5,7 +5,7 @@ use fedra_common::protocol::udf::ValueId;
 use fedra_dml::Span;
 
 use crate::placement::Partitioning;
-use crate::{FederationMap, HERE, SiteId};
+use crate::{FederationMap, HERE, Media, SiteId};
 
 /// A [`ValueId`] is its node's serial number, followed by this many bits for the range.
 pub(crate) const RANGE_BITS: u32 = 16;
@@ -33,6 +33,7 @@ pub struct Node {
     /// For a list of distinct values, which is no matrix, its estimated length.
     pub(crate) distinct_count: Option<usize>,
     pub partitioning: Partitioning,
+    pub media: Media,
     /// A site that releases only aggregates, and so will not let this value go.
     pub restricted_by: Option<SiteId>,
     /// The place in the script to show for the node. Within a library function that is the script's call to it.

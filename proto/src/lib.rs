@@ -12,6 +12,11 @@ use tonic::transport::{Endpoint, Server};
 
 tonic::include_proto!("fedra.v1");
 
+/// A client of Spark Connect.
+pub mod spark {
+    tonic::include_proto!("spark.connect");
+}
+
 pub const PROTOCOL_VERSION: u32 = 2;
 
 /// Matrices travel in chunks of this size, so their size has no limit of its own.

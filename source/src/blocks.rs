@@ -14,7 +14,7 @@ use crate::folder::joined_text;
 
 /// The size of a block, which is small enough to stay in a core's cache between being read and parsed. In tests it is
 /// tiny, so that their files have many.
-const BLOCK_BYTES: usize = if cfg!(test) { 1 << 10 } else { 1 << 18 };
+pub const BLOCK_BYTES: usize = if cfg!(test) { 1 << 10 } else { 1 << 18 };
 const MAX_LINE_BYTES: usize = if cfg!(test) { 1 << 20 } else { 1 << 27 };
 
 /// Adds what only the data's owner may see: the line and the start of the offending text.

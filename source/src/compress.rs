@@ -1,7 +1,8 @@
 //! Compresses a matrix as its batches arrive, so that no more than one of them is dense at a time.
 
 use fedra_common::Result;
-use fedra_common::data::compressed::{CompressionMode, Encoder, Stored, sample_rows};
+use fedra_common::data::Stored;
+use fedra_common::data::compressed::{CompressionMode, Encoder, sample_rows};
 use fedra_common::data::frame::ColumnType;
 
 use crate::source::{Batches, Scan};

@@ -50,6 +50,11 @@ impl SourceFile {
         Self::new(Self::open_handle(path)?, path, None)
     }
 
+    /// The same file as a copy of data that has this version, so that two copies of it count as one.
+    pub fn as_copy_of(self, version: Version) -> Self {
+        Self { version, ..self }
+    }
+
     /// The size of the file, or of all the parts.
     pub fn bytes(&self) -> u64 {
         match &self.folder {

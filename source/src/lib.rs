@@ -11,6 +11,7 @@ mod builder;
 pub mod child;
 mod columns;
 mod compress;
+pub mod credentials;
 mod entries;
 mod file;
 mod folder;
@@ -38,7 +39,7 @@ pub use format::federated::{FederatedPart, federated_parts};
 pub use format::{data_set_name, has_known_extension};
 pub use output::{write, write_with_quota};
 pub use read_options::ReadOptions;
-pub use reader::{Reader, Typed};
+pub use reader::{Reader, TableSink, Typed};
 pub use source::Version;
 
 /// What a read gives and a write takes.
@@ -55,7 +56,7 @@ impl Contents {
     }
 
     /// The cells of a matrix, or the numbers of a frame.
-    fn numbers(&self) -> Option<&Matrix> {
+    pub fn numbers(&self) -> Option<&Matrix> {
         match self {
             Self::Matrix { cells, .. } => Some(cells),
             Self::Frame(frame) => Some(&frame.numbers),

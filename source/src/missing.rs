@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use fedra_common::data::compressed::Stored;
+use fedra_common::data::Stored;
 use fedra_common::data::frame::{ColumnType, Dictionary, Frame};
 use fedra_common::text::folded;
-use fedra_common::{Matrix, Result};
+use fedra_common::{Matrix, Result, Shape};
 
 use crate::columns::default_names;
 use crate::settings::Settings;
-use crate::typing::dates::{self, WrittenDate};
+use crate::typing::dates::{self, DateFacts, WrittenDate};
 
 /// By the folded name of a column, the codes that mean missing there. A number or a date matches by value.
 pub type MissingCodes = BTreeMap<String, Vec<String>>;
@@ -24,16 +24,25 @@ pub fn mask_everywhere(cells: &mut Matrix, settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-/// Masks the codes of each column.
+/// Masks the codes of each column of a matrix in memory.
 pub fn mask_columns(cells: &mut Stored, names: Option<&[String]>, codes: &MissingCodes) -> Result<()> {
+    let Shape { rows, cols } = cells.shape();
     let names = match names {
         _ if codes.is_empty() => return Ok(()),
         Some(names) => names,
-        None => &default_names(cells.shape().cols)?,
+        None => &default_names(cols)?,
     };
-    for (col, name) in names.iter().enumerate() {
-        if let Some(codes) = codes.get(&folded(name)) {
-            cells.replace_in_column(col, &as_numbers(codes.iter(), false), f64::NAN)?;
+    for (col, codes) in names.iter().enumerate().filter_map(|(col, name)| Some((col, codes.get(&folded(name))?))) {
+        let codes = as_numbers(codes.iter(), false);
+        match cells {
+            Stored::Compressed(compressed) => compressed.replace_in_column(col, &codes, f64::NAN)?,
+            // Writing makes a sparse matrix dense, so one with no such cell is left alone.
+            Stored::Plain(matrix) if (0..rows).any(|row| codes.contains(&matrix.get(row, col))) => {
+                let column = matrix.cells_mut()?.iter_mut().skip(col).step_by(cols);
+                column.filter(|cell| codes.contains(cell)).for_each(|cell| *cell = f64::NAN);
+            }
+            Stored::Plain(_) => {}
+            Stored::Streamed(_) => unreachable!("its batches are masked before they are spooled"),
         }
     }
     Ok(())
@@ -113,7 +122,9 @@ fn as_numbers<'a>(codes: impl Iterator<Item = &'a String>, is_single: bool) -> V
 
 fn as_days<'a>(codes: impl Iterator<Item = &'a String>, settings: &Settings) -> Vec<f64> {
     let dates = codes.filter_map(|code| WrittenDate::parse(code.as_bytes()));
-    dates.filter_map(|date| date.days(dates::order_of([date].into_iter(), settings.date_order).ok()?)).collect()
+    dates
+        .filter_map(|date| date.days(dates::order_of(DateFacts::default().with(date), settings.date_order).ok()?))
+        .collect()
 }
 
 /// Masks the cells of a column whose number and text code pass the test. With none, a sparse matrix stays sparse.

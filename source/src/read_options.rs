@@ -61,6 +61,12 @@ impl ReadOptions {
         Self { min_features, ..self }
     }
 
+    /// States the number of rows, so that a table with more or fewer is an error.
+    pub fn with_rows(mut self, rows: usize) -> Self {
+        self.options.insert("rows".into(), rows.into());
+        self
+    }
+
     /// The folded names of the columns that have missing codes or a type stated.
     pub fn described_columns(&self) -> impl Iterator<Item = &String> {
         self.missing_codes.keys().chain(self.types.keys())

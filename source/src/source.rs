@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use fedra_common::protocol::udf::Features;
-use fedra_common::{Dense, Result};
+use fedra_common::{Dense, Result, memory};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::{Contents, Options};
@@ -50,10 +50,28 @@ pub trait Source {
         Ok(None)
     }
 
+    /// Hands `sink` all rows of these columns from the top, a few megabytes at a time, each batch as [`Self::read`] would
+    /// give it. There is at least one batch. An error about the table as a whole may come after the last.
+    ///
+    /// It returns whether it can. One that can only be read whole returns `false`, and has handed over nothing.
+    fn stream(&self, _columns: Projection, _sink: &mut BatchSink) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Whether it reads all the parts of a folder itself, as one file. Otherwise each part is opened as a table.
     fn spans_parts(&self) -> bool {
         false
     }
+}
+
+/// Takes the batches of a [stream](Source::stream).
+pub type BatchSink<'a> = dyn FnMut(Contents) -> Result<()> + 'a;
+
+/// About how many cells a source puts into one batch of a stream. In tests that is few, so that their files have many.
+pub fn batch_cells() -> usize {
+    /// A batch is held several times over, with its texts and their dictionary.
+    const BUDGET_BYTES_PER_CELL: usize = 512;
+    if cfg!(test) { 1 << 8 } else { (memory::budget() / BUDGET_BYTES_PER_CELL).clamp(1 << 12, 1 << 18) }
 }
 
 /// Identifies one state of a source's data. The same read of two equal versions gives the same table.
@@ -62,7 +80,7 @@ pub struct Version(u128);
 
 impl Version {
     /// The version of a source whose data stays the same for as long as `state` does.
-    pub(crate) fn of(state: impl Hash) -> Self {
+    pub fn of(state: impl Hash) -> Self {
         let mut hasher = Xxh3Default::new();
         state.hash(&mut hasher);
         Self(hasher.digest128())

@@ -75,8 +75,8 @@ fn an_ultra_sparse_matrix_is_not_recommended() {
 fn a_file_whose_dense_form_does_not_fit_is_compressed_as_it_loads() {
     let scratch = Scratch::new();
     scratch.write("site/codes.csv", codes(200_000, 24));
-    // Dense, it takes 38 MB.
-    let worker = Worker::start(&scratch.path("site"), &["--memory", "24MB"]);
+    // Dense, it takes 38 MB, and it may not stream.
+    let worker = Worker::start(&scratch.path("site"), &["--memory", "24MB", "--spool-quota", "0"]);
     scratch.write("sites.toml", format!("sites.a.address = {:?}", worker.address));
     let script = with_common_columns(TRAINING, 24);
     let run = |choice| scratch.run(&script, &["--federation", "sites.toml", "--insecure", "--compress", choice]);

@@ -116,7 +116,7 @@ fn a_matrix_too_large_for_the_coordinator_is_refused() {
 
 #[test]
 fn a_matrix_too_large_for_a_site_is_refused() {
-    let site = Site::start(&["--memory", "4MB"]);
+    let site = Site::start(&["--memory", "4MB", "--spool-quota", "0"]);
     let ran = site.run(&(site.open("x.csv") + "W = X %*% matrix(1, 2, 4000)\nprint(sum(t(W) %*% W))"));
     ran.assert_fails(3, &["not enough memory", &site.worker.address, "script.dml:3:"]);
     site.assert_serves();

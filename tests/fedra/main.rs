@@ -31,6 +31,7 @@ mod repeatable;
 mod scripts;
 mod service;
 mod splits;
+mod streaming;
 mod support;
 mod systemds_files;
 mod tables;

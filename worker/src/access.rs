@@ -10,8 +10,9 @@ use fedra_common::{Error, ErrorKind, Result, ensure};
 
 use crate::audit::Caller;
 use crate::config::{Config, Data, DataSet};
-use crate::data::catalog::{Catalog, LoadedTable, TableKey, fingerprint};
+use crate::data::catalog::{Catalog, fingerprint};
 use crate::data::snapshots::Pins;
+use crate::data::table::{LoadedTable, TableKey};
 use crate::release::provenance::Usage;
 
 /// One job's access to the site's data sets, with a record of what it has relied on.
@@ -82,7 +83,9 @@ impl Access {
         let (Source::DataSet { name: label, .. } | Source::Path(label)) = source;
         let table = match self.config.data {
             Data::Folder(policy) => {
-                let loaded = catalog.key(source, form.as_frame).and_then(|key| catalog.load(&form.apply(key)));
+                let loaded = catalog
+                    .key(source, form.as_frame)
+                    .and_then(|key| catalog.load_pinned(&form.apply(key), &self.pins));
                 loaded.map(|loaded| OpenTable {
                     data_set: label.clone(),
                     loaded,

@@ -27,6 +27,7 @@ pub mod synthetic;
 use fedra_common::{Error, ErrorKind};
 
 pub use data::inspect::{Finding, Severity};
+pub use data::spark;
 
 /// An error in the command line or the configuration.
 fn usage(message: impl Into<String>) -> Error {

@@ -3,15 +3,16 @@
 
 use std::sync::Arc;
 
+use fedra_common::Result;
+use fedra_common::data::Stored;
 use fedra_common::exec::pipeline;
 use fedra_common::op::{Axis, Op};
 use fedra_common::policy::Policy;
 use fedra_common::protocol::udf::Source;
-use fedra_common::{Matrix, Result};
 
 use crate::access::OpenTable;
 use crate::approval::OtherSite;
-use crate::data::catalog::LoadedTable;
+use crate::data::table::LoadedTable;
 use crate::data::texts::Texts;
 
 /// The most data that the stand-ins have together, unless the site itself has more. Past it they are cut short.
@@ -39,7 +40,7 @@ impl StandIns {
     /// The most rows that a stand-in may have of a table, as a multiple of the site's own. A query has no file, so the
     /// table's own size counts too.
     fn scale(&self, table: &LoadedTable) -> f64 {
-        let own_bytes = self.own_bytes.max(table.cells.bytes() as u64).max(1);
+        let own_bytes = self.own_bytes.max(table.cells.plain_bytes() as u64).max(1);
         (DATA_BYTES as f64 / own_bytes as f64).max(1.0) / self.sites.len().max(1) as f64
     }
 
@@ -72,10 +73,9 @@ impl StandIn<'_> {
         let wanted =
             self.site.outline(&own.data_set).and_then(|outline| outline.rows).map_or(own_rows, |it| it as usize);
         let rows = wanted.min(((own_rows as f64 * self.all.scale(&own.loaded)) as usize).max(MIN_ROWS));
-        let resized = |cells: &Matrix| repeated(cells, if own_rows == 0 { 0 } else { rows });
+        let resized = |cells: &Stored| repeated(cells, if own_rows == 0 { 0 } else { rows });
         let texts = own.loaded.texts.as_ref().map(|texts| Texts::map(texts, resized)).transpose()?;
-        let loaded =
-            LoadedTable::new(resized(&own.loaded.cells.whole()?)?.into(), own.loaded.column_names.clone(), texts);
+        let loaded = LoadedTable::new(resized(&own.loaded.cells)?, own.loaded.column_names.clone(), texts);
         let loaded = LoadedTable { column_types: own.loaded.column_types.clone(), ..loaded };
         let policy = Policy { release: own.policy.release, ..Policy::OPEN };
         Ok(OpenTable { loaded: Arc::new(loaded), policy, person: None, ..own })
@@ -83,10 +83,10 @@ impl StandIn<'_> {
 }
 
 /// The rows of a matrix, repeated or cut to this number.
-fn repeated(cells: &Matrix, rows: usize) -> Result<Matrix> {
+fn repeated(cells: &Stored, rows: usize) -> Result<Stored> {
     let mut repeated = cells.clone();
     while repeated.shape().rows < rows {
-        repeated = pipeline::apply(&Op::Bind(Axis::Rows), &[&repeated, &repeated])?;
+        repeated = pipeline::apply_to_stored(Op::Bind(Axis::Rows), &[&repeated, &repeated])?;
     }
-    Ok(repeated.slice_rows(0..rows))
+    pipeline::apply_to_stored(Op::Slice(Axis::Rows, 0..rows), &[&repeated])
 }

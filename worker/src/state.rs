@@ -45,7 +45,7 @@ impl Drop for JobPermit {
 
 impl WorkerState {
     pub fn new(config: Config) -> Result<Arc<Self>> {
-        let (audit_log, catalog) = (AuditLog::open(config.audit.as_deref())?, Catalog::open(&config.home)?);
+        let (audit_log, catalog) = (AuditLog::open(config.audit.as_deref())?, Catalog::open(&config)?);
         let (authorizer, metrics) = (Authorizer::new(Approvals::of(&config), audit_log.clone()), Metrics::new());
         let start = Event::Start { version: env!("CARGO_PKG_VERSION").into(), config: hash_of(&config) };
         audit_log.record(start).map_err(|error| Error { kind: ErrorKind::Usage, help: None, ..error })?;
@@ -67,6 +67,11 @@ impl WorkerState {
         drop(self.audit_log.record(Event::Reload { config: hash_of(&config) }));
         *current = Arc::new(config);
         self.catalog.snapshots.expire();
+    }
+
+    /// Drops the copies on disk of what the site no longer serves.
+    pub fn drop_withdrawn(&self) {
+        self.catalog.drop_withdrawn(&self.config());
     }
 
     /// The names of all data sets, even those that bar the caller, so that the site refuses a job and is not silently
@@ -141,6 +146,8 @@ impl WorkerState {
     /// Adds the site's metrics, with their present values.
     pub fn register_metrics(&self, registry: &mut Registry) {
         fedra_net::metrics::register_memory(registry, memory::budget().saturating_sub(memory::available()));
+        let spooled = ConstGauge::new(self.catalog.spool.quota.used() as i64);
+        registry.register("spool_bytes", "Bytes in the spool on the worker's own disk", spooled);
         let jobs = self.running_jobs.load(Relaxed) as i64;
         registry.register("jobs_running", "Jobs that have a session", ConstGauge::new(jobs));
         let waiting = self.authorizer.waiting().len() as i64;

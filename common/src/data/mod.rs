@@ -1,12 +1,21 @@
-//! Values in memory: dense, sparse and compressed matrices, frames, and sets of distinct values.
+//! Values: dense, sparse, compressed and streamed matrices, frames, and sets of distinct values.
 
 pub mod compressed;
 mod distinct;
 pub mod frame;
 pub mod matrix;
+mod selection;
+mod stored;
+pub mod streamed;
 
 pub use self::distinct::DistinctValues;
+pub use self::selection::Selection;
+pub use self::stored::{Stored, common_pieces, spans};
 use crate::{Matrix, Result, bail};
+
+/// The number of rows in a block, which is what most kernels take at a time. With a hundred columns a block takes
+/// 200 KB, which leaves room in L2 for a few more.
+pub const BLOCK_ROWS: usize = 256;
 
 /// The finished result of an op. Cloning shares the cells.
 #[derive(Clone, Debug)]

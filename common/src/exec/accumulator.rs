@@ -68,7 +68,19 @@ impl<'a> Accumulator<'a> {
         Ok(Self { op, result, state })
     }
 
-    /// Takes in one block of rows of the inputs of an op that [streams](Op::streams).
+    /// The state that gave this partial result, which another process may have computed.
+    pub fn resume(op: &'a Op, result: Shape, partial: &Partial) -> Result<Self> {
+        let mut resumed = Self::new(op, result)?;
+        if let State::Sums { numbers, .. } | State::Moments(_, numbers) = &mut resumed.state {
+            partial.check(op, result)?;
+            *numbers = wide::unpack_columns(partial.cells()?, result.with_rows(numbers.len() / result.cols.max(1)))?;
+        } else {
+            resumed.merge(partial)?;
+        }
+        Ok(resumed)
+    }
+
+    /// Takes in one block of rows of the inputs of an op whose [grain](crate::op::Grain) is a block.
     pub fn update(&mut self, inputs: &[&Matrix]) -> Result<()> {
         match (&mut self.state, self.op) {
             (State::Fold(reduction, state), &Op::Reduce(_, over)) => {

@@ -4,8 +4,8 @@
 use std::sync::atomic::AtomicBool;
 
 use super::accumulator::Accumulator;
-use super::pipeline::apply;
 use super::{Output, Partial, training};
+use crate::data::Stored;
 use crate::kernel::{
     arrange, assign, distinct, elementwise, fold, generate, groups, keyed, labels, moments, numbers, pick, probability,
     product, quantile, reshape, scan, search, sum, survival, window,
@@ -48,23 +48,41 @@ pub fn run(op: &Op, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) ->
         Op::Lookup => pick::lookup(inputs[0], inputs[1]),
         Op::RowMedians { skips_nan } => quantile::row_medians(inputs[0], *skips_nan),
         Op::Table(_) => labels::table(inputs, shape),
-        Op::Scan(scan, axis) => scan::scan(*scan, *axis, inputs[0], &inputs[1..], shape),
         Op::Reverse(axis) => pick::reverse(inputs[0], *axis),
         Op::Filter { axis, kept } => pick::filter(inputs[0], inputs[1], *axis, *kept),
         Op::Band { from, to } => pick::band(inputs[0], *from, *to),
         Op::Distinct => return Ok(Output::Partial(Partial::Distinct(distinct::of(inputs[0])?))),
         Op::SearchSorted { exact } => search::search_sorted(inputs[0], inputs[1], *exact),
         Op::Numbers { columns, first } => numbers::numbers(inputs[0], inputs[1], *columns, *first),
-        Op::PartialLikelihood(ties) => {
-            survival::partial_likelihood(*ties, inputs[0], shape, |x| apply(&Op::Cross { symmetric: true }, &[x, x]))
-        }
-        Op::QuantileQuery(query) => quantile::query(*query, inputs, shape),
         Op::Probability(function) => probability::probability(*function, inputs, shape),
         Op::ConvOrPool(kind, window) => window::conv_or_pool(*kind, *window, inputs, shape),
-        Op::Keyed(op) => keyed::run(op, inputs, shape),
-        // A training may run for hours, so it checks for cancellation itself.
-        Op::Train(training) => training::train(training, inputs, shape, cancelled),
+        Op::Scan(..) | Op::PartialLikelihood(_) | Op::QuantileQuery(_) | Op::Keyed(_) | Op::Train(_) => {
+            let inputs = Vec::from_iter(inputs.iter().map(|&input| input.clone().into()));
+            return run_on_range(op, &Vec::from_iter(&inputs), shape, cancelled)?.decompress();
+        }
     }?;
+    output(op, cells)
+}
+
+/// As [`run`], for inputs that need not be in memory. These kernels go through them by themselves, and for any other
+/// they are read whole.
+#[expect(clippy::wildcard_enum_match_arm, reason = "`run` has every op, so a new one only needs more memory here")]
+pub fn run_on_range(op: &Op, inputs: &[&Stored], shape: Shape, cancelled: &AtomicBool) -> Result<Output<Stored>> {
+    let whole = |inputs: &[&Stored]| inputs.iter().map(|input| input.whole()).collect::<Result<Vec<_>>>();
+    let cells = match op {
+        Op::Scan(scan, axis) => scan::scan(*scan, *axis, inputs[0], &Vec::from_iter(&whole(&inputs[1..])?), shape)?,
+        Op::PartialLikelihood(ties) => survival::partial_likelihood(*ties, inputs[0], shape)?.into(),
+        Op::QuantileQuery(query) => quantile::query(*query, inputs, shape)?.into(),
+        Op::Keyed(op) => keyed::run(op, inputs, shape)?,
+        // A training may run for hours, so it checks for cancellation itself.
+        Op::Train(training) => training::train(training, inputs, shape, cancelled)?.into(),
+        _ => return run(op, &Vec::from_iter(&whole(inputs)?), shape, cancelled).map(Into::into),
+    };
+    if let Stored::Plain(cells) = cells { output(op, cells).map(Into::into) } else { Ok(Output::Matrix(cells)) }
+}
+
+#[inline]
+fn output(op: &Op, cells: Matrix) -> Result<Output> {
     Ok(match op.merge_kind() {
         Some(kind) => Output::Partial(Partial::from_cells(kind, cells)?),
         None => Output::Matrix(cells),

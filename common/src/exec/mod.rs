@@ -8,18 +8,8 @@ mod dispatch;
 mod output;
 pub mod partial;
 pub mod pipeline;
+pub mod streamed;
 mod training;
-
-use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use self::output::Output;
 pub use self::partial::Partial;
-use crate::{Error, ErrorKind, Result};
-
-/// Fails once the job has been cancelled.
-fn check_cancelled(cancelled: &AtomicBool) -> Result<()> {
-    if cancelled.load(Ordering::Relaxed) {
-        return Err(Error::new(ErrorKind::Unavailable, "the job was cancelled"));
-    }
-    Ok(())
-}

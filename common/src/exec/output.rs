@@ -1,7 +1,7 @@
 //! What an op gives for one range of rows.
 
 use super::Partial;
-use crate::data::compressed::Stored;
+use crate::data::Stored;
 use crate::{Matrix, Result, bail};
 
 /// The result of one step at one site. As `Output<Stored>`, its matrix may be compressed. Cloning shares the cells.

@@ -5,21 +5,24 @@ use std::sync::atomic::AtomicBool;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::check_cancelled;
 use super::pipeline::apply;
+use crate::check_cancelled;
+use crate::data::Stored;
 use crate::memory::Buffer;
 use crate::op::{BATCHED_INPUTS, Body, Generator, Op, Training};
 use crate::{Dense, Matrix, Result, Shape};
 
 /// The model update of one range: a column with the reported values' cells after the last batch, times the weight.
-pub fn train(training: &Training, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) -> Result<Matrix> {
-    let mut carried: Vec<Matrix> = inputs[training.carried()].iter().copied().cloned().collect();
+pub fn train(training: &Training, inputs: &[&Stored], shape: Shape, cancelled: &AtomicBool) -> Result<Matrix> {
+    let in_memory = |values: &[&Stored]| values.iter().map(|value| value.whole()).collect::<Result<Vec<Matrix>>>();
+    let mut carried = in_memory(&inputs[training.carried()])?;
     for (body, constants, batches) in training.schedule(inputs) {
-        let last_reads = last_reads(body);
+        let (last_reads, constants) = (last_reads(body), in_memory(constants)?);
         for rows in batches {
             check_cancelled(cancelled)?;
-            let batch = inputs[..BATCHED_INPUTS].iter().map(|input| input.slice_rows(rows.clone()));
-            let mut values: Vec<_> = batch.chain(carried).chain(constants.iter().copied().cloned()).map(Some).collect();
+            let batch = inputs[..BATCHED_INPUTS].iter().map(|input| input.rows(rows.clone()));
+            let batch = batch.collect::<Result<Vec<_>>>()?.into_iter();
+            let mut values: Vec<_> = batch.chain(carried).chain(constants.iter().cloned()).map(Some).collect();
             for step in body.steps() {
                 check_cancelled(cancelled)?;
                 let (at, op) = (values.len(), reseeded(&step.op, [training.seed, rows.start as u64, rows.end as u64]));

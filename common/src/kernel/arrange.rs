@@ -102,54 +102,49 @@ pub fn bind(axis: Axis, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
     if let [only] = inputs {
         return Ok((*only).clone());
     }
-    // The result's layout follows from the inputs' layouts and not from their values, so that all blocks of one matrix
-    // come out alike.
-    let dense_cells = inputs.iter().filter(|input| !input.is_sparse()).map(|input| input.stored().len()).sum::<usize>();
-    if inputs.iter().any(|input| input.is_sparse()) && dense_cells <= shape.cells() / 5 {
-        return Ok(bind_sparse(axis, inputs, shape)?.into());
+    let forms = inputs.iter().map(|input| (input.shape(), input.is_sparse()));
+    match (axis, is_bound_sparse(forms, shape)) {
+        (Axis::Rows, is_sparse) => Matrix::stacked(inputs, shape.cols, is_sparse),
+        (Axis::Cols, true) => Ok(sparse_side_by_side(inputs, shape)?.into()),
+        (Axis::Cols, false) => Ok(dense_side_by_side(inputs, shape)?.into()),
     }
-    let mut out = Buffer::with_capacity(shape.cells())?;
-    match axis {
-        Axis::Rows => inputs.iter().try_for_each(|input| out.extend_from_slice(input.to_dense()?.cells()))?,
-        Axis::Cols => {
-            let inputs = inputs.iter().map(|input| input.to_dense()).collect::<Result<Vec<_>>>()?;
-            let height = (STRIP_CELLS / shape.cols.max(1)).clamp(1, shape.rows.max(1));
-            let mut strip = Buffer::filled(height * shape.cols, 0.0)?;
-            for top in (0..shape.rows).step_by(height) {
-                let (strip, mut left) = (&mut strip[..height.min(shape.rows - top) * shape.cols], 0);
-                for (input, width) in inputs.iter().map(|it| (it, it.shape().cols)).filter(|(_, width)| *width > 0) {
-                    let rows = input.cells()[top * width..].chunks_exact(width);
-                    for (to, from) in strip.chunks_exact_mut(shape.cols).zip(rows) {
-                        copy_row(&mut to[left..left + width], from);
-                    }
-                    left += width;
-                }
-                out.extend_from_slice(strip)?;
-            }
-        }
-    }
-    Ok(Dense::new(shape, out).into())
 }
 
-fn bind_sparse(axis: Axis, inputs: &[&Matrix], shape: Shape) -> Result<Sparse> {
+/// Whether matrices of these shapes, each sparse or not, are bound into a sparse one. That follows from their layouts
+/// and not from their values, so that all blocks of one matrix come out alike.
+pub fn is_bound_sparse(mut inputs: impl Iterator<Item = (Shape, bool)> + Clone, result: Shape) -> bool {
+    let dense_cells: usize = inputs.clone().filter(|(_, is_sparse)| !is_sparse).map(|(shape, _)| shape.cells()).sum();
+    inputs.any(|(_, is_sparse)| is_sparse) && dense_cells <= result.cells() / 5
+}
+
+fn dense_side_by_side(inputs: &[&Matrix], shape: Shape) -> Result<Dense> {
+    let mut out = Buffer::with_capacity(shape.cells())?;
+    let inputs = inputs.iter().map(|input| input.to_dense()).collect::<Result<Vec<_>>>()?;
+    let height = (STRIP_CELLS / shape.cols.max(1)).clamp(1, shape.rows.max(1));
+    let mut strip = Buffer::filled(height * shape.cols, 0.0)?;
+    for top in (0..shape.rows).step_by(height) {
+        let (strip, mut left) = (&mut strip[..height.min(shape.rows - top) * shape.cols], 0);
+        for (input, width) in inputs.iter().map(|it| (it, it.shape().cols)).filter(|(_, width)| *width > 0) {
+            let rows = input.cells()[top * width..].chunks_exact(width);
+            for (to, from) in strip.chunks_exact_mut(shape.cols).zip(rows) {
+                copy_row(&mut to[left..left + width], from);
+            }
+            left += width;
+        }
+        out.extend_from_slice(strip)?;
+    }
+    Ok(Dense::new(shape, out))
+}
+
+fn sparse_side_by_side(inputs: &[&Matrix], shape: Shape) -> Result<Sparse> {
     let mut out = SparseBuilder::new(shape, inputs.iter().map(|input| input.stored().len()).sum())?;
-    match axis {
-        Axis::Rows => {
-            for (input, row) in inputs.iter().flat_map(|input| (0..input.shape().rows).map(move |row| (input, row))) {
-                input.try_for_entries(row, |col, value| out.push(col, value))?;
-                out.end_row()?;
-            }
+    for row in 0..shape.rows {
+        let mut offset = 0;
+        for input in inputs {
+            input.try_for_entries(row, |col, value| out.push(offset + col, value))?;
+            offset += input.shape().cols;
         }
-        Axis::Cols => {
-            for row in 0..shape.rows {
-                let mut offset = 0;
-                for input in inputs {
-                    input.try_for_entries(row, |col, value| out.push(offset + col, value))?;
-                    offset += input.shape().cols;
-                }
-                out.end_row()?;
-            }
-        }
+        out.end_row()?;
     }
     out.finish()
 }

@@ -1,9 +1,8 @@
-//! Finds the distinct values of a matrix, and the rows that hold each.
+//! Finds the distinct values of a matrix, and how many rows hold each.
 
 use rayon::slice::ParallelSliceMut;
 
 use crate::data::DistinctValues;
-use crate::data::matrix::SparseBuilder;
 use crate::memory::Buffer;
 use crate::{Matrix, Result, Shape};
 
@@ -26,26 +25,6 @@ pub(crate) fn of(x: &Matrix) -> Result<DistinctValues> {
     let (negative, positive) = values.split_at(values.partition_point(|&value| value < 0.0));
     let zero = (rows_with_zero > 0).then_some((0.0, rows_with_zero));
     collect(runs(negative).chain(zero).chain(runs(positive)))
-}
-
-/// An indicator matrix with a row for each row of `x` and a column for each distinct value: 1 where the row holds the
-/// value.
-pub fn holders(x: &Matrix) -> Result<Matrix> {
-    let distinct = of(x)?;
-    let values = distinct.values();
-    let (mut out, mut held) = (SparseBuilder::new(Shape::new(x.shape().rows, values.len()), 0)?, Buffer::new());
-    for row in 0..x.shape().rows {
-        let cells = x.stored_in_row(row);
-        let unstored = (cells.len() < x.shape().cols).then_some(&0.0);
-        held.truncate(0);
-        for cell in cells.iter().chain(unstored).filter(|cell| !cell.is_nan()) {
-            held.push(values.partition_point(|value| value < cell))?;
-        }
-        held.sort_unstable();
-        held.chunk_by(|a, b| a == b).try_for_each(|same| out.push(same[0], 1.0))?;
-        out.end_row()?;
-    }
-    Ok(out.finish()?.into())
 }
 
 /// The distinct values of all ranges together, in one sort however many ranges there are.
@@ -97,10 +76,6 @@ mod tests {
         let sparse: Matrix = dense.to_sparse().unwrap().into_owned().into();
         for distinct in [of(&dense), of(&sparse), merge(&ranges)] {
             assert_eq!(Vec::from_iter(distinct.unwrap().iter()), [(-1.0, 1), (0.0, 2), (2.0, 2), (7.0, 1)]);
-        }
-        for x in [dense, sparse] {
-            let expected = [1, 0, 1, 0, 0, 1, 0, 0, 0, 1, 1, 1].map(f64::from);
-            assert_eq!(holders(&x).unwrap().to_dense().unwrap().cells(), expected);
         }
     }
 }

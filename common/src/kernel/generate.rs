@@ -5,8 +5,8 @@ use rand_chacha::ChaCha8Rng;
 use statrs::distribution::{Discrete, DiscreteCDF, Poisson};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::data::BLOCK_ROWS;
 use crate::data::matrix::{SparseBuilder, prefers_sparse};
-use crate::kernel::BLOCK_ROWS;
 use crate::op::{Generator, RandomDistribution};
 use crate::{Dense, Error, Matrix, Result, Shape, Sparse};
 

@@ -6,7 +6,7 @@ use super::arrange::transpose;
 use super::lines::check_weights;
 use super::wide::{self, Wide};
 use super::{moments, sum};
-use crate::kernel::BLOCK_ROWS;
+use crate::data::BLOCK_ROWS;
 use crate::memory::Buffer;
 use crate::op::Reduction;
 use crate::{Matrix, Result, Shape};

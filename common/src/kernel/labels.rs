@@ -7,8 +7,8 @@ use super::product::SAFE_TERM;
 use super::simd::largest_finite;
 use super::sparse_zip::broadcast_cell;
 use super::wide::{self, Wide};
+use crate::data::BLOCK_ROWS;
 use crate::data::matrix::{SparseBuilder, prefers_sparse};
-use crate::kernel::BLOCK_ROWS;
 use crate::memory::Buffer;
 use crate::{Dense, Matrix, Result, Shape};
 

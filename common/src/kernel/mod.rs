@@ -7,7 +7,7 @@ pub(crate) mod arrange;
 mod assign;
 mod coordinator;
 pub(crate) mod cross;
-pub mod distinct;
+pub(crate) mod distinct;
 pub(crate) mod elementwise;
 pub(crate) mod fold;
 pub(crate) mod generate;
@@ -26,6 +26,7 @@ pub(crate) mod reshape;
 pub(crate) mod scan;
 pub(crate) mod search;
 pub mod simd;
+mod sort;
 mod sparse_zip;
 pub(crate) mod sum;
 pub mod survival;
@@ -37,7 +38,3 @@ pub(crate) mod window;
 pub use assign::{DENSE_TARGET_CELLS, assign};
 pub use coordinator::run_at_coordinator;
 pub use scan::carry;
-
-/// The number of rows in a block, which is what most kernels take at a time. With a hundred columns a block takes
-/// 200 KB, which leaves room in L2 for a few more.
-pub const BLOCK_ROWS: usize = 256;

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::arrange::copy_row;
 use crate::data::matrix::{SparseBuilder, needs_storing, prefers_sparse};
+use crate::data::{BLOCK_ROWS, Selection, Stored};
 use crate::memory::Buffer;
 use crate::op::Axis;
 use crate::{Dense, Matrix, Result, Shape, Sparse, ensure};
@@ -23,12 +24,14 @@ pub fn reverse(x: &Matrix, axis: Axis) -> Result<Matrix> {
 }
 
 pub fn filter(x: &Matrix, mask: &Matrix, axis: Axis, kept: usize) -> Result<Matrix> {
-    let mut positions = Buffer::new();
-    for (position, _) in mask.to_dense()?.cells().iter().enumerate().filter(|(_, cell)| **cell != 0.0) {
-        positions.push(position as u32)?;
-    }
-    ensure!(positions.len() == kept, "a filter does not keep the stated number of {}", axis.noun());
-    pick(x, axis, &positions)
+    pick(x, axis, &selection(&mask.clone().into(), axis, kept)?.positions(0..kept)?)
+}
+
+/// The positions at which a filter's mask is not zero, of which there must be `kept`.
+pub fn selection(mask: &Stored, axis: Axis, kept: usize) -> Result<Selection> {
+    let selection = Selection::of(mask)?;
+    ensure!(selection.count() == kept, "a filter does not keep the stated number of {}", axis.noun());
+    Ok(selection)
 }
 
 /// Selects the rows or columns at these positions. Column positions must be in ascending or descending order.
@@ -70,8 +73,45 @@ pub fn lookup(labels: &Matrix, table: &Matrix) -> Result<Matrix> {
     take_rows(table, &positions, true)
 }
 
-/// The rows at these positions, with `gap` in each cell of one that has no source.
-pub fn take_rows_or(table: &Matrix, positions: &[u32], gap: f64) -> Result<Matrix> {
+/// The rows at these positions, with `gap` in each cell of one that has no source. Of a table that is not in memory,
+/// only the rows around them are read.
+pub fn take_rows_or(table: &Stored, positions: &[u32], gap: f64) -> Result<Matrix> {
+    if let Stored::Plain(table) = table {
+        return take_plain_rows_or(table, positions, gap);
+    }
+    let mut wanted = Buffer::collect_all(positions.iter().copied().filter(|&row| row != NO_ROW))?;
+    let is_in_order = wanted.len() == positions.len() && wanted.is_sorted();
+    wanted.sort_unstable();
+    let found = read_rows(table, &wanted)?;
+    if is_in_order {
+        return Ok(found);
+    }
+    let place = |row: &u32| wanted.binary_search(row).map_or(NO_ROW, |place| place as u32);
+    take_plain_rows_or(&found, &Buffer::collect(positions.iter().map(place))?, gap)
+}
+
+/// The rows at rising positions. Those that lie close together are read at once, with the rows between them.
+fn read_rows(table: &Stored, mut rising: &[u32]) -> Result<Matrix> {
+    /// Reading this many bytes more costs about as much as starting another read.
+    const SEEK_BYTES: usize = 1 << 14;
+    let is_sparse = table.sparse_entries().is_some();
+    // Rows that are computed come in whole blocks anyway.
+    let is_computed = table.streamed().is_some_and(|streamed| streamed.source().depth() > 0);
+    let row_bytes = (table.plain_bytes() / table.shape().rows.max(1)).max(1);
+    let (max_step, max_span) = (if is_computed { BLOCK_ROWS } else { 1 + SEEK_BYTES / row_bytes }, table.piece_rows());
+    let mut parts = Vec::new();
+    while let Some(&first) = rising.first() {
+        let goes_on =
+            |&&[row, next]: &&[u32; 2]| (next - row) as usize <= max_step && ((next - first) as usize) < max_span;
+        let (run, rest) = rising.split_at(1 + rising.array_windows().take_while(goes_on).count());
+        let span = table.rows(first as usize..run[run.len() - 1] as usize + 1)?;
+        parts.push(take_rows(&span, &Buffer::collect(run.iter().map(|row| row - first))?, is_sparse)?);
+        rising = rest;
+    }
+    Matrix::stacked(&parts, table.shape().cols, is_sparse)
+}
+
+fn take_plain_rows_or(table: &Matrix, positions: &[u32], gap: f64) -> Result<Matrix> {
     let has_gaps = gap != 0.0 && positions.contains(&NO_ROW);
     let mut rows = take_rows(table, positions, table.is_sparse() && !has_gaps)?;
     if has_gaps {

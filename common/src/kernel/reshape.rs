@@ -1,8 +1,12 @@
 //! Reshaping a matrix. The cells keep their row-major order, so their values are shared and not copied.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::pick::by_rows;
+use crate::data::Stored;
+use crate::data::matrix::SparseBuilder;
 use crate::memory::Buffer;
 use crate::{Matrix, Result, Shape, Sparse};
 
@@ -12,6 +16,25 @@ pub fn reshape(x: &Matrix, shape: Shape) -> Result<Matrix> {
         Matrix::Sparse(_) if shape.cells() == 0 => Matrix::zeros(shape),
         Matrix::Sparse(sparse) => Ok(reshape_sparse(sparse, shape)?.into()),
     }
+}
+
+/// These rows of what `x` becomes with `cols` columns. Only the rows of `x` that hold their cells are read.
+pub fn reshaped_rows(x: &Stored, cols: usize, rows: Range<usize>) -> Result<Matrix> {
+    let (shape, width) = (Shape::new(rows.len(), cols), x.shape().cols);
+    let cells = rows.start * cols..rows.end * cols;
+    let top = cells.start / width;
+    let (source, skipped) = (x.rows(top..cells.end.div_ceil(width))?, cells.start - top * width);
+    if !source.is_sparse() {
+        return Matrix::from_cells(shape, &source.stored()[skipped..][..shape.cells()]);
+    }
+    let mut out = SparseBuilder::new(shape, source.stored().len())?;
+    for row in 0..source.shape().rows {
+        source.try_for_entries(row, |col, value| match (row * width + col).checked_sub(skipped) {
+            Some(cell) if cell < shape.cells() => out.skip_to(cell / cols).and_then(|()| out.push(cell % cols, value)),
+            _ => Ok(()),
+        })?;
+    }
+    Ok(out.finish()?.into())
 }
 
 /// Rewrites only the row pointers and the column indices. Positions take 64 bits, whatever the number of cells.
@@ -46,7 +69,6 @@ fn reshape_sparse(x: &Sparse, shape: Shape) -> Result<Sparse> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::data::matrix::SparseBuilder;
 
     #[test]
     fn a_matrix_of_three_trillion_cells_is_reshaped_with_its_values_shared() {

@@ -8,7 +8,7 @@
 use std::sync::Arc;
 
 use super::properties::{reducing, row_wise, whole};
-use super::{Aggregate, Cost, Density, Flow, MergeKind, Op, Properties, Summand};
+use super::{Aggregate, Cost, Density, Flow, Grain, MergeKind, Op, Properties, Summand};
 use crate::{Result, Shape, bail, ensure};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -119,7 +119,8 @@ impl Keyed {
     /// These ops' part of the [table of ops](Op::properties).
     pub(super) fn properties(&self) -> Properties<'_> {
         let flow = Flow::Keyed(self);
-        let count = |name| reducing(name, flow, Aggregate::Count, MergeKind::MatrixSum(Summand::Table)).streams(false);
+        let count =
+            |name| reducing(name, flow, Aggregate::Count, MergeKind::MatrixSum(Summand::Table)).grain(Grain::Range);
         match self {
             Self::Group(_) => whole("group by key", flow).cost(Cost::Heavy),
             Self::CountGroups => count("number of groups"),

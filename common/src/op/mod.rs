@@ -28,7 +28,7 @@ pub use merge::{MergeKind, Summand};
 pub(crate) use parameters::COX_FIELDS;
 pub use parameters::{Axis, Generator, Number, Over, RandomDistribution, Reduction, Scan, Ties};
 pub use probability::{Distribution, Probability};
-pub use properties::{Aggregate, Cost, Density, ElementWise, Flow, Form, Move, Name, Properties, SingleValues};
+pub use properties::{Aggregate, Cost, Density, ElementWise, Flow, Form, Grain, Move, Name, Properties, SingleValues};
 pub(crate) use quantile::{BRACKET_FIELDS, MAX_BINS, SEARCH_FIELDS};
 pub use quantile::{QuantileQuery, QuantileUpdate, SEARCH_WIDTH, SHARE_TOLERANCE};
 pub use table::Op;

@@ -17,10 +17,8 @@ pub struct Properties<'a> {
     /// How many inputs, from the first, are cut into ranges along with the rows. Every range sees the others whole.
     /// By default all are cut, unless the form is [`Form::Whole`].
     pub cut_inputs: usize,
-    /// Whether the op runs block by block, fused with its neighbours, as it does by default unless its form is
-    /// [`Form::Whole`]. Some ops that divide over sites still take each range whole, since the layout and size of
-    /// their result depend on all its rows.
-    pub streams: bool,
+    /// How many rows its kernel takes at a time. By default a block, unless its form is [`Form::Whole`].
+    pub grain: Grain,
     pub flow: Flow<'a>,
     /// What the op makes of the positions that its flow combines. With none, the default, a site that releases only
     /// aggregates refuses to let it combine rows.
@@ -46,6 +44,17 @@ pub enum Form {
     Reducing,
     /// The kernel takes its inputs whole.
     Whole,
+}
+
+/// How many of a range's rows an op's kernel takes at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grain {
+    /// A block, so that the op is fused with its neighbours.
+    Block,
+    /// Many blocks, in a pass of its own, since each call costs as much as the result is large.
+    Batch,
+    /// All of them, since the result depends on their order, or its layout on all their values.
+    Range,
 }
 
 /// Which rows and columns of an op's inputs lie behind each cell of its result. The disclosure rules, the provenance of
@@ -188,7 +197,7 @@ pub enum Cost<'a> {
 }
 
 pub(super) fn row_wise<'a>(name: impl Into<Name>, flow: Flow<'a>) -> Properties<'a> {
-    Properties { form: Form::RowWise, cut_inputs: usize::MAX, streams: true, ..whole(name, flow) }
+    Properties { form: Form::RowWise, cut_inputs: usize::MAX, grain: Grain::Block, ..whole(name, flow) }
 }
 
 pub(super) fn reducing<'a>(
@@ -205,7 +214,7 @@ pub(super) fn whole<'a>(name: impl Into<Name>, flow: Flow<'a>) -> Properties<'a>
         name: name.into(),
         form: Form::Whole,
         cut_inputs: 0,
-        streams: false,
+        grain: Grain::Range,
         flow,
         aggregate: None,
         merge: None,
@@ -221,8 +230,8 @@ impl<'a> Properties<'a> {
     }
 
     #[inline]
-    pub(super) fn streams(self, streams: bool) -> Self {
-        Self { streams, ..self }
+    pub(super) fn grain(self, grain: Grain) -> Self {
+        Self { grain, ..self }
     }
 
     #[inline]
@@ -263,9 +272,8 @@ impl Op {
         self.properties().cost
     }
 
-    /// See [`Properties::streams`].
-    pub fn streams(&self) -> bool {
-        self.properties().streams
+    pub fn grain(&self) -> Grain {
+        self.properties().grain
     }
 
     /// The number of rows that a row-wise or reducing op runs over.

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use super::properties::{reducing, row_wise, whole};
 use super::{
     Aggregate, Axis, BATCHED_INPUTS, Binary, COX_FIELDS, ConvOrPool, Cost, Density, ElementWise, Flow, Generator,
-    Keyed, MergeKind, Move, Over, Probability, Properties, QuantileQuery, Reduction, Scan, Summand, Ties, Training,
-    Unary, Window,
+    Grain, Keyed, MergeKind, Move, Over, Probability, Properties, QuantileQuery, Reduction, Scan, Summand, Ties,
+    Training, Unary, Window,
 };
 use crate::data::matrix::MAX_DIMENSION;
 use crate::{Result, Shape, ensure};
@@ -128,7 +128,7 @@ impl Op {
         match *self {
             // Billions of rows with no cell in them take no memory, and are not worth a pass.
             Self::Generate { ref generator, shape, .. } => row_wise(generator.name(), Flow::Generated(generator))
-                .streams(shape.cols > 0)
+                .grain(if shape.cols > 0 { Grain::Block } else { Grain::Range })
                 .density(Density::Fixed(generator.density())),
 
             Self::Map(function) => row_wise(function.name(), Flow::ElementWise(ElementWise::Arithmetic))
@@ -189,7 +189,7 @@ impl Op {
                 .cost(Cost::Heavy),
             Self::Lookup => row_wise("look up rows", Flow::Lookup)
                 .cuts_first(1)
-                .streams(false)
+                .grain(Grain::Range)
                 .density(Density::OfInput(1)),
 
             Self::Product => row_wise("A %*% B", Flow::Product { inner: Cols })
@@ -230,31 +230,31 @@ impl Op {
             Self::Grouped(reduction) => {
                 let merge = reduction.merge_kind();
                 reducing(["group", reduction.name()], Flow::AcrossRows(&[Cols]), Aggregate::Grouped(reduction), merge)
-                    .streams(false)
+                    .grain(Grain::Batch)
             }
             Self::Table(shape) => reducing("table", Flow::Table, Aggregate::Table(shape), MatrixSum(Summand::Table))
-                .streams(false)
+                .grain(Grain::Batch)
                 .density(Density::CellPerRow),
             Self::Distinct => {
                 reducing("distinct values", Flow::Reduce(Over::All), Aggregate::Distinct, MergeKind::Distinct)
-                    .streams(false)
+                    .grain(Grain::Batch)
             }
             Self::PartialLikelihood(_) => {
                 let merge = MatrixSum(Summand::Likelihood);
                 reducing("partial likelihood", Flow::AcrossRows(&[Rows, Cols]), Aggregate::PartialLikelihood, merge)
-                    .streams(false)
+                    .grain(Grain::Range)
             }
             Self::QuantileQuery(query) => {
                 reducing(query.name(), Flow::AcrossRows(&[Rows]), Aggregate::Quantiles, MergeKind::Quantiles(query))
                     .cuts_first(2)
-                    .streams(false)
+                    .grain(Grain::Range)
                     .density(query.density())
             }
             Self::Train(ref training) => {
                 let merge = MatrixSum(Summand::ModelUpdate);
                 reducing("model update", Flow::Training(training), Aggregate::Model(training), merge)
                     .cuts_first(BATCHED_INPUTS)
-                    .streams(false)
+                    .grain(Grain::Range)
                     .cost(Cost::Training(training))
             }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use super::udf::{Step, ValueId};
-use crate::data::compressed::Stored;
+use crate::data::Stored;
 use crate::exec::Output;
 use crate::exec::pipeline::{Pipeline, Slot, Watcher};
 use crate::{Error, Result, Shape, bail, ensure};
@@ -19,6 +19,10 @@ pub struct Evaluation {
 }
 
 impl Evaluation {
+    pub fn new(pipeline: Pipeline) -> Self {
+        Self { pipeline, slots: HashMap::new() }
+    }
+
     /// Adds a step, and returns the shape of its result. `stored` gives the inputs that are not earlier steps.
     pub fn add<T: Into<Stored>>(&mut self, step: &Step, stored: impl Fn(ValueId) -> Option<T>) -> Result<Shape> {
         let inputs = step.inputs.iter().map(|&id| {

@@ -112,12 +112,22 @@ pub struct Opened {
     pub shape: Shape,
     pub density: f64,
     pub compression: Option<f64>,
+    pub medium: Medium,
     pub column_names: Vec<String>,
     pub column_types: Vec<ColumnType>,
     pub warnings: Vec<String>,
     pub features: Option<Features>,
     pub policy: Policy,
     pub has_output: bool,
+}
+
+/// Where a site holds a matrix, from the fastest to reach.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Medium {
+    #[default]
+    Memory,
+    Disk,
+    Spark,
 }
 
 /// What a LIBSVM file shows of its features.

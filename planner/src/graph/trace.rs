@@ -11,6 +11,7 @@ use fedra_common::protocol::udf::ValueId;
 use fedra_common::{Error, ErrorKind, Matrix, Result, Shape, kernel};
 
 use super::{Graph, Handle, Rewrite, Tensor, density, rewrite};
+use crate::Media;
 use crate::node::{NodeKey, RANGE_BITS, value_id};
 use crate::placement::Partitioning;
 use crate::{FederationMap, HERE, MAX_RANGES, Node, NodeOp, Pattern, PendingOp, SiteId, Task, fingerprint};
@@ -70,11 +71,12 @@ impl Graph {
         map: FederationMap,
         cols: usize,
         density: f64,
+        media: Media,
         restricted_by: Option<SiteId>,
     ) -> Result<Tensor> {
         let shape = Shape::new(map.ranges().iter().map(|range| range.rows).sum(), cols).checked()?;
         let (serial, partitioning) = (first_id >> RANGE_BITS, Partitioning::Rows(map));
-        let node = Node { serial, partitioning, restricted_by, ..self.describe(shape, density) };
+        let node = Node { serial, partitioning, media, restricted_by, ..self.describe(shape, density) };
         let handle = self.insert(node);
         self.annotations.exposures.insert(handle.key, Exposure::RECORDS);
         self.annotations.lineages.insert(handle.key, fingerprint::of(&first_id));
@@ -109,6 +111,7 @@ impl Graph {
             density,
             distinct_count: None,
             partitioning: Partitioning::Local,
+            media: Media::default(),
             restricted_by: None,
             span: self.reported_span(),
             expression: self.span,
@@ -234,6 +237,9 @@ impl Graph {
         };
         let node = Node {
             partitioning: new.partitioning.clone(),
+            media: Media::of_result(
+                new.inputs.iter().filter(|_| new.pattern == Pattern::Map).map(|input| &input.media),
+            ),
             restricted_by: permit.restricted_by,
             distinct_count: density::distinct_count(&new),
             scaled_rows_of: rewrite::scaled_rows_of(&new),

@@ -73,6 +73,21 @@ impl BatchEntry {
 }
 
 impl Batch {
+    /// The passes over values that the sites do not hold in memory, each as the positions of the first op that reads the
+    /// value, and of the value. Later ops are taken to share that op's pass.
+    pub(super) fn passes(&self) -> Vec<(usize, usize)> {
+        let mut passes: Vec<(usize, usize)> = Vec::new();
+        for (position, entry) in self.iter().enumerate() {
+            for &input in &entry.inputs {
+                let is_read = !self[input].is_pending() && !self[input].node.media.are_all_memory();
+                if is_read && passes.iter().all(|&(_, read)| read != input) {
+                    passes.push((position, input));
+                }
+            }
+        }
+        passes
+    }
+
     /// The name of a pending node's op in plans and statistics. An op on transposed nodes is the mirror image of the
     /// one that the script has, and goes by the script's name.
     pub fn op_name(&self, position: usize) -> Option<String> {

@@ -5,13 +5,19 @@ use fedra_common::op::Cost;
 
 use super::problem::{Item, Problem};
 use super::{Batch, BatchEntry};
-use crate::{Pattern, PendingOp, SiteId, SiteProfile};
+use crate::{Node, Pattern, PendingOp, SiteId, SiteProfile};
+use fedra_common::protocol::udf::Medium;
 
 /// The memory bandwidth that is assumed for every machine, as `FLOPS` is its speed. Links differ by far more than
 /// machines do.
 const BYTES_PER_SECOND: f64 = 2e10;
 const FLOPS: f64 = 4e10;
 const SECONDS_PER_TASK: f64 = 1e-6;
+
+/// The speed that is assumed for a site's disk, and for all disks of a cluster together with the least time of its job.
+const DISK_BYTES_PER_SECOND: f64 = 1e9;
+const SPARK_BYTES_PER_SECOND: f64 = 4e9;
+const SECONDS_PER_SPARK_JOB: f64 = 0.1;
 
 /// A value is oversized if it would take more than this share of the coordinator's memory.
 const MAX_FETCHED_SHARE: f64 = 0.25;
@@ -27,12 +33,16 @@ impl CostModel<'_> {
     pub fn problem(&self, batch: &Batch) -> Problem {
         // For each local node, the sites whose tasks read it.
         let mut readers: Vec<Vec<SiteId>> = vec![Vec::new(); batch.len()];
-        let mut problem = Problem::default();
+        let (mut problem, passes) = (Problem::default(), batch.passes());
         // Go backwards, so that all of a node's readers are known when it is priced.
         for (position, entry) in batch.iter().enumerate().rev() {
             readers[position].sort_unstable();
             readers[position].dedup();
-            let item = self.item(entry, &readers[position]);
+            let mut item = self.item(entry, &readers[position]);
+            if let Some(seconds) = &mut item.run_at_sites {
+                let read = passes.iter().filter(|&&(reader, _)| reader == position);
+                *seconds += read.map(|&(_, input)| reading(&batch[input].node)).sum::<f64>();
+            }
             if let Some(op) = entry.op.as_ref().filter(|op| op.pattern.can_run_at_sites()) {
                 for &input in item.inputs.iter().filter(|&&input| !batch[input].node.is_federated()) {
                     readers[input].extend(op.tasks.iter().map(|task| task.site));
@@ -60,7 +70,7 @@ impl CostModel<'_> {
         let may_leave = node.restricted_by.is_none();
         let bytes: f64 = ranges().map(|(_, range)| node.bytes_of(range)).sum();
         let transfers = Item {
-            fetch: may_leave.then(|| self.transfer(ranges().map(with_size))),
+            fetch: may_leave.then(|| reading(node) + self.transfer(ranges().map(with_size))),
             is_oversized: may_leave && bytes > MAX_FETCHED_SHARE * self.memory_limit as f64,
             send,
             ..Item::default()
@@ -90,6 +100,16 @@ impl CostModel<'_> {
     fn transfer(&self, bytes: impl Iterator<Item = (SiteId, f64)>) -> f64 {
         slowest(bytes.map(|(site, bytes)| (site, bytes / self.sites[site].bandwidth)))
     }
+}
+
+/// The seconds that the sites take to read a value that is not in their memory.
+fn reading(node: &Node) -> f64 {
+    let seconds = |range: usize| match node.media.at(node.site_of(range)) {
+        Medium::Memory => None,
+        Medium::Disk => Some(node.bytes_of(range) / DISK_BYTES_PER_SECOND),
+        Medium::Spark => Some(SECONDS_PER_SPARK_JOB + node.bytes_of(range) / SPARK_BYTES_PER_SECOND),
+    };
+    slowest((0..node.range_count()).filter_map(|range| Some((node.site_of(range), seconds(range)?))))
 }
 
 /// The time of work that the sites do at once: the largest sum of one site's seconds.

@@ -27,7 +27,7 @@ fn hospitals(release: Release) -> Graph {
 fn table(graph: &mut Graph, rows: [usize; 2], cols: usize) -> Tensor {
     let map = rows.into_iter().zip(1..).map(|(rows, site)| Range { site, rows }).collect();
     let (id, restricted_by) = (graph.reserve()(0), (graph.sites[1].release == Release::Aggregates).then_some(1));
-    graph.source(id, map, cols, 1.0, restricted_by).unwrap()
+    graph.source(id, map, cols, 1.0, Default::default(), restricted_by).unwrap()
 }
 
 /// A matrix at the coordinator, whose cells count up from `first`.

@@ -2,6 +2,7 @@
 //! rows. The reader's typing pass comes afterwards.
 
 mod band;
+mod batched;
 mod rules;
 mod single;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use fedra_common::memory::Buffer;
 use fedra_common::{Dense, Error, Matrix, Result, Shape, ensure};
 
 pub use self::band::Band;
+pub use self::batched::BatchBuilder;
 pub use self::rules::is_exact;
 use self::rules::{Rules, number_in};
 pub use self::single::{POWERS_OF_TEN, shortest};
@@ -84,10 +86,20 @@ impl<'a> FrameBuilder<'a> {
     }
 
     /// The table. It is a frame if one is asked for, and in a named data set, whose columns are still to be typed.
-    pub fn finish(mut self) -> Result<Contents> {
-        let shape = Shape::new(self.rows, self.columns.len()).checked()?;
+    pub fn finish(self) -> Result<Contents> {
+        self.confirm_size(self.rows)?;
+        self.into_contents()
+    }
+
+    /// Fails unless the settings allow the table these many rows.
+    fn confirm_size(&self, rows: usize) -> Result<()> {
         let file_width = self.file_names.as_ref().map(Vec::len).or(self.settings.cols);
-        self.settings.confirm_size(Shape::new(shape.rows, file_width.unwrap_or(shape.cols)))?;
+        self.settings.confirm_size(Shape::new(rows, file_width.unwrap_or(self.columns.len()))).map(drop)
+    }
+
+    /// As [`Self::finish`], for rows that may be only a part of the table.
+    pub fn into_contents(mut self) -> Result<Contents> {
+        let shape = Shape::new(self.rows, self.columns.len()).checked()?;
         let matrix = |cells| Matrix::from(Dense::new(shape, cells)).by_density();
         let texts = if self.codes.is_empty() {
             no_texts(shape)?

@@ -14,7 +14,7 @@ use super::{Folder, Part};
 use crate::columns::{pick, select, to_frame, to_matrix};
 use crate::format::Format;
 use crate::settings::{DataType, Settings};
-use crate::source::{Projection, Scan, Source};
+use crate::source::{BatchSink, Projection, Scan, Source};
 use crate::typing::no_texts;
 use crate::{Contents, SourceFile, Version};
 
@@ -32,6 +32,16 @@ enum Origin {
     Stored(usize),
     /// The key at this position among the folder's.
     Key(usize),
+}
+
+/// What is read of each part, and what becomes of it.
+struct Picks {
+    stored: Option<Vec<String>>,
+    data_type: Option<DataType>,
+    /// The table's columns, unless they are all that is read and then the keys.
+    origins: Option<Vec<Origin>>,
+    /// Whether the table is a matrix, if that does not follow from what is read.
+    is_matrix: Option<bool>,
 }
 
 /// What was read of one part.
@@ -61,28 +71,43 @@ impl Source for Stack {
     }
 
     fn read(&self, wanted: Projection) -> Result<Contents> {
-        let (blocks, origins) = match wanted {
-            Some(wanted) if !self.folder.keys.is_empty() => self.read_with_keys(wanted)?,
-            _ => {
-                let blocks = self.read_blocks(wanted, self.settings.data_type)?;
-                let names = names_of(&blocks[0].frame);
-                let keys = self.keys_beside(&names).into_iter().map(Origin::Key);
-                (blocks, (0..names.len()).map(Origin::Stored).chain(keys).collect())
-            }
-        };
-        let (is_matrix, has_names) = (blocks.iter().all(|block| block.is_matrix), blocks[0].has_names);
-        let frame = self.stacked(blocks, &origins)?;
-        let shape = frame.numbers.shape();
-        // Where the parts are the whole table, each has checked its own width.
-        let is_own_width = wanted.is_none() && !self.folder.keys.is_empty();
-        let cols = self.settings.cols.filter(|_| !is_own_width).unwrap_or(shape.cols);
-        self.settings.confirm_size(Shape::new(shape.rows, cols))?;
-        let has_key_texts = self.settings.is_data_set && !self.folder.keys.is_empty();
-        match (is_matrix, has_names || !self.folder.keys.is_empty()) {
-            (true, false) => Ok(Contents::unnamed(frame.numbers)),
-            (true, true) if !has_key_texts => to_matrix(frame),
-            _ => Ok(Contents::Frame(frame)),
+        let picks = self.picks(wanted)?;
+        let contents = self.assembled(self.read_blocks(&picks)?, &picks)?;
+        self.confirm_size(contents.numbers().expect("it is a table").shape(), wanted)?;
+        Ok(contents)
+    }
+
+    fn stream(&self, wanted: Projection, sink: &mut BatchSink) -> Result<bool> {
+        let (picks, mut shape) = (self.picks(wanted)?, Shape::default());
+        // The stored columns of the first rows, with types that hold all rows so far.
+        let mut columns: Option<Vec<Column>> = None;
+        for part in self.folder.parts.iter().filter(|part| part.bytes > 0) {
+            // An error of the sink's is no part's fault.
+            let mut failure = None;
+            let mut take = |contents| {
+                let block = Block::of(part, contents, &picks).map_err(in_part(part))?;
+                if block.rows() == 0 {
+                    return Ok(());
+                }
+                let known = columns.get_or_insert_with(|| block.frame.columns.clone());
+                let block = block.with_columns(&Vec::from_iter(known.iter().map(|column| column.name.clone())))?;
+                known.iter_mut().enumerate().try_for_each(|(col, column)| block.widen(col, column))?;
+                let batch = self.assembled(vec![block], &picks)?;
+                let Shape { rows, cols } = batch.numbers().expect("it is a table").shape();
+                shape = Shape::new(shape.rows + rows, cols);
+                sink(batch)
+            };
+            let mut take = |contents| take(contents).inspect_err(|error| failure = Some(error.clone()));
+            let streamed = self.open(part, picks.data_type).and_then(|source| {
+                let stored = picks.stored.as_deref();
+                if source.stream(stored, &mut take)? { Ok(()) } else { take(source.read(stored)?) }
+            });
+            streamed.map_err(|error| failure.unwrap_or_else(|| in_part(part)(error)))?;
         }
+        if shape.rows == 0 {
+            return sink(self.read(wanted)?).map(|()| true);
+        }
+        self.confirm_size(shape, wanted).map(|()| true)
     }
 
     fn scan(&self, wanted: Projection) -> Result<Option<Box<dyn Scan + '_>>> {
@@ -109,7 +134,11 @@ impl Stack {
         (0..keys.len()).filter(|&key| stored.iter().all(|name| folded(name) != folded(&keys[key]))).collect()
     }
 
-    fn read_with_keys(&self, wanted: &[String]) -> Result<(Vec<Block<'_>>, Vec<Origin>)> {
+    fn picks(&self, wanted: Projection) -> Result<Picks> {
+        let data_type = self.settings.data_type;
+        let Some(wanted) = wanted.filter(|_| !self.folder.keys.is_empty()) else {
+            return Ok(Picks { stored: wanted.map(Vec::from), data_type, origins: None, is_matrix: None });
+        };
         let names = self.stored_names()?;
         ensure!(!names.is_empty(), "the columns of the parts have no names to pick them by");
         let keys = self.keys_beside(&names);
@@ -122,20 +151,42 @@ impl Stack {
             stored.extend(names.get(position).cloned());
         }
         if !stored.is_empty() {
-            return Ok((self.read_blocks(Some(&stored), self.settings.data_type)?, origins));
+            return Ok(Picks { stored: Some(stored), data_type, origins: Some(origins), is_matrix: None });
         }
         // One column is read only to count the rows. It may hold text, even if a matrix is wanted.
-        let mut blocks = self.read_blocks(Some(&names[..1]), Some(DataType::Frame))?;
-        blocks.iter_mut().for_each(|block| block.is_matrix = self.settings.data_type != Some(DataType::Frame));
-        Ok((blocks, origins))
+        let (stored, is_matrix) = (Some(names[..1].to_vec()), Some(data_type != Some(DataType::Frame)));
+        Ok(Picks { stored, data_type: Some(DataType::Frame), origins: Some(origins), is_matrix })
+    }
+
+    /// Puts blocks with the same columns one below the other, beside their keys.
+    fn assembled(&self, blocks: Vec<Block>, picks: &Picks) -> Result<Contents> {
+        let origins = picks.origins.clone().unwrap_or_else(|| {
+            let names = names_of(&blocks[0].frame);
+            (0..names.len()).map(Origin::Stored).chain(self.keys_beside(&names).into_iter().map(Origin::Key)).collect()
+        });
+        let (is_matrix, has_names) = (blocks.iter().all(|block| block.is_matrix), blocks[0].has_names);
+        let frame = self.stacked(blocks, &origins)?;
+        let has_key_texts = self.settings.is_data_set && !self.folder.keys.is_empty();
+        match (is_matrix, has_names || !self.folder.keys.is_empty()) {
+            (true, false) => Ok(Contents::unnamed(frame.numbers)),
+            (true, true) if !has_key_texts => to_matrix(frame),
+            _ => Ok(Contents::Frame(frame)),
+        }
+    }
+
+    fn confirm_size(&self, shape: Shape, wanted: Projection) -> Result<()> {
+        // Where the parts are the whole table, each has checked its own width.
+        let is_own_width = wanted.is_none() && !self.folder.keys.is_empty();
+        let cols = self.settings.cols.filter(|_| !is_own_width).unwrap_or(shape.cols);
+        self.settings.confirm_size(Shape::new(shape.rows, cols)).map(drop)
     }
 
     /// Reads the parts, and gives at least one block. All have the same columns, in the order of the first.
-    fn read_blocks(&self, wanted: Projection, data_type: Option<DataType>) -> Result<Vec<Block<'_>>> {
+    fn read_blocks(&self, picks: &Picks) -> Result<Vec<Block<'_>>> {
         let mut blocks = Vec::new();
         // Only a few parts are open at a time.
         for parts in self.folder.parts.chunks(rayon::current_num_threads()) {
-            let read = |part| self.read_block(part, wanted, data_type).map_err(in_part(part));
+            let read = |part| self.read_block(part, picks).map_err(in_part(part));
             let read: Vec<_> = parts.par_iter().map(read).collect();
             blocks.extend(read.into_iter().collect::<Result<Vec<_>>>()?);
         }
@@ -150,17 +201,9 @@ impl Stack {
         blocks.into_iter().map(|block| block.with_columns(&names)).collect()
     }
 
-    fn read_block<'a>(&self, part: &'a Part, wanted: Projection, data_type: Option<DataType>) -> Result<Block<'a>> {
-        let wanted = wanted.filter(|_| part.bytes > 0);
-        let (frame, is_matrix, has_names) = match self.open(part, data_type)?.read(wanted)? {
-            Contents::Frame(frame) => (frame, false, true),
-            Contents::Matrix { cells, names } => {
-                let has_names = names.is_some();
-                (to_frame(cells, names)?, true, has_names)
-            }
-            Contents::Scalar { .. } => return Err(Error::invalid("it does not hold a table")),
-        };
-        Ok(Block { part, frame, is_matrix, has_names })
+    fn read_block<'a>(&self, part: &'a Part, picks: &Picks) -> Result<Block<'a>> {
+        let stored = picks.stored.as_deref().filter(|_| part.bytes > 0);
+        Block::of(part, self.open(part, picks.data_type)?.read(stored)?, picks)
     }
 
     fn stacked(&self, mut blocks: Vec<Block>, origins: &[Origin]) -> Result<Frame> {
@@ -187,7 +230,32 @@ impl Stack {
     }
 }
 
-impl Block<'_> {
+impl<'a> Block<'a> {
+    fn of(part: &'a Part, contents: Contents, picks: &Picks) -> Result<Self> {
+        let (frame, is_matrix, has_names) = match contents {
+            Contents::Frame(frame) => (frame, false, true),
+            Contents::Matrix { cells, names } => {
+                let has_names = names.is_some();
+                (to_frame(cells, names)?, true, has_names)
+            }
+            Contents::Scalar { .. } => return Err(Error::invalid("it does not hold a table")),
+        };
+        Ok(Self { part, frame, is_matrix: picks.is_matrix.unwrap_or(is_matrix), has_names })
+    }
+
+    /// Gives `column` a type that also holds this block's column `col`.
+    fn widen(&self, col: usize, column: &mut Column) -> Result<()> {
+        let kinds = [column.kind, self.frame.columns[col].kind];
+        // Durations are days, and the numbers of another part may be in any unit.
+        let mixes_units = kinds.contains(&ColumnType::Duration) && kinds.iter().any(|kind| kind.noun() == "number");
+        column.kind = kinds[0].widened(kinds[1]).ok().filter(|_| !mixes_units).ok_or_else(|| {
+            let [one, other] = kinds.map(ColumnType::noun);
+            Error::invalid(format!("column {} is of type {one} in one part and {other} in another", col + 1))
+                .with_private(format!("{:?} in {}", column.name, self.part.path.display()))
+        })?;
+        Ok(())
+    }
+
     fn rows(&self) -> usize {
         self.frame.numbers.shape().rows
     }
@@ -217,16 +285,7 @@ fn names_of(frame: &Frame) -> Vec<String> {
 /// A stored column, with a type that holds its cells in every part.
 fn common_column(blocks: &[Block], col: usize) -> Result<Column> {
     let mut column = blocks[0].frame.columns[col].clone();
-    for block in blocks {
-        let kinds = [column.kind, block.frame.columns[col].kind];
-        // Durations are days, and the numbers of another part may be in any unit.
-        let mixes_units = kinds.contains(&ColumnType::Duration) && kinds.iter().any(|kind| kind.noun() == "number");
-        column.kind = kinds[0].widened(kinds[1]).ok().filter(|_| !mixes_units).ok_or_else(|| {
-            let [one, other] = kinds.map(ColumnType::noun);
-            Error::invalid(format!("column {} is of type {one} in one part and {other} in another", col + 1))
-                .with_private(format!("{:?} in {}", column.name, block.part.path.display()))
-        })?;
-    }
+    blocks.iter().try_for_each(|block| block.widen(col, &mut column))?;
     Ok(column)
 }
 

@@ -1,7 +1,6 @@
 //! Connects to a query's server and logs in.
 
 use std::error::Error as _;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,11 +9,10 @@ use tokio::task::JoinHandle;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
-use tokio_rustls::rustls::pki_types::CertificateDer;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
 
-use super::{Password, Query, Server};
+use super::{Query, Server};
+use crate::credentials::trusted_roots;
 
 /// The limit on finding the host, connecting, the TLS handshake and the login together.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -46,7 +44,7 @@ pub async fn connect(query: &Query) -> Result<(Client, JoinHandle<()>)> {
         }
     };
     if let Some(password) = &query.password {
-        config.password(password.read().map_err(|cause| unavailable(NO_LOGIN, cause))?);
+        config.password(password.read("password").map_err(|cause| unavailable(NO_LOGIN, cause))?);
     }
     let tls = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
@@ -104,40 +102,4 @@ pub fn in_words(error: &tokio_postgres::Error) -> String {
 
 pub fn unavailable(message: &str, cause: String) -> Error {
     Error::new(ErrorKind::Unavailable, message).with_private(cause)
-}
-
-fn trusted_roots(authority: Option<&Path>) -> Result<RootCertStore, String> {
-    let mut roots = RootCertStore::empty();
-    let Some(file) = authority else {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        return if roots.is_empty() {
-            Err("this system has no root certificates; state `authority`".into())
-        } else {
-            Ok(roots)
-        };
-    };
-    let unfit = |cause: &dyn std::fmt::Display| format!("`authority` {}: {cause}", file.display());
-    let text = fedra_disk::read_text(file).map_err(|cause| unfit(&cause))?;
-    for certificate in CertificateDer::pem_slice_iter(text.as_bytes()) {
-        roots.add(certificate.map_err(|cause| unfit(&cause))?).map_err(|cause| unfit(&cause))?;
-    }
-    if roots.is_empty() { Err(unfit(&"it has no certificate in PEM form")) } else { Ok(roots) }
-}
-
-impl Password {
-    /// The error names neither the file nor the variable, in case the password itself was written in their place.
-    fn read(&self) -> Result<String, String> {
-        let (password, place) = match self {
-            Self::File(path) => {
-                let text =
-                    fedra_disk::read_text(path).map_err(|cause| format!("`password_file`: {}", cause.message))?;
-                (text.trim_end_matches(['\r', '\n']).to_owned(), "`password_file` is empty")
-            }
-            Self::Variable(name) => (
-                std::env::var(name).unwrap_or_default(),
-                "the variable that `password_env` names is not set for this process",
-            ),
-        };
-        if password.is_empty() { Err(place.into()) } else { Ok(password) }
-    }
 }

@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use fedra_common::data::streamed::Storage;
 use fedra_common::{Error, Result};
 use futures_util::TryStreamExt;
 use tokio_postgres::error::SqlState;
@@ -11,7 +12,7 @@ use tokio_postgres::{IsolationLevel, Transaction};
 
 use super::Query;
 use super::connect::{connect, in_words, unavailable};
-use super::snapshot::{Snapshot, SnapshotColumn};
+use super::snapshot::{Snapshot, SnapshotBuilder};
 use super::types::Kind;
 use crate::columns;
 
@@ -22,12 +23,12 @@ const QUERY_FAILED: &str = "its query failed";
 const TIMED_OUT: &str = "its query took longer than the site allows (`timeout_seconds`)";
 
 impl Query {
-    /// Runs the query and waits for all of its rows.
-    pub fn fetch(&self) -> Result<Snapshot> {
+    /// Runs the query and waits for all of its rows. If they are many, they go to `storage`.
+    pub fn fetch(&self, storage: &dyn Storage) -> Result<Snapshot> {
         let cannot_start = |cause: std::io::Error| unavailable("it cannot start its query", cause.to_string());
         let run = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
-            let snapshot = runtime.block_on(self.run());
+            let snapshot = runtime.block_on(self.run(storage));
             // Dropping the runtime would wait for a look-up of the host's name that has timed out.
             runtime.shutdown_background();
             snapshot
@@ -39,14 +40,14 @@ impl Query {
         })
     }
 
-    async fn run(&self) -> Result<Snapshot> {
+    async fn run(&self, storage: &dyn Storage) -> Result<Snapshot> {
         let (mut client, connection) = connect(self).await?;
         let read = async {
             let start = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead).read_only(true);
             let transaction = start.start().await.map_err(failed)?;
             let limit = format!("SET LOCAL statement_timeout = {}", self.timeout.as_millis());
             transaction.batch_execute(&limit).await.map_err(failed)?;
-            let snapshot = self.read_rows(&transaction).await?;
+            let snapshot = self.read_rows(&transaction, storage).await?;
             transaction.rollback().await.map_err(failed)?;
             Ok(snapshot)
         };
@@ -58,7 +59,7 @@ impl Query {
         Ok(snapshot)
     }
 
-    async fn read_rows(&self, transaction: &Transaction<'_>) -> Result<Snapshot> {
+    async fn read_rows(&self, transaction: &Transaction<'_>, storage: &dyn Storage) -> Result<Snapshot> {
         let sql = self.sql.trim_end_matches(|mark: char| mark == ';' || mark.is_whitespace());
         // The server prepares only one whole statement, so text that passes cannot break out of the brackets below.
         let statement = transaction.prepare(sql).await.map_err(failed)?;
@@ -70,20 +71,20 @@ impl Query {
             Error::invalid("the site's `key` does not fit its query")
                 .with_private(format!("{}; the query has {names:?}", cause.message))
         })?;
-        let column = |it: &tokio_postgres::Column| SnapshotColumn::new(it.name(), Kind::of(it.type_()));
-        let mut columns: Vec<SnapshotColumn> = statement.columns().iter().map(column).collect();
+        let columns = Vec::from_iter(statement.columns().iter().map(|it| (it.name().to_owned(), Kind::of(it.type_()))));
 
         let ordered = ordered_by_key(sql, &columns, &key);
         let mut stream = pin!(transaction.query_raw(&ordered, [0i32; 0]).await.map_err(failed)?);
-        let mut rows = 0;
+        let (width, mut snapshot, mut rows) = (columns.len(), SnapshotBuilder::new(columns, storage), 0);
         while let Some(row) = stream.try_next().await.map_err(failed)? {
             rows += 1;
-            self.check_rank(row.try_get(columns.len()).map_err(failed)?, rows)?;
-            for (position, column) in columns.iter_mut().enumerate() {
-                column.push(row.try_get::<_, Option<Bytes>>(position).map_err(failed)?.map(|cell| cell.0))?;
+            self.check_rank(row.try_get(width).map_err(failed)?, rows)?;
+            for col in 0..width {
+                snapshot.push(col, row.try_get::<_, Option<Bytes>>(col).map_err(failed)?.map(|cell| cell.0))?;
             }
+            snapshot.end_row()?;
         }
-        Ok(Snapshot::new(columns, rows))
+        snapshot.finish()
     }
 
     /// Fails unless a row has a key of its own. Rows with equal keys share a rank, which then falls behind their number.
@@ -99,11 +100,11 @@ impl Query {
 
 /// The statement that gives each column in the form that its kind is decoded from, and then the rank of the row's key,
 /// or NULL if the key has one. Columns go by their positions, so that no name needs quoting.
-fn ordered_by_key(sql: &str, columns: &[SnapshotColumn], key: &[usize]) -> String {
+fn ordered_by_key(sql: &str, columns: &[(String, Kind)], key: &[usize]) -> String {
     let alias = |position: usize| format!("c{position}");
     let aliases: Vec<String> = (0..columns.len()).map(alias).collect();
     let cells: Vec<String> =
-        columns.iter().zip(&aliases).map(|(it, alias)| it.kind.select(&format!("q.{alias}"))).collect();
+        columns.iter().zip(&aliases).map(|((_, kind), alias)| kind.select(&format!("q.{alias}"))).collect();
     let key: Vec<String> = key.iter().map(|&position| format!("q.{}", alias(position))).collect();
     let (aliases, cells, key) = (aliases.join(", "), cells.join(", "), key.join(", "));
     // The line break ends a comment on the query's last line.

@@ -6,13 +6,15 @@
 mod connect;
 mod fetch;
 mod snapshot;
+mod source;
 mod types;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub use self::snapshot::Snapshot;
-pub(crate) use self::snapshot::SnapshotSource;
+pub(crate) use self::source::SnapshotSource;
+use crate::credentials::Credential;
 
 /// A steward's query, and where to run it. It never holds the password, so it is safe to print and to hash.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,7 +23,7 @@ pub struct Query {
     pub port: u16,
     pub database: String,
     pub user: String,
-    pub password: Option<Password>,
+    pub password: Option<Credential>,
     /// One statement that gives rows.
     pub sql: String,
     /// The columns that tell the rows apart, and order them.
@@ -40,11 +42,4 @@ pub enum Server {
     Plain { host: String },
     /// The folder of a Unix socket.
     Socket(PathBuf),
-}
-
-/// Where the password is. It is read for each connection, so a new one needs no reload.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Password {
-    File(PathBuf),
-    Variable(String),
 }

@@ -1,6 +1,7 @@
 //! Tests of the formats through the public functions, and what those of CSV share with them.
 
 mod properties;
+mod streams;
 
 use std::fs::{self, File};
 use std::io::Write;

@@ -71,14 +71,35 @@ impl WrittenDate {
     }
 }
 
+/// What some dates show of the order of their days and months.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct DateFacts {
+    lacks_century: bool,
+    rules_out_day_first: bool,
+    rules_out_month_first: bool,
+    depends_on_order: bool,
+}
+
+impl DateFacts {
+    pub fn with(self, date: WrittenDate) -> Self {
+        Self {
+            lacks_century: self.lacks_century || date.lacks_century,
+            rules_out_day_first: self.rules_out_day_first || date.day_first.is_none(),
+            rules_out_month_first: self.rules_out_month_first || date.month_first.is_none(),
+            depends_on_order: self.depends_on_order || date.day_first != date.month_first,
+        }
+    }
+}
+
 /// The order in which all of a column's dates can be read, unless they leave it open or contradict each other.
-pub fn order_of(dates: impl Iterator<Item = WrittenDate> + Clone, stated: Option<DateOrder>) -> Result<DateOrder> {
+pub fn order_of(dates: DateFacts, stated: Option<DateOrder>) -> Result<DateOrder> {
     const STATE_IT: &str = r#"state the read option dates = "dmy" if the day comes first, or dates = "mdy""#;
-    if dates.clone().any(|date| date.lacks_century) {
+    if dates.lacks_century {
         return Err(Error::invalid("its dates have years of two digits, so their century is unclear")
             .with_help("export them with years of four digits; if they are no dates, state text in `types`"));
     }
-    let fits = |order| dates.clone().all(|date| date.days(order).is_some());
+    let fits =
+        |order| !if order == DateOrder::DayFirst { dates.rules_out_day_first } else { dates.rules_out_month_first };
     match (stated, fits(DateOrder::DayFirst), fits(DateOrder::MonthFirst)) {
         (_, false, false) => Err(Error::invalid("some of its dates have the day first, and others the month")
             .with_help("write them all in one order, and state it with the read option `dates`")),
@@ -87,7 +108,7 @@ pub fn order_of(dates: impl Iterator<Item = WrittenDate> + Clone, stated: Option
             Err(Error::invalid("its dates do not have day and month in the order that `dates` states")
                 .with_help(STATE_IT))
         }
-        (None, true, true) if dates.clone().any(|date| date.day_first != date.month_first) => {
+        (None, true, true) if dates.depends_on_order => {
             Err(Error::invalid("its dates are ambiguous: day and month could be swapped").with_help(STATE_IT))
         }
         (None, true, _) => Ok(DateOrder::DayFirst),

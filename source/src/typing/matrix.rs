@@ -1,6 +1,6 @@
 //! A typed table as a matrix.
 
-use fedra_common::data::compressed::Stored;
+use fedra_common::data::Stored;
 use fedra_common::data::frame::{ColumnType, Frame};
 use fedra_common::{Error, Result};
 

@@ -78,8 +78,9 @@ pub fn is_identifier(text: &[u8], number: f64) -> bool {
 }
 
 /// What all the cells that were seen have in common. Each of the first six takes in those before it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Evidence {
+    #[default]
     Nothing,
     ZerosAndOnes,
     WholeNumbers,
@@ -94,7 +95,7 @@ pub enum Evidence {
 
 impl Evidence {
     #[inline]
-    fn and(self, other: Self) -> Self {
+    pub fn and(self, other: Self) -> Self {
         match (self.min(other), self.max(other)) {
             (low, high) if low == high || low == Self::Nothing || high <= Self::MarkedNumbers => high,
             (Self::ZerosAndOnes, Self::Booleans) => Self::Booleans,
@@ -148,7 +149,7 @@ impl Meanings {
         }
     }
 
-    pub fn dates(&self) -> impl Iterator<Item = WrittenDate> + Clone {
+    pub fn dates(&self) -> impl Iterator<Item = WrittenDate> {
         self.by_code.values().filter_map(|meaning| if let Meaning::Date(date) = meaning { Some(*date) } else { None })
     }
 }

@@ -13,27 +13,61 @@ use fedra_common::data::frame::{ColumnType, Frame, date};
 use fedra_common::data::matrix::Sparse;
 use fedra_common::{Error, Matrix, Result, Shape, ensure};
 
-use self::dates::DateOrder;
+use self::dates::{DateFacts, DateOrder};
 pub use self::meaning::is_identifier;
 use self::meaning::{Evidence, Meaning, Meanings};
 use crate::format::csv::number::unclear_notation;
 use crate::missing::Masker;
 use crate::settings::Settings;
 
+/// All that a column's type depends on, of the cells that have been seen. More cells can only add to it. So a table
+/// can be typed in batches, and is typed rightly if the later ones add nothing.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Facts {
+    evidence: Evidence,
+    dates: DateFacts,
+    /// Whether it has a number, if the file stores it as numbers.
+    has_number: bool,
+    /// Whether it has a number such as `345.10`, and a code such as `V10.3`.
+    has_last_zero: bool,
+    has_code: bool,
+}
+
+impl Facts {
+    /// Whether cells that were typed by these facts would come out the same by the later ones. Only the name of a
+    /// type of numbers may then differ.
+    pub fn agree_with(self, later: Self) -> bool {
+        let of_texts = |facts: Self| Self { has_number: false, ..facts };
+        let with_any_numbers = Self { evidence: later.evidence, ..self };
+        let are_numbers = self.evidence != Evidence::Nothing && later.evidence <= Evidence::Numbers;
+        of_texts(if are_numbers { with_any_numbers } else { self }) == of_texts(later)
+    }
+}
+
 /// Applies missing codes and the `stated` type of each column, and infers the other types.
 ///
 /// A column of dates or numbers that cannot be read without a guess stays text, so that the other columns can be used. The result
-/// has an error for each of those.
-pub fn type_columns(frame: &mut Frame, stated: &[Option<ColumnType>], settings: &Settings) -> Result<Vec<Error>> {
+/// has an error for each of those. `facts` are those of each column's other rows, and take in these.
+pub fn type_columns(
+    frame: &mut Frame,
+    stated: &[Option<ColumnType>],
+    facts: &mut [Facts],
+    settings: &Settings,
+) -> Result<Vec<Error>> {
     let dictionary = frame.dictionary.clone();
     let masker = Masker::new(&dictionary, settings);
-    let mut unclear = Vec::new();
-    for (col, &stated) in stated.iter().enumerate() {
-        let mut column = ColumnTyper { frame, col, settings, masker: &masker };
-        let outcome = column.run(stated);
+    let (mut unclear, mut failure) = (Vec::new(), None);
+    for (col, (&stated, facts)) in stated.iter().zip(facts).enumerate() {
+        let outcome = ColumnTyper { frame, col, facts, settings, masker: &masker }.run(stated);
         let place = |error: Error| error.within(format_args!("column {:?}", frame.columns[col].name));
-        unclear.extend(outcome.map_err(place)?.map(place));
+        match outcome {
+            Ok(reason) => unclear.extend(reason.map(place)),
+            // The facts of the later columns are still wanted, since other rows may clear the error up.
+            Err(error) => drop(failure.get_or_insert(place(error))),
+        }
     }
+    failure.map_or(Ok(()), Err)?;
+    frame.numbers = frame.numbers.clone().by_density()?;
     if frame.columns.iter().any(|column| column.kind.holds_text()) {
         frame.texts = frame.texts.clone().by_density()?;
     } else {
@@ -50,6 +84,7 @@ pub fn no_texts(shape: Shape) -> Result<Matrix> {
 struct ColumnTyper<'a> {
     frame: &'a mut Frame,
     col: usize,
+    facts: &'a mut Facts,
     settings: &'a Settings,
     masker: &'a Masker<'a>,
 }
@@ -68,7 +103,8 @@ impl ColumnTyper<'_> {
         self.masker.mask_stated(self.frame, self.col, stated == Some(ColumnType::Text))?;
         if stated != Some(ColumnType::Text) && self.kind().holds_text() {
             // Among a file's own texts `NA` may be a word, such as the code of Namibia.
-            let is_mark = !self.kind().keeps_spelling() || self.meanings(true)?.evidence != Evidence::Words;
+            let is_mark =
+                !self.kind().keeps_spelling() || self.meanings(true).map(|_| self.facts.evidence)? != Evidence::Words;
             if is_mark {
                 self.masker.mask_defaults(self.frame, self.col)?;
             }
@@ -79,8 +115,10 @@ impl ColumnTyper<'_> {
             None if self.settings.text_columns.contains(&self.col) => self.make_text(ColumnType::Text)?,
             None if self.kind().holds_text() => return self.infer(),
             // pandas saves a column with no value as numbers and R as booleans, whatever it was meant to hold.
-            None if matches!(self.kind().noun(), "number" | "boolean") && self.is_empty() => {
-                self.set_kind(ColumnType::Unknown);
+            None if matches!(self.kind().noun(), "number" | "boolean") => {
+                if self.is_empty() {
+                    self.set_kind(ColumnType::Unknown);
+                }
             }
             None => {}
         }
@@ -88,36 +126,51 @@ impl ColumnTyper<'_> {
     }
 
     /// Whether the column has rows, and a number in none of them.
-    fn is_empty(&self) -> bool {
-        let numbers = &self.frame.numbers;
-        numbers.shape().rows > 0 && (0..numbers.shape().rows).all(|row| numbers.get(row, self.col).is_nan())
+    fn is_empty(&mut self) -> bool {
+        let (numbers, rows) = (&self.frame.numbers, self.frame.numbers.shape().rows);
+        self.facts.has_number = self.facts.has_number || (0..rows).any(|row| !numbers.get(row, self.col).is_nan());
+        rows > 0 && !self.facts.has_number
     }
 
     /// Whether the column has both a code such as `V10.3` and a number such as `345.10`, whose last zero then matters.
-    fn holds_decimal_codes(&self) -> bool {
+    fn holds_decimal_codes(&mut self) -> bool {
         let (frame, col) = (&*self.frame, self.col);
         let texts = |of_numbers: bool| {
             let rows =
                 (0..frame.numbers.shape().rows).filter(move |&row| frame.numbers.get(row, col).is_nan() != of_numbers);
             rows.filter_map(move |row| frame.text(row, col))
         };
-        texts(true).any(|text| text.contains('.') && text.ends_with('0'))
-            && texts(false).any(|text| matches!(text.as_bytes(), [b'A'..=b'Z', b'0'..=b'9', b'0'..=b'9', ..]))
+        let Facts { has_last_zero, has_code, .. } = self.facts;
+        let is_code = |text: &str| matches!(text.as_bytes(), [b'A'..=b'Z', b'0'..=b'9', b'0'..=b'9', ..]);
+        *has_last_zero = *has_last_zero || texts(true).any(|text| text.contains('.') && text.ends_with('0'));
+        *has_code = *has_code || texts(false).any(is_code);
+        *has_last_zero && *has_code
     }
 
-    fn meanings(&self, stops_at_words: bool) -> Result<Meanings> {
-        Meanings::of(self.frame, self.col, self.settings, stops_at_words)
+    /// The meanings of the column's texts, whose evidence goes into its facts.
+    fn meanings(&mut self, stops_at_words: bool) -> Result<Meanings> {
+        let meanings = Meanings::of(self.frame, self.col, self.settings, stops_at_words)?;
+        self.facts.evidence = self.facts.evidence.and(meanings.evidence);
+        // Among words no date is read.
+        if self.facts.evidence != Evidence::Words || !stops_at_words {
+            self.facts.dates = meanings.dates().fold(self.facts.dates, DateFacts::with);
+        }
+        Ok(meanings)
     }
 
     fn infer(&mut self) -> Result<Option<Error>> {
         let meanings = self.meanings(true)?;
-        let kind = match meanings.evidence {
+        let kind = match self.facts.evidence {
             Evidence::Nothing => ColumnType::Unknown,
             Evidence::Booleans => ColumnType::Boolean,
             Evidence::Dates => ColumnType::Date,
             Evidence::Durations => ColumnType::Duration,
-            Evidence::Words if self.kind() == ColumnType::String && self.holds_decimal_codes() => {
-                return self.make_text(ColumnType::Text).map(|()| None);
+            Evidence::Words if self.kind() == ColumnType::String => {
+                return if self.holds_decimal_codes() {
+                    self.make_text(ColumnType::Text).map(|()| None)
+                } else {
+                    Ok(None)
+                };
             }
             Evidence::Identifiers | Evidence::Words => return Ok(None),
             _ if self.kind().keeps_spelling() => return Ok(None),
@@ -125,7 +178,7 @@ impl ColumnTyper<'_> {
             Evidence::ZerosAndOnes | Evidence::WholeNumbers => ColumnType::Int64,
             Evidence::Numbers => ColumnType::Fp64,
         };
-        match dates::order_of(meanings.dates(), self.settings.date_order) {
+        match dates::order_of(self.facts.dates, self.settings.date_order) {
             Err(unclear) => return Ok(Some(unclear)),
             Ok(order) if meanings.has_texts() => self.rewrite(&meanings, kind, order)?,
             Ok(_) => self.set_kind(kind),
@@ -143,7 +196,7 @@ impl ColumnTyper<'_> {
         ensure!(self.kind() != ColumnType::Date, "it holds dates, but its stated type is {}", kind.noun());
         let meanings = self.meanings(false)?;
         let order = match kind {
-            ColumnType::Date => dates::order_of(meanings.dates(), self.settings.date_order)?,
+            ColumnType::Date => dates::order_of(self.facts.dates, self.settings.date_order)?,
             _ => DateOrder::DayFirst,
         };
         self.rewrite(&meanings, kind, order)

@@ -62,7 +62,7 @@ fn type_file_column(kind: ColumnType, cells: &[Cell], texts: &[&str], options: &
     let columns = vec![Column { name: "x".into(), kind }];
     let mut frame = Frame { columns, numbers: layer(0), texts: layer(1), dictionary: Arc::new(dictionary) };
     let settings = options.settings(None).unwrap().for_data_set(true);
-    type_columns(&mut frame, &[settings.stated_type("x", 0)], &settings).unwrap();
+    type_columns(&mut frame, &[settings.stated_type("x", 0)], &mut [Default::default()], &settings).unwrap();
     describe(&frame)
 }
 

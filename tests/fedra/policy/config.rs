@@ -27,7 +27,7 @@ fn a_mistake_in_the_file_is_named() {
         ("[tls]\ncertficate = 'a.pem'".into(), &["did you mean `certificate`?"]),
         ("memory = 8".into(), &["\"8 GB\""]),
         ("[data_sets.visits]\nfile = 'a'\ncolumns = ['age', ' Age']".into(), &["twice"]),
-        ("[data_sets.visits]\ncolumns = ['age']".into(), &["either `file` or `postgres`"]),
+        ("[data_sets.visits]\ncolumns = ['age']".into(), &["one of `file`, `postgres` and `spark`"]),
         (format!("allow = ['hub']\n{PLAIN}"), &["`allow` names certificates"]),
         (String::new(), &["no data sets"]),
     ] {

@@ -102,9 +102,9 @@ fn a_faulty_table_is_refused_without_quoting_a_password() {
         (table("host = 'u:Heron@localhost'"), "a name or an address alone"),
         (table("host = 'localhost', password_file = 'a', password_env = 'B'"), "not both"),
         (table("host = 'localhost', tls = false, authority = 'a.pem'"), "cannot hold"),
-        (table("host = 'localhost'") + "\nfile = 'a.csv'", "`file` or `postgres`"),
+        (table("host = 'localhost'") + "\nfile = 'a.csv'", "one of `file`, `postgres` and `spark`"),
         (table("host = 'localhost'") + "\nread = { sep = ';' }", "`sep`"),
-        ("min_rows = 9".into(), "`file` or `postgres`"),
+        ("min_rows = 9".into(), "one of `file`, `postgres` and `spark`"),
     ] {
         let ran = Site::new(&format!("[data_sets.t]\n{data_set}")).check();
         ran.assert_fails(2, &[phrase]);

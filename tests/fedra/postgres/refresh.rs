@@ -77,12 +77,12 @@ fn the_fingerprint_follows_the_rows_and_only_the_site_can_compute_it() {
 fn rows_are_charged_and_evicted_and_a_job_never_gets_others_in_their_place() {
     let Some(server) = Postgres::shared() else { return };
     server.run("CREATE TABLE level AS SELECT 1 AS x");
-    // Each row takes 10 kB, so the budget holds the rows of `t` or of `u`, and not both.
+    // Each row takes 10 kB, so the budget holds the rows of `t` or of `u`, and not both. Nothing may stream.
     let data_sets = [("t", 1000), ("u", 1001), ("huge", 5000)].map(|(name, rows)| {
         let query = format!("SELECT id, x, repeat('a', 10000) AS notes FROM level, generate_series(1, {rows}) AS id");
         format!("[data_sets.{name}]\nrelease = 'rows'\ncolumns = ['id', 'x']\n{}", server.table(name, &query, "'id'"))
     });
-    let site = Site::new(&format!("memory = '24 MB'\n{}", data_sets.concat()));
+    let site = Site::new(&format!("memory = '24 MB'\nspool.quota = '0 B'\n{}", data_sets.concat()));
     let worker = site.start();
     let evict =
         || assert_eq!(Job::at(&worker).column("huge", "id").unwrap_err().kind, fedra_common::ErrorKind::TooLarge);

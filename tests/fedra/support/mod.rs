@@ -1,5 +1,6 @@
 //! What the tests share: a folder to work in, workers, and runs of the command.
 
+pub mod cases;
 mod compare;
 mod distant;
 mod guide;
@@ -8,7 +9,9 @@ mod prerequisite;
 mod ran;
 mod raw;
 mod relay;
+pub mod site;
 mod strace;
+pub mod study;
 mod worker;
 
 use std::fs;

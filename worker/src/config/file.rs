@@ -15,7 +15,7 @@ use fedra_source::{Options, ReadOptions};
 use serde::{Deserialize, Deserializer};
 
 use super::published::{self, Published, by_column};
-use super::{Allowed, Config, Data, DataSet, Limits, Origin, postgres};
+use super::{Allowed, Config, Data, DataSet, Limits, Origin, SpoolSettings, postgres, server, spark};
 use crate::audit::sha256;
 
 #[derive(Deserialize)]
@@ -33,6 +33,8 @@ struct SiteTable {
     health: Option<PathBuf>,
     #[serde(default, deserialize_with = "size")]
     memory: Option<ByteSize>,
+    #[serde(default)]
+    spool: SpoolSettings,
     audit: Option<PathBuf>,
     #[serde(default)]
     limits: Limits,
@@ -45,6 +47,7 @@ struct SiteTable {
 struct DataSetTable {
     file: Option<PathBuf>,
     postgres: Option<toml::Value>,
+    spark: Option<toml::Value>,
     #[serde(default)]
     read: ReadTable,
     #[serde(default)]
@@ -163,6 +166,7 @@ impl SiteTable {
             metrics,
             health,
             memory,
+            spool,
             audit,
             limits,
             data_sets,
@@ -182,6 +186,7 @@ impl SiteTable {
         let data = Data::Named(data_sets.collect::<Result<_>>()?);
         let [audit, health] = [audit, health].map(|path| path.map(|path| folder.join(path)));
         let home = audit.as_deref().and_then(Path::parent).unwrap_or(folder).into();
+        let spool = SpoolSettings { folder: spool.folder.map(|path| folder.join(path)), ..spool };
         Ok(Config {
             origin: Some(origin),
             listen,
@@ -193,6 +198,7 @@ impl SiteTable {
             metrics,
             health,
             memory,
+            spool,
             audit,
             limits,
             data,
@@ -223,13 +229,17 @@ impl DataSetTable {
         }
         let missing = self.missing.into_iter().map(|(column, stated)| Ok((column, codes(stated)?)));
         let options: Options = serde_json::to_value(self.read).and_then(serde_json::from_value).expect("keys are text");
-        let origin = match (self.file, self.postgres) {
-            (Some(file), None) => Origin::File(folder.join(file)),
-            (None, Some(table)) => {
-                postgres::check_read_options(&options)?;
+        let origin = match (self.file, self.postgres, self.spark) {
+            (Some(file), None, None) => Origin::File(folder.join(file)),
+            (None, Some(table), None) => {
+                server::check_read_options("postgres", &options)?;
                 Origin::Postgres(postgres::resolve(table, folder)?.into())
             }
-            _ => bail!("it needs either `file` or `postgres`"),
+            (None, None, Some(table)) => {
+                server::check_read_options("spark", &options)?;
+                Origin::Spark(spark::resolve(table, folder)?.into())
+            }
+            _ => bail!("it needs one of `file`, `postgres` and `spark`"),
         };
         Ok(DataSet {
             origin,
@@ -293,10 +303,10 @@ fn codes(stated: toml::Value) -> Result<Vec<String>> {
     stated.as_array().map_or(std::slice::from_ref(&stated), Vec::as_slice).iter().map(code).collect()
 }
 
-/// Where a file does not parse, and why. The line is quoted, unless the file names a database and so may have a password.
+/// Where a file does not parse, and why. The line is quoted, unless the file names a server and so may have a secret.
 fn describe(cause: &toml::de::Error, text: &str) -> String {
     match cause.span().and_then(|span| text.get(..span.start)) {
-        Some(before) if text.to_lowercase().contains("postgres") => {
+        Some(before) if ["postgres", "spark"].iter().any(|server| text.to_lowercase().contains(server)) => {
             format!("line {}: {}", before.matches('\n').count() + 1, cause.message())
         }
         _ => cause.to_string(),

@@ -3,6 +3,8 @@
 mod file;
 mod postgres;
 mod published;
+mod server;
+mod spark;
 mod summary;
 mod writer;
 
@@ -23,6 +25,7 @@ pub(crate) use self::file::check_read_options;
 pub use self::published::Published;
 pub(crate) use self::writer::{DataSetDraft, comment};
 use crate::approval::Study;
+use crate::data::spark::SparkQuery;
 use crate::stand_in::{StandIn, StandIns};
 
 pub struct Config {
@@ -42,6 +45,7 @@ pub struct Config {
     /// The Unix socket to serve health checks on.
     pub health: Option<PathBuf>,
     pub memory: Option<ByteSize>,
+    pub spool: SpoolSettings,
     pub audit: Option<PathBuf>,
     pub limits: Limits,
     pub data: Data,
@@ -62,14 +66,20 @@ pub enum Data {
 pub enum Origin {
     File(PathBuf),
     Postgres(Arc<Query>),
+    Spark(Arc<SparkQuery>),
 }
 
 impl Origin {
     pub fn file(&self) -> Option<&Path> {
         match self {
             Self::File(path) => Some(path),
-            Self::Postgres(_) => None,
+            Self::Postgres(_) | Self::Spark(_) => None,
         }
+    }
+
+    /// The folder that its cluster shares with the worker, if it has one.
+    pub fn work_folder(&self) -> Option<&Path> {
+        if let Self::Spark(query) = self { Some(&query.cluster.work) } else { None }
     }
 }
 
@@ -84,6 +94,17 @@ pub struct DataSet {
     pub policy: Policy,
     pub output: Option<PathBuf>,
     pub published: Published,
+}
+
+/// Where rows go that do not fit in memory, and how many may.
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SpoolSettings {
+    /// `None` is a hidden folder in the site's [home](Config::home).
+    pub folder: Option<PathBuf>,
+    /// `None` is most of the room that is free on the folder's disk.
+    #[serde(deserialize_with = "file::size")]
+    pub quota: Option<ByteSize>,
 }
 
 /// An `allow` list: the certificate names that are admitted. With no list, all are.
@@ -145,6 +166,7 @@ impl Config {
             metrics: None,
             health: None,
             memory: None,
+            spool: SpoolSettings::default(),
             audit: None,
             limits: Limits::default(),
             data: Data::Folder(policy),
@@ -181,7 +203,12 @@ impl Config {
             }
         }
         let (allow, audit) = (decided(&self.allow), Some(folder.join(Self::REHEARSAL_LOG)));
-        Self { allow, require_approval: false, audit, home: folder.into(), stand_ins, ..self }
+        let spool = SpoolSettings { folder: Some(self.spool_folder()), ..self.spool };
+        Self { allow, require_approval: false, spool, audit, home: folder.into(), stand_ins, ..self }
+    }
+
+    pub fn spool_folder(&self) -> PathBuf {
+        self.spool.folder.clone().unwrap_or_else(|| self.home.join(".fedra-spool"))
     }
 
     /// In a rehearsal, the other site that a job calls by this name.

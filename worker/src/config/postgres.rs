@@ -1,16 +1,15 @@
 //! Reads and checks a data set's `postgres` table.
 
-use std::net::IpAddr;
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use fedra_common::{Error, Result, bail, ensure};
-use fedra_source::Options;
-use fedra_source::postgres::{Password, Query, Server};
+use fedra_common::{Result, ensure};
+use fedra_source::postgres::{Query, Server};
 use serde::Deserialize;
 
 use super::file::parse_error;
+use super::server::{self, Key};
 
 const DEFAULT_PORT: u16 = 5432;
 const DEFAULT_REFRESH_SECONDS: u32 = 3600;
@@ -34,43 +33,15 @@ struct PostgresTable {
     timeout_seconds: Option<NonZeroU32>,
 }
 
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a column's name, or a list of names")]
-enum Key {
-    One(String),
-    Several(Vec<String>),
-}
-
-/// Fails on an option of `read` that describes a file.
-pub(super) fn check_read_options(options: &Options) -> Result<()> {
-    match options.keys().find(|key| !["naStrings", "dates", "dec", "schema"].contains(&key.as_str())) {
-        Some(key) => bail!("`{key}` in `read` is for a file, so it cannot hold for `postgres`"),
-        None => Ok(()),
-    }
-}
-
 /// The query that a `postgres` table states. Its paths are relative to `folder`.
 pub(super) fn resolve(stated: toml::Value, folder: &Path) -> Result<Query> {
     ensure!(stated.is_table(), "`postgres` is a table with `host`, `database`, `user`, `query` and `key`, and no URL");
-    if stated.get("password").is_some() {
-        return Err(Error::invalid("a password may not be written in this file").with_help(
-            "put it in a file that only the worker's user can read and name that as `password_file`, or name a \
-             variable of the environment as `password_env`",
-        ));
-    }
+    server::refuse_written_secret(&stated, "password")?;
     let table: PostgresTable =
         stated.try_into().map_err(|cause| parse_error(&cause, cause.to_string()).within("`postgres`"))?;
     let server = table.server(folder)?;
-    let password = match (table.password_file, table.password_env) {
-        (Some(_), Some(_)) => bail!("`postgres` has `password_file` or `password_env`, and not both"),
-        (Some(file), None) => Some(Password::File(folder.join(file))),
-        (None, variable) => variable.map(Password::Variable),
-    };
-    let key = match table.key {
-        Key::One(name) => vec![name],
-        Key::Several(names) => names,
-    };
-    ensure!(!key.is_empty(), "`key` must name at least one column");
+    let password = server::credential("postgres", "password", table.password_file, table.password_env, folder)?;
+    let key = table.key.into_names()?;
     let timeout = table.timeout_seconds.map_or(DEFAULT_TIMEOUT_SECONDS, NonZeroU32::get);
     ensure!(timeout <= MAX_TIMEOUT_SECONDS, "`timeout_seconds` may be {MAX_TIMEOUT_SECONDS} at most");
     Ok(Query {
@@ -94,21 +65,13 @@ impl PostgresTable {
             ensure!(self.authority.is_none() && self.tls != Some(true), "a Unix socket has no `tls` or `authority`");
             return Ok(Server::Socket(host.into()));
         }
-        let address = host.parse::<IpAddr>().ok();
-        let is_name = !host.is_empty() && host.chars().all(|it| it.is_ascii_alphanumeric() || "-._".contains(it));
         ensure!(
-            is_name || address.is_some(),
+            server::is_host(&host),
             "`host` is a name or an address alone, or the absolute path of a socket's folder; the port goes in `port`"
         );
-        if self.tls != Some(false) {
-            return Ok(Server::Tls { host, authority: self.authority.as_ref().map(|file| folder.join(file)) });
-        }
-        ensure!(self.authority.is_none(), "with `tls = false` nothing is verified, so `authority` cannot hold");
-        ensure!(
-            host == "localhost" || address.is_some_and(|it| it.is_loopback()),
-            "`tls = false` is only for `localhost` or a loopback address, since the rows would cross the network in \
-             plain text"
-        );
-        Ok(Server::Plain { host })
+        Ok(match server::uses_tls(&host, self.tls, self.authority.is_some())? {
+            true => Server::Tls { host, authority: self.authority.as_ref().map(|file| folder.join(file)) },
+            false => Server::Plain { host },
+        })
     }
 }

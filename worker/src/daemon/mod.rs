@@ -24,6 +24,9 @@ use crate::usage;
 /// How often the steward's decisions go into the audit log, so that it has an approval even if no job follows it.
 const LOG_DECISIONS_EVERY: Duration = Duration::from_secs(1);
 
+/// How often the files behind spooled tables are looked at, so that no copy long outlasts one that is deleted.
+const DROP_WITHDRAWN_EVERY: Duration = Duration::from_secs(5);
+
 /// What the command line adds to the configuration, or overrides in it.
 pub struct Options {
     pub listen: Option<String>,
@@ -82,18 +85,23 @@ impl Daemon {
         let Self { state, transport, credentials, budget, drain_seconds } = self;
         let (config, server) = (state.config(), Server::new(state.clone()));
         tokio::spawn(reload::on_each(reloads, state.clone(), budget, credentials.is_some()));
-        tokio::spawn(log_decisions(state.clone()));
+        // A failure to log is reported by the next job that it holds up.
+        tokio::spawn(repeat(LOG_DECISIONS_EVERY, state.clone(), |state| drop(state.log_decisions())));
+        tokio::spawn(repeat(DROP_WITHDRAWN_EVERY, state.clone(), WorkerState::drop_withdrawn));
         let health = server.health().await;
         if let Some(socket) = &config.health {
             health.serve_on_socket(socket)?;
         }
         if let Some(address) = &config.metrics {
+            let state = state.clone();
             fedra_net::metrics::serve(address, move |registry| state.register_metrics(registry)).await?;
         }
-        tokio::select! {
+        let outcome = tokio::select! {
             failed = transport.serve(server.clone(), credentials) => failed,
             () = drain_on(stops, &server, drain_seconds) => Ok(()),
-        }
+        };
+        state.catalog.snapshots.clusters.close();
+        outcome
     }
 }
 
@@ -117,12 +125,11 @@ async fn drain_on(mut stops: impl Stream<Item = ()> + Unpin, server: &Server, se
     }
 }
 
-async fn log_decisions(state: Arc<WorkerState>) {
+async fn repeat(every: Duration, state: Arc<WorkerState>, chore: fn(&WorkerState)) {
     loop {
         let state = state.clone();
-        // A failure is logged by the next job that it holds up.
-        drop(tokio::task::spawn_blocking(move || state.log_decisions()).await);
-        tokio::time::sleep(LOG_DECISIONS_EVERY).await;
+        drop(tokio::task::spawn_blocking(move || chore(&state)).await);
+        tokio::time::sleep(every).await;
     }
 }
 

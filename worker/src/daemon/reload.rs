@@ -29,11 +29,13 @@ pub(super) async fn on_each(
         };
         if needs_restart(&initial, &config) {
             tracing::warn!(
-                "a change to `listen`, `connect`, `audit`, `metrics`, `health` or `[tls]` takes effect when the worker is restarted"
+                "a change to `listen`, `connect`, `audit`, `metrics`, `health`, `[spool]` or `[tls]` takes effect when the worker is restarted"
             );
         }
         budget.apply(&config);
         state.replace_config(config);
+        let reloaded = state.clone();
+        drop(tokio::task::spawn_blocking(move || reloaded.drop_withdrawn()).await);
         tracing::info!("reloaded {}", file.display());
         let config = state.config();
         tokio::task::spawn_blocking(move || check::log_findings(&config, has_certificates));
@@ -50,6 +52,6 @@ fn read_valid(file: &Path, has_certificates: bool) -> Result<Config> {
 
 /// Whether `new` changes a setting that is read only at the start.
 fn needs_restart(old: &Config, new: &Config) -> bool {
-    (&old.listen, &old.connect, &old.tls, &old.audit, &old.metrics, &old.health)
-        != (&new.listen, &new.connect, &new.tls, &new.audit, &new.metrics, &new.health)
+    (&old.listen, &old.connect, &old.tls, &old.audit, &old.metrics, &old.health, &old.spool)
+        != (&new.listen, &new.connect, &new.tls, &new.audit, &new.metrics, &new.health, &new.spool)
 }

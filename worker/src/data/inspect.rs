@@ -4,11 +4,14 @@ use fedra_common::data::frame::ColumnType;
 use fedra_common::memory::Buffer;
 use fedra_common::policy::{Policy, Release};
 use fedra_common::protocol::udf::Source;
-use fedra_common::{Dense, Error, ErrorKind, Matrix, Result, table};
+use fedra_common::{Error, ErrorKind, Result, table};
+use fedra_source::{TableSink, Typed};
 
-use crate::config::{Config, Data, DataSet};
-use crate::data::catalog::{Catalog, LoadedTable, TableKey};
+use crate::config::{Config, Data, DataSet, Origin};
+use crate::data::catalog::Catalog;
 use crate::data::published;
+use crate::data::snapshots::Pins;
+use crate::data::table::{LoadedTable, TableKey};
 
 /// The most columns or categories that one finding names.
 const NAMES_SHOWN: usize = 20;
@@ -34,7 +37,7 @@ pub struct Finding {
 impl Config {
     /// Reads each data set in turn, but for those that would take it past `max_bytes` in all.
     pub fn inspect(&self, mut max_bytes: u64) -> Result<Vec<Finding>> {
-        let catalog = Catalog::open(&self.home)?;
+        let catalog = Catalog::open(self)?;
         let data_sets: Vec<(String, Result<TableKey>, Policy)> = match &self.data {
             Data::Folder(policy) => {
                 let key =
@@ -68,31 +71,34 @@ fn examine(
     data_set: Option<&DataSet>,
     report: &mut impl FnMut(Severity, String),
 ) -> Result<()> {
-    let (file, matrix_error) = match catalog.read(key) {
+    // Staging a table on a cluster may take an hour, so only its columns are looked at.
+    if let Origin::Spark(query) = &key.origin {
+        let names = catalog.snapshots.clusters.check(query)?;
+        let shown = listed(names.iter().map(|name| name.escape_debug().to_string()));
+        report(
+            Severity::Fact,
+            format!("on Spark, where the first job will stage it; {} columns: {shown}", names.len()),
+        );
+        report(Severity::Fact, describe_policy(policy));
+        return Ok(());
+    }
+    let pins = &Pins::default();
+    let survey = |key: &TableKey| catalog.stream(key, pins, || Ok(Survey::new(key.as_frame)));
+    let (survey, matrix_error) = match survey(key) {
         // Columns of text do not spoil the others.
         Err(error) if error.kind == ErrorKind::Invalid => {
             let choose_error = |other: Error| if other.kind == ErrorKind::Invalid { other } else { error.clone() };
-            (catalog.read(&key.for_frame()).map_err(choose_error)?, Some(error))
+            (survey(&key.for_frame()).map_err(choose_error)?, Some(error))
         }
         read => (read?, None),
     };
-    let LoadedTable { cells, column_names: names, texts, people, warnings, .. } = file;
-    let mut cells = cells.whole()?;
-    let mut has_text = vec![false; names.len()];
+    let Survey { rows, ranges, has_words, last, .. } = survey;
+    let LoadedTable { cells, column_names: names, texts, warnings, .. } = last.expect("a stream has a batch");
+    catalog.check_required_columns(key, pins, &names)?;
+    let (cols, people) = (cells.shape().cols, catalog.read_people(key, pins, rows)?);
     // Text is no surprise in a column that the steward or the file has typed so.
     let is_untyped = |col: usize| texts.as_ref().is_some_and(|texts| texts.column_types[col] == ColumnType::String);
     let has_typed_text = texts.iter().flat_map(|texts| &texts.column_types).any(|kind| kind.keeps_spelling());
-    if let Some(texts) = &texts {
-        let cell = |row, col| match (cells.get(row, col), texts.codes.get(row, col)) {
-            (number, code) if number.is_nan() && code != 0.0 => {
-                has_text[col] = is_untyped(col);
-                code
-            }
-            (number, _) => number,
-        };
-        cells = Dense::from_fn(cells.shape(), cell)?.into();
-    }
-    let (rows, cols) = (cells.shape().rows, cells.shape().cols);
     let list = |test: &dyn Fn(usize) -> bool| {
         let name = |col: usize| names.get(col).map_or(format!("C{}", col + 1), |name| name.escape_debug().to_string());
         listed((0..cols).filter(|&col| test(col)).map(name))
@@ -110,7 +116,7 @@ fn examine(
         report(Severity::Warning, one_line(warning));
     }
     if let Some(data_set) = data_set {
-        for warning in published::misfits(catalog, data_set, &names, people.as_deref())? {
+        for warning in published::misfits(catalog, pins, data_set, &names, people.as_ref())? {
             report(Severity::Warning, warning);
         }
     }
@@ -121,7 +127,6 @@ fn examine(
     if cols > MAX_COLUMNS_EXAMINED {
         return Ok(());
     }
-    let ranges = ranges(&cells)?;
     let mut warn = |what: &str, columns: String| {
         if rows > 1 && !columns.is_empty() {
             report(Severity::Warning, format!("{what}: {columns}"));
@@ -129,7 +134,7 @@ fn examine(
     };
     warn("wholly missing", list(&|col| ranges[col].min > ranges[col].max));
     warn("constant", list(&|col| ranges[col].min == ranges[col].max));
-    warn("holds text", list(&|col| has_text.get(col) == Some(&true)));
+    warn("holds text", list(&|col| has_words[col] && is_untyped(col)));
     if let Some(error) = matrix_error.filter(|_| !has_typed_text) {
         warn("not a matrix as a whole", one_line(&error));
     }
@@ -150,22 +155,61 @@ pub fn listed(mut items: impl Iterator<Item = String>) -> String {
 struct ColumnRange {
     min: f64,
     max: f64,
+    /// How many cells of the current batch are not zero.
     non_zeros: usize,
 }
 
-fn ranges(cells: &Matrix) -> Result<Buffer<ColumnRange>> {
-    let empty = ColumnRange { min: f64::INFINITY, max: f64::NEG_INFINITY, non_zeros: 0 };
-    let (rows, mut ranges) = (cells.shape().rows, Buffer::filled(cells.shape().cols, empty)?);
-    let widen = |range: &mut ColumnRange, value: f64| {
-        *range = ColumnRange { min: range.min.min(value), max: range.max.max(value), non_zeros: range.non_zeros + 1 };
-    };
-    for row in 0..rows {
-        cells.for_non_zeros(row, |col, value| widen(&mut ranges[col], value));
+impl ColumnRange {
+    const EMPTY: Self = Self { min: f64::INFINITY, max: f64::NEG_INFINITY, non_zeros: 0 };
+
+    fn widen(&mut self, value: f64) {
+        *self = Self { min: self.min.min(value), max: self.max.max(value), non_zeros: self.non_zeros + 1 };
     }
-    for range in ranges.iter_mut().filter(|range| range.non_zeros < rows) {
-        widen(range, 0.0);
+}
+
+/// What the batches of a table show of its columns.
+struct Survey {
+    as_frame: bool,
+    rows: usize,
+    /// A word counts as its code.
+    ranges: Buffer<ColumnRange>,
+    has_words: Buffer<bool>,
+    /// The latest batch, whose names and types are the table's.
+    last: Option<LoadedTable>,
+}
+
+impl Survey {
+    fn new(as_frame: bool) -> Self {
+        Self { as_frame, rows: 0, ranges: Buffer::new(), has_words: Buffer::new(), last: None }
     }
-    Ok(ranges)
+}
+
+impl TableSink for Survey {
+    fn push(&mut self, batch: Typed) -> Result<()> {
+        let batch = self.last.insert(LoadedTable::from_typed(batch, self.as_frame)?);
+        let (numbers, codes) = (batch.cells.whole()?, batch.texts.as_ref().map(|it| it.codes.whole()).transpose()?);
+        let (rows, cols) = (numbers.shape().rows, numbers.shape().cols);
+        self.rows += rows;
+        if cols > MAX_COLUMNS_EXAMINED {
+            return Ok(());
+        }
+        if self.ranges.len() != cols {
+            (self.ranges, self.has_words) = (Buffer::filled(cols, ColumnRange::EMPTY)?, Buffer::filled(cols, false)?);
+        }
+        for row in 0..rows {
+            numbers.for_non_zeros(row, |col, number| {
+                let code = codes.as_ref().filter(|_| number.is_nan()).map_or(0.0, |codes| codes.get(row, col));
+                self.has_words[col] |= code != 0.0;
+                self.ranges[col].widen(if code == 0.0 { number } else { code });
+            });
+        }
+        for range in self.ranges.iter_mut() {
+            if std::mem::take(&mut range.non_zeros) < rows {
+                *range = ColumnRange { min: range.min.min(0.0), max: range.max.max(0.0), non_zeros: 0 };
+            }
+        }
+        Ok(())
+    }
 }
 
 fn describe_policy(Policy { release, min_rows, single_values, model_updates }: Policy) -> String {

@@ -9,5 +9,8 @@ pub mod people;
 mod published;
 pub mod relay;
 pub mod snapshots;
+pub mod spark;
+pub mod spool;
+pub mod table;
 pub mod texts;
 pub mod values;

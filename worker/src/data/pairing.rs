@@ -2,20 +2,24 @@
 //! evidence is their `person` columns and the columns that both headers name, and only the verdict leaves.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
+use fedra_common::data::common_pieces;
 use fedra_common::memory::Buffer;
 use fedra_common::text::folded;
-use fedra_common::{Error, ErrorKind, Matrix, Result};
+use fedra_common::{Error, ErrorKind, Result};
 
 use crate::access::Access;
-use crate::data::catalog::{Catalog, LoadedTable};
+use crate::data::catalog::Catalog;
+use crate::data::table::LoadedTable;
 
 /// The shared columns of one of the two data sets.
-struct SharedColumns {
-    file: Arc<LoadedTable>,
-    numbers: Matrix,
-}
+struct SharedColumns(Arc<LoadedTable>);
+
+/// A cell in comparable form: whether it is a number, and the bits of that number or else of its text's code. A missing
+/// cell has the code zero.
+type Cell = (bool, u64);
 
 /// Compares two data sets. A mismatch is the inner error, and the outer one means that there is no verdict.
 pub fn check(access: &mut Access, catalog: &Catalog, names: &[String; 2]) -> Result<Result<()>> {
@@ -49,7 +53,7 @@ pub fn check(access: &mut Access, catalog: &Catalog, names: &[String; 2]) -> Res
             _ => error,
         })?;
         access.check_version(&names[side], &file)?;
-        Ok::<_, Error>(SharedColumns { numbers: file.cells.whole()?, file })
+        Ok::<_, Error>(SharedColumns(file))
     };
     let is_person = |col: usize| persons.iter().flatten().any(|person| folded(person) == folded(&columns[0][col]));
     let Some(col) = first_mismatch(&load(0)?, &load(1)?, is_person)? else { return Ok(Ok(())) };
@@ -86,12 +90,18 @@ fn first_mismatch(
     theirs: &SharedColumns,
     is_person: impl Fn(usize) -> bool,
 ) -> Result<Option<usize>> {
-    let shape = ours.numbers.shape();
-    if shape != theirs.numbers.shape() {
+    let shape = ours.0.cells.shape();
+    if shape != theirs.0.cells.shape() {
         return Ok(Some(0));
     }
-    let agrees = |&col: &usize| (0..shape.rows).all(|row| ours.cell(row, col) == theirs.cell(row, col));
-    let (agreeing, differing): (Vec<usize>, Vec<usize>) = (0..shape.cols).partition(agrees);
+    let mut agrees = vec![true; shape.cols];
+    for rows in common_pieces(&[&ours.0.cells, &theirs.0.cells]) {
+        let (ours, theirs) = (ours.cells(rows.clone())?, theirs.cells(rows.clone())?);
+        for (col, agrees) in agrees.iter_mut().enumerate() {
+            *agrees = *agrees && (0..rows.len()).all(|row| ours(row, col) == theirs(row, col));
+        }
+    }
+    let (agreeing, differing): (Vec<usize>, Vec<usize>) = (0..shape.cols).partition(|&col| agrees[col]);
     if let Some(&col) = differing.iter().find(|&&col| is_person(col)) {
         return Ok(Some(col));
     }
@@ -106,7 +116,7 @@ fn first_mismatch(
         }
     }
     for &col in agreeing.iter().filter(|_| !differing.is_empty()) {
-        if ours.identifies(col)? && !ours.counts_rows(col) {
+        if ours.identifies(col)? && !ours.counts_rows(col)? {
             return Ok(None);
         }
     }
@@ -114,25 +124,46 @@ fn first_mismatch(
 }
 
 impl SharedColumns {
-    /// A cell in comparable form: whether it is a number, and the bits of that number or else of its text's code. A
-    /// missing cell has the code zero.
-    fn cell(&self, row: usize, col: usize) -> (bool, u64) {
-        let number = self.numbers.get(row, col);
-        let code = || self.file.texts.as_ref().map_or(0.0, |texts| texts.codes.get(row, col));
-        if number.is_nan() { (false, code().to_bits()) } else { (true, (number + 0.0).to_bits()) }
+    /// The cells of these rows, by their row among them and their column.
+    fn cells(&self, rows: Range<usize>) -> Result<impl Fn(usize, usize) -> Cell + use<>> {
+        let codes = self.0.texts.as_ref().map(|texts| texts.codes.rows(rows.clone())).transpose()?;
+        let numbers = self.0.cells.rows(rows)?;
+        Ok(move |row, col| match numbers.get(row, col) {
+            number if number.is_nan() => (false, codes.as_ref().map_or(0.0, |codes| codes.get(row, col)).to_bits()),
+            number => (true, (number + 0.0).to_bits()),
+        })
+    }
+
+    /// Whether `holds` is true of each cell of a column, from the top.
+    fn all(&self, col: usize, mut holds: impl FnMut(Cell) -> Result<bool>) -> Result<bool> {
+        for rows in common_pieces(&[&self.0.cells]) {
+            let cell = self.cells(rows.clone())?;
+            for row in 0..rows.len() {
+                if !holds(cell(row, col))? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
     }
 
     /// Whether a column goes up by one from row to row. A row number agrees however the rows were sorted.
-    fn counts_rows(&self, col: usize) -> bool {
-        (1..self.numbers.shape().rows).all(|row| self.numbers.get(row, col) == self.numbers.get(row - 1, col) + 1.0)
+    fn counts_rows(&self, col: usize) -> Result<bool> {
+        let mut previous = None;
+        self.all(col, |(is_number, bits)| {
+            let number = if is_number { f64::from_bits(bits) } else { f64::NAN };
+            Ok(previous.replace(number).is_none_or(|previous| number == previous + 1.0))
+        })
     }
 
     /// Whether a column gives each row a text or a whole number of its own.
     fn identifies(&self, col: usize) -> Result<bool> {
-        let mut cells = Buffer::collect((0..self.numbers.shape().rows).map(|row| self.cell(row, col)))?;
-        let fits =
-            |&(is_number, bits): &(bool, u64)| if is_number { f64::from_bits(bits).fract() == 0.0 } else { bits != 0 };
+        let mut cells = Buffer::new();
+        let fits = self.all(col, |(is_number, bits)| {
+            cells.push((is_number, bits))?;
+            Ok(if is_number { f64::from_bits(bits).fract() == 0.0 } else { bits != 0 })
+        })?;
         cells.sort_unstable();
-        Ok(cells.iter().all(fits) && cells.windows(2).all(|pair| pair[0] != pair[1]))
+        Ok(fits && cells.windows(2).all(|pair| pair[0] != pair[1]))
     }
 }

@@ -3,11 +3,14 @@
 use std::hash::{Hash, Hasher};
 
 use fedra_common::data::frame::{ColumnType, Frame, text_code};
+use fedra_common::data::streamed::{Collector, Spill};
+use fedra_common::data::{Stored, common_pieces};
 use fedra_common::kernel::keyed;
 use fedra_common::memory::Buffer;
-use fedra_common::op::{KeyKind, Keyed};
+use fedra_common::op::KeyKind;
 use fedra_common::text::folded;
-use fedra_common::{Dense, Matrix, Result, Shape};
+use fedra_common::{Dense, Matrix, Result, Shape, bail, ensure};
+use fedra_source::{Contents, TableSink, Typed};
 
 use crate::data::catalog::fingerprint;
 
@@ -33,17 +36,23 @@ impl People {
     /// Indexes a table's `person` column. `7`, `007` and `7.0` are one person, and so are `a1` and `A1`:
     /// taking two people for one only makes a threshold stricter.
     pub fn of(table: &Frame, col: usize) -> Result<Self> {
-        let (rows, identifiers) = (table.numbers.shape().rows, identifiers(table, col)?);
-        let groups = numbered(&identifiers)?;
-        let (mut of_rows, mut keys, mut row_counts) = (Buffer::filled(rows, NO_ONE)?, Buffer::new(), Buffer::new());
-        for (row, &group) in groups.cells().iter().enumerate() {
-            let Some(index) = keyed::position(group) else { continue };
-            if index == keys.len() {
-                keys.push((identifiers.cells()[row] + 0.0).to_bits())?;
-                row_counts.push(0_u32)?;
+        Self::of_identifiers(&Matrix::from(identifiers(table, col)?).into(), None)
+    }
+
+    fn of_identifiers(identifiers: &Stored, spill: Option<&Spill>) -> Result<Self> {
+        let (rows, groups) = (identifiers.shape().rows, keyed::group(&[KeyKind::Number], identifiers, spill)?);
+        let (count, mut of_rows) = (keyed::greatest(&groups)?, Buffer::filled(rows, NO_ONE)?);
+        let (mut keys, mut row_counts) = (Buffer::with_capacity(count)?, Buffer::filled(count, 0_u32)?);
+        for rows in common_pieces(&[&groups, identifiers]) {
+            let (groups, identifiers) = (groups.rows(rows.clone())?, identifiers.rows(rows.clone())?);
+            for (row, (&group, identifier)) in rows.zip(groups.stored().iter().zip(identifiers.stored())) {
+                let Some(index) = keyed::position(group) else { continue };
+                if index == keys.len() {
+                    keys.push((identifier + 0.0).to_bits())?;
+                }
+                row_counts[index] += 1;
+                of_rows[row] = index as u32;
             }
-            row_counts[index] += 1;
-            of_rows[row] = index as u32;
         }
         Ok(Self {
             most_rows: row_counts.iter().max().map_or(0, |&most| most as usize),
@@ -68,10 +77,34 @@ impl People {
     }
 }
 
-/// For each cell of a column, the number of its value, from 1 in the order of their first rows.
-fn numbered(column: &Dense) -> Result<Dense> {
-    let groups = keyed::run(&Keyed::Group([KeyKind::Number].into()), &[&column.clone().into()], column.shape())?;
-    Ok(groups.to_dense()?.into_owned())
+/// Takes the batches of a frame whose first column is the `person` column.
+pub struct PeopleBuilder<'a> {
+    identifiers: Collector<'a>,
+    rows_to_come: usize,
+    spill: Option<&'a Spill>,
+}
+
+impl<'a> PeopleBuilder<'a> {
+    /// The column must have these many rows.
+    pub fn new(rows: usize, spill: Option<&'a Spill>) -> Result<Self> {
+        Ok(Self { identifiers: Collector::new(Shape::new(rows, 1), spill)?, rows_to_come: rows, spill })
+    }
+
+    pub fn finish(self) -> Result<People> {
+        ensure!(self.rows_to_come == 0, "the column does not have a cell in each row");
+        People::of_identifiers(&self.identifiers.finish()?, self.spill)
+    }
+}
+
+impl TableSink for PeopleBuilder<'_> {
+    fn push(&mut self, batch: Typed) -> Result<()> {
+        let Contents::Frame(frame) = batch.contents else { bail!("it does not hold a table") };
+        let rows = frame.numbers.shape().rows;
+        ensure!(rows <= self.rows_to_come && !frame.columns.is_empty(), "the column does not have a cell in each row");
+        self.rows_to_come -= rows;
+        self.identifiers.next_rows(rows)?.copy_from_slice(identifiers(&frame, 0)?.cells());
+        Ok(())
+    }
 }
 
 /// Each row's [`identifier`]. That is worked out once for each different text, since a person has many rows.
@@ -82,7 +115,8 @@ fn identifiers(table: &Frame, col: usize) -> Result<Dense> {
         return Ok(numbers);
     }
     let (codes, mut known) = (column(&table.texts)?, Buffer::new());
-    for (row, (cell, &text)) in numbers.cells_mut()?.iter_mut().zip(numbered(&codes)?.cells()).enumerate() {
+    let texts = keyed::group(&[KeyKind::Number], &Matrix::from(codes.clone()).into(), None)?.whole()?;
+    for (row, (cell, &text)) in numbers.cells_mut()?.iter_mut().zip(texts.stored()).enumerate() {
         let text = keyed::position(text).expect("no code is NaN");
         if text == known.len() {
             known.push(identifier(*cell, table.text(row, col)))?;

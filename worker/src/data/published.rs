@@ -1,21 +1,27 @@
 //! Finds where what a steward has published no longer fits the data.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 
 use fedra_common::Result;
-use fedra_common::data::frame::{Column, Frame};
+use fedra_common::data::frame::Frame;
+use fedra_common::memory::Reservation;
 use fedra_common::policy::Release;
 use fedra_common::text::folded;
+use fedra_source::{Contents, TableSink, Typed};
 
 use crate::config::DataSet;
-use crate::data::catalog::{Catalog, TableKey};
+use crate::data::catalog::Catalog;
 use crate::data::inspect::listed;
 use crate::data::people::People;
-use crate::data::values::ColumnView;
+use crate::data::snapshots::Pins;
+use crate::data::table::TableKey;
+use crate::data::values::{ColumnView, ValueKey};
 
 /// The warnings on a data set's dictionary. `names` are its visible columns.
 pub fn misfits(
     catalog: &Catalog,
+    pins: &Pins,
     data_set: &DataSet,
     names: &[String],
     people: Option<&People>,
@@ -41,31 +47,57 @@ pub fn misfits(
         warnings.push("`categories` is not published, since `single_values` is false".into());
         return Ok(warnings);
     }
-    let table = catalog.read(&TableKey::of(data_set, &columns, true))?;
-    let Some(texts) = &table.texts else { return Ok(warnings) };
-    let column = |(name, &kind): (&String, _)| Column { name: name.clone(), kind };
-    let frame = Frame {
-        columns: table.column_names.iter().zip(&texts.column_types).map(column).collect(),
-        numbers: table.cells.whole()?,
-        texts: texts.codes.clone(),
-        dictionary: texts.dictionary.clone(),
-    };
+    let least = if data_set.policy.release == Release::Rows { 1 } else { data_set.policy.min_rows as usize };
+    let new_census = || Ok(Census { people, least, rows: 0, values: HashMap::new(), last: None });
+    let census = catalog.stream(&TableKey::of(data_set, &columns, true), pins, new_census)?;
+    let Some(frame) = &census.last else { return Ok(warnings) };
     for (col, name) in columns.iter().enumerate() {
-        let column = ColumnView { frame: &frame, col };
-        warnings.extend(compare(data_set, &published.categories[name], column, table.people.as_deref())?);
+        warnings.extend(compare(&published.categories[name], ColumnView { frame, col }, &census));
     }
     Ok(warnings)
 }
 
+/// Finds the values of each column that enough people hold.
+struct Census<'a> {
+    people: Option<&'a People>,
+    least: usize,
+    rows: usize,
+    /// For each column and value, its label and up to `least` of the people who hold it.
+    values: HashMap<(usize, ValueKey), (String, Vec<usize>, Reservation)>,
+    last: Option<Frame>,
+}
+
+impl TableSink for Census<'_> {
+    fn push(&mut self, batch: Typed) -> Result<()> {
+        let Contents::Frame(frame) = batch.contents else { return Ok(()) };
+        for column in (0..frame.columns.len()).map(|col| ColumnView { frame: &frame, col }) {
+            for row in (0..column.rows()).filter(|&row| !column.is_missing(row)) {
+                let person = self.people.map_or(Some(self.rows + row), |people| people.index_at(self.rows + row));
+                let (_, holders, _) = match self.values.entry((column.col, column.key(row))) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => {
+                        new.insert((column.label(row), Vec::new(), Reservation::of::<usize>(self.least + 32)?))
+                    }
+                };
+                holders.extend(person.filter(|person| holders.len() < self.least && !holders.contains(person)));
+            }
+        }
+        self.rows += frame.numbers.shape().rows;
+        self.last = Some(frame);
+        Ok(())
+    }
+}
+
 /// The warnings on one column's categories.
-fn compare(data_set: &DataSet, stated: &[String], column: ColumnView, people: Option<&People>) -> Result<Vec<String>> {
-    let least = if data_set.policy.release == Release::Rows { 1 } else { data_set.policy.min_rows as usize };
+fn compare(stated: &[String], column: ColumnView, census: &Census) -> Vec<String> {
+    let &Census { people, least, .. } = census;
     // For each stated category, whether enough people hold it.
     let mut is_common: HashMap<String, bool> = stated.iter().map(|it| (column.label_of(it), false)).collect();
     let mut unlisted = BTreeSet::new();
-    for value in column.value_counts(people)?.iter().filter(|value| value.people >= least) {
-        let label = column.label(value.row);
-        match is_common.get_mut(&label) {
+    for (_, (label, ..)) in
+        census.values.iter().filter(|(key, (_, holders, _))| key.0 == column.col && holders.len() == least)
+    {
+        match is_common.get_mut(label) {
             Some(is_common) => *is_common = true,
             None => drop(unlisted.insert(label)),
         }
@@ -79,5 +111,5 @@ fn compare(data_set: &DataSet, stated: &[String], column: ColumnView, people: Op
     if !unlisted.is_empty() {
         warnings.push(format!("`categories` of {name:?} lacks what {least} or more {unit} hold: {unlisted}"));
     }
-    Ok(warnings)
+    warnings
 }

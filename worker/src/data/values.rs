@@ -15,6 +15,9 @@ pub struct ColumnView<'a> {
     pub col: usize,
 }
 
+/// Tells the values of a column apart: whether it is the text that does so, and the bits of its code or of the number.
+pub type ValueKey = (bool, u64);
+
 /// One distinct value of a column.
 #[derive(Clone, Copy)]
 pub struct ValueCount {
@@ -66,11 +69,7 @@ impl<'a> ColumnView<'a> {
     /// Counts each value that is not missing. With no `people`, each row is a person.
     pub fn value_counts(self, people: Option<&People>) -> Result<Buffer<ValueCount>> {
         let person = |row| people.map_or(row, |people| people.index_at(row).unwrap_or(NO_ONE));
-        let cell = |row| {
-            let is_text = self.is_told_by_text(row);
-            let value = if is_text { self.frame.texts.get(row, self.col) } else { self.number(row) + 0.0 };
-            ((is_text, value.to_bits()), person(row), row)
-        };
+        let cell = |row| (self.key(row), person(row), row);
         let mut cells = Buffer::collect_all((0..self.rows()).filter(|&row| !self.is_missing(row)).map(cell))?;
         cells.sort_unstable();
         Buffer::collect_all(cells.chunk_by(|a, b| a.0 == b.0).map(|cells| ValueCount {
@@ -78,6 +77,11 @@ impl<'a> ColumnView<'a> {
             rows: cells.len(),
             people: cells.chunk_by(|a, b| a.1 == b.1).filter(|cells| cells[0].1 != NO_ONE).count(),
         }))
+    }
+
+    pub fn key(self, row: usize) -> ValueKey {
+        let is_text = self.is_told_by_text(row);
+        (is_text, if is_text { self.frame.texts.get(row, self.col) } else { self.number(row) + 0.0 }.to_bits())
     }
 
     /// Whether it is the cell's text that tells it from others, and not its number.

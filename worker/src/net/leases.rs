@@ -34,7 +34,7 @@ pub struct Lease {
     pub id: String,
     /// The coordinator that began the session, and alone may resume it.
     pub peer: Option<Peer>,
-    pub cancelled: AtomicBool,
+    pub cancelled: Arc<AtomicBool>,
     /// The number of streams that have attached to the session. Each takes it over from the one before.
     pub epoch: watch::Sender<u64>,
     /// The number of the last request that has begun. It changes only under the lock of `session_state`, but can be
@@ -84,7 +84,7 @@ impl Leases {
         let lease = Arc::new(Lease {
             id: format!("{:032x}", rand::random::<u128>()),
             peer: peer.cloned(),
-            cancelled: AtomicBool::new(false),
+            cancelled: session.cancelled().clone(),
             epoch: watch::Sender::new(1),
             acknowledged: AtomicU64::new(0),
             session_state: Arc::new(SessionState { session, last_reply: Ok(Reply::default()), eviction: None }.into()),

@@ -1,5 +1,6 @@
 //! Decides what leaves the site.
 
+pub mod delegated;
 pub mod flags;
 pub mod guard;
 pub mod provenance;

@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use fedra_common::data::compressed::Stored;
+use fedra_common::data::Stored;
 use fedra_common::exec::{Output, Partial};
 use fedra_common::op::Summand;
 use fedra_common::policy::{Policy, Release};
 use fedra_common::protocol::dictionary::Description;
-use fedra_common::protocol::udf::{Opened, Reply, ValueId};
+use fedra_common::protocol::udf::{Medium, Opened, Reply, ValueId};
 use fedra_common::{Error, ErrorKind, Result, Shape};
 
 use crate::access::OpenTable;
 use crate::audit::{self, AuditLog, Caller, Event, RequestRecord};
-use crate::data::catalog;
+use crate::data::{catalog, spark};
 use crate::release::flags::Monitor;
 use crate::release::guard::PrivacyLabel;
 use crate::release::provenance::{Provenance, Usage};
@@ -146,7 +146,7 @@ impl ReplyBuilder {
 
     /// Describes the matrices of a file that was opened. Shapes are not secret. The numbers of zeros and of distinct
     /// values are, so the density is only a power of two, and the compression ratio has one digit. A job that may not
-    /// compute on all these columns gets neither.
+    /// compute on all these columns gets neither, and is not told where the rows lie.
     pub fn add_opened(&mut self, layers: &[(ValueId, Stored)], table: &OpenTable, may_compute: bool) {
         const MAX_WARNINGS: usize = 20;
         let &OpenTable { ref data_set, ref loaded, policy, has_output, .. } = table;
@@ -160,6 +160,7 @@ impl ReplyBuilder {
             shape,
             density: if may_compute { cells.density().log2().ceil().exp2() } else { 1.0 },
             compression: cells.ratio().filter(|_| may_compute).and_then(|ratio| format!("{ratio:.0e}").parse().ok()),
+            medium: if may_compute { spark::medium_of(cells) } else { Medium::Memory },
             column_names: columns.clone(),
             column_types: loaded.column_types.clone(),
             warnings: loaded.warnings.iter().take(MAX_WARNINGS).map(warning).collect(),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use fedra_common::Result;
 use fedra_common::data::DistinctValues;
-use fedra_common::data::frame::TextList;
+use fedra_common::data::frame::{Dictionary, TextList};
 use fedra_common::memory::{Buffer, Reservation};
 use fedra_common::policy::{Policy, Release};
 
@@ -63,7 +63,8 @@ impl StringDecoder {
         let is_usable =
             |it: &&OpenedFrame| it.policy.release == Release::Aggregates || usage.use_at_site(&it.columns).is_ok();
         let frames: Vec<_> = self.frames.iter().filter(is_usable).collect();
-        let texts = frames.iter().flat_map(|frame| codes.iter().filter_map(|&code| frame.text(code)));
+        let found = frames.iter().map(|frame| frame.texts_that_may_leave(codes)).collect::<Result<Vec<_>>>()?;
+        let texts = found.iter().flat_map(|(codes, texts)| codes.iter().filter_map(|&code| texts.get(code)));
         Ok((TextList::new(texts)?, ColumnSet::union(frames.iter().map(|frame| &frame.released_columns))))
     }
 }
@@ -76,14 +77,18 @@ impl OpenedFrame {
         // For the position of each code, up to `min_rows` of the people who hold it.
         let mut holders = HashMap::<usize, Vec<usize>>::new();
         let _reservation = Reservation::of::<usize>(codes.len().saturating_mul(min_rows + 8))?;
-        for row in 0..self.texts.codes.shape().rows {
-            let person = self.people.as_ref().map_or(Some(row), |people| people.index_at(row));
-            let Some(person) = person else { continue };
-            let cells = own.ranges().iter().cloned().flatten().map(|col| self.texts.codes.get(row, col - all.start));
-            for at in cells.filter(|&code| code != 0.0).filter_map(|code| position(codes, code)) {
-                let people = holders.entry(at).or_default();
-                if people.len() < min_rows && !people.contains(&person) {
-                    people.push(person);
+        for piece in self.texts.codes.pieces() {
+            let (rows, piece) = piece?;
+            for row in rows.clone() {
+                let person = self.people.as_ref().map_or(Some(row), |people| people.index_at(row));
+                let Some(person) = person else { continue };
+                let cells =
+                    own.ranges().iter().cloned().flatten().map(|col| piece.get(row - rows.start, col - all.start));
+                for at in cells.filter(|&code| code != 0.0).filter_map(|code| position(codes, code)) {
+                    let people = holders.entry(at).or_default();
+                    if people.len() < min_rows && !people.contains(&person) {
+                        people.push(person);
+                    }
                 }
             }
         }
@@ -97,10 +102,11 @@ impl OpenedFrame {
         Ok(())
     }
 
-    /// The text of a code, if the frame has it and it may leave.
-    fn text(&self, code: f64) -> Option<&str> {
-        let may_leave = self.policy.release == Release::Rows || position(&self.unlocked, code).is_some();
-        self.texts.dictionary.get(code).filter(|_| may_leave)
+    /// Those of the codes whose texts may leave, and a dictionary with the ones that the frame has.
+    fn texts_that_may_leave(&self, codes: &[f64]) -> Result<(Buffer<f64>, Arc<Dictionary>)> {
+        let may_leave = |code: &f64| self.policy.release == Release::Rows || position(&self.unlocked, *code).is_some();
+        let codes = Buffer::collect_all(codes.iter().copied().filter(may_leave))?;
+        self.texts.dictionary_for(&codes).map(|dictionary| (codes, dictionary))
     }
 }
 

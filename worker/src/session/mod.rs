@@ -12,16 +12,18 @@ mod run;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use fedra_common::data::compressed::Stored;
+use fedra_common::data::Stored;
 use fedra_common::memory::Reservation;
 use fedra_common::protocol::udf::ValueId;
 
 use crate::access::Access;
 use crate::approval::CachedApproval;
 use crate::audit::Caller;
-use crate::data::catalog::LoadedTable;
 use crate::data::output::Output;
+use crate::data::spark::JobOnSpark;
+use crate::data::table::LoadedTable;
 use crate::release::flags::Monitor;
 use crate::release::guard::PrivacyLabel;
 use crate::release::provenance::{Provenance, Usage};
@@ -57,6 +59,8 @@ pub struct Session {
     size_checked: HashSet<String>,
     decoder: StringDecoder,
     output: Output,
+    /// Runs the passes over rows that lie on a cluster.
+    cluster: Arc<JobOnSpark>,
     /// Counts the job against the site's limit.
     _job_permit: JobPermit,
 }
@@ -76,8 +80,14 @@ impl Session {
             size_checked: HashSet::new(),
             decoder: StringDecoder::default(),
             output: Output::default(),
+            cluster: Arc::default(),
             _job_permit: job_permit,
         }
+    }
+
+    /// The flag that stops the job's work when it is set.
+    pub fn cancelled(&self) -> &Arc<AtomicBool> {
+        &self.access.pins.cancelled
     }
 
     /// The size of the job's values, without the files, which jobs share.

@@ -1,6 +1,7 @@
 //! Opens a data set or file, and binds its matrices to ids.
 
 use fedra_common::Result;
+use fedra_common::data::Stored;
 use fedra_common::data::compressed::CompressionMode;
 use fedra_common::policy::Release;
 use fedra_common::protocol::udf::{Open, Source};
@@ -28,7 +29,7 @@ impl Session {
         let provenance = provenance.with_identifiers(identifiers, shape);
         let mut layers = vec![(id, table.loaded.cells.clone())];
         if let Some(([codes, checks], texts)) = texts.zip(table.loaded.texts.as_ref()) {
-            layers.extend([(codes, texts.codes.clone().into()), (checks, texts.checks.clone().into())]);
+            layers.extend([(codes, texts.codes.clone()), (checks, texts.checks.clone())]);
             self.decoder.add(texts, people.clone(), table.policy, provenance.columns());
         }
         reply.add_opened(&layers, &table, may_compute && self.usage.allows(provenance.columns()));
@@ -41,6 +42,7 @@ impl Session {
             if let Some(monitor) = &mut self.monitor {
                 monitor.opened(&table.data_set, &label, &provenance);
             }
+            let matrix = matrix.streamed().map_or(matrix.clone(), |it| Stored::Streamed(it.for_job(self.cancelled())));
             self.values.insert(id, SessionValue { matrix, label, provenance, file: Some(table.loaded.clone()) });
         }
     }

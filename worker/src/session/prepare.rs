@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
+use fedra_common::data::streamed::Spill;
+use fedra_common::exec::pipeline::Pipeline;
 use fedra_common::memory::Reservation;
 use fedra_common::op::Form;
 use fedra_common::protocol::evaluation::Evaluation;
@@ -33,14 +35,14 @@ pub struct PreparedRequest {
     pub(super) decode_strings: Option<(ValueId, SessionValue)>,
     pub(super) stores: Vec<Store>,
     pub(super) reply: ReplyBuilder,
+    /// Whether it reads or writes files beside those of its steps.
+    uses_files: bool,
 }
 
 impl PreparedRequest {
-    /// Roughly how many cells the request touches. One that writes a file can take any time, so it gives `usize::MAX`.
+    /// Roughly how many cells the request touches. One that uses a file can take any time, so it gives `usize::MAX`.
     pub fn size(&self) -> usize {
-        const WORK_PER_TEXT: usize = 100;
-        let texts = self.decode_strings.as_ref().map_or(0, |(_, codes)| codes.matrix.shape().cells());
-        if self.stores.is_empty() { self.evaluation.work().saturating_add(texts * WORK_PER_TEXT) } else { usize::MAX }
+        if self.uses_files { usize::MAX } else { self.evaluation.work() }
     }
 }
 
@@ -97,7 +99,9 @@ impl Session {
             self.values.insert(id, SessionValue { matrix: matrix.into(), label, provenance, file: None });
         }
 
-        let (mut evaluation, mut admitted) = (Evaluation::default(), HashMap::<ValueId, AdmittedStep>::new());
+        let spill = Spill { storage: self.state.catalog.spool.clone(), cancelled: self.cancelled().clone() };
+        let pipeline = Pipeline::at_site(spill, self.cluster.clone());
+        let (mut evaluation, mut admitted) = (Evaluation::new(pipeline), HashMap::<ValueId, AdmittedStep>::new());
         let withhold = HashSet::<ValueId>::from_iter(withhold);
         for step in &mut steps {
             ensure!(!self.values.contains_key(&step.id), "value {} is defined twice", step.id);
@@ -119,7 +123,10 @@ impl Session {
             None => bail!("there is no value {id}"),
         });
         let steps = steps.iter().map(|step| step.id).collect();
+        let is_streamed = |id| self.values.get(id).is_some_and(|value| value.matrix.spill().is_some());
+        let uses_files = !stores.is_empty() || decode_strings.is_some() || fetch.iter().any(is_streamed);
         Ok(PreparedRequest {
+            uses_files,
             started,
             evaluation,
             steps,

@@ -49,6 +49,7 @@ impl Session {
             decode_strings,
             stores,
             mut reply,
+            ..
         } = request;
         evaluation.run(cancelled);
         for &id in &steps {
@@ -131,7 +132,8 @@ impl Session {
             self.usage.use_at_site(part.provenance.columns())?;
         }
         let data_sets = Provenance::data_sets_of(parts.iter().map(|part| &part.provenance));
-        let cells = parts.iter().map(|part| part.matrix.whole()).collect::<Result<Vec<_>>>()?;
+        let cells = parts.iter().map(|part| part.matrix.whole()).collect::<Result<Vec<_>>>();
+        let cells = cells.map_err(|error| error.within("`write` cannot stream these rows"))?;
         reply
             .add_stored_file(&self.output.store(store, &Vec::from_iter(&cells), &data_sets, &self.access)?, &data_sets);
         Ok(())

@@ -23,6 +23,7 @@ use super::{Request, Steward};
 use crate::approval::{Preview, Study, StudyId};
 use crate::config::Config;
 use crate::data::relay::{self, Relay};
+use crate::data::spool::{Quota, make_private_folder};
 use crate::net::server::Server;
 use crate::state::WorkerState;
 use crate::usage;
@@ -32,7 +33,7 @@ const FAILURE_FILE: &str = "failure";
 const BRANCHES_FILE: &str = "branches";
 const MAX_REPORT_BYTES: u64 = 4000;
 
-/// The limit on all the files that the script writes, and on any one file of the rehearsal.
+/// The limit on all the files that the script writes, and on any one file of the rehearsal but a spool.
 const MAX_DISK: ByteSize = ByteSize::gb(4);
 
 const CHECK_EVERY: Duration = Duration::from_millis(10);
@@ -122,9 +123,14 @@ impl Steward {
 
         let files = config.data_sets().filter_map(|(_, it)| it.origin.file());
         let data = files.flat_map(|file| [file.to_owned(), file.with_added_extension("mtd")]);
+        let data = data.chain(config.data_sets().filter_map(|(_, it)| it.origin.work_folder().map(Path::to_owned)));
         let seconds = config.limits.rehearsal_seconds.get().into();
-        let limits = ResourceLimits { seconds, budget, file_bytes: MAX_DISK.0 };
-        sandbox::enter(&folder, data.chain(inputs.iter().cloned()), limits)?;
+        // If the folder cannot be made, only a rehearsal that needs it fails.
+        let spool = config.spool_folder();
+        drop(make_private_folder(&spool));
+        let file_bytes = MAX_DISK.0.max(Quota::new(&spool, config.spool.quota).limit());
+        let limits = ResourceLimits { seconds, budget, file_bytes };
+        sandbox::enter(&[&folder, &spool], data.chain(inputs.iter().cloned()), limits)?;
 
         let state = WorkerState::new(config.for_rehearsal(&study, &folder))?;
         state.catalog.snapshots.relay.get_or_init(|| Relay::new(parent.into()));

@@ -39,9 +39,9 @@ pub struct ResourceLimits {
 
 type SandboxResult = Result<(), Box<dyn std::error::Error>>;
 
-/// From now on the process can write only within `folder`, and read only that and `readable`. It must have one thread.
-pub fn enter(folder: &Path, readable: impl Iterator<Item = PathBuf>, limits: ResourceLimits) -> Result<()> {
-    let entered = limit_resources(limits).and_then(|()| confine_files(folder, readable)).and_then(|()| forbid_calls());
+/// From now on the process can write only within `folders`, and read only those and `readable`. It must have one thread.
+pub fn enter(folders: &[&Path], readable: impl Iterator<Item = PathBuf>, limits: ResourceLimits) -> Result<()> {
+    let entered = limit_resources(limits).and_then(|()| confine_files(folders, readable)).and_then(|()| forbid_calls());
     entered.map_err(|cause| usage(format!("cannot confine the rehearsal, so it does not run: {cause}")))
 }
 
@@ -65,12 +65,12 @@ fn limit_resources(ResourceLimits { seconds, budget, file_bytes }: ResourceLimit
 }
 
 /// Restricts the files that the process can open, as far as the kernel has Landlock.
-fn confine_files(folder: &Path, readable: impl Iterator<Item = PathBuf>) -> SandboxResult {
+fn confine_files(folders: &[&Path], readable: impl Iterator<Item = PathBuf>) -> SandboxResult {
     let (all, read) = (AccessFs::from_all(ABI::V3), AccessFs::from_read(ABI::V3));
     Ruleset::default()
         .handle_access(all)?
         .create()?
-        .add_rules(path_beneath_rules([folder], all))?
+        .add_rules(path_beneath_rules(folders, all))?
         .add_rules(path_beneath_rules(readable.chain(SYSTEM_FILES.map(PathBuf::from)), read))?
         .restrict_self()?;
     Ok(())
@@ -112,7 +112,7 @@ mod tests {
         let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
         let has_landlock = strict.handle_access(AccessFs::from_all(ABI::V1)).is_ok();
         let limits = ResourceLimits { seconds: 60, budget: 1 << 20, file_bytes: 1 << 20 };
-        enter(&top.join("own"), [top.join("data.csv")].into_iter(), limits).unwrap();
+        enter(&[&top.join("own")], [top.join("data.csv")].into_iter(), limits).unwrap();
 
         assert_eq!(std::net::UdpSocket::bind("127.0.0.1:0").unwrap_err().kind(), PermissionDenied);
         assert_eq!(std::net::TcpListener::bind("127.0.0.1:0").unwrap_err().kind(), PermissionDenied);

@@ -37,8 +37,8 @@ impl Compressed {
         for input in inputs.iter().filter(|input| input.shape().cols > 0) {
             let end = first + input.shape().cols;
             match input {
-                Stored::Plain(plain) => {
-                    groups.push(Group::plain((first..end).collect(), plain.to_dense()?.into_owned()))
+                Stored::Plain(_) | Stored::Streamed(_) => {
+                    groups.push(Group::plain((first..end).collect(), input.whole()?.to_dense()?.into_owned()))
                 }
                 Stored::Compressed(x) => groups.extend(x.groups.iter().map(|group| Group {
                     columns: group.columns.iter().map(|col| first + col).collect(),

@@ -18,15 +18,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub(crate) use self::codes::{BYTE_CODES, Codes};
 pub use self::encoder::Encoder;
 pub use self::mode::{CompressionMode, is_ultra_sparse, sample_rows};
+use super::Stored;
 use crate::memory::Buffer;
 use crate::{Dense, Matrix, Result, Shape};
-
-/// A matrix as a site holds it. Cloning shares the cells.
-#[derive(Clone, Debug)]
-pub enum Stored {
-    Plain(Matrix),
-    Compressed(Compressed),
-}
 
 /// A matrix as groups of columns.
 #[derive(Clone, Debug)]
@@ -62,89 +56,25 @@ impl Coding {
     }
 }
 
-impl From<Matrix> for Stored {
-    fn from(matrix: Matrix) -> Self {
-        Self::Plain(matrix)
-    }
-}
-
-impl Stored {
-    pub fn shape(&self) -> Shape {
-        match self {
-            Self::Plain(matrix) => matrix.shape(),
-            Self::Compressed(compressed) => compressed.shape,
-        }
-    }
-
-    pub(crate) fn compressed(&self) -> Option<&Compressed> {
-        match self {
-            Self::Plain(_) => None,
-            Self::Compressed(compressed) => Some(compressed),
-        }
+impl Compressed {
+    fn new(shape: Shape, groups: Vec<Group>) -> Self {
+        Self { shape, groups: groups.into(), coding: Coding::new() }
     }
 
     /// The size in memory.
-    pub fn bytes(&self) -> usize {
-        match self {
-            Self::Plain(matrix) => matrix.bytes(),
-            Self::Compressed(compressed) => compressed.groups.iter().map(Group::bytes).sum(),
-        }
-    }
-
-    /// The share of the cells that the plain form would store.
-    pub fn density(&self) -> f64 {
-        match self {
-            Self::Plain(matrix) => matrix.stored().len().max(1) as f64 / matrix.shape().cells().max(1) as f64,
-            Self::Compressed(_) => 1.0,
-        }
-    }
-
-    /// The compression ratio, if it is compressed: the dense size over its own.
-    pub fn ratio(&self) -> Option<f64> {
-        matches!(self, Self::Compressed(_)).then(|| 8.0 * self.shape().cells() as f64 / self.bytes() as f64)
+    pub(super) fn bytes(&self) -> usize {
+        self.groups.iter().map(Group::bytes).sum()
     }
 
     /// Writes `new` over the cells of a column that are among `old`.
     pub fn replace_in_column(&mut self, col: usize, old: &[f64], new: f64) -> Result<()> {
-        let replace = |cells: &mut [f64], at: usize, width: usize| {
-            cells.iter_mut().skip(at).step_by(width).filter(|cell| old.contains(cell)).for_each(|cell| *cell = new);
-        };
-        match self {
-            // Writing makes a sparse matrix dense, so one with no such cell is left alone.
-            Self::Plain(matrix) => {
-                let Shape { rows, cols } = matrix.shape();
-                if (0..rows).any(|row| old.contains(&matrix.get(row, col))) {
-                    replace(matrix.cells_mut()?, col, cols);
-                }
-            }
-            Self::Compressed(compressed) => {
-                for Group { columns, dictionary, .. } in Arc::make_mut(&mut compressed.groups) {
-                    if let Some(at) = columns.iter().position(|&column| column == col) {
-                        replace(dictionary.cells_mut()?, at, columns.len());
-                    }
-                }
+        for Group { columns, dictionary, .. } in Arc::make_mut(&mut self.groups) {
+            if let Some(at) = columns.iter().position(|&column| column == col) {
+                let cells = dictionary.cells_mut()?.iter_mut().skip(at).step_by(columns.len());
+                cells.filter(|cell| old.contains(cell)).for_each(|cell| *cell = new);
             }
         }
         Ok(())
-    }
-
-    /// These rows, decompressed if need be.
-    pub fn rows(&self, rows: Range<usize>) -> Result<Matrix> {
-        match self {
-            Self::Plain(matrix) => Ok(matrix.slice_rows(rows)),
-            Self::Compressed(compressed) => compressed.decompress(rows),
-        }
-    }
-
-    /// All rows, decompressed if need be.
-    pub fn whole(&self) -> Result<Matrix> {
-        self.rows(0..self.shape().rows)
-    }
-}
-
-impl Compressed {
-    fn new(shape: Shape, groups: Vec<Group>) -> Self {
-        Self { shape, groups: groups.into(), coding: Coding::new() }
     }
 
     pub(crate) fn decompress(&self, rows: Range<usize>) -> Result<Matrix> {

@@ -20,6 +20,14 @@ impl TextList {
         Ok(Self(Arc::new(bytes)))
     }
 
+    pub fn from_bytes(bytes: Buffer<u8>) -> Self {
+        Self(Arc::new(bytes))
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     /// Iterates over the texts. The bytes may come from a peer, so malformed ones give an error, which is the last
     /// item.
     pub fn iter(&self) -> impl Iterator<Item = Result<&str>> {

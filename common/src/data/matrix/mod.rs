@@ -4,7 +4,7 @@ mod dense;
 mod shape;
 mod sparse;
 
-use std::borrow::Cow;
+use std::borrow::{Borrow, Cow};
 use std::convert::Infallible;
 use std::ops::Range;
 
@@ -54,6 +54,27 @@ impl Matrix {
         Ok(if prefers_sparse(shape, 0) { Sparse::zeros(shape)?.into() } else { Dense::filled(shape, 0.0)?.into() })
     }
 
+    /// These matrices of `cols` columns, one below the other, in the stated form.
+    pub fn stacked(parts: &[impl Borrow<Self>], cols: usize, sparse: bool) -> Result<Self> {
+        if let [only] = parts {
+            return only.borrow().clone().in_form(sparse);
+        }
+        let parts = || parts.iter().map(Borrow::<Self>::borrow);
+        let shape = Shape::new(parts().map(|part| part.shape().rows).sum(), cols);
+        if !sparse {
+            let mut cells = Buffer::with_capacity(shape.cells())?;
+            parts().try_for_each(|part| cells.extend_from_slice(part.to_dense()?.cells()))?;
+            return Ok(Dense::new(shape, cells).into());
+        }
+        let entries = |part: &Self| if part.is_sparse() { part.stored().len() } else { part.entries() };
+        let mut builder = SparseBuilder::new(shape, parts().map(entries).sum())?;
+        for (part, row) in parts().flat_map(|part| (0..part.shape().rows).map(move |row| (part, row))) {
+            part.try_for_entries(row, |col, value| builder.push(col, value))?;
+            builder.end_row()?;
+        }
+        Ok(builder.finish()?.into())
+    }
+
     #[inline]
     pub fn shape(&self) -> Shape {
         match self {
@@ -98,12 +119,14 @@ impl Matrix {
         self.stored().iter().filter(|&&value| value != 0.0).count()
     }
 
+    /// The number of cells that the sparse form stores, which takes in negative zeros.
+    pub fn entries(&self) -> usize {
+        self.stored().iter().filter(|&&value| needs_storing(value)).count()
+    }
+
     /// The size in memory and on the wire.
     pub fn bytes(&self) -> usize {
-        match self {
-            Self::Dense(dense) => 8 * dense.cells().len(),
-            Self::Sparse(sparse) => 12 * sparse.values().len() + 8 * (sparse.shape().rows + 1),
-        }
+        self.shape().bytes(self.is_sparse().then(|| self.stored().len()))
     }
 
     #[inline]
@@ -215,6 +238,11 @@ impl Matrix {
                 non_zeros += chunk.iter().filter(|&&value| needs_storing(value)).count();
                 prefers_sparse(shape, non_zeros)
             });
+        self.in_form(sparse)
+    }
+
+    /// The same values, sparse or dense.
+    pub fn in_form(self, sparse: bool) -> Result<Self> {
         Ok(match (sparse, self.is_sparse()) {
             (true, false) => self.to_sparse()?.into_owned().into(),
             (false, true) => self.to_dense()?.into_owned().into(),

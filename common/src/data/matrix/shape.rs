@@ -34,6 +34,14 @@ impl Shape {
         self.rows.saturating_mul(self.cols)
     }
 
+    /// The size of a matrix of this shape: a dense one, or a sparse one with this many entries.
+    pub fn bytes(self, sparse_entries: Option<usize>) -> usize {
+        match sparse_entries {
+            None => self.cells().saturating_mul(8),
+            Some(entries) => entries.saturating_mul(12).saturating_add(8 * (self.rows + 1)),
+        }
+    }
+
     pub fn transposed(self) -> Self {
         Self::new(self.cols, self.rows)
     }

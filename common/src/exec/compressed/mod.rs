@@ -10,7 +10,8 @@ use std::sync::atomic::AtomicBool;
 
 use super::pipeline::apply;
 use super::{Output, Partial, partial};
-use crate::data::compressed::{Coding, Compressed, Group, Stored};
+use crate::data::Stored;
+use crate::data::compressed::{Coding, Compressed, Group};
 use crate::kernel::simd::are_within;
 use crate::op::{Axis, Op, Over, Reduction};
 use crate::{Dense, Matrix, Result, Shape};
@@ -66,7 +67,9 @@ pub fn run(op: &Op, inputs: &[&Stored], shape: Shape, cancelled: &AtomicBool) ->
         (Op::Cross { symmetric }, &[left, right]) => {
             let sum = match left {
                 Stored::Compressed(_) => products::cross(x, right, *symmetric, cancelled)?,
-                Stored::Plain(_) => apply(&Op::Transpose, &[&products::cross(x, left, false, cancelled)?])?,
+                Stored::Plain(_) | Stored::Streamed(_) => {
+                    apply(&Op::Transpose, &[&products::cross(x, left, false, cancelled)?])?
+                }
             };
             Output::Partial(if are_within(sum.stored(), f64::MAX) {
                 Partial::from_cells(partial::merge_kind(op)?, sum)?
@@ -83,8 +86,9 @@ fn on_dictionaries(op: &Op, x: &Compressed, inputs: &[&Stored]) -> Result<Compre
     let groups = x.groups.iter().enumerate().map(|(at, group)| {
         let operand = |input: &&Stored| match input {
             Stored::Compressed(alike) => Ok(alike.groups[at].dictionary.clone().into()),
-            Stored::Plain(scalar) if scalar.shape().cols == 1 => Ok(scalar.clone()),
-            Stored::Plain(row) => {
+            scalar if scalar.shape().cols == 1 => scalar.whole(),
+            row => {
+                let row = row.whole()?;
                 Ok(Dense::from_fn(Shape::new(1, group.columns.len()), |_, col| row.get(0, group.columns[col]))?.into())
             }
         };

@@ -12,11 +12,13 @@ use std::sync::atomic::AtomicBool;
 
 use rayon::prelude::*;
 
-use crate::data::compressed::{BYTE_CODES, Codes, Compressed, Group, Stored};
+use crate::check_cancelled;
+use crate::data::BLOCK_ROWS;
+use crate::data::Stored;
+use crate::data::compressed::{BYTE_CODES, Codes, Compressed, Group};
+use crate::exec::Partial;
 use crate::exec::accumulator::Accumulator;
 use crate::exec::pipeline::apply;
-use crate::exec::{Partial, check_cancelled};
-use crate::kernel::BLOCK_ROWS;
 use crate::kernel::simd::{LANES, are_within, plus, vectorised};
 use crate::memory::Buffer;
 use crate::op::{Axis, Op};
@@ -184,7 +186,7 @@ pub fn cross(x: &Compressed, u: &Stored, symmetric: bool, cancelled: &AtomicBool
         let columns = first..shape.cols.min(first + LANES);
         let strip = match u {
             _ if shape.cols <= LANES => u.clone(),
-            Stored::Plain(u) => apply(&Op::Slice(Axis::Cols, columns), &[u])?.into(),
+            Stored::Plain(_) | Stored::Streamed(_) => apply(&Op::Slice(Axis::Cols, columns), &[&u.whole()?])?.into(),
             Stored::Compressed(u) => Stored::Compressed(u.slice_columns(columns)?),
         };
         let is_needed = |group: &&Group| !symmetric || group.columns.iter().any(|&col| col >= first);

@@ -2,10 +2,10 @@
 
 use rayon::prelude::*;
 
+use crate::data::BLOCK_ROWS;
 use crate::data::compressed::{Compressed, Group};
 use crate::exec::accumulator::Accumulator;
 use crate::exec::partial::{self, Partial};
-use crate::kernel::BLOCK_ROWS;
 use crate::kernel::wide::{self, Wide};
 use crate::memory::Buffer;
 use crate::op::{Op, Over, Reduction};

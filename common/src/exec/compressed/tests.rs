@@ -4,7 +4,8 @@ use std::sync::atomic::AtomicBool;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::data::compressed::{Codes, CompressionMode, Stored};
+use crate::data::Stored;
+use crate::data::compressed::{Codes, CompressionMode};
 use crate::exec::pipeline::{Pipeline, apply};
 use crate::exec::{Output, partial};
 use crate::op::Reduction::{Deviation, Max, Mean, Min, Sum, Variance};

@@ -4,46 +4,43 @@
 //! Blocks and the order of merging follow from the number of rows alone, so the bits of a result do not depend on
 //! the threads, nor on which other ops share its pass.
 
+mod cluster;
 mod pass;
+mod range;
+mod results;
+mod sink;
+mod watcher;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use self::pass::{Outputs, Pass};
+pub use self::cluster::{Assignment, ChunkOutcome, Cluster, StepResult, run_assignment};
+use self::pass::{Outcome, Outputs, Pass};
+pub use self::watcher::{Watcher, WholeRange};
 use super::compressed::{self, ResultForm};
-use super::{Output, check_cancelled, dispatch, partial};
-use crate::data::Datum;
-use crate::data::compressed::{Coding, Stored};
-use crate::kernel::BLOCK_ROWS;
-use crate::op::{Cost, Form, Op, Over};
-use crate::{Error, Matrix, Result, Shape, ensure};
+use super::{Output, dispatch, partial};
+use crate::data::compressed::Coding;
+use crate::data::streamed::Spill;
+use crate::data::{BLOCK_ROWS, Datum, Stored};
+use crate::op::{Cost, Form, Grain, Keyed, Op, Over};
+use crate::{Error, ErrorKind, Matrix, Result, Shape, check_cancelled, ensure};
+
+/// How often a result that outlasts its pipeline is taken to be read. Most are read in a loop.
+const READS_OF_WANTED: usize = 6;
 
 /// The index of a value in a [`Pipeline`].
 pub type Slot = usize;
-
-/// An observer of a step. It is shown the step's inputs block by block, from any thread, just before the kernel runs.
-pub trait Watcher: Send + Sync {
-    /// Looks at one block of rows. An error makes the step fail.
-    fn observe(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()>;
-
-    /// Drops all that it has seen, before a pass starts again and shows the same blocks.
-    fn reset(&self);
-
-    /// Whether it needs no more blocks, so that a compressed input need not be decompressed for its sake.
-    fn is_done(&self) -> bool {
-        false
-    }
-}
 
 /// How a step runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Method {
     /// Block by block, in a pass with other steps.
     Fused,
-    /// In a pass of its own, as one block.
+    /// In a pass of its own, many blocks at a time.
+    Batched,
+    /// In a pass of its own, on all its rows at once.
     Whole,
     /// In a pass of its own, on the compressed form of its inputs.
     Compressed,
@@ -64,6 +61,16 @@ struct Step {
     level: usize,
 }
 
+impl Step {
+    fn all_watchers(&self) -> impl Iterator<Item = &Arc<dyn Watcher>> {
+        self.watchers.iter().chain(&self.result_watcher)
+    }
+
+    fn reset_watchers(&self) {
+        self.all_watchers().for_each(|watcher| watcher.reset());
+    }
+}
+
 /// An input or a step, with its value once that is known.
 struct Entry {
     shape: Shape,
@@ -79,9 +86,19 @@ struct Entry {
 #[derive(Default)]
 pub struct Pipeline {
     entries: Vec<Entry>,
+    /// Where a result goes that does not fit in memory, although its inputs do. With none, its step fails.
+    spill: Option<Spill>,
+    cluster: Option<Arc<dyn Cluster>>,
+    /// Whether results of streamed rows are spooled, even if computing them again would cost less.
+    spools_results: bool,
 }
 
 impl Pipeline {
+    /// A pipeline whose results may outgrow memory, and whose passes may run on a cluster.
+    pub fn at_site(spill: Spill, cluster: Arc<dyn Cluster>) -> Self {
+        Self { spill: Some(spill), cluster: Some(cluster), ..Self::default() }
+    }
+
     pub fn input(&mut self, value: impl Into<Stored>) -> Slot {
         let value = value.into();
         self.push(value.shape(), Coding::of(&value), None, Some(Ok(Output::Matrix(value))))
@@ -96,18 +113,25 @@ impl Pipeline {
         let (method, coding) = match compressed::result_form(&op, &codings.collect::<Vec<_>>()) {
             Some(ResultForm::Compressed(coding)) => (Method::Compressed, Some(coding)),
             Some(ResultForm::Plain) => (Method::Compressed, None),
-            None => (if op.streams() { Method::Fused } else { Method::Whole }, None),
+            None => match op.grain() {
+                Grain::Block => (Method::Fused, None),
+                Grain::Batch => (Method::Batched, None),
+                Grain::Range => (Method::Whole, None),
+            },
         };
         let cut: Vec<bool> = shapes
             .iter()
             .enumerate()
-            .map(|(position, &input)| method == Method::Fused && op.cuts(position, input, rows))
+            .map(|(position, &input)| {
+                matches!(method, Method::Fused | Method::Batched) && op.cuts(position, input, rows)
+            })
             .collect();
         let mut level = 0;
         for (&input, &cut) in inputs.iter().zip(&cut) {
             let Some(source) = &self.entries[input].step else { continue };
             ensure!(source.op.form() != Form::Reducing, "a partial result cannot be an input");
-            level = level.max(source.level + usize::from(!cut || source.method != Method::Fused));
+            level = level
+                .max(source.level + usize::from(!cut || source.method != Method::Fused || method != Method::Fused));
         }
         let step = Step { watchers: Vec::new(), result_watcher: None, op, inputs, method, cut, rows, level };
         Ok(self.push(shape, coding, Some(step), None))
@@ -147,8 +171,12 @@ impl Pipeline {
         self.entries[slot].value = Some(Err(error));
     }
 
-    /// Roughly how many cells a run touches.
+    /// Roughly how many cells a run touches. One that waits for a disk or a cluster can take any time.
     pub fn work(&self) -> usize {
+        let is_streamed = |entry: &Entry| matches!(entry.value, Some(Ok(Output::Matrix(Stored::Streamed(_)))));
+        if self.entries.iter().any(is_streamed) {
+            return usize::MAX;
+        }
         self.entries
             .iter()
             .enumerate()
@@ -222,56 +250,73 @@ impl Pipeline {
                 *value = value.take().or(error.map(Err));
                 value.is_none()
             });
-            if slots.is_empty() {
+            let alone = slots.iter().position(|&slot| self.joins_streamed_table(slot)).map(|at| [slots[at]]);
+            let running = alone.as_ref().map_or(&slots[..], |alone| alone);
+            if running.is_empty() {
                 return;
             }
-            let stored = |slot: Slot| self.entries[slot].wanted || later_readers[slot] > 0;
-            let outputs = match self.step_at(slots[0]).method {
-                Method::Compressed => self.run_compressed(slots[0], cancelled).map_err(|error| (slots[0], error)),
-                Method::Fused | Method::Whole => Pass::new(self, &slots, stored, cancelled).and_then(|pass| pass.run()),
+            let reads = |slot: Slot| {
+                let by_this_pass = usize::from(alone.is_some());
+                later_readers[slot] + by_this_pass + if self.entries[slot].wanted { READS_OF_WANTED } else { 0 }
             };
-            match outputs {
+            match self.run_steps(running, alone.is_some(), reads, cancelled) {
                 Ok(outputs) => {
-                    for (slot, (value, time)) in slots.into_iter().zip(outputs) {
+                    for (&slot, (value, time)) in running.iter().zip(outputs) {
                         (self.entries[slot].value, self.entries[slot].time) = (value.map(Ok), time);
                     }
-                    return;
+                    if alone.is_none() {
+                        return;
+                    }
                 }
-                Err((slot, error)) => self.entries[slot].value = Some(Err(error)),
-            }
-            for step in slots.iter().map(|&slot| self.step_at(slot)) {
-                for watcher in step.watchers.iter().chain(&step.result_watcher) {
-                    watcher.reset();
+                // No step is to blame for a disk or a cluster that fails, and each would wait for it again.
+                Err((_, error)) if error.kind == ErrorKind::Unavailable => {
+                    running.iter().for_each(|&slot| self.entries[slot].value = Some(Err(error.clone())));
+                }
+                Err((slot, error)) => {
+                    self.entries[slot].value = Some(Err(self.explain(slot, error)));
+                    running.iter().for_each(|&slot| self.step_at(slot).reset_watchers());
                 }
             }
         }
     }
 
-    fn run_compressed(&self, slot: Slot, cancelled: &AtomicBool) -> Result<Outputs> {
-        let (Step { op, watchers, result_watcher, rows, inputs, .. }, started) = (self.step_at(slot), Instant::now());
-        let inputs: Vec<&Stored> = inputs.iter().map(|&input| self.stored(input)).collect();
-        // Watchers are shown the same blocks as if the inputs were plain.
-        let block_rows = if op.streams() { BLOCK_ROWS } else { *rows }.max(1);
-        for first in (0..*rows).step_by(block_rows) {
-            if watchers.iter().all(|watcher| watcher.is_done()) {
-                break;
-            }
-            let block = first..(*rows).min(first + block_rows);
-            let unpacked = inputs.iter().enumerate().map(|(position, input)| {
-                if op.cuts(position, input.shape(), *rows) { input.rows(block.clone()) } else { input.whole() }
-            });
-            let unpacked = unpacked.collect::<Result<Vec<_>>>()?;
-            watchers.iter().try_for_each(|watcher| watcher.observe(block.clone(), &Vec::from_iter(&unpacked)))?;
+    /// Whether a step takes rows from all over a table that is not in memory. It then runs before the rest of its pass.
+    fn joins_streamed_table(&self, slot: Slot) -> bool {
+        let Step { op: Op::Keyed(Keyed::Take { .. }), inputs, .. } = self.step_at(slot) else { return false };
+        self.outcome(inputs[0]).is_some() && self.stored(inputs[1]).spill().is_some()
+    }
+
+    fn run_steps(
+        &self,
+        slots: &[Slot],
+        is_alone: bool,
+        reads: impl Fn(Slot) -> usize,
+        cancelled: &AtomicBool,
+    ) -> Outcome<Outputs> {
+        let (first, method) = (slots[0], self.step_at(slots[0]).method);
+        if matches!(method, Method::Fused | Method::Batched) && !is_alone {
+            return Pass::new(self, slots, reads, cancelled)?.run();
         }
-        let result = compressed::run(op, &inputs, self.shape(slot), cancelled)?;
-        if let (Some(watcher), Output::Matrix(result)) = (result_watcher, &result) {
-            let rows = result.shape().rows;
-            for first in (0..rows).step_by(BLOCK_ROWS).take_while(|_| !watcher.is_done()) {
-                let block = first..rows.min(first + BLOCK_ROWS);
-                watcher.observe(block.clone(), &[&result.rows(block)?])?;
-            }
+        let started = Instant::now();
+        let output = match method {
+            Method::Compressed => self.run_compressed(first, cancelled),
+            _ => self.run_on_range(first, reads(first), cancelled),
+        };
+        Ok(vec![(Some(output.map_err(|error| (first, error))?), started.elapsed())])
+    }
+
+    /// Names the op in an error for lack of memory, if its rows are streamed and so are not the cause.
+    fn explain(&self, slot: Slot, error: Error) -> Error {
+        let Step { op, inputs, .. } = self.step_at(slot);
+        let is_streamed = |&input: &Slot| matches!(self.outcome(input), Some(Ok(Output::Matrix(Stored::Streamed(_)))));
+        if error.kind == ErrorKind::TooLarge && error.help.is_none() && inputs.iter().any(is_streamed) {
+            return error.within(format_args!("`{op}` cannot stream these rows"));
         }
-        Ok(vec![(Some(result), started.elapsed())])
+        error
+    }
+
+    fn inputs_of(&self, slot: Slot) -> impl Iterator<Item = &Stored> {
+        self.step_at(slot).inputs.iter().map(|&input| self.stored(input))
     }
 
     fn stored(&self, input: Slot) -> &Stored {
@@ -280,6 +325,21 @@ impl Pipeline {
             _ => unreachable!("an earlier pass has stored each input, and none is a partial result"),
         }
     }
+
+    /// Adds a last step, runs all, and gives that step's result.
+    fn finish_with(mut self, op: Op, inputs: Vec<Slot>, cancelled: &AtomicBool) -> Result<Output<Stored>> {
+        let slot = self.step(op, inputs)?;
+        self.want(slot);
+        self.run(cancelled);
+        self.entries[slot].value.take().expect("a wanted slot has an outcome")
+    }
+}
+
+/// Runs one op that is not a reducing one, on matrices that need not be in memory.
+pub fn apply_to_stored(op: Op, inputs: &[&Stored]) -> Result<Stored> {
+    let mut pipeline = Pipeline::default();
+    let inputs = inputs.iter().map(|&input| pipeline.input(input.clone())).collect();
+    pipeline.finish_with(op, inputs, &AtomicBool::new(false))?.into_matrix()
 }
 
 /// Runs one op on whole matrices, to its finished result: the case of a single range.
@@ -297,15 +357,12 @@ pub fn evaluate(op: &Op, inputs: &[&Matrix]) -> Result<Datum> {
         }
     }
     let never_cancelled = AtomicBool::new(false);
-    let output = if !op.streams() || op.rows_spanned(&shapes, shape) <= BLOCK_ROWS {
+    let output = if op.grain() == Grain::Range || op.rows_spanned(&shapes, shape) <= BLOCK_ROWS {
         dispatch::run(op, inputs, shape, &never_cancelled)?
     } else {
         let mut pipeline = Pipeline::default();
         let inputs = inputs.iter().map(|&input| pipeline.input(input.clone())).collect();
-        let slot = pipeline.step(op.clone(), inputs)?;
-        pipeline.want(slot);
-        pipeline.run(&never_cancelled);
-        pipeline.entries[slot].value.take().expect("a wanted slot has an outcome")?.decompress()?
+        pipeline.finish_with(op.clone(), inputs, &never_cancelled)?.decompress()?
     };
     match output {
         Output::Matrix(matrix) => Ok(Datum::Matrix(matrix)),

@@ -30,10 +30,6 @@ impl KeyTable {
         Ok(Self { slots: Buffer::filled(1, ([0; 2], UNSEEN))?, len: 0, hasher: RandomState::default() })
     }
 
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
     /// The slot at which the search for a key starts. Slots are in the order of the hashes, at any size of the table.
     #[inline(always)]
     pub fn home(&self, [low, high]: Digest) -> usize {
@@ -99,7 +95,7 @@ mod tests {
             table.reserve(1).unwrap();
             assert_eq!([at, at / 2].map(|at| table.insert(key(at), table.home(key(at)))), [at + 1, at / 2 + 1]);
         }
-        assert_eq!(table.len(), 5000);
+        assert_eq!(table.len, 5000);
         assert!((0..5000).all(|at| table.get(key(at), table.home(key(at))) == at + 1));
     }
 }

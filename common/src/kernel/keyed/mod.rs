@@ -1,23 +1,38 @@
-//! Groups and joins by key. Each kernel but [`join::take`] has a range whole.
+//! Groups and joins by key. Each kernel goes through its rows a piece at a time, and holds something in memory only
+//! for each different key.
 
+mod by_sorting;
 mod join;
 mod key_table;
 mod numbering;
 mod summary;
 
-use crate::op::Keyed;
-use crate::{Matrix, Result, Shape, ensure};
+use std::ops::Range;
 
-pub fn run(op: &Keyed, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
+pub(crate) use self::join::take;
+pub use self::summary::group;
+use crate::data::Stored;
+use crate::op::Keyed;
+use crate::{Dense, Result, Shape, ensure};
+
+pub fn run(op: &Keyed, inputs: &[&Stored], shape: Shape) -> Result<Stored> {
     match op {
-        Keyed::Group(keys) => summary::group(keys, inputs[0]),
-        Keyed::CountGroups => summary::count_groups(inputs[0]),
-        Keyed::Summarise { summary, .. } => summary::summarise(*summary, inputs, shape),
+        Keyed::Group(keys) => group(keys, inputs[0], inputs[0].spill()),
+        Keyed::CountGroups => summary::count_groups(inputs[0]).map(Stored::from),
+        Keyed::Summarise { summary, .. } => summary::summarise(*summary, inputs, shape).map(Stored::from),
         Keyed::Match { keys, relationship, .. } => join::match_keys(keys, inputs[0], inputs[1], *relationship),
-        Keyed::CountPairs(join) => join::count_pairs(*join, inputs[0]),
+        Keyed::CountPairs(join) => join::count_pairs(*join, inputs[0]).map(Stored::from),
         Keyed::Pair { join, .. } => join::pair(*join, inputs[0], shape),
-        Keyed::Take { side, gap } => join::take(inputs[0], *side, inputs[1], *gap),
+        Keyed::Take { side, gap } => join::take(&inputs[0].whole()?, *side, inputs[1], *gap).map(Stored::from),
     }
+}
+
+/// Visits these rows of an index or of keys a piece at a time, each with the number of rows before it among them.
+pub fn for_pieces(x: &Stored, rows: Range<usize>, mut visit: impl FnMut(usize, &Dense) -> Result<()>) -> Result<()> {
+    x.pieces_within(rows.clone()).try_for_each(|piece| {
+        let (own, piece) = piece?;
+        visit(own.start - rows.start, &*piece.to_dense()?)
+    })
 }
 
 /// A cell of an index as a position from 0, or None if it is NaN.
@@ -28,13 +43,17 @@ pub fn position(number: f64) -> Option<usize> {
 
 /// The greatest number in an index, which must be at most its length. A request can pass any matrix as an index, so no
 /// table is sized by its numbers before this check.
-fn greatest(numbers: &[f64]) -> Result<usize> {
+pub fn greatest(index: &Stored) -> Result<usize> {
     let greater = |greatest: f64, number: f64| if number > greatest { number } else { greatest };
-    // Separate lanes do not wait for each other.
-    let (lanes, rest) = numbers.as_chunks::<8>();
-    let lanes = lanes.iter().fold([0.0; 8], |all, next| std::array::from_fn(|at| greater(all[at], next[at])));
-    let greatest = lanes.iter().chain(rest).copied().fold(0.0, greater);
-    ensure!(greatest <= numbers.len() as f64, "this is not an index of keys");
+    let (mut greatest, rows) = (0.0, index.shape().rows);
+    for_pieces(index, 0..rows, |_, piece| {
+        // Separate lanes do not wait for each other.
+        let (lanes, rest) = piece.cells().as_chunks::<8>();
+        let lanes = lanes.iter().fold([0.0; 8], |all, next| std::array::from_fn(|at| greater(all[at], next[at])));
+        greatest = lanes.iter().chain(rest).copied().fold(greatest, greater);
+        Ok(())
+    })?;
+    ensure!(greatest <= rows as f64, "this is not an index of keys");
     Ok(greatest as usize)
 }
 
@@ -50,12 +69,12 @@ mod tests {
         (0..rows).map(|row| if row % 101 == 0 { f64::NAN } else { (row / 3 * stride % 20_011) as f64 }).collect()
     }
 
-    fn column(cells: &[f64]) -> Matrix {
-        Matrix::from_cells(Shape::new(cells.len(), 1), cells).unwrap()
+    fn column(cells: &[f64]) -> Stored {
+        crate::Matrix::from_cells(Shape::new(cells.len(), 1), cells).unwrap().into()
     }
 
-    fn positions(index: &Matrix) -> Vec<Option<usize>> {
-        index.to_dense().unwrap().cells().iter().map(|&number| position(number)).collect()
+    fn positions(index: &Stored) -> Vec<Option<usize>> {
+        index.whole().unwrap().stored().iter().map(|&number| position(number)).collect()
     }
 
     #[test]
@@ -65,7 +84,7 @@ mod tests {
             let next = seen.len();
             (!key.is_nan()).then(|| *seen.entry(key.to_bits()).or_insert(next))
         }));
-        assert!(positions(&summary::group(&[KeyKind::Number], &column(&keys)).unwrap()) == expected);
+        assert!(positions(&group(&[KeyKind::Number], &column(&keys), None).unwrap()) == expected);
     }
 
     #[test]

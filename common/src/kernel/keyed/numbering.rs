@@ -3,7 +3,9 @@
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::for_pieces;
 use super::key_table::{Digest, KeyTable, UNSEEN};
+use crate::data::Stored;
 use crate::data::frame::{Cell, ColumnType, spelling};
 use crate::memory::PREFETCH_BATCH;
 use crate::op::KeyKind;
@@ -30,21 +32,16 @@ impl<'a> Numbering<'a> {
 
     /// A numbering for the keys of two tables. Where one has identifiers such as `007` and the other none of that form,
     /// as after a spreadsheet has saved it, they go by their values. Codes such as `345.10` always keep their spelling.
-    pub fn for_join(kinds: &'a [KeyKind], tables: [&Dense; 2]) -> Result<Self> {
+    pub fn for_join(kinds: &'a [KeyKind], tables: [&Stored; 2]) -> Result<Self> {
         let (mut numbering, mut first) = (Self::new(kinds)?, 0);
         for (kind, by_value) in kinds.iter().zip(&mut numbering.by_value) {
             if *kind != KeyKind::Number {
-                let [ours, theirs] = tables.map(|keys| numeric_words(keys, first));
-                let is_one_sided = ours.clone().next().is_some() != theirs.clone().next().is_some();
-                *by_value = is_one_sided && ours.chain(theirs).all(|number| ColumnType::Int64.fit(number).is_some());
+                let (ours, theirs) = (NumericWords::of(tables[0], first)?, NumericWords::of(tables[1], first)?);
+                *by_value = ours.exist != theirs.exist && ours.are_whole && theirs.are_whole;
             }
             first += kind.width();
         }
         Ok(numbering)
-    }
-
-    pub fn count(&self) -> usize {
-        self.numbers.len()
     }
 
     /// Writes the number of each row's key, or NaN if a part of it is missing. New keys get new numbers.
@@ -104,7 +101,7 @@ impl<'a> Numbering<'a> {
     }
 
     /// The digest of a row of keys, or None if one of them is missing.
-    fn digest(&self, mut cells: &[f64]) -> Option<Digest> {
+    pub(super) fn digest(&self, mut cells: &[f64]) -> Option<Digest> {
         let mut all: Option<Digest> = None;
         for (&kind, &by_value) in self.kinds.iter().zip(&self.by_value) {
             let next = digest_of_one(kind, by_value, cells.split_off(..kind.width())?)?;
@@ -114,11 +111,27 @@ impl<'a> Numbering<'a> {
     }
 }
 
-/// The numbers of the words that have one, in the key whose three layers start at this column.
-fn numeric_words(keys: &Dense, first: usize) -> impl Iterator<Item = f64> + Clone {
-    let rows = keys.cells().chunks_exact(keys.shape().cols);
-    let cells = rows.map(move |row| Cell { number: row[first], code: row[first + 1], check: row[first + 2] });
-    cells.filter(|cell| cell.is_word() && !cell.number.is_nan()).map(|cell| cell.number)
+/// What is known of the words in one key that can be read as numbers.
+struct NumericWords {
+    exist: bool,
+    are_whole: bool,
+}
+
+impl NumericWords {
+    /// Goes through the key whose three layers start at this column.
+    fn of(keys: &Stored, first: usize) -> Result<Self> {
+        let mut words = Self { exist: false, are_whole: true };
+        for_pieces(keys, 0..keys.shape().rows, |_, keys| {
+            let rows = keys.cells().chunks_exact(keys.shape().cols);
+            let cells = rows.map(|row| Cell { number: row[first], code: row[first + 1], check: row[first + 2] });
+            for cell in cells.filter(|cell| cell.is_word() && !cell.number.is_nan()) {
+                words =
+                    Self { exist: true, are_whole: words.are_whole && ColumnType::Int64.fit(cell.number).is_some() };
+            }
+            Ok(())
+        })?;
+        Ok(words)
+    }
 }
 
 #[inline(always)]

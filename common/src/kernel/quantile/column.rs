@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use super::CompensatedSum;
-use crate::kernel::sparse_zip::broadcast_cell;
-use crate::memory::Buffer;
-use crate::{Matrix, Result, ensure};
+use crate::data::streamed::{Spool, SpoolWriter};
+use crate::data::{Stored, common_pieces, spans};
+use crate::kernel::arrange::transpose;
+use crate::memory::{Buffer, Reservation};
+use crate::{Result, ensure};
 
 const SIGN: u64 = 1 << 63;
 
@@ -14,6 +16,9 @@ const SPLITTERS: usize = 256;
 
 /// How many values are collected before equal ones are first merged.
 const UNMERGED_ENTRIES: usize = 1 << 16;
+
+/// So many pieces are parted into their columns at once, so that each column has enough for a write.
+const PIECES_PER_WRITE: usize = 4;
 
 /// An integer key that sorts as the double does. Both zeros have one key, and NaN's is beyond the infinities'.
 #[inline]
@@ -66,26 +71,68 @@ pub fn slice(distinct: &[(u64, f64)], (start, end): (u64, u64)) -> &[(u64, f64)]
     &distinct[distinct.partition_point(|&(key, _)| key < start)..distinct.partition_point(|&(key, _)| key < end)]
 }
 
+/// The columns of a matrix, with the weights of its rows.
+pub struct Columns<'a> {
+    x: &'a Stored,
+    weights: &'a Stored,
+    /// If `x` is streamed and has several columns, a spool of each. A query goes through a column several times, and
+    /// would otherwise read all the others with it.
+    apart: Vec<Stored>,
+}
+
+impl<'a> Columns<'a> {
+    pub fn new(x: &'a Stored, weights: &'a Stored) -> Result<Self> {
+        let mut apart = Vec::new();
+        if let Some(spill) = x.spill().filter(|_| x.shape().cols > 1) {
+            let _room = Reservation::of::<[u8; 256]>(x.shape().cols)?;
+            let (file, mut segments) = (spill.storage.create()?, vec![Vec::new(); x.shape().cols]);
+            for rows in spans(0..x.shape().rows, PIECES_PER_WRITE * x.piece_rows()) {
+                let by_column = transpose(&x.rows(rows)?)?;
+                for (col, segments) in segments.iter_mut().enumerate() {
+                    let mut writer = SpoolWriter::new(file.clone(), 1);
+                    writer.push(transpose(&by_column.slice_rows(col..col + 1))?)?;
+                    segments.extend(writer.finish()?);
+                }
+            }
+            apart = segments.into_iter().map(|it| Spool::new(1, it).into_stored(None, spill)).collect::<Result<_>>()?;
+        }
+        Ok(Self { x, weights, apart })
+    }
+
+    pub fn count(&self) -> usize {
+        self.x.shape().cols
+    }
+
+    pub fn get(&self, col: usize) -> Column<'_> {
+        let (x, col) = self.apart.get(col).map_or((self.x, col), |alone| (alone, 0));
+        Column { x, weights: self.weights, col }
+    }
+}
+
 /// One column of values, with the weights of its rows. Ranges of keys are given as their start and their end, which is
 /// not included.
 #[derive(Clone, Copy)]
 pub struct Column<'a> {
-    pub x: &'a Matrix,
-    pub weights: &'a Matrix,
-    pub col: usize,
+    x: &'a Stored,
+    weights: &'a Stored,
+    col: usize,
 }
 
 impl Column<'_> {
     /// Visits the value and weight of each row that has weight.
     #[inline]
     fn for_each(self, mut visit: impl FnMut(f64, f64) -> Result<()>) -> Result<()> {
-        let common = (self.weights.shape().rows == 1).then(|| self.weights.get(0, 0));
-        for row in 0..self.x.shape().rows {
-            let weight = common.unwrap_or_else(|| self.weights.get(row, 0));
-            // Every pass checks this, since a row that was skipped for its sign would still count towards `min_rows`.
-            ensure!(weight >= 0.0 || weight.is_nan(), "a weight is negative; weights count how often a row occurs");
-            if weight != 0.0 {
-                visit(self.x.get(row, self.col), weight)?;
+        for rows in common_pieces(&[self.x, self.weights]) {
+            let (x, weights) = (self.x.rows(rows.clone())?, self.weights.rows_or_broadcast(rows)?);
+            let common = (weights.shape().rows == 1).then(|| weights.get(0, 0));
+            for row in 0..x.shape().rows {
+                let weight = common.unwrap_or_else(|| weights.get(row, 0));
+                // Every pass checks this, since a row that was skipped for its sign would still count towards
+                // `min_rows`.
+                ensure!(weight >= 0.0 || weight.is_nan(), "a weight is negative; weights count how often a row occurs");
+                if weight != 0.0 {
+                    visit(x.get(row, self.col), weight)?;
+                }
             }
         }
         Ok(())
@@ -212,8 +259,8 @@ impl Column<'_> {
         let rows = self.x.shape().rows;
         if rows > SPLITTERS {
             for row in (0..rows).step_by(rows / SPLITTERS) {
-                let splitter = self.x.get(row, self.col);
-                if !splitter.is_nan() && broadcast_cell(self.weights, row, 0) != 0.0 {
+                let splitter = self.x.rows(row..row + 1)?.get(0, self.col);
+                if !splitter.is_nan() && self.weights.rows_or_broadcast(row..row + 1)?.get(0, 0) != 0.0 {
                     ranges.push((key(splitter), key(splitter) + 1))?;
                 }
             }

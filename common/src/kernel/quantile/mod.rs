@@ -17,10 +17,12 @@ mod search;
 mod tests;
 mod update;
 
+pub(super) use column::key;
 pub(crate) use query::run as query;
 pub(crate) use reply::merge;
 pub(super) use update::run as update;
 
+use crate::data::Stored;
 use crate::memory::Buffer;
 use crate::op::{QuantileQuery, QuantileUpdate, SHARE_TOLERANCE, two_sum};
 use crate::{Dense, Matrix, Result, Shape};
@@ -44,6 +46,14 @@ pub(crate) fn row_medians(x: &Matrix, skips_nan: bool) -> Result<Matrix> {
         }
     }
     Ok(Dense::new(Shape::new(rows, 1), medians).into())
+}
+
+/// The middle value of a column, or the lesser of its two middle values. It is 0 for no rows, or if one is NaN.
+pub(super) fn lower_median(x: &Stored) -> Result<f64> {
+    let weight = Matrix::scalar(1.0)?.into();
+    let columns = column::Columns::new(x, &weight)?;
+    let (total, _) = columns.get(0).total()?;
+    Ok(if total > 0.0 { columns.get(0).select(&[total / 2.0])?[0] } else { 0.0 })
 }
 
 /// The value of this rank, from 0, among `values` and as many more `zeros`. It reorders the values.

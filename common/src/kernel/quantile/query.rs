@@ -2,9 +2,10 @@
 
 use rayon::prelude::*;
 
-use super::column::{self, Column};
+use super::column::{self, Column, Columns};
 use super::search::Search;
 use super::{COARSE_ROOT, FINE_ROOT, ceil_root, reply, target, update};
+use crate::data::Stored;
 use crate::memory::{Buffer, Reservation};
 use crate::op::{BRACKET_FIELDS, QuantileQuery, SHARE_TOLERANCE};
 use crate::{Dense, Matrix, Result, Shape, ensure};
@@ -16,22 +17,21 @@ const THINNING_PER_COUNT: usize = 4;
 /// A list of numbers for each search.
 type Answers = Vec<Buffer<f64>>;
 
-pub fn run(query: QuantileQuery, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
-    let (x, weights, asked) = (inputs[0], inputs[1], inputs[2]);
+pub fn run(query: QuantileQuery, inputs: &[&Stored], shape: Shape) -> Result<Matrix> {
+    let (x, asked) = (&Columns::new(inputs[0], inputs[1])?, &inputs[2].whole()?);
     match query {
-        QuantileQuery::Direct => by_column(x, weights, asked, shape, direct),
-        QuantileQuery::Bracket => by_column(x, weights, asked, shape, bracket),
-        QuantileQuery::Count => by_search(x, weights, asked, count, reply::counts),
-        QuantileQuery::CoarseSample => by_search(x, weights, asked, sample::<COARSE_ROOT>, reply::lists),
-        QuantileQuery::FineSample => by_search(x, weights, asked, sample::<FINE_ROOT>, reply::lists),
-        QuantileQuery::List => by_search(x, weights, asked, list, reply::lists),
+        QuantileQuery::Direct => by_column(x, asked, shape, direct),
+        QuantileQuery::Bracket => by_column(x, asked, shape, bracket),
+        QuantileQuery::Count => by_search(x, asked, count, reply::counts),
+        QuantileQuery::CoarseSample => by_search(x, asked, sample::<COARSE_ROOT>, reply::lists),
+        QuantileQuery::FineSample => by_search(x, asked, sample::<FINE_ROOT>, reply::lists),
+        QuantileQuery::List => by_search(x, asked, list, reply::lists),
     }
 }
 
 /// A matrix with a row for each column, which `answer` fills from the shares.
 fn by_column(
-    x: &Matrix,
-    weights: &Matrix,
+    x: &Columns,
     shares: &Matrix,
     shape: Shape,
     answer: fn(Column, &[f64], &mut [f64]) -> Result<()>,
@@ -39,7 +39,7 @@ fn by_column(
     let shares = update::checked_shares(shares)?;
     let mut out = Buffer::filled(shape.cells(), f64::NAN)?;
     let rows = out.par_chunks_mut(shape.cols.max(1)).enumerate();
-    rows.try_for_each(|(col, row)| answer(Column { x, weights, col }, &shares, row))?;
+    rows.try_for_each(|(col, row)| answer(x.get(col), &shares, row))?;
     Ok(Dense::new(shape, out).into())
 }
 
@@ -82,8 +82,7 @@ fn bounding_targets(share: f64, total: f64, is_fractional: bool) -> [f64; 2] {
 
 /// The reply that `encode` makes of the answers. `answer` is handed the searches of one column at a time.
 fn by_search(
-    x: &Matrix,
-    weights: &Matrix,
+    x: &Columns,
     searches: &Matrix,
     answer: fn(Column, &[Search]) -> Result<Answers>,
     encode: fn(&[Buffer<f64>]) -> Result<Matrix>,
@@ -91,9 +90,9 @@ fn by_search(
     let count = searches.shape().rows;
     let _room = Reservation::of::<(Search, [Buffer<f64>; 2])>(count)?;
     let searches = (0..count).map(|row| Search::read(searches, row)).collect::<Result<Vec<_>>>()?;
-    ensure!(searches.iter().all(|search| search.col < x.shape().cols), "a search for quantiles names no column");
+    ensure!(searches.iter().all(|search| search.col < x.count()), "a search for quantiles names no column");
     let columns = searches.par_chunk_by(|a, b| a.col == b.col);
-    let answers = columns.map(|searches| answer(Column { x, weights, col: searches[0].col }, searches));
+    let answers = columns.map(|searches| answer(x.get(searches[0].col), searches));
     encode(&answers.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect::<Answers>())
 }
 

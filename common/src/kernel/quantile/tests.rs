@@ -29,10 +29,15 @@ fn cells(matrix: &Matrix) -> Vec<f64> {
     matrix.to_dense().unwrap().cells().to_vec()
 }
 
+fn answer(query: QuantileQuery, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
+    let inputs = Vec::from_iter(inputs.iter().map(|&input| input.clone().into()));
+    query::run(query, &Vec::from_iter(&inputs), shape)
+}
+
 /// A query's result for values that are all in one range.
 fn ask_one_range(query: QuantileQuery, inputs: &[&Matrix]) -> Result<Matrix> {
     let shape = Op::QuantileQuery(query).shape(&Vec::from_iter(inputs.iter().map(|input| input.shape())))?;
-    merge(query, shape, &[&query::run(query, inputs, shape)?])
+    merge(query, shape, &[&answer(query, inputs, shape)?])
 }
 
 fn search(sites: &[Site], shares: &[f64]) -> Outcome {
@@ -41,8 +46,7 @@ fn search(sites: &[Site], shares: &[f64]) -> Outcome {
     let mut ask = |query, asked: &Matrix| {
         let op = Op::QuantileQuery(query);
         let shape = |rows| op.shape(&[Shape::new(rows, 1), Shape::new(rows, 1), asked.shape()]).unwrap();
-        let reply =
-            |[x, weights]: &[Matrix; 2]| query::run(query, &[x, weights, asked], shape(x.shape().rows)).unwrap();
+        let reply = |[x, weights]: &[Matrix; 2]| answer(query, &[x, weights, asked], shape(x.shape().rows)).unwrap();
         let replies = Vec::from_iter(sites.iter().map(reply));
         released.extend(replies.iter().map(|reply| (query, cells(reply))));
         merge(query, shape(rows), &Vec::from_iter(&replies)).unwrap()

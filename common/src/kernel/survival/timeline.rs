@@ -1,64 +1,102 @@
 //! The order of a survival study's rows, and which of them have the same time.
 
-use super::{STRATUM, TIME, is_event};
-use crate::memory::Buffer;
-use crate::{Dense, Result};
+use std::ops::Range;
 
-pub struct Timeline<'a> {
-    rows: &'a Dense,
-    /// The row numbers by stratum, and within each from the latest time to the earliest.
-    order: Buffer<usize>,
-    /// Each row's time, or the latest of its stratum that differs from it only by rounding error.
-    times: Buffer<f64>,
+use super::{EVENT, SCORE, STRATUM, TIME};
+use crate::Result;
+use crate::data::Stored;
+use crate::data::streamed::{Collector, Cursor};
+use crate::kernel::quantile::{self, key};
+use crate::kernel::sort::sorted_rows;
+use crate::{Matrix, Shape};
+
+pub struct Timeline {
+    /// The rows by stratum, and within each from the latest time to the earliest. The last column is a row's position
+    /// before the sort.
+    pub rows: Stored,
+    rounding: Rounding,
 }
 
-impl<'a> Timeline<'a> {
-    pub fn of(rows: &'a Dense) -> Result<Self> {
-        let field = |row: usize, field: usize| rows.row(row)[field] + 0.0;
-        let mut times = Buffer::collect((0..rows.shape().rows).map(|row| field(row, TIME)))?;
-        let mut order = Buffer::collect(0..times.len())?;
-        order.sort_unstable_by(|&a, &b| {
-            field(a, STRATUM).total_cmp(&field(b, STRATUM)).then(times[b].total_cmp(&times[a])).then(a.cmp(&b))
-        });
-        let rounding_error = rounding_error_of(&times)?;
-        for &[later, row] in order.array_windows() {
-            if field(later, STRATUM) == field(row, STRATUM) && times[later] - times[row] <= rounding_error(times[row]) {
-                times[row] = times[later];
+/// The rows of a stratum that have one time, or times that differ from the latest of them only by rounding error.
+pub struct Tie {
+    /// Their positions in the timeline.
+    pub rows: Range<usize>,
+    pub events: usize,
+    pub highest_score: f64,
+}
+
+impl Timeline {
+    /// Sorts the first `cols` columns of the rows.
+    pub fn of(rows: &Stored, cols: usize) -> Result<Self> {
+        let rounding = Rounding::of(rows)?;
+        Ok(Self { rows: sorted_rows(rows, cols, |row| (key(row[STRATUM]), !key(row[TIME])), rows.spill())?, rounding })
+    }
+
+    /// Visits the ties of the rows that are at risk at their stratum's first event, with the number of such rows that
+    /// came before each in its stratum. A stratum with fewer than two such rows is left out.
+    pub fn for_ties(&self, mut visit: impl FnMut(&Tie, usize, &mut Cursor) -> Result<()>) -> Result<()> {
+        let (mut cursor, mut first) = (Cursor::new(&self.rows)?, 0);
+        while first < self.rows.shape().rows {
+            let (stratum, mut end, mut end_of_risk) = (cursor.row(first)?[STRATUM], first, first);
+            while end == first || (end < self.rows.shape().rows && cursor.row(end)?[STRATUM] == stratum) {
+                let tie = self.tie_at(end, &mut cursor)?;
+                end = tie.rows.end;
+                end_of_risk = if tie.events > 0 { end } else { end_of_risk };
             }
+            let mut next = first;
+            while next < end_of_risk && end_of_risk - first > 1 {
+                let tie = self.tie_at(next, &mut cursor)?;
+                visit(&tie, next - first, &mut cursor)?;
+                next = tie.rows.end;
+            }
+            first = end;
         }
-        Ok(Self { rows, order, times })
+        Ok(())
     }
 
-    /// For each stratum, the rows at risk at its first event, latest first. A stratum with fewer than two such rows is
-    /// left out.
-    pub fn strata(&self) -> impl Iterator<Item = &[usize]> {
-        let stratum_of = |row: usize| self.rows.row(row)[STRATUM];
-        self.order.chunk_by(move |&a, &b| stratum_of(a) == stratum_of(b)).filter_map(|stratum| {
-            let first_event = self.times[*stratum.iter().rfind(|&&row| is_event(self.rows, row))?];
-            let at_risk = &stratum[..stratum.partition_point(|&row| self.times[row] >= first_event)];
-            (at_risk.len() > 1).then_some(at_risk)
-        })
-    }
-
-    /// Splits the rows of a stratum into runs of tied times.
-    pub fn ties<'s>(&'s self, stratum: &'s [usize]) -> impl Iterator<Item = &'s [usize]> {
-        stratum.chunk_by(|&a, &b| self.times[a] == self.times[b])
+    fn tie_at(&self, first: usize, cursor: &mut Cursor) -> Result<Tie> {
+        let mut tie = Tie { rows: first..first, events: 0, highest_score: f64::NEG_INFINITY };
+        let [stratum, latest] = cursor.row(first).map(|row| [row[STRATUM], row[TIME]])?;
+        while tie.rows.end < self.rows.shape().rows {
+            let row = cursor.row(tie.rows.end)?;
+            let is_tied = row[TIME] == latest || latest - row[TIME] <= self.rounding.error_at(row[TIME]);
+            if !(tie.rows.is_empty() || (row[STRATUM] == stratum && is_tied)) {
+                break;
+            }
+            tie.rows.end += 1;
+            tie.events += usize::from(row[EVENT] != 0.0);
+            tie.highest_score = tie.highest_score.max(row[SCORE]);
+        }
+        Ok(tie)
     }
 }
 
-/// The tolerance, as a function of a time, within which another time counts as tied with it. `dml/library/survival.dml`
-/// has the same rule for grids.
+/// The tolerance within which one time counts as tied with another. `dml/library/survival.dml` has the same rule for
+/// grids.
 ///
 /// A time is often a difference of larger numbers, so its error can be far above its last digit. Even a time near zero
 /// therefore gets the tolerance of the median time. The range caps the tolerance for times that count from a distant
 /// origin.
-fn rounding_error_of(times: &[f64]) -> Result<impl Fn(f64) -> f64 + use<>> {
-    let mut sizes = Buffer::collect(times.iter().map(|time| time.abs()))?;
-    let median = match sizes.len() {
-        0 => 0.0,
-        count => *sizes.select_nth_unstable_by((count - 1) / 2, f64::total_cmp).1,
-    };
-    let range =
-        times.iter().copied().fold(f64::NEG_INFINITY, f64::max) - times.iter().copied().fold(f64::INFINITY, f64::min);
-    Ok(move |time: f64| 1e-8 * time.abs().max(median).min(range) + 1e-13 * time.abs())
+struct Rounding {
+    median_size: f64,
+    range: f64,
+}
+
+impl Rounding {
+    fn of(rows: &Stored) -> Result<Self> {
+        let mut sizes = Collector::new(Shape::new(rows.shape().rows, 1), rows.spill())?;
+        let (mut earliest, mut latest) = (f64::INFINITY, f64::NEG_INFINITY);
+        for piece in rows.pieces() {
+            let (span, piece): (_, Matrix) = piece?;
+            for (row, size) in sizes.next_rows(span.len())?.iter_mut().enumerate() {
+                let time = piece.get(row, TIME);
+                (*size, earliest, latest) = (time.abs(), earliest.min(time), latest.max(time));
+            }
+        }
+        Ok(Self { median_size: quantile::lower_median(&sizes.finish()?)?, range: latest - earliest })
+    }
+
+    fn error_at(&self, time: f64) -> f64 {
+        1e-8 * time.abs().max(self.median_size).min(self.range) + 1e-13 * time.abs()
+    }
 }

@@ -2,7 +2,7 @@
 
 mod dictionary;
 mod keyed;
-mod op;
+pub mod op;
 mod partial;
 mod payload;
 mod training;
@@ -19,7 +19,7 @@ use crate::data::frame::TextList;
 use crate::exec::{Output, Partial};
 use crate::memory::Buffer;
 use crate::policy::{Policy, Release};
-use crate::protocol::udf::{AuditNote, Features, Open, Opened, Reply, Request, Source, Step, Store, ValueId};
+use crate::protocol::udf::{AuditNote, Features, Medium, Open, Opened, Reply, Request, Source, Step, Store, ValueId};
 use crate::{Error, ErrorKind, Result, Shape, ensure};
 
 /// Puts a request or reply together from its first message and the chunks that follow.
@@ -197,6 +197,7 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
              shape,
              density,
              compression,
+             medium,
              column_names,
              column_types,
              warnings,
@@ -210,6 +211,12 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
                 cols: shape.cols as u64,
                 density,
                 compression,
+                medium: match medium {
+                    Medium::Memory => proto::Medium::Memory,
+                    Medium::Disk => proto::Medium::Disk,
+                    Medium::Spark => proto::Medium::Spark,
+                }
+                .into(),
                 column_names,
                 column_types: column_types.iter().map(ToString::to_string).collect(),
                 warnings,
@@ -276,7 +283,13 @@ fn push_outputs(
 /// Starts on a reply from its first message.
 pub fn receive_reply(reply: proto::Reply) -> Result<Assembler<Reply>> {
     let opened = reply.opened.into_iter().map(|opened| {
+        let medium = match opened.medium() {
+            proto::Medium::Memory => Medium::Memory,
+            proto::Medium::Disk => Medium::Disk,
+            proto::Medium::Spark => Medium::Spark,
+        };
         let proto::Opened {
+            medium: _,
             id,
             rows,
             cols,
@@ -296,6 +309,7 @@ pub fn receive_reply(reply: proto::Reply) -> Result<Assembler<Reply>> {
             shape: shape(rows, cols)?,
             density,
             compression,
+            medium,
             column_names,
             column_types,
             warnings,

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::HashSet;
 
 use fedra_common::data::compressed::{CompressionMode, is_ultra_sparse};
+use fedra_common::protocol::udf::Medium;
 use fedra_common::table::Table;
 use fedra_dml::{Program, Span};
 use fedra_planner::SiteProfile;
@@ -56,7 +57,11 @@ impl<'a> CompressionAdvisor<'a> {
         }
         let outcome = |part: &Part| match (&sites[part.site].name, part.file.compression) {
             (site, Some(ratio)) => format!("{site} holds it compressed, about {ratio} to 1"),
-            (site, None) => format!("{site} holds it plain"),
+            (site, None) => match part.file.medium {
+                Medium::Memory => format!("{site} holds it plain"),
+                Medium::Disk => format!("{site} streams it from disk"),
+                Medium::Spark => format!("{site} holds it on Spark"),
+            },
         };
         let outcomes = parts.iter().map(outcome).collect::<Vec<_>>().join("; ");
         let (decision, table) = match self.setting {

@@ -96,7 +96,8 @@ fn stack_layer(graph: &mut Graph, parts: &[Part], at: usize) -> Result<Tensor> {
     }
     let density = parts.iter().map(|part| part.layer(at).density).fold(0.0, f64::max);
     let restricted = parts.iter().find(|part| part.file.policy.release == Release::Aggregates);
-    graph.source(parts[0].layer(at).id, map, cols, density, restricted.map(|part| part.site))
+    let media = parts.iter().map(|part| (part.site, part.layer(at).medium)).collect();
+    graph.source(parts[0].layer(at).id, map, cols, density, media, restricted.map(|part| part.site))
 }
 
 /// Joins the parts at these positions, which were opened one by one, as their tiles lie.

@@ -247,7 +247,12 @@ impl Graph {
 
     /// The node for the pieces that an edit has made of `base`.
     fn insert_deferred(&mut self, pieces: Pieces, base: &Node, shape: Shape, partitioning: Partitioning) -> Handle {
-        let node = Node { partitioning, restricted_by: base.restricted_by, ..self.describe(shape, base.density) };
+        let node = Node {
+            partitioning,
+            media: base.media.clone(),
+            restricted_by: base.restricted_by,
+            ..self.describe(shape, base.density)
+        };
         let handle = self.insert(node);
         self.annotations.edits.insert(handle.key, Edits::Deferred(Box::new(pieces)));
         handle

@@ -2,8 +2,9 @@
 
 mod line;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use fedra_common::protocol::udf::Medium;
 use fedra_common::table::{Table, bytes, seconds};
 use fedra_dml::{Sources, Span};
 
@@ -45,7 +46,7 @@ impl Planned {
                 line_number(batch[first].node.span, sources),
                 names(line, batch),
                 shape(&batch[first]),
-                self.runs(line),
+                self.runs(line) + &self.reads(line, sites),
                 self.delivery(first).to_string(),
                 seconds(line.seconds),
                 self.otherwise(line),
@@ -76,6 +77,25 @@ impl Planned {
             (Location::Sites, first, last) if first == last => format!("round {first}"),
             (Location::Sites, first, last) => format!("rounds {first}-{last}"),
         }
+    }
+
+    /// What the `runs` column adds for ops that make a pass over rows outside memory, such as `, from disk at north`.
+    fn reads(&self, line: &Line, sites: &[SiteProfile]) -> String {
+        let is_read = |(reader, _): &(usize, usize)| {
+            line.nodes.contains(reader) && self.plan.locations[*reader] == Location::Sites
+        };
+        let mut names = BTreeMap::<Medium, BTreeSet<&str>>::new();
+        for node in self.batch.passes().into_iter().filter(is_read).map(|(_, input)| &self.batch[input].node) {
+            for site in (0..node.range_count()).map(|range| node.site_of(range)) {
+                names.entry(node.media.at(site)).or_default().insert(&sites[site].name);
+            }
+        }
+        let place = |(medium, names): (Medium, BTreeSet<&str>)| match (medium, Vec::from_iter(names).join(" and ")) {
+            (Medium::Memory, _) => String::new(),
+            (Medium::Disk, names) => format!(", from disk at {names}"),
+            (Medium::Spark, names) => format!(", on Spark at {names}"),
+        };
+        names.into_iter().map(place).collect()
     }
 
     /// The `otherwise` column: the best plan that runs a line's ops at the other location, or leaves its data where it

@@ -12,18 +12,15 @@ mod tests;
 mod totals;
 mod write;
 
-use std::sync::Arc;
-
-use fedra_common::data::frame::Frame;
-use fedra_common::{Dense, Matrix, Result};
+use fedra_common::Result;
 
 use self::plan::ParsePlan;
 use self::scan::CsvScan;
+use self::table::Table;
 use super::{Format, Magic, Mtd};
 use crate::output::unwritable;
 use crate::settings::Settings;
-use crate::source::{Projection, Scan, Source};
-use crate::typing::no_texts;
+use crate::source::{BatchSink, Projection, Scan, Source};
 use crate::{Contents, Options, SourceFile, Version};
 
 pub static FORMAT: Format = Format {
@@ -60,6 +57,10 @@ impl Source for Csv {
         read(&self.file, &self.settings, columns)
     }
 
+    fn stream(&self, columns: Projection, sink: &mut BatchSink) -> Result<bool> {
+        scan::stream(ParsePlan::new(&self.file, &self.settings, columns)?, sink).map(|()| true)
+    }
+
     fn scan(&self, columns: Projection) -> Result<Option<Box<dyn Scan + '_>>> {
         let plan = ParsePlan::new(&self.file, &self.settings, columns)?;
         Ok(plan.frame_columns().is_none().then(|| Box::new(CsvScan(plan)) as _))
@@ -84,17 +85,12 @@ fn read(file: &SourceFile, settings: &Settings, columns: Projection) -> Result<C
         plan.parser.keep_texts_of_misfits();
         table = table::parse(plan.record_blocks()?, extent, &plan.parser)?;
     }
-    let shape = plan.confirm_shape(table.rows)?;
-    let matrix = |cells| Matrix::from(Dense::new(shape, cells)).by_density();
-    let numbers = matrix(table.numbers)?;
-    if let Some(last) = shape.rows.checked_sub(1) {
-        let rows = |start: usize| Ok(numbers.slice_rows(start..last.min(start + totals::BLOCK_ROWS)));
-        let above = (0..last).step_by(totals::BLOCK_ROWS).map(rows);
-        totals::require_none(&plan, &numbers.slice_rows(last..shape.rows), above)?;
+    let rows = plan.confirm_shape(table.rows)?.rows;
+    let contents = Table { rows, ..table }.into_contents(&plan)?;
+    if let Some((last, numbers)) = rows.checked_sub(1).zip(contents.numbers()) {
+        let block = |start: usize| Ok(numbers.slice_rows(start..last.min(start + totals::BLOCK_ROWS)));
+        let above = (0..last).step_by(totals::BLOCK_ROWS).map(block);
+        totals::require_none(&plan, &numbers.slice_rows(last..rows), above)?;
     }
-    let Some(columns) = plan.frame_columns() else {
-        return Ok(Contents::Matrix { cells: numbers, names: plan.matrix_names() });
-    };
-    let texts = if plan.parser.keeps_texts() { matrix(table.texts)? } else { no_texts(shape)? };
-    Ok(Contents::Frame(Frame { columns, numbers, texts, dictionary: Arc::new(table.dictionary) }))
+    Ok(contents)
 }

@@ -1,13 +1,13 @@
 //! Reading a CSV file in batches of rows, a few blocks at a time.
 
-use fedra_common::{Dense, Matrix, Result, Shape};
+use fedra_common::{Dense, Matrix, Result, Shape, ensure};
 use fedra_disk::unreadable;
 
 use super::plan::ParsePlan;
-use super::table::{self, Extent};
+use super::table::{self, Extent, Table};
 use super::totals;
-use crate::blocks::{Block, Blocks};
-use crate::source::{Batches, Sample, Scan};
+use crate::blocks::{BLOCK_BYTES, Block, Blocks};
+use crate::source::{BatchSink, Batches, Sample, Scan, batch_cells};
 use crate::typing::matrix::needs_whole_read;
 
 /// The least number of blocks in a batch. They are parsed in parallel.
@@ -29,16 +29,35 @@ impl Scan for CsvScan<'_> {
         let top = take_blocks(&mut plan.record_blocks()?, 1, min_rows)?;
         let file_bytes = plan.file.handle.metadata().map_err(unreadable)?.len();
         let share = top.iter().map(Block::bytes).sum::<usize>() as f64 / file_bytes as f64;
-        let Ok(rows) = parse(plan, top, usize::MAX) else { return Ok(None) };
+        let Ok(rows) = parse(plan, top, usize::MAX).and_then(|table| numbers(plan, table)) else { return Ok(None) };
         Ok(Some(Sample { total_rows: (rows.shape().rows as f64 / share) as usize, rows }))
     }
 
     fn batches(&self, min_rows: usize) -> Result<Batches<'_>> {
         let plan = &self.0;
         let Extent { max_rows, end } = table::measure(plan)?;
-        let mut cursor = Cursor { plan, blocks: plan.record_blocks()?, end, min_rows, rows: 0, last_row: None };
-        Ok(Batches { max_rows, iter: Box::new(std::iter::from_fn(move || cursor.next_batch().transpose())) })
+        let mut cursor = Cursor::new(plan, end, min_rows)?;
+        let mut next = move || cursor.next_batch(BATCH_BLOCKS)?.map(|table| numbers(plan, table)).transpose();
+        Ok(Batches { max_rows, iter: Box::new(std::iter::from_fn(move || next().transpose())) })
     }
+}
+
+/// Hands over the rows of the plan's file in batches.
+pub fn stream(mut plan: ParsePlan, sink: &mut BatchSink) -> Result<()> {
+    let (end, blocks) = (table::measure(&plan)?.end, (4 * batch_cells() / BLOCK_BYTES).max(1));
+    // Only a look at all rows shows which columns of a data set need their texts.
+    if plan.parser.settings.is_data_set {
+        let mut unread = plan.record_blocks()?;
+        while parse_next(&plan, &mut unread, blocks, 0, end)?.is_some() {}
+        drop(unread);
+        plan.parser.keep_texts_of_misfits();
+    }
+    let mut cursor = Cursor::new(&plan, end, 0)?;
+    while let Some(table) = cursor.next_batch(blocks)? {
+        ensure!(!plan.parser.has_misfits(), "the file changed while it was being read");
+        sink(table.into_contents(&plan)?)?;
+    }
+    Ok(())
 }
 
 /// The state of one pass over the file.
@@ -55,17 +74,20 @@ struct Cursor<'a> {
     last_row: Option<Matrix>,
 }
 
-impl Cursor<'_> {
-    fn next_batch(&mut self) -> Result<Option<Dense>> {
-        let blocks = take_blocks(&mut self.blocks, BATCH_BLOCKS, std::mem::take(&mut self.min_rows))?;
-        if blocks.is_empty() {
-            self.check_table()?;
-            return Ok(None);
-        }
-        let batch = parse(self.plan, blocks, self.end)?;
-        self.rows += batch.shape().rows;
-        if let Some(last) = batch.shape().rows.checked_sub(1) {
-            self.last_row = Some(Matrix::from_cells(batch.shape().with_rows(1), batch.row(last))?);
+impl<'a> Cursor<'a> {
+    fn new(plan: &'a ParsePlan<'a>, end: usize, min_rows: usize) -> Result<Self> {
+        Ok(Self { plan, blocks: plan.record_blocks()?, end, min_rows, rows: 0, last_row: None })
+    }
+
+    fn next_batch(&mut self, blocks: usize) -> Result<Option<Table>> {
+        let min_rows = std::mem::take(&mut self.min_rows);
+        let Some(batch) = parse_next(self.plan, &mut self.blocks, blocks, min_rows, self.end)? else {
+            return self.check_table().map(|()| None);
+        };
+        self.rows += batch.rows;
+        if let Some(last) = batch.rows.checked_sub(1) {
+            let cols = self.plan.parser.cols;
+            self.last_row = Some(Matrix::from_cells(Shape::new(1, cols), &batch.numbers[last * cols..])?);
         }
         Ok(Some(batch))
     }
@@ -76,7 +98,7 @@ impl Cursor<'_> {
         let Some(last_row) = self.last_row.take() else { return Ok(()) };
         let mut rows_left = self.rows - 1;
         let above = self.plan.record_blocks()?.map(|block| {
-            let rows = parse(self.plan, vec![block?], self.end)?;
+            let rows = numbers(self.plan, parse(self.plan, vec![block?], self.end)?)?;
             let count = rows.shape().rows.min(rows_left);
             rows_left -= count;
             Ok(rows.slice_rows(0..count).into())
@@ -85,15 +107,25 @@ impl Cursor<'_> {
     }
 }
 
+/// Parses the next blocks, as [`take_blocks`] gives them, if there are any.
+fn parse_next(plan: &ParsePlan, blocks: &mut Blocks, count: usize, lines: usize, end: usize) -> Result<Option<Table>> {
+    let taken = take_blocks(blocks, count, lines)?;
+    (!taken.is_empty()).then(|| parse(plan, taken, end)).transpose()
+}
+
 /// Parses blocks as far as the byte `end`.
-fn parse(plan: &ParsePlan, blocks: Vec<Block>, end: usize) -> Result<Dense> {
+fn parse(plan: &ParsePlan, blocks: Vec<Block>, end: usize) -> Result<Table> {
     let parser = &plan.parser;
     let max_rows = blocks.iter().map(|block| parser.max_rows(block.lines(), block.bytes())).sum();
-    let table = table::parse(blocks.into_iter().map(Ok), Extent { max_rows, end }, parser)?;
-    if parser.has_misfits() {
+    table::parse(blocks.into_iter().map(Ok), Extent { max_rows, end }, parser)
+}
+
+/// The numbers of some rows, unless a cell so far was more than its number.
+fn numbers(plan: &ParsePlan, table: Table) -> Result<Dense> {
+    if plan.parser.has_misfits() {
         return Err(needs_whole_read());
     }
-    Ok(Dense::new(Shape::new(table.rows, parser.cols), table.numbers))
+    Ok(Dense::new(Shape::new(table.rows, plan.parser.cols), table.numbers))
 }
 
 /// Takes at least `min_blocks` blocks and `min_lines` lines, or all that are left.

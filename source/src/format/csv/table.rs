@@ -3,19 +3,21 @@
 //! It takes two passes. The first only counts lines, so that the result is allocated once, at its size. In the second,
 //! threads take turns to read a block, and each parses its block straight into the result.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
 use super::plan::ParsePlan;
 use super::rows::{Cells, RowParser};
 use super::totals;
+use crate::Contents;
 use crate::blocks::{Block, split_line, whole_lines};
 use crate::settings::DataType;
-use fedra_common::data::frame::Dictionary;
+use crate::typing::no_texts;
+use fedra_common::data::frame::{Dictionary, Frame};
 use fedra_common::memory::Buffer;
-use fedra_common::{Error, Result, Shape};
+use fedra_common::{Dense, Error, Matrix, Result, Shape};
 
 pub struct Table {
     pub rows: usize,
@@ -23,6 +25,20 @@ pub struct Table {
     /// The codes of a frame's texts. Empty if no column keeps its texts.
     pub texts: Buffer<f64>,
     pub dictionary: Dictionary,
+}
+
+impl Table {
+    /// The matrix or the frame that the plan is for.
+    pub fn into_contents(self, plan: &ParsePlan) -> Result<Contents> {
+        let shape = Shape::new(self.rows, plan.parser.cols);
+        let matrix = |cells| Matrix::from(Dense::new(shape, cells)).by_density();
+        let numbers = matrix(self.numbers)?;
+        let Some(columns) = plan.frame_columns() else {
+            return Ok(Contents::Matrix { cells: numbers, names: plan.matrix_names() });
+        };
+        let texts = if plan.parser.keeps_texts() { matrix(self.texts)? } else { no_texts(shape)? };
+        Ok(Contents::Frame(Frame { columns, numbers, texts, dictionary: Arc::new(self.dictionary) }))
+    }
 }
 
 /// How far the data of a file, or of some of its blocks, reaches.

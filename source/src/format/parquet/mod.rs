@@ -27,7 +27,7 @@ use self::table::Table;
 use super::{Format, Magic, Mtd};
 use crate::columns::to_frame;
 use crate::settings::Settings;
-use crate::source::{Projection, Scan, Source};
+use crate::source::{BatchSink, Projection, Scan, Source};
 use crate::{Contents, SourceFile, Version};
 
 pub static FORMAT: Format = Format {
@@ -57,6 +57,10 @@ impl Source for Parquet {
 
     fn read(&self, columns: Projection) -> Result<Contents> {
         Table::open(&self.file.handle, &self.settings, columns)?.read()
+    }
+
+    fn stream(&self, columns: Projection, sink: &mut BatchSink) -> Result<bool> {
+        Table::open(&self.file.handle, &self.settings, columns)?.stream(sink).map(|()| true)
     }
 
     fn scan(&self, columns: Projection) -> Result<Option<Box<dyn Scan + '_>>> {

@@ -13,7 +13,7 @@ use super::footer::Footer;
 use super::values;
 use crate::builder::{Band, FrameBuilder, RowSink};
 use crate::settings::{DataType, Settings};
-use crate::source::{Batches, Projection, Sample, Scan};
+use crate::source::{BatchSink, Batches, Projection, Sample, Scan, batch_cells};
 use crate::{Contents, columns};
 
 /// The cells that are written together, column by column. They are few enough to stay in a core's cache.
@@ -57,6 +57,24 @@ impl<'a> Table<'a> {
         let mut builder = self.builder()?;
         builder.fill_bands(&self.footer.heights, |group, band| self.fill(band, &mut self.readers(starts[group])?))?;
         builder.finish()
+    }
+
+    pub fn stream(&self, sink: &mut BatchSink) -> Result<()> {
+        let (rows, mut readers) = (self.footer.rows, self.readers(Start::default())?);
+        let batch_rows = (batch_cells() / self.picks.len().max(1)).max(MIN_TILE_ROWS);
+        let mut heights = (0..rows.max(1)).step_by(batch_rows).map(|top| batch_rows.min(rows - top));
+        let mut next = || heights.next().map(|rows| self.next_rows(&mut readers, rows)?.into_contents()).transpose();
+        // The next batch is decoded while the sink takes this one.
+        let mut batch = next()?;
+        while let Some(current) = batch {
+            let mut following = Ok(None);
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| following = next());
+                sink(current)
+            })?;
+            batch = following?;
+        }
+        Ok(())
     }
 
     /// Whether the builder's numbers are all that there is to know of each column, so that batches can carry them.
@@ -108,9 +126,14 @@ impl<'a> Table<'a> {
     }
 
     fn batch(&self, readers: &mut [ColumnReader], rows: usize) -> Result<Dense> {
+        self.next_rows(readers, rows).map(FrameBuilder::into_batch)
+    }
+
+    /// A builder that holds the readers' next rows.
+    fn next_rows(&self, readers: &mut [ColumnReader], rows: usize) -> Result<FrameBuilder<'a>> {
         let (mut builder, readers) = (self.builder()?, Mutex::new(readers));
         builder.fill_bands(&[rows], |_, band| self.fill(band, &mut readers.lock().expect("never poisoned")))?;
-        Ok(builder.into_batch())
+        Ok(builder)
     }
 }
 

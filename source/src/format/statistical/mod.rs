@@ -16,11 +16,11 @@ use fedra_common::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use self::text::TextEncoding;
-use crate::builder::FrameBuilder;
+use crate::builder::{BatchBuilder, FrameBuilder};
 use crate::child::{Decoder, Request};
 use crate::missing::MissingCodes;
 use crate::settings::Settings;
-use crate::source::{Projection, Source};
+use crate::source::{BatchSink, Projection, Source};
 use crate::{Contents, SourceFile, Version};
 
 struct PackageFile {
@@ -39,6 +39,22 @@ impl Source for PackageFile {
     }
 
     fn read(&self, columns: Projection) -> Result<Contents> {
+        let (request, mut builder) = self.prepare(columns)?;
+        self.decoder.run(&self.file.handle, &request, &mut builder)?;
+        builder.finish()
+    }
+
+    fn stream(&self, columns: Projection, sink: &mut BatchSink) -> Result<bool> {
+        let (request, builder) = self.prepare(columns)?;
+        let mut batches = BatchBuilder::new(builder, sink);
+        self.decoder.run(&self.file.handle, &request, &mut batches)?;
+        batches.finish().map(|()| true)
+    }
+}
+
+impl PackageFile {
+    /// What to ask the decoder for, and the builder for its rows.
+    fn prepare(&self, columns: Projection) -> Result<(Request, FrameBuilder<'_>)> {
         let mut builder = FrameBuilder::new(&self.settings);
         let mut options = DecodeOptions::of(&self.settings);
         if self.settings.cols.is_some() || self.settings.schema.is_some() {
@@ -49,9 +65,7 @@ impl Source for PackageFile {
             }
             builder = builder.picking_from(names);
         }
-        let request = Request { columns: columns.map(Vec::from), names_only: false, options: options.to_json() };
-        self.decoder.run(&self.file.handle, &request, &mut builder)?;
-        builder.finish()
+        Ok((Request { columns: columns.map(Vec::from), names_only: false, options: options.to_json() }, builder))
     }
 }
 

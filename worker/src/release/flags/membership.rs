@@ -5,15 +5,16 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use fedra_common::exec::pipeline::{Watcher, apply};
 use fedra_common::op::{Op, Unary};
-use fedra_common::{Matrix, Result};
+use fedra_common::{Matrix, Result, Shape, ensure};
 
 use super::profile::Profile;
 use super::sums::SumProfiler;
+use crate::release::delegated::Tallying;
 
 /// Profiles the rows at which a column is one, and those at which it is zero.
 pub struct Membership {
-    inside: SumProfiler,
-    outside: SumProfiler,
+    pub inside: SumProfiler,
+    pub outside: SumProfiler,
     rows: AtomicUsize,
     has_other_values: AtomicBool,
 }
@@ -39,6 +40,21 @@ impl Membership {
         }
         let both = self.inside.finish(None)?.pop().zip(self.outside.finish(None)?.pop());
         Ok(both.map(|((inside, _), (outside, _))| Set { rows: self.rows.load(Relaxed), inside, outside }))
+    }
+}
+
+/// The tally is the number of ones and whether there were other values, and then those of the two profilers.
+impl Tallying for Membership {
+    fn tally(&self) -> Result<Vec<Matrix>> {
+        let counts = [self.rows.load(Relaxed) as f64, self.is_done().into()];
+        Ok([vec![Matrix::from_cells(Shape::new(1, 2), &counts)?], self.inside.tally()?, self.outside.tally()?].concat())
+    }
+
+    fn absorb(&self, tally: &[Matrix]) -> Result<()> {
+        ensure!(tally.len() == 3 && tally[0].stored().len() == 2, "these sets do not add");
+        self.rows.fetch_add(tally[0].get(0, 0) as usize, Relaxed);
+        self.has_other_values.fetch_or(tally[0].get(0, 1) != 0.0, Relaxed);
+        self.inside.absorb(&tally[1..2]).and_then(|()| self.outside.absorb(&tally[2..]))
     }
 }
 

@@ -10,6 +10,7 @@
 mod extremes;
 mod membership;
 mod monitor;
+mod persons;
 mod probe;
 mod profile;
 mod row_set;
@@ -21,8 +22,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::extremes::{ExtremeHolders, ExtremesSpec};
 pub use self::monitor::{Disposition, Monitor};
+pub use self::persons::Persons;
+pub(super) use self::probe::OneInput;
 pub use self::probe::Probe;
+pub(super) use self::small_group::{SmallGroupSpec, SmallGroupWatcher};
+pub(super) use self::sums::{ProfilerSpec, SumProfiler};
 
 /// A sign that a result may tell of single people, with the data that it concerns. The audit log stores it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -144,7 +144,7 @@ impl Probe {
 }
 
 /// Shows a profiler only the input at this position.
-struct OneInput(usize, Arc<SumProfiler>);
+pub struct OneInput(pub usize, pub Arc<SumProfiler>);
 
 impl Watcher for OneInput {
     fn observe(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {

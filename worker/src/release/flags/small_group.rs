@@ -10,8 +10,12 @@ use fedra_common::exec::pipeline::Watcher;
 use fedra_common::{Matrix, Result, Shape};
 
 use super::membership::Membership;
+use super::persons::Persons;
 use super::profile::ROUNDING;
+use super::sums::ProfilerSpec;
+use crate::release::delegated::Tallying;
 use crate::release::guard::{ContributorCounts, RowProvenance};
+use serde::{Deserialize, Serialize};
 
 /// Counts, in each column of a result, the people who differ from nearly everyone.
 pub struct SmallGroupWatcher {
@@ -63,6 +67,65 @@ impl SmallGroupWatcher {
         }
         self.is_saturated.store(exceptions.iter().all(|(_, counter)| counter.is_full()), Relaxed);
         Ok(())
+    }
+}
+
+/// What a task on a cluster needs in order to go on with a [`SmallGroupWatcher`], apart from its persons.
+#[derive(Serialize, Deserialize)]
+pub struct SmallGroupSpec {
+    min_rows: u32,
+    positions_per_row: u32,
+    cols: usize,
+    /// The bits of each value that nearly everyone may have. There are none once the count is saturated.
+    common: Vec<u64>,
+    membership: Option<[ProfilerSpec; 2]>,
+}
+
+impl SmallGroupSpec {
+    pub fn build(&self, persons: impl Fn() -> Persons) -> Result<SmallGroupWatcher> {
+        let provenance = RowProvenance::counted_by_position(self.positions_per_row);
+        let counter = || ContributorCounts::new(Shape::new(self.cols, 1), provenance.clone(), self.min_rows);
+        let exceptions =
+            self.common.iter().map(|&bits| Ok((f64::from_bits(bits), counter()?))).collect::<Result<_>>()?;
+        let membership = self.membership.as_ref().map(|[a, b]| Membership::new(a.build(persons()), b.build(persons())));
+        let watcher = SmallGroupWatcher::new(provenance, self.min_rows, false, membership);
+        Ok(SmallGroupWatcher { exceptions: Mutex::new(Some(exceptions)), ..watcher })
+    }
+}
+
+impl SmallGroupWatcher {
+    /// None unless what it has still to count adds over separate chunks. The watcher must have seen a block.
+    pub fn spec(&self) -> Option<SmallGroupSpec> {
+        let exceptions = self.exceptions.lock().expect("never poisoned");
+        let open = if self.is_saturated.load(Relaxed) { &[][..] } else { exceptions.as_deref()? };
+        let membership = match self.membership.as_ref().filter(|membership| !membership.is_done()) {
+            Some(membership) => Some([membership.inside.spec()?, membership.outside.spec()?]),
+            None => None,
+        };
+        Some(SmallGroupSpec {
+            min_rows: self.min_rows,
+            positions_per_row: if open.is_empty() { 1 } else { self.row_provenance.positions_per_counted_row()? },
+            cols: open.first().map_or(0, |(_, counter)| counter.shape.rows),
+            common: open.iter().map(|(value, _)| value.to_bits()).collect(),
+            membership,
+        })
+    }
+}
+
+/// The tally is the counts for each common value, and then that of the membership.
+impl Tallying for SmallGroupWatcher {
+    fn tally(&self) -> Result<Vec<Matrix>> {
+        let exceptions = self.exceptions.lock().expect("never poisoned");
+        let counts = exceptions.iter().flatten().map(|(_, counter)| counter.to_matrix()).collect::<Result<_>>()?;
+        Ok([counts, self.membership.as_ref().map_or(Ok(Vec::new()), Membership::tally)?].concat())
+    }
+
+    fn absorb(&self, mut tally: &[Matrix]) -> Result<()> {
+        let mut exceptions = self.exceptions.lock().expect("never poisoned");
+        for (_, counter) in exceptions.iter_mut().flatten().filter(|_| !self.is_saturated.load(Relaxed)) {
+            tally.split_off_first().map_or(Ok(()), |counts| counter.add_counts(counts))?;
+        }
+        self.membership.as_ref().filter(|_| !tally.is_empty()).map_or(Ok(()), |membership| membership.absorb(tally))
     }
 }
 

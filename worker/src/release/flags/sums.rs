@@ -9,10 +9,13 @@ use fedra_common::exec::pipeline::{Watcher, apply};
 use fedra_common::kernel::simd::{sum_terms, vectorised};
 use fedra_common::memory::Buffer;
 use fedra_common::op::{Aggregate, Axis, Binary, Op, Over, Reduction};
-use fedra_common::{Matrix, Result, Shape};
+use fedra_common::{Dense, Matrix, Result, Shape, ensure};
 
+use super::persons::Persons;
 use super::profile::{self, Profile, ROUNDING};
-use crate::release::guard::{Listing, RowProvenance};
+use crate::release::delegated::Tallying;
+use crate::release::guard::RowProvenance;
+use serde::{Deserialize, Serialize};
 
 /// The most profiles for one input of a sum.
 const MAX_GROUPS: usize = 128;
@@ -29,7 +32,7 @@ pub struct SumProfiler {
     layout: TermLayout,
     /// The axis of the first input that runs over the rows.
     axis: Axis,
-    row_provenance: RowProvenance,
+    pub persons: Persons,
     groups: usize,
     /// Whether each group is one cell.
     is_exact: bool,
@@ -44,7 +47,7 @@ pub struct SumProfiler {
 }
 
 /// How a row's terms follow from the inputs.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 enum TermLayout {
     /// The terms are the product of all inputs, element-wise.
     Cells,
@@ -53,7 +56,7 @@ enum TermLayout {
     /// The terms of `Pairs`, totalled by the first input's columns into this many groups, and then by the second's.
     Margins(usize),
     /// A row's weight goes to the cell that its labels name.
-    Labels(Shape),
+    Labels { rows: usize, cols: usize },
 }
 
 impl SumProfiler {
@@ -84,7 +87,12 @@ impl SumProfiler {
                     (TermLayout::Margins(left), usize::MAX, left + right, None)
                 }
             },
-            Aggregate::Table(shape) => (TermLayout::Labels(shape), shape.cells(), shape.cells().min(MAX_GROUPS), None),
+            Aggregate::Table(shape) => (
+                TermLayout::Labels { rows: shape.rows, cols: shape.cols },
+                shape.cells(),
+                shape.cells().min(MAX_GROUPS),
+                None,
+            ),
             Aggregate::Reduce(Product | Min | Max | IndexMin | IndexMax, _) => return None,
             Aggregate::Running(_) | Aggregate::Multilinear | Aggregate::Count => return None,
             Aggregate::Distinct | Aggregate::Quantiles | Aggregate::PartialLikelihood | Aggregate::Model(_) => {
@@ -96,7 +104,7 @@ impl SumProfiler {
         has_terms.then(|| Self {
             layout,
             axis,
-            row_provenance,
+            persons: Persons::Traced(row_provenance),
             groups,
             is_exact: cells == groups,
             spread,
@@ -134,22 +142,29 @@ impl SumProfiler {
                 add_row(by_left, inputs[0], row, first_col, total(inputs[1]));
                 add_row(by_right, inputs[1], row, 0, total(inputs[0]));
             }
-            (TermLayout::Labels(shape), _) => {
+            (TermLayout::Labels { rows, cols }, _) => {
                 let position = |input, count| (cell(input, 0) as usize).checked_sub(1).filter(|&at| at < count);
-                if let Some((i, j)) = position(inputs[0], shape.rows).zip(position(inputs[1], shape.cols)) {
-                    terms[(i * shape.cols + j) % terms.len()] = cell(inputs[2], 0).abs();
+                if let Some((i, j)) = position(inputs[0], rows).zip(position(inputs[1], cols)) {
+                    terms[(i * cols + j) % terms.len()] = cell(inputs[2], 0).abs();
                 }
             }
         }
     }
 
-    /// Adds a block whose first cell is at `first`. `spread` has the exponent and the median terms.
+    /// Adds a block whose columns count from `first_col`. `spread` has the exponent and the median terms.
     #[inline(always)]
-    fn add_block(&self, sums: &mut [f64], inputs: &[&Matrix], first: (usize, usize), spread: Option<(i32, &Vec<f64>)>) {
-        let (mut terms, mut behind, width) = (vec![0.0; self.groups], Listing::default(), self.width());
-        for row in 0..inputs[0].shape().rows {
-            let Some(person) = self.row_provenance.person_at(first.0 + row, &mut behind) else { continue };
-            self.fill(&mut terms, inputs, row, first.1);
+    fn add_block(
+        &self,
+        sums: &mut [f64],
+        inputs: &[&Matrix],
+        persons: &[Option<usize>],
+        first_col: usize,
+        spread: Option<(i32, &Vec<f64>)>,
+    ) {
+        let (mut terms, width) = (vec![0.0; self.groups], self.width());
+        for (row, &person) in persons.iter().enumerate() {
+            let Some(person) = person else { continue };
+            self.fill(&mut terms, inputs, row, first_col);
             let (totals, spreads) = sums[person % self.buckets * width..][..width].split_at_mut(self.groups);
             let weight = profile::weight(person);
             for (total, term) in totals.iter_mut().zip(&terms) {
@@ -224,11 +239,12 @@ impl Watcher for SumProfiler {
         let spread = self.spread.filter(|_| self.axis == Axis::Rows);
         let spread = spread.map(|power| (power, self.medians.get_or_init(|| self.median_terms(&inputs, first_col))));
 
+        let persons = self.persons.at(first_row..first_row + inputs[0].shape().rows)?;
         let (idle, width) = (self.sums.lock().expect("never poisoned").pop(), self.width());
         let mut sums = idle.map_or_else(|| Buffer::filled(self.buckets * width, 0.0), Ok)?;
         vectorised(
             #[inline(always)]
-            || self.add_block(&mut sums, &inputs, (first_row, first_col), spread),
+            || self.add_block(&mut sums, &inputs, &persons, first_col, spread),
         );
         self.sums.lock().expect("never poisoned").push(sums);
         Ok(())
@@ -236,6 +252,63 @@ impl Watcher for SumProfiler {
 
     fn reset(&self) {
         self.sums.lock().expect("never poisoned").clear();
+    }
+}
+
+/// What a task on a cluster needs in order to go on with a [`SumProfiler`], apart from its persons.
+#[derive(Serialize, Deserialize)]
+pub struct ProfilerSpec {
+    layout: TermLayout,
+    groups: usize,
+    is_exact: bool,
+    spread: Option<i32>,
+    /// As bits, since they need not be finite.
+    medians: Vec<u64>,
+    buckets: usize,
+}
+
+impl ProfilerSpec {
+    pub fn build(&self, persons: Persons) -> SumProfiler {
+        let &Self { layout, groups, is_exact, spread, ref medians, buckets } = self;
+        let medians = Vec::from_iter(medians.iter().copied().map(f64::from_bits)).into();
+        SumProfiler {
+            layout,
+            axis: Axis::Rows,
+            persons,
+            groups,
+            is_exact,
+            spread,
+            medians,
+            buckets,
+            sums: Mutex::default(),
+        }
+    }
+}
+
+impl SumProfiler {
+    /// None if the data's rows are not those that tasks take. The profiler must have seen a block.
+    pub fn spec(&self) -> Option<ProfilerSpec> {
+        let &Self { layout, groups, is_exact, spread, buckets, .. } = self;
+        let medians = self.medians.get().into_iter().flatten().map(|median| median.to_bits()).collect();
+        (self.axis == Axis::Rows).then_some(ProfilerSpec { layout, groups, is_exact, spread, medians, buckets })
+    }
+}
+
+impl Tallying for SumProfiler {
+    fn tally(&self) -> Result<Vec<Matrix>> {
+        let (sums, shape) = (self.sums.lock().expect("never poisoned"), Shape::new(self.buckets, self.width()));
+        let total = |bucket, at| sums.iter().map(|sums| sums[bucket * shape.cols + at]).sum();
+        Ok(vec![Dense::from_fn(shape, total)?.into()])
+    }
+
+    fn absorb(&self, tally: &[Matrix]) -> Result<()> {
+        let (mut sums, cells) = (self.sums.lock().expect("never poisoned"), self.buckets * self.width());
+        ensure!(tally.len() == 1 && tally[0].stored().len() == cells, "these profiles do not add");
+        match sums.first_mut() {
+            Some(sums) => sums.iter_mut().zip(tally[0].stored()).for_each(|(sum, more)| *sum += more),
+            None => sums.push(Buffer::copied(tally[0].stored())?),
+        }
+        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use fedra_common::exec::pipeline::Watcher;
+use fedra_common::exec::pipeline::{Watcher, WholeRange};
 use fedra_common::op::{Axis, BATCHED_INPUTS, Training};
 use fedra_common::policy::Policy;
 use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
@@ -42,23 +42,29 @@ fn too_few(min_rows: u32) -> Error {
 }
 
 impl Watcher for BatchCheck {
-    fn observe(&self, _: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
+    fn observe(&self, rows: Range<usize>, batch: &[&Matrix]) -> Result<()> {
         // As in a sum, a row of zeros hides no other.
-        let is_filled = |&row: &usize| {
-            inputs[..BATCHED_INPUTS].iter().any(|input| input.stored_in_row(row).iter().any(|&cell| cell != 0.0))
-        };
-        for rows in self.training.schedule(inputs).flat_map(|(.., batches)| batches) {
-            for provenance in &self.provenance {
-                let mut counter = ContributorCounts::new(Shape::SCALAR, provenance.clone(), self.min_rows)?;
-                for row in rows.clone().filter(is_filled) {
-                    if counter.credit(0, row)? {
-                        break;
-                    }
-                }
-                if counter.has_small_cell(self.min_rows) {
-                    return Err(provenance.explain(too_few(self.min_rows)));
+        let is_filled =
+            |&row: &usize| batch.iter().any(|input| input.stored_in_row(row).iter().any(|&cell| cell != 0.0));
+        for provenance in &self.provenance {
+            let mut counter = ContributorCounts::new(Shape::SCALAR, provenance.clone(), self.min_rows)?;
+            for row in (0..rows.len()).filter(is_filled) {
+                if counter.credit(0, rows.start + row)? {
+                    break;
                 }
             }
+            if counter.has_small_cell(self.min_rows) {
+                return Err(provenance.explain(too_few(self.min_rows)));
+            }
+        }
+        Ok(())
+    }
+
+    /// The blocks of a training are its batches.
+    fn observe_range(&self, range: &WholeRange) -> Result<()> {
+        for rows in self.training.schedule(range.values).flat_map(|(.., batches)| batches) {
+            let batch = range.values[..BATCHED_INPUTS].iter().map(|input| input.rows(rows.clone()));
+            self.observe(rows.clone(), &Vec::from_iter(&batch.collect::<Result<Vec<_>>>()?))?;
         }
         Ok(())
     }

@@ -2,10 +2,10 @@
 //!
 //! A cell is left alone once it has enough, so on dense data the counting ends within the first block.
 
-use std::collections::HashMap;
-
+use fedra_common::data::matrix::SparseBuilder;
 use fedra_common::memory::{Buffer, Reservation};
-use fedra_common::{Dense, Matrix, Result, Shape};
+use fedra_common::{Dense, Matrix, Result, Shape, ensure};
+use foldhash::{HashMap, HashMapExt};
 
 use super::row_provenance::RowProvenance;
 use super::rows::{Listing, SeenRows};
@@ -72,6 +72,11 @@ impl ContributorCounts {
         })
     }
 
+    /// Counts with a cell for each different value, whose number is the value's bits.
+    pub fn by_value(provenance: RowProvenance, enough: u32) -> Result<Self> {
+        Self::new(Shape::new(usize::MAX, 1), provenance, enough)
+    }
+
     /// The counts from a table that has counted the positions itself.
     pub fn of_counts(table: &Matrix, provenance: RowProvenance) -> Result<Self> {
         let shape = table.shape();
@@ -80,6 +85,35 @@ impl ContributorCounts {
             table.for_non_zeros(row, |col, count| *counter.counts.at(row * shape.cols + col) = count as u32);
         }
         Ok(counter)
+    }
+
+    /// The counts of positions so far, for [`Self::add_counts`] in another process.
+    pub fn to_matrix(&self) -> Result<Matrix> {
+        let mut cells = match &self.counts {
+            Counts::Array(counts) => Buffer::collect_all(counts.iter().copied().enumerate().filter(|(_, n)| *n > 0))?,
+            Counts::Map(counts) => Buffer::collect(counts.iter().map(|(&cell, &count)| (cell, count)))?,
+        };
+        cells.sort_unstable();
+        let mut out = SparseBuilder::new(self.shape, cells.len())?;
+        for &(cell, count) in cells.iter() {
+            out.skip_to(cell / self.shape.cols)?;
+            out.push(cell % self.shape.cols, count.into())?;
+        }
+        Ok(out.finish()?.into())
+    }
+
+    /// Adds the counts of other positions. That is right only where positions are counted in place of rows.
+    pub fn add_counts(&mut self, counts: &Matrix) -> Result<()> {
+        ensure!(counts.shape() == self.shape && self.positions_per_counted_row.is_some(), "these counts do not add");
+        for row in 0..self.shape.rows {
+            counts.for_non_zeros(row, |col, more| {
+                let count = self.counts.at(row * self.shape.cols + col);
+                let was_short = *count < self.enough;
+                *count = count.saturating_add(more as u32).min(self.enough);
+                self.unfilled -= usize::from(was_short && *count == self.enough);
+            });
+        }
+        Ok(())
     }
 
     /// Whether every cell has enough rows.
@@ -165,6 +199,22 @@ impl ContributorCounts {
                 self.credit(col, first + row + skipped)?;
                 row += skipped + 1;
             }
+        }
+        Ok(())
+    }
+
+    /// Counts a block [by value](Self::by_value). A row counts once for each value that it holds, but for NaN.
+    pub fn add_values(&mut self, first: usize, block: &Matrix) -> Result<()> {
+        let mut held = Buffer::new();
+        for row in 0..block.shape().rows {
+            let cells = block.stored_in_row(row);
+            let unstored = (cells.len() < block.shape().cols).then_some(&0.0);
+            held.truncate(0);
+            for cell in cells.iter().chain(unstored).filter(|cell| !cell.is_nan()) {
+                held.push((cell + 0.0).to_bits() as usize)?;
+            }
+            held.sort_unstable();
+            held.chunk_by(|a, b| a == b).try_for_each(|same| self.credit(same[0], first + row).map(drop))?;
         }
         Ok(())
     }

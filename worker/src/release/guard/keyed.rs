@@ -4,18 +4,17 @@
 //! if the number of rows that it gives may be told. The ops that read it then need no check of their own, and their
 //! results have the rows of each group, or of both sides of each pair, behind them.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use fedra_common::exec::pipeline::Watcher;
-use fedra_common::kernel::keyed::position;
+use fedra_common::data::Stored;
+use fedra_common::kernel::keyed::{for_pieces, greatest, position};
 use fedra_common::memory::Buffer;
 use fedra_common::op::{Axis, Join, Keyed, Op, Side};
 use fedra_common::policy::{Exposure, Policy, Release};
-use fedra_common::{Dense, Error, ErrorKind, Matrix, Result, Shape};
+use fedra_common::{Error, ErrorKind, Result, Shape};
 
 use super::contributors::ContributorCounts;
-use super::recorded::{GroupMembers, PairPositions};
+use super::recorded::{GroupMembers, IndexWatcher, PairPositions, Pairs};
 use super::row_flow::RowFlow;
 use super::row_provenance::RowProvenance;
 use super::{PrivacyLabel, threshold};
@@ -46,7 +45,8 @@ pub fn follow(op: &Keyed, inputs: &[&PrivacyLabel], policy: Policy) -> Result<Ro
     match (op, inputs[0].index.as_deref()) {
         (Keyed::Group(_), None) => {
             let (members, provenance) = (Arc::new(GroupMembers::default()), rows_of(&inputs[0]));
-            flow.result_watcher = Some(Arc::new(GroupCheck { members: members.clone(), provenance, min_rows }));
+            let check = GroupCheck { members: members.clone(), provenance, min_rows };
+            flow.result_watcher = Some(Arc::new(IndexWatcher(move |index: &Stored| check.run(index))));
             (flow.index, flow.provenance[0]) = (Some(Index::Groups(members)), rows_of(&inputs[0]));
         }
         (Keyed::CountGroups, Some(Index::Groups(_))) => {}
@@ -61,13 +61,16 @@ pub fn follow(op: &Keyed, inputs: &[&PrivacyLabel], policy: Policy) -> Result<Ro
                 exposure: inputs[at].exposure,
                 provenance: rows_of(&inputs[at]),
             });
-            flow.result_watcher = Some(Arc::new(JoinCheck { join, sides: sides.clone(), min_rows }));
+            let check = JoinCheck { join, sides: sides.clone(), min_rows };
+            flow.result_watcher = Some(Arc::new(IndexWatcher(move |index: &Stored| check.run(index))));
             flow.index = Some(Index::Matches(join, sides));
         }
         (Keyed::CountPairs(join), Some(Index::Matches(checked, _))) if join == checked => {}
         (Keyed::Pair { join, .. }, Some(Index::Matches(checked, sides))) if join == checked => {
             let pairs = Arc::new(PairPositions::default());
-            flow.result_watcher = Some(pairs.clone());
+            let recorded = pairs.clone();
+            let record = move |index: &Stored| Pairs::of(index).map(|pairs| recorded.record(pairs));
+            flow.result_watcher = Some(Arc::new(IndexWatcher(record)));
             flow.index = Some(Index::Pairs(pairs, sides.clone()));
         }
         (&Keyed::Take { side, .. }, Some(Index::Pairs(pairs, sides)))
@@ -124,9 +127,9 @@ struct GroupCheck {
     min_rows: u32,
 }
 
-impl Watcher for GroupCheck {
-    fn observe(&self, _: Range<usize>, index: &[&Matrix]) -> Result<()> {
-        let (groups, min_rows) = (self.members.record(index[0])?, self.min_rows);
+impl GroupCheck {
+    fn run(&self, index: &Stored) -> Result<()> {
+        let (groups, min_rows) = (self.members.record(index)?, self.min_rows);
         let Some(provenance) = self.provenance.as_ref().map(|rows| rows.grouped(self.members.clone())) else {
             return Ok(());
         };
@@ -138,8 +141,6 @@ impl Watcher for GroupCheck {
         );
         require_none_or_enough(provenance, groups, min_rows, refusal)
     }
-
-    fn reset(&self) {}
 }
 
 /// Fails unless the number of rows in a join may be told.
@@ -152,37 +153,41 @@ struct JoinCheck {
 impl JoinCheck {
     /// The pairs that decide: each row of a protected side that is in the join, with its first match. Its other matches
     /// share that row. Rows that stay whatever they match are counted alone.
-    fn first_pairs(&self, index: &Matrix) -> Result<Matrix> {
-        let index = index.to_dense()?;
-        let (left, right) = index.cells().split_at(self.join.left_rows);
+    fn first_pairs(&self, index: &Stored) -> Result<Buffer<[u32; 2]>> {
+        let (left, right) = (0..self.join.left_rows, self.join.left_rows..index.shape().rows);
         let is_left_protected = self.sides[0].provenance.as_ref().is_some_and(RowProvenance::is_protected);
         let all_stay = self.join.keeps_unmatched && is_left_protected;
+        let mut first_match = Buffer::filled(greatest(index)?, 0_u32)?;
         let (own, others) = if is_left_protected { (left, right) } else { (right, left) };
-        let mut first_match = Buffer::filled(left.len().min(right.len()), 0_u32)?;
-        for (row, &number) in others.iter().enumerate().rev().take_while(|_| !all_stay) {
-            if let Some(key) = position(number) {
-                first_match[key] = row as u32 + 1;
+        for_pieces(index, if all_stay { 0..0 } else { others }, |first, numbers| {
+            for (row, &number) in (first as u32 + 1..).zip(numbers.cells()) {
+                if let Some(key) = position(number).filter(|&key| first_match[key] == 0) {
+                    first_match[key] = row;
+                }
             }
-        }
-        let mut pairs = Buffer::new();
-        for (row, &number) in (1_u32..).zip(own) {
-            let other = position(number).map_or(0, |key| first_match[key]);
-            if other > 0 || all_stay {
-                pairs.extend_from_slice(&if is_left_protected { [row, other] } else { [other, row] }.map(f64::from))?;
+            Ok(())
+        })?;
+        let mut pairs = Buffer::with_capacity(own.len())?;
+        for_pieces(index, own, |first, numbers| {
+            for (row, &number) in (first as u32 + 1..).zip(numbers.cells()) {
+                let other = position(number).map_or(0, |key| first_match[key]);
+                if other > 0 || all_stay {
+                    pairs.push(if is_left_protected { [row, other] } else { [other, row] })?;
+                }
             }
-        }
-        Ok(Dense::new(Shape::new(pairs.len() / 2, 2), pairs).into())
+            Ok(())
+        })?;
+        Ok(pairs)
     }
-}
 
-impl Watcher for JoinCheck {
-    fn observe(&self, _: Range<usize>, index: &[&Matrix]) -> Result<()> {
+    fn run(&self, index: &Stored) -> Result<()> {
         let (pairs, min_rows) = (Arc::new(PairPositions::default()), self.min_rows);
         let Some(provenance) = those_that_count(joined(&self.sides, &pairs)).filter(|_| min_rows > 0) else {
             return Ok(());
         };
-        let first_pairs = self.first_pairs(index[0])?;
-        pairs.record(&first_pairs)?;
+        let first_pairs = self.first_pairs(index)?;
+        let count = first_pairs.len();
+        pairs.record(Pairs::Listed(first_pairs));
         let message = format!(
             "it tells how many rows a join has only if there are none, or at least {min_rows} that share no row of \
              either table (`min_rows`)"
@@ -191,8 +196,6 @@ impl Watcher for JoinCheck {
             "widen the selection, or keep all rows of the first table with `all.x=TRUE`; if a table is a list of \
              codes, `read` it in the script, or ask the steward to give it `release = \"rows\"`",
         );
-        require_none_or_enough(provenance, first_pairs.shape().rows, min_rows, refusal)
+        require_none_or_enough(provenance, count, min_rows, refusal)
     }
-
-    fn reset(&self) {}
 }

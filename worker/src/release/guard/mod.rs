@@ -23,7 +23,7 @@ mod threshold;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use fedra_common::data::compressed::Stored;
+use fedra_common::data::Stored;
 use fedra_common::exec::Output;
 use fedra_common::exec::pipeline::Watcher;
 use fedra_common::op::{Aggregate, Axis, Form, Op, SingleValues};
@@ -36,7 +36,7 @@ use self::keyed::Index;
 use self::row_flow::RowFlow;
 pub use self::row_provenance::RowProvenance;
 pub use self::rows::Listing;
-use self::threshold::ThresholdCheck;
+pub(super) use self::threshold::{ThresholdCheck, ThresholdSpec};
 use crate::data::people::People;
 use crate::release::provenance::InputColumns;
 
@@ -193,6 +193,7 @@ impl PrivacyLabel {
         for (axis, provenance) in flow.collapsed.iter().cloned() {
             let threshold = Arc::new(ThresholdCheck::new(
                 op,
+                inputs.iter().map(|input| input.shape).collect(),
                 axis,
                 provenance,
                 policy.min_rows,

@@ -5,8 +5,9 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use fedra_common::exec::pipeline::Watcher;
-use fedra_common::kernel::keyed::position;
+use fedra_common::data::{Selection, Stored};
+use fedra_common::exec::pipeline::{Watcher, WholeRange};
+use fedra_common::kernel::keyed::{self, position};
 use fedra_common::memory::Buffer;
 use fedra_common::op::Side;
 use fedra_common::{Dense, Matrix, Result};
@@ -20,13 +21,20 @@ pub struct Record<T> {
 }
 
 /// The positions that a filter keeps.
-pub type FilterPositions = Record<Buffer<u32>>;
+pub type FilterPositions = Record<Selection>;
 
 /// The members of each group, as linked lists.
 pub type GroupMembers = Record<Links>;
 
 /// An index of pairs.
-pub type PairPositions = Record<Dense>;
+pub type PairPositions = Record<Pairs>;
+
+pub enum Pairs {
+    /// The index itself, where that is in memory anyway.
+    Index(Dense),
+    /// Its positions, from 1, with 0 for a side that is absent.
+    Listed(Buffer<[u32; 2]>),
+}
 
 pub struct Links {
     /// Each group's first position.
@@ -64,21 +72,30 @@ impl FilterPositions {
 
     /// The position before the filter.
     pub fn source(&self, position: usize) -> usize {
-        self.recorded()[position] as usize
+        self.recorded().position(position)
+    }
+
+    fn record(&self, mask: &Stored) -> Result<()> {
+        if self.positions.get().is_none() {
+            let selection = Selection::of(mask)?;
+            self.positions.get_or_init(|| selection);
+        }
+        Ok(())
     }
 }
 
 /// Watches a filter's inputs.
 impl Watcher for FilterPositions {
     fn observe(&self, _: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
-        if self.positions.get().is_none() {
-            let mut positions = Buffer::new();
-            for (position, _) in inputs[1].to_dense()?.cells().iter().enumerate().filter(|(_, cell)| **cell != 0.0) {
-                positions.push(position as u32)?;
-            }
-            self.positions.get_or_init(|| positions);
-        }
-        Ok(())
+        self.record(&inputs[1].clone().into())
+    }
+
+    fn observe_range(&self, range: &WholeRange) -> Result<()> {
+        self.record(range.values[1])
+    }
+
+    fn is_done(&self) -> bool {
+        self.positions.get().is_some()
     }
 
     /// Another pass would find the same positions.
@@ -87,13 +104,15 @@ impl Watcher for FilterPositions {
 
 impl GroupMembers {
     /// Records an index of groups, and gives their number.
-    pub fn record(&self, index: &Matrix) -> Result<usize> {
-        let index = index.to_dense()?;
-        let groups = index.cells().iter().map(|&group| group as usize).max().unwrap_or(0);
-        let mut links = Links { first: Buffer::filled(groups, END)?, next: Buffer::filled(index.cells().len(), 0)? };
-        for (member, &group) in index.cells().iter().enumerate().rev() {
-            if let Some(group) = position(group) {
-                links.next[member] = std::mem::replace(&mut links.first[group], member as u32);
+    pub fn record(&self, index: &Stored) -> Result<usize> {
+        let groups = keyed::greatest(index)?;
+        let mut links = Links { first: Buffer::filled(groups, END)?, next: Buffer::filled(index.shape().rows, 0)? };
+        for piece in index.pieces().rev() {
+            let (members, piece) = piece?;
+            for (member, &group) in members.zip(piece.to_dense()?.cells()).rev() {
+                if let Some(group) = position(group) {
+                    links.next[member] = std::mem::replace(&mut links.first[group], member as u32);
+                }
             }
         }
         self.positions.get_or_init(|| links);
@@ -109,23 +128,44 @@ impl GroupMembers {
 }
 
 impl PairPositions {
-    pub fn record(&self, index: &Matrix) -> Result<()> {
-        let index = index.to_dense()?;
-        self.positions.get_or_init(|| index.into_owned());
-        Ok(())
+    pub fn record(&self, pairs: Pairs) {
+        self.positions.get_or_init(|| pairs);
     }
 
     /// The position of one side's row in a pair, if it has one.
     pub fn source(&self, pair: usize, side: Side) -> Option<usize> {
-        position(self.recorded().cells()[2 * pair + side as usize])
+        match self.recorded() {
+            Pairs::Index(index) => position(index.cells()[2 * pair + side as usize]),
+            Pairs::Listed(pairs) => (pairs[pair][side as usize] as usize).checked_sub(1),
+        }
     }
 }
 
-/// Watches the result of the op that pairs rows.
-impl Watcher for PairPositions {
-    fn observe(&self, _: Range<usize>, index: &[&Matrix]) -> Result<()> {
-        self.record(index[0])
+/// A watcher of the index that an op gives, which it must see whole.
+pub struct IndexWatcher<F>(pub F);
+
+impl<F: Fn(&Stored) -> Result<()> + Send + Sync + 'static> Watcher for IndexWatcher<F> {
+    fn observe(&self, _: Range<usize>, _: &[&Matrix]) -> Result<()> {
+        unreachable!("an op that gives an index has a pass to itself")
     }
 
+    fn observe_range(&self, index: &WholeRange) -> Result<()> {
+        self.0(index.values[0])
+    }
+
+    /// Another pass would give the same index.
     fn reset(&self) {}
+}
+
+impl Pairs {
+    pub fn of(index: &Stored) -> Result<Self> {
+        if let Stored::Plain(index) = index {
+            return Ok(Self::Index(index.to_dense()?.into_owned()));
+        }
+        let mut pairs = Buffer::with_capacity(index.shape().rows)?;
+        keyed::for_pieces(index, 0..index.shape().rows, |_, piece| {
+            piece.cells().as_chunks().0.iter().try_for_each(|pair: &[f64; 2]| pairs.push(pair.map(|row| row as u32)))
+        })?;
+        Ok(Self::Listed(pairs))
+    }
 }

@@ -136,6 +136,12 @@ impl RowProvenance {
         Self::new(0, positions, 1, Map::People(people))
     }
 
+    /// Stands in for any provenance that has this [count of positions](Self::positions_per_counted_row), in a task that
+    /// only counts them.
+    pub fn counted_by_position(positions_per_row: u32) -> Self {
+        Self::new(0, positions_per_row as usize, usize::MAX, Map::Rows(true))
+    }
+
     pub fn untracked() -> Self {
         Self::new(0, usize::MAX, usize::MAX, Map::Lost)
     }
@@ -205,6 +211,11 @@ impl RowProvenance {
     pub fn explain(&self, refusal: Error) -> Error {
         let counted = if self.has_people { "; all the rows of one person count as one (`person`)" } else { "" };
         Error { message: refusal.message + counted, ..refusal }
+    }
+
+    /// Whether each position is the protected row of that number, and a person of its own.
+    pub fn is_plain(&self) -> bool {
+        matches!(*self.map, Map::Rows(true))
     }
 
     pub fn is_lost(&self) -> bool {

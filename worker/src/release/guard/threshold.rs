@@ -5,19 +5,23 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fedra_common::exec::Partial;
-use fedra_common::exec::pipeline::{Watcher, apply};
-use fedra_common::kernel::{distinct, survival};
+use fedra_common::exec::pipeline::{Watcher, WholeRange, apply};
+use fedra_common::kernel::survival::Contributions;
 use fedra_common::op::{Aggregate, Axis, Binary, Form, Op, Over, Reduction};
-use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
+use fedra_common::{Dense, Error, ErrorKind, Matrix, Result, Shape, ensure};
 
 use super::contributors::ContributorCounts;
 use super::row_provenance::RowProvenance;
 use super::{small_cells, suppress};
+use crate::release::delegated::Tallying;
 use crate::release::provenance::InputColumns;
+use serde::{Deserialize, Serialize};
 
 /// The `min_rows` rule, for one step and one axis.
 pub struct ThresholdCheck {
     op: Op,
+    /// The shapes of its inputs. A block does not show whether a single row of its own stands for all.
+    shapes: Vec<Shape>,
     /// The axis of the op's first input that runs over the rows.
     axis: Axis,
     provenance: RowProvenance,
@@ -31,7 +35,7 @@ pub struct ThresholdCheck {
     counters: Mutex<Vec<ContributorCounts>>,
     /// Whether every cell has enough rows already.
     is_full: AtomicBool,
-    /// Whether the op is a table with no weights, whose result is the count of its rows.
+    /// Whether the op is a table with no weights or a list of distinct values, whose result counts its rows.
     counts_itself: AtomicBool,
 }
 
@@ -46,6 +50,8 @@ enum Contribution {
     Values { values: Matrix, neutral: [f64; 2], is_one_cell: bool },
     /// A row with weight contributes to the cell that its two labels name.
     Labels([Matrix; 3], Shape),
+    /// A row contributes to the cell of each value that it holds.
+    Holders(Matrix),
     /// For an op that is linear in each input: a row contributes where the op, run on the pattern of that
     /// row's non-zero cells, is not zero.
     Patterns(Vec<Matrix>),
@@ -54,17 +60,19 @@ enum Contribution {
 impl ThresholdCheck {
     pub fn new(
         op: &Op,
+        shapes: Vec<Shape>,
         axis: Axis,
         provenance: RowProvenance,
         min_rows: u32,
         withholds: bool,
         columns: InputColumns,
     ) -> Self {
-        let checks_each_block = op.form() != Form::Reducing;
+        let checks_each_block = op.form() == Form::RowWise;
         let provenance = if axis == Axis::Cols && !checks_each_block { provenance.repeated() } else { provenance };
         let (counters, is_full, counts_itself) = Default::default();
         Self {
             op: op.clone(),
+            shapes,
             axis,
             provenance,
             min_rows,
@@ -110,14 +118,9 @@ impl ThresholdCheck {
                 Ok(vec![Contribution::Labels([x, inputs[1], inputs[2]].map(Matrix::clone), shape)])
             }
             Aggregate::Count => Ok(vec![non_zero(inputs[1])?]),
-            Aggregate::Distinct => Ok(vec![Contribution::Pairs(distinct::holders(&oriented(x)?)?, None)]),
-            Aggregate::PartialLikelihood => {
-                let [events, cells] = survival::contributions(x)?;
-                let events = Contribution::Values { values: events, neutral: [0.0; 2], is_one_cell: true };
-                Ok(vec![events, Contribution::Pairs(cells.clone(), Some(cells))])
-            }
+            Aggregate::Distinct => Ok(vec![Contribution::Holders(oriented(x)?)]),
             // A single weight for all rows says nothing of any.
-            Aggregate::Quantiles if inputs[1].shape().rows != x.shape().rows => {
+            Aggregate::Quantiles if self.shapes[1].rows != self.shapes[0].rows => {
                 Ok(vec![Contribution::Pairs(x.clone(), None)])
             }
             Aggregate::Quantiles => {
@@ -140,8 +143,8 @@ impl ThresholdCheck {
                 let patterns = inputs.iter().map(|input| apply(&Op::Zip(Binary::NotEqual), &[input, &zero]));
                 Ok(vec![Contribution::Patterns(patterns.collect::<Result<_>>()?)])
             }
-            // A training is checked by its batches, and not by its cells.
-            Aggregate::Model(_) => Err(uncountable(&self.op)),
+            // A training is checked by its batches, and the rows of a partial likelihood only all together.
+            Aggregate::Model(_) | Aggregate::PartialLikelihood => Err(uncountable(&self.op)),
         }
     }
 
@@ -158,19 +161,7 @@ impl ThresholdCheck {
         };
         for (at, contributions) in contributions.iter().enumerate() {
             if at == counters.len() {
-                let shape = match contributions {
-                    Contribution::Pairs(left, right) => {
-                        Shape::new(left.shape().cols, right.as_ref().map_or(1, |right| right.shape().cols))
-                    }
-                    Contribution::Members(members, cols) => Shape::new(members.shape().cols, *cols),
-                    Contribution::Values { is_one_cell: true, .. } => Shape::SCALAR,
-                    Contribution::Values { values, .. } => Shape::new(values.shape().cols, 1),
-                    Contribution::Labels(_, shape) => *shape,
-                    Contribution::Patterns(inputs) => {
-                        self.op.shape(&inputs.iter().map(Matrix::shape).collect::<Vec<_>>())?
-                    }
-                };
-                counters.push(ContributorCounts::new(shape, self.provenance.clone(), enough)?);
+                counters.push(self.counter_for(contributions, enough)?);
             }
             let counter = &mut counters[at];
             match contributions {
@@ -194,10 +185,43 @@ impl ThresholdCheck {
                     let position = |label: f64, count| (label as usize).checked_sub(1).filter(|&at| at < count);
                     Some(position(a, shape.rows)? * shape.cols + position(b, shape.cols)?).filter(|_| weight != 0.0)
                 })?,
+                Contribution::Holders(values) => counter.add_values(first, values)?,
                 Contribution::Patterns(inputs) => self.count_by_running(counter, first, inputs)?,
             }
         }
         Ok(())
+    }
+
+    fn counter_for(&self, contribution: &Contribution, enough: u32) -> Result<ContributorCounts> {
+        let shape = match contribution {
+            Contribution::Pairs(left, right) => {
+                Shape::new(left.shape().cols, right.as_ref().map_or(1, |right| right.shape().cols))
+            }
+            Contribution::Members(members, cols) => Shape::new(members.shape().cols, *cols),
+            Contribution::Values { is_one_cell: true, .. } => Shape::SCALAR,
+            Contribution::Values { values, .. } => Shape::new(values.shape().cols, 1),
+            Contribution::Labels(_, shape) => *shape,
+            Contribution::Holders(_) => return ContributorCounts::by_value(self.provenance.clone(), self.min_rows),
+            Contribution::Patterns(inputs) => self.op.shape(&inputs.iter().map(Matrix::shape).collect::<Vec<_>>())?,
+        };
+        ContributorCounts::new(shape, self.provenance.clone(), enough)
+    }
+
+    /// Counts a block of a result that all rows go into.
+    fn add(&self, first: usize, contributions: &[Contribution]) -> Result<()> {
+        let mut counters = self.counters.lock().expect("never poisoned");
+        self.count(&mut counters, first, contributions)?;
+        self.is_full.store(counters.iter().all(ContributorCounts::is_full), Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Whether the op's own result says how many rows lie behind each of its cells.
+    fn is_its_own_count(&self, inputs: &[&Matrix]) -> Result<bool> {
+        let aggregate = self.aggregate()?;
+        let has_no_weights = || self.shapes[2] == Shape::SCALAR && inputs[2].stored() == [1.0];
+        let counts =
+            matches!(aggregate, Aggregate::Distinct) || (matches!(aggregate, Aggregate::Table(_)) && has_no_weights());
+        Ok(counts && self.axis == Axis::Rows && self.provenance.positions_per_counted_row().is_some())
     }
 
     /// Runs the op on each row of the patterns alone, to see which cells it reaches.
@@ -259,7 +283,13 @@ impl ThresholdCheck {
     pub fn check_release(&self, partial: &Partial) -> Result<Option<Partial>> {
         let mut counters = self.counters.lock().expect("never poisoned");
         if self.counts_itself.load(Ordering::Relaxed) {
-            *counters = vec![ContributorCounts::of_counts(partial.cells()?, self.provenance.clone())?];
+            let counts = if let Partial::Distinct(distinct) = partial {
+                let counts = distinct.counts();
+                &Dense::from_fn(Shape::new(counts.len(), 1), |at, _| counts[at] as f64)?.into()
+            } else {
+                partial.cells()?
+            };
+            *counters = vec![ContributorCounts::of_counts(counts, self.provenance.clone())?];
         }
         match self.check(&counters) {
             Err(_) if self.withholds && suppress::applies_to(self.aggregate()?) => {
@@ -275,10 +305,7 @@ impl Watcher for ThresholdCheck {
         if self.is_done() {
             return Ok(());
         }
-        if let (Aggregate::Table(_), [_, _, weights]) = (self.aggregate()?, inputs)
-            && (weights.shape(), weights.stored()) == (Shape::SCALAR, &[1.0])
-            && self.provenance.positions_per_counted_row().is_some()
-        {
+        if self.is_its_own_count(inputs)? {
             self.counts_itself.store(true, Ordering::Relaxed);
             return Ok(());
         }
@@ -289,19 +316,74 @@ impl Watcher for ThresholdCheck {
             let mut counters = Vec::new();
             return self.count(&mut counters, first, &contributions).and_then(|()| self.check(&counters));
         }
-        let mut counters = self.counters.lock().expect("never poisoned");
-        self.count(&mut counters, first, &contributions)?;
-        self.is_full.store(counters.iter().all(ContributorCounts::is_full), Ordering::Relaxed);
-        Ok(())
+        self.add(first, &contributions)
+    }
+
+    fn observe_range(&self, range: &WholeRange) -> Result<()> {
+        if let Aggregate::PartialLikelihood = self.aggregate()? {
+            let contributions = Contributions::of(range.values[0])?;
+            let count = |rows: Range<usize>, blocks: &[&Matrix]| {
+                let [events, cells] = contributions.in_block(rows.start, blocks[0])?;
+                let events = Contribution::Values { values: events, neutral: [0.0; 2], is_one_cell: true };
+                self.add(rows.start, &[events, Contribution::Pairs(cells.clone(), Some(cells))])
+            };
+            return range.for_blocks(|| self.is_done(), count);
+        }
+        range.for_blocks(|| self.is_done(), |rows, blocks| self.observe(rows, blocks))?;
+        match self.op.form() {
+            // Other steps read such a result at once, so its check fails the step itself.
+            Form::Whole => self.check(&self.counters.lock().expect("never poisoned")),
+            Form::RowWise | Form::Reducing => Ok(()),
+        }
     }
 
     fn is_done(&self) -> bool {
-        self.is_full.load(Ordering::Relaxed)
+        self.is_full.load(Ordering::Relaxed) || self.counts_itself.load(Ordering::Relaxed)
     }
 
     fn reset(&self) {
         self.counters.lock().expect("never poisoned").clear();
         self.is_full.store(false, Ordering::Relaxed);
+    }
+}
+
+/// What a task on a cluster needs in order to count for a [`ThresholdCheck`].
+#[derive(Serialize, Deserialize)]
+pub struct ThresholdSpec {
+    shapes: Vec<[usize; 2]>,
+    positions_per_row: u32,
+    min_rows: u32,
+    withholds: bool,
+}
+
+impl ThresholdSpec {
+    pub fn build(&self, op: &Op) -> ThresholdCheck {
+        let shapes = self.shapes.iter().map(|&[rows, cols]| Shape::new(rows, cols)).collect();
+        let provenance = RowProvenance::counted_by_position(self.positions_per_row);
+        ThresholdCheck::new(op, shapes, Axis::Rows, provenance, self.min_rows, self.withholds, InputColumns::default())
+    }
+}
+
+impl ThresholdCheck {
+    /// None unless the counts of separate chunks add. They do not if one person may have rows in several.
+    pub fn spec(&self) -> Option<ThresholdSpec> {
+        let shapes = self.shapes.iter().map(|shape| [shape.rows, shape.cols]).collect();
+        let adds = self.axis == Axis::Rows && self.op.form() == Form::Reducing;
+        let positions_per_row = self.provenance.positions_per_counted_row().filter(|_| adds)?;
+        Some(ThresholdSpec { shapes, positions_per_row, min_rows: self.min_rows, withholds: self.withholds })
+    }
+}
+
+impl Tallying for ThresholdCheck {
+    fn tally(&self) -> Result<Vec<Matrix>> {
+        self.counters.lock().expect("never poisoned").iter().map(ContributorCounts::to_matrix).collect()
+    }
+
+    fn absorb(&self, tally: &[Matrix]) -> Result<()> {
+        let mut counters = self.counters.lock().expect("never poisoned");
+        // A task whose only block was the first has counted nothing.
+        ensure!(tally.is_empty() || tally.len() == counters.len(), "these counts do not add");
+        counters.iter_mut().zip(tally).try_for_each(|(counter, counts)| counter.add_counts(counts))
     }
 }
 

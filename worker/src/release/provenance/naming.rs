@@ -27,7 +27,7 @@ impl Header {
 }
 
 /// The columns behind a step's inputs. It is cheap to make for every step, since it looks nothing up until asked.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct InputColumns {
     pub(super) headers: Arc<Vec<Header>>,
     pub(super) inputs: Vec<(ColumnSources, Shape)>,

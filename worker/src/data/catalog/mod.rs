@@ -1,24 +1,26 @@
 //! The files of the data folder, or the files and queries that the steward names, each loaded once until it changes.
 
+mod load;
+
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use cap_std::fs::{Dir, Metadata};
-use fedra_common::data::compressed::{CompressionMode, Stored};
-use fedra_common::data::frame::ColumnType;
-use fedra_common::protocol::udf::{Features, Source};
-use fedra_common::text::folded;
+use fedra_common::data::compressed::CompressionMode;
+use fedra_common::data::streamed::Storage;
+use fedra_common::protocol::udf::Source;
 use fedra_common::{Error, ErrorKind, Result, bail, ensure, memory};
-use fedra_source::{Contents, Options, ReadOptions, Reader, SourceFile, Typed, Version};
+use fedra_source::{Options, ReadOptions, Reader, SourceFile, Version};
 
-use crate::config::{DataSet, Origin};
-use crate::data::people::People;
-use crate::data::snapshots::{Pins, Snapshots};
-use crate::data::texts::Texts;
+use crate::config::{Config, Origin};
+use crate::data::snapshots::{Pins, QueryRows, Snapshots};
+use crate::data::spark::Clusters;
+use crate::data::spool::LocalSpool;
+use crate::data::table::{LoadedTable, TableKey};
 use crate::release::secret::Secret;
 
 pub struct Catalog {
@@ -28,130 +30,13 @@ pub struct Catalog {
     roots: [PathBuf; 2],
     cache: Mutex<HashMap<TableKey, Arc<Entry>>>,
     pub snapshots: Snapshots,
+    /// Where rows go that do not fit in memory.
+    pub spool: Arc<LocalSpool>,
     secret: Secret,
-}
-
-/// Identifies a table in the cache. It holds all that decides what a load gives, but for the source's version.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct TableKey {
-    origin: Origin,
-    /// Whether the path is the steward's, and so may lead anywhere.
-    is_trusted: bool,
-    /// For a data set, how it is read and the columns asked for.
-    data_set: Option<(ReadOptions, Vec<String>)>,
-    /// Columns that the file must have, asked for or not.
-    required: Vec<String>,
-    /// The column that says who each row is about.
-    person: Option<String>,
-    as_frame: bool,
-    mode: CompressionMode,
-}
-
-impl TableKey {
-    /// The key of some columns of a named data set. With no `columns`, of all that are visible.
-    pub fn of(data_set: &DataSet, columns: &[String], as_frame: bool) -> Self {
-        let DataSet { origin, read_options, visible, person, .. } = data_set;
-        let columns = if columns.is_empty() { visible.as_deref().unwrap_or_default() } else { columns };
-        // Columns with missing codes or a type must exist, since the codes of a misspelt column would pass for data.
-        // With a list of visible columns, the configuration has already checked their names.
-        let required = read_options.described_columns().filter(|_| visible.is_none()).cloned().collect();
-        let data_set = Some((read_options.clone(), columns.to_vec()));
-        let (origin, person) = (origin.clone(), person.clone());
-        Self { origin, is_trusted: true, data_set, required, person, as_frame, mode: CompressionMode::Plain }
-    }
-
-    /// The columns to read. Empty for all of them.
-    fn columns(&self) -> &[String] {
-        self.data_set.as_ref().map_or(&[], |(_, columns)| columns)
-    }
-
-    /// The people of this key's table, if it has the `person` column just as a read of that alone would give it.
-    fn people_in(&self, table: &Contents) -> Result<Option<People>> {
-        let (Contents::Frame(frame), Some(person)) = (table, &self.person) else { return Ok(None) };
-        let is_person = |&col: &usize| folded(&frame.columns[col].name) == folded(person);
-        match Vec::from_iter((0..frame.columns.len()).filter(is_person))[..] {
-            [col] if *self == self.for_frame() => People::of(frame, col).map(Some),
-            _ => Ok(None),
-        }
-    }
-
-    pub fn for_frame(&self) -> Self {
-        Self { as_frame: true, ..self.clone() }.with_text_columns(&[])
-    }
-
-    /// The same key with the columns at these positions kept as text, if it is of a data set's frame.
-    pub fn with_text_columns(self, positions: &[usize]) -> Self {
-        let positions = positions.iter().copied().filter(|_| self.as_frame);
-        let data_set = self.data_set.map(|(options, columns)| (options.with_text_columns(positions), columns));
-        Self { data_set, ..self }
-    }
-
-    /// The same key with at least this many features, if it is of a data set's LIBSVM file.
-    pub fn with_min_features(self, count: usize) -> Self {
-        let data_set = self.data_set.map(|(options, columns)| (options.with_min_features(count), columns));
-        Self { data_set, ..self }
-    }
-
-    /// The same key with this mode of compression, unless it is of a frame, which is always plain.
-    pub fn with_compression(self, mode: CompressionMode) -> Self {
-        Self { mode: if self.as_frame { CompressionMode::Plain } else { mode }, ..self }
-    }
 }
 
 /// A place in the cache. It is locked while its table loads, so that jobs which ask at once share one load.
 type Entry = Mutex<Option<(Version, Arc<LoadedTable>)>>;
-
-/// A table in memory, which all the jobs that open it share.
-pub struct LoadedTable {
-    pub cells: Stored,
-    pub column_names: Vec<String>,
-    /// As [`Typed::column_types`].
-    pub column_types: Vec<ColumnType>,
-    /// For each column whose dates are left as text, the reason.
-    pub warnings: Vec<Error>,
-    pub features: Option<Features>,
-    /// The texts, if it is a frame.
-    pub texts: Option<Arc<Texts>>,
-    /// The person of each row, if the data set has a `person` column.
-    pub people: Option<Arc<People>>,
-    /// A hash of the source's version and the way it was read. It leaves the site, so no cell can be guessed from it.
-    pub fingerprint: u64,
-    /// A hash of its [`Origin`].
-    pub origin_hash: u64,
-    /// A hash of the source's version, however it was read.
-    pub version_hash: u64,
-}
-
-impl LoadedTable {
-    pub fn new(cells: Stored, column_names: Vec<String>, texts: Option<Arc<Texts>>) -> Self {
-        let (column_types, warnings) = (texts.iter().flat_map(|it| it.column_types.clone()).collect(), Vec::new());
-        Self {
-            cells,
-            column_names,
-            column_types,
-            warnings,
-            features: None,
-            texts,
-            people: None,
-            fingerprint: 0,
-            origin_hash: 0,
-            version_hash: 0,
-        }
-    }
-
-    fn from_typed(Typed { contents, column_types, warnings }: Typed, as_frame: bool) -> Result<Self> {
-        let (cells, column_names, texts) = match contents {
-            Contents::Matrix { cells, names } => (cells, names.unwrap_or_default(), None),
-            Contents::Frame(frame) if as_frame => {
-                let names = frame.columns.iter().map(|column| column.name.clone()).collect();
-                (frame.numbers.clone(), names, Some(Texts::of(&frame)?))
-            }
-            Contents::Frame(_) => bail!("it holds a frame, so it needs `type=\"frame\"`"),
-            Contents::Scalar { .. } => bail!("it holds a scalar"),
-        };
-        Ok(Self { column_types, warnings, ..Self::new(cells.into(), column_names, texts) })
-    }
-}
 
 /// A hash that is the same in every run of one build.
 pub fn fingerprint(of: impl Hash) -> u64 {
@@ -159,20 +44,24 @@ pub fn fingerprint(of: impl Hash) -> u64 {
 }
 
 impl Catalog {
-    pub fn open(folder: &Path) -> Result<Arc<Self>> {
+    /// The catalog of a site's home folder.
+    pub fn open(config: &Config) -> Result<Arc<Self>> {
+        let folder = &config.home;
         let open = || {
             let roots = [std::path::absolute(folder)?, folder.canonicalize()?];
-            Ok(Self {
-                folder: Dir::open_ambient_dir(folder, cap_std::ambient_authority())?,
-                roots,
-                cache: Mutex::default(),
-                snapshots: Snapshots::default(),
-                secret: Secret::default(),
-            })
+            Ok((Dir::open_ambient_dir(folder, cap_std::ambient_authority())?, roots))
         };
-        let catalog = Arc::new(open().map_err(|cause: io::Error| {
+        let (folder, roots) = open().map_err(|cause: io::Error| {
             Error::new(ErrorKind::Usage, format!("cannot open the folder {}: {cause}", folder.display()))
-        })?);
+        })?;
+        let catalog = Arc::new_cyclic(|catalog: &Weak<Self>| {
+            let catalog = catalog.clone();
+            let evict = move || catalog.upgrade().into_iter().for_each(|it| it.evict(LoadedTable::is_streamed));
+            let spool = LocalSpool::new(config.spool_folder(), config.spool.quota);
+            spool.quota.on_shortage(evict.clone());
+            let snapshots = Snapshots::new(spool.clone(), Clusters::new(config.spool.quota, evict));
+            Self { folder, roots, cache: Mutex::default(), snapshots, spool, secret: Secret::default() }
+        });
         memory::register(Arc::<Self>::downgrade(&catalog));
         Ok(catalog)
     }
@@ -232,12 +121,8 @@ impl Catalog {
         self.roots.iter().find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path).to_owned()
     }
 
-    /// The table of this key: from the cache if its source is unchanged, and otherwise read and cached.
-    pub fn load(&self, key: &TableKey) -> Result<Arc<LoadedTable>> {
-        self.load_pinned(key, &Pins::default())
-    }
-
-    /// As [`Self::load`], for a job that keeps to the query results in `pins`.
+    /// The table of this key, for a job that keeps to the query results in `pins`. It comes from the cache if its source
+    /// is unchanged, and is otherwise read and cached.
     pub fn load_pinned(&self, key: &TableKey, pins: &Pins) -> Result<Arc<LoadedTable>> {
         let reader = self.reader(key, pins)?;
         let (version, entry) = (reader.version(), self.entry(key));
@@ -248,7 +133,7 @@ impl Catalog {
             return Ok(loaded.clone());
         }
         *entry = None;
-        let loaded = self.read_from(&reader, key, pins)?;
+        let loaded = self.read(&reader, key, pins)?;
         let loaded = Arc::new(LoadedTable {
             fingerprint: self.conceal(&key.origin, fingerprint((key, version, loaded.cells.ratio().is_some()))),
             origin_hash: fingerprint(&key.origin),
@@ -256,7 +141,7 @@ impl Catalog {
             ..loaded
         });
         ensure!(self.reader(key, pins)?.version() == version, "the file changed while it was read; run the job again");
-        tracing::info!(file = key.origin.file().map(tracing::field::debug), shape = %loaded.cells.shape(), bytes = loaded.cells.bytes(), "loaded");
+        tracing::info!(file = key.origin.file().map(tracing::field::debug), shape = %loaded.cells.shape(), bytes = loaded.cells.bytes(), streamed = loaded.is_streamed(), "loaded");
         *entry = Some((version, loaded.clone()));
         Ok(loaded)
     }
@@ -266,7 +151,9 @@ impl Catalog {
         match origin {
             Origin::File(_) => hash,
             // With no secret, all that is lost is that a job cannot rebuild its values.
-            Origin::Postgres(_) => self.secret.conceal(&self.folder, hash).unwrap_or_else(|_| rand::random()),
+            Origin::Postgres(_) | Origin::Spark(_) => {
+                self.secret.conceal(&self.folder, hash).unwrap_or_else(|_| rand::random())
+            }
         }
     }
 
@@ -285,71 +172,52 @@ impl Catalog {
         self.reader(key, pins)?.column_names()
     }
 
-    /// Reads the table of this key, and leaves the cache alone.
-    pub fn read(&self, key: &TableKey) -> Result<LoadedTable> {
-        let pins = &Pins::default();
-        self.read_from(&self.reader(key, pins)?, key, pins)
-    }
-
-    fn read_from(&self, reader: &Reader, key: &TableKey, pins: &Pins) -> Result<LoadedTable> {
-        let mut loaded = if key.mode == CompressionMode::Plain {
-            let typed = reader.read_typed(key.columns())?;
-            let people = key.people_in(&typed.contents)?.map(Arc::new);
-            LoadedTable { people, ..LoadedTable::from_typed(typed, key.as_frame)? }
-        } else if let Some(matrix) = reader.read_compressed(key.columns(), key.mode)? {
-            let table = LoadedTable::new(matrix.cells, matrix.names.unwrap_or_default(), None);
-            LoadedTable { column_types: matrix.column_types, ..table }
-        } else {
-            // The plain table comes from the cache, so if it stays plain it is shared with the jobs that ask for that.
-            let plain = self.load_pinned(&key.clone().with_compression(CompressionMode::Plain), pins)?;
-            let (cells, column_names) = (key.mode.maybe_compress(plain.cells.whole()?)?, plain.column_names.clone());
-            let (column_types, features, people) = (plain.column_types.clone(), plain.features, plain.people.clone());
-            return Ok(LoadedTable { column_types, features, people, ..LoadedTable::new(cells, column_names, None) });
-        };
-        loaded.features = reader.features();
-        self.check_required_columns(key, pins, &loaded.column_names)?;
-        if let (Some(person), None) = (&key.person, &loaded.people) {
-            loaded.people = Some(Arc::new(self.read_people(key, pins, person, loaded.cells.shape().rows)?));
-        }
-        Ok(loaded)
-    }
-
-    /// Fails unless each of the key's required columns is among those that were read, is in the header, or can be read.
-    fn check_required_columns(&self, key: &TableKey, pins: &Pins, read: &[String]) -> Result<()> {
-        let read: BTreeSet<String> = read.iter().map(|name| folded(name)).collect();
-        let mut unread: Vec<String> = key.required.iter().filter(|name| !read.contains(*name)).cloned().collect();
-        if !unread.is_empty() {
-            let header: BTreeSet<String> = self.column_names(key, pins)?.iter().map(|name| folded(name)).collect();
-            unread.retain(|name| !header.contains(name));
-        }
-        if !unread.is_empty() {
-            let probe = self.reader(&key.for_frame(), pins)?.read(&unread);
-            probe.map_err(|error| error.within("the site's `types` or `missing` does not fit its file"))?;
-        }
-        Ok(())
-    }
-
-    /// Reads the `person` column, which must have `rows` rows.
-    fn read_people(&self, key: &TableKey, pins: &Pins, person: &str, rows: usize) -> Result<People> {
-        // The column may be hidden, so only the site's own log names it.
-        let unfit = |cause: String| Error::invalid("the site's `person` does not fit its file").with_private(cause);
-        match self.reader(&key.for_frame(), pins)?.read(&[person.into()]) {
-            Ok(Contents::Frame(column)) if column.numbers.shape().rows == rows => People::of(&column, 0),
-            Ok(_) => Err(unfit(format!("the column {person:?} does not have a cell in each row"))),
-            Err(error) if error.kind == ErrorKind::TooLarge => Err(error),
-            Err(error) => Err(unfit(error.to_string())),
-        }
-    }
-
     /// Opens the key's source. Every read of a site's data begins here.
     fn reader(&self, key: &TableKey, pins: &Pins) -> Result<Reader> {
-        match &key.origin {
-            Origin::File(path) => self.file_reader(key, path),
-            Origin::Postgres(query) => {
-                let (options, _) = key.data_set.as_ref().expect("only a named data set is a query");
-                Reader::open_snapshot(self.snapshots.get(query, pins)?, options, key.as_frame)
+        if let Origin::File(path) = &key.origin {
+            return self.file_reader(key, path);
+        }
+        let (options, _) = key.data_set.as_ref().expect("only a named data set is a query");
+        match &*self.snapshots.get(&key.origin, pins)? {
+            QueryRows::Postgres(snapshot) => Reader::open_snapshot(snapshot.clone(), options, key.as_frame),
+            QueryRows::Spark(staged) => staged.reader(options, key.as_frame),
+        }
+    }
+
+    /// Where an origin's rows are spooled: on its cluster's shared folder if it has one.
+    fn storage_for(&self, origin: &Origin, pins: &Pins) -> Result<Arc<dyn Storage>> {
+        let on_cluster = match origin {
+            Origin::Spark(_) => self.snapshots.get(origin, pins)?.storage(),
+            Origin::File(_) | Origin::Postgres(_) => None,
+        };
+        Ok(on_cluster.unwrap_or_else(|| self.spool.clone()))
+    }
+
+    /// Drops the cached tables that no job has open, and that `picks` chooses.
+    fn evict(&self, picks: impl Fn(&LoadedTable) -> bool) {
+        for entry in self.cache.lock().expect("never poisoned").values() {
+            if let Ok(mut entry) = entry.try_lock() {
+                entry.take_if(|(_, loaded)| Arc::get_mut(loaded).is_some_and(|loaded| picks(loaded)));
             }
         }
+    }
+
+    /// Drops every copy on disk of data that the site no longer serves: of a data set that is not in `config`, and of a
+    /// file that has changed or gone. A job that has one open keeps it until it ends.
+    pub fn drop_withdrawn(&self, config: &Config) {
+        let is_served = |origin: &Origin| config.data_sets().any(|(_, data_set)| data_set.origin == *origin);
+        let entries = Vec::from_iter(self.cache.lock().expect("never poisoned").clone());
+        for (key, entry) in entries {
+            let Ok(mut entry) = entry.try_lock() else { continue };
+            entry.take_if(|(version, loaded)| {
+                let is_current = || match &key.origin {
+                    Origin::File(path) => self.file_reader(&key, path).is_ok_and(|file| file.version() == *version),
+                    Origin::Postgres(_) | Origin::Spark(_) => true,
+                };
+                loaded.is_streamed() && !((is_served(&key.origin) || !key.is_trusted) && is_current())
+            });
+        }
+        self.snapshots.keep_only(is_served);
     }
 
     fn file_reader(&self, key: &TableKey, path: &Path) -> Result<Reader> {
@@ -412,10 +280,10 @@ fn unreadable(cause: io::Error) -> Error {
 /// results go last, since they may not be had again.
 impl memory::Cache for Catalog {
     fn shrink(&self, needed: usize) {
-        for entry in self.cache.lock().expect("never poisoned").values() {
-            if let Ok(mut entry) = entry.try_lock() {
-                entry.take_if(|(_, loaded)| Arc::get_mut(loaded).is_some());
-            }
+        self.evict(|table| !table.is_streamed());
+        // A spool takes long to write, and holds memory only for its people.
+        if memory::available() < needed {
+            self.evict(|table| table.people.is_some());
         }
         self.snapshots.evict(needed);
     }
@@ -428,7 +296,11 @@ mod tests {
     use super::*;
 
     fn load(catalog: &Catalog, source: &Source) -> Result<Arc<LoadedTable>> {
-        catalog.load(&catalog.key(source, false)?)
+        catalog.load_pinned(&catalog.key(source, false)?, &Pins::default())
+    }
+
+    fn open(folder: &Path) -> Arc<Catalog> {
+        Catalog::open(&Config::of_folder(folder, fedra_common::policy::Policy::OPEN)).unwrap()
     }
 
     fn by_name(name: &str) -> Source {
@@ -439,7 +311,7 @@ mod tests {
     fn a_file_is_loaded_once_until_it_changes() {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("visits.csv"), "age,bmi\n40,22\n").unwrap();
-        let catalog = Catalog::open(folder.path()).unwrap();
+        let catalog = open(folder.path());
         assert_eq!(catalog.data_sets(), ["visits"]);
 
         let first = load(&catalog, &by_name("visits")).unwrap();
@@ -465,7 +337,7 @@ mod tests {
         fs::write(data.join("own.csv"), "3,4\n").unwrap();
         std::os::unix::fs::symlink(&secret, data.join("link.csv")).unwrap();
         std::os::unix::fs::symlink("..", data.join("up")).unwrap();
-        let catalog = Catalog::open(&data).unwrap();
+        let catalog = open(&data);
 
         let inside = |name: &str| data.join(name).display().to_string();
         let paths = [

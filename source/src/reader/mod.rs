@@ -1,16 +1,21 @@
 //! Opens a source, and does on top of it what is the same for every format.
 
+mod stream;
+
+use std::cell::OnceCell;
 use std::sync::Arc;
 
-use fedra_common::data::compressed::{CompressionMode, Stored};
+use fedra_common::data::Stored;
+use fedra_common::data::compressed::CompressionMode;
 use fedra_common::data::frame::{ColumnType, Frame};
 use fedra_common::protocol::udf::Features;
 use fedra_common::{Error, Result, bail, ensure};
 
+pub use self::stream::TableSink;
 use crate::postgres::{Snapshot, SnapshotSource};
 use crate::settings::{DataType, Settings};
 use crate::source::{Projection, Source};
-use crate::typing::{self, matrix};
+use crate::typing::{self, Facts, matrix};
 use crate::{
     CompressedMatrix, Contents, Options, ReadOptions, SourceFile, Version, columns, compress, format, missing,
 };
@@ -32,26 +37,32 @@ pub struct Typed {
 pub struct Reader {
     source: Box<dyn Source>,
     settings: Settings,
+    /// The names in the source. Looking for them again would disturb a stream that is under way.
+    names: OnceCell<Result<Vec<String>>>,
 }
 
 impl Reader {
+    fn new(source: Box<dyn Source>, settings: Settings) -> Self {
+        Self { source, settings, names: OnceCell::new() }
+    }
+
     /// Opens a file as DML's `read` does, with the options of its `.mtd` and these arguments.
     pub fn open(file: SourceFile, arguments: &Options) -> Result<Self> {
         let settings = Settings::new(file.mtd.as_deref(), arguments)?;
-        Ok(Self { source: format::open(file, settings.clone())?, settings })
+        Ok(Self::new(format::open(file, settings.clone())?, settings))
     }
 
     /// Opens a site's named data set. Unlike [`Self::open`], it finds the header, separator and decimal mark unless
     /// they are stated, gives the columns their types, and takes an empty cell for missing, never for 0.
     pub fn open_data_set(file: SourceFile, options: &ReadOptions, as_frame: bool) -> Result<Self> {
         let settings = options.settings(file.mtd.as_deref())?.for_data_set(as_frame);
-        Ok(Self { source: format::open(file, settings.clone())?, settings })
+        Ok(Self::new(format::open(file, settings.clone())?, settings))
     }
 
     /// Opens the rows of a query as a site's named data set.
     pub fn open_snapshot(snapshot: Arc<Snapshot>, options: &ReadOptions, as_frame: bool) -> Result<Self> {
         let settings = options.settings(None)?.for_data_set(as_frame);
-        Ok(Self { source: Box::new(SnapshotSource { snapshot, settings: settings.clone() }), settings })
+        Ok(Self::new(Box::new(SnapshotSource { snapshot, settings: settings.clone() }), settings))
     }
 
     /// The version that the data had when it was opened.
@@ -61,7 +72,7 @@ impl Reader {
 
     /// The names that the source gives its columns. Empty if it gives none.
     pub fn column_names(&self) -> Result<Vec<String>> {
-        self.source.column_names()
+        self.names.get_or_init(|| self.source.column_names()).clone()
     }
 
     /// The options that state the layout which was found, so that it need not be found again.
@@ -79,31 +90,39 @@ impl Reader {
     }
 
     pub fn read_typed(&self, columns: &[String]) -> Result<Typed> {
-        let (contents, settings) = (self.source.read(projection(columns))?, &self.settings);
-        let (contents, kinds, warnings) = match contents {
+        let mut typed = self.typed(self.source.read(projection(columns))?, columns, &mut Vec::new())?;
+        if let Contents::Matrix { cells, .. } = &typed.contents {
+            typed.column_types = self.matrix_types(&cells.clone().into(), &typed.column_types)?;
+        }
+        Ok(typed)
+    }
+
+    /// The [types](Typed::column_types) of a whole matrix, whose columns were read with these.
+    pub fn matrix_types(&self, cells: &Stored, kinds: &[ColumnType]) -> Result<Vec<ColumnType>> {
+        if self.settings.is_data_set { matrix::column_types(cells, kinds) } else { Ok(Vec::new()) }
+    }
+
+    /// Types what the source gave. A matrix comes with the types that its columns had as a frame, if they were one.
+    fn typed(&self, contents: Contents, columns: &[String], facts: &mut Vec<Facts>) -> Result<Typed> {
+        let settings = &self.settings;
+        let (mut contents, mut column_types, warnings) = match contents {
             other if !settings.is_data_set => (columns::convert(other, settings.data_type)?, Vec::new(), Vec::new()),
             Contents::Scalar { .. } => bail!("it does not hold a table"),
             Contents::Matrix { mut cells, names } if !self.is_frame() && !settings.states_types() => {
+                let was_sparse = cells.is_sparse();
                 missing::mask_everywhere(&mut cells, settings)?;
                 let mut cells = Stored::from(cells);
                 missing::mask_columns(&mut cells, names.as_deref(), &settings.missing_codes)?;
-                (Contents::Matrix { cells: cells.whole()?, names }, Vec::new(), Vec::new())
+                (Contents::Matrix { cells: cells.whole()?.in_form(was_sparse)?, names }, Vec::new(), Vec::new())
             }
-            Contents::Matrix { cells, names } => self.type_frame(columns::to_frame(cells, names)?, columns)?,
-            Contents::Frame(frame) => self.type_frame(frame, columns)?,
+            Contents::Matrix { cells, names } => self.type_frame(columns::to_frame(cells, names)?, columns, facts)?,
+            Contents::Frame(frame) => self.type_frame(frame, columns, facts)?,
         };
-        let mut typed = Typed { contents, column_types: Vec::new(), warnings };
-        match &mut typed.contents {
-            Contents::Frame(frame) => {
-                frame.number_booleans()?;
-                typed.column_types = kinds_of(frame);
-            }
-            Contents::Matrix { cells, .. } if settings.is_data_set => {
-                typed.column_types = matrix::column_types(&cells.clone().into(), &kinds)?;
-            }
-            _ => {}
+        if let Contents::Frame(frame) = &mut contents {
+            frame.number_booleans()?;
+            column_types = kinds_of(frame);
         }
-        Ok(typed)
+        Ok(Typed { contents, column_types, warnings })
     }
 
     /// Reads a matrix straight into the compressed form, so that its dense form never exists. `None` if `mode` prefers
@@ -131,9 +150,15 @@ impl Reader {
     }
 
     /// Types a named data set's columns. Gives the frame or matrix that was asked for, those types and any warnings.
-    fn type_frame(&self, mut frame: Frame, columns: &[String]) -> Result<(Contents, Vec<ColumnType>, Vec<Error>)> {
+    fn type_frame(
+        &self,
+        mut frame: Frame,
+        columns: &[String],
+        facts: &mut Vec<Facts>,
+    ) -> Result<(Contents, Vec<ColumnType>, Vec<Error>)> {
         let stated = self.stated_types(&frame, columns)?;
-        let unclear = typing::type_columns(&mut frame, &stated, &self.settings)?;
+        facts.resize(stated.len(), Facts::default());
+        let unclear = typing::type_columns(&mut frame, &stated, facts, &self.settings)?;
         let kinds = kinds_of(&frame);
         if self.is_frame() {
             return Ok((Contents::Frame(frame), kinds, unclear));

@@ -1,0 +1,114 @@
+//! Runs a step that takes its range whole, and so has a pass to itself.
+
+use std::sync::atomic::AtomicBool;
+
+use super::{Pipeline, Slot, WholeRange};
+use crate::data::matrix::prefers_sparse;
+use crate::data::streamed::{RowSource, Spill};
+use crate::data::{BLOCK_ROWS, Stored, spans};
+use crate::exec::compressed;
+use crate::exec::streamed::{self, Layout, Place, View};
+use crate::exec::{Output, dispatch};
+use crate::op::{Axis, Keyed, Op};
+use crate::{ErrorKind, Matrix, Result, Shape};
+
+impl Pipeline {
+    /// Runs a step on the compressed form of its inputs.
+    pub(super) fn run_compressed(&self, slot: Slot, cancelled: &AtomicBool) -> Result<Output<Stored>> {
+        let in_memory =
+            |input: &Stored| if input.spill().is_some() { input.whole().map(Into::into) } else { Ok(input.clone()) };
+        let inputs = self.inputs_of(slot).map(in_memory).collect::<Result<Vec<Stored>>>()?;
+        self.watched(slot, &Vec::from_iter(&inputs), |op, inputs| {
+            compressed::run(op, inputs, self.shape(slot), cancelled)
+        })
+    }
+
+    /// Runs a step whose result will be read so often. If memory runs out, it runs again as if its inputs were streamed.
+    pub(super) fn run_on_range(&self, slot: Slot, reads: usize, cancelled: &AtomicBool) -> Result<Output<Stored>> {
+        let (shape, inputs) = (self.shape(slot), Vec::from_iter(self.inputs_of(slot)));
+        let run = |op: &Op, inputs: &[&Stored]| match Spill::of(inputs.iter().copied()) {
+            Some(spill) if View::is_of(op) && shape.cells() > 0 => {
+                self.keep_view(op, inputs, shape, reads, spill).map(Output::Matrix)
+            }
+            _ => dispatch::run_on_range(op, inputs, shape, cancelled),
+        };
+        let outcome = self.watched(slot, &inputs, run);
+        let is_short = outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::TooLarge);
+        match self.spill.as_ref().filter(|_| is_short && Spill::of(inputs.iter().copied()).is_none()) {
+            Some(spill) if !inputs.is_empty() && shape.bytes(None) <= spill.storage.room() => {
+                self.step_at(slot).reset_watchers();
+                let inputs = Vec::from_iter(inputs.iter().map(|input| streamed::as_streamed(input, spill)));
+                self.watched(slot, &Vec::from_iter(&inputs), run)
+            }
+            _ => outcome,
+        }
+    }
+
+    /// Shows a step's watchers its inputs, runs it, and shows them its result.
+    fn watched(
+        &self,
+        slot: Slot,
+        inputs: &[&Stored],
+        run: impl FnOnce(&Op, &[&Stored]) -> Result<Output<Stored>>,
+    ) -> Result<Output<Stored>> {
+        let step = self.step_at(slot);
+        step.watchers
+            .iter()
+            .try_for_each(|watcher| watcher.observe_range(&WholeRange::of_inputs(&step.op, step.rows, inputs)))?;
+        let output = run(&step.op, inputs)?;
+        if let (Some(watcher), Output::Matrix(result)) = (&step.result_watcher, &output) {
+            watcher.observe_range(&WholeRange::of(&[result]))?;
+        }
+        Ok(output)
+    }
+
+    /// The result of an op that moves streamed rows: in memory if it is small, and else a view or its spool.
+    fn keep_view(&self, op: &Op, inputs: &[&Stored], shape: Shape, reads: usize, spill: &Spill) -> Result<Stored> {
+        let mut inputs = Vec::from_iter(inputs.iter().map(|&input| input.clone()));
+        // A join looks up single rows, and a computed row would cost its whole block.
+        if let (Op::Keyed(Keyed::Take { .. }), Some(table)) = (op, inputs.get_mut(1))
+            && table.streamed().is_some_and(|streamed| streamed.source().depth() > 0)
+        {
+            *table = self.spooled(table)?;
+        }
+        let view = View::of(op, inputs)?;
+        let entries = match view.layout(shape) {
+            Layout::Dense => None,
+            Layout::Sparse(Some(entries)) => Some(entries),
+            Layout::Sparse(None) => Some(count_entries(&view, shape)?),
+            Layout::ByDensity => Some(count_entries(&view, shape)?).filter(|&entries| prefers_sparse(shape, entries)),
+        };
+        let place = match shape.bytes(entries) {
+            bytes if spill.leaves_in_memory(bytes) => Place::Memory,
+            bytes => streamed::cheaper_place(&view, bytes, reads, false, spill),
+        };
+        let must_be_read = view.checks_its_input();
+        let view = streamed::computed(shape, entries, view, spill);
+        match place {
+            Place::Memory => in_memory(&view),
+            Place::Spool => self.spooled(&view),
+            Place::Recomputed if must_be_read => {
+                view.pieces().try_for_each(|piece| piece.map(drop)).map(|()| view.clone())
+            }
+            Place::Recomputed => Ok(view),
+        }
+    }
+
+    /// Writes a streamed matrix to a spool, in a pass of its own.
+    fn spooled(&self, x: &Stored) -> Result<Stored> {
+        let spill = x.spill().expect("it is streamed");
+        let mut copy = Self { cluster: self.cluster.clone(), spools_results: true, ..Self::default() };
+        let input = copy.input(x.clone());
+        copy.finish_with(Op::Bind(Axis::Cols), vec![input], &spill.cancelled)?.into_matrix()
+    }
+}
+
+fn count_entries(view: &View, shape: Shape) -> Result<usize> {
+    spans(0..shape.rows, BLOCK_ROWS).map(|rows| Ok(view.rows(rows)?.entries())).sum()
+}
+
+/// Reads a streamed matrix piece by piece, since its source may need more than the rows that it gives.
+fn in_memory(x: &Stored) -> Result<Stored> {
+    let pieces = x.pieces().map(|piece| Ok(piece?.1)).collect::<Result<Vec<_>>>()?;
+    Ok(Matrix::stacked(&pieces, x.shape().cols, x.sparse_entries().is_some())?.into())
+}
