@@ -12,8 +12,9 @@ use crate::memory::{self, Buffer, Reservation};
 use crate::op::{Form, Instruction};
 use crate::{Dense, Matrix, Result, Shape};
 
-/// A result stays in memory only if that leaves one part in so many of the budget for the blocks of later passes.
-const BUDGET_PER_SLACK: usize = 16;
+/// A result stays in memory only if that leaves one part in so many of the budget, for the blocks of later passes and
+/// for other jobs.
+const BUDGET_PER_SLACK: usize = 8;
 
 /// Where one stage's result goes.
 pub enum Destination {
