@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::server::Spark;
-use crate::support::site::{eventually, run_at};
+use crate::support::site::{Site, eventually, run_at};
 use crate::support::study::script;
-use crate::{files_at_work, in_memory, lines_of, on_spark, with_wrapper};
+use crate::{files_at_work, in_memory, lines_of, on_spark, patients_on, tables, with_wrapper};
 
 #[test]
 fn studies_print_the_same_bits_and_leave_only_the_tables() {
@@ -99,4 +99,43 @@ fn an_error_in_a_task_is_the_script_s_and_no_text_of_its_reaches_spark() {
     let is_plain = |call: &String| call.strip_prefix("spark-task /").is_some_and(|it| !it.contains([' ', '`', ';']));
     assert!(!lines_of(&site, "calls").is_empty() && lines_of(&site, "calls").iter().all(is_plain));
     assert!(!std::fs::read_to_string(spark.folder.join("log")).unwrap().contains("pwned"));
+}
+
+/// Whoever can read the work folder has a right only to the data that is on the cluster.
+#[test]
+fn rows_of_other_data_sets_stay_off_the_cluster() {
+    let Some(spark) = Spark::shared() else { return };
+    let site = with_wrapper(spark, 3_000, r#"grep -rl 'local.r@' work >>seen; echo >>passes; exec $fedra "$@""#);
+    let memory = in_memory(1, 3_000, "");
+    for site in [&site, &memory] {
+        site.folder.write(
+            "local.csv",
+            String::from("mark\n") + &format!("{}\n", f64::from_le_bytes(*b"local.r@")).repeat(3_000),
+        );
+        let settings = lines_of(site, "site.toml")[1..].join("\n");
+        site.reload(&format!("{settings}\n[data_sets.local]\nfile = 'local.csv'"));
+        eventually("the reload", || site.worker.log().contains("reloaded").then_some(()));
+    }
+    // The passes over `X` alone have the tasks look into the folder, while the job keeps what it made from both.
+    let script = "X = federated('patients', columns=list('age', 'dose')); L = federated('local')
+        print(sum(X) + sum(L)); print(sum(t(X) %*% L))
+        both = cbind(exp(X / 100), sqrt(L * L)); stacked = rbind(X[, 1], L); running = cummax(rbind(X[, 2], L))
+        if (sum(both) + sum(stacked) + median(running) > 0) { if (sum(X * 2) > 0) print(1) }
+        print(median(both[, 1])); print(sum(stacked) + sum(running))";
+    assert_eq!(site.run(script).printed(), memory.run(script).printed());
+    assert!(!lines_of(&site, "passes").is_empty());
+    assert_eq!(lines_of(&site, "seen"), [""; 0]);
+}
+
+/// The partial results of all 40 chunks together would take 51 MB.
+#[test]
+fn partial_results_merge_one_by_one() {
+    let Some(spark) = Spark::shared() else { return };
+    let folder = tables(1, 10_000);
+    let settings = patients_on(spark, &folder, "", "");
+    let small = Site::start(folder, &settings, |worker| {
+        worker.args(["--memory", "24MB"]);
+    });
+    let script = "W = federated('patients', columns=list('age')) %*% t(seq(1, 400)); print(sum(t(W) %*% W))";
+    assert_eq!(small.run(script).printed(), in_memory(1, 10_000, "").run(script).printed());
 }

@@ -16,7 +16,12 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use self::server::Spark;
 use self::support::Scratch;
 use self::support::site::Site;
-use self::support::study::{PATIENT_COLUMNS, VISIT_COLUMNS, patients, visits};
+use self::support::study::{patients, visits};
+
+/// The columns of `patients` after its `id`, as Spark's SQL declares them.
+const PATIENT_COLUMNS: &str = "age DOUBLE, dose DOUBLE, weight DOUBLE, days DOUBLE, died DOUBLE, ward DOUBLE, \
+    rare DOUBLE, chol DOUBLE, sex STRING, admitted DATE, note STRING";
+const VISIT_COLUMNS: &str = "id INT, day DOUBLE, cost DOUBLE";
 
 /// A folder with this many patients and their visits, and an empty work folder.
 fn tables(first_id: usize, rows: usize) -> Scratch {

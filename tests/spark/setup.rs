@@ -8,6 +8,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 
 use crate::server::Spark;
@@ -75,6 +76,14 @@ fn a_key_that_repeats_is_an_error() {
 }
 
 #[test]
+fn a_table_may_have_nested_columns_that_no_script_opens() {
+    let Some(spark) = Spark::shared() else { return };
+    let query = "SELECT id, map('a', id) AS tags, array(id) AS list, struct(map(1, 2)) AS inner FROM range(100)";
+    let site = Site::start(tables(1, 10), &spark.table("t", query, "id"), |_| ());
+    assert_eq!(site.run("print(sum(federated('t', columns=list('id'))))").printed().trim(), "4950.0");
+}
+
+#[test]
 fn a_study_is_rehearsed_on_the_staged_rows() {
     let Some(spark) = Spark::shared() else { return };
     let folder = tables(1, 2_000);
@@ -96,7 +105,8 @@ fn a_study_is_rehearsed_on_the_staged_rows() {
 fn tls_proxy(runtime: &Runtime, target: u16) -> (u16, String) {
     let identity = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
     let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
-    let config = ServerConfig::builder().with_no_client_auth();
+    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let mut config = config.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap();
     config.alpn_protocols = vec![b"h2".to_vec()];
     let (acceptor, listener) =

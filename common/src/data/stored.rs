@@ -1,6 +1,8 @@
 //! A matrix as a site holds it: plain, compressed, or outside memory.
 
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use super::BLOCK_ROWS;
 use super::compressed::Compressed;
@@ -45,6 +47,17 @@ impl Stored {
     /// Where the results that are made from it go, if it is streamed.
     pub fn spill(&self) -> Option<&Spill> {
         self.streamed().map(Streamed::spill)
+    }
+
+    /// The same rows. If they are streamed, the results that are made from them go to `spill`.
+    pub(crate) fn with_spill(&self, spill: Spill) -> Self {
+        self.streamed().map_or_else(|| self.clone(), |streamed| Self::Streamed(streamed.with_spill(spill)))
+    }
+
+    /// The same rows for the job that has this flag, since jobs share the spools of tables.
+    pub fn for_job(&self, cancelled: &Arc<AtomicBool>) -> Self {
+        let Some(Spill { storage, .. }) = self.spill() else { return self.clone() };
+        self.with_spill(Spill { storage: storage.clone(), cancelled: cancelled.clone() })
     }
 
     /// The size in memory.

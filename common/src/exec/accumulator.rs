@@ -1,7 +1,7 @@
 //! The running state of a reducing op. Blocks, threads and sites all merge through this one type.
 
 use super::partial::{self, Partial};
-use crate::data::{Datum, DistinctValues};
+use crate::data::Datum;
 use crate::kernel::cross::{self, CrossSum};
 use crate::kernel::wide::{self, Wide};
 use crate::kernel::{distinct, fold, moments, quantile, sum, window};
@@ -33,8 +33,7 @@ enum State {
     FilterGradient(Matrix),
     /// Each range's answer. All of them merge at once, at the end.
     Quantiles(QuantileQuery, Vec<Matrix>),
-    /// Each range's values. All of them merge in one sort, at the end.
-    Distinct(Vec<DistinctValues>),
+    Distinct(distinct::Union),
 }
 
 impl<'a> Accumulator<'a> {
@@ -63,7 +62,7 @@ impl<'a> Accumulator<'a> {
             }
             MergeKind::FilterGradient => State::FilterGradient(cross::empty(result)?),
             MergeKind::Quantiles(query) => State::Quantiles(query, Vec::new()),
-            MergeKind::Distinct => State::Distinct(Vec::new()),
+            MergeKind::Distinct => State::Distinct(distinct::Union::default()),
         };
         Ok(Self { op, result, state })
     }
@@ -118,9 +117,9 @@ impl<'a> Accumulator<'a> {
             State::MatrixSum(sum) => sum.merge(next.cells()?)?,
             State::FilterGradient(sum) => cross::merge(sum, next.cells()?)?,
             State::Quantiles(_, answers) => answers.push(next.cells()?.clone()),
-            State::Distinct(ranges) => {
+            State::Distinct(union) => {
                 if let Partial::Distinct(values) = next {
-                    ranges.push(values.clone());
+                    union.add(values.clone())?;
                 }
             }
         }
@@ -154,7 +153,7 @@ impl<'a> Accumulator<'a> {
             State::Moments(reduction, numbers) => pack(&numbers, moments::fields(reduction))?,
             State::MatrixSum(sum) => sum.into_state()?,
             State::Quantiles(..) => bail!("the partial results of {kind} merge only into a finished result"),
-            State::Distinct(ranges) => return distinct::merge(&ranges).map(Partial::Distinct),
+            State::Distinct(union) => return union.finish().map(Partial::Distinct),
         };
         Partial::from_cells(kind, cells)
     }
@@ -187,7 +186,7 @@ impl<'a> Accumulator<'a> {
             State::MatrixSum(sum) => sum.finish()?,
             State::FilterGradient(sum) => sum,
             State::Quantiles(query, answers) => quantile::merge(query, result, &Vec::from_iter(&answers))?,
-            State::Distinct(ranges) => return distinct::merge(&ranges).map(Datum::Distinct),
+            State::Distinct(union) => return union.finish().map(Datum::Distinct),
         };
         Ok(Datum::Matrix(matrix))
     }

@@ -27,8 +27,32 @@ pub(crate) fn of(x: &Matrix) -> Result<DistinctValues> {
     collect(runs(negative).chain(zero).chain(runs(positive)))
 }
 
-/// The distinct values of all ranges together, in one sort however many ranges there are.
-pub(crate) fn merge(ranges: &[DistinctValues]) -> Result<DistinctValues> {
+/// The distinct values of many ranges together. It holds no more than a few times its result, and sorts each value a few
+/// times however many ranges there are.
+#[derive(Default)]
+pub(crate) struct Union {
+    ranges: Vec<DistinctValues>,
+    /// How many values those have together.
+    length: usize,
+}
+
+impl Union {
+    pub fn add(&mut self, range: DistinctValues) -> Result<()> {
+        self.length += range.values().len();
+        self.ranges.push(range);
+        if self.length >= 2 * self.ranges[0].values().len() {
+            self.ranges = vec![merge(&self.ranges)?];
+            self.length = self.ranges[0].values().len();
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<DistinctValues> {
+        merge(&self.ranges)
+    }
+}
+
+fn merge(ranges: &[DistinctValues]) -> Result<DistinctValues> {
     if let [only] = ranges {
         return Ok(only.clone());
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::udf::{Step, ValueId};
 use crate::data::Stored;
 use crate::exec::Output;
-use crate::exec::pipeline::{Pipeline, Slot, Watcher};
+use crate::exec::pipeline::{Home, Pipeline, Slot, Watcher};
 use crate::{Error, Result, Shape, bail, ensure};
 
 /// A [`Pipeline`] whose values go by their ids.
@@ -51,6 +51,10 @@ impl Evaluation {
 
     pub fn watch_result(&mut self, step: ValueId, watcher: Arc<dyn Watcher>) {
         self.pipeline.watch_result(self.slots[&step], watcher);
+    }
+
+    pub fn set_home(&mut self, step: ValueId, home: Home) {
+        self.pipeline.set_home(self.slots[&step], home);
     }
 
     /// Asks for a step's whole value.

@@ -44,6 +44,32 @@ fn studies_print_the_same_bits_from_disk() {
     }
 }
 
+#[test]
+fn a_spool_serves_the_jobs_after_the_one_that_wrote_it() {
+    let site = streaming(1, 1_000, &format!("{TABLES}[data_sets.again]\nfile = 'patients.csv'"));
+    let script = "P = federated('patients', type='frame'); print(toString(table(P[, 'sex'], P[, 'ward'])))
+        print(sum(P[, 'age'] * federated('again', columns=list('dose'))))";
+    let [first, second] = [(); 2].map(|()| site.run(script));
+    assert!(first.printed().contains("female"));
+    assert_eq!(second.printed(), first.printed());
+}
+
+/// The lists of all batches together would take 39 MB.
+#[test]
+fn distinct_values_take_memory_for_the_result_alone() {
+    let folder = Scratch::new();
+    folder.write(
+        "codes.csv",
+        String::from("code\n") + &String::from_iter((0..40_000).map(|code| format!("{code}\n"))).repeat(5),
+    );
+    let site = Site::start(folder, "[data_sets.codes]\nfile = 'codes.csv'", |worker| {
+        worker.env("FEDRA_STREAM", "always").args(["--memory", "32MB"]);
+    });
+    let script =
+        "W = federated('codes') %*% matrix(1, 1, 80); print(countDistinct((W + 500 * t(seq(1, 80))) %% 40000))";
+    assert_eq!(site.run(script).printed().trim(), "40000");
+}
+
 /// The numbers alone take 14 MB, and the frame several times as much.
 #[test]
 fn a_site_streams_unasked_and_keeps_to_its_budget() {

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use super::{TABLES, streaming, tables};
 use crate::support::site::{Site, command_at, eventually};
 use crate::support::study::script;
-use crate::support::{Scratch, Worker};
+use crate::support::{Postgres, Scratch, Worker};
 
 const MEAN: &str = "print(mean(federated('patients', columns=list('age', 'dose'))) > 0)";
 
@@ -47,6 +47,19 @@ fn a_data_set_that_is_withdrawn_or_deleted_leaves_no_copy() {
     eventually("the withdrawn table go", || (spooled(&site) == [3_000 * 4 * 8]).then_some(()));
     fs::remove_file(site.folder.path("visits.csv")).unwrap();
     eventually("the deleted table go", || spooled(&site).is_empty().then_some(()));
+}
+
+#[test]
+fn a_reload_drops_the_spools_of_a_query() {
+    let Some(server) = Postgres::shared() else { return };
+    let settings = server.table("t", "SELECT id, sqrt(id) AS a FROM generate_series(1, 2000) AS id", "'id'");
+    let site = Site::start(Scratch::new(), &settings, |worker| {
+        worker.env("FEDRA_STREAM", "always");
+    });
+    site.run("print(sum(federated('t', columns=list('a'))))").printed();
+    assert!(spooled(&site).contains(&(2_000 * 8)));
+    site.reload(&settings);
+    eventually("the table go", || (!spooled(&site).contains(&(2_000 * 8))).then_some(()));
 }
 
 #[test]

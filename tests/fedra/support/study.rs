@@ -8,10 +8,6 @@ use rand_chacha::ChaCha8Rng;
 
 use super::repository;
 
-/// The columns of `patients` after its `id`, as Spark's SQL declares them.
-pub const PATIENT_COLUMNS: &str = "age DOUBLE, dose DOUBLE, weight DOUBLE, days DOUBLE, died DOUBLE, ward DOUBLE, \
-    rare DOUBLE, chol DOUBLE, sex STRING, admitted DATE, note STRING";
-
 /// A CSV file of people, whose `id` rises from `first_id`. Some lack `chol`, and each has a `note` of their own. Three
 /// have `rare`: the first, the last and one between.
 pub fn patients(first_id: usize, rows: usize) -> String {
@@ -30,8 +26,6 @@ pub fn patients(first_id: usize, rows: usize) -> String {
     }
     file
 }
-
-pub const VISIT_COLUMNS: &str = "id INT, day DOUBLE, cost DOUBLE";
 
 /// A CSV file of visits by those people, in no order. The first column is its own number.
 pub fn visits(first_id: usize, people: usize, rows: usize) -> String {

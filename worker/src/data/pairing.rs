@@ -3,19 +3,20 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::sync::Arc;
 
-use fedra_common::data::common_pieces;
+use fedra_common::data::{Stored, common_pieces};
 use fedra_common::memory::Buffer;
 use fedra_common::text::folded;
 use fedra_common::{Error, ErrorKind, Result};
 
 use crate::access::Access;
 use crate::data::catalog::Catalog;
-use crate::data::table::LoadedTable;
 
 /// The shared columns of one of the two data sets.
-struct SharedColumns(Arc<LoadedTable>);
+struct SharedColumns {
+    numbers: Stored,
+    codes: Option<Stored>,
+}
 
 /// A cell in comparable form: whether it is a number, and the bits of that number or else of its text's code. A missing
 /// cell has the code zero.
@@ -53,7 +54,9 @@ pub fn check(access: &mut Access, catalog: &Catalog, names: &[String; 2]) -> Res
             _ => error,
         })?;
         access.check_version(&names[side], &file)?;
-        Ok::<_, Error>(SharedColumns(file))
+        let for_job = |cells: &Stored| cells.for_job(&access.pins.cancelled);
+        let codes = file.texts.as_ref().map(|texts| for_job(&texts.codes));
+        Ok::<_, Error>(SharedColumns { numbers: for_job(&file.cells), codes })
     };
     let is_person = |col: usize| persons.iter().flatten().any(|person| folded(person) == folded(&columns[0][col]));
     let Some(col) = first_mismatch(&load(0)?, &load(1)?, is_person)? else { return Ok(Ok(())) };
@@ -90,12 +93,12 @@ fn first_mismatch(
     theirs: &SharedColumns,
     is_person: impl Fn(usize) -> bool,
 ) -> Result<Option<usize>> {
-    let shape = ours.0.cells.shape();
-    if shape != theirs.0.cells.shape() {
+    let shape = ours.numbers.shape();
+    if shape != theirs.numbers.shape() {
         return Ok(Some(0));
     }
     let mut agrees = vec![true; shape.cols];
-    for rows in common_pieces(&[&ours.0.cells, &theirs.0.cells]) {
+    for rows in common_pieces(&[&ours.numbers, &theirs.numbers]) {
         let (ours, theirs) = (ours.cells(rows.clone())?, theirs.cells(rows.clone())?);
         for (col, agrees) in agrees.iter_mut().enumerate() {
             *agrees = *agrees && (0..rows.len()).all(|row| ours(row, col) == theirs(row, col));
@@ -126,8 +129,8 @@ fn first_mismatch(
 impl SharedColumns {
     /// The cells of these rows, by their row among them and their column.
     fn cells(&self, rows: Range<usize>) -> Result<impl Fn(usize, usize) -> Cell + use<>> {
-        let codes = self.0.texts.as_ref().map(|texts| texts.codes.rows(rows.clone())).transpose()?;
-        let numbers = self.0.cells.rows(rows)?;
+        let codes = self.codes.as_ref().map(|codes| codes.rows(rows.clone())).transpose()?;
+        let numbers = self.numbers.rows(rows)?;
         Ok(move |row, col| match numbers.get(row, col) {
             number if number.is_nan() => (false, codes.as_ref().map_or(0.0, |codes| codes.get(row, col)).to_bits()),
             number => (true, (number + 0.0).to_bits()),
@@ -136,7 +139,7 @@ impl SharedColumns {
 
     /// Whether `holds` is true of each cell of a column, from the top.
     fn all(&self, col: usize, mut holds: impl FnMut(Cell) -> Result<bool>) -> Result<bool> {
-        for rows in common_pieces(&[&self.0.cells]) {
+        for rows in common_pieces(&[&self.numbers]) {
             let cell = self.cells(rows.clone())?;
             for row in 0..rows.len() {
                 if !holds(cell(row, col))? {
@@ -160,7 +163,7 @@ impl SharedColumns {
     fn identifies(&self, col: usize) -> Result<bool> {
         let mut cells = Buffer::new();
         let fits = self.all(col, |(is_number, bits)| {
-            cells.push((is_number, bits))?;
+            cells.push((is_number, bits)).map_err(|error| error.within("the check that two data sets line up"))?;
             Ok(if is_number { f64::from_bits(bits).fract() == 0.0 } else { bits != 0 })
         })?;
         cells.sort_unstable();

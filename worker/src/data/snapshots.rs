@@ -111,6 +111,13 @@ impl Snapshots {
         lock(&self.last_runs).clear();
     }
 
+    /// Whether the last run of a query gave this version. One that is under way, or has failed, may still do so.
+    pub fn may_be_latest(&self, query: &Origin, version: Version) -> bool {
+        let Some(last_run) = lock(&self.last_runs).get(query).cloned() else { return false };
+        let Ok(last_run) = last_run.try_lock() else { return true };
+        last_run.as_ref().is_some_and(|run| run.outcome.as_ref().map_or(true, |result| result.version == version))
+    }
+
     /// Forgets the queries that the site no longer serves, and the clusters that only they ran on.
     pub fn keep_only(&self, is_served: impl Fn(&Origin) -> bool) {
         lock(&self.last_runs).retain(|query, _| is_served(query));

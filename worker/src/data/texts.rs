@@ -1,6 +1,7 @@
 //! The texts of a loaded frame.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use fedra_common::Result;
 use fedra_common::data::Stored;
@@ -38,6 +39,11 @@ impl Texts {
     pub fn map(&self, change: impl Fn(&Stored) -> Result<Stored>) -> Result<Arc<Self>> {
         let (codes, checks) = (change(&self.codes)?, change(&self.checks)?);
         Ok(Arc::new(Self { column_types: self.column_types.clone(), codes, checks, store: self.store.clone() }))
+    }
+
+    /// As [`Stored::for_job`].
+    pub fn for_job(&self, cancelled: &Arc<AtomicBool>) -> Arc<Self> {
+        self.map(|cells| Ok(cells.for_job(cancelled))).expect("the change cannot fail")
     }
 
     /// A dictionary with at least those of these codes that the frame has.

@@ -37,10 +37,12 @@ struct OpenedFrame {
 
 impl StringDecoder {
     /// Adds a frame, unless the job has opened the same one before.
-    pub fn add(&mut self, texts: &Arc<Texts>, people: Option<Arc<People>>, policy: Policy, columns: &ColumnSet) {
-        let is_same = |it: &OpenedFrame| Arc::ptr_eq(&it.texts, texts) && it.policy == policy && it.columns == *columns;
+    pub fn add(&mut self, texts: Arc<Texts>, people: Option<Arc<People>>, policy: Policy, columns: &ColumnSet) {
+        let is_same = |it: &OpenedFrame| {
+            Arc::ptr_eq(&it.texts.store, &texts.store) && it.policy == policy && it.columns == *columns
+        };
         if !self.frames.iter().any(is_same) {
-            let (texts, columns) = (texts.clone(), columns.clone());
+            let columns = columns.clone();
             let released_columns = if policy.release == Release::Rows { columns.clone() } else { ColumnSet::default() };
             self.frames.push(OpenedFrame { texts, people, policy, columns, unlocked: Buffer::new(), released_columns });
         }

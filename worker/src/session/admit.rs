@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use fedra_common::Result;
+use fedra_common::exec::pipeline::Home;
 use fedra_common::op::{Axis, Binary, Form, Generator, Keyed, Op, Relationship};
 use fedra_common::policy::Release;
 use fedra_common::protocol::evaluation::Evaluation;
@@ -23,6 +24,7 @@ pub(super) struct AdmittedStep {
     pub label: PrivacyLabel,
     pub provenance: Provenance,
     pub form: Form,
+    pub home: Home,
     /// The watchers that look for flags while the step runs.
     pub probe: Option<Probe>,
     /// For an addition or subtraction, the position and id of each input that has the result's shape and comes from a
@@ -53,7 +55,8 @@ impl Session {
             reply.add_fingerprint(step.id, source, policy);
             let label = PrivacyLabel::of_random(evaluation.add(step, stored)?, policy);
             let (provenance, _) = Provenance::after(&step.op, &[], label.shape());
-            return Ok(AdmittedStep { label, provenance, form: step.op.form(), probe: None, addends: Vec::new() });
+            let (form, home) = (step.op.form(), Home::Anywhere);
+            return Ok(AdmittedStep { label, provenance, form, home, probe: None, addends: Vec::new() });
         }
         if let Op::Train(training) = &mut step.op {
             let label = |id| earlier.get(id).map(|it| &it.label).or(self.values.get(id).map(|value| &value.label));
@@ -70,6 +73,9 @@ impl Session {
             *relationship = Relationship::Thinned;
         }
         let shape = evaluation.add(step, stored)?;
+        let home_of = |id| earlier.get(id).map_or_else(|| self.values[id].home, |step| step.home);
+        let home = Home::of_all(step.inputs.iter().map(home_of));
+        evaluation.set_home(step.id, home);
         let input = |id| match earlier.get(id) {
             Some(step) => (&step.label, &step.provenance),
             None => (&self.values[id].label, &self.values[id].provenance),
@@ -110,7 +116,7 @@ impl Session {
         let is_whole = |label: &PrivacyLabel| label.shape() == shape && label.rows_behind(Axis::Rows).is_some();
         let whole = step.inputs.iter().enumerate().filter(|(position, _)| is_addition && is_whole(inputs[*position]));
         let addends = whole.map(|(position, &id)| (position, id)).collect();
-        Ok(AdmittedStep { label: admitted.label, provenance, form: step.op.form(), probe, addends })
+        Ok(AdmittedStep { label: admitted.label, provenance, form: step.op.form(), home, probe, addends })
     }
 }
 

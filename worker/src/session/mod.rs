@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use fedra_common::data::Stored;
+use fedra_common::exec::pipeline::Home;
 use fedra_common::memory::Reservation;
 use fedra_common::protocol::udf::ValueId;
 
@@ -36,6 +37,7 @@ pub struct SessionValue {
     pub matrix: Stored,
     pub label: PrivacyLabel,
     pub provenance: Provenance,
+    home: Home,
     /// The file that it was opened from, which stays in the cache for as long as this does.
     file: Option<Arc<LoadedTable>>,
 }

@@ -1,7 +1,6 @@
 //! Opens a data set or file, and binds its matrices to ids.
 
 use fedra_common::Result;
-use fedra_common::data::Stored;
 use fedra_common::data::compressed::CompressionMode;
 use fedra_common::policy::Release;
 use fedra_common::protocol::udf::{Open, Source};
@@ -9,6 +8,7 @@ use fedra_common::text::folded;
 
 use super::{Session, SessionValue};
 use crate::access::{Form, OpenTable};
+use crate::data::spark;
 use crate::release::guard::PrivacyLabel;
 use crate::release::reply::ReplyBuilder;
 
@@ -30,7 +30,7 @@ impl Session {
         let mut layers = vec![(id, table.loaded.cells.clone())];
         if let Some(([codes, checks], texts)) = texts.zip(table.loaded.texts.as_ref()) {
             layers.extend([(codes, texts.codes.clone()), (checks, texts.checks.clone())]);
-            self.decoder.add(texts, people.clone(), table.policy, provenance.columns());
+            self.decoder.add(texts.for_job(self.cancelled()), people.clone(), table.policy, provenance.columns());
         }
         reply.add_opened(&layers, &table, may_compute && self.usage.allows(provenance.columns()));
         reply.add_fingerprint(id, table.loaded.fingerprint, table.policy);
@@ -42,8 +42,8 @@ impl Session {
             if let Some(monitor) = &mut self.monitor {
                 monitor.opened(&table.data_set, &label, &provenance);
             }
-            let matrix = matrix.streamed().map_or(matrix.clone(), |it| Stored::Streamed(it.for_job(self.cancelled())));
-            self.values.insert(id, SessionValue { matrix, label, provenance, file: Some(table.loaded.clone()) });
+            let (home, matrix) = (spark::home_of(&matrix), matrix.for_job(self.cancelled()));
+            self.values.insert(id, SessionValue { matrix, label, provenance, home, file: Some(table.loaded.clone()) });
         }
     }
 

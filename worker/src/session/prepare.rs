@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use fedra_common::data::streamed::Spill;
-use fedra_common::exec::pipeline::Pipeline;
+use fedra_common::exec::pipeline::{Home, Pipeline};
 use fedra_common::memory::Reservation;
 use fedra_common::op::Form;
 use fedra_common::protocol::evaluation::Evaluation;
@@ -96,7 +96,10 @@ impl Session {
         }
         for (id, matrix) in operands {
             let (label, provenance) = (PrivacyLabel::of_operand(&matrix), Provenance::default());
-            self.values.insert(id, SessionValue { matrix: matrix.into(), label, provenance, file: None });
+            self.values.insert(
+                id,
+                SessionValue { matrix: matrix.into(), label, provenance, home: Home::Anywhere, file: None },
+            );
         }
 
         let spill = Spill { storage: self.state.catalog.spool.clone(), cancelled: self.cancelled().clone() };

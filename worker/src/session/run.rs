@@ -79,10 +79,10 @@ impl Session {
             );
         }
         for id in keep {
-            if let Some(AdmittedStep { label, provenance, .. }) = admitted.remove(&id)
+            if let Some(AdmittedStep { label, provenance, home, .. }) = admitted.remove(&id)
                 && let Some(Ok(Output::Matrix(matrix))) = evaluation.outcome(id)
             {
-                self.values.insert(id, SessionValue { matrix: matrix.clone(), label, provenance, file: None });
+                self.values.insert(id, SessionValue { matrix: matrix.clone(), label, provenance, home, file: None });
             }
         }
         for store in stores {

@@ -81,12 +81,15 @@ pub struct Streamed {
     /// The number of stored cells, if it is sparse.
     sparse_entries: Option<usize>,
     source: Arc<dyn RowSource>,
+    /// The source's, worked out once. Sources share their inputs, so the paths through them multiply.
+    pub(crate) cost: f64,
+    pub(crate) depth: usize,
     spill: Spill,
 }
 
 impl Streamed {
     pub fn new(shape: Shape, sparse_entries: Option<usize>, source: Arc<dyn RowSource>, spill: Spill) -> Self {
-        Self { shape, sparse_entries, source, spill }
+        Self { shape, sparse_entries, cost: source.cost(), depth: source.depth(), source, spill }
     }
 
     pub fn shape(&self) -> Shape {
@@ -105,9 +108,8 @@ impl Streamed {
         &self.spill
     }
 
-    /// The same rows for the job that has this flag, since jobs share the spools of tables.
-    pub fn for_job(&self, cancelled: &Arc<AtomicBool>) -> Self {
-        Self { spill: Spill { storage: self.spill.storage.clone(), cancelled: cancelled.clone() }, ..self.clone() }
+    pub(super) fn with_spill(&self, spill: Spill) -> Self {
+        Self { spill, ..self.clone() }
     }
 
     pub fn rows(&self, rows: Range<usize>) -> Result<Matrix> {

@@ -9,13 +9,14 @@ use super::pass::{Outcome, Pass};
 use super::results::Destination;
 use super::sink::{Chunk, Finished, Merger, Sink, StreamedRows};
 use super::{Pipeline, Watcher};
-use crate::data::spans;
 use crate::data::streamed::{Segment, Spill, SpoolWriter};
+use crate::data::{DistinctValues, Stored, spans};
 use crate::exec::Partial;
 use crate::exec::accumulator::Accumulator;
 use crate::exec::streamed::Chain;
-use crate::op::Form;
-use crate::{Error, ErrorKind, Matrix, Result, ensure};
+use crate::memory::Buffer;
+use crate::op::{Form, MergeKind, Op};
+use crate::{Error, ErrorKind, Matrix, Result, Shape, bail, ensure};
 
 /// Other machines that can read a site's spools.
 pub trait Cluster: Send + Sync {
@@ -28,6 +29,25 @@ pub trait Cluster: Send + Sync {
     /// Runs every chunk, and gives their outcomes in any order. By then the assignment's watchers have taken in what
     /// their copies in the tasks saw.
     fn run(&self, assignment: &Assignment, cancelled: &AtomicBool) -> Result<Vec<ChunkOutcome>>;
+}
+
+/// Where the rows behind a step may be written. Whoever can read a cluster's folder has a right only to the data sets
+/// that lie on that cluster.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Home {
+    /// No data set is behind it.
+    Anywhere,
+    /// All its data sets lie on the cluster with this number.
+    Cluster(u64),
+    Worker,
+}
+
+impl Home {
+    /// The home of what is made from values with these homes.
+    pub fn of_all(homes: impl IntoIterator<Item = Self>) -> Self {
+        let bound = homes.into_iter().filter(|&home| home != Self::Anywhere);
+        bound.reduce(|all, next| if all == next { all } else { Self::Worker }).unwrap_or(Self::Anywhere)
+    }
 }
 
 /// A pass, as the tasks of a cluster get it.
@@ -52,7 +72,8 @@ pub struct ChunkOutcome {
 /// What one step gives for one chunk.
 pub enum StepResult {
     Nothing,
-    Partial(Partial),
+    /// The cells of a partial result. They stay on disk until it is their turn to merge.
+    Partial(Stored),
     /// The rows' number of entries if they are sparse, and their segments if they are spooled.
     Rows(Option<usize>, Vec<Segment>),
 }
@@ -98,7 +119,8 @@ impl Pass<'_> {
     fn sinks_of(&self, results: Vec<StepResult>, kept: &[Option<(bool, bool)>]) -> Result<Vec<Sink<'_>>> {
         ensure!(results.len() == self.stages.len(), "a task gave no result for some step");
         let sinks = self.stages.iter().zip(results).zip(kept).map(|((stage, result), kept)| match (result, kept) {
-            (StepResult::Partial(partial), _) => {
+            (StepResult::Partial(cells), _) => {
+                let partial = partial_of(stage.op, cells.whole()?)?;
                 Accumulator::resume(stage.op, stage.shape, &partial).map(Sink::Accumulator)
             }
             (StepResult::Rows(entries, segments), Some(_)) => {
@@ -153,8 +175,12 @@ fn ensure_each_once(sorted: &[ChunkOutcome], chunks: usize) -> Result<()> {
     Err(Error::new(ErrorKind::Unavailable, format!("its cluster {problem}")).with_help("run the job again"))
 }
 
-/// The task's end: runs the chunks with these indices, up to the first that fails.
-pub fn run_assignment(assignment: &Assignment, indices: &[usize]) -> Result<Vec<ChunkOutcome>> {
+/// The task's end: runs the chunks with these indices, up to the first that fails, and reports each as it ends.
+pub fn run_assignment(
+    assignment: &Assignment,
+    indices: &[usize],
+    mut report: impl FnMut(ChunkOutcome) -> Result<()>,
+) -> Result<()> {
     let (Assignment { steps, spill, .. }, mut pipeline) = (assignment, Pipeline::default());
     for input in steps.inputs() {
         pipeline.input(input.clone());
@@ -171,7 +197,6 @@ pub fn run_assignment(assignment: &Assignment, indices: &[usize]) -> Result<Vec<
         |kept: &Option<(bool, bool)>| kept.filter(|(_, is_spooled)| *is_spooled).map(|_| spill.storage.create());
     let files = assignment.kept.iter().map(|kept| file_for(kept).transpose()).collect::<Result<Vec<_>>>()?;
 
-    let mut outcomes = Vec::new();
     for &index in indices {
         ensure!(index < chunks.len(), "there is no chunk {index}");
         let sinks = pass.stages.iter().zip(&assignment.kept).zip(&files).map(|((stage, kept), file)| {
@@ -181,23 +206,42 @@ pub fn run_assignment(assignment: &Assignment, indices: &[usize]) -> Result<Vec<
         let results = results_of(&pass, Chunk::new(index, chunks[index].clone(), sinks.collect()));
         let results = results.map_err(|(slot, error)| (slot - slots[0], error));
         let has_failed = results.is_err();
-        outcomes.push(ChunkOutcome { index, results });
+        report(ChunkOutcome { index, results })?;
         if has_failed {
             break;
         }
     }
-    Ok(outcomes)
+    Ok(())
 }
 
 fn results_of<'a>(pass: &'a Pass, mut chunk: Chunk<'a>) -> Outcome<Vec<(StepResult, Duration)>> {
     pass.run_chunk(&mut chunk, pass.block_rows)?;
     let results = pass.stages.iter().zip(chunk.sinks).zip(chunk.times).map(|((stage, sink), time)| {
         let result = match sink.finish().map_err(stage.blame())? {
-            Finished::Partial(partial) => StepResult::Partial(partial),
+            Finished::Partial(partial) => StepResult::Partial(cells_of(&partial).map_err(stage.blame())?.into()),
             Finished::Streamed(rows) => StepResult::Rows(rows.sparse_entries, rows.segments),
             Finished::Nothing | Finished::Blocks(_) => StepResult::Nothing,
         };
         Ok((result, time))
     });
     results.collect()
+}
+
+/// A partial result as a matrix. Distinct values are a row above a row of their counts.
+fn cells_of(partial: &Partial) -> Result<Matrix> {
+    let Partial::Distinct(distinct) = partial else { return partial.cells().cloned() };
+    let cells = distinct.values().iter().copied().chain(distinct.counts().iter().map(|&count| count as f64));
+    Matrix::from_cells(Shape::new(2, distinct.values().len()), &Buffer::collect_all(cells)?)
+}
+
+fn partial_of(op: &Op, cells: Matrix) -> Result<Partial> {
+    match op.merge_kind() {
+        Some(MergeKind::Distinct) => {
+            ensure!(cells.shape().rows == 2, "these are no distinct values");
+            let counts = Buffer::collect(cells.stored_in_row(1).iter().map(|&count| count as u64))?;
+            DistinctValues::new(Buffer::copied(cells.stored_in_row(0))?, counts).map(Partial::Distinct)
+        }
+        Some(kind) => Partial::from_cells(kind, cells),
+        None => bail!("`{op}` has no partial result"),
+    }
 }

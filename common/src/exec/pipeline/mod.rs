@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-pub use self::cluster::{Assignment, ChunkOutcome, Cluster, StepResult, run_assignment};
+pub use self::cluster::{Assignment, ChunkOutcome, Cluster, Home, StepResult, run_assignment};
 use self::pass::{Outcome, Outputs, Pass};
 pub use self::watcher::{Watcher, WholeRange};
 use super::compressed::{self, ResultForm};
@@ -59,6 +59,7 @@ struct Step {
     rows: usize,
     /// Steps of one level can share a pass, and lower levels run first.
     level: usize,
+    home: Home,
 }
 
 impl Step {
@@ -133,7 +134,8 @@ impl Pipeline {
             level = level
                 .max(source.level + usize::from(!cut || source.method != Method::Fused || method != Method::Fused));
         }
-        let step = Step { watchers: Vec::new(), result_watcher: None, op, inputs, method, cut, rows, level };
+        let home = Home::Anywhere;
+        let step = Step { watchers: Vec::new(), result_watcher: None, op, inputs, method, cut, rows, level, home };
         Ok(self.push(shape, coding, Some(step), None))
     }
 
@@ -164,6 +166,15 @@ impl Pipeline {
     /// Shows a watcher the result of a step, which must not be a reducing one.
     pub fn watch_result(&mut self, step: Slot, watcher: Arc<dyn Watcher>) {
         self.entries[step].step.as_mut().expect("only steps are watched").result_watcher = Some(watcher);
+    }
+
+    pub fn set_home(&mut self, step: Slot, home: Home) {
+        self.entries[step].step.as_mut().expect("only steps have a home").home = home;
+    }
+
+    /// The site's own spool, if the results of steps with this home must go there whatever their inputs' storage.
+    fn spill_for(&self, home: Home) -> Option<&Spill> {
+        self.spill.as_ref().filter(|_| home == Home::Worker)
     }
 
     /// Makes a slot fail without running, and with it the steps that read it.

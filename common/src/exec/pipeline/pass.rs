@@ -10,7 +10,7 @@ use rayon::iter::{ParallelBridge, ParallelIterator};
 
 use super::results::Destination;
 use super::sink::{Chunk, Merger, Sink};
-use super::{Pipeline, Slot, Watcher};
+use super::{Home, Pipeline, Slot, Watcher};
 use crate::data::streamed::Spill;
 use crate::data::{BLOCK_ROWS, Stored, spans};
 use crate::exec::{Output, dispatch};
@@ -69,6 +69,7 @@ pub struct Pass<'a> {
     /// The inputs of the pass that are cut into blocks. A block's values are the stages' results, followed by these,
     /// decompressed or read if need be.
     pub cut_inputs: Vec<&'a Stored>,
+    home: Home,
     parallel: bool,
     pub cancelled: &'a AtomicBool,
 }
@@ -118,12 +119,14 @@ impl<'a> Pass<'a> {
             Grain::Batch => batch_rows(pipeline.inputs_of(slots[0]).map(Stored::shape), stages[0].shape),
             Grain::Block | Grain::Range => BLOCK_ROWS,
         };
-        Ok(Self { pipeline, rows, block_rows, stages, cut_inputs, parallel: work >= PARALLEL_WORK, cancelled })
+        let home = Home::of_all(slots.iter().map(|&slot| pipeline.step_at(slot).home));
+        Ok(Self { pipeline, rows, block_rows, stages, cut_inputs, home, parallel: work >= PARALLEL_WORK, cancelled })
     }
 
     /// Where the results of its streamed inputs go, if it has any.
     pub fn spill(&self) -> Option<&'a Spill> {
-        Spill::of(self.cut_inputs.iter().copied())
+        let of_inputs = Spill::of(self.cut_inputs.iter().copied())?;
+        Some(self.pipeline.spill_for(self.home).unwrap_or(of_inputs))
     }
 
     /// The rows of each chunk. They follow from shapes alone.

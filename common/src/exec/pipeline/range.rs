@@ -25,7 +25,10 @@ impl Pipeline {
 
     /// Runs a step whose result will be read so often. If memory runs out, it runs again as if its inputs were streamed.
     pub(super) fn run_on_range(&self, slot: Slot, reads: usize, cancelled: &AtomicBool) -> Result<Output<Stored>> {
-        let (shape, inputs) = (self.shape(slot), Vec::from_iter(self.inputs_of(slot)));
+        let own_spill = self.spill_for(self.step_at(slot).home);
+        let rehomed = |input: &Stored| own_spill.map_or_else(|| input.clone(), |spill| input.with_spill(spill.clone()));
+        let inputs = Vec::from_iter(self.inputs_of(slot).map(rehomed));
+        let (shape, inputs) = (self.shape(slot), Vec::from_iter(&inputs));
         let run = |op: &Op, inputs: &[&Stored]| match Spill::of(inputs.iter().copied()) {
             Some(spill) if View::is_of(op) && shape.cells() > 0 => {
                 self.keep_view(op, inputs, shape, reads, spill).map(Output::Matrix)
@@ -67,7 +70,7 @@ impl Pipeline {
         let mut inputs = Vec::from_iter(inputs.iter().map(|&input| input.clone()));
         // A join looks up single rows, and a computed row would cost its whole block.
         if let (Op::Keyed(Keyed::Take { .. }), Some(table)) = (op, inputs.get_mut(1))
-            && table.streamed().is_some_and(|streamed| streamed.source().depth() > 0)
+            && table.streamed().is_some_and(|streamed| streamed.depth > 0)
         {
             *table = self.spooled(table)?;
         }

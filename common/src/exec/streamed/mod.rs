@@ -53,9 +53,9 @@ pub(super) fn computed(shape: Shape, sparse_entries: Option<usize>, source: impl
 
 /// What it takes to read all of an input, as [`RowSource::cost`] counts. Memory is several times as fast as a file.
 fn cost_of(input: &Stored) -> f64 {
-    input.streamed().map_or(input.plain_bytes() as f64 / 4.0, |streamed| streamed.source().cost())
+    input.streamed().map_or(input.plain_bytes() as f64 / 4.0, |streamed| streamed.cost)
 }
 
 fn depth_above(inputs: &[Stored]) -> usize {
-    1 + inputs.iter().filter_map(Stored::streamed).map(|streamed| streamed.source().depth()).max().unwrap_or(0)
+    1 + inputs.iter().filter_map(Stored::streamed).map(|streamed| streamed.depth).max().unwrap_or(0)
 }

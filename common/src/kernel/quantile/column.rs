@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::CompensatedSum;
-use crate::data::streamed::{Spool, SpoolWriter};
+use crate::data::streamed::{Segment, Spool, SpoolWriter};
 use crate::data::{Stored, common_pieces, spans};
 use crate::kernel::arrange::transpose;
 use crate::memory::{Buffer, Reservation};
@@ -19,6 +19,9 @@ const UNMERGED_ENTRIES: usize = 1 << 16;
 
 /// So many pieces are parted into their columns at once, so that each column has enough for a write.
 const PIECES_PER_WRITE: usize = 4;
+
+/// An empty spool takes about as much memory as this many of its segments.
+const SEGMENTS_PER_SPOOL: usize = 4;
 
 /// An integer key that sorts as the double does. Both zeros have one key, and NaN's is beyond the infinities'.
 #[inline]
@@ -78,15 +81,20 @@ pub struct Columns<'a> {
     /// If `x` is streamed and has several columns, a spool of each. A query goes through a column several times, and
     /// would otherwise read all the others with it.
     apart: Vec<Stored>,
+    /// The memory of those spools' lists of segments.
+    _room: Reservation,
 }
 
 impl<'a> Columns<'a> {
     pub fn new(x: &'a Stored, weights: &'a Stored) -> Result<Self> {
-        let mut apart = Vec::new();
+        let (mut apart, mut room) = (Vec::new(), Reservation::default());
         if let Some(spill) = x.spill().filter(|_| x.shape().cols > 1) {
-            let _room = Reservation::of::<[u8; 256]>(x.shape().cols)?;
+            let writes = spans(0..x.shape().rows, PIECES_PER_WRITE * x.piece_rows());
+            room = Reservation::of::<(Segment, usize)>(
+                (writes.len() + SEGMENTS_PER_SPOOL).saturating_mul(x.shape().cols),
+            )?;
             let (file, mut segments) = (spill.storage.create()?, vec![Vec::new(); x.shape().cols]);
-            for rows in spans(0..x.shape().rows, PIECES_PER_WRITE * x.piece_rows()) {
+            for rows in writes {
                 let by_column = transpose(&x.rows(rows)?)?;
                 for (col, segments) in segments.iter_mut().enumerate() {
                     let mut writer = SpoolWriter::new(file.clone(), 1);
@@ -96,7 +104,7 @@ impl<'a> Columns<'a> {
             }
             apart = segments.into_iter().map(|it| Spool::new(1, it).into_stored(None, spill)).collect::<Result<_>>()?;
         }
-        Ok(Self { x, weights, apart })
+        Ok(Self { x, weights, apart, _room: room })
     }
 
     pub fn count(&self) -> usize {

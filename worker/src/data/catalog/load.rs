@@ -87,7 +87,10 @@ impl Catalog {
     ) -> Result<LoadedTable> {
         let spill = Spill { storage, cancelled: pins.cancelled.clone() };
         let spooler = reader.stream(key.columns(), || Ok(TableSpooler::new(&spill, key.as_frame)))?;
-        self.complete(spooler.finish(reader)?, reader, key, pins)
+        // The table outlasts the job that loads it, whose flag is set when it ends.
+        let (table, no_job) = (spooler.finish(reader)?, Arc::default());
+        let (cells, texts) = (table.cells.for_job(&no_job), table.texts.as_ref().map(|texts| texts.for_job(&no_job)));
+        self.complete(LoadedTable { cells, texts, ..table }, reader, key, pins)
     }
 
     /// Gives a table that has been read its features and people, and checks its required columns.

@@ -203,7 +203,7 @@ impl Catalog {
     }
 
     /// Drops every copy on disk of data that the site no longer serves: of a data set that is not in `config`, and of a
-    /// file that has changed or gone. A job that has one open keeps it until it ends.
+    /// file or query whose rows have changed. A job that has one open keeps it until it ends.
     pub fn drop_withdrawn(&self, config: &Config) {
         let is_served = |origin: &Origin| config.data_sets().any(|(_, data_set)| data_set.origin == *origin);
         let entries = Vec::from_iter(self.cache.lock().expect("never poisoned").clone());
@@ -212,7 +212,7 @@ impl Catalog {
             entry.take_if(|(version, loaded)| {
                 let is_current = || match &key.origin {
                     Origin::File(path) => self.file_reader(&key, path).is_ok_and(|file| file.version() == *version),
-                    Origin::Postgres(_) | Origin::Spark(_) => true,
+                    Origin::Postgres(_) | Origin::Spark(_) => self.snapshots.may_be_latest(&key.origin, *version),
                 };
                 loaded.is_streamed() && !((is_served(&key.origin) || !key.is_trusted) && is_current())
             });

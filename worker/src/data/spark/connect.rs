@@ -50,7 +50,8 @@ pub struct Client {
 /// The columns and rows that a statement gave.
 #[derive(Default)]
 pub struct Rows {
-    pub names: Vec<String>,
+    /// The name of each column, and whether its values have parts, as a map or a list has.
+    pub columns: Vec<(String, bool)>,
     pub batches: Vec<RecordBatch>,
 }
 
@@ -179,7 +180,8 @@ impl Call {
             }
             let malformed = |cause| Status::internal(format!("a result is not in Arrow's format: {cause}"));
             let reader = StreamReader::try_new(&data[..], None).map_err(malformed)?;
-            rows.names = reader.schema().fields().iter().map(|field| field.name().clone()).collect();
+            let schema = reader.schema();
+            rows.columns = schema.fields().iter().map(|it| (it.name().clone(), it.data_type().is_nested())).collect();
             rows.batches.extend(reader.collect::<Result<Vec<_>, _>>().map_err(malformed)?);
         }
         Ok(rows)

@@ -33,9 +33,7 @@ pub struct JobOnSpark {
 
 impl Cluster for JobOnSpark {
     fn can_run(&self, steps: &Chain, spill: &Spill) -> bool {
-        let can_read =
-            |cluster: &SparkCluster| steps.inputs().iter().all(|it| parcel::is_portable(it, &cluster.settings.work));
-        SparkCluster::of(spill).is_some_and(can_read)
+        SparkCluster::of(spill).is_some_and(|cluster| parcel::are_portable(steps.inputs(), &cluster.settings.work))
     }
 
     fn can_watch(&self, watcher: &Arc<dyn Watcher>) -> bool {
@@ -81,9 +79,9 @@ impl JobOnSpark {
             packed.push(PackedWatcher { step: *step, of_result: *of_result, spec, persons });
             lists.extend(list);
         }
-        let (values, room) = (std::mem::take(&mut packer.values), cluster.quota.room());
+        let (values, quota, room) = (std::mem::take(&mut packer.values), cluster.quota.limit(), cluster.quota.room());
         let &Assignment { rows, chunks, ref kept, .. } = assignment;
-        Ok((PackedPass { values, steps, rows, chunks, kept: kept.clone(), watchers: packed, room }, lists))
+        Ok((PackedPass { values, steps, rows, chunks, kept: kept.clone(), watchers: packed, quota, room }, lists))
     }
 
     /// A column with the person at each position of a pass, unless each is a person of its own.
@@ -93,8 +91,10 @@ impl JobOnSpark {
             return Ok(None);
         }
         let mut lists = self.person_lists.lock().expect("never poisoned");
-        let fits =
-            |list: &Stored| list.shape().rows == assignment.rows && parcel::is_portable(list, &cluster.settings.work);
+        let fits = |list: &Stored| {
+            list.shape().rows == assignment.rows
+                && parcel::are_portable(std::slice::from_ref(list), &cluster.settings.work)
+        };
         if let Some((_, list)) = lists.iter().find(|(known, list)| known == provenance && fits(list)) {
             return Ok(Some(list.clone()));
         }
@@ -145,13 +145,13 @@ fn read_reports(
         charge.add(fs::metadata(path).map_err(unreadable)?.len())?;
         Ok(folder.file(path.into(), charge) as _)
     };
-    let (mut unpacker, mut outcomes) = (Unpacker::new(&adopt), Vec::new());
+    let (mut unpacker, mut outcomes) = (Unpacker::new(&adopt, &assignment.spill), Vec::new());
     for name in names {
         ensure!(is_random_name(name), "a task printed something other than the name of its report");
         let Report { chunks, tallies } = parcel::read(&folder.path.join(name))?;
         ensure!(tallies.len() == watchers.len(), "a report lacks a watcher's tally");
         for chunk in chunks {
-            outcomes.push(chunk.unpack(assignment.steps.steps(), &mut unpacker)?);
+            outcomes.push(chunk.unpack(&mut unpacker)?);
         }
         for (tally, delegated) in tallies.into_iter().zip(watchers) {
             let tally = tally.into_iter().map(|matrix| unpacker.matrix(matrix)).collect::<Result<Vec<_>>>()?;

@@ -2,12 +2,8 @@
 
 use std::time::Duration;
 
-use fedra_common::data::DistinctValues;
-use fedra_common::exec::Partial;
 use fedra_common::exec::pipeline::{ChunkOutcome, StepResult};
-use fedra_common::memory::Buffer;
-use fedra_common::op::{Instruction, MergeKind};
-use fedra_common::{Error, ErrorKind, Matrix, Result, Shape, bail, ensure};
+use fedra_common::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 
 use super::parcel::{PackedChain, PackedMatrix, PackedSegment, PackedValue, Packer, Unpacker};
@@ -25,7 +21,8 @@ pub struct PackedPass {
     pub chunks: usize,
     pub kept: Vec<Option<(bool, bool)>>,
     pub watchers: Vec<PackedWatcher>,
-    /// How many bytes a task may write.
+    /// The work folder's quota in bytes, and how much of that is left for all tasks together.
+    pub quota: u64,
     pub room: u64,
 }
 
@@ -64,7 +61,6 @@ struct Failure {
 #[derive(Serialize, Deserialize)]
 enum PackedResult {
     Nothing,
-    /// The cells of a partial result. Distinct values are a row above a row of their counts.
     Partial(PackedMatrix),
     Rows(Option<usize>, Vec<PackedSegment>),
 }
@@ -74,7 +70,7 @@ impl PackedOutcome {
         let pack = |(result, time)| {
             let result = match result {
                 StepResult::Nothing => PackedResult::Nothing,
-                StepResult::Partial(partial) => PackedResult::Partial(packer.matrix(&cells_of(&partial)?)?),
+                StepResult::Partial(cells) => PackedResult::Partial(packer.matrix(&cells.whole()?)?),
                 StepResult::Rows(entries, segments) => PackedResult::Rows(entries, Packer::segments(&segments)),
             };
             Ok((result, time))
@@ -89,40 +85,22 @@ impl PackedOutcome {
         Ok(Self { index, results })
     }
 
-    pub fn unpack(self, steps: &[Instruction], unpacker: &mut Unpacker) -> Result<ChunkOutcome> {
-        let unpack = |((result, time), step): (_, &Instruction)| {
+    pub fn unpack(self, unpacker: &mut Unpacker) -> Result<ChunkOutcome> {
+        let unpack = |(result, time)| {
             let result = match result {
                 PackedResult::Nothing => StepResult::Nothing,
-                PackedResult::Partial(cells) => StepResult::Partial(partial_of(step, unpacker.matrix(cells)?)?),
+                PackedResult::Partial(cells) => StepResult::Partial(unpacker.unread(cells)?),
                 PackedResult::Rows(entries, segments) => StepResult::Rows(entries, unpacker.segments(segments)?),
             };
             Ok((result, time))
         };
         let results = match self.results {
-            Ok(results) => Ok(results.into_iter().zip(steps).map(unpack).collect::<Result<_>>()?),
+            Ok(results) => Ok(results.into_iter().map(unpack).collect::<Result<_>>()?),
             Err(Failure { step, is_too_large, message, help }) => {
                 let kind = if is_too_large { ErrorKind::TooLarge } else { ErrorKind::Invalid };
                 Err((step, Error { help, ..Error::new(kind, message) }))
             }
         };
         Ok(ChunkOutcome { index: self.index, results })
-    }
-}
-
-fn cells_of(partial: &Partial) -> Result<Matrix> {
-    let Partial::Distinct(distinct) = partial else { return partial.cells().cloned() };
-    let cells = distinct.values().iter().copied().chain(distinct.counts().iter().map(|&count| count as f64));
-    Matrix::from_cells(Shape::new(2, distinct.values().len()), &Buffer::collect_all(cells)?)
-}
-
-fn partial_of(step: &Instruction, cells: Matrix) -> Result<Partial> {
-    match step.op.merge_kind() {
-        Some(MergeKind::Distinct) => {
-            ensure!(cells.shape().rows == 2, "these are no distinct values");
-            let counts = Buffer::collect(cells.stored_in_row(1).iter().map(|&count| count as u64))?;
-            DistinctValues::new(Buffer::copied(cells.stored_in_row(0))?, counts).map(Partial::Distinct)
-        }
-        Some(kind) => Partial::from_cells(kind, cells),
-        None => bail!("`{}` has no partial result", step.op),
     }
 }

@@ -23,6 +23,7 @@ use bytesize::ByteSize;
 use fedra_common::Result;
 use fedra_common::data::Stored;
 use fedra_common::data::streamed::{Spill, SpoolFile, Storage};
+use fedra_common::exec::pipeline::Home;
 use fedra_common::protocol::udf::Medium;
 use fedra_source::credentials::Credential;
 
@@ -32,6 +33,7 @@ pub(crate) use self::stage::{Staged, quoted_name};
 pub use self::task::{TASK_COMMAND, run_task};
 use self::work::{Folder, Workspace};
 pub use self::work::{SWEEP_COMMAND, sweep_after_parent};
+use crate::data::catalog::fingerprint;
 use crate::data::spool::Quota;
 
 /// A steward's query, and where to run it. It never holds the token, so it is safe to print and to hash.
@@ -141,4 +143,10 @@ pub(crate) fn medium_of(matrix: &Stored) -> Medium {
         Some(None) => Medium::Disk,
         Some(Some(_)) => Medium::Spark,
     }
+}
+
+/// Where the rows of a table, and all that is made from them, may be written.
+pub(crate) fn home_of(table: &Stored) -> Home {
+    let cluster = table.spill().and_then(SparkCluster::of);
+    cluster.map_or(Home::Worker, |cluster| Home::Cluster(fingerprint(&cluster.settings.work)))
 }

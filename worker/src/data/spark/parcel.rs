@@ -2,7 +2,7 @@
 //! with their cells. Spooled rows are only named, and rows that are computed are described by their steps.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -31,7 +31,7 @@ pub struct PackedSegment(PathBuf, u64, usize, Option<usize>);
 #[derive(Serialize, Deserialize)]
 pub struct PackedMatrix {
     cols: usize,
-    is_sparse: bool,
+    sparse_entries: Option<usize>,
     segments: Vec<PackedSegment>,
 }
 
@@ -74,15 +74,30 @@ fn path_of(file: &Arc<dyn SpoolFile>) -> Option<&Path> {
     (&**file as &dyn Any).downcast_ref::<SharedFile>().map(|file| &*file.path)
 }
 
-/// Whether a process that mounts this work folder can read all that the matrix comes from.
-pub fn is_portable(value: &Stored, work: &Path) -> bool {
-    let Some(streamed) = value.streamed() else { return matches!(value, Stored::Plain(_)) };
-    let source: &dyn Any = &**streamed.source();
-    if let Some(spool) = source.downcast_ref::<Spool>() {
-        return spool.segments().iter().all(|it| path_of(&it.file).is_some_and(|path| path.starts_with(work)));
+/// Whether a process that mounts this work folder can read all that these matrices come from.
+pub fn are_portable(values: &[Stored], work: &Path) -> bool {
+    let (mut unvisited, mut seen) = (Vec::from_iter(values), HashSet::new());
+    while let Some(value) = unvisited.pop() {
+        let source: &dyn Any = match value {
+            Stored::Plain(_) => continue,
+            Stored::Compressed(_) => return false,
+            Stored::Streamed(streamed) if !seen.insert(address_of(streamed)) => continue,
+            Stored::Streamed(streamed) => &**streamed.source(),
+        };
+        let is_shared = |segment: &Segment| path_of(&segment.file).is_some_and(|path| path.starts_with(work));
+        if let Some(chain) = source.downcast_ref::<Chain>() {
+            unvisited.extend(chain.inputs());
+        } else if let Some(view) = source.downcast_ref::<View>() {
+            unvisited.extend(view.parts().1);
+        } else if !source.downcast_ref::<Spool>().is_some_and(|spool| spool.segments().iter().all(is_shared)) {
+            return false;
+        }
     }
-    let inputs = source.downcast_ref().map(Chain::inputs).or(source.downcast_ref::<View>().map(|view| view.parts().1));
-    inputs.is_some_and(|inputs| inputs.iter().all(|input| is_portable(input, work)))
+    true
+}
+
+fn address_of(streamed: &Streamed) -> *const () {
+    Arc::as_ptr(streamed.source()).cast()
 }
 
 pub struct Packer {
@@ -109,12 +124,13 @@ impl Packer {
         let mut writer = SpoolWriter::new(self.cells.clone(), matrix.shape().cols);
         writer.push(matrix.clone())?;
         let segments = Self::segments(&writer.finish()?);
-        Ok(PackedMatrix { cols: matrix.shape().cols, is_sparse: matrix.is_sparse(), segments })
+        let sparse_entries = matrix.is_sparse().then(|| matrix.stored().len());
+        Ok(PackedMatrix { cols: matrix.shape().cols, sparse_entries, segments })
     }
 
-    /// Adds a [portable](is_portable) matrix, and gives its position.
+    /// Adds a [portable](are_portable) matrix, and gives its position.
     pub fn value(&mut self, value: &Stored) -> Result<usize> {
-        let address = value.streamed().map(|streamed| Arc::as_ptr(streamed.source()).cast());
+        let address = value.streamed().map(address_of);
         if let Some(&position) = address.and_then(|address| self.known.get(&address)) {
             return Ok(position);
         }
@@ -158,13 +174,14 @@ type OpenFile<'a> = dyn Fn(&Path) -> Result<Arc<dyn SpoolFile>> + 'a;
 
 pub struct Unpacker<'a> {
     open: &'a OpenFile<'a>,
+    spill: &'a Spill,
     pub files: HashMap<PathBuf, Arc<dyn SpoolFile>>,
     pub values: Vec<Stored>,
 }
 
 impl<'a> Unpacker<'a> {
-    pub fn new(open: &'a OpenFile<'a>) -> Self {
-        Self { open, files: HashMap::new(), values: Vec::new() }
+    pub fn new(open: &'a OpenFile<'a>, spill: &'a Spill) -> Self {
+        Self { open, spill, files: HashMap::new(), values: Vec::new() }
     }
 
     pub fn segments(&mut self, packed: Vec<PackedSegment>) -> Result<Vec<Segment>> {
@@ -177,19 +194,22 @@ impl<'a> Unpacker<'a> {
         packed.into_iter().map(segment).collect()
     }
 
-    pub fn matrix(&mut self, PackedMatrix { cols, is_sparse, segments }: PackedMatrix) -> Result<Matrix> {
-        let spool = Spool::new(cols, self.segments(segments)?);
-        let rows = spool.shape().checked()?.rows;
-        Matrix::stacked(&Vec::from_iter((rows > 0).then(|| spool.rows(0..rows)).transpose()?), cols, is_sparse)
+    /// A matrix that is still in its files.
+    pub fn unread(&mut self, PackedMatrix { cols, sparse_entries, segments }: PackedMatrix) -> Result<Stored> {
+        Spool::new(cols, self.segments(segments)?).into_stored(sparse_entries, self.spill)
+    }
+
+    pub fn matrix(&mut self, packed: PackedMatrix) -> Result<Matrix> {
+        self.unread(packed)?.whole()
     }
 
     /// Adds the next of a parcel's values.
-    pub fn value(&mut self, packed: PackedValue, spill: &Spill) -> Result<()> {
+    pub fn value(&mut self, packed: PackedValue) -> Result<()> {
         let value = match packed {
             PackedValue::Plain(matrix) => self.matrix(matrix)?.into(),
             PackedValue::Streamed { rows, cols, sparse_entries, source } => {
                 let source = self.source(source, cols)?;
-                Stored::Streamed(Streamed::new(Shape::new(rows, cols), sparse_entries, source, spill.clone()))
+                Stored::Streamed(Streamed::new(Shape::new(rows, cols), sparse_entries, source, self.spill.clone()))
             }
         };
         self.values.push(value);

@@ -35,6 +35,14 @@ struct Place {
     contents: (Vec<String>, i64),
 }
 
+/// What a query gives.
+struct Columns {
+    names: Vec<String>,
+    /// As SQL: the columns of its key, and all that a hash of a row takes in.
+    key: String,
+    cells: String,
+}
+
 /// A column's or a table's name, as SQL takes any.
 pub fn quoted_name(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
@@ -50,10 +58,15 @@ impl SparkQuery {
         format!("({}\n)", self.sql)
     }
 
-    /// The names of its columns, and of those that are its key, as SQL.
-    fn columns(&self, cluster: &SparkCluster, cancelled: &AtomicBool) -> Result<(Vec<String>, String)> {
+    fn columns(&self, cluster: &SparkCluster, cancelled: &AtomicBool) -> Result<Columns> {
         let sql = format!("SELECT * FROM {} LIMIT 0", self.as_table());
-        let names = cluster.client.run(&sql, query_failed(), cancelled)?.names;
+        let columns = cluster.client.run(&sql, query_failed(), cancelled)?.columns;
+        // Spark's hash passes over NULL, so it is told where they are. It takes no maps.
+        let cells = columns.iter().map(|(name, is_nested)| match quoted_name(name) {
+            name if *is_nested => format!("CAST({name} AS STRING), isnull({name})"),
+            name => format!("{name}, isnull({name})"),
+        });
+        let (cells, names) = (Vec::from_iter(cells).join(", "), Vec::from_iter(columns.into_iter().map(|it| it.0)));
         let find = |key: &String| {
             names.iter().find(|name| folded(name) == folded(key)).map(|name| quoted_name(name)).ok_or_else(|| {
                 Error::invalid("the site's `key` does not fit its query")
@@ -61,27 +74,24 @@ impl SparkQuery {
             })
         };
         let key = self.key.iter().map(find).collect::<Result<Vec<_>>>()?.join(", ");
-        Ok((names, key))
+        Ok(Columns { names, key, cells })
     }
 }
 
 impl Clusters {
     /// The names of a query's columns, if the cluster and its work folder can be used. No row is read.
     pub(crate) fn check(&self, query: &SparkQuery) -> Result<Vec<String>> {
-        Ok(query.columns(&*self.get(&query.cluster)?, &AtomicBool::new(false))?.0)
+        Ok(query.columns(&*self.get(&query.cluster)?, &AtomicBool::new(false))?.names)
     }
 
     pub(crate) fn stage(&self, query: &SparkQuery, cancelled: &AtomicBool) -> Result<Staged> {
         let cluster = self.get(&query.cluster)?;
         let run = |sql: String| cluster.client.run(&sql, query_failed(), cancelled);
-        let ((names, key), folder) = (query.columns(&cluster, cancelled)?, cluster.new_folder()?);
+        let (Columns { names, key, cells }, folder) = (query.columns(&cluster, cancelled)?, cluster.new_folder()?);
         let parts = folder.path.join("rows.parquet");
         let (url, table) = (format!("file://{}", parts.display()), query.as_table());
         run(format!("INSERT OVERWRITE DIRECTORY '{url}' USING parquet SELECT * FROM {table} ORDER BY {key}"))?;
 
-        // Spark's hash passes over NULL, so it is told where they are.
-        let cells =
-            names.iter().map(|name| format!("{0}, isnull({0})", quoted_name(name))).collect::<Vec<_>>().join(", ");
         let facts = run(format!(
             "SELECT count(*), count(DISTINCT struct({key})), coalesce(bit_xor(xxhash64({cells})), 0L) \
              FROM parquet.`{url}`"

@@ -61,12 +61,16 @@ pub fn run_task(folder: &Path) -> Result<()> {
 }
 
 fn report(path: &Path, indices: &[usize]) -> Result<Report> {
-    let PackedPass { values, steps, rows, chunks, kept, watchers, room } = parcel::read(&path.join(PASS_FILE))?;
-    let (folder, quota) = (Folder::borrowed(path.into()), Quota::new(path, Some(ByteSize(room))));
+    let PackedPass { values, steps, rows, chunks, kept, watchers, quota: limit, room } =
+        parcel::read(&path.join(PASS_FILE))?;
+    let (folder, quota) = (Folder::borrowed(path.into()), Quota::new(path, Some(ByteSize(limit))));
+    // Each task may fill the share of the room that it has of the chunks.
+    let taken_by_others = quota.charge();
+    taken_by_others.add(limit.saturating_sub(room / chunks.max(1) as u64 * indices.len() as u64))?;
     let spill = Spill { storage: Arc::new(PassFolder(folder.clone(), quota.clone())), cancelled: watch(path) };
     let open = |path: &Path| Ok(folder.file(path.into(), quota.charge()) as _);
-    let mut unpacker = Unpacker::new(&open);
-    values.into_iter().try_for_each(|value| unpacker.value(value, &spill))?;
+    let mut unpacker = Unpacker::new(&open, &spill);
+    values.into_iter().try_for_each(|value| unpacker.value(value))?;
 
     let steps = unpacker.chain(steps)?;
     let (mut copies, mut tallying) = (Vec::new(), Vec::new());
@@ -83,14 +87,12 @@ fn report(path: &Path, indices: &[usize]) -> Result<Report> {
         copies.push((step, of_result, watcher));
         tallying.push(tally);
     }
-    let assignment = Assignment { steps, rows, chunks, spill, kept, watchers: copies };
-    let outcomes = run_assignment(&assignment, indices)?;
-
     // A report is written even if the quota is spent, since it may say just that.
-    let packer = Packer::new(folder.create(&Quota::new(path, Some(ByteSize(u64::MAX))))?);
-    let chunks = outcomes.into_iter().map(|outcome| PackedOutcome::new(outcome, &packer)).collect::<Result<_>>()?;
+    let (packer, mut outcomes) = (Packer::new(folder.create(&Quota::new(path, Some(ByteSize(u64::MAX))))?), Vec::new());
+    let assignment = Assignment { steps, rows, chunks, spill: spill.clone(), kept, watchers: copies };
+    run_assignment(&assignment, indices, |outcome| PackedOutcome::new(outcome, &packer).map(|it| outcomes.push(it)))?;
     let tallies = tallying.iter().map(|watcher| watcher.tally()?.iter().map(|it| packer.matrix(it)).collect());
-    Ok(Report { chunks, tallies: tallies.collect::<Result<_>>()? })
+    Ok(Report { chunks: outcomes, tallies: tallies.collect::<Result<_>>()? })
 }
 
 /// A flag that is set once the pass's parcel is gone. Spark does not stop the programs of the tasks that it cancels.

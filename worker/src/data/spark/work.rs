@@ -119,7 +119,12 @@ fn sweep(work: &Path) -> io::Result<File> {
 /// Removes a folder in which tasks may still be making files. They know it only by its old name.
 fn remove_tree(path: &Path) {
     let renamed = path.with_file_name(format!("{PREFIX}{}", random_name()));
-    drop(fs::remove_dir_all(if fs::rename(path, &renamed).is_ok() { &renamed } else { path }));
+    let path = if fs::rename(path, &renamed).is_ok() { &renamed } else { path };
+    if let Err(cause) = fs::remove_dir_all(path)
+        && cause.kind() != io::ErrorKind::NotFound
+    {
+        tracing::warn!(folder = ?path, %cause, "cannot remove copies of rows from Spark's work folder");
+    }
 }
 
 pub fn random_name() -> String {
