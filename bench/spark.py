@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,9 @@ FITS = {
     + SHOW,
 }
 TOLERANCE = 1e-6
+
+# These are not counted, since the JVMs are still compiling.
+WARM_UP_TURNS = 3
 
 
 def timed(work: Callable[[], list[float]]) -> tuple[float, list[float]]:
@@ -143,8 +147,8 @@ def compare_fits(binary: Path, folder: Path, runs: int) -> None:
         print(f"\n{'on Spark':16}{'fedra, s':>12}{'MLlib, s':>12}{'ratio':>8}{'differ by':>12}")
         print(f"{'staging, once':16}{staging:12.2f}{caching:12.2f}{caching / staging:8.2f}")
         for name, script in FITS.items():
-            # The first turn of each is not counted.
-            turns = [(timed(lambda: run(script)), timed(lambda: by_mllib(name, table))) for _ in range(runs + 1)][1:]  # noqa: B023
+            sides = partial(run, script), partial(by_mllib, name, table)
+            turns = [[timed(side) for side in sides] for _ in range(WARM_UP_TURNS + runs)][WARM_UP_TURNS:]
             ours, theirs = (statistics.median(turn[at][0] for turn in turns) for at in (0, 1))
             gap = np.abs(np.subtract(turns[0][0][1], turns[0][1][1])).max()
             print(f"{name:16}{ours:12.2f}{theirs:12.2f}{theirs / ours:8.2f}{gap:12.1e}")
@@ -156,7 +160,7 @@ def compare_fits(binary: Path, folder: Path, runs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bin", type=lambda path: Path(path).resolve(), default="target/release/fedra")
-    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--runs", type=int, default=7)
     parser.add_argument("--no-spark", action="store_true", help="time only the passes on one machine")
     args = parser.parse_args()

@@ -66,6 +66,11 @@ pub trait RowSource: Any + Send + Sync {
     /// `rows` is not empty.
     fn rows(&self, rows: Range<usize>) -> Result<Matrix>;
 
+    /// Puts these rows in the place of as many others, if it can do so with no new memory. Returns whether it has.
+    fn read_over(&self, _rows: Range<usize>, _block: &mut Matrix) -> Result<bool> {
+        Ok(false)
+    }
+
     /// What it takes to get all rows, counted in bytes read from disk.
     fn cost(&self) -> f64;
 
@@ -125,6 +130,18 @@ impl Streamed {
             memory::Reservation::of::<u8>((share * self.shape.bytes(self.sparse_entries) as f64) as usize)?;
         }
         self.source.rows(rows)?.in_form(is_sparse)
+    }
+
+    /// As [`rows`](Self::rows), in the memory of the block that was read last. Clearing new memory for each block would
+    /// take a tenth of a light pass.
+    pub(crate) fn next_block(&self, rows: Range<usize>, last: &mut Option<Matrix>) -> Result<Matrix> {
+        if let Some(block) = last.as_mut().filter(|block| block.shape().rows == rows.len())
+            && self.source.read_over(rows.clone(), block)?
+        {
+            return Ok(block.clone());
+        }
+        *last = None;
+        Ok(last.insert(self.rows(rows)?).clone())
     }
 }
 

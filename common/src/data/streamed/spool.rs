@@ -95,6 +95,16 @@ impl RowSource for Spool {
         Matrix::stacked(&parts, self.cols, parts.iter().all(Matrix::is_sparse))
     }
 
+    fn read_over(&self, rows: Range<usize>, block: &mut Matrix) -> Result<bool> {
+        let at = self.ends.partition_point(|&end| end <= rows.start);
+        let (Segment { file, offset, rows: length, sparse_entries }, end) = (&self.segments[at], self.ends[at]);
+        if block.is_sparse() || sparse_entries.is_some() || rows.end > end {
+            return Ok(false);
+        }
+        let skipped = 8 * (rows.start - (end - length)) * self.cols;
+        file.read_at(cast_slice_mut(block.cells_mut()?), offset + skipped as u64).map(|()| true)
+    }
+
     fn cost(&self) -> f64 {
         self.segments.iter().map(|it| Shape::new(it.rows, self.cols).bytes(it.sparse_entries) as f64).sum()
     }

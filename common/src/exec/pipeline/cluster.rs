@@ -143,7 +143,7 @@ impl Pass<'_> {
         let mut handed_over = Vec::new();
         for rows in spans(0..self.rows, self.block_rows) {
             let Some(&(last, ..)) = watchers.last() else { break };
-            self.run_first_stages(last + 1, rows.clone(), |position, stage, inputs| {
+            self.run_first_stages(last + 1, rows.clone(), &mut [], |position, stage, inputs| {
                 let show = |of_result: bool, blocks: &[&Matrix]| {
                     let mut own = watchers.iter().filter(|watched| (watched.0, watched.1) == (position, of_result));
                     own.try_for_each(|(.., watcher)| watcher.observe(rows.clone(), blocks))

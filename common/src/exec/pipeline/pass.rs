@@ -192,13 +192,14 @@ impl<'a> Pass<'a> {
             }
         }
         let timed_blocks = if self.block_rows == BLOCK_ROWS { TIMED_BLOCKS } else { 1 };
+        let mut last_blocks = vec![None; self.cut_inputs.len()];
         for rows in spans(chunk.rows.clone(), self.block_rows) {
             // A timed block stands for those up to the next timed one.
             let stands_for = (rows.start / self.block_rows)
                 .is_multiple_of(timed_blocks)
                 .then(|| (self.rows - rows.start).div_ceil(self.block_rows).min(timed_blocks));
             let is_watched = rows.start >= first_watched;
-            self.run_block(rows.clone(), |position, stage, inputs| {
+            self.run_first_stages(self.stages.len(), rows.clone(), &mut last_blocks, |position, stage, inputs| {
                 let timer = stands_for.map(|blocks| (Instant::now(), blocks as u32));
                 if is_watched {
                     stage.show(rows.clone(), inputs)?;
@@ -220,19 +221,25 @@ impl<'a> Pass<'a> {
         rows: Range<usize>,
         run: impl FnMut(usize, &Stage<'a>, &[&Matrix]) -> Result<Option<Matrix>>,
     ) -> Outcome<()> {
-        self.run_first_stages(self.stages.len(), rows, run)
+        self.run_first_stages(self.stages.len(), rows, &mut [], run)
     }
 
-    /// As [`run_block`](Self::run_block), for only so many stages.
+    /// As [`run_block`](Self::run_block), for only so many stages. `last_blocks` may have a place for each input, in
+    /// which a streamed one keeps its block until the next.
     pub fn run_first_stages(
         &self,
         count: usize,
         rows: Range<usize>,
+        last_blocks: &mut [Option<Matrix>],
         mut run: impl FnMut(usize, &Stage<'a>, &[&Matrix]) -> Result<Option<Matrix>>,
     ) -> Outcome<()> {
         let mut blocks = vec![None; self.stages.len()];
-        for input in &self.cut_inputs {
-            blocks.push(Some(input.rows(rows.clone()).map_err(|error| (self.stages[0].slot, error))?));
+        for (at, input) in self.cut_inputs.iter().enumerate() {
+            let block = match input.streamed().zip(last_blocks.get_mut(at)) {
+                Some((streamed, last)) => streamed.next_block(rows.clone(), last),
+                None => input.rows(rows.clone()),
+            };
+            blocks.push(Some(block.map_err(|error| (self.stages[0].slot, error))?));
         }
         for (position, stage) in self.stages[..count].iter().enumerate() {
             let inputs = stage.sources.iter().map(|source| match source {

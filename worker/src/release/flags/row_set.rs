@@ -41,7 +41,15 @@ impl RowSet {
         let empty = || (vec![0.0; profile::bucket_count(min_rows)], Extent::EMPTY);
         let describe = |task: usize| {
             let ((mut buckets, mut extent), mut behind) = (empty(), Listing::default());
-            for position in task * POSITIONS_PER_TASK..length.min((task + 1) * POSITIONS_PER_TASK) {
+            let positions = task * POSITIONS_PER_TASK..length.min((task + 1) * POSITIONS_PER_TASK);
+            // Every job describes its tables whole, so those are not traced row by row.
+            if row_provenance.is_plain() {
+                let turns = (0..buckets.len()).cycle().skip(positions.start % buckets.len());
+                positions.clone().zip(turns).for_each(|(row, bucket)| buckets[bucket] += profile::weight(row));
+                let (first, last) = (positions.start, positions.end - 1);
+                return (buckets, Extent { first, last, count: positions.len(), is_plain: true });
+            }
+            for position in positions {
                 let Some(person) = row_provenance.person_at(position, &mut behind) else { continue };
                 let (row, bucket) = (behind.rows[0].number, person % buckets.len());
                 buckets[bucket] += profile::weight(person);
