@@ -18,7 +18,7 @@ def write_parquet(path: Path, rows: int, with_id: bool = False) -> None:
     coefficients = random.normal(0, 0.3, COLS - 2)
     names = [f"x{col + 1}" for col in range(COLS - 2)] + ["ward", "y"] + ["id"] * with_id
     schema = pa.schema([(name, pa.float64()) for name in names])
-    with pq.ParquetWriter(path, schema, use_dictionary=["ward", "y"]) as writer:
+    with pq.ParquetWriter(path, schema) as writer:
         for first in range(0, rows, GROUP_ROWS):
             count = min(GROUP_ROWS, rows - first)
             features = random.normal(size=(COLS - 2, count))

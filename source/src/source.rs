@@ -2,6 +2,7 @@
 
 use std::hash::Hash;
 
+use fedra_common::data::streamed::Storage;
 use fedra_common::protocol::udf::Features;
 use fedra_common::{Dense, Result, memory};
 use xxhash_rust::xxh3::Xxh3Default;
@@ -54,7 +55,7 @@ pub trait Source {
     /// give it. There is at least one batch. An error about the table as a whole may come after the last.
     ///
     /// It returns whether it can. One that can only be read whole returns `false`, and has handed over nothing.
-    fn stream(&self, _columns: Projection, _sink: &mut BatchSink) -> Result<bool> {
+    fn stream(&self, _columns: Projection, _scratch: Scratch, _sink: &mut BatchSink) -> Result<bool> {
         Ok(false)
     }
 
@@ -63,6 +64,9 @@ pub trait Source {
         false
     }
 }
+
+/// Where a [stream](Source::stream) may put what it has decoded ahead and has no memory for.
+pub type Scratch<'a> = Option<&'a dyn Storage>;
 
 /// Takes the batches of a [stream](Source::stream).
 pub type BatchSink<'a> = dyn FnMut(Contents) -> Result<()> + 'a;
@@ -73,6 +77,9 @@ pub fn batch_cells() -> usize {
     const BUDGET_BYTES_PER_CELL: usize = 512;
     if cfg!(test) { 1 << 8 } else { (memory::budget() / BUDGET_BYTES_PER_CELL).clamp(1 << 12, 1 << 18) }
 }
+
+/// So many bytes of text count as one of a batch's cells.
+pub const TEXT_BYTES_PER_CELL: usize = 32;
 
 /// Identifies one state of a source's data. The same read of two equal versions gives the same table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -56,6 +56,7 @@ fn the_check_names_each_fault() {
         ("'work'", "\"it's\"", "may have only ASCII letters"),
         ("key = 'id'", "key = 'number'", "`key` does not fit its query"),
         ("key = 'id'", "key = 'id'\ntable = 'a.b'", "either `table` or `query`"),
+        (" AS dose", " AS AGE", "gives two columns one name"),
         ("FROM csv", "FORM csv", "its query failed on Spark"),
     ] {
         let report = check(&folder, &good.replace(old, new));
@@ -81,6 +82,15 @@ fn a_table_may_have_nested_columns_that_no_script_opens() {
     let query = "SELECT id, map('a', id) AS tags, array(id) AS list, struct(map(1, 2)) AS inner FROM range(100)";
     let site = Site::start(tables(1, 10), &spark.table("t", query, "id"), |_| ());
     assert_eq!(site.run("print(sum(federated('t', columns=list('id'))))").printed().trim(), "4950.0");
+}
+
+#[test]
+fn an_interval_is_days_or_an_error() {
+    let Some(spark) = Spark::shared() else { return };
+    let query = "SELECT id, make_dt_interval(2, 12) AS stay, INTERVAL '6' HOUR AS wait, make_ym_interval(1) AS term FROM range(10)";
+    let site = Site::start(tables(1, 10), &spark.table("t", query, "id"), |_| ());
+    assert_eq!(site.run("print(sum(federated('t', columns=list('stay', 'wait'))))").printed().trim(), "27.5");
+    site.run("print(sum(federated('t', columns=list('term'))))").assert_fails(1, &["intervals of months"]);
 }
 
 #[test]

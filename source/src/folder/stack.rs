@@ -14,7 +14,7 @@ use super::{Folder, Part};
 use crate::columns::{pick, select, to_frame, to_matrix};
 use crate::format::Format;
 use crate::settings::{DataType, Settings};
-use crate::source::{BatchSink, Projection, Scan, Source};
+use crate::source::{BatchSink, Projection, Scan, Scratch, Source};
 use crate::typing::no_texts;
 use crate::{Contents, SourceFile, Version};
 
@@ -77,7 +77,7 @@ impl Source for Stack {
         Ok(contents)
     }
 
-    fn stream(&self, wanted: Projection, sink: &mut BatchSink) -> Result<bool> {
+    fn stream(&self, wanted: Projection, scratch: Scratch, sink: &mut BatchSink) -> Result<bool> {
         let (picks, mut shape) = (self.picks(wanted)?, Shape::default());
         // The stored columns of the first rows, with types that hold all rows so far.
         let mut columns: Option<Vec<Column>> = None;
@@ -100,7 +100,7 @@ impl Source for Stack {
             let mut take = |contents| take(contents).inspect_err(|error| failure = Some(error.clone()));
             let streamed = self.open(part, picks.data_type).and_then(|source| {
                 let stored = picks.stored.as_deref();
-                if source.stream(stored, &mut take)? { Ok(()) } else { take(source.read(stored)?) }
+                if source.stream(stored, scratch, &mut take)? { Ok(()) } else { take(source.read(stored)?) }
             });
             streamed.map_err(|error| failure.unwrap_or_else(|| in_part(part)(error)))?;
         }

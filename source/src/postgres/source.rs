@@ -9,7 +9,7 @@ use super::snapshot::{Snapshot, next_cell};
 use super::types::{Kind, Unreadable};
 use crate::builder::{BatchBuilder, FrameBuilder, RowSink, Value};
 use crate::settings::{DataType, Settings};
-use crate::source::{BatchSink, Projection, Source};
+use crate::source::{BatchSink, Projection, Scratch, Source};
 use crate::{Contents, Version, columns};
 
 pub struct SnapshotSource {
@@ -79,7 +79,7 @@ impl Source for SnapshotSource {
         builder.finish()
     }
 
-    fn stream(&self, wanted: Projection, sink: &mut BatchSink) -> Result<bool> {
+    fn stream(&self, wanted: Projection, _: Scratch, sink: &mut BatchSink) -> Result<bool> {
         let mut batches = BatchBuilder::new(self.builder()?, sink);
         self.decode(wanted, &mut batches)?;
         batches.finish().map(|()| true)

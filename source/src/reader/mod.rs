@@ -8,6 +8,7 @@ use std::sync::Arc;
 use fedra_common::data::Stored;
 use fedra_common::data::compressed::CompressionMode;
 use fedra_common::data::frame::{ColumnType, Frame};
+use fedra_common::data::streamed::Storage;
 use fedra_common::protocol::udf::Features;
 use fedra_common::{Error, Result, bail, ensure};
 
@@ -39,11 +40,17 @@ pub struct Reader {
     settings: Settings,
     /// The names in the source. Looking for them again would disturb a stream that is under way.
     names: OnceCell<Result<Vec<String>>>,
+    scratch: Option<Arc<dyn Storage>>,
 }
 
 impl Reader {
     fn new(source: Box<dyn Source>, settings: Settings) -> Self {
-        Self { source, settings, names: OnceCell::new() }
+        Self { source, settings, names: OnceCell::new(), scratch: None }
+    }
+
+    /// The same reader, whose [streams](Self::stream) may put in this storage what they have no memory for.
+    pub fn with_scratch(self, storage: Arc<dyn Storage>) -> Self {
+        Self { scratch: Some(storage), ..self }
     }
 
     /// Opens a file as DML's `read` does, with the options of its `.mtd` and these arguments.

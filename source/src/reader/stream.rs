@@ -64,7 +64,7 @@ impl Reader {
             let mut sink = new_sink()?;
             // What was known after the first batch, and the first batch's error in typing, which later ones may clear up.
             let (mut at_first, mut failure) = (None::<Knowledge>, None::<Error>);
-            let can_stream = self.source.stream(projection(columns), &mut |batch| {
+            let can_stream = self.source.stream(projection(columns), self.scratch.as_deref(), &mut |batch| {
                 let is_empty = batch.numbers().is_some_and(|numbers| numbers.shape().rows == 0);
                 if is_empty && at_first.is_some() {
                     return Ok(());

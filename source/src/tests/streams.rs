@@ -1,11 +1,14 @@
 //! Seeded tests: a table that is read in batches is the table that one read gives, or fails as that does.
 
+use std::sync::{Arc, Mutex};
+
+use fedra_common::data::frame::ColumnType;
+use fedra_common::data::streamed::{SpoolFile, Storage};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::*;
-use fedra_common::data::frame::ColumnType;
 
 /// The rows of each batch as text, and what the last says of the columns.
 #[derive(Default, Debug, PartialEq)]
@@ -37,12 +40,45 @@ impl TableSink for Collected {
 fn assert_streams_alike(open: impl Fn() -> Reader, context: &str) -> bool {
     let mut whole = Collected::default();
     let whole = open().read_typed(&[]).and_then(|table| whole.push(table)).map(|()| whole);
-    match (whole, open().stream(&[], || Ok(Collected::default()))) {
-        (Ok(whole), Ok(streamed)) => assert_eq!(streamed, whole, "{context}"),
-        (Err(_), Err(_)) => return false,
-        (whole, streamed) => panic!("{context}: {:?} against {:?}", streamed.err(), whole.err()),
+    for reader in [open(), open().with_scratch(Arc::new(Scratch::default()))] {
+        match (&whole, reader.stream(&[], || Ok(Collected::default()))) {
+            (Ok(whole), Ok(streamed)) => assert_eq!(streamed, *whole, "{context}"),
+            (Err(_), Err(_)) => {}
+            (whole, streamed) => panic!("{context}: {:?} against {:?}", streamed.err(), whole.as_ref().err()),
+        }
     }
-    true
+    whole.is_ok()
+}
+
+/// A storage in memory that a stream must use wherever it can, and also one of its files.
+#[derive(Default)]
+struct Scratch(Mutex<Vec<u8>>);
+
+impl Storage for Scratch {
+    fn create(&self) -> Result<Arc<dyn SpoolFile>> {
+        Ok(Arc::new(Self::default()))
+    }
+
+    fn room(&self) -> usize {
+        usize::MAX
+    }
+
+    fn takes_all(&self) -> bool {
+        true
+    }
+}
+
+impl SpoolFile for Scratch {
+    fn append(&self, parts: &[&[u8]]) -> Result<u64> {
+        let (mut bytes, more) = (self.0.lock().unwrap(), parts.concat());
+        bytes.extend(&more);
+        Ok((bytes.len() - more.len()) as u64)
+    }
+
+    fn read_at(&self, out: &mut [u8], offset: u64) -> Result<()> {
+        out.copy_from_slice(&self.0.lock().unwrap()[offset as usize..][..out.len()]);
+        Ok(())
+    }
 }
 
 /// Kinds of cell, of which a column has mostly one.

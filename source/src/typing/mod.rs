@@ -115,10 +115,8 @@ impl ColumnTyper<'_> {
             None if self.settings.text_columns.contains(&self.col) => self.make_text(ColumnType::Text)?,
             None if self.kind().holds_text() => return self.infer(),
             // pandas saves a column with no value as numbers and R as booleans, whatever it was meant to hold.
-            None if matches!(self.kind().noun(), "number" | "boolean") => {
-                if self.is_empty() {
-                    self.set_kind(ColumnType::Unknown);
-                }
+            None if matches!(self.kind().noun(), "number" | "boolean") && self.is_empty() => {
+                self.set_kind(ColumnType::Unknown)
             }
             None => {}
         }

@@ -96,6 +96,28 @@ fn keys_that_are_too_many_for_memory_are_sorted_on_disk() {
     assert_eq!(small.run(&script("joins")).printed(), in_memory(1, 150_000, &settings).run(&script("joins")).printed());
 }
 
+/// Each column's dictionary and page take about 0.7 MB, and the texts 24 MB in all.
+#[test]
+fn parquet_streams_however_many_its_columns_and_however_long_its_texts() {
+    let folder = Scratch::new();
+    let notes = (0..30_000).map(|row| format!("{row},{}{row}\n", "word ".repeat(160)));
+    folder.write("notes.csv", String::from("id,note\n") + &String::from_iter(notes));
+    let export = "write(rand(rows=30000, cols=100, seed=1), 'wide.parquet', format='parquet')
+        write(read('notes.csv', data_type='frame', format='csv', header=TRUE), 'notes.parquet', format='parquet')";
+    Ran::of(&mut folder.command(export)).printed();
+    let data_sets =
+        ["wide", "notes"].map(|it| format!("[data_sets.{it}]\nfile = {:?}\n", folder.path(&format!("{it}.parquet"))));
+    let [large, small] = ["1GB", "16MB"].map(|memory| {
+        Site::start(Scratch::new(), &data_sets.concat(), |worker| {
+            worker.args(["--memory", memory]);
+        })
+    });
+    let script = "W = federated('wide'); print(sum((W %*% seq(1, 100)) ^ 2))
+        N = federated('notes', type='frame'); print(sum(N[N[, 'note'] != 'none', 'id']))";
+    assert_eq!(small.run(script).printed(), large.run(script).printed());
+    assert!(!small.worker.log().contains("cannot be read"), "{}", small.worker.log());
+}
+
 #[test]
 fn a_query_streams_too() {
     let Some(server) = Postgres::shared() else { return };

@@ -99,6 +99,9 @@ impl Steward {
         let stderr = read(FAILURE_FILE)?;
         let failure = match status.map(|status| (status.success(), status.signal())) {
             Some((true, _)) => None,
+            Some((false, None)) if stderr.contains("not enough memory") => {
+                Some(format!("{stderr}A rehearsal has a budget of its own (`limits.rehearsal_memory`)."))
+            }
             Some((false, None)) => Some(stderr),
             Some((false, Some(signal))) => Some(format!(
                 "it was ended by signal {signal}, as when it passes its memory (`limits.rehearsal_memory`)\n{stderr}"

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use super::pass::{Outcome, Pass};
+use super::pass::{Outcome, Pass, Stage};
 use super::results::Destination;
 use super::sink::{Chunk, Finished, Merger, Sink, StreamedRows};
 use super::{Pipeline, Watcher};
@@ -59,9 +59,12 @@ pub struct Assignment {
     pub spill: Spill,
     /// For each step whose rows are kept: whether they are sparse, and whether they are spooled.
     pub kept: Vec<Option<(bool, bool)>>,
-    /// Each watcher with its step, and whether it watches the step's result. All have seen the first block.
-    pub watchers: Vec<(usize, bool, Arc<dyn Watcher>)>,
+    /// All have seen the first block.
+    pub watchers: Vec<StepWatcher>,
 }
+
+/// The position of a step, whether its result is watched in place of its inputs, and the watcher.
+type StepWatcher = (usize, bool, Arc<dyn Watcher>);
 
 pub struct ChunkOutcome {
     pub index: usize,
@@ -108,33 +111,22 @@ impl Pass<'_> {
         let mut merger = Merger::default();
         for (outcome, rows) in outcomes.into_iter().zip(self.chunks()) {
             let results = outcome.results.expect("none has failed");
+            if results.len() != self.stages.len() {
+                return Err(blame(Error::new(ErrorKind::Unavailable, "a task gave no result for some step")));
+            }
             let (results, times): (Vec<_>, Vec<_>) = results.into_iter().unzip();
-            let sinks = self.sinks_of(results, &assignment.kept).map_err(&blame)?;
+            let sinks = self.stages.iter().zip(results).zip(&assignment.kept);
+            let sinks =
+                sinks.map(|((stage, result), kept)| sink_of(stage, result, kept.is_some()).map_err(stage.blame()));
+            let sinks = sinks.collect::<Outcome<_>>()?;
             merger.accept(Chunk { index: outcome.index, rows, sinks, times }, &self.stages)?;
         }
         Ok(Some(merger.into_total()))
     }
 
-    /// The sinks that a task had at the end of a chunk.
-    fn sinks_of(&self, results: Vec<StepResult>, kept: &[Option<(bool, bool)>]) -> Result<Vec<Sink<'_>>> {
-        ensure!(results.len() == self.stages.len(), "a task gave no result for some step");
-        let sinks = self.stages.iter().zip(results).zip(kept).map(|((stage, result), kept)| match (result, kept) {
-            (StepResult::Partial(cells), _) => {
-                let partial = partial_of(stage.op, cells.whole()?)?;
-                Accumulator::resume(stage.op, stage.shape, &partial).map(Sink::Accumulator)
-            }
-            (StepResult::Rows(entries, segments), Some(_)) => {
-                Ok(Sink::Streamed(StreamedRows::written(entries, segments)))
-            }
-            (StepResult::Nothing, None) if stage.op.form() != Form::Reducing => Ok(Sink::Nowhere),
-            _ => Err(Error::invalid("a task gave the wrong kind of result for a step")),
-        });
-        sinks.collect()
-    }
-
     /// Shows all watchers the first block, which is all that most need. It goes on for those whose work the tasks cannot
     /// do, and returns the others that need more.
-    fn watch_here(&self, cluster: &dyn Cluster) -> Outcome<Vec<(usize, bool, Arc<dyn Watcher>)>> {
+    fn watch_here(&self, cluster: &dyn Cluster) -> Outcome<Vec<StepWatcher>> {
         let mut watchers = Vec::new();
         for (position, stage) in self.stages.iter().enumerate() {
             watchers.extend(stage.watchers.iter().map(|watcher| (position, false, watcher.clone())));
@@ -161,6 +153,18 @@ impl Pass<'_> {
             }
         }
         Ok(handed_over)
+    }
+}
+
+/// The sink that a task had for a stage at the end of a chunk.
+fn sink_of<'a>(stage: &Stage<'a>, result: StepResult, is_kept: bool) -> Result<Sink<'a>> {
+    match result {
+        StepResult::Partial(cells) => {
+            Accumulator::resume(stage.op, stage.shape, &partial_of(stage.op, cells.whole()?)?).map(Sink::Accumulator)
+        }
+        StepResult::Rows(entries, segments) if is_kept => Ok(Sink::Streamed(StreamedRows::written(entries, segments))),
+        StepResult::Nothing if !is_kept && stage.op.form() != Form::Reducing => Ok(Sink::Nowhere),
+        _ => bail!("a task gave the wrong kind of result for a step"),
     }
 }
 

@@ -284,7 +284,7 @@ impl Pipeline {
                     running.iter().for_each(|&slot| self.entries[slot].value = Some(Err(error.clone())));
                 }
                 Err((slot, error)) => {
-                    self.entries[slot].value = Some(Err(self.explain(slot, error)));
+                    self.entries[slot].value = Some(Err(self.explain(slot, running, error)));
                     running.iter().for_each(|&slot| self.step_at(slot).reset_watchers());
                 }
             }
@@ -316,11 +316,11 @@ impl Pipeline {
         Ok(vec![(Some(output.map_err(|error| (first, error))?), started.elapsed())])
     }
 
-    /// Names the op in an error for lack of memory, if its rows are streamed and so are not the cause.
-    fn explain(&self, slot: Slot, error: Error) -> Error {
-        let Step { op, inputs, .. } = self.step_at(slot);
+    /// Names the op in an error for lack of memory, if the rows of its pass are streamed and so are not the cause.
+    fn explain(&self, slot: Slot, pass: &[Slot], error: Error) -> Error {
+        let (op, mut inputs) = (&self.step_at(slot).op, pass.iter().flat_map(|&step| &self.step_at(step).inputs));
         let is_streamed = |&input: &Slot| matches!(self.outcome(input), Some(Ok(Output::Matrix(Stored::Streamed(_)))));
-        if error.kind == ErrorKind::TooLarge && error.help.is_none() && inputs.iter().any(is_streamed) {
+        if error.kind == ErrorKind::TooLarge && error.help.is_none() && inputs.any(is_streamed) {
             return error.within(format_args!("`{op}` cannot stream these rows"));
         }
         error

@@ -20,7 +20,7 @@ use self::table::Table;
 use super::{Format, Magic, Mtd};
 use crate::output::unwritable;
 use crate::settings::Settings;
-use crate::source::{BatchSink, Projection, Scan, Source};
+use crate::source::{BatchSink, Projection, Scan, Scratch, Source};
 use crate::{Contents, Options, SourceFile, Version};
 
 pub static FORMAT: Format = Format {
@@ -57,7 +57,7 @@ impl Source for Csv {
         read(&self.file, &self.settings, columns)
     }
 
-    fn stream(&self, columns: Projection, sink: &mut BatchSink) -> Result<bool> {
+    fn stream(&self, columns: Projection, _: Scratch, sink: &mut BatchSink) -> Result<bool> {
         scan::stream(ParsePlan::new(&self.file, &self.settings, columns)?, sink).map(|()| true)
     }
 

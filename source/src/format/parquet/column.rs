@@ -9,6 +9,7 @@ use fedra_common::{Error, Result};
 use parquet::arrow::FieldLevels;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
+use super::ahead::{Ahead, Overflow, detached};
 use super::chunk::Chunk;
 use super::fields::{Field, Storage};
 use super::footer::Footer;
@@ -29,6 +30,9 @@ pub struct ColumnReader<'a> {
     group: Option<(ParquetRecordBatchReader, usize)>,
     /// Values that are decoded and not yet handed out.
     pending: Option<ArrayRef>,
+    /// Where the rest of a row group goes if memory is short, and what is still to come of it.
+    overflow: Option<&'a Overflow<'a>>,
+    ahead: Option<Ahead>,
     failure: Arc<OnceLock<Error>>,
     _charge: Reservation,
 }
@@ -51,16 +55,22 @@ impl<'a> ColumnReader<'a> {
             row: start.row,
             group: None,
             pending: None,
+            overflow: None,
+            ahead: None,
             failure: Arc::default(),
             _charge: Reservation::of::<[u8; ROW_BYTES]>(rows)?,
         })
+    }
+
+    pub fn with_overflow(self, overflow: Option<&'a Overflow<'a>>) -> Self {
+        Self { overflow, ..self }
     }
 
     /// The next values, at least one and at most `max_rows`. The file must have more rows.
     pub fn next(&mut self, max_rows: usize) -> Result<ArrayRef> {
         let values = match (self.pending.take(), &self.field.storage) {
             (Some(values), _) => values,
-            (None, Storage::Leaf(leaf, levels)) => catching_panics(|| self.decode(*leaf, levels))?,
+            (None, Storage::Leaf(leaf, levels)) => catching_panics(|| self.next_stored(*leaf, levels))?,
             (None, &Storage::Range { start, step }) => {
                 let rows = self.row..self.row + max_rows;
                 self.row = rows.end;
@@ -75,6 +85,22 @@ impl<'a> ColumnReader<'a> {
         }
         self.pending = Some(values.slice(max_rows, values.len() - max_rows));
         Ok(values.slice(0, max_rows))
+    }
+
+    fn next_stored(&mut self, leaf: usize, levels: &FieldLevels) -> Result<ArrayRef> {
+        if let Some(values) = self.ahead.as_mut().map(Ahead::next).transpose()?.flatten() {
+            return Ok(values);
+        }
+        self.ahead = None;
+        let is_new_group = self.group.is_none();
+        let values = self.decode(leaf, levels)?;
+        if let Some(overflow) = self.overflow.filter(|it| is_new_group && self.group.is_some() && it.is_needed()) {
+            let (group, first) = (self.next_group - 1, self.decode(leaf, levels)?);
+            let rest = || self.group.is_some().then(|| self.decode(leaf, levels)).transpose();
+            self.ahead = Some(overflow.take(group, first, rest)?);
+            return detached(values);
+        }
+        Ok(values)
     }
 
     fn decode(&mut self, leaf: usize, levels: &FieldLevels) -> Result<ArrayRef> {

@@ -1,8 +1,9 @@
 //! The columns of a Parquet file: their types, and how the library is to read each.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field as ArrowField, Fields, TimeUnit};
+use arrow_schema::{DataType, Field as ArrowField, Fields, IntervalUnit, TimeUnit};
 use fedra_common::data::frame::{Column, ColumnType};
 use fedra_common::text::folded;
 use fedra_common::{Error, Result};
@@ -22,6 +23,8 @@ use crate::columns::check_width;
 
 /// Marks a `STRING` column in the Arrow schema of a file that fedra wrote, which would otherwise read back as `TEXT`.
 pub const UNTYPED_KEY: &str = "fedra:untyped";
+
+const SPARK_SCHEMA_KEY: &str = "org.apache.spark.sql.parquet.row.metadata";
 
 pub const UUID_BYTES: i32 = 16;
 pub const INTERVAL_BYTES: i32 = 12;
@@ -85,9 +88,17 @@ fn stored_fields(file: &FileMetaData) -> ParquetResult<Vec<Field>> {
     let mask = ProjectionMask::leaves(schema, leaves.iter().flatten().copied());
     let arrow = parquet_to_arrow_schema_by_columns(schema, mask, file.key_value_metadata())?;
     let (mut arrow_fields, is_from_arrow) = (arrow.fields().iter(), entry(file, ARROW_SCHEMA_META_KEY).is_some());
+    let intervals = spark_intervals(file).unwrap_or_default();
     let field = |(root, leaf): (&TypePtr, Option<usize>)| {
         let readable = leaf.and_then(|leaf| Some((leaf, types(root, arrow_fields.next()?, is_from_arrow)?)));
         let (kind, storage) = match readable {
+            Some((leaf, _)) if intervals.get(root.name()) == Some(&IntervalUnit::DayTime) => {
+                let read_as = DataType::Duration(TimeUnit::Microsecond);
+                (ColumnType::Duration, Storage::Leaf(leaf, levels(root, read_as)?))
+            }
+            Some(_) if intervals.contains_key(root.name()) => {
+                (ColumnType::Unknown, Storage::Unreadable("intervals of months, which are no fixed number of days,"))
+            }
             Some((leaf, (kind, read_as))) => (kind, Storage::Leaf(leaf, levels(root, read_as)?)),
             None if is_flat(root) => (ColumnType::Unknown, Storage::Unreadable("binary values")),
             None => (ColumnType::Unknown, Storage::Unreadable("nested values")),
@@ -107,6 +118,21 @@ fn alone(field: TypePtr) -> ParquetResult<SchemaDescriptor> {
 
 fn entry<'a>(file: &'a FileMetaData, key: &str) -> Option<&'a str> {
     file.key_value_metadata()?.iter().find(|entry| entry.key == key)?.value.as_deref()
+}
+
+/// The columns that Spark has written from intervals. They are plain integers, of microseconds or of months, and only a
+/// schema of Spark's own tells what they are.
+fn spark_intervals(file: &FileMetaData) -> Option<HashMap<String, IntervalUnit>> {
+    let schema: serde_json::Value = serde_json::from_str(entry(file, SPARK_SCHEMA_KEY)?).ok()?;
+    let interval = |field: &serde_json::Value| {
+        let units = field["type"].as_str()?.strip_prefix("interval ")?;
+        let is_of_months = units.starts_with("year") || units.starts_with("month");
+        Some((
+            field["name"].as_str()?.into(),
+            if is_of_months { IntervalUnit::YearMonth } else { IntervalUnit::DayTime },
+        ))
+    };
+    Some(schema["fields"].as_array()?.iter().filter_map(interval).collect())
 }
 
 /// The type of a flat column, and the Arrow type to read it in. `None` if it holds binary values.

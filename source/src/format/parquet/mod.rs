@@ -4,6 +4,7 @@
 //! recursion. So the footer is looked over before it gets it, and it gets the pages from `chunk`, already unpacked and
 //! charged to the memory budget.
 
+mod ahead;
 mod chunk;
 mod codecs;
 mod column;
@@ -27,7 +28,7 @@ use self::table::Table;
 use super::{Format, Magic, Mtd};
 use crate::columns::to_frame;
 use crate::settings::Settings;
-use crate::source::{BatchSink, Projection, Scan, Source};
+use crate::source::{BatchSink, Projection, Scan, Scratch, Source};
 use crate::{Contents, SourceFile, Version};
 
 pub static FORMAT: Format = Format {
@@ -59,8 +60,8 @@ impl Source for Parquet {
         Table::open(&self.file.handle, &self.settings, columns)?.read()
     }
 
-    fn stream(&self, columns: Projection, sink: &mut BatchSink) -> Result<bool> {
-        Table::open(&self.file.handle, &self.settings, columns)?.stream(sink).map(|()| true)
+    fn stream(&self, columns: Projection, scratch: Scratch, sink: &mut BatchSink) -> Result<bool> {
+        Table::open(&self.file.handle, &self.settings, columns)?.stream(scratch, sink).map(|()| true)
     }
 
     fn scan(&self, columns: Projection) -> Result<Option<Box<dyn Scan + '_>>> {

@@ -6,14 +6,16 @@ use std::sync::{Arc, Mutex};
 use fedra_common::data::frame::ColumnType;
 use fedra_common::text::folded;
 use fedra_common::{Dense, Error, Result, Shape};
+use parquet::file::metadata::RowGroupMetaData;
 
+use super::ahead::Overflow;
 use super::column::{ColumnReader, Start};
-use super::fields::{self, Field};
+use super::fields::{self, Field, Storage};
 use super::footer::Footer;
 use super::values;
 use crate::builder::{Band, FrameBuilder, RowSink};
 use crate::settings::{DataType, Settings};
-use crate::source::{BatchSink, Batches, Projection, Sample, Scan, batch_cells};
+use crate::source::{BatchSink, Batches, Projection, Sample, Scan, Scratch, TEXT_BYTES_PER_CELL, batch_cells};
 use crate::{Contents, columns};
 
 /// The cells that are written together, column by column. They are few enough to stay in a core's cache.
@@ -59,9 +61,12 @@ impl<'a> Table<'a> {
         builder.finish()
     }
 
-    pub fn stream(&self, sink: &mut BatchSink) -> Result<()> {
-        let (rows, mut readers) = (self.footer.rows, self.readers(Start::default())?);
-        let batch_rows = (batch_cells() / self.picks.len().max(1)).max(MIN_TILE_ROWS);
+    pub fn stream(&self, scratch: Scratch, sink: &mut BatchSink) -> Result<()> {
+        let rows = self.footer.rows;
+        let batch_rows = (batch_cells() / self.cells_per_row().max(1)).max(MIN_TILE_ROWS);
+        let readers = self.readers_of(self.tile_rows().min(batch_rows), Start::default())?;
+        let overflow = scratch.filter(|storage| storage.room() > 0).map(Overflow::new);
+        let mut readers = Vec::from_iter(readers.into_iter().map(|it| it.with_overflow(overflow.as_ref())));
         let mut heights = (0..rows.max(1)).step_by(batch_rows).map(|top| batch_rows.min(rows - top));
         let mut next = || heights.next().map(|rows| self.next_rows(&mut readers, rows)?.into_contents()).transpose();
         // The next batch is decoded while the sink takes this one.
@@ -103,8 +108,26 @@ impl<'a> Table<'a> {
         (TILE_CELLS / self.picks.len().max(1)).max(MIN_TILE_ROWS)
     }
 
+    /// How many cells a row counts as in a batch. Long texts count as several, by the row group that has the longest.
+    fn cells_per_row(&self) -> usize {
+        let leaves =
+            self.picked().filter_map(|it| if let Storage::Leaf(leaf, _) = it.storage { Some(leaf) } else { None });
+        let leaves = Vec::from_iter(leaves);
+        let row_bytes = |group: &RowGroupMetaData| {
+            let bytes = leaves.iter().map(|&leaf| group.column(leaf).uncompressed_size().max(0));
+            (bytes.fold(0, i64::saturating_add) / group.num_rows().max(1)) as usize
+        };
+        let longest = self.footer.metadata.row_groups().iter().map(row_bytes).max().unwrap_or(0);
+        self.picks.len().max(longest / TEXT_BYTES_PER_CELL)
+    }
+
     fn readers(&self, start: Start) -> Result<Vec<ColumnReader<'_>>> {
-        let rows = self.tile_rows().min(self.footer.rows).max(1);
+        self.readers_of(self.tile_rows(), start)
+    }
+
+    /// Readers that decode so many rows at a time.
+    fn readers_of(&self, rows: usize, start: Start) -> Result<Vec<ColumnReader<'_>>> {
+        let rows = rows.min(self.footer.rows).max(1);
         self.picked().map(|field| ColumnReader::new(self.file, &self.footer, field, start, rows)).collect()
     }
 

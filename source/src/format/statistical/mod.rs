@@ -20,7 +20,7 @@ use crate::builder::{BatchBuilder, FrameBuilder};
 use crate::child::{Decoder, Request};
 use crate::missing::MissingCodes;
 use crate::settings::Settings;
-use crate::source::{BatchSink, Projection, Source};
+use crate::source::{BatchSink, Projection, Scratch, Source};
 use crate::{Contents, SourceFile, Version};
 
 struct PackageFile {
@@ -44,7 +44,7 @@ impl Source for PackageFile {
         builder.finish()
     }
 
-    fn stream(&self, columns: Projection, sink: &mut BatchSink) -> Result<bool> {
+    fn stream(&self, columns: Projection, _: Scratch, sink: &mut BatchSink) -> Result<bool> {
         let (request, builder) = self.prepare(columns)?;
         let mut batches = BatchBuilder::new(builder, sink);
         self.decoder.run(&self.file.handle, &request, &mut batches)?;

@@ -174,9 +174,14 @@ impl Catalog {
 
     /// Opens the key's source. Every read of a site's data begins here.
     fn reader(&self, key: &TableKey, pins: &Pins) -> Result<Reader> {
-        if let Origin::File(path) = &key.origin {
-            return self.file_reader(key, path);
-        }
+        let reader = match &key.origin {
+            Origin::File(path) => self.file_reader(key, path)?,
+            Origin::Postgres(_) | Origin::Spark(_) => self.query_reader(key, pins)?,
+        };
+        Ok(reader.with_scratch(self.spool.clone()))
+    }
+
+    fn query_reader(&self, key: &TableKey, pins: &Pins) -> Result<Reader> {
         let (options, _) = key.data_set.as_ref().expect("only a named data set is a query");
         match &*self.snapshots.get(&key.origin, pins)? {
             QueryRows::Postgres(snapshot) => Reader::open_snapshot(snapshot.clone(), options, key.as_frame),

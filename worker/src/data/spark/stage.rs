@@ -3,6 +3,7 @@
 //! A table on Spark has no order and may change at any time. The staged copy has one order and stays as it is, so all
 //! that a job reads of it lines up.
 
+use std::collections::HashSet;
 use std::io::{self, BufRead, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -67,6 +68,10 @@ impl SparkQuery {
             name => format!("{name}, isnull({name})"),
         });
         let (cells, names) = (Vec::from_iter(cells).join(", "), Vec::from_iter(columns.into_iter().map(|it| it.0)));
+        let mut seen = HashSet::new();
+        if let Some(name) = names.iter().find(|name| !seen.insert(name.to_lowercase())) {
+            return Err(Error::invalid("its query gives two columns one name").with_private(format!("{name:?}")));
+        }
         let find = |key: &String| {
             names.iter().find(|name| folded(name) == folded(key)).map(|name| quoted_name(name)).ok_or_else(|| {
                 Error::invalid("the site's `key` does not fit its query")
@@ -105,7 +110,7 @@ impl Clusters {
         };
         if keys != rows {
             return Err(Error::invalid("the site's `key` does not tell all rows of its query apart")
-                .with_private(format!("{rows} rows have {keys} different keys")));
+                .with_private(format!("{rows} rows have {keys} different values of {key}")));
         }
         let unshared = |cause: Error| {
             Error::new(ErrorKind::Unavailable, "it does not see what Spark wrote in their work folder (`work`)")
