@@ -160,7 +160,7 @@ def compare_fits(binary: Path, folder: Path, runs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bin", type=lambda path: Path(path).resolve(), default="target/release/fedra")
-    parser.add_argument("--rows", type=int, default=4_000_000)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="MLlib cannot cache 4 million")
     parser.add_argument("--runs", type=int, default=7)
     parser.add_argument("--no-spark", action="store_true", help="time only the passes on one machine")
     args = parser.parse_args()
