@@ -17,12 +17,19 @@ const PIECE_CELLS: usize = 1 << 16;
 pub enum Stored {
     Plain(Matrix),
     Compressed(Compressed),
-    Streamed(Streamed),
+    /// Behind a pointer, since it is larger than the others and a job may have many thousands of values.
+    Streamed(Arc<Streamed>),
 }
 
 impl From<Matrix> for Stored {
     fn from(matrix: Matrix) -> Self {
         Self::Plain(matrix)
+    }
+}
+
+impl From<Streamed> for Stored {
+    fn from(streamed: Streamed) -> Self {
+        Self::Streamed(Arc::new(streamed))
     }
 }
 
@@ -51,7 +58,7 @@ impl Stored {
 
     /// The same rows. If they are streamed, the results that are made from them go to `spill`.
     pub(crate) fn with_spill(&self, spill: Spill) -> Self {
-        self.streamed().map_or_else(|| self.clone(), |streamed| Self::Streamed(streamed.with_spill(spill)))
+        self.streamed().map_or_else(|| self.clone(), |streamed| streamed.with_spill(spill).into())
     }
 
     /// The same rows for the job that has this flag, since jobs share the spools of tables.

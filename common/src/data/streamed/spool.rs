@@ -77,7 +77,7 @@ impl Spool {
 
     /// The spool as a matrix, which is sparse if it is given the number of its entries.
     pub fn into_stored(self, sparse_entries: Option<usize>, spill: &Spill) -> Result<Stored> {
-        Ok(Stored::Streamed(Streamed::new(self.shape().checked()?, sparse_entries, Arc::new(self), spill.clone())))
+        Ok(Streamed::new(self.shape().checked()?, sparse_entries, Arc::new(self), spill.clone()).into())
     }
 }
 

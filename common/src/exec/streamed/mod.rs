@@ -48,7 +48,7 @@ pub(super) fn as_streamed(x: &Stored, spill: &Spill) -> Stored {
 }
 
 pub(super) fn computed(shape: Shape, sparse_entries: Option<usize>, source: impl RowSource, spill: &Spill) -> Stored {
-    Stored::Streamed(Streamed::new(shape, sparse_entries, Arc::new(source), spill.clone()))
+    Streamed::new(shape, sparse_entries, Arc::new(source), spill.clone()).into()
 }
 
 /// What it takes to read all of an input, as [`RowSource::cost`] counts. Memory is several times as fast as a file.

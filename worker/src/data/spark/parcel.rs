@@ -209,7 +209,7 @@ impl<'a> Unpacker<'a> {
             PackedValue::Plain(matrix) => self.matrix(matrix)?.into(),
             PackedValue::Streamed { rows, cols, sparse_entries, source } => {
                 let source = self.source(source, cols)?;
-                Stored::Streamed(Streamed::new(Shape::new(rows, cols), sparse_entries, source, self.spill.clone()))
+                Streamed::new(Shape::new(rows, cols), sparse_entries, source, self.spill.clone()).into()
             }
         };
         self.values.push(value);
