@@ -42,12 +42,18 @@ fn main() -> ExitCode {
 
 /// Element-wise ops and centrings over three sites that release rows, so that every node has a choice of places.
 fn random_graph(graph: &mut Graph, seed: u64) -> Result<Vec<Tensor>> {
-    let site = |name: &str| SiteProfile { name: name.into(), release: Release::Rows, latency: 0.05, bandwidth: 5e6 };
+    let site = |name: &str| SiteProfile {
+        name: name.into(),
+        release: Release::Rows,
+        member: None,
+        latency: 0.05,
+        bandwidth: 5e6,
+    };
     graph.sites.extend(["a", "b", "c"].map(site));
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let rows = random.random_range(1000..100_000);
     let (id, map) = (graph.reserve()(0), (1..=3).map(|site| Range { site, rows }).collect());
-    let mut values = vec![graph.source(id, map, 20, 1.0, Default::default(), None)?];
+    let mut values = vec![graph.source(id, map, 20, 1.0, Default::default(), (None, 0))?];
     while graph.pending().len() < NODES {
         let [a, b] = [(); 2].map(|()| values[random.random_range(values.len() / 2..values.len())].clone());
         values.push(match random.random_range(0..3) {

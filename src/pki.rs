@@ -1,5 +1,6 @@
 //! `fedra pki`.
 
+use std::collections::BTreeMap;
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
@@ -7,7 +8,11 @@ use clap::{Args, Subcommand, value_parser};
 use fedra_common::Result;
 use fedra_common::table::Table;
 use fedra_identity::{Bundle, Certificate, CertificateSpec, Issued, KeySource, Registry, Role, date};
+use fedra_masking::Cohort;
 use time::OffsetDateTime;
+use toml_writer::ToTomlKey;
+
+use crate::usage;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -70,6 +75,12 @@ enum Action {
     List,
     /// Show what the certificates in a file say
     Show { file: PathBuf },
+    /// Print the `cohort` for the site.toml of each of these sites, so that they sum securely
+    Cohort {
+        /// Each site's certificate.pem
+        #[arg(required = true, value_name = "FILE")]
+        certificates: Vec<PathBuf>,
+    },
 }
 
 #[derive(Args)]
@@ -154,6 +165,7 @@ pub fn run(Arguments { authority, action }: Arguments) -> Result<()> {
         }
         Action::List => list(&Registry::open(&authority)?),
         Action::Show { file } => Certificate::read(&file)?.iter().map(show).collect::<Vec<_>>().join("\n"),
+        Action::Cohort { certificates } => cohort(&certificates)?,
     };
     drop(stdout().write_all(report.as_bytes()));
     Ok(())
@@ -183,8 +195,25 @@ fn show(it: &Certificate) -> String {
     let Certificate { name, hosts, subject, issuer, .. } = it;
     format!(
         "name    {name:?}\nrole    {role}\nhosts   {hosts:?}\nsubject {subject}\nissuer  {issuer:?}\n\
-         valid   {starts} to {expires}\nserial  {serial}\n"
+         valid   {starts} to {expires}\nserial  {serial}\nkey     {}\n",
+        it.fingerprint()
     )
+}
+
+/// One line, so that it can go anywhere above the first table of a `site.toml`.
+fn cohort(files: &[PathBuf]) -> Result<String> {
+    let mut keys = BTreeMap::new();
+    for file in files {
+        let certificate = Certificate::read(file)?.into_iter().next();
+        let of_site = certificate.filter(|it| !it.is_authority && it.role.is_none_or(|role| role == Role::Site));
+        let site = of_site.ok_or_else(|| usage(format!("{} is not a site's certificate", file.display())))?;
+        if keys.insert(site.name.clone(), site.fingerprint()).is_some() {
+            return Err(usage(format!("two of the certificates are of the site {:?}", site.name)));
+        }
+    }
+    let cohort = Cohort::new(keys).map_err(|error| usage(error.message))?;
+    let members = cohort.members().iter().map(|(name, key)| format!("{} = \"{key}\"", name.to_toml_key()));
+    Ok(format!("cohort = {{ {} }}\n", Vec::from_iter(members).join(", ")))
 }
 
 fn role(certificate: &Certificate) -> String {

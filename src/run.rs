@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use fedra_common::Result;
+use fedra_common::policy::Release;
 use fedra_coordinator::folder::expand_inputs;
 use fedra_coordinator::{Federation, Job, JobError, Progress, Security, Stats};
 use fedra_dml::Sources;
@@ -32,6 +33,9 @@ pub struct Arguments {
     /// Whether they let models that were trained on their rows leave [default: on]
     #[arg(long, value_enum, requires = "simulate")]
     model_updates: Option<Switch>,
+    /// Make the simulated sites one cohort, which releases only masked shares of its totals
+    #[arg(long, requires = "simulate")]
+    secure_sums: bool,
     /// The sites and this side's certificates, in TOML
     #[arg(long, value_name = "FILE")]
     federation: Option<PathBuf>,
@@ -53,8 +57,13 @@ pub fn run(arguments: Arguments) -> Result<(), JobError> {
     let stats_file = StatsFile::create(script)?;
 
     let policy = folder_policy(arguments.release, arguments.model_updates)?;
-    let simulation =
-        arguments.simulate.map(|folder| Simulation::start(&folder, policy, arguments.insecure)).transpose()?;
+    if arguments.secure_sums && policy.release == Release::Rows {
+        return Err(usage("`--release rows` lets anything leave, so `--secure-sums` would mask nothing").into());
+    }
+    let simulation = arguments
+        .simulate
+        .map(|folder| Simulation::start(&folder, policy, arguments.secure_sums, arguments.insecure))
+        .transpose()?;
     let federation = match &simulation {
         Some(simulation) => simulation.federation.clone(),
         None => federation(arguments.federation.as_deref(), arguments.insecure)?,

@@ -3,10 +3,11 @@
 
 use std::path::Path;
 
-use fedra_common::Result;
 use fedra_common::policy::Policy;
+use fedra_common::{Error, ErrorKind, Result};
 use fedra_coordinator::{Federation, Member, Security};
 use fedra_identity::{Authority, CertificateSpec, Role};
+use fedra_masking::Cohort;
 use fedra_worker::simulate::{site_folders, start_site};
 use tokio::runtime::Runtime;
 
@@ -20,18 +21,22 @@ pub struct Simulation {
 }
 
 impl Simulation {
-    pub fn start(folder: &Path, policy: Policy, insecure: bool) -> Result<Self> {
-        let authority = (!insecure).then(|| Authority::new("simulation", DAYS)).transpose()?;
-        let credentials = |role, name: &str| {
-            authority
-                .as_ref()
-                .map(|(authority, _)| authority.credentials(&CertificateSpec::new(role, name, DAYS)))
-                .transpose()
-        };
-        let security = credentials(Role::Coordinator, "simulation")?.map_or(Security::PlainText, Security::Tls);
+    /// With `secure_sums`, all the sites are one cohort.
+    pub fn start(folder: &Path, policy: Policy, secure_sums: bool, insecure: bool) -> Result<Self> {
+        let (authority, _) = Authority::new("simulation", DAYS)?;
+        let credentials = |role, name: &str| authority.credentials(&CertificateSpec::new(role, name, DAYS));
+        let security =
+            if insecure { Security::PlainText } else { Security::Tls(credentials(Role::Coordinator, "simulation")?) };
+        let sites =
+            site_folders(folder)?.into_iter().map(|(name, data)| Ok((credentials(Role::Site, &name)?, name, data)));
+        let sites = sites.collect::<Result<Vec<_>>>()?;
+        let keys = sites.iter().map(|(credentials, name, _)| (name.clone(), credentials.fingerprint()));
+        let cohort = secure_sums.then(|| Cohort::new(keys.collect())).transpose();
+        let cohort = cohort.map_err(|error| Error { kind: ErrorKind::Usage, ..error.within("`--secure-sums`") })?;
+
         let (mut federation, runtime) = (Federation { security, ..Federation::default() }, fedra_net::runtime()?);
-        for (name, data) in site_folders(folder)? {
-            let address = runtime.block_on(start_site(&data, policy, credentials(Role::Site, &name)?))?;
+        for (credentials, name, data) in sites {
+            let address = runtime.block_on(start_site(&data, policy, cohort.clone(), credentials, insecure))?;
             let member =
                 Member { address: Some(address.to_string()), bandwidth: None, certified_name: Some(name.clone()) };
             federation.members.insert(name, member);

@@ -215,7 +215,7 @@ builtins! {
     Aggregate            Other           1 "aggregate | groupedAggregate" "target, groups, fn, weights?, ngroups?, order?, na.rm="
     Withheld             Other           1 "withheld" "x"
     NameList             Other           1 "columnNames" "x"
-    SiteIndicator        Other           1 "siteIndicator" "x"
+    SiteIndicator        Other           1 "siteIndicator" "x, poolCohort?"
     CoxLikelihood        Other           1 "coxLikelihood" "X, score, time, event, strata, ties?"
 
     CumSum               Other           1 "cumsum" "x"

@@ -16,6 +16,7 @@ mod pem;
 mod registry;
 mod revocation_list;
 mod revocations;
+mod signing;
 mod subject;
 mod trust_store;
 mod verify;
@@ -30,6 +31,7 @@ pub use credentials::{Credentials, TlsFiles};
 pub use handshake::{accept, dial};
 pub use listen::incoming;
 pub use registry::{Issued, KeySource, Registry};
+pub use signing::{Signed, is_fingerprint};
 pub use verify::{ExpectedName, ExpectedPeer};
 
 /// An error in the command line or a configuration file.

@@ -26,4 +26,4 @@ pub use media::Media;
 pub use node::{MAX_RANGES, Node};
 pub use node_op::NodeOp;
 pub use pending::{Pattern, PendingOp, Task};
-pub use site::{HERE, SiteId, SiteProfile};
+pub use site::{CohortMember, HERE, SiteId, SiteProfile};

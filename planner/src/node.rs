@@ -36,6 +36,8 @@ pub struct Node {
     pub media: Media,
     /// A site that releases only aggregates, and so will not let this value go.
     pub restricted_by: Option<SiteId>,
+    /// If a cohort releases its rows, or those that it is reduced from, only as a total: the threshold on that. Else 0.
+    pub pooled_min_rows: u32,
     /// The place in the script to show for the node. Within a library function that is the script's call to it.
     pub span: Span,
     /// The expression that traced the node, also within a library function.
@@ -48,6 +50,11 @@ pub struct Node {
 impl Node {
     pub fn is_federated(&self) -> bool {
         self.map().is_some()
+    }
+
+    /// Whether it has rows that a cohort releases only as masked shares of a total.
+    pub fn is_masked(&self) -> bool {
+        self.is_federated() && self.pooled_min_rows > 0
     }
 
     /// The federation map, if the value is federated.

@@ -14,10 +14,20 @@ pub const HERE: SiteId = 0;
 pub struct SiteProfile {
     pub name: String,
     pub release: Release,
+    pub member: Option<CohortMember>,
     /// The time of a round trip, in seconds.
     pub latency: f64,
     /// The link's speed, in bytes a second.
     pub bandwidth: f64,
+}
+
+/// A site's part in a cohort.
+#[derive(Clone, Copy, Debug)]
+pub struct CohortMember {
+    /// The position of its name among the members', from 0.
+    pub place: usize,
+    /// The highest threshold of its data sets.
+    pub min_rows: u32,
 }
 
 impl SiteProfile {

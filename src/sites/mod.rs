@@ -36,6 +36,9 @@ struct SiteArguments {
     /// Start a worker on loopback for each folder in DIR, and ask those
     #[arg(long, value_name = "DIR", conflicts_with_all = ["federation", "config", "coordinator"])]
     simulate: Option<PathBuf>,
+    /// Make the simulated sites one cohort
+    #[arg(long, requires = "simulate")]
+    secure_sums: bool,
     /// Where the federation's sites that have no address dial this command
     #[arg(long, value_name = "HOST:PORT", requires = "federation")]
     listen: Option<String>,
@@ -52,9 +55,9 @@ pub fn run(Arguments { sites, json }: Arguments) -> Result<()> {
 
 impl SiteArguments {
     fn inventory(self) -> Result<Inventory> {
-        let Self { federation, simulate, listen, settings } = self;
+        let Self { federation, simulate, secure_sums, listen, settings } = self;
         if let Some(folder) = simulate {
-            let simulation = Simulation::start(&folder, folder_policy(None, None)?, settings.insecure)?;
+            let simulation = Simulation::start(&folder, folder_policy(None, None)?, secure_sums, settings.insecure)?;
             return Inventory::of(&simulation.federation);
         }
         let Some(file) = federation else { return ask_coordinator(settings) };

@@ -50,6 +50,9 @@ pub fn run(Arguments { folder, dictionary, sites, rows, seed }: Arguments) -> Re
         warn(&format!("it takes {people} people for every category to pass the thresholds"));
     }
     drop(writeln!(stdout(), "made up {} of {people} people each in {folder:?}", counted(sites.len(), "site")));
+    if !inventory.cohort().is_empty() {
+        drop(writeln!(stdout(), "the real sites are a cohort, so add `--secure-sums` to `--simulate`"));
+    }
     Ok(())
 }
 

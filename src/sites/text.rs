@@ -32,6 +32,7 @@ impl fmt::Display for Report<'_> {
         for (name, site) in &self.0.sites {
             failure(out, name, site.survey.as_ref().err())?;
         }
+        cohort(out, self.0)?;
         for (name, parts) in self.0.data_sets() {
             data_set(out, name, &parts)?;
         }
@@ -52,6 +53,18 @@ fn facts(Survey { round_trip, version, certificate, .. }: &Survey<Description>) 
         format!("{} (in {days} days)", fedra_identity::date(certificate.expires))
     });
     vec!["ok".into(), table::seconds(round_trip.as_secs_f64()), version.clone(), expiry]
+}
+
+fn cohort(out: &mut fmt::Formatter<'_>, inventory: &Inventory) -> fmt::Result {
+    let (members, mut table) = (inventory.cohort(), Table::new(["site", "member", "key"]));
+    if members.is_empty() {
+        return Ok(());
+    }
+    for (site, cohort) in members {
+        let key = cohort.members.get(&cohort.name).map_or("", String::as_str);
+        table.push([site, &cohort.name, key].map(escaped));
+    }
+    write!(out, "\ncohort, whose aggregates leave masked, with `min_rows` on the people at all its sites\n{table}")
 }
 
 fn data_set(out: &mut fmt::Formatter<'_>, name: &str, parts: &Parts) -> fmt::Result {
@@ -154,7 +167,7 @@ fn disagreement(Disagreement { data_set, column, findings, .. }: &Disagreement) 
     let column = column.as_ref().map(|column| format!(", column {column:?}")).unwrap_or_default();
     let findings: Vec<_> =
         findings.iter().map(|(finding, sites)| format!("{finding} at {}", sites.join(", "))).collect();
-    escaped(&format!("{data_set}{column}: {}", findings.join("; ")))
+    escaped(&format!("{}{column}: {}", data_set.as_deref().unwrap_or("`cohort`"), findings.join("; ")))
 }
 
 fn listed(items: impl ExactSizeIterator<Item = String>, separator: &str) -> String {

@@ -204,6 +204,9 @@ impl Access {
         if !current.allow.admits(peer) {
             return changed(format!("it withdrew the access of {who} (`allow`)"));
         }
+        if current.cohort != self.config.cohort {
+            return changed("it changed its `cohort`".into());
+        }
         for (name, columns) in &self.opened {
             let Some(old) = self.config.data_set(name) else { continue };
             let Some(new) = current.data_set(name).filter(|new| new.allow.admits(peer)) else {

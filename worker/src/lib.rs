@@ -9,6 +9,7 @@
 mod access;
 pub mod approval;
 pub mod audit;
+mod cohort;
 mod column_name;
 pub mod config;
 pub mod daemon;

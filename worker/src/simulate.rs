@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use fedra_common::Result;
 use fedra_common::policy::Policy;
 use fedra_identity::Credentials;
+use fedra_masking::Cohort;
 
 use crate::config::Config;
 use crate::net::server::Server;
@@ -28,16 +29,22 @@ pub fn site_folders(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
 /// Serves one site's folder until the runtime is dropped, and returns its address.
 ///
 /// A `site.toml` in the folder takes the place of `policy`, so that an analyst can try that site's rules. Its rules on
-/// callers do not apply, since they name real certificates.
-pub async fn start_site(folder: &Path, policy: Policy, credentials: Option<Credentials>) -> Result<SocketAddr> {
+/// callers do not apply, nor does its cohort, since they name real certificates.
+pub async fn start_site(
+    folder: &Path,
+    policy: Policy,
+    cohort: Option<Cohort>,
+    credentials: Credentials,
+    insecure: bool,
+) -> Result<SocketAddr> {
     let file = folder.join("site.toml");
     let config = if file.symlink_metadata().is_ok() {
         Config::read(&file)?.open_to_all()
     } else {
         Config::of_folder(folder, policy)
     };
-    let server = Server::new(WorkerState::new(config)?);
+    let server = Server::new(WorkerState::new(Config { cohort, ..config }, Some(credentials.clone()))?);
     let (listener, address) = fedra_net::listen("127.0.0.1:0").await?;
-    tokio::spawn(server.serve(listener, credentials));
+    tokio::spawn(server.serve(listener, (!insecure).then_some(credentials)));
     Ok(address)
 }

@@ -1,6 +1,7 @@
 //! In a rehearsal, one worker also plays the federation's other sites. Each stand-in has this site's own rows, repeated
 //! or cut to the other's number, in the other's order of columns. So positions mean what they will in the real job.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fedra_common::Result;
@@ -9,6 +10,8 @@ use fedra_common::exec::pipeline;
 use fedra_common::op::{Axis, Op};
 use fedra_common::policy::Policy;
 use fedra_common::protocol::udf::Source;
+use fedra_identity::{Authority, CertificateSpec, Credentials, Role};
+use fedra_masking::Cohort;
 
 use crate::access::OpenTable;
 use crate::approval::OtherSite;
@@ -25,6 +28,8 @@ pub struct StandIns {
     sites: Vec<OtherSite>,
     /// The size of the site's files.
     own_bytes: u64,
+    /// A made-up key for each site that plays a member of the cohort, this one too.
+    pub credentials: BTreeMap<String, Credentials>,
 }
 
 pub struct StandIn<'a> {
@@ -34,7 +39,23 @@ pub struct StandIn<'a> {
 
 impl StandIns {
     pub fn new(sites: Vec<OtherSite>, own_bytes: u64) -> Self {
-        Self { sites, own_bytes }
+        Self { sites, own_bytes, credentials: BTreeMap::new() }
+    }
+
+    /// Makes up keys for the members of the site's cohort, and gives the cohort that has those. If the coordinator calls
+    /// some member by another name, all its sites are taken to be members.
+    pub fn play(&mut self, cohort: &Cohort, own_name: &str) -> Result<Cohort> {
+        let mut names = Vec::from_iter(self.sites.iter().map(|site| site.name.as_str()).chain([own_name]));
+        let is_member = |name: &&str| cohort.members().contains_key(*name);
+        if names.iter().filter(|name| is_member(name)).count() == cohort.members().len() && is_member(&own_name) {
+            names.retain(is_member);
+        }
+        let (authority, _) = Authority::new("rehearsal", 1)?;
+        for name in names {
+            self.credentials.insert(name.into(), authority.credentials(&CertificateSpec::new(Role::Site, "site", 1))?);
+        }
+        let keys = self.credentials.iter().map(|(name, credentials)| (name.clone(), credentials.fingerprint()));
+        Cohort::new(keys.collect()).map_err(|error| error.within("the coordinator lacks some sites of the `cohort`"))
     }
 
     /// The most rows that a stand-in may have of a table, as a multiple of the site's own. A query has no file, so the

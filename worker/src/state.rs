@@ -5,10 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, RwLock};
 
 use fedra_common::{Error, ErrorKind, Result, memory};
+use fedra_identity::Credentials;
+use fedra_masking::Party;
 use fedra_proto::Unapproved;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
+use crate::access::Access;
 use crate::approval::{Approvals, Authorizer, Submission};
 use crate::audit::{AuditLog, Caller, Event};
 use crate::config::{Config, Data};
@@ -23,6 +26,8 @@ pub struct WorkerState {
     pub audit_log: AuditLog,
     pub authorizer: Authorizer,
     pub metrics: Metrics,
+    /// The key that the site signs with as a member of a cohort.
+    credentials: Option<Credentials>,
     /// The number of [`JobPermit`]s. It is no semaphore, since a reload can lower `limits.jobs` below it.
     running_jobs: Arc<AtomicUsize>,
 }
@@ -44,7 +49,7 @@ impl Drop for JobPermit {
 }
 
 impl WorkerState {
-    pub fn new(config: Config) -> Result<Arc<Self>> {
+    pub fn new(config: Config, credentials: Option<Credentials>) -> Result<Arc<Self>> {
         let (audit_log, catalog) = (AuditLog::open(config.audit.as_deref())?, Catalog::open(&config)?);
         let (authorizer, metrics) = (Authorizer::new(Approvals::of(&config), audit_log.clone()), Metrics::new());
         let start = Event::Start { version: env!("CARGO_PKG_VERSION").into(), config: hash_of(&config) };
@@ -53,7 +58,15 @@ impl WorkerState {
             authorizer.recover()?;
         }
         let config = RwLock::new(Arc::new(config));
-        Ok(Arc::new(Self { config, catalog, audit_log, authorizer, metrics, running_jobs: Arc::default() }))
+        Ok(Arc::new(Self {
+            config,
+            catalog,
+            audit_log,
+            authorizer,
+            metrics,
+            credentials,
+            running_jobs: Arc::default(),
+        }))
     }
 
     pub fn config(&self) -> Arc<Config> {
@@ -98,9 +111,26 @@ impl WorkerState {
             let message = format!("it already runs as many jobs as it may, {limit} (`limits.jobs`)");
             return Err(self.deny(caller, Error::new(ErrorKind::Refused, message).with_help("try again later")));
         };
+        let party = self.party(&config, &caller).map_err(|refusal| self.deny(caller.clone(), refusal))?;
         self.audit_log.record(Event::Job(caller.clone()))?;
         self.metrics.admitted.inc();
-        Ok(Session::new(self.clone(), caller, permit))
+        Ok(Session::new(self.clone(), Access::new(caller, config), party, permit))
+    }
+
+    /// The site's part in the secure sums of a new job, if it is in a cohort.
+    fn party(&self, config: &Config, caller: &Caller) -> Result<Option<Party>> {
+        let credentials = match &config.stand_ins {
+            Some(stand_ins) => stand_ins.credentials.get(&caller.site),
+            None => self.credentials.as_ref(),
+        };
+        match (&config.cohort, credentials) {
+            (Some(cohort), Some(credentials)) => Party::new(cohort, credentials, config.strictest().min_rows).map(Some),
+            // This one plays a site that is outside the cohort.
+            (Some(_), None) if config.stand_in(&caller.site).is_some() => Ok(None),
+            (Some(_), None) => Err(Error::new(ErrorKind::Refused, "its `cohort` needs the key in `[tls]`")
+                .with_help("its steward must restart the worker with its certificates")),
+            (None, _) => Ok(None),
+        }
     }
 
     /// Records a refusal, and returns the error for the caller.

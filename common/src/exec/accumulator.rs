@@ -1,4 +1,4 @@
-//! The running state of a reducing op. Blocks, threads and sites all merge through this one type.
+//! The running state of a reducing op. Blocks and threads all merge through this one type.
 
 use super::partial::{self, Partial};
 use crate::data::Datum;

@@ -12,6 +12,10 @@ use crate::memory::Buffer;
 use crate::op::{BATCHED_INPUTS, Body, Generator, Op, Training};
 use crate::{Dense, Matrix, Result, Shape};
 
+/// The power of two of a model update's last place. Gradients that have all but vanished would otherwise need the
+/// whole range of doubles in a secure sum, at six times the bytes.
+pub const UPDATE_UNIT: i32 = -152;
+
 /// The model update of one range: a column with the reported values' cells after the last batch, times the weight.
 pub fn train(training: &Training, inputs: &[&Stored], shape: Shape, cancelled: &AtomicBool) -> Result<Matrix> {
     let in_memory = |values: &[&Stored]| values.iter().map(|value| value.whole()).collect::<Result<Vec<Matrix>>>();
@@ -43,9 +47,15 @@ pub fn train(training: &Training, inputs: &[&Stored], shape: Shape, cancelled: &
         value.write_cells(unwritten.split_off_mut(..value.shape().cells()).expect("a cell for each"));
     }
     for cell in cells.iter_mut() {
-        *cell *= training.weight.0;
+        *cell = at_resolution(*cell * training.weight.0);
     }
     Ok(Dense::new(shape, cells).into())
+}
+
+/// Rounds to a multiple of [`UPDATE_UNIT`]. Only a number near the bottom of single precision's range changes.
+fn at_resolution(cell: f64) -> f64 {
+    let unit = 2_f64.powi(UPDATE_UNIT);
+    if cell.abs() < unit / f64::EPSILON { (cell / unit).round_ties_even() * unit } else { cell }
 }
 
 /// For each value, the last step that reads it.

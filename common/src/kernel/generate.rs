@@ -18,6 +18,7 @@ pub fn generate(generator: Generator, first_row: usize, shape: Shape) -> Result<
         _ if shape.cols == 0 => Dense::filled(shape, 0.0)?.into(),
         Generator::Fill(value) if value.0 == 0.0 && is_sparse(0.0) => Sparse::zeros(shape)?.into(),
         Generator::Fill(value) => Dense::filled(shape, value.0 + 0.0)?.into(),
+        Generator::Site => crate::bail!("only a member of a cohort has a position in it"),
         Generator::Sequence { from, step } => {
             Dense::from_fn(shape, |row, _| from.0 + step.0 * (first_row + row) as f64)?.into()
         }

@@ -30,7 +30,7 @@ pub use parameters::{Axis, Generator, Number, Over, RandomDistribution, Reductio
 pub use probability::{Distribution, Probability};
 pub use properties::{Aggregate, Cost, Density, ElementWise, Flow, Form, Grain, Move, Name, Properties, SingleValues};
 pub(crate) use quantile::{BRACKET_FIELDS, MAX_BINS, SEARCH_FIELDS};
-pub use quantile::{QuantileQuery, QuantileUpdate, SEARCH_WIDTH, SHARE_TOLERANCE};
+pub use quantile::{Bins, QuantileQuery, QuantileUpdate, SEARCH_WIDTH, SHARE_TOLERANCE};
 pub use table::Op;
 pub use training::{BATCHED_INPUTS, Body, Instruction, Stage, Training};
 pub use window::{ConvOrPool, Window};

@@ -63,6 +63,8 @@ pub(crate) const COX_FIELDS: usize = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Generator {
     Fill(Number),
+    /// The position of the site in its cohort, from 1. Every member is sent the same op, and fills in its own.
+    Site,
     /// `from + step * row`
     Sequence {
         from: Number,
@@ -110,6 +112,7 @@ impl Generator {
     pub(super) fn name(&self) -> &'static str {
         match self {
             Self::Fill(_) => "fill",
+            Self::Site => "site",
             Self::Sequence { .. } => "seq",
             Self::Permutation { .. } => "sample",
             Self::Random { .. } => "rand",
@@ -121,7 +124,7 @@ impl Generator {
         match self {
             Self::Fill(value) => f64::from(value.0 != 0.0),
             Self::Random { density, .. } => density.0,
-            Self::Sequence { .. } | Self::Permutation { .. } => 1.0,
+            Self::Site | Self::Sequence { .. } | Self::Permutation { .. } => 1.0,
         }
     }
 }

@@ -286,6 +286,15 @@ impl Op {
         position < self.properties().cut_inputs && input.rows == rows_spanned
     }
 
+    /// The position of the input whose cells decide how many rows the result has, if one does. A member of a cohort
+    /// counts those itself before it runs a request, so an earlier request must have made that input.
+    pub fn counted_input(&self) -> Option<usize> {
+        if matches!(self, Self::Filter { axis: Axis::Rows, .. }) {
+            return Some(1);
+        }
+        matches!(self, Self::Keyed(Keyed::Summarise { .. } | Keyed::Pair { .. })).then_some(0)
+    }
+
     /// Whether this is `rand`, into whose seed a site may mix its secret.
     pub fn is_random(&self) -> bool {
         matches!(self, Self::Generate { generator: Generator::Random { .. }, .. })

@@ -39,15 +39,24 @@ pub enum QuantileQuery {
     List,
 }
 
+/// How a search's interval is cut.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Bins {
+    /// Into so many bins of equal width.
+    EqualWidth(usize),
+    /// Into bins that each span equally many doubles, so that counts alone end the search.
+    EqualDoubles,
+}
+
 /// What the coordinator does before and between the queries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum QuantileUpdate {
     /// The shares as a column, unless one is out of range.
     CheckShares,
-    /// From shares and brackets, a search for each column and share, with its interval cut into bins of equal width.
-    Start { bins: usize },
+    /// From shares and brackets, a search for each column and share, with its interval cut into bins.
+    Start { bins: Bins },
     /// From searches and counts, each search narrowed to the bin that holds its answer, and cut up likewise.
-    Narrow { bins: usize },
+    Narrow { bins: Bins },
     /// From searches and samples of `n` values in all, each interval cut at samples into this root of `n` bins.
     Repivot { root: u32 },
     /// From searches and lists, a column of the answers.

@@ -9,8 +9,9 @@ use crate::{Error, ErrorKind, Result, Shape, bail, ensure};
 /// The most steps in a body. A ResNet-50 with its gradients and Adam takes about 6,000.
 pub const MAX_BODY_STEPS: usize = 16_384;
 
-/// The most stages of a training: one for the full batches, and one for a last batch of another size.
-const MAX_STAGES: usize = 2;
+/// The most stages of a training: one for the full batches, and one for a last batch of another size. The members of a
+/// cohort also get each other's, with no batches.
+const MAX_STAGES: usize = 1024;
 
 /// Features and labels: the inputs that are cut into batches. They come first.
 pub const BATCHED_INPUTS: usize = 2;
@@ -135,10 +136,11 @@ impl Training {
         let mut fits = features.rows == labels.rows && others.iter().eq(carried.iter().chain(constants));
         for Stage { batches, body } in &self.stages {
             let batch = [features, labels].map(|shape| shape.with_rows(body.batch_rows()));
-            fits &= *batches > 0 && body.shapes[..BATCHED_INPUTS] == batch && body.carried() == carried;
+            fits &= body.shapes[..BATCHED_INPUTS] == batch && body.carried() == carried;
             end = end.saturating_add(batches.saturating_mul(body.batch_rows()));
         }
-        ensure!(fits && end <= features.rows && self.reported <= carried.len(), "these inputs do not fit the training");
+        fits &= self.first_row < end && end <= features.rows;
+        ensure!(fits && self.reported <= carried.len(), "these inputs do not fit the training");
         Ok(Shape::new(carried[..self.reported].iter().map(|shape| shape.cells()).fold(0, usize::saturating_add), 1))
     }
 

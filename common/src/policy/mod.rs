@@ -2,6 +2,7 @@
 //! planner applies them only to avoid asking for what would be refused.
 #![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
+pub mod suppress;
 mod training;
 
 use crate::op::{Axis, ElementWise, Flow, Generator, Keyed, Move, Op, Over, Properties};
@@ -91,6 +92,16 @@ fn refusal(reason: &str) -> Error {
     Error::new(ErrorKind::Refused, format!("it releases only aggregates, and {reason}"))
 }
 
+/// The refusal, by a member of a cohort, of an op that goes by the positions of rows.
+pub fn by_position(op: &str) -> Error {
+    let reason =
+        format!("it shows nothing of one site alone (`cohort`), and in `{op}` a row's position tells its site");
+    Error::new(ErrorKind::Refused, reason).with_help(
+        "choose rows by a condition, as in `X[X[, \"age\"] > 50, ]`, or at random, as `split(X, y, cont=FALSE)` does; \
+         for a running total, take `cumsum` of a `table`",
+    )
+}
+
 impl Exposure {
     /// A data set as it is loaded.
     pub const RECORDS: Self = Self { rows: Role::Records, cols: Role::Chosen };
@@ -175,7 +186,9 @@ impl Exposure {
             whole.iter().try_for_each(|input| input.may_leave()).map(|()| rows)
         };
         let result = match flow {
-            Flow::Generated(Generator::Fill(_)) => Self::of_shape(Shape::SCALAR),
+            // In a cohort, a site generates a row for each of another value's.
+            Flow::Generated(_) if !inputs.is_empty() => Self::RECORDS,
+            Flow::Generated(Generator::Fill(_) | Generator::Site) => Self::of_shape(Shape::SCALAR),
             // A site mixes its secret into the seed, so no one can tell which row has which number.
             Flow::Generated(Generator::Random { .. }) => Self::RECORDS,
             Flow::Generated(Generator::Sequence { .. } | Generator::Permutation { .. }) => Self::of_shape(shape),

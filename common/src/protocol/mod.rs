@@ -2,5 +2,6 @@
 
 pub mod dictionary;
 pub mod evaluation;
+pub mod sums;
 pub mod udf;
 pub mod wire;

@@ -9,6 +9,7 @@ use crate::exec::Output;
 use crate::op::Op;
 use crate::policy::Policy;
 use crate::protocol::dictionary::Description;
+use crate::protocol::sums::{Masking, Share};
 use crate::{Error, Matrix, Shape};
 
 /// Names a value within one session.
@@ -32,6 +33,7 @@ pub struct Request {
     pub audit_note: AuditNote,
     pub paired: Option<[String; 2]>,
     pub describe: Option<String>,
+    pub masking: Masking,
 }
 
 /// What only the coordinator knows, and the site's audit log should have.
@@ -103,6 +105,9 @@ pub struct Reply {
     /// The fingerprints of opens and random steps, which `site.proto` calls marks.
     pub fingerprints: Vec<(ValueId, u64)>,
     pub description: Option<Description>,
+    /// Each share, under the number of its sum.
+    pub shares: Vec<(ValueId, Share)>,
+    pub sealed_keys: Vec<Vec<u8>>,
 }
 
 /// What a site says of a matrix that it has opened.

@@ -25,7 +25,8 @@ impl AuditNotes {
     /// Notes the sites whose own share a reducing op would reveal, before it runs at the sites. A result over one site
     /// is that site's share, and two results whose maps differ by one site give its share by subtraction.
     pub(super) fn note_merge(&mut self, graph: &Graph, pending_op: &PendingOp) {
-        if pending_op.pattern != Pattern::Reduce {
+        // A cohort's totals are always over all of it.
+        if pending_op.pattern != Pattern::Reduce || pending_op.node.pooled_min_rows > 0 {
             return;
         }
         // Sites train apart, and flag their updates themselves.

@@ -4,12 +4,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use fedra_common::data::frame::TextList;
 use fedra_common::protocol::udf::{Reply, Request};
 use fedra_common::{Error, Result};
 use fedra_planner::SiteId;
 use fedra_planner::graph::Graph;
 
 use super::audit_notes::AuditNotes;
+use super::stage::SumHistory;
 use super::stats::{RoundKind, Stats};
 use crate::refusals;
 use crate::sites::{Exchange, Sessions};
@@ -18,11 +20,15 @@ pub struct Dispatcher<'a> {
     pub sessions: Sessions<'a>,
     pub audit_notes: AuditNotes,
     pub(super) stats: Stats,
+    pub(super) sum_history: SumHistory,
+    /// The texts that members of a cohort have sent with their categories, until the dictionary takes them.
+    pub(super) offered_texts: Vec<(SiteId, TextList)>,
 }
 
 impl<'a> Dispatcher<'a> {
     pub(super) fn new(sessions: Sessions<'a>) -> Self {
-        Self { sessions, audit_notes: AuditNotes::default(), stats: Stats::default() }
+        let (audit_notes, stats, sum_history, offered_texts) = Default::default();
+        Self { sessions, audit_notes, stats, sum_history, offered_texts }
     }
 
     /// The ids of the sites with these names or addresses, once the job has a session with each.

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fedra_common::data::frame::{self, Cell, ColumnType, Dictionary};
+use fedra_common::data::frame::{self, Cell, ColumnType, Dictionary, TextList};
 use fedra_common::memory::Buffer;
 use fedra_common::protocol::udf::Request;
 use fedra_common::{Dense, Error, ErrorKind, Matrix, Result, Shape};
@@ -76,7 +76,8 @@ impl StringDictionary {
         Ok(FetchedFrame { columns: frame.columns.distinct()?, layers: cells, dictionary: &self.known })
     }
 
-    /// Learns the strings of these codes. Every holder is asked, so that two strings with one code are found out.
+    /// Learns the strings of these codes. Every holder is asked, so that two strings with one code are found out. The
+    /// members of a cohort have sent theirs already, with the codes.
     pub fn decode(
         &mut self,
         graph: &mut Graph,
@@ -84,7 +85,11 @@ impl StringDictionary {
         codes: &[f64],
         holders: &BTreeSet<SiteId>,
     ) -> Result<()> {
-        if !codes.is_empty() {
+        for (site, texts) in std::mem::take(&mut dispatcher.offered_texts) {
+            self.learn(graph, site, &texts)?;
+        }
+        let were_offered = holders.iter().all(|&site| graph.is_member(site));
+        if codes.iter().any(|&code| !were_offered || self.known.get(code).is_none()) {
             let asked = sorted_distinct(Buffer::copied(codes)?)?;
             self.request(graph, dispatcher, holders.iter().map(|&site| (site, asked.clone())).collect())?;
         }
@@ -122,10 +127,12 @@ impl StringDictionary {
         for site in sites {
             graph.free_at_site(site, id);
         }
-        for (site, reply) in replies? {
-            for text in reply.texts.iter() {
-                self.known.insert(text.map_err(|error| graph.sites[site].attribute(malformed_reply(error)))?)?;
-            }
+        replies?.into_iter().try_for_each(|(site, reply)| self.learn(graph, site, &reply.texts))
+    }
+
+    fn learn(&mut self, graph: &Graph, site: SiteId, texts: &TextList) -> Result<()> {
+        for text in texts.iter() {
+            self.known.insert(text.map_err(|error| graph.sites[site].attribute(malformed_reply(error)))?)?;
         }
         Ok(())
     }

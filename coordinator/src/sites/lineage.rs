@@ -92,10 +92,12 @@ impl Lineage {
             return;
         }
         let mut made = HashMap::with_capacity(request.steps.len());
+        let keep = HashSet::<&ValueId>::from_iter(&request.keep);
         for step in request.steps {
             let inputs = step.inputs.iter().map(|id| made.get(id).or_else(|| self.live.get(id)).cloned().flatten());
             let inputs = inputs.collect();
-            if has_frames && step.op == Op::Distinct && !failed.contains(&step.id) {
+            // A member of a cohort keeps its distinct values, and has sent their texts with them.
+            if has_frames && step.op == Op::Distinct && !keep.contains(&step.id) && !failed.contains(&step.id) {
                 let release = LineageOp::Release { op: step.op, withholds: request.withhold.contains(&step.id) };
                 let node = self.node(release, inputs, None);
                 self.pin(node);

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use fedra_common::protocol::udf::{Request, ValueId};
 use fedra_common::{Error, ErrorKind, Result};
 use fedra_identity::Peer;
+use fedra_masking::Member as CohortMember;
 use fedra_net::Backoff;
 use fedra_proto::{HANDSHAKE_TIMEOUT, Hello, Unapproved, Welcome};
 
@@ -29,8 +30,11 @@ pub struct Link<'a> {
     member: Member,
     hello: Hello,
     study: Arc<Study>,
-    /// The site's welcome as the job began. A restart changes only the session's id and the limits on requests.
+    /// The site's welcome as the job began. A restart changes only the session's id, its introduction and the limits on
+    /// requests.
     pub welcome: Welcome,
+    /// How far a member of a cohort is to count the people behind a cell, in a replay too.
+    pub count_to: u32,
     stream: Stream,
     /// How many requests of this session have been answered.
     answered: u64,
@@ -67,8 +71,19 @@ impl<'a> Link<'a> {
         Ok(match hello_response {
             HelloResponse::Unapproved(unapproved) => Connection::Unapproved(stream.into(), unapproved),
             HelloResponse::Welcome(welcome) => Connection::Session(
-                Self { federation, member, hello, study, welcome, stream, answered: 0, lineage, unneeded: Vec::new() }
-                    .into(),
+                Self {
+                    federation,
+                    member,
+                    hello,
+                    study,
+                    welcome,
+                    count_to: 0,
+                    stream,
+                    answered: 0,
+                    lineage,
+                    unneeded: Vec::new(),
+                }
+                .into(),
             ),
         })
     }
@@ -87,7 +102,11 @@ impl<'a> Link<'a> {
     pub async fn exchange(&mut self, mut request: Request, notify: &dyn Fn(&str)) -> Result<Exchange> {
         request.free.append(&mut self.unneeded);
         let bytes = self.welcome.max_operand_bytes.map_or(usize::MAX, |bytes| bytes as usize);
-        let limits = RequestLimits { steps: self.welcome.max_steps as usize, bytes };
+        let limits = RequestLimits {
+            steps: self.welcome.max_steps as usize,
+            bytes,
+            counts_rows: self.welcome.introduction.is_some(),
+        };
         if limits.allow(&request) {
             return self.send(request, notify).await;
         }
@@ -97,7 +116,7 @@ impl<'a> Link<'a> {
             let Some(part) = split.next_part() else {
                 let (reply, leftovers) = split.finish();
                 self.unneeded = leftovers;
-                break Ok(reply);
+                break reply;
             };
             let exchange = self.send(part, notify).await?;
             requests += 1;
@@ -135,7 +154,8 @@ impl<'a> Link<'a> {
         loop {
             let give_up_after = timeouts.give_up_after(breaks == 0);
             let watchdog = Watchdog { warn_after: timeouts.warn_after(), give_up_after, notify };
-            let next = replay.next().unwrap_or(request).clone();
+            let mut next = replay.next().unwrap_or(request).clone();
+            next.masking.count_to = self.count_to;
             let cause = match self.stream.exchange(self.answered + 1, next, &watchdog).await {
                 Ok(exchange) => {
                     self.answered += 1;
@@ -206,6 +226,11 @@ impl<'a> Link<'a> {
         if old != new {
             return Err(unrecoverable(unavailable(format!("it ran fedra {old:?}, and now runs {new:?}"))));
         }
+        let cohort = |welcome: &Welcome| Some(CohortMember::read(welcome.introduction.as_ref()?).ok()?.cohort);
+        if cohort(&self.welcome) != cohort(&welcome) {
+            return Err(unrecoverable(unavailable("its `cohort` has changed")));
+        }
+        self.welcome.introduction = welcome.introduction;
         (self.welcome.session, self.welcome.max_steps, self.answered) = (welcome.session, welcome.max_steps, 0);
         self.welcome.max_operand_bytes = welcome.max_operand_bytes;
         Ok(Session::New)

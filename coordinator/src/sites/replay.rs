@@ -127,7 +127,7 @@ fn ancestry(mut unvisited: Vec<&LineageNode>) -> impl Iterator<Item = &LineageNo
 }
 
 /// Groups nodes into requests. A file is opened in a request of its own, so that a change shows before anything is
-/// computed from it.
+/// computed from it. An op that has an input's rows counted starts a request too.
 fn divide<'a>(nodes: impl Iterator<Item = &'a LineageNode>, max_steps: usize) -> Vec<Vec<&'a LineageNode>> {
     let (mut groups, mut steps, mut bytes) = (Vec::<Vec<_>>::new(), 0, 0);
     for node in nodes {
@@ -138,8 +138,9 @@ fn divide<'a>(nodes: impl Iterator<Item = &'a LineageNode>, max_steps: usize) ->
             LineageOp::Step(_) | LineageOp::Release { .. } => (1, 0),
         };
         (steps, bytes) = (steps + more_steps, bytes + more_bytes);
+        let counts_rows = matches!(&node.op, LineageOp::Step(op) if op.counted_input().is_some());
         match groups.last_mut() {
-            Some(group) if steps <= max_steps && bytes <= MAX_OPERAND_BYTES => group.push(node),
+            Some(group) if steps <= max_steps && bytes <= MAX_OPERAND_BYTES && !counts_rows => group.push(node),
             _ => {
                 groups.push(vec![node]);
                 (steps, bytes) = (more_steps, more_bytes);

@@ -11,12 +11,13 @@ use fedra_common::{Error, ErrorKind, Result};
 use fedra_planner::{HERE, SiteId, SiteProfile};
 use futures_util::future::{join_all, try_join_all};
 
+use super::cohort::CohortKeys;
 use super::estimator::LinkEstimator;
 use super::lineage::ByteBudget;
 use super::link::{Connection, Link};
 use super::reactor::Reactor;
 use super::study::{Study, StudyBuilder};
-use super::{Exchange, JobEnv, Member, approval};
+use super::{Exchange, JobEnv, Member, approval, malformed_reply};
 use crate::refusals;
 
 /// Once a round has lasted this long, the progress line names a site that it still waits for, and not the slowest of
@@ -27,6 +28,7 @@ const LONG_ROUND: Duration = Duration::from_secs(1);
 pub struct Sessions<'a> {
     pub env: JobEnv<'a>,
     pub study: StudyBuilder,
+    pub cohort: CohortKeys,
     /// The study as the sites know it. The first connection builds it, since hashing the inputs takes time.
     built_study: Option<Arc<Study>>,
     ids: HashMap<String, SiteId>,
@@ -54,6 +56,7 @@ impl<'a> Sessions<'a> {
         Self {
             env,
             study,
+            cohort: CohortKeys::default(),
             built_study: None,
             ids: HashMap::new(),
             sessions: BTreeMap::new(),
@@ -110,6 +113,11 @@ impl<'a> Sessions<'a> {
                     let estimator = LinkEstimator::new(link.handshake_time(), member.bandwidth);
                     profile.release = link.welcome.release().into();
                     estimator.update(&mut profile);
+                    let introduced = link.welcome.introduction.as_ref().map(|it| self.cohort.add(profiles.len(), it));
+                    match introduced.transpose() {
+                        Ok(member) => profile.member = member,
+                        Err(error) => failures.push(profile.attribute(malformed_reply(error))),
+                    }
                     self.ids.insert(name.clone(), profiles.len());
                     self.sessions.insert(profiles.len(), Session { link: *link, estimator });
                     profiles.push(profile);
@@ -168,11 +176,16 @@ impl<'a> Sessions<'a> {
         env.cancel.check()?;
         let Some(reactor) = self.reactor.as_mut().filter(|_| !requests.is_empty()) else { return Ok(BTreeMap::new()) };
         self.rounds += 1;
+        self.cohort.attach(&mut requests);
+        let has_keys = |request: &Request| !request.masking.roster.is_empty() || !request.masking.sealed_key.is_empty();
+        let sent_keys = BTreeSet::from_iter(requests.iter().filter(|(_, it)| has_keys(it)).map(|(&site, _)| site));
+        let count_to = self.cohort.count_to();
 
         let (sites, started) = (&*profiles, Instant::now());
         let awaited = &RefCell::new(BTreeSet::from_iter(requests.keys().copied()));
         let exchanges = self.sessions.iter_mut().filter_map(|(&site, Session { link, .. })| {
             let request = requests.remove(&site)?;
+            link.count_to = count_to;
             Some(async move {
                 let notify = |news: &str| {
                     let notice = format!("notice: site {}: {news}", sites[site].name);
@@ -191,11 +204,16 @@ impl<'a> Sessions<'a> {
             env.cancel.check()
         };
         let replies = reactor.block_on_with_ticks(try_join_all(exchanges), on_tick).flatten();
-        let replies = replies.inspect_err(|error| self.lost = Some(error.clone()))?;
+        let mut replies = replies.inspect_err(|error| self.lost = Some(error.clone()))?;
 
         self.slowest = replies.iter().max_by_key(|(_, exchange)| exchange.elapsed).map(|(site, _)| *site);
+        replies.iter_mut().for_each(|(site, exchange)| self.cohort.collect(*site, exchange));
         for (site, exchange) in &replies {
-            let estimator = &mut self.sessions.get_mut(site).expect("it replied").estimator;
+            let Session { link, estimator } = self.sessions.get_mut(site).expect("it replied");
+            self.cohort.update(*site, link.welcome.introduction.as_ref());
+            if exchange.reply.is_err() && sent_keys.contains(site) {
+                self.cohort.forget();
+            }
             estimator.observe(exchange);
             estimator.update(&mut profiles[*site]);
         }

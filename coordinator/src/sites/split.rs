@@ -5,8 +5,10 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::mem::take;
 use std::time::Duration;
 
-use fedra_common::Error;
+use fedra_common::data::frame::TextList;
+use fedra_common::memory::Buffer;
 use fedra_common::protocol::udf::{Reply, Request, Step, ValueId};
+use fedra_common::{Error, Result};
 
 /// A site's limits on one request.
 #[derive(Clone, Copy)]
@@ -15,6 +17,8 @@ pub struct RequestLimits {
     pub steps: usize,
     /// The most bytes of operands.
     pub bytes: usize,
+    /// Whether the site counts rows itself, in an input that an earlier request must have made.
+    pub counts_rows: bool,
 }
 
 pub struct Split {
@@ -30,13 +34,30 @@ pub struct Split {
     /// The intermediate values that the last part still reads, so that only a later request can free them.
     leftovers: Vec<ValueId>,
     reply: Reply,
+    /// The texts of each reply so far.
+    texts: Vec<TextList>,
 }
 
 impl RequestLimits {
     pub fn allow(self, request: &Request) -> bool {
         let steps: usize = request.steps.iter().map(Step::weight).sum();
         let bytes: usize = request.operands.iter().map(|(_, matrix)| matrix.bytes()).sum();
-        steps.max(request.opens.len()).max(request.fetch.len()) <= self.steps && bytes <= self.bytes
+        let summed: usize = request.masking.sums.iter().map(|sum| sum.ids.len()).sum();
+        let most = steps.max(request.opens.len()).max(request.fetch.len()).max(summed);
+        most <= self.steps && bytes <= self.bytes && !self.starts(&request.steps).any(|starts| starts)
+    }
+
+    /// For each step, whether it must start a request, because it counts rows in a step since the last that does.
+    fn starts(self, steps: &[Step]) -> impl Iterator<Item = bool> {
+        let mut made = HashSet::new();
+        steps.iter().filter(move |_| self.counts_rows).map(move |step| {
+            let starts = step.op.counted_input().is_some_and(|input| made.contains(&step.inputs[input]));
+            if starts {
+                made.clear();
+            }
+            made.insert(step.id);
+            starts
+        })
     }
 }
 
@@ -70,10 +91,17 @@ impl Split {
         let steps: Vec<ValueId> = request.steps.iter().map(|step| step.id).collect();
         let mut kept: Vec<ValueId> = request.operands.iter().map(|(id, _)| *id).collect();
         let (free, audit_note) = (take(&mut request.free), take(&mut request.audit_note));
-        let mut parts = vec![Request { free, audit_note, ..Request::default() }];
+        let (sums, masking) = (take(&mut request.masking.sums), take(&mut request.masking));
+        let mut parts = vec![Request { free, audit_note, masking, ..Request::default() }];
         fill(&mut parts, take(&mut request.opens), limits.steps, |_| 1, |part| &mut part.opens);
         fill(&mut parts, take(&mut request.operands), limits.bytes, |(_, it)| it.bytes(), |part| &mut part.operands);
+        let starts = Vec::from_iter(limits.starts(&request.steps).enumerate().filter(|(_, it)| *it).map(|(at, _)| at));
+        let runs = Vec::from_iter(starts.into_iter().rev().map(|start| request.steps.split_off(start)));
         fill(&mut parts, take(&mut request.steps), limits.steps, Step::weight, |part| &mut part.steps);
+        for run in runs.into_iter().rev() {
+            parts.push(Request::default());
+            fill(&mut parts, run, limits.steps, Step::weight, |part| &mut part.steps);
+        }
 
         let (mut made_in, mut last_read_in) = (HashMap::new(), HashMap::new());
         for (at, step) in parts.iter().enumerate().flat_map(|(at, part)| part.steps.iter().map(move |it| (at, it))) {
@@ -86,6 +114,7 @@ impl Split {
             parts[made_in[&id]].fetch.push(id);
         }
         fill(&mut parts, older, limits.steps, |_| 1, |part| &mut part.fetch);
+        fill(&mut parts, sums, limits.steps, |sum| sum.ids.len(), |part| &mut part.masking.sums);
 
         let mut leftovers = Vec::new();
         for &id in &steps {
@@ -101,11 +130,10 @@ impl Split {
         }
 
         // The request's other fields go with the last part, since they may need any of its values.
-        let Request { free, audit_note, opens, operands, steps: last_steps, keep, fetch, withhold, .. } =
-            parts.pop().expect("there is a part");
-        parts.push(Request { free, audit_note, opens, operands, steps: last_steps, keep, fetch, withhold, ..request });
-        let (times, sent, failed, reply) = Default::default();
-        Self { parts: parts.into(), steps, times, sent, failed, kept, leftovers, reply }
+        let (last, Request { decode_strings, stores, paired, describe, .. }) = (parts.pop(), request);
+        parts.extend(last.map(|last| Request { decode_strings, stores, paired, describe, ..last }));
+        let (times, sent, failed, reply, texts) = Default::default();
+        Self { parts: parts.into(), steps, times, sent, failed, kept, leftovers, reply, texts }
     }
 
     /// The next part. A step whose input has failed in an earlier one fails with it, as it would have at the site.
@@ -128,18 +156,22 @@ impl Split {
     pub fn answered(&mut self, mut reply: Reply) {
         self.times.extend(self.sent.iter().copied().zip(take(&mut reply.step_times)));
         self.failed.extend(reply.faults.iter().cloned());
+        self.texts.push(take(&mut reply.texts));
         let earlier = std::mem::replace(&mut self.reply, reply);
         prepend(&mut self.reply.opened, earlier.opened);
         prepend(&mut self.reply.values, earlier.values);
         prepend(&mut self.reply.faults, earlier.faults);
         prepend(&mut self.reply.fingerprints, earlier.fingerprints);
+        prepend(&mut self.reply.shares, earlier.shares);
+        prepend(&mut self.reply.sealed_keys, earlier.sealed_keys);
         self.reply.busy += earlier.busy;
     }
 
     /// The reply to the whole request, and the values that the site can free.
-    pub fn finish(self) -> (Reply, Vec<ValueId>) {
+    pub fn finish(self) -> (Result<Reply>, Vec<ValueId>) {
         let step_times = self.steps.iter().map(|id| self.times.get(id).copied().unwrap_or_default()).collect();
-        (Reply { step_times, ..self.reply }, self.leftovers)
+        let texts = Buffer::collect_all(self.texts.iter().flat_map(TextList::bytes).copied()).map(TextList::from_bytes);
+        (texts.map(|texts| Reply { step_times, texts, ..self.reply }), self.leftovers)
     }
 
     /// Ends a request of which the site has refused a part, so that it fails as a whole. Gives the values that the site

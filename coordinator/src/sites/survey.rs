@@ -30,7 +30,17 @@ pub struct Survey<T = Opened> {
     pub version: String,
     /// None in plain text.
     pub certificate: Option<SiteCertificate>,
+    pub cohort: Option<StatedCohort>,
     pub data_sets: BTreeMap<String, Result<T>>,
+}
+
+/// The cohort that a site names.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StatedCohort {
+    /// The site's own name in it.
+    pub name: String,
+    /// The fingerprint of each member's key.
+    pub members: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -107,8 +117,11 @@ impl Federation {
         }
         let certificate = link.peer().map(|peer| SiteCertificate { name: peer.name.clone(), expires: peer.expires });
         let version = link.welcome.software_version.clone();
+        let member = link.welcome.introduction.as_ref().map(fedra_masking::Member::read).transpose();
+        let cohort = member.map_err(malformed_reply)?;
+        let cohort = cohort.map(|it| StatedCohort { name: it.name, members: it.cohort.members().clone() });
         link.close().await;
-        Ok(Survey { round_trip, version, certificate, data_sets })
+        Ok(Survey { round_trip, version, certificate, cohort, data_sets })
     }
 }
 

@@ -4,7 +4,7 @@ use fedra_common::op::{Axis, Op};
 use fedra_common::{Result, Shape};
 
 use super::trace::NewOp;
-use super::{Graph, Handle};
+use super::{Graph, Handle, cohort};
 use crate::placement::Placement;
 use crate::placement::rules::{self, Division};
 use crate::{FederationMap, HERE, NodeOp, Pattern, Range, SiteId, Task};
@@ -49,8 +49,12 @@ impl Graph {
         let shape = shape_after(&op, &inputs)?;
         let edits = self.count_edit(&op, &inputs);
         let division = rules::divide(&op, &inputs, shape);
-        let handle = self.apply_division(&division, op, inputs, shape)?;
-        debug_assert_eq!(handle.is_federated(), division.placement() == Placement::Rows, "{division:?}");
+        let handle = match self.divide_in_cohort(&division, &op, &inputs, shape)? {
+            Some(handle) => handle,
+            None => self.apply_division(&division, op, inputs, shape)?,
+        };
+        let is_placed = handle.is_federated() == (division.placement() == Placement::Rows);
+        debug_assert!(is_placed || self.failure(&handle).is_some(), "{division:?}");
         if let Some(edits) = edits {
             self.set_direct_edits(&handle, edits);
         }
@@ -70,7 +74,7 @@ impl Graph {
                 unreachable!("the rules divide no op that only the coordinator has")
             }
             (Division::Slice(map, rows), op) => self.add_ranges(op, slice_tasks(map, rows.clone()), inputs, shape),
-            (Division::Concatenate, op) => self.add_ranges(op, concatenate_tasks(&inputs), inputs, shape),
+            (Division::Concatenate, op) => self.add_ranges(op, self.concatenate_tasks(&inputs), inputs, shape),
             (&Division::Assign { row, col }, _) => self.assign_ranges(row, col, &inputs[0], &inputs[1]),
             (Division::Reshape(map), op) => {
                 self.add_ranges(op, reshape_tasks(map, inputs[0].shape, shape), inputs, shape)
@@ -95,9 +99,13 @@ impl Graph {
         shape: Shape,
     ) -> Result<Handle> {
         let rows = map.ranges().iter().map(|range| range.rows).sum();
+        let masked = cohort::leader_of(map, &inputs);
         for (position, input) in inputs.iter_mut().enumerate() {
-            let is_replicated = rules::operand(&op, position, input, rows) == Placement::Replicated;
-            *input = if is_replicated { self.gather(input)? } else { self.align(input, map)? };
+            *input = match (rules::operand(&op, position, input, rows), &masked) {
+                (Placement::Replicated, _) => self.gather(input)?,
+                (_, Some(leader)) => self.align_with(input, leader)?,
+                (_, None) => self.align(input, map)?,
+            };
         }
         let tasks = map.spans().enumerate().map(|(range, (site, rows))| {
             let read = |(position, input): (usize, &Handle)| (position, if input.is_federated() { range } else { 0 });
@@ -123,6 +131,17 @@ impl Graph {
         let map = tasks.iter().map(|range| Range { site: range.task.site, rows: range.rows }).collect();
         let tasks = tasks.into_iter().map(|range| range.task).collect();
         self.trace(NewOp::new(op, Pattern::Map, tasks, inputs, shape).split_by(map))
+    }
+
+    /// A task for each range that may have rows.
+    fn concatenate_tasks(&self, inputs: &[Handle]) -> Vec<RangeTask> {
+        let mut tasks = Vec::new();
+        for (position, input) in inputs.iter().enumerate() {
+            for range in (0..input.range_count()).filter(|&at| input.shape_of(at).rows > 0 || self.masks(input, at)) {
+                tasks.push(RangeTask::unchanged(input.site_of(range), input.shape_of(range).rows, (position, range)));
+            }
+        }
+        tasks
     }
 
     /// Carries out [`Division::Assign`].
@@ -158,16 +177,6 @@ fn slice_tasks(map: &FederationMap, rows: std::ops::Range<usize>) -> Vec<RangeTa
     overlaps
         .map(|(range, site, rows)| RangeTask::new(site, rows.len(), Op::Slice(Axis::Rows, rows), [(0, range)]))
         .collect()
-}
-
-fn concatenate_tasks(inputs: &[Handle]) -> Vec<RangeTask> {
-    let mut tasks = Vec::new();
-    for (position, input) in inputs.iter().enumerate() {
-        for range in (0..input.range_count()).filter(|&range| input.shape_of(range).rows > 0) {
-            tasks.push(RangeTask::unchanged(input.site_of(range), input.shape_of(range).rows, (position, range)));
-        }
-    }
-    tasks
 }
 
 fn reshape_tasks(map: &FederationMap, from: Shape, to: Shape) -> Vec<RangeTask> {

@@ -22,7 +22,7 @@ pub struct Filter {
     metadata: Metadata,
     /// The rows of `x` and the mask, before the filter.
     rows: Option<RowSet>,
-    /// How many rows or columns pass: one cell for each range, or else one for the whole.
+    /// How many rows or columns pass: one cell for each range or cohort, or else one for the whole.
     pub counts: Vec<Handle>,
 }
 
@@ -41,6 +41,12 @@ impl Graph {
 
         let division = rules::divide(&Op::Filter { axis, kept: 0 }.into(), &[&*x, &*mask], axis.resize(x.shape, 0));
         let ranges = if let Division::Filter(map) = division { Some(map) } else { None };
+        let leader = [&mask, &x].into_iter().find(|node| node.is_masked() && ranges.is_some()).cloned();
+        if let Some(leader) = leader {
+            (x, mask) = (self.align_with(&x, &leader)?, self.align_with(&mask, &leader)?);
+            let counts = self.count_ranges(&mask, |_| Op::Reduce(Reduction::Sum, Over::All))?;
+            return Ok(Filter { x, mask, axis, ranges: leader.map().cloned(), transposed, metadata, rows, counts });
+        }
         let mut spans = vec![0..mask.shape.rows; 1];
         if let Some(map) = &ranges {
             (x, mask) = (self.align(&x, map)?, self.align(&mask, map)?);
@@ -62,10 +68,12 @@ impl Graph {
         let rows = rows.map(|rows| if shape == x.shape { rows } else { rows.filtered(&mask) });
         let node = match ranges {
             _ if shape.cells() == 0 => self.insert_value(Matrix::zeros(shape)?),
+            // The number of each site's rows then stays public.
+            Some(_) if shape == x.shape && x.is_masked() => x,
             Some(map) => {
-                let ranges = map.ranges().iter().zip(kept).enumerate().filter(|(_, (_, kept))| **kept > 0);
-                let tasks = ranges.map(|(at, (range, &kept))| {
-                    RangeTask::new(range.site, kept, Op::Filter { axis, kept }, [(0, at), (1, at)])
+                let ranges = map.ranges().iter().zip(self.rows_by_range(&mask, kept)).enumerate();
+                let tasks = ranges.filter_map(|(at, (range, kept))| {
+                    Some(RangeTask::new(range.site, kept?, Op::Filter { axis, kept: kept? }, [(0, at), (1, at)]))
                 });
                 self.add_ranges(op, tasks.collect(), vec![x, mask], shape)?
             }

@@ -8,15 +8,14 @@ use fedra_common::{Error, Matrix, Result, Shape, ensure};
 
 use super::divide::RangeTask;
 use super::rows::RowSet;
-use super::trace::NewOp;
 use super::{Graph, Handle, Tensor};
-use crate::{HERE, Pattern, SiteId, Task};
+use crate::{HERE, SiteId};
 
 /// Rows that have been grouped by their keys.
 pub struct Grouping {
     keys: Tensor,
     index: Handle,
-    /// For each site, the result of [`Keyed::CountGroups`].
+    /// For each site or cohort, the result of [`Keyed::CountGroups`].
     pub counts: Vec<Handle>,
 }
 
@@ -25,7 +24,7 @@ pub struct Matching {
     keys: [Tensor; 2],
     index: Handle,
     joins: Vec<Join>,
-    /// For each site of the left table, the number of its joined rows.
+    /// For each site or cohort of the left table, the number of its joined rows.
     pub counts: Vec<Handle>,
 }
 
@@ -36,6 +35,13 @@ pub struct Pairs {
     index: Option<Handle>,
 }
 
+impl Grouping {
+    /// The number of sites that have grouped their rows.
+    pub fn sites(&self) -> usize {
+        self.index.range_count()
+    }
+}
+
 impl Graph {
     pub fn group(&mut self, kinds: Keys, keys: &Tensor) -> Result<Grouping> {
         let by_site = self.by_site(keys, keys)?;
@@ -43,7 +49,7 @@ impl Graph {
         Ok(Grouping { keys: keys.clone(), counts: self.count_at_each_site(&index, |_| Keyed::CountGroups)?, index })
     }
 
-    /// A row for each group, given their number at each site. `inputs` are the values and any order.
+    /// A row for each group, given their [counts](Grouping::counts). `inputs` are the values and any order.
     pub fn summarise(
         &mut self,
         of: &Grouping,
@@ -56,11 +62,10 @@ impl Graph {
             let is_broadcast = input.shape().rows != of.keys.shape().rows;
             nodes.push(if is_broadcast { input.node.clone() } else { self.by_site(input, &of.keys)? });
         }
-        let node = match groups.iter().all(|&groups| groups == 0) {
+        let groups = self.rows_by_range(&of.index, groups);
+        let node = match groups.iter().all(Option::is_none) {
             true => self.insert_value(Matrix::zeros(inputs[0].shape().with_rows(0))?),
-            false => self.at_each_site(nodes, |site| {
-                (groups[site] > 0).then_some(Keyed::Summarise { summary, groups: groups[site] })
-            })?,
+            false => self.at_each_site(nodes, |site| Some(Keyed::Summarise { summary, groups: groups[site]? }))?,
         };
         Ok(self.with_rows_of(node, &of.index))
     }
@@ -85,10 +90,11 @@ impl Graph {
         Ok(Matching { keys, index, joins, counts })
     }
 
-    /// Finishes a join, given its number of rows at each site.
+    /// Finishes a join, given its [counts](Matching::counts).
     pub fn pairs(&mut self, Matching { keys, index, joins, .. }: Matching, rows: &[usize]) -> Result<Pairs> {
-        let op = |site: usize| (rows[site] > 0).then_some(Keyed::Pair { join: joins[site], rows: rows[site] });
-        let index = rows.iter().any(|&rows| rows > 0).then(|| self.at_each_site(vec![index], op)).transpose()?;
+        let rows = self.rows_by_range(&index, rows);
+        let op = |site: usize| Some(Keyed::Pair { join: joins[site], rows: rows[site]? });
+        let index = rows.iter().any(Option::is_some).then(|| self.at_each_site(vec![index], op)).transpose()?;
         Ok(Pairs { keys, index })
     }
 
@@ -123,9 +129,9 @@ impl Graph {
         // Stacked constants would no longer be known to be the same in every row, so the sites make them whole.
         if let Some((Op::Generate { generator: Generator::Fill(_), .. }, _)) = self.symbolic_op(&table) {
             let stacked = self.grouped_by_site(&keys.clone().into())?.node;
-            return self.align(&table, stacked.map().expect("the keys are at the sites"));
+            return self.align_with(&table, &stacked);
         }
-        let aligned = self.align(&table, map)?;
+        let aligned = self.align_with(&table, &keys)?;
         Ok(self.grouped_by_site(&aligned.into())?.node)
     }
 
@@ -156,22 +162,12 @@ impl Graph {
         self.add_ranges(first_op, tasks, inputs, shape)
     }
 
-    /// A local node for each range of an index, with the count that `op` takes of that range alone.
+    /// The counts that `op` takes of an index, wherever that is.
     fn count_at_each_site(&mut self, index: &Handle, op: impl Fn(usize) -> Keyed) -> Result<Vec<Handle>> {
-        let mut counts = Vec::new();
-        for range in 0..index.range_count() {
-            let op = Op::Keyed(op(range));
-            let count = if index.is_federated() {
-                let shape = op.shape(&[index.shape_of(range)])?;
-                let task = Task { site: index.site_of(range), op: op.clone(), inputs: vec![(0, range)] };
-                self.trace(NewOp::new(op, Pattern::Reduce, vec![task], vec![index.clone()], shape))?
-            } else {
-                self.add_op(op, vec![index.clone()])?
-            };
-            self.annotations.bookkeeping.insert(count.key, ());
-            counts.push(count);
+        if index.is_federated() {
+            return self.count_ranges(index, |range| Op::Keyed(op(range)));
         }
-        Ok(counts)
+        Ok(vec![self.add_op(Op::Keyed(op(0)), vec![index.clone()])?])
     }
 
     fn no_rows_of(&mut self, table: &Handle) -> Result<Handle> {

@@ -6,7 +6,7 @@
 //! | `tensor` | the plain ops, as a script has them |
 //! | `assemble`, `categories`, `filter`, `keyed`, `missing`, `selection`, `strata`, `training`, `withhold` | the other ops |
 //! | `rewrite` | cheaper forms of some of them |
-//! | `divide`, `repartition`, `scan` | their tasks, as the [placement rules](crate::placement::rules) say |
+//! | `divide`, `repartition`, `scan`, `cohort` | their tasks, as the [placement rules](crate::placement::rules) say |
 //! | `trace` | the new node, after `lineage` has looked for an equal one and `policy` has asked what the sites allow |
 //!
 //! A [`Node`] never changes. Its mutable state is in the `store`s, which the executor reads and updates through
@@ -14,6 +14,7 @@
 
 mod assemble;
 mod categories;
+mod cohort;
 mod density;
 mod divide;
 mod filter;
@@ -110,8 +111,13 @@ impl Scope {
 impl Graph {
     /// An empty graph for a coordinator that may use `memory_limit` bytes, which bounds what the graph caches.
     pub fn new(memory_limit: usize) -> Self {
-        let coordinator =
-            SiteProfile { name: "coordinator".into(), release: Release::Rows, latency: 0.0, bandwidth: f64::INFINITY };
+        let coordinator = SiteProfile {
+            name: "coordinator".into(),
+            release: Release::Rows,
+            member: None,
+            latency: 0.0,
+            bandwidth: f64::INFINITY,
+        };
         Self {
             sites: vec![coordinator],
             span: Span::default(),

@@ -1,5 +1,6 @@
 //! Foresees what the sites will allow, so that no plan asks for what would be refused. The sites still decide.
 
+use fedra_common::op::Axis;
 use fedra_common::policy::{Exposure, Release};
 use fedra_common::{Error, Shape};
 
@@ -91,6 +92,11 @@ impl Graph {
             (None, Some(cells)) => Exposure::of_operand(cells),
             (None, None) => Exposure::of_shape(node.shape),
         }
+    }
+
+    /// Whether a local value is known to be the same in every row.
+    pub(super) fn has_equal_rows(&self, node: &Node) -> bool {
+        Exposure::line_up([Exposure::RECORDS, self.exposure(node)].into_iter(), Axis::Rows).is_ok()
     }
 
     fn cache_exposure(&mut self, node: &Node) -> Exposure {

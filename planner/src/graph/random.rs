@@ -4,15 +4,19 @@
 //! would draw. One matrix must have one value, so its first use decides for good who draws it.
 
 use fedra_common::Result;
+use fedra_common::op::{Generator, Op};
 
 use super::{Graph, Handle};
 use crate::node::NodeKey;
 use crate::{FederationMap, Node, Pattern};
 
+#[derive(Clone)]
 pub(super) enum DrawnBy {
     Coordinator,
     /// The sites of these ranges, with their secrets.
     Sites(FederationMap),
+    /// The sites of a cohort, with a row for each of this masked node's.
+    Cohort(Handle),
 }
 
 impl Graph {
@@ -32,20 +36,32 @@ impl Graph {
             || matches!(self.decide_draw(node.key, || DrawnBy::Sites(map.clone())), DrawnBy::Sites(_))
     }
 
+    /// As [`try_draw_at`](Self::try_draw_at), for a generator beside masked rows. No cohort numbers its rows.
+    pub(super) fn try_draw_beside(&mut self, node: &Node, generator: Generator, leader: &Handle) -> bool {
+        match generator {
+            Generator::Fill(_) | Generator::Site => true,
+            Generator::Random { .. } => {
+                matches!(self.decide_draw(node.key, || DrawnBy::Cohort(leader.clone())), DrawnBy::Cohort(_))
+            }
+            Generator::Sequence { .. } | Generator::Permutation { .. } => false,
+        }
+    }
+
     /// The node that an op must take in place of this one: [assembled](Self::assembled) and, if it is made from numbers
     /// that sites draw in secret, in its form at those sites.
     pub(super) fn resolved(&mut self, node: Handle) -> Result<Handle> {
         let node = self.assembled(node)?;
-        let secret = self.random_generators(&node).into_iter().find_map(|key| match self.annotations.draws.get(key) {
-            Some(DrawnBy::Sites(map)) => Some(map.clone()),
-            Some(DrawnBy::Coordinator) | None => None,
-        });
-        let Some(map) = secret else { return Ok(node) };
+        let mut draws = self.random_generators(&node).into_iter().filter_map(|key| self.annotations.draws.get(key));
+        let Some(secret) = draws.find(|by| !matches!(by, DrawnBy::Coordinator)).cloned() else { return Ok(node) };
         let (op, inputs) = self.symbolic_op(&node).expect("only a symbolic node has generators");
-        if op.is_random() {
-            self.add_per_range(&map, Pattern::Map, op, inputs, node.shape)
-        } else {
-            self.add_op(op, inputs)
+        match (secret, &op) {
+            (DrawnBy::Sites(map), Op::Generate { .. }) => {
+                self.add_per_range(&map, Pattern::Map, op, inputs, node.shape)
+            }
+            (DrawnBy::Cohort(leader), &Op::Generate { generator, .. }) => {
+                self.generate_beside(&leader, node.shape, |_| generator)
+            }
+            _ => self.add_op(op, inputs),
         }
     }
 

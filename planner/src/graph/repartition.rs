@@ -44,7 +44,7 @@ impl Graph {
         kept.or_default().push(moved.clone());
     }
 
-    fn scatter(&mut self, value: &Handle, map: &FederationMap) -> Result<Handle> {
+    pub(super) fn scatter(&mut self, value: &Handle, map: &FederationMap) -> Result<Handle> {
         let inputs = vec![self.gather(value)?];
         let tasks =
             map.spans().map(|(site, rows)| Task { site, op: Op::Slice(Axis::Rows, rows), inputs: vec![(0, 0)] });

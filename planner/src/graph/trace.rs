@@ -64,7 +64,8 @@ impl Graph {
         move |range| value_id(serial, range)
     }
 
-    /// A matrix whose ranges the sites have opened, the first under `first_id`.
+    /// A matrix whose ranges the sites have opened, the first under `first_id`. The last pair has the node's fields of
+    /// those names.
     pub fn source(
         &mut self,
         first_id: ValueId,
@@ -72,11 +73,12 @@ impl Graph {
         cols: usize,
         density: f64,
         media: Media,
-        restricted_by: Option<SiteId>,
+        (restricted_by, pooled_min_rows): (Option<SiteId>, u32),
     ) -> Result<Tensor> {
         let shape = Shape::new(map.ranges().iter().map(|range| range.rows).sum(), cols).checked()?;
         let (serial, partitioning) = (first_id >> RANGE_BITS, Partitioning::Rows(map));
-        let node = Node { serial, partitioning, media, restricted_by, ..self.describe(shape, density) };
+        let node =
+            Node { serial, partitioning, media, restricted_by, pooled_min_rows, ..self.describe(shape, density) };
         let handle = self.insert(node);
         self.annotations.exposures.insert(handle.key, Exposure::RECORDS);
         self.annotations.lineages.insert(handle.key, fingerprint::of(&first_id));
@@ -113,6 +115,7 @@ impl Graph {
             partitioning: Partitioning::Local,
             media: Media::default(),
             restricted_by: None,
+            pooled_min_rows: 0,
             span: self.reported_span(),
             expression: self.span,
             scaled_rows_of: None,
@@ -241,6 +244,7 @@ impl Graph {
                 new.inputs.iter().filter(|_| new.pattern == Pattern::Map).map(|input| &input.media),
             ),
             restricted_by: permit.restricted_by,
+            pooled_min_rows: self.pooled_min_rows(&new),
             distinct_count: density::distinct_count(&new),
             scaled_rows_of: rewrite::scaled_rows_of(&new),
             ..self.describe(new.shape, density::estimate(&new))

@@ -9,7 +9,6 @@ use fedra_common::{Matrix, Result, Shape, ensure};
 
 use super::trace::NewOp;
 use super::{Graph, Handle, Scope, Tensor};
-use crate::placement::rules;
 use crate::{Node, Pattern, Task, fingerprint};
 
 /// One worker's part in a round.
@@ -93,8 +92,8 @@ impl Graph {
         let mut untransposed = |input| self.oriented(input, false).and_then(|node| self.resolved(node));
         let both = [untransposed(features)?, untransposed(labels)?];
         self.pair(&both);
-        match rules::first_map(&both) {
-            Some(map) => Ok([self.align(&both[0], map)?, self.align(&both[1], map)?]),
+        match both.iter().find(|node| node.is_masked()).or(both.iter().find(|node| node.is_federated())) {
+            Some(leader) => Ok([self.align_with(&both[0], leader)?, self.align_with(&both[1], leader)?]),
             None => Ok(both),
         }
     }

@@ -18,7 +18,7 @@ const MEMORY: usize = 1 << 32;
 /// Two sites, 50 ms away at 5 MB/s.
 fn hospitals(release: Release) -> Graph {
     let mut graph = Graph::new(MEMORY);
-    let site = |name: &str| SiteProfile { name: name.into(), release, latency: 0.05, bandwidth: 5e6 };
+    let site = |name: &str| SiteProfile { name: name.into(), release, member: None, latency: 0.05, bandwidth: 5e6 };
     graph.sites.extend(["north", "south"].map(site));
     graph
 }
@@ -27,7 +27,7 @@ fn hospitals(release: Release) -> Graph {
 fn table(graph: &mut Graph, rows: [usize; 2], cols: usize) -> Tensor {
     let map = rows.into_iter().zip(1..).map(|(rows, site)| Range { site, rows }).collect();
     let (id, restricted_by) = (graph.reserve()(0), (graph.sites[1].release == Release::Aggregates).then_some(1));
-    graph.source(id, map, cols, 1.0, Default::default(), restricted_by).unwrap()
+    graph.source(id, map, cols, 1.0, Default::default(), (restricted_by, 0)).unwrap()
 }
 
 /// A matrix at the coordinator, whose cells count up from `first`.

@@ -41,7 +41,7 @@ fn operand(graph: &mut Graph, name: char) -> Handle {
         graph.constant(Matrix::zeros(Shape::new(2, cols)).unwrap())
     } else {
         let (id, map) = (graph.reserve()(0), rows.iter().zip(1..).map(|(&rows, site)| Range { site, rows }).collect());
-        graph.source(id, map, cols, 1.0, Default::default(), None).unwrap()
+        graph.source(id, map, cols, 1.0, Default::default(), (None, 0)).unwrap()
     };
     graph.stored_node(&tensor).unwrap()
 }

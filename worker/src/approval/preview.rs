@@ -16,12 +16,16 @@ use crate::release::flags::Flag;
 /// The most lines in one section.
 const MAX_LINES: usize = 40;
 
+/// The number of released values and of the numbers in them, by source columns and kind of value.
+type Released = BTreeMap<(Vec<String>, String), (usize, usize)>;
+
 #[derive(Default)]
 pub struct Preview {
     pub scope: Scope,
     row_sets: Vec<String>,
-    /// The number of released values and of the numbers in them, by source columns and kind of value.
-    released: BTreeMap<(Vec<String>, String), (usize, usize)>,
+    released: Released,
+    /// The values that leave only as masked shares.
+    masked: Released,
     /// The opened data sets that have `release = "rows"`, and so let anything leave.
     open_data_sets: BTreeSet<String>,
     stored_files: usize,
@@ -61,8 +65,8 @@ impl Preview {
             self.scope.allow_using(&used.data_set, &used.columns);
         }
         for value in record.released {
-            let (values, numbers) =
-                self.released.entry((value.columns, in_plain_words(&value.kind).into())).or_default();
+            let released = if value.masked { &mut self.masked } else { &mut self.released };
+            let (values, numbers) = released.entry((value.columns, in_plain_words(&value.kind).into())).or_default();
             (*values, *numbers) = (*values + 1, numbers.saturating_add(value.numbers));
         }
         self.row_sets.extend(record.row_sets);
@@ -72,18 +76,8 @@ impl Preview {
     }
 
     fn release_lines(&self) -> Vec<String> {
-        let mut by_columns = BTreeMap::<&[String], (Vec<String>, usize)>::new();
-        for ((columns, kind), (values, numbers)) in &self.released {
-            let (kinds, total) = by_columns.entry(columns).or_default();
-            kinds.push(if *values == 1 { kind.clone() } else { format!("{kind} ({values} times)") });
-            *total = total.saturating_add(*numbers);
-        }
         let open = self.open_data_sets.iter().map(|name| format!("any row of {name}, which has `release = \"rows\"`"));
-        let values = by_columns.into_iter().map(|(columns, (kinds, numbers))| {
-            let source = if columns.is_empty() { "no column".into() } else { columns.join(", ") };
-            format!("{} from {source}: {}", counted(numbers, "number"), kinds.join(", "))
-        });
-        open.chain(values).collect()
+        open.chain(lines_by_columns(&self.released)).collect()
     }
 
     fn flag_lines(&self) -> Vec<String> {
@@ -101,10 +95,13 @@ impl fmt::Display for Preview {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kept =
             (self.stored_files > 0).then(|| format!("{} in its output folder", counted(self.stored_files, "file")));
+        let (masked, unmasked) = (Vec::from_iter(lines_by_columns(&self.masked)), self.release_lines());
+        let if_no_unmasked = masked.is_empty().then_some("nothing");
         let sections = [
             ("Columns that it uses", self.scope.lines(), Some("none")),
             ("Sets of rows", self.row_sets.clone(), Some("none")),
-            ("What would leave this site", self.release_lines(), Some("nothing")),
+            ("What would leave this site", unmasked, if_no_unmasked),
+            ("What would leave masked, to show only in its cohort's total", masked, None),
             ("What would stay at this site", Vec::from_iter(kept), None),
             ("What the site's policy refuses", Vec::from_iter(self.refused.iter().cloned()), None),
             ("Flags", self.flag_lines(), Some("none")),
@@ -133,6 +130,19 @@ impl fmt::Display for Preview {
         }
         Ok(())
     }
+}
+
+fn lines_by_columns(released: &Released) -> impl Iterator<Item = String> {
+    let mut by_columns = BTreeMap::<&[String], (Vec<String>, usize)>::new();
+    for ((columns, kind), (values, numbers)) in released {
+        let (kinds, total) = by_columns.entry(columns).or_default();
+        kinds.push(if *values == 1 { kind.clone() } else { format!("{kind} ({values} times)") });
+        *total = total.saturating_add(*numbers);
+    }
+    by_columns.into_iter().map(|(columns, (kinds, numbers))| {
+        let source = if columns.is_empty() { "no column".into() } else { columns.join(", ") };
+        format!("{} from {source}: {}", counted(numbers, "number"), kinds.join(", "))
+    })
 }
 
 /// An op's name, for someone who does not write scripts.

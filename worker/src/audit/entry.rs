@@ -160,6 +160,9 @@ pub struct ReleasedValue {
     /// Whether some of its cells were withheld.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub withheld: bool,
+    /// Whether it left only as a masked share of its cohort's total.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub masked: bool,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]

@@ -6,8 +6,8 @@ use fedra_common::table::Table;
 
 use super::entry::{Caller, DecisionRecord, Entry, Event, RequestRecord};
 
-const COUNTS: [&str; 7] =
-    ["values released", "cells", "row-level cells", "files stored", "refusals", "flags", "data sets"];
+const COUNTS: [&str; 8] =
+    ["values released", "of them masked", "cells", "row-level cells", "files stored", "refusals", "flags", "data sets"];
 
 #[derive(Default)]
 pub struct Summary {
@@ -25,8 +25,8 @@ pub struct Summary {
 #[derive(Default)]
 struct Job {
     started: String,
-    /// The values for the first six columns of [`COUNTS`].
-    counts: [usize; 6],
+    /// The values for the first seven columns of [`COUNTS`].
+    counts: [usize; 7],
     data_sets: BTreeSet<String>,
 }
 
@@ -52,9 +52,9 @@ impl Summary {
         let job = self.jobs.entry(key).or_insert_with(|| Job { started: time, ..Job::default() });
         for value in &record.released {
             let cells = value.rows.saturating_mul(value.cols);
-            job.count([1, cells, if value.row_level { cells } else { 0 }, 0, 0, 0]);
+            job.count([1, value.masked.into(), cells, if value.row_level { cells } else { 0 }, 0, 0, 0]);
         }
-        job.count([0, 0, 0, record.stored.len(), record.refused.len(), record.flags.len()]);
+        job.count([0, 0, 0, 0, record.stored.len(), record.refused.len(), record.flags.len()]);
         job.data_sets.extend(record.opened.into_iter().map(|opened| opened.data_set));
         job.data_sets.extend(record.released.into_iter().flat_map(|value| value.data_sets));
         for reason in record.refused {
@@ -130,7 +130,7 @@ impl Summary {
 }
 
 impl Job {
-    fn count(&mut self, more: [usize; 6]) {
+    fn count(&mut self, more: [usize; 7]) {
         for (count, more) in self.counts.iter_mut().zip(more) {
             *count = count.saturating_add(more);
         }

@@ -11,6 +11,7 @@ use fedra_common::text::folded;
 use fedra_common::{Error, ErrorKind, Result, bail, ensure};
 use fedra_disk::durable;
 use fedra_identity::TlsFiles;
+use fedra_masking::{Cohort, MAX_MIN_ROWS};
 use fedra_source::{Options, ReadOptions};
 use serde::{Deserialize, Deserializer};
 
@@ -29,6 +30,7 @@ struct SiteTable {
     require_approval: Option<bool>,
     #[serde(default)]
     trusted: Vec<String>,
+    cohort: Option<BTreeMap<String, String>>,
     metrics: Option<String>,
     health: Option<PathBuf>,
     #[serde(default, deserialize_with = "size")]
@@ -163,6 +165,7 @@ impl SiteTable {
             allow,
             require_approval,
             trusted,
+            cohort,
             metrics,
             health,
             memory,
@@ -179,8 +182,13 @@ impl SiteTable {
             "`require_approval = false` trusts every analyst, so `trusted` cannot hold"
         );
         ensure!(!trusted.iter().any(String::is_empty), "`trusted` has an empty name");
+        let cohort = cohort.map(Cohort::new).transpose().map_err(|error| error.within("`cohort`"))?;
         let data_sets = data_sets.into_iter().map(|(name, table)| {
             let data_set = table.resolve(folder).map_err(|error| error.within(format_args!("data set {name:?}")))?;
+            ensure!(
+                cohort.is_none() || data_set.policy.min_rows <= MAX_MIN_ROWS,
+                "data set {name:?}: in a `cohort`, `min_rows` is at most {MAX_MIN_ROWS}"
+            );
             Ok((name, data_set))
         });
         let data = Data::Named(data_sets.collect::<Result<_>>()?);
@@ -195,6 +203,7 @@ impl SiteTable {
             allow,
             require_approval,
             trusted,
+            cohort,
             metrics,
             health,
             memory,

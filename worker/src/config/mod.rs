@@ -14,9 +14,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytesize::ByteSize;
+use fedra_common::Result;
 use fedra_common::policy::Policy;
 use fedra_common::text::folded;
 use fedra_identity::TlsFiles;
+use fedra_masking::Cohort;
 use fedra_source::ReadOptions;
 use fedra_source::postgres::Query;
 use serde::Deserialize;
@@ -40,6 +42,8 @@ pub struct Config {
     pub require_approval: bool,
     /// The analysts whose scripts need no approval.
     pub trusted: Vec<String>,
+    /// The sites with which it sums securely. It then releases what it protects in no other way.
+    pub cohort: Option<Cohort>,
     /// The address to serve metrics on.
     pub metrics: Option<String>,
     /// The Unix socket to serve health checks on.
@@ -163,6 +167,7 @@ impl Config {
             allow: Allowed::default(),
             require_approval: false,
             trusted: Vec::new(),
+            cohort: None,
             metrics: None,
             health: None,
             memory: None,
@@ -188,10 +193,11 @@ impl Config {
     }
 
     /// Adapts the configuration for rehearsing a study. Every file that the site would write goes into `folder`.
-    pub fn for_rehearsal(mut self, study: &Study, folder: &Path) -> Self {
+    pub fn for_rehearsal(mut self, study: &Study, folder: &Path) -> Result<Self> {
         let files = self.data_sets().filter_map(|(_, it)| fedra_source::SourceFile::at(it.origin.file()?).ok());
         let own_bytes = files.map(|file| file.bytes()).sum();
-        let stand_ins = Some(StandIns::new(study.other_sites.clone(), own_bytes));
+        let mut stand_ins = StandIns::new(study.other_sites.clone(), own_bytes);
+        self.cohort = self.cohort.map(|cohort| stand_ins.play(&cohort, study.site_name())).transpose()?;
         self.limits.jobs = usize::MAX;
         let decided = |allow: &Allowed| Allowed((!allow.admits(study.peer.as_deref())).then(Vec::new));
         if let Data::Named(data_sets) = &mut self.data {
@@ -204,7 +210,15 @@ impl Config {
         }
         let (allow, audit) = (decided(&self.allow), Some(folder.join(Self::REHEARSAL_LOG)));
         let spool = SpoolSettings { folder: Some(self.spool_folder()), ..self.spool };
-        Self { allow, require_approval: false, spool, audit, home: folder.into(), stand_ins, ..self }
+        Ok(Self {
+            allow,
+            require_approval: false,
+            spool,
+            audit,
+            home: folder.into(),
+            stand_ins: Some(stand_ins),
+            ..self
+        })
     }
 
     pub fn spool_folder(&self) -> PathBuf {

@@ -36,7 +36,10 @@ impl Config {
         let mut kinds = Vec::new();
         if let Some(least) = protected.iter().map(|(policy, _)| policy.min_rows).min() {
             let unit = if protected.iter().all(|(_, has_person)| *has_person) { "people" } else { "rows" };
-            kinds.push(format!("aggregates of at least {least} {unit}"));
+            kinds.push(match &self.cohort {
+                Some(cohort) => format!("totals over {} of at least {least} {unit} in all", cohort.names()),
+                None => format!("aggregates of at least {least} {unit}"),
+            });
         }
         if protected.iter().any(|(policy, _)| policy.single_values) {
             kinds.push("single values such as extremes".into());

@@ -6,7 +6,7 @@ use std::path::Path;
 use fedra_common::Result;
 use fedra_identity::Role;
 
-use super::{BudgetDefaults, Options, credentials};
+use super::{BudgetDefaults, Options, cohort_credentials, credentials};
 use crate::config::Config;
 use crate::{Finding, Severity, usage};
 
@@ -45,6 +45,9 @@ fn check_settings(config: &Config, options: &Options, report: &mut CheckReport) 
     {
         credentials.check(Role::Site)?;
         report.certificate_warning = credentials.warning(Role::Site);
+    }
+    if !is_draft {
+        cohort_credentials(config, None)?;
     }
     check_outputs(config)?;
     report.access = Some(if is_draft {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use fedra_common::{Result, memory};
+use fedra_common::{Error, ErrorKind, Result, memory};
 use fedra_identity::{Credentials, Role};
 use tokio_stream::{Stream, StreamExt};
 
@@ -59,7 +59,8 @@ impl Daemon {
         // A start that is retried until the port is free should not read the data, or add to the audit log.
         transport.check_port().await?;
 
-        let state = WorkerState::new(config)?;
+        let signing = cohort_credentials(&config, credentials.as_ref())?;
+        let state = WorkerState::new(config, signing)?;
         check::log_findings(&state.config(), credentials.is_some());
         let warning = match &credentials {
             Some(credentials) => credentials.warning(Role::Site),
@@ -148,6 +149,18 @@ fn credentials(config: &Config, insecure: bool) -> Result<Option<Credentials>> {
         (None, false) => Err(usage("a worker with no certificates does not listen")
             .with_help("give `--config` a file with a `[tls]` table, or for a trial in plain text add `--insecure`")),
     }
+}
+
+/// The credentials that the site signs with in its cohort. Even in plain text they are those of `[tls]`.
+fn cohort_credentials(config: &Config, for_tls: Option<&Credentials>) -> Result<Option<Credentials>> {
+    let Some(cohort) = &config.cohort else { return Ok(for_tls.cloned()) };
+    let credentials = match (for_tls, config.tls.as_ref().zip(config.origin.as_ref())) {
+        (Some(credentials), _) => credentials.clone(),
+        (None, Some((files, (path, _)))) => files.load(path)?,
+        (None, None) => return Err(usage("a `cohort` knows its sites by their keys, so it needs a `[tls]` table")),
+    };
+    cohort.find(&credentials).map_err(|error| Error { kind: ErrorKind::Usage, ..error })?;
+    Ok(Some(credentials))
 }
 
 /// A coordinator vouches for its analysts' names and scripts, so the steward must say which ones to believe.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fedra_common::Result;
 use tokio_stream::{Stream, StreamExt};
 
-use super::{BudgetDefaults, check, read_config, require_allow};
+use super::{BudgetDefaults, check, cohort_credentials, read_config, require_allow};
 use crate::config::Config;
 use crate::state::WorkerState;
 
@@ -47,6 +47,7 @@ fn read_valid(file: &Path, has_certificates: bool) -> Result<Config> {
     if has_certificates {
         require_allow(&config)?;
     }
+    cohort_credentials(&config, None)?;
     Ok(config)
 }
 

@@ -7,7 +7,9 @@ use std::time::Duration;
 use fedra_common::memory::{self, Buffer};
 use fedra_common::{Error, Result, bail, ensure};
 use fedra_identity::Peer;
-use fedra_proto::{FromSite, HANDSHAKE_TIMEOUT, Hello, PROTOCOL_VERSION, Study, ToSite, Welcome, from_site, to_site};
+use fedra_proto::{
+    FromSite, HANDSHAKE_TIMEOUT, Hello, Introduction, PROTOCOL_VERSION, Study, ToSite, Welcome, from_site, to_site,
+};
 use tokio::time::timeout;
 use tonic::{Status, Streaming};
 use tracing::Instrument;
@@ -44,9 +46,9 @@ pub async fn accept_job(
     let needs_approval = server.worker.config().needs_approval(&caller.analyst);
     let attached = match hello.session.as_str() {
         "" => start_session(server, peer, caller.clone(), inbox, outbox).instrument(span.clone()).await?,
-        session => Some(server.leases.resume(session, peer)?),
+        session => Some((server.leases.resume(session, peer)?, None)),
     };
-    let Some((lease, epoch)) = attached else { return Ok(None) };
+    let Some(((lease, epoch), introduction)) = attached else { return Ok(None) };
 
     let (config, lease_length) = (server.worker.config(), server.leases.length(hello.lease_millis));
     let heartbeat =
@@ -62,6 +64,7 @@ pub async fn accept_job(
         max_operand_bytes: config.limits.request.map(|size| size.0),
         software_version: env!("CARGO_PKG_VERSION").into(),
         needs_approval,
+        introduction,
     };
     send(outbox, from_site::Message::Welcome(welcome)).await;
     Ok(Some(Attachment { lease, epoch, lease_length, heartbeat, span }))
@@ -83,21 +86,23 @@ async fn read_hello(inbox: &mut Streaming<ToSite>) -> Result<Hello, Status> {
     )))
 }
 
-/// Starts a session, or takes in and refuses a study that lacks approval. Returns the session with the stream's epoch.
+/// Starts a session, or takes in and refuses a study that lacks approval. Returns the session with the stream's epoch,
+/// and the site's introduction if it is in a cohort.
 async fn start_session(
     server: &ServerState,
     peer: Option<&Peer>,
     caller: Caller,
     inbox: &mut Streaming<ToSite>,
     outbox: &Outbox,
-) -> Result<Option<(Arc<Lease>, u64)>, Status> {
+) -> Result<Option<((Arc<Lease>, u64), Option<Introduction>)>, Status> {
     server.leases.check_open()?;
     let (worker, job) = (server.worker.clone(), caller.clone());
     let unapproved = run_blocking(move || worker.unapproved(&job)).await?.map_err(refusal_status)?;
     let worker = server.worker.clone();
     let Some(unapproved) = unapproved else {
         let session = run_blocking(move || worker.admit(caller)).await?.map_err(refusal_status)?;
-        return server.leases.start(session, peer).map(Some);
+        let introduction = session.introduction().cloned();
+        return Ok(Some((server.leases.start(session, peer)?, introduction)));
     };
 
     let max_input_bytes = unapproved.max_input_bytes;

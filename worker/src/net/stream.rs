@@ -177,8 +177,9 @@ async fn answer(
         lease.note_memory(session_state);
         session_state.last_reply.clone()
     };
-    // Opening files and writing the audit log both wait for the disk, so they need a thread that may block.
-    if opens_files || server.worker.audit_log.is_on() {
+    // Opening files and writing the audit log both wait for the disk, so they need a thread that may block. So does a
+    // member of a cohort, which counts rows and makes masks outside its steps.
+    if opens_files || session_state.session.introduction().is_some() || server.worker.audit_log.is_on() {
         return run_blocking(move || {
             let work = prepare(&mut session_state);
             finish(&mut session_state, work)

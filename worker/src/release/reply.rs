@@ -1,22 +1,25 @@
 //! Builds a reply, which is the only way for anything to leave a site.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
 use fedra_common::data::Stored;
+use fedra_common::data::frame::TextList;
 use fedra_common::exec::{Output, Partial};
 use fedra_common::op::Summand;
 use fedra_common::policy::{Policy, Release};
 use fedra_common::protocol::dictionary::Description;
+use fedra_common::protocol::sums::{Gate, Share, Sum};
 use fedra_common::protocol::udf::{Medium, Opened, Reply, ValueId};
 use fedra_common::{Error, ErrorKind, Result, Shape};
 
 use crate::access::OpenTable;
 use crate::audit::{self, AuditLog, Caller, Event, RequestRecord};
+use crate::cohort::KeptPartial;
 use crate::data::{catalog, spark};
 use crate::release::flags::Monitor;
-use crate::release::guard::PrivacyLabel;
+use crate::release::guard::{PrivacyLabel, Released};
 use crate::release::provenance::{Provenance, Usage};
 use crate::release::strings::StringDecoder;
 use crate::session::SessionValue;
@@ -48,17 +51,17 @@ pub struct ReplyBuilder {
 }
 
 impl ReplyBuilder {
-    /// Adds a value to the reply if it passes the release check, and else the refusal.
+    /// Adds a value to the reply if it has passed the release check, and else the refusal.
     pub fn release(
         &mut self,
         id: ValueId,
-        value: &Output<Stored>,
+        checked: Result<Released>,
         label: &PrivacyLabel,
         provenance: &Provenance,
         usage: &mut Usage,
         monitor: Option<&mut Monitor>,
     ) {
-        let checked = label.check_release(value).and_then(|released| {
+        let checked = checked.and_then(|released| {
             usage.use_for_release(provenance.columns())?;
             let (withheld, value) = (released.has_withheld_cells(), released.into_value());
             Ok((audited_size(&value, label.shape())?, withheld, value))
@@ -77,9 +80,52 @@ impl ReplyBuilder {
                 columns: usage.names(provenance.columns()),
                 numbers,
                 withheld,
+                masked: false,
             });
         }
         self.reply.values.push((id, released));
+    }
+
+    /// Adds the share of a sum of these partial results.
+    pub fn release_share(
+        &mut self,
+        sum: &Sum,
+        share: Share,
+        kept: &[&KeptPartial],
+        usage: &mut Usage,
+        mut monitor: Option<&mut Monitor>,
+    ) {
+        let mut values = Vec::new();
+        for KeptPartial { partial, label, provenance, .. } in kept {
+            let size = audited_size(&Output::Partial(partial.clone()), label.shape());
+            let size = usage.use_for_release(provenance.columns()).and(size);
+            let Some((Shape { rows, cols }, numbers)) = self.report(sum.number, size) else { return };
+            if let Some(monitor) = &mut monitor {
+                monitor.released(provenance, numbers, false, usage);
+            }
+            values.push(audit::ReleasedValue {
+                kind: provenance.kind(),
+                rows,
+                cols,
+                row_level: false,
+                data_sets: (*provenance.data_sets).clone(),
+                columns: usage.names(provenance.columns()),
+                numbers,
+                withheld: matches!(sum.gate, Gate::Without(_)),
+                masked: true,
+            });
+        }
+        self.record.released.append(&mut values);
+        self.reply.shares.push((sum.number, share));
+    }
+
+    pub fn add_sealed_keys(&mut self, sealed_keys: Vec<Vec<u8>>) {
+        self.reply.sealed_keys = sealed_keys;
+    }
+
+    /// The values that have failed so far.
+    pub fn failed(&self) -> HashSet<ValueId> {
+        self.reply.faults.iter().map(|(id, _)| *id).collect()
     }
 
     pub fn releases_anything(&self) -> bool {
@@ -87,7 +133,7 @@ impl ReplyBuilder {
     }
 
     /// The values that have passed the release check so far.
-    pub fn released(&self) -> impl Iterator<Item = (ValueId, &Output)> {
+    pub fn released(&self) -> impl DoubleEndedIterator<Item = (ValueId, &Output)> {
         self.reply.values.iter().map(|(id, value)| (*id, value))
     }
 
@@ -107,11 +153,24 @@ impl ReplyBuilder {
             .and_then(|()| codes.label.check_release(&Output::Matrix(codes.matrix.clone())));
         let decoded = checked.and_then(|codes| decoder.decode(codes.into_value().into_matrix()?.stored(), usage));
         let Some((texts, columns)) = self.report(id, decoded) else { return };
-        let (kind, rows, columns) = ("texts".into(), texts.iter().count(), usage.names(&columns));
+        self.log_texts(texts.iter().count(), data_sets, usage.names(&columns));
+        self.reply.texts = texts;
+    }
+
+    /// Adds the texts of categories that have passed the release check.
+    pub fn add_texts(&mut self, texts: &[&str], data_sets: BTreeSet<String>, columns: Vec<String>) -> Result<()> {
+        if !texts.is_empty() {
+            self.reply.texts = TextList::new(self.reply.texts.iter().flatten().chain(texts.iter().copied()))?;
+            self.log_texts(texts.len(), data_sets, columns);
+        }
+        Ok(())
+    }
+
+    fn log_texts(&mut self, rows: usize, data_sets: BTreeSet<String>, columns: Vec<String>) {
+        let kind = "texts".into();
         let released =
             audit::ReleasedValue { kind, rows, cols: 1, data_sets, columns, numbers: rows, ..Default::default() };
         self.record.released.push(released);
-        self.reply.texts = texts;
     }
 
     /// Adds the verdict on whether the rows of two data sets belong together, which releases one bit about their cells.
@@ -146,8 +205,10 @@ impl ReplyBuilder {
 
     /// Describes the matrices of a file that was opened. Shapes are not secret. The numbers of zeros and of distinct
     /// values are, so the density is only a power of two, and the compression ratio has one digit. A job that may not
-    /// compute on all these columns gets neither, and is not told where the rows lie.
-    pub fn add_opened(&mut self, layers: &[(ValueId, Stored)], table: &OpenTable, may_compute: bool) {
+    /// compute on all these columns gets neither, and is not told where the rows lie. Nor are they told of rows that
+    /// are `masked`.
+    pub fn add_opened(&mut self, layers: &[(ValueId, Stored)], table: &OpenTable, may_compute: bool, masked: bool) {
+        let describes_cells = may_compute && !masked;
         const MAX_WARNINGS: usize = 20;
         let &OpenTable { ref data_set, ref loaded, policy, has_output, .. } = table;
         let (shape @ Shape { rows, cols }, columns) = (loaded.cells.shape(), table.column_names().to_vec());
@@ -158,8 +219,9 @@ impl ReplyBuilder {
         self.reply.opened.extend(layers.iter().map(|(id, cells)| Opened {
             id: *id,
             shape,
-            density: if may_compute { cells.density().log2().ceil().exp2() } else { 1.0 },
-            compression: cells.ratio().filter(|_| may_compute).and_then(|ratio| format!("{ratio:.0e}").parse().ok()),
+            density: if describes_cells { cells.density().log2().ceil().exp2() } else { 1.0 },
+            compression:
+                cells.ratio().filter(|_| describes_cells).and_then(|ratio| format!("{ratio:.0e}").parse().ok()),
             medium: if may_compute { spark::medium_of(cells) } else { Medium::Memory },
             column_names: columns.clone(),
             column_types: loaded.column_types.clone(),

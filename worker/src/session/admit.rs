@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use fedra_common::Result;
 use fedra_common::exec::pipeline::Home;
-use fedra_common::op::{Axis, Binary, Form, Generator, Keyed, Op, Relationship};
-use fedra_common::policy::Release;
+use fedra_common::op::{Axis, Binary, Generator, Keyed, Op, Relationship};
+use fedra_common::policy::{Policy, Release};
 use fedra_common::protocol::evaluation::Evaluation;
 use fedra_common::protocol::udf::{Step, ValueId};
 
 use super::Session;
+use crate::cohort::Recipe;
 use crate::release::flags::Probe;
-use crate::release::guard::PrivacyLabel;
+use crate::release::guard::{PrivacyLabel, Threshold};
 use crate::release::provenance::{Provenance, compares_keys};
 use crate::release::reply::ReplyBuilder;
 
@@ -23,8 +24,9 @@ const MAX_ADDITIONS: usize = 4;
 pub(super) struct AdmittedStep {
     pub label: PrivacyLabel,
     pub provenance: Provenance,
-    pub form: Form,
+    pub op: Op,
     pub home: Home,
+    pub recipe: Option<Arc<Recipe>>,
     /// The watchers that look for flags while the step runs.
     pub probe: Option<Probe>,
     /// For an addition or subtraction, the position and id of each input that has the result's shape and comes from a
@@ -42,22 +44,26 @@ impl Session {
         evaluation: &mut Evaluation,
         reply: &mut ReplyBuilder,
     ) -> Result<AdmittedStep> {
-        let stored = |id| self.values.get(&id).map(|value| value.matrix.clone());
-        if let Op::Generate { generator: Generator::Random { seed, .. }, .. } = &mut step.op {
-            let policy = self.access.draw_random_numbers();
-            let mut source = 0;
-            if policy.release == Release::Aggregates {
-                *seed = self.state.catalog.secret_seed(*seed)?;
-                // The fingerprint uses the seed mixed a second time, so that it depends on the secret but does not
-                // reveal the seed in use.
-                source = self.state.catalog.secret_seed(*seed)?;
-            }
-            reply.add_fingerprint(step.id, source, policy);
-            let label = PrivacyLabel::of_random(evaluation.add(step, stored)?, policy);
-            let (provenance, _) = Provenance::after(&step.op, &[], label.shape());
-            let (form, home) = (step.op.form(), Home::Anywhere);
-            return Ok(AdmittedStep { label, provenance, form, home, probe: None, addends: Vec::new() });
+        if let (Op::Generate { generator: Generator::Site, .. }, Some(monitor)) = (&step.op, &mut self.monitor) {
+            monitor.unpooled();
         }
+        let recipe = self.localise(step, earlier)?;
+        let is_beside_rows = recipe.is_some() && matches!(step.op, Op::Generate { .. }) && !step.inputs.is_empty();
+        if is_beside_rows || step.op.is_random() {
+            let beside = if is_beside_rows { step.inputs.pop() } else { None };
+            let policy = self.draw(step, reply)?;
+            let shape = evaluation.add(step, |id| self.values.get(&id).map(|value| value.matrix.clone()))?;
+            let label = match beside {
+                Some(id) => {
+                    earlier.get(&id).map_or_else(|| &self.values[&id].label, |it| &it.label).beside(shape, policy)
+                }
+                None => PrivacyLabel::of_random(shape, policy),
+            };
+            let (provenance, _) = Provenance::after(&step.op, &[], shape);
+            let (op, home) = (step.op.clone(), Home::Anywhere);
+            return Ok(AdmittedStep { label, provenance, op, home, recipe, probe: None, addends: Vec::new() });
+        }
+        let stored = |id| self.values.get(&id).map(|value| value.matrix.clone());
         if let Op::Train(training) = &mut step.op {
             let label = |id| earlier.get(id).map(|it| &it.label).or(self.values.get(id).map(|value| &value.label));
             if training.steps().any(|it| it.op.is_random())
@@ -83,7 +89,11 @@ impl Session {
         let (inputs, sources): (Vec<&PrivacyLabel>, Vec<_>) =
             step.inputs.iter().map(input).map(|(label, provenance)| (label, (provenance, label.shape()))).unzip();
         let columns = || self.usage.input_columns(&sources);
-        let (mut admitted, refusal) = PrivacyLabel::after(&step.op, &inputs, shape, withholds, columns);
+        let threshold = match &self.membership {
+            Some(membership) => Threshold::Pooled { count_to: membership.count_to },
+            None => Threshold::Own { withholds },
+        };
+        let (mut admitted, refusal) = PrivacyLabel::after(&step.op, &inputs, shape, threshold, columns);
         let (provenance, used) = Provenance::after(&step.op, &sources, shape);
         // A frame becomes a matrix whole, before the script can leave its `person` column out. No op has changed
         // that column by then, so a failure tells only that it holds text.
@@ -116,7 +126,23 @@ impl Session {
         let is_whole = |label: &PrivacyLabel| label.shape() == shape && label.rows_behind(Axis::Rows).is_some();
         let whole = step.inputs.iter().enumerate().filter(|(position, _)| is_addition && is_whole(inputs[*position]));
         let addends = whole.map(|(position, &id)| (position, id)).collect();
-        Ok(AdmittedStep { label: admitted.label, provenance, form: step.op.form(), home, probe, addends })
+        Ok(AdmittedStep { label: admitted.label, provenance, op: step.op.clone(), home, recipe, probe, addends })
+    }
+
+    /// Gives the policy of the numbers that a step generates. If they are random, the site's secret goes into their seed.
+    fn draw(&mut self, step: &mut Step, reply: &mut ReplyBuilder) -> Result<Policy> {
+        let Op::Generate { generator: Generator::Random { seed, .. }, .. } = &mut step.op else {
+            return Ok(Policy::OPEN);
+        };
+        let (policy, mut source) = (self.access.draw_random_numbers(), 0);
+        if policy.release == Release::Aggregates {
+            *seed = self.state.catalog.secret_seed(*seed)?;
+            // The fingerprint uses the seed mixed a second time, so that it depends on the secret but does not reveal
+            // the seed in use.
+            source = self.state.catalog.secret_seed(*seed)?;
+        }
+        reply.add_fingerprint(step.id, source, policy);
+        Ok(policy)
     }
 }
 

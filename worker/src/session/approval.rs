@@ -15,11 +15,12 @@ impl Session {
             self.usage.limit_to(None);
             return Ok(true);
         }
-        let Request { opens, steps, fetch, stores, decode_strings, paired, .. } = request;
+        let Request { opens, steps, fetch, stores, decode_strings, paired, masking, .. } = request;
         let computes = !(steps.is_empty()
             && fetch.is_empty()
             && stores.is_empty()
             && decode_strings.is_none()
+            && masking.sums.is_empty()
             && paired.is_none());
         if !computes && (opens.is_empty() || caller.script.is_empty()) {
             return Ok(false);

@@ -9,6 +9,7 @@ mod describe;
 mod open;
 mod prepare;
 mod run;
+mod sums;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -17,11 +18,13 @@ use std::sync::atomic::AtomicBool;
 use fedra_common::data::Stored;
 use fedra_common::exec::pipeline::Home;
 use fedra_common::memory::Reservation;
+use fedra_common::protocol::sums::Introduction;
 use fedra_common::protocol::udf::ValueId;
+use fedra_masking::Party;
 
 use crate::access::Access;
 use crate::approval::CachedApproval;
-use crate::audit::Caller;
+use crate::cohort::{Membership, Recipe};
 use crate::data::output::Output;
 use crate::data::spark::JobOnSpark;
 use crate::data::table::LoadedTable;
@@ -38,6 +41,8 @@ pub struct SessionValue {
     pub label: PrivacyLabel,
     pub provenance: Provenance,
     home: Home,
+    /// How it was made, if the site is in a cohort.
+    recipe: Option<Arc<Recipe>>,
     /// The file that it was opened from, which stays in the cache for as long as this does.
     file: Option<Arc<LoadedTable>>,
 }
@@ -61,6 +66,8 @@ pub struct Session {
     size_checked: HashSet<String>,
     decoder: StringDecoder,
     output: Output,
+    /// None unless the site is in a cohort.
+    membership: Option<Membership>,
     /// Runs the passes over rows that lie on a cluster.
     cluster: Arc<JobOnSpark>,
     /// Counts the job against the site's limit.
@@ -68,8 +75,7 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(state: Arc<WorkerState>, caller: Caller, job_permit: JobPermit) -> Self {
-        let access = Access::new(caller, state.config());
+    pub fn new(state: Arc<WorkerState>, access: Access, party: Option<Party>, job_permit: JobPermit) -> Self {
         Self {
             monitor: state.monitor(&access.caller),
             state,
@@ -82,9 +88,15 @@ impl Session {
             size_checked: HashSet::new(),
             decoder: StringDecoder::default(),
             output: Output::default(),
+            membership: party.map(Membership::new),
             cluster: Arc::default(),
             _job_permit: job_permit,
         }
+    }
+
+    /// What the site says of itself to the other members, if it is in a cohort.
+    pub fn introduction(&self) -> Option<&Introduction> {
+        self.membership.as_ref().map(|membership| membership.party.introduction())
     }
 
     /// The flag that stops the job's work when it is set.
@@ -100,5 +112,8 @@ impl Session {
     /// Drops all of the job's values, to make room for other jobs.
     pub fn forget_values(&mut self) {
         self.values.clear();
+        if let Some(membership) = &mut self.membership {
+            membership.partials.clear();
+        }
     }
 }

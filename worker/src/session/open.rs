@@ -8,6 +8,7 @@ use fedra_common::text::folded;
 
 use super::{Session, SessionValue};
 use crate::access::{Form, OpenTable};
+use crate::cohort::Recipe;
 use crate::data::spark;
 use crate::release::guard::PrivacyLabel;
 use crate::release::reply::ReplyBuilder;
@@ -32,9 +33,14 @@ impl Session {
             layers.extend([(codes, texts.codes.clone()), (checks, texts.checks.clone())]);
             self.decoder.add(texts.for_job(self.cancelled()), people.clone(), table.policy, provenance.columns());
         }
-        reply.add_opened(&layers, &table, may_compute && self.usage.allows(provenance.columns()));
+        let is_masked = self.membership.is_some() && table.policy.release == Release::Aggregates;
+        reply.add_opened(&layers, &table, may_compute && self.usage.allows(provenance.columns()), is_masked);
+        if let Some((membership, data_set)) = self.membership.as_mut().zip(self.access.config.data_set(&table.data_set))
+        {
+            membership.categories.add(&table, &data_set.published, provenance.columns());
+        }
         reply.add_fingerprint(id, table.loaded.fingerprint, table.policy);
-        for (id, matrix) in layers {
+        for (layer, (id, matrix)) in layers.into_iter().enumerate() {
             let (label, provenance) = (
                 PrivacyLabel::of_rows(shape, table.policy, people.clone(), table.loaded.origin_hash),
                 provenance.clone(),
@@ -43,7 +49,9 @@ impl Session {
                 monitor.opened(&table.data_set, &label, &provenance);
             }
             let (home, matrix) = (spark::home_of(&matrix), matrix.for_job(self.cancelled()));
-            self.values.insert(id, SessionValue { matrix, label, provenance, home, file: Some(table.loaded.clone()) });
+            let recipe = self.membership.is_some().then(|| Recipe::of_table(&table, layer).into());
+            let file = Some(table.loaded.clone());
+            self.values.insert(id, SessionValue { matrix, label, provenance, home, recipe, file });
         }
     }
 

@@ -8,11 +8,13 @@ use fedra_common::exec::pipeline::{Home, Pipeline};
 use fedra_common::memory::Reservation;
 use fedra_common::op::Form;
 use fedra_common::protocol::evaluation::Evaluation;
+use fedra_common::protocol::sums::Sum;
 use fedra_common::protocol::udf::{Request, Step, Store, ValueId};
 use fedra_common::{Error, ErrorKind, Result, bail, ensure};
 
 use super::admit::AdmittedStep;
 use super::{Session, SessionValue};
+use crate::cohort::Recipe;
 use crate::data::pairing;
 use crate::release::guard::PrivacyLabel;
 use crate::release::provenance::Provenance;
@@ -34,6 +36,7 @@ pub struct PreparedRequest {
     /// The codes whose texts are asked for.
     pub(super) decode_strings: Option<(ValueId, SessionValue)>,
     pub(super) stores: Vec<Store>,
+    pub(super) sums: Vec<Sum>,
     pub(super) reply: ReplyBuilder,
     /// Whether it reads or writes files beside those of its steps.
     uses_files: bool,
@@ -54,6 +57,9 @@ impl Session {
         self.access.update_config(self.state.config())?;
         for id in &request.free {
             self.values.remove(id);
+            if let Some(membership) = &mut self.membership {
+                membership.partials.remove(id);
+            }
         }
         self.check_limits(&request)?;
         // The old reservation is released first, so that the old and the new need not fit the budget together.
@@ -73,6 +79,7 @@ impl Session {
             audit_note,
             paired,
             describe,
+            masking,
         } = request;
 
         let mut reply = ReplyBuilder::default();
@@ -82,6 +89,7 @@ impl Session {
         if let Some(monitor) = self.monitor.as_mut().filter(|_| audit_note.unpooled) {
             monitor.unpooled();
         }
+        let sums = self.agree_keys(masking, &mut reply)?;
         for open in opens {
             self.open(open, may_compute, &mut reply);
         }
@@ -96,10 +104,9 @@ impl Session {
         }
         for (id, matrix) in operands {
             let (label, provenance) = (PrivacyLabel::of_operand(&matrix), Provenance::default());
-            self.values.insert(
-                id,
-                SessionValue { matrix: matrix.into(), label, provenance, home: Home::Anywhere, file: None },
-            );
+            let (home, recipe) =
+                (Home::Anywhere, self.membership.is_some().then(|| Recipe::of_operand(&matrix).into()));
+            self.values.insert(id, SessionValue { matrix: matrix.into(), label, provenance, home, recipe, file: None });
         }
 
         let spill = Spill { storage: self.state.catalog.spool.clone(), cancelled: self.cancelled().clone() };
@@ -118,8 +125,8 @@ impl Session {
                 ensure!(self.values.contains_key(id), "there is no value {id}");
             }
         }
-        let is_partial = |id| admitted.get(id).is_some_and(|step| step.form == Form::Reducing);
-        ensure!(!keep.iter().any(is_partial), "a partial result cannot be kept");
+        let is_partial = |id| admitted.get(id).is_some_and(|step| step.op.form() == Form::Reducing);
+        ensure!(self.membership.is_some() || !keep.iter().any(is_partial), "a partial result cannot be kept");
         ensure!(stores.iter().all(|store| !store.ids.is_empty()), "a file must have at least one part");
         let decode_strings = decode_strings.map(|id| match self.values.get(&id) {
             Some(codes) => Ok::<_, Error>((id, codes.clone())),
@@ -138,18 +145,21 @@ impl Session {
             fetch,
             decode_strings: decode_strings.transpose()?,
             stores,
+            sums,
             reply,
         })
     }
 
     /// The most values that the job has once a request has run.
     fn values_after(&self, request: &Request) -> usize {
-        self.values.len() + 3 * request.opens.len() + request.operands.len() + request.keep.len()
+        let partials = self.membership.as_ref().map_or(0, |membership| membership.partials.len());
+        self.values.len() + partials + 3 * request.opens.len() + request.operands.len() + request.keep.len()
     }
 
     fn check_limits(&self, request: &Request) -> Result<()> {
-        let (limits, Request { opens, steps, fetch, stores, .. }) = (self.access.config.limits, request);
-        let parts = stores.iter().map(|store| store.ids.len()).sum();
+        let (limits, Request { opens, steps, fetch, stores, masking, .. }) = (self.access.config.limits, request);
+        let parts = stores.iter().map(|store| &store.ids).chain(masking.sums.iter().map(|sum| &sum.ids));
+        let parts = parts.map(Vec::len).sum();
         let steps: usize = steps.iter().map(Step::weight).sum();
         let message = if steps.max(fetch.len()).max(opens.len()).max(parts) > limits.steps {
             format!("a request may have {} steps (`limits.steps`)", limits.steps)

@@ -3,14 +3,16 @@
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 
+use fedra_common::data::Stored;
 use fedra_common::exec::{Output, Partial};
 use fedra_common::op::Form;
 use fedra_common::protocol::udf::{Reply, Store, ValueId};
-use fedra_common::{ErrorKind, Result, bail};
+use fedra_common::{Error, ErrorKind, Result, bail};
 
 use super::admit::AdmittedStep;
 use super::prepare::PreparedRequest;
 use super::{Session, SessionValue};
+use crate::cohort::KeptPartial;
 use crate::release::flags::Disposition;
 use crate::release::provenance::Provenance;
 use crate::release::reply::{ReplyBuilder, with_memory_help};
@@ -48,27 +50,39 @@ impl Session {
             fetch,
             decode_strings,
             stores,
+            sums,
             mut reply,
             ..
         } = request;
         evaluation.run(cancelled);
         for &id in &steps {
             if let Some(Err(error)) = evaluation.outcome(id) {
-                reply.fail(id, error.clone());
-                admitted.remove(&id);
+                let hides_rows = admitted.remove(&id).and_then(|step| step.recipe).is_some_and(|it| it.hides_rows());
+                reply.fail(id, if hides_rows { without_sizes(error.clone()) } else { error.clone() });
             }
         }
         for id in fetch {
             let (usage, monitor) = (&mut self.usage, self.monitor.as_mut());
-            if let Some(AdmittedStep { label, provenance, .. }) = admitted.get(&id) {
-                if let Some(Ok(output)) = evaluation.outcome(id) {
-                    reply.release(id, output, label, provenance, usage, monitor);
+            if let Some(step @ AdmittedStep { label, provenance, .. }) = admitted.get(&id) {
+                match evaluation.outcome(id) {
+                    Some(Ok(Output::Partial(Partial::Distinct(distinct)))) if label.is_masked() => {
+                        self.offer(id, distinct, step, &mut reply);
+                    }
+                    Some(Ok(output)) => {
+                        reply.release(id, label.check_release(output), label, provenance, usage, monitor)
+                    }
+                    Some(Err(_)) | None => {}
                 }
             } else if let Some(SessionValue { matrix, label, provenance, .. }) = self.values.get(&id) {
-                reply.release(id, &Output::Matrix(matrix.clone()), label, provenance, usage, monitor);
+                let checked = label.check_release(&Output::Matrix(matrix.clone()));
+                reply.release(id, checked, label, provenance, usage, monitor);
             }
         }
-        let examined = self.examine(&steps, &admitted, &reply);
+        let kept_partials = keep.iter().filter_map(|&id| match admitted.get(&id).and(evaluation.outcome(id))? {
+            Ok(Output::Partial(partial)) => Some((id, partial)),
+            Ok(Output::Matrix(_)) | Err(_) => None,
+        });
+        let examined = self.examine(&steps, &admitted, &reply, kept_partials.collect());
         if let Some((id, codes)) = decode_strings {
             reply.release_strings(
                 id,
@@ -79,44 +93,63 @@ impl Session {
             );
         }
         for id in keep {
-            if let Some(AdmittedStep { label, provenance, home, .. }) = admitted.remove(&id)
-                && let Some(Ok(Output::Matrix(matrix))) = evaluation.outcome(id)
+            if let Some(step) = admitted.remove(&id)
+                && let Some(Ok(output)) = evaluation.outcome(id)
             {
-                self.values.insert(id, SessionValue { matrix: matrix.clone(), label, provenance, home, file: None });
+                self.keep(id, step, output.clone());
             }
         }
+        self.share(sums, &mut reply);
         for store in stores {
             if let Err(error) = self.store(&store, &mut reply) {
                 reply.fail(store.ids[0], error);
             }
         }
         self.state.metrics.request_seconds.observe(started.elapsed().as_secs_f64());
-        reply.set_times(steps.iter().map(|&id| evaluation.time(id)).collect(), started.elapsed());
+        // A step's time would tell how many rows it has.
+        let timed = steps.iter().filter(|_| self.membership.is_none());
+        reply.set_times(timed.map(|&id| evaluation.time(id)).collect(), started.elapsed());
         (reply, examined)
     }
 
+    fn keep(&mut self, id: ValueId, step: AdmittedStep, output: Output<Stored>) {
+        let AdmittedStep { label, provenance, op, home, recipe, .. } = step;
+        match (output, &mut self.membership, recipe) {
+            (Output::Matrix(matrix), _, recipe) => {
+                self.values.insert(id, SessionValue { matrix, label, provenance, home, recipe, file: None });
+            }
+            (Output::Partial(partial), Some(membership), Some(recipe)) => {
+                membership.partials.insert(id, KeptPartial { op, partial, label, provenance, recipe });
+            }
+            (Output::Partial(_), ..) => unreachable!("only a member of a cohort is let keep a partial result"),
+        }
+    }
+
     /// Goes over the steps that have not failed: unlocks the texts among the distinct values that were released, and
-    /// raises flags.
+    /// raises flags. A partial result that is `kept` for a sum counts as released.
     fn examine(
         &mut self,
         steps: &[ValueId],
         admitted: &HashMap<ValueId, AdmittedStep>,
         reply: &ReplyBuilder,
+        kept: HashMap<ValueId, &Partial>,
     ) -> Result<()> {
         let released: HashMap<_, _> = reply.released().collect();
-        let steps = || steps.iter().filter_map(|id| Some((admitted.get(id)?, released.get(id))));
-        for (step, released) in steps() {
+        let steps = || steps.iter().filter_map(|id| Some((admitted.get(id)?, released.get(id), kept.get(id))));
+        for (step, released, _) in steps() {
             if let Some(Output::Partial(Partial::Distinct(codes))) = released {
                 self.decoder.unlock(codes, step.provenance.columns())?;
             }
         }
         let Some(monitor) = &mut self.monitor else { return Ok(()) };
-        for (step, released) in steps() {
+        for (step, released, kept) in steps() {
             let Some(probe) = &step.probe else { continue };
-            let disposition = match (step.form, released) {
-                (Form::Reducing, Some(Output::Partial(partial))) => Disposition::Released(partial),
-                (Form::Reducing, _) => Disposition::Refused,
-                (Form::RowWise | Form::Whole, _) => Disposition::Kept,
+            let disposition = match (step.op.form(), released, kept) {
+                (Form::Reducing, _, Some(&partial)) | (Form::Reducing, Some(Output::Partial(partial)), _) => {
+                    Disposition::Released(partial)
+                }
+                (Form::Reducing, ..) => Disposition::Refused,
+                (Form::RowWise | Form::Whole, ..) => Disposition::Kept,
             };
             monitor.examine(probe, &step.provenance, disposition, &self.usage)?;
         }
@@ -138,4 +171,12 @@ impl Session {
             .add_stored_file(&self.output.store(store, &Vec::from_iter(&cells), &data_sets, &self.access)?, &data_sets);
         Ok(())
     }
+}
+
+/// An error for lack of room says how much was needed, and so how many rows there are.
+fn without_sizes(error: Error) -> Error {
+    if error.kind != ErrorKind::TooLarge {
+        return error;
+    }
+    Error { message: "not enough memory or disk for a step".into(), private: Some(error.message), ..error }
 }

@@ -135,7 +135,7 @@ impl Steward {
         let limits = ResourceLimits { seconds, budget, file_bytes };
         sandbox::enter(&[&folder, &spool], data.chain(inputs.iter().cloned()), limits)?;
 
-        let state = WorkerState::new(config.for_rehearsal(&study, &folder))?;
+        let state = WorkerState::new(config.for_rehearsal(&study, &folder)?, None)?;
         state.catalog.snapshots.relay.get_or_init(|| Relay::new(parent.into()));
         let server = Server::new(state);
         let (runtime, (pipes, incoming)) = (fedra_net::runtime()?, mpsc::unbounded_channel());

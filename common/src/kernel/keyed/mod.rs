@@ -9,6 +9,7 @@ mod summary;
 
 use std::ops::Range;
 
+pub use self::join::count_pairs;
 pub(crate) use self::join::take;
 pub use self::summary::group;
 use crate::data::Stored;

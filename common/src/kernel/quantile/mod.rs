@@ -7,6 +7,9 @@
 //! sample of them, evenly spaced by rank, and the next bins end at those. Last, the sites list what is left, which
 //! makes the answer exact however well the bins were chosen.
 //!
+//! The sites of a cohort send no values and no quantiles of their own. Their search starts from all doubles, and has only
+//! rounds of counts.
+//!
 //! A row lies at one site, so [its median](row_medians) needs no search.
 
 mod column;
@@ -17,14 +20,14 @@ mod search;
 mod tests;
 mod update;
 
-pub(super) use column::key;
+pub(crate) use column::{key, value};
 pub(crate) use query::run as query;
 pub(crate) use reply::merge;
 pub(super) use update::run as update;
 
 use crate::data::Stored;
 use crate::memory::Buffer;
-use crate::op::{QuantileQuery, QuantileUpdate, SHARE_TOLERANCE, two_sum};
+use crate::op::{Bins, QuantileQuery, QuantileUpdate, SHARE_TOLERANCE, two_sum};
 use crate::{Dense, Matrix, Result, Shape};
 
 /// The kernel of [`Op::RowMedians`](crate::op::Op::RowMedians). The zeros of a sparse row are only counted.
@@ -67,8 +70,11 @@ fn nth_smallest(values: &mut [f64], zeros: usize, rank: usize) -> f64 {
 }
 
 /// The rounds of a search that follow the brackets, each with the coordinator's step after it.
-pub fn rounds(bins: usize) -> [(QuantileQuery, QuantileUpdate); 7] {
+pub fn rounds(bins: Bins) -> [(QuantileQuery, QuantileUpdate); 7] {
     let count = (QuantileQuery::Count, QuantileUpdate::Narrow { bins });
+    if bins == Bins::EqualDoubles {
+        return [count; 7];
+    }
     let coarse = (QuantileQuery::CoarseSample, QuantileUpdate::Repivot { root: COARSE_ROOT });
     let fine = (QuantileQuery::FineSample, QuantileUpdate::Repivot { root: FINE_ROOT });
     [count, count, coarse, count, fine, count, (QuantileQuery::List, QuantileUpdate::Finish)]
@@ -76,8 +82,13 @@ pub fn rounds(bins: usize) -> [(QuantileQuery, QuantileUpdate); 7] {
 
 /// The number of bins of equal width in a round: the fifth root of the mean rows per range. Four rounds of counts then
 /// leave about that many values at a site.
-pub fn bins(rows: usize, ranges: usize) -> usize {
-    ceil_root(rows.div_ceil(ranges), 5).max(3)
+pub fn bins(rows: usize, ranges: usize) -> Bins {
+    Bins::EqualWidth(ceil_root(rows.div_ceil(ranges), 5).max(3))
+}
+
+/// The number of bins that a site counts for these searches.
+pub fn counted_bins(searches: &Matrix) -> Result<u64> {
+    (0..searches.shape().rows).map(|row| Ok(search::Search::read(searches, row)?.counted_bins().len() as u64)).sum()
 }
 
 /// Of `n` values in an interval, the coarse sample leaves about `n^(2/3)`, and the fine sample the root of that.

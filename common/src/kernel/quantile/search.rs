@@ -1,10 +1,13 @@
 //! The state of one search, and its form as a row of the sparse matrix that the coordinator sends to the sites.
 
-use super::column::key;
+use super::column::{key, value};
 use crate::data::matrix::SparseBuilder;
 use crate::memory::Buffer;
-use crate::op::{MAX_BINS, SEARCH_FIELDS};
+use crate::op::{Bins, MAX_BINS, SEARCH_FIELDS};
 use crate::{Matrix, Result, Shape, ensure};
+
+/// Seven rounds of this many [`Bins::EqualDoubles`] tell all 2^64 doubles apart.
+const BINS_OF_DOUBLES: u128 = 576;
 
 /// The search for one quantile of one column.
 pub struct Search {
@@ -14,8 +17,8 @@ pub struct Search {
     pub high: f64,
     /// The target: the cumulative weight, counted from `low`, at which the answer lies.
     pub wanted: f64,
-    /// Whether the sites count the last bin, as they must if sums of the weights may be rounded. With exact sums, a
-    /// target that the other bins do not reach is in the last.
+    /// Whether the sites count the last bin, as they must if sums of the weights may be rounded, or if no value need
+    /// lie there. Otherwise a target that the other bins do not reach is in the last.
     pub counts_last_bin: bool,
     /// The rising ends of all bins but the last, each within `low..high`. A bin includes its end.
     pub pivots: Buffer<f64>,
@@ -77,8 +80,13 @@ impl Search {
         Ok(())
     }
 
-    /// Adds the pivots that cut the interval, from `from` on, into bins of equal width.
-    pub fn cut_evenly(&mut self, from: f64, bins: usize) -> Result<()> {
+    /// Adds the pivots that cut the interval from `from` on.
+    pub fn cut(&mut self, from: f64, bins: Bins) -> Result<()> {
+        let Bins::EqualWidth(bins) = bins else {
+            let (first, span) = (key(from), u128::from(key(self.high) - key(from)));
+            return (1..BINS_OF_DOUBLES)
+                .try_for_each(|bin| self.add_pivot(value(first + (span * bin / BINS_OF_DOUBLES) as u64)));
+        };
         let (from, to) = (from.max(f64::MIN), self.high.min(f64::MAX));
         for bin in 1..bins {
             let part = bin as f64 / bins as f64;

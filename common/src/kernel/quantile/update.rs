@@ -3,7 +3,7 @@
 use super::search::Search;
 use super::{CompensatedSum, ceil_root, reply, target};
 use crate::memory::Buffer;
-use crate::op::{BRACKET_FIELDS, MAX_BINS, QuantileUpdate};
+use crate::op::{BRACKET_FIELDS, Bins, MAX_BINS, QuantileUpdate};
 use crate::{Dense, Error, Matrix, Result, Shape, ensure};
 
 /// Below this, sums of whole numbers are exact.
@@ -38,14 +38,14 @@ pub fn checked_shares(shares: &Matrix) -> Result<Buffer<f64>> {
 }
 
 /// The initial search for this row, within the bounds that the sites gave. There is a row for each column and share.
-fn start(shares: &Matrix, brackets: &Matrix, row: usize, bins: usize) -> Result<Search> {
+fn start(shares: &Matrix, brackets: &Matrix, row: usize, bins: Bins) -> Result<Search> {
     let (col, share) = (row / shares.shape().rows, row % shares.shape().rows);
     let (total, is_fractional) = (brackets.get(col, 0), brackets.get(col, 1) > 0.0);
     let has_answer = total > 0.0 && total.is_finite();
     let [low, high] =
         [0, 1].map(|side| if has_answer { brackets.get(col, BRACKET_FIELDS + 2 * share + side) } else { f64::NAN });
     let wanted = target(shares.get(share, 0), total, is_fractional);
-    let counts_last_bin = is_fractional || total >= EXACT_SUMS;
+    let counts_last_bin = is_fractional || total >= EXACT_SUMS || bins == Bins::EqualDoubles;
     let mut search = Search { col, low, high, wanted, counts_last_bin, pivots: Buffer::new() };
     if search.is_open() {
         // The weight below the bracket is not known yet, so it is the first bin.
@@ -53,13 +53,13 @@ fn start(shares: &Matrix, brackets: &Matrix, row: usize, bins: usize) -> Result<
         if low > search.low {
             search.add_pivot(low.next_down())?;
         }
-        search.cut_evenly(low, bins)?;
+        search.cut(low, bins)?;
     }
     Ok(search)
 }
 
 /// Narrows a search to the bin that holds its answer. It takes its bins' weights from `counts`.
-fn narrow(mut search: Search, counts: &mut impl Iterator<Item = f64>, bins: usize) -> Result<Search> {
+fn narrow(mut search: Search, counts: &mut impl Iterator<Item = f64>, bins: Bins) -> Result<Search> {
     if !search.is_open() {
         return Ok(search);
     }
@@ -82,7 +82,7 @@ fn narrow(mut search: Search, counts: &mut impl Iterator<Item = f64>, bins: usiz
         search.high = end;
     }
     search.pivots.truncate(0);
-    search.cut_evenly(search.low, bins)?;
+    search.cut(search.low, bins)?;
     Ok(search)
 }
 

@@ -46,6 +46,11 @@ impl Contributions {
         Ok(Self { has_weightless_event: roles.contains(&IS_COMPARED), roles })
     }
 
+    /// The most columns that the second matrix of a block has, for rows of this width.
+    pub fn most_columns(cols: usize) -> usize {
+        2 * (cols - SCORE)
+    }
+
     /// Two matrices for a block of the rows that starts at `first`. One marks the events at which rows are compared.
     /// The other has the score and features of the rows that affect the result, and zeros for the others. If some event
     /// has no weight, those columns are repeated for just the rows that have.

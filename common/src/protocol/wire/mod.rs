@@ -5,6 +5,7 @@ mod keyed;
 pub mod op;
 mod partial;
 mod payload;
+mod sums;
 mod training;
 
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use fedra_proto as proto;
 
-use self::payload::{Header, Incoming, Outgoing};
+use self::payload::{Header, Incoming, Outgoing, Received};
 use crate::data::compressed::CompressionMode;
 use crate::data::frame::TextList;
 use crate::exec::{Output, Partial};
@@ -35,7 +36,7 @@ pub struct Assembler<T> {
 }
 
 /// A function that puts the payload into its request or reply.
-type Complete<T> = fn(&mut T, Vec<(ValueId, Output)>, TextList) -> Result<()>;
+type Complete<T> = fn(&mut T, Received, TextList) -> Result<()>;
 
 impl<T> Assembler<T> {
     pub fn is_complete(&self) -> bool {
@@ -77,6 +78,7 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
         audit_note,
         paired,
         describe,
+        masking,
     } = request;
     let stores = stores.into_iter().map(proto::Store::from).collect();
     let step = |step: Step| Ok(proto::Step { id: step.id, op: Some(op::encode(&step.op)?), inputs: step.inputs });
@@ -114,6 +116,7 @@ pub fn send_request(number: u64, request: Request) -> Result<impl Iterator<Item 
         unpooled: audit_note.unpooled,
         paired: paired.map(|[first, second]| proto::Paired { first, second }),
         describe,
+        masking: Some(masking.into()),
         payload,
     };
     Ok([Message::Request(head)]
@@ -174,11 +177,12 @@ pub fn receive_request(request: proto::Request, max_bytes: u64) -> Result<Assemb
             audit_note,
             paired,
             describe,
+            masking: request.masking.unwrap_or_default().into(),
         })
     });
     let operands = Incoming::new(Vec::from_iter(operands.into_iter().map(Header::Matrix)), max_bytes)?;
     assembler(number, head, operands, 0, &payload, |request, operands, _| {
-        for (id, operand) in operands {
+        for (id, operand) in operands.values {
             request.operands.push((id, operand.into_matrix()?));
         }
         Ok(())
@@ -189,8 +193,19 @@ pub fn receive_request(request: proto::Request, max_bytes: u64) -> Result<Assemb
 pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = proto::FromSite> + Send {
     use proto::from_site::Message;
     let error = reply.as_ref().err().cloned().map(encode_error);
-    let Reply { opened, values, texts, faults, busy, step_times, stored, fingerprints, description } =
-        reply.unwrap_or_default();
+    let Reply {
+        opened,
+        values,
+        texts,
+        faults,
+        busy,
+        step_times,
+        stored,
+        fingerprints,
+        description,
+        shares,
+        sealed_keys,
+    } = reply.unwrap_or_default();
     let opened = opened.into_iter().map(
         |Opened {
              id,
@@ -231,6 +246,7 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
     );
     let (text_bytes, mut chunks) = (texts.0.len() as u64, Outgoing::default());
     let (values, partials, distinct_values) = push_outputs(values, &mut chunks);
+    let shares = shares.into_iter().map(|(id, share)| chunks.push_share(id, share)).collect();
     chunks.push_texts(texts);
     let head = proto::Reply {
         number,
@@ -247,6 +263,8 @@ pub fn send_reply(number: u64, reply: Result<Reply>) -> impl Iterator<Item = pro
         stored,
         marks: fingerprints.into_iter().map(|(id, mark)| proto::Mark { id, mark }).collect(),
         description: description.map(dictionary::encode),
+        shares,
+        sealed_keys: sealed_keys.into_iter().map(Into::into).collect(),
     };
     [Message::Reply(head)]
         .into_iter()
@@ -334,6 +352,8 @@ pub fn receive_reply(reply: proto::Reply) -> Result<Assembler<Reply>> {
             stored: reply.stored,
             fingerprints: reply.marks.into_iter().map(|proto::Mark { id, mark }| (id, mark)).collect(),
             description: reply.description.map(dictionary::decode).transpose()?,
+            shares: Vec::new(),
+            sealed_keys: reply.sealed_keys.into_iter().map(Into::into).collect(),
         }),
     };
     let mut headers = Vec::from_iter(reply.values.into_iter().map(Header::Matrix));
@@ -341,9 +361,10 @@ pub fn receive_reply(reply: proto::Reply) -> Result<Assembler<Reply>> {
         headers.push(Header::Partial(present(partial::decode_kind(kind), "kind")?, present(cells, "cells")?));
     }
     headers.extend(reply.distinct_values.into_iter().map(Header::Distinct));
+    headers.extend(reply.shares.into_iter().map(Header::Share));
     let values = Incoming::new(headers, u64::MAX)?;
-    assembler(reply.number, head, values, reply.text_bytes, &reply.payload, |reply, values, texts| {
-        (reply.values, reply.texts) = (values, texts);
+    assembler(reply.number, head, values, reply.text_bytes, &reply.payload, |reply, received, texts| {
+        (reply.values, reply.shares, reply.texts) = (received.values, received.shares, texts);
         Ok(())
     })
 }

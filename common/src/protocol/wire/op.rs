@@ -155,6 +155,7 @@ fn named<F: Copy>(all: &[F], name_of: fn(F) -> &'static str, name: &str) -> Resu
 fn encode_generator(generator: Generator) -> generate::Generator {
     match generator {
         Generator::Fill(value) => generate::Generator::Fill(value.0),
+        Generator::Site => generate::Generator::Site(Plain {}),
         Generator::Sequence { from, step } => {
             generate::Generator::Sequence(generate::Sequence { from: from.0, step: step.0 })
         }
@@ -177,6 +178,7 @@ fn encode_generator(generator: Generator) -> generate::Generator {
 fn decode_generator(generator: generate::Generator) -> Result<Generator> {
     Ok(match generator {
         generate::Generator::Fill(value) => Generator::Fill(Number(value)),
+        generate::Generator::Site(_) => Generator::Site,
         generate::Generator::Sequence(sequence) => {
             Generator::Sequence { from: Number(sequence.from), step: Number(sequence.step) }
         }

@@ -13,6 +13,7 @@ use crate::data::matrix::needs_storing;
 use crate::exec::{Output, Partial};
 use crate::memory::Buffer;
 use crate::op::MergeKind;
+use crate::protocol::sums::Share;
 use crate::protocol::udf::ValueId;
 use crate::{Dense, Error, ErrorKind, Matrix, Result, Shape, Sparse, ensure};
 
@@ -27,6 +28,7 @@ enum Array {
     Cells(Matrix),
     DistinctValues(DistinctValues),
     DistinctCounts(DistinctValues),
+    Share(Share),
     Texts(TextList),
 }
 
@@ -38,6 +40,7 @@ impl Array {
             Self::Cells(matrix) => cast_slice(matrix.stored()),
             Self::DistinctValues(distinct) => cast_slice(distinct.values()),
             Self::DistinctCounts(distinct) => cast_slice(distinct.counts()),
+            Self::Share(share) => cast_slice(&share.0),
             Self::Texts(texts) => &texts.0,
         }
     }
@@ -71,6 +74,13 @@ impl Outgoing {
         proto::DistinctValues { id, count }
     }
 
+    /// Appends a share, and returns its header.
+    pub fn push_share(&mut self, id: ValueId, share: Share) -> proto::Share {
+        let words = share.0.len() as u64;
+        self.arrays.push_back(Array::Share(share));
+        proto::Share { id, words }
+    }
+
     pub fn push_texts(&mut self, texts: TextList) {
         self.arrays.push_back(Array::Texts(texts));
     }
@@ -100,6 +110,7 @@ pub enum Header {
     Matrix(proto::Value),
     Partial(MergeKind, proto::Value),
     Distinct(proto::DistinctValues),
+    Share(proto::Share),
 }
 
 impl Header {
@@ -111,6 +122,7 @@ impl Header {
                 None => matrix.rows.checked_mul(matrix.cols)?.checked_mul(8),
             },
             Self::Distinct(distinct) => distinct.count.checked_mul(16),
+            Self::Share(share) => share.words.checked_mul(8),
         }
     }
 }
@@ -150,6 +162,7 @@ enum Buffers {
     Matrix(MatrixBuffers),
     Partial(MergeKind, MatrixBuffers),
     Distinct(Buffer<f64>, Buffer<u64>),
+    Share(Buffer<u64>),
 }
 
 impl Buffers {
@@ -160,6 +173,7 @@ impl Buffers {
             &Header::Distinct(proto::DistinctValues { id, count }) => {
                 (id, Self::Distinct(Buffer::filled(count as usize, 0.0)?, Buffer::filled(count as usize, 0)?))
             }
+            Header::Share(share) => (share.id, Self::Share(Buffer::filled(share.words as usize, 0)?)),
         })
     }
 
@@ -173,6 +187,7 @@ impl Buffers {
                 None => [cast_slice_mut(&mut matrix.cells), &mut [], &mut []],
             },
             Self::Distinct(values, counts) => [cast_slice_mut(values), cast_slice_mut(counts), &mut []],
+            Self::Share(words) => [cast_slice_mut(words), &mut [], &mut []],
         }
     }
 
@@ -192,13 +207,26 @@ impl Buffers {
         (taken, true)
     }
 
-    fn finish(self) -> Result<Output> {
-        Ok(match self {
+    fn finish(self, id: ValueId, received: &mut Received) -> Result<()> {
+        let value = match self {
             Self::Matrix(matrix) => Output::Matrix(matrix.finish()?),
             Self::Partial(kind, cells) => Output::Partial(Partial::from_cells(kind, cells.finish()?)?),
             Self::Distinct(values, counts) => Output::Partial(Partial::Distinct(DistinctValues::new(values, counts)?)),
-        })
+            Self::Share(words) => {
+                received.shares.push((id, Share(words.into())));
+                return Ok(());
+            }
+        };
+        received.values.push((id, value));
+        Ok(())
     }
+}
+
+/// All that a payload has brought, but for its texts.
+#[derive(Default)]
+pub struct Received {
+    pub values: Vec<(ValueId, Output)>,
+    pub shares: Vec<(ValueId, Share)>,
 }
 
 /// The values of a payload that is being received. If they are over a limit, their bytes are counted and dropped, so
@@ -243,8 +271,10 @@ impl Incoming {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Vec<(ValueId, Output)>> {
-        self.values?.into_iter().map(|(id, buffers)| Ok((id, buffers.finish()?))).collect()
+    pub fn finish(self) -> Result<Received> {
+        let mut received = Received::default();
+        self.values?.into_iter().try_for_each(|(id, buffers)| buffers.finish(id, &mut received))?;
+        Ok(received)
     }
 }
 
@@ -270,7 +300,7 @@ mod tests {
             }
             assert!(incoming.is_complete());
             assert!(incoming.feed(&[0]).is_err());
-            for ((id, got), (sent_id, sent)) in incoming.finish().unwrap().iter().zip(&sent) {
+            for ((id, got), (sent_id, sent)) in incoming.finish().unwrap().values.iter().zip(&sent) {
                 let got = got.clone().into_matrix().unwrap();
                 assert_eq!((id, got.is_sparse()), (sent_id, sent.is_sparse()));
                 let (got, sent) = (got.to_dense().unwrap(), sent.to_dense().unwrap());

@@ -1,5 +1,6 @@
 //! Opens federated data: has the sites load their parts, and checks that those fit together before any work.
 
+mod cohort;
 mod compression;
 mod discovery;
 mod features;
@@ -88,6 +89,7 @@ impl<'a> DataOpener<'a> {
         let in_data_set = |error: Error| error.within(format_args!("{name:?}"));
         let files = holders.iter().map(|(site, _)| file(*site, &columns, 0)).collect();
         let mut parts = self.open_files(graph, dispatcher, files, true, as_frame)?;
+        cohort::ensure_whole(graph, dispatcher, &parts, true)?;
         let min_features = features::needed(&graph.sites, &parts).map_err(in_data_set)?.unwrap_or(0);
         let file = |site: SiteId, columns: &[String]| file(site, columns, min_features);
         if min_features > 0 {
@@ -102,12 +104,15 @@ impl<'a> DataOpener<'a> {
         let data_set = Rc::new(DataSet { holders: parts.iter().map(holder).collect() });
 
         // The ranges of one matrix have consecutive ids, so leaving out an empty site also means opening again.
-        let is_empty = |part: &Part| part.file.shape.rows == 0;
+        // A member of a cohort stays, since the others' masks need it.
+        let masked = HashSet::<SiteId>::from_iter(parts.iter().filter(|it| it.is_masked(graph)).map(|it| it.site));
+        let is_empty = |part: &Part| part.file.shape.rows == 0 && !masked.contains(&part.site);
         if reorder || (parts.iter().any(is_empty) && !parts.iter().all(is_empty)) {
             parts.iter().for_each(|part| part.free(graph));
             parts.retain(|part| !is_empty(part));
             if reorder {
-                columns = parts[0].file.column_names.clone();
+                columns =
+                    parts.iter().find(|part| part.file.shape.rows > 0).unwrap_or(&parts[0]).file.column_names.clone();
             }
             let files = parts.iter().map(|part| file(part.site, &columns)).collect();
             parts = self.open_files(graph, dispatcher, files, true, as_frame)?;
@@ -141,6 +146,7 @@ impl<'a> DataOpener<'a> {
         let files =
             Vec::from_iter(sites.into_iter().zip(paths).map(|(site, path)| File::new(site, Source::Path(path.into()))));
         let mut parts = self.open_files(graph, dispatcher, files.clone(), by_rows, as_frame)?;
+        cohort::ensure_whole(graph, dispatcher, &parts[..filled], by_rows)?;
         headers::ensure_same_order(&tiles, &parts)?;
         if by_rows {
             self.reconcile_types(graph, dispatcher, files, &mut parts)?;

@@ -48,6 +48,11 @@ impl Part {
         !self.texts.is_empty()
     }
 
+    /// Whether its site releases it only as masked shares.
+    pub fn is_masked(&self, graph: &Graph) -> bool {
+        graph.is_member(self.site) && self.file.policy.release == Release::Aggregates
+    }
+
     /// The type of a column. A matrix that gives no types has numbers.
     pub fn kind(&self, col: usize) -> ColumnType {
         self.file.column_types.get(col).copied().unwrap_or(ColumnType::Fp64)
@@ -97,7 +102,9 @@ fn stack_layer(graph: &mut Graph, parts: &[Part], at: usize) -> Result<Tensor> {
     let density = parts.iter().map(|part| part.layer(at).density).fold(0.0, f64::max);
     let restricted = parts.iter().find(|part| part.file.policy.release == Release::Aggregates);
     let media = parts.iter().map(|part| (part.site, part.layer(at).medium)).collect();
-    graph.source(parts[0].layer(at).id, map, cols, density, media, restricted.map(|part| part.site))
+    let masked = parts.iter().filter(|part| part.is_masked(graph));
+    let pooled_min_rows = masked.map(|part| part.file.policy.min_rows.max(1)).max().unwrap_or(0);
+    graph.source(parts[0].layer(at).id, map, cols, density, media, (restricted.map(|part| part.site), pooled_min_rows))
 }
 
 /// Joins the parts at these positions, which were opened one by one, as their tiles lie.

@@ -1,22 +1,26 @@
 //! Runs one stage of a plan, and records its results in the graph. The plan says what to keep and what may be
 //! overwritten, so nothing here asks what is live.
 
+mod masked;
 mod replies;
 mod requests;
+mod sums;
 
 use std::collections::BTreeMap;
 use std::time::Instant;
 
 use fedra_common::data::Datum;
-use fedra_common::exec::{Partial, partial};
+use fedra_common::exec::{Partial, total};
 use fedra_common::op::{CoordinatorOp, Op};
 use fedra_common::{Error, Matrix, Result, kernel};
 use fedra_planner::graph::{self, Graph, Handle};
 use fedra_planner::plan::{Stage, StageKind, Step, slowest};
 use fedra_planner::{HERE, Node, NodeOp, Pattern, PendingOp, SiteId};
 
+use self::masked::OpenSum;
 use self::replies::{Expected, Replies};
 use self::requests::{Requests, run_here};
+pub(super) use self::sums::SumHistory;
 use super::dispatcher::Dispatcher;
 use super::stats::RoundKind;
 use crate::cancel::Cancel;
@@ -96,21 +100,24 @@ impl StageRunner<'_, '_> {
             self.dispatcher.audit_notes.note_fetch(self.graph, node);
         }
 
-        let mut replies = self.exchange(Requests::of(self.graph, &stage))?;
+        let mut sums = self.start_sums(&mut stage)?;
+        let mut requests = Requests::of(self.graph, &stage);
+        self.ask_first(&mut sums, &mut requests)?;
+        let mut replies = self.exchange(requests)?;
         for (node, step) in &stage.steps {
-            self.finish_step(node, step, stage.kind, &mut replies)?;
+            self.finish_step(node, step, stage.kind, sums.get_mut(&node.serial), &mut replies)?;
         }
         for node in &stage.fetches {
             self.finish_fetch(node, &mut replies)?;
         }
-        Ok(())
+        self.finish_sums(sums.into_values().collect(), replies)
     }
 
     /// Has each request run, and records the operands that the sites hold afterwards.
     fn exchange(&mut self, Requests { mut by_site, operands }: Requests) -> Result<Replies> {
         let mut replies = Replies::default();
         if let Some(own) = by_site.remove(&HERE) {
-            replies.add(&Expected::of(&own), run_here(own, self.cancel), |error| error);
+            replies.add(HERE, &Expected::of(&own), run_here(own, self.cancel), |error| error);
         }
         let expected: BTreeMap<_, _> = by_site.iter().map(|(&site, request)| (site, Expected::of(request))).collect();
         let exchanges = self.dispatcher.round(self.graph, by_site, RoundKind::Work)?;
@@ -119,14 +126,24 @@ impl StageRunner<'_, '_> {
                 self.graph.record_copy(&node, site, range);
             }
         }
-        for (site, exchange) in exchanges {
-            replies.add(&expected[&site], exchange.reply, |error| self.graph.sites[site].attribute(error));
+        for (site, mut exchange) in exchanges {
+            if let Some(reply) = exchange.reply.as_mut().ok().filter(|reply| !reply.texts.bytes().is_empty()) {
+                self.dispatcher.offered_texts.push((site, std::mem::take(&mut reply.texts)));
+            }
+            replies.add(site, &expected[&site], exchange.reply, |error| self.graph.sites[site].attribute(error));
         }
         Ok(replies)
     }
 
-    /// Ends a node whose tasks have run.
-    fn finish_step(&mut self, node: &Handle, step: &Step, kind: StageKind, replies: &mut Replies) -> Result<()> {
+    /// Ends a node whose tasks have run, unless it has a secure `sum` that goes on.
+    fn finish_step(
+        &mut self,
+        node: &Handle,
+        step: &Step,
+        kind: StageKind,
+        sum: Option<&mut OpenSum>,
+        replies: &mut Replies,
+    ) -> Result<()> {
         let op = &*step.op;
         let tasks = || op.tasks.iter().enumerate().map(|(range, task)| (kind.site_of(task), node.value_id(range)));
         let seconds = slowest(tasks().filter_map(|(site, id)| Some((site, replies.seconds(id)?))));
@@ -134,9 +151,13 @@ impl StageRunner<'_, '_> {
         let fault = refusals::combine(tasks().filter_map(|(_, id)| replies.fault(id)));
 
         if op.pattern == Pattern::Reduce {
-            let merged = match fault {
-                Some(fault) => Err(fault),
-                None => merge(op, &self.take_partials(op, kind, replies)?),
+            let merged = match (fault, sum) {
+                (Some(fault), _) => Err(fault),
+                (None, Some(sum)) => match self.take_unmasked(sum, step, replies)? {
+                    Ok(()) => return Ok(()),
+                    Err(error) => Err(error),
+                },
+                (None, None) => merge(op, &self.take_partials(op, kind, replies)?),
             };
             self.end(node, merged);
             return Ok(());
@@ -215,7 +236,7 @@ fn merge(op: &PendingOp, partials: &[Partial]) -> Result<Datum> {
         let totals = partials.iter().map(Partial::cells).collect::<Result<Vec<_>>>()?;
         return kernel::carry(scan, op.node.shape, totals).map(Datum::Matrix);
     }
-    partial::merge(&op.tasks[0].op, op.node.shape, partials)
+    total::of(&op.tasks[0].op, op.node.shape, partials)
 }
 
 fn input_cells(graph: &Graph, input: &Node, range: usize) -> Matrix {

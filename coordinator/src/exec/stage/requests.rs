@@ -3,15 +3,18 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use fedra_common::op::Op;
 use fedra_common::protocol::evaluation::Evaluation;
 use fedra_common::protocol::udf::{Reply, Request, Step, ValueId};
 use fedra_common::{Matrix, Result};
 use fedra_planner::graph::{Graph, Handle};
 use fedra_planner::{HERE, Pattern, SiteId};
 
+use super::masked::is_secure_sum;
 use super::{PinnedStage, input_cells};
 use crate::cancel::Cancel;
 
+#[derive(Default)]
 pub struct Requests {
     pub by_site: BTreeMap<SiteId, Request>,
     /// The node and range behind each operand that goes to a site.
@@ -38,7 +41,11 @@ impl Requests {
                     inputs.push(input.value_id(range));
                 }
                 request.steps.push(Step { id, op: task.op.clone(), inputs });
-                if step.op.pattern == Pattern::Reduce {
+                if is_secure_sum(&step.op, stage.kind) && graph.is_member(site) {
+                    request.keep.push(id);
+                    // A member first names the categories that it may name by itself.
+                    request.fetch.extend((task.op == Op::Distinct).then_some(id));
+                } else if step.op.pattern == Pattern::Reduce {
                     request.fetch.push(id);
                 } else if step.is_kept {
                     request.keep.push(id);

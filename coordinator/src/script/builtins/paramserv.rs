@@ -25,6 +25,8 @@ pub struct TrainingOptions {
     pub workers: usize,
     pub weighs_rows: bool,
     pub averages_models: bool,
+    /// Whether a worker that has run out of batches in an epoch starts again at its first.
+    pub cycles: bool,
     pub seed: Option<u64>,
 }
 
@@ -34,7 +36,6 @@ pub fn training_options(call: &mut Invocation) -> ScriptResult<TrainingOptions> 
     choice(call, "checkpointing", &["NONE", "EPOCH", "EPOCH10"])?;
     choice(call, "utype", &["BSP", "ASP"])?;
     choice(call, "scheme", &["DISJOINT_CONTIGUOUS", "KEEP_DATA_ON_WORKER"])?;
-    choice(call, "runtime_balancing", &["NONE"])?;
     ensure!(!switch(call, "he", false)?, "`paramserv` has no homomorphic encryption (`he`)");
     ensure!(call.get_or("num_backup_workers", 0usize)? == 0, "`paramserv` has no backup workers: it waits for all");
 
@@ -62,6 +63,7 @@ pub fn training_options(call: &mut Invocation) -> ScriptResult<TrainingOptions> 
         workers: count(call, "k", Some(1))?,
         weighs_rows: switch(call, "weighting", true)?,
         averages_models: switch(call, "modelAvg", false)?,
+        cycles: choice(call, "runtime_balancing", &["NONE", "CYCLE_ROUNDS"])? != "NONE",
         seed: call.optional::<i64>("seed")?.filter(|&seed| seed != -1).map(|seed| seed as u64),
     })
 }

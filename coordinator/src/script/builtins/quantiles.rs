@@ -3,7 +3,7 @@
 
 use fedra_common::kernel::quantile;
 use fedra_common::op::{
-    Axis, Binary, CoordinatorOp, Op, Over, QuantileQuery, QuantileUpdate, Reduction, SHARE_TOLERANCE, Unary,
+    Axis, Binary, Bins, CoordinatorOp, Op, Over, QuantileQuery, QuantileUpdate, Reduction, SHARE_TOLERANCE, Unary,
 };
 use fedra_common::{Matrix, Result, Shape, ensure};
 use fedra_planner::graph::{Graph, Tensor};
@@ -121,14 +121,16 @@ pub(super) fn quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>,
         CoordinatorOp::QuantileUpdate(QuantileUpdate::CheckShares),
         std::slice::from_ref(shares),
     )?;
-    let ranges = graph.stored_node(x)?.range_count().max(graph.stored_node(&weights)?.range_count());
+    let stored = [graph.stored_node(x)?, graph.stored_node(&weights)?];
+    let ranges = stored[0].range_count().max(stored[1].range_count());
     let ask = |graph: &mut Graph, query, asked: &Tensor| {
         graph.apply(Op::QuantileQuery(query), &[x.clone(), weights.clone(), asked.clone()])
     };
     if ranges <= 1 {
         return Ok(ask(graph, QuantileQuery::Direct, &shares)?.t());
     }
-    let (bins, brackets) = (quantile::bins(rows, ranges), ask(graph, QuantileQuery::Bracket, &shares)?);
+    let bins = if stored.iter().any(|it| it.is_masked()) { Bins::EqualDoubles } else { quantile::bins(rows, ranges) };
+    let brackets = ask(graph, QuantileQuery::Bracket, &shares)?;
     let mut searches = graph.apply_at_coordinator(
         CoordinatorOp::QuantileUpdate(QuantileUpdate::Start { bins }),
         &[shares.clone(), brackets],
@@ -136,6 +138,11 @@ pub(super) fn quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>,
     for (query, update) in quantile::rounds(bins) {
         let replies = ask(graph, query, &searches)?;
         searches = graph.apply_at_coordinator(CoordinatorOp::QuantileUpdate(update), &[searches, replies])?;
+    }
+    if bins == Bins::EqualDoubles {
+        let no_lists = graph.constant(Matrix::zeros(Shape::default())?);
+        searches =
+            graph.apply_at_coordinator(CoordinatorOp::QuantileUpdate(QuantileUpdate::Finish), &[searches, no_lists])?;
     }
     Ok(graph.reshape(&searches, Shape::new(cols, shares.shape().cells()))?.t())
 }

@@ -34,9 +34,9 @@ pub(super) fn name_list(call: &mut Invocation) -> ScriptResult<Value> {
 }
 
 pub(super) fn site_indicator(call: &mut Invocation) -> ScriptResult<Value> {
-    let x = layout(call)?;
+    let (x, pools_cohort) = (layout(call)?, call.get_or("poolCohort", false)?);
     call.cx.executor.dispatcher.audit_notes.note_site_indicator(&mut call.cx.graph, &x)?;
-    Ok(Value::Matrix(call.cx.graph.site_indicator(&x)?))
+    Ok(Value::Matrix(call.cx.graph.site_indicator(&x, pools_cohort)?))
 }
 
 pub(super) fn cox_likelihood(call: &mut Invocation) -> ScriptResult<Value> {

@@ -14,7 +14,8 @@ const CATEGORIES_SHOWN: usize = 20;
 
 #[derive(Serialize)]
 pub struct Disagreement {
-    pub data_set: String,
+    /// None if the disagreement concerns the cohort as a whole.
+    pub data_set: Option<String>,
     /// None if the disagreement concerns the data set as a whole.
     pub column: Option<String>,
     pub subject: Subject,
@@ -33,9 +34,10 @@ pub enum Subject {
     Categories,
     Units,
     Person,
+    Cohort,
 }
 
-type Findings = BTreeMap<String, Vec<String>>;
+pub(super) type Findings = BTreeMap<String, Vec<String>>;
 
 /// One column, at each site that has it.
 type ColumnParts<'a> = BTreeMap<&'a str, &'a ColumnEntry>;
@@ -51,7 +53,7 @@ pub fn find(data_set: &str, parts: &Parts) -> Vec<Disagreement> {
     let mut note = |column: Option<&String>, subject, is_error, findings: Findings| {
         if findings.len() > 1 {
             found.push(Disagreement {
-                data_set: data_set.into(),
+                data_set: Some(data_set.into()),
                 column: column.cloned(),
                 subject,
                 is_error,
@@ -88,7 +90,7 @@ pub fn find(data_set: &str, parts: &Parts) -> Vec<Disagreement> {
     found
 }
 
-fn grouped<'a>(by_site: impl Iterator<Item = (&'a str, String)>) -> Findings {
+pub(super) fn grouped<'a>(by_site: impl Iterator<Item = (&'a str, String)>) -> Findings {
     let mut findings = Findings::new();
     for (site, finding) in by_site {
         findings.entry(finding).or_default().push(site.into());

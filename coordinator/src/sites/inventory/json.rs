@@ -11,7 +11,7 @@ use fedra_common::{Error, ErrorKind, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Disagreement, Inventory, SiteListing};
-use crate::sites::{SiteCertificate, Survey};
+use crate::sites::{SiteCertificate, StatedCohort, Survey};
 
 /// It rises when a field changes its meaning or goes away.
 const VERSION: u32 = 1;
@@ -78,6 +78,7 @@ struct SurveyJson {
     round_trip_seconds: f64,
     fedra_version: String,
     certificate: Option<SiteCertificate>,
+    cohort: Option<StatedCohort>,
     data_sets: Vec<DataSetJson>,
 }
 
@@ -209,6 +210,7 @@ impl SurveyJson {
             round_trip_seconds: survey.round_trip.as_secs_f64(),
             fedra_version: survey.version.clone(),
             certificate: survey.certificate.clone(),
+            cohort: survey.cohort.clone(),
             data_sets: survey.data_sets.iter().map(data_set).collect(),
         }
     }
@@ -223,6 +225,7 @@ impl SurveyJson {
             round_trip: Duration::try_from_secs_f64(self.round_trip_seconds).unwrap_or_default(),
             version: self.fedra_version,
             certificate: self.certificate,
+            cohort: self.cohort,
             data_sets: self.data_sets.into_iter().map(data_set).collect::<Result<_>>()?,
         })
     }

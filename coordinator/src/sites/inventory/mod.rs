@@ -1,6 +1,7 @@
 //! What a whole federation has: its sites' data dictionaries set side by side. It is plain data, so it is the same
 //! whether it comes from the sites, from a coordinator daemon or from a file.
 
+mod cohort;
 mod disagreement;
 mod json;
 
@@ -55,7 +56,19 @@ impl Inventory {
     }
 
     pub fn disagreements(&self) -> Vec<Disagreement> {
-        self.data_sets().iter().flat_map(|(name, parts)| disagreement::find(name, parts)).collect()
+        let members = self.cohort();
+        let mut found = cohort::of_lists(self, &members);
+        for (name, parts) in self.data_sets() {
+            found.extend(cohort::of_data_set(&members, name, &parts));
+            found.extend(disagreement::find(name, &parts));
+        }
+        found
+    }
+
+    /// The sites that name a cohort.
+    pub fn cohort(&self) -> cohort::Members<'_> {
+        let sites = self.sites.iter();
+        sites.filter_map(|(site, it)| Some((site.as_str(), it.survey.as_ref().ok()?.cohort.as_ref()?))).collect()
     }
 
     /// Fails as a script over all of the federation's data would.
@@ -70,7 +83,13 @@ impl Inventory {
             let kind = if fault.kind == ErrorKind::TooLarge { ErrorKind::Refused } else { fault.kind };
             return Err(Error::new(kind, "not every data set can be opened"));
         }
-        if self.disagreements().iter().any(|disagreement| disagreement.is_error) {
+        let errors = Vec::from_iter(self.disagreements().into_iter().filter(|disagreement| disagreement.is_error));
+        if errors.iter().any(|error| matches!(error.subject, Subject::Cohort)) {
+            return Err(Error::new(ErrorKind::Refused, "the cohort's sites disagree").with_help(
+                "each needs the same `cohort`, which `fedra pki cohort` prints, and the same data sets to mask",
+            ));
+        }
+        if !errors.is_empty() {
             return Err(Error::invalid("the sites' columns disagree")
                 .with_help("a script can name the columns that all sites share: `columns=list(...)`"));
         }

@@ -107,6 +107,11 @@ impl Graph {
         if self.scope.is_body || shape.cells() == 0 {
             return Ok(None);
         }
+        // A cohort's rows have no positions, so only their columns can be pieces.
+        let is_masked = inputs.iter().any(|input| input.is_masked());
+        if is_masked && matches!(op.shared(), Some(Op::Bind(Axis::Rows))) {
+            return Ok(None);
+        }
         match op.shared() {
             Some(&Op::Slice(axis, ref positions)) => match self.pieces(&inputs[0]) {
                 Some(pieces) if pieces.axis == axis => self.join(axis, pieces.within(positions.clone())).map(Some),
@@ -161,10 +166,12 @@ impl Graph {
         let fills_strip = block.shape.cells() == touched(axis);
         let would_fill_in = stays_sparse && target.is_federated() && !fills_strip;
         let would_repartition = block.is_federated() && !target.is_federated();
-        if !gains || would_fill_in || would_repartition || block.shape.cells() == 0 {
+        let would_cut_cohort = axis == Axis::Rows && (target.is_masked() || block.is_masked());
+        if !gains || would_cut_cohort || would_fill_in || would_repartition || block.shape.cells() == 0 {
             return Ok(None);
         }
 
+        let min_rows = target.pooled_min_rows.max(if block.is_masked() { block.pooled_min_rows } else { 0 });
         let (block, mut pieces) = (self.assembled(block.clone())?, self.pieces_to_edit(target, axis));
         let (start, op) = match axis {
             Axis::Rows => (row, Op::Assign { row: 0, col }),
@@ -184,7 +191,7 @@ impl Graph {
             (Some(map), None, Axis::Rows) => Partitioning::Rows(FederationMap::coalesced(vec![map.clone()])),
             _ => target.partitioning.clone(),
         };
-        Ok(Some(self.insert_deferred(pieces, target, target.shape, partitioning)))
+        Ok(Some(self.insert_deferred(pieces, target, target.shape, partitioning, min_rows)))
     }
 
     /// Sparse rows with a block in place of their cells from `col` on, and still sparse.
@@ -223,6 +230,9 @@ impl Graph {
             if at != base_at {
                 piece = self.assembled(piece)?;
                 piece = match (base.map(), axis) {
+                    (Some(_), Axis::Cols) if base.is_masked() => {
+                        self.align_with(&piece, &pieces.within(0..1)[0].node)?
+                    }
                     (Some(map), Axis::Cols) => self.align(&piece, map)?,
                     (Some(_), Axis::Rows) if !piece.is_federated() => self.stack(vec![piece])?,
                     _ => piece,
@@ -242,15 +252,24 @@ impl Graph {
             Axis::Rows if base.is_federated() => Partitioning::Rows(FederationMap::coalesced(maps)),
             _ => base.partitioning.clone(),
         };
-        Ok(Some(self.insert_deferred(pieces, base, shape, partitioning)))
+        let min_rows = inputs.iter().filter(|input| input.is_masked()).map(|input| input.pooled_min_rows).max();
+        Ok(Some(self.insert_deferred(pieces, base, shape, partitioning, min_rows.unwrap_or(0))))
     }
 
     /// The node for the pieces that an edit has made of `base`.
-    fn insert_deferred(&mut self, pieces: Pieces, base: &Node, shape: Shape, partitioning: Partitioning) -> Handle {
+    fn insert_deferred(
+        &mut self,
+        pieces: Pieces,
+        base: &Node,
+        shape: Shape,
+        partitioning: Partitioning,
+        pooled_min_rows: u32,
+    ) -> Handle {
         let node = Node {
             partitioning,
             media: base.media.clone(),
             restricted_by: base.restricted_by,
+            pooled_min_rows,
             ..self.describe(shape, base.density)
         };
         let handle = self.insert(node);

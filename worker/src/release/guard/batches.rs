@@ -27,7 +27,7 @@ impl BatchCheck {
             return Err(Error::new(ErrorKind::Refused, "it releases no model updates (`model_updates`)")
                 .with_help("its steward can allow them for this data set with `model_updates = true`"));
         }
-        if training.stages.iter().any(|stage| stage.body.batch_rows() < policy.min_rows as usize) {
+        if training.stages.iter().any(|stage| stage.batches > 0 && stage.body.batch_rows() < policy.min_rows as usize) {
             return Err(too_few(policy.min_rows));
         }
         let provenance =

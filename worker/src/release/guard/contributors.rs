@@ -77,6 +77,13 @@ impl ContributorCounts {
         Self::new(Shape::new(usize::MAX, 1), provenance, enough)
     }
 
+    /// How many rows are sure to lie behind the first positions together, up to `enough`.
+    pub fn people_in(provenance: RowProvenance, positions: usize, enough: u32) -> Result<u32> {
+        let mut counter = Self::new(Shape::SCALAR, provenance, enough)?;
+        counter.add_rows(0, positions, |_| Some(0))?;
+        Ok(counter.rows_in(0))
+    }
+
     /// The counts from a table that has counted the positions itself.
     pub fn of_counts(table: &Matrix, provenance: RowProvenance) -> Result<Self> {
         let shape = table.shape();

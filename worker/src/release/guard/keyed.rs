@@ -1,23 +1,24 @@
 //! Follows a data set's rows through groups and joins.
 //!
 //! The numbers in an index tell of other rows than their own, so no other op may read one. An index is also made only
-//! if the number of rows that it gives may be told. The ops that read it then need no check of their own, and their
-//! results have the rows of each group, or of both sides of each pair, behind them.
+//! if the number of rows that it gives may be told, or in a cohort with a count of their people. The ops that read it
+//! then need no check of their own, and their results have the rows of each group, or of both sides of each pair, behind them.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use fedra_common::data::Stored;
 use fedra_common::kernel::keyed::{for_pieces, greatest, position};
 use fedra_common::memory::Buffer;
 use fedra_common::op::{Axis, Join, Keyed, Op, Side};
 use fedra_common::policy::{Exposure, Policy, Release};
-use fedra_common::{Error, ErrorKind, Result, Shape};
+use fedra_common::{Error, ErrorKind, Result};
 
 use super::contributors::ContributorCounts;
 use super::recorded::{GroupMembers, IndexWatcher, PairPositions, Pairs};
 use super::row_flow::RowFlow;
 use super::row_provenance::RowProvenance;
-use super::{PrivacyLabel, threshold};
+use super::{PrivacyLabel, Threshold, threshold};
 
 /// What the site knows of an index.
 pub enum Index {
@@ -35,8 +36,14 @@ pub struct JoinSide {
 }
 
 /// What becomes of the rows in a keyed op, whose inputs have passed its shape rule and have this policy together.
-pub fn follow(op: &Keyed, inputs: &[&PrivacyLabel], policy: Policy) -> Result<RowFlow> {
-    let min_rows = if policy.release == Release::Aggregates { policy.min_rows } else { 0 };
+pub fn follow(op: &Keyed, inputs: &[&PrivacyLabel], policy: Policy, threshold: Threshold) -> Result<RowFlow> {
+    let rule = match (policy.release, threshold) {
+        (Release::Rows, _) => CountRule { min_rows: 0, people: None },
+        (Release::Aggregates, Threshold::Own { .. }) => CountRule { min_rows: policy.min_rows, people: None },
+        (Release::Aggregates, Threshold::Pooled { count_to }) => {
+            CountRule { min_rows: policy.min_rows.max(count_to), people: Some(Arc::default()) }
+        }
+    };
     let rows_of = |input: &&PrivacyLabel| input.rows_behind(Axis::Rows).cloned();
     if inputs[1..].iter().any(|input| input.index.is_some()) {
         return Err(misused_index(&Op::Keyed(op.clone())));
@@ -45,11 +52,12 @@ pub fn follow(op: &Keyed, inputs: &[&PrivacyLabel], policy: Policy) -> Result<Ro
     match (op, inputs[0].index.as_deref()) {
         (Keyed::Group(_), None) => {
             let (members, provenance) = (Arc::new(GroupMembers::default()), rows_of(&inputs[0]));
-            let check = GroupCheck { members: members.clone(), provenance, min_rows };
+            flow.people = rule.people.clone();
+            let check = GroupCheck { members: members.clone(), provenance, rule };
             flow.result_watcher = Some(Arc::new(IndexWatcher(move |index: &Stored| check.run(index))));
             (flow.index, flow.provenance[0]) = (Some(Index::Groups(members)), rows_of(&inputs[0]));
         }
-        (Keyed::CountGroups, Some(Index::Groups(_))) => {}
+        (Keyed::CountGroups, Some(Index::Groups(_))) => flow.people = inputs[0].people_in_index.clone(),
         (Keyed::Summarise { .. }, Some(Index::Groups(members))) => {
             let rows = inputs[0].shape.rows;
             let lined_up = inputs.iter().filter_map(|input| Some(rows_of(input)?.scaled(input.shape.rows, rows)));
@@ -61,11 +69,14 @@ pub fn follow(op: &Keyed, inputs: &[&PrivacyLabel], policy: Policy) -> Result<Ro
                 exposure: inputs[at].exposure,
                 provenance: rows_of(&inputs[at]),
             });
-            let check = JoinCheck { join, sides: sides.clone(), min_rows };
+            flow.people = rule.people.clone();
+            let check = JoinCheck { join, sides: sides.clone(), rule };
             flow.result_watcher = Some(Arc::new(IndexWatcher(move |index: &Stored| check.run(index))));
             flow.index = Some(Index::Matches(join, sides));
         }
-        (Keyed::CountPairs(join), Some(Index::Matches(checked, _))) if join == checked => {}
+        (Keyed::CountPairs(join), Some(Index::Matches(checked, _))) if join == checked => {
+            flow.people = inputs[0].people_in_index.clone();
+        }
         (Keyed::Pair { join, .. }, Some(Index::Matches(checked, sides))) if join == checked => {
             let pairs = Arc::new(PairPositions::default());
             let recorded = pairs.clone();
@@ -105,31 +116,42 @@ fn those_that_count(parts: impl Iterator<Item = RowProvenance>) -> Option<RowPro
     RowProvenance::union(if protected.is_empty() { others } else { protected })
 }
 
-/// Fails with the `refusal` unless there are no positions, or `min_rows` of them that share no row.
-fn require_none_or_enough(provenance: RowProvenance, positions: usize, min_rows: u32, refusal: Error) -> Result<()> {
-    if positions == 0 || min_rows <= 1 {
-        return Ok(());
+/// The threshold on the number of rows that an index gives.
+struct CountRule {
+    min_rows: u32,
+    /// In a cohort, where to put the count of people in place of a verdict.
+    people: Option<Arc<AtomicU32>>,
+}
+
+impl CountRule {
+    /// Fails with the `refusal` unless there are no positions, or `min_rows` of them that share no row.
+    fn apply(&self, provenance: RowProvenance, positions: usize, refusal: Error) -> Result<()> {
+        if self.people.is_none() && (positions == 0 || self.min_rows <= 1) {
+            return Ok(());
+        }
+        if provenance.is_lost() {
+            return Err(threshold::untracked(self.min_rows));
+        }
+        let people = ContributorCounts::people_in(provenance.clone(), positions, self.min_rows)?;
+        match &self.people {
+            Some(tally) => tally.store(people, Ordering::Relaxed),
+            None if people < self.min_rows => return Err(provenance.explain(refusal)),
+            None => {}
+        }
+        Ok(())
     }
-    if provenance.is_lost() {
-        return Err(threshold::untracked(min_rows));
-    }
-    let mut counter = ContributorCounts::new(Shape::SCALAR, provenance.clone(), min_rows)?;
-    if positions >= min_rows as usize {
-        counter.add_rows(0, positions, |_| Some(0))?;
-    }
-    if counter.is_full() { Ok(()) } else { Err(provenance.explain(refusal)) }
 }
 
 /// Records the members of each group, and fails unless the number of groups may be told.
 struct GroupCheck {
     members: Arc<GroupMembers>,
     provenance: Option<RowProvenance>,
-    min_rows: u32,
+    rule: CountRule,
 }
 
 impl GroupCheck {
     fn run(&self, index: &Stored) -> Result<()> {
-        let (groups, min_rows) = (self.members.record(index)?, self.min_rows);
+        let (groups, min_rows) = (self.members.record(index)?, self.rule.min_rows);
         let Some(provenance) = self.provenance.as_ref().map(|rows| rows.grouped(self.members.clone())) else {
             return Ok(());
         };
@@ -139,7 +161,7 @@ impl GroupCheck {
             "`summarise` is for a row for each person, at the site; widen the selection or, for a statistic of each \
              category over all sites, use `table` or `aggregate`",
         );
-        require_none_or_enough(provenance, groups, min_rows, refusal)
+        self.rule.apply(provenance, groups, refusal)
     }
 }
 
@@ -147,7 +169,7 @@ impl GroupCheck {
 struct JoinCheck {
     join: Join,
     sides: [JoinSide; 2],
-    min_rows: u32,
+    rule: CountRule,
 }
 
 impl JoinCheck {
@@ -181,7 +203,7 @@ impl JoinCheck {
     }
 
     fn run(&self, index: &Stored) -> Result<()> {
-        let (pairs, min_rows) = (Arc::new(PairPositions::default()), self.min_rows);
+        let (pairs, min_rows) = (Arc::new(PairPositions::default()), self.rule.min_rows);
         let Some(provenance) = those_that_count(joined(&self.sides, &pairs)).filter(|_| min_rows > 0) else {
             return Ok(());
         };
@@ -196,6 +218,6 @@ impl JoinCheck {
             "widen the selection, or keep all rows of the first table with `all.x=TRUE`; if a table is a list of \
              codes, `read` it in the script, or ask the steward to give it `release = \"rows\"`",
         );
-        require_none_or_enough(provenance, count, min_rows, refusal)
+        self.rule.apply(provenance, count, refusal)
     }
 }

@@ -6,22 +6,22 @@
 //! A step passes four rules, in [`PrivacyLabel::after`]: its [`Exposure`], the flow of its rows (`row_flow`), the
 //! policy's switches ([`forbids`]), and the count of the rows behind each cell (`threshold`, or `batches` for a
 //! training). Each is an exhaustive `match` on the op's properties, so a new op is released only as its entry in the
-//! table says.
+//! table says. In a cohort the counts decide nothing at the site, and go into the gate of a secure sum (`pooled`).
 #![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 mod batches;
 mod contributors;
 mod keyed;
+mod pooled;
 mod recorded;
 mod row_flow;
 mod row_provenance;
 mod rows;
 mod small_cells;
-mod suppress;
 mod threshold;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use fedra_common::data::Stored;
 use fedra_common::exec::Output;
@@ -74,6 +74,19 @@ pub struct PrivacyLabel {
     thresholds: Vec<Arc<ThresholdCheck>>,
     /// What the site knows of the value, if it is an index of keys.
     index: Option<Arc<Index>>,
+    /// Whether it may leave only as a masked share.
+    is_masked: bool,
+    /// In a cohort, for an index and for its number of rows: how many people those rows have, once it is made.
+    people_in_index: Option<Arc<AtomicU32>>,
+}
+
+/// Who decides whether a cell has enough people behind it.
+#[derive(Clone, Copy)]
+pub enum Threshold {
+    /// The site. With `withholds`, small cells of a partial result become NaN in place of a refusal.
+    Own { withholds: bool },
+    /// Its cohort, for which the site counts up to its own `min_rows` or to this number.
+    Pooled { count_to: u32 },
 }
 
 /// A step that the site will run, with the watchers that must see its inputs.
@@ -103,6 +116,8 @@ impl PrivacyLabel {
             violation: None,
             thresholds: Vec::new(),
             index: None,
+            is_masked: false,
+            people_in_index: None,
         }
     }
 
@@ -117,6 +132,15 @@ impl PrivacyLabel {
     /// none.
     pub fn of_random(shape: Shape, policy: Policy) -> Self {
         Self::new(shape, policy, Exposure::RECORDS, [Some(RowProvenance::rows(false)), None])
+    }
+
+    /// The label of numbers that the site makes up, one row for each of this value's. They come under `policy` too.
+    pub fn beside(&self, shape: Shape, policy: Policy) -> Self {
+        let provenance = [self.rows_behind(Axis::Rows).cloned(), None];
+        Self {
+            violation: self.violation.clone(),
+            ..Self::new(shape, self.policy.stricter(policy), Exposure::RECORDS, provenance)
+        }
     }
 
     /// The label of a value that the coordinator has sent.
@@ -134,6 +158,10 @@ impl PrivacyLabel {
         self.policy.release == Release::Aggregates
     }
 
+    pub fn is_masked(&self) -> bool {
+        self.is_masked
+    }
+
     pub fn min_rows(&self) -> u32 {
         self.policy.min_rows
     }
@@ -148,20 +176,19 @@ impl PrivacyLabel {
         self.provenance[axis as usize].as_ref()
     }
 
-    /// Labels an op's result, which has this `shape`, and gives the refusal if the site will not run the op. With
-    /// `withholds`, small cells of a partial result become NaN in place of a refusal. `columns` gives the columns for a
-    /// refusal to name.
+    /// Labels an op's result, which has this `shape`, and gives the refusal if the site will not run the op.
+    /// `columns` gives the columns for a refusal to name.
     pub fn after(
         op: &Op,
         inputs: &[&Self],
         shape: Shape,
-        withholds: bool,
+        threshold: Threshold,
         columns: impl Fn() -> InputColumns,
     ) -> (Admitted, Option<Error>) {
         let policy = inputs.iter().map(|input| input.policy).fold(Policy::OPEN, Policy::stricter);
         let exposures: Vec<Exposure> = inputs.iter().map(|input| input.exposure).collect();
         let followed = Exposure::after(op, &exposures, shape)
-            .and_then(|exposure| Ok((exposure, RowFlow::through(op, inputs, shape, policy)?)));
+            .and_then(|exposure| Ok((exposure, RowFlow::through(op, inputs, shape, policy, threshold)?)));
         let violation = followed
             .as_ref()
             .err()
@@ -176,6 +203,11 @@ impl PrivacyLabel {
         if policy.release == Release::Rows {
             return (Admitted { label, watchers, result_watcher, collapsed: Vec::new() }, None);
         }
+        let (min_rows, withholds) = match threshold {
+            Threshold::Own { withholds } => (policy.min_rows, withholds),
+            Threshold::Pooled { count_to } => (policy.min_rows.max(count_to), false),
+        };
+        (label.is_masked, label.people_in_index) = (matches!(threshold, Threshold::Pooled { .. }), flow.people);
         let refusal = label.violation.as_deref().cloned().or_else(|| {
             let (refusal, columns) = (forbids(policy, op, !flow.collapsed.is_empty())?, columns());
             Some(columns.name_in(refusal, &columns.of_input(0)))
@@ -190,13 +222,15 @@ impl PrivacyLabel {
             };
             return (Admitted { label, watchers, result_watcher, collapsed: flow.collapsed }, refusal);
         }
-        for (axis, provenance) in flow.collapsed.iter().cloned() {
+        // In a cohort, a filter does not tell how many rows pass.
+        let tells = !label.is_masked || !matches!(op.aggregate(), Some(Aggregate::Count));
+        for (axis, provenance) in flow.collapsed.iter().filter(|_| tells).cloned() {
             let threshold = Arc::new(ThresholdCheck::new(
                 op,
                 inputs.iter().map(|input| input.shape).collect(),
                 axis,
                 provenance,
-                policy.min_rows,
+                min_rows,
                 withholds && axis == Axis::Rows,
                 columns(),
             ));
@@ -214,6 +248,9 @@ impl PrivacyLabel {
     pub fn check_release(&self, value: &Output<Stored>) -> Result<Released> {
         if self.policy.release == Release::Aggregates {
             self.exposure.may_leave()?;
+        }
+        if self.is_masked {
+            return Err(pooled::unmasked());
         }
         let mut released = Released { value: value.decompress()?, has_withheld_cells: false };
         for threshold in &self.thresholds {

@@ -1,16 +1,17 @@
 //! Follows a data set's rows through each op: which lie behind the result's axes, and which axes are collapsed.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use fedra_common::exec::pipeline::Watcher;
 use fedra_common::op::{Axis, ElementWise, Flow, Move, Op, Over};
 use fedra_common::policy::{Exposure, Policy};
 use fedra_common::{Error, ErrorKind, Result, Shape};
 
-use super::PrivacyLabel;
 use super::keyed::{self, Index};
 use super::recorded::FilterPositions;
 use super::row_provenance::RowProvenance;
+use super::{PrivacyLabel, Threshold};
 
 /// What becomes of a data set's rows in one op.
 #[derive(Default)]
@@ -25,16 +26,24 @@ pub struct RowFlow {
     pub index: Option<Index>,
     /// For an index, the watcher that records or checks it.
     pub result_watcher: Option<Arc<dyn Watcher>>,
+    /// In a cohort, for an index or its number of rows, where that watcher puts its count of people.
+    pub people: Option<Arc<AtomicU32>>,
 }
 
 impl RowFlow {
     /// Follows the rows through an op whose result has this shape, or says why they cannot be followed.
-    pub fn through(op: &Op, inputs: &[&PrivacyLabel], shape: Shape, policy: Policy) -> Result<Self> {
+    pub fn through(
+        op: &Op,
+        inputs: &[&PrivacyLabel],
+        shape: Shape,
+        policy: Policy,
+        threshold: Threshold,
+    ) -> Result<Self> {
         let mut flow = Self::default();
         let paired = |shape: Shape| Axis::BOTH.map(|axis| lined_up(inputs, axis, axis.length(shape)));
         let of_first = |axis| inputs[0].rows_behind(axis).cloned();
         flow.provenance = match op.flow() {
-            Flow::Keyed(op) => return keyed::follow(op, inputs, policy),
+            Flow::Keyed(op) => return keyed::follow(op, inputs, policy, threshold),
             _ if inputs.iter().any(|input| input.index.is_some()) => return Err(keyed::misused_index(op)),
             Flow::Generated(_) => [None, None],
             Flow::ElementWise(

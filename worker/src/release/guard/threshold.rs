@@ -1,18 +1,22 @@
 //! Watches an op that collapses a data set's rows, and finds the cells that too few of them contribute to.
 
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard};
 
+use fedra_common::data::DistinctValues;
 use fedra_common::exec::Partial;
 use fedra_common::exec::pipeline::{Watcher, WholeRange, apply};
 use fedra_common::kernel::survival::Contributions;
+use fedra_common::memory::Buffer;
 use fedra_common::op::{Aggregate, Axis, Binary, Form, Op, Over, Reduction};
+use fedra_common::policy::suppress;
 use fedra_common::{Dense, Error, ErrorKind, Matrix, Result, Shape, ensure};
+use fedra_masking::Tallies;
 
 use super::contributors::ContributorCounts;
 use super::row_provenance::RowProvenance;
-use super::{small_cells, suppress};
+use super::small_cells;
 use crate::release::delegated::Tallying;
 use crate::release::provenance::InputColumns;
 use serde::{Deserialize, Serialize};
@@ -279,8 +283,8 @@ impl ThresholdCheck {
         Error::new(ErrorKind::Refused, message).with_help(help)
     }
 
-    /// Fails unless the op's partial result may leave. If it may only with some cells withheld, gives it in that form.
-    pub fn check_release(&self, partial: &Partial) -> Result<Option<Partial>> {
+    /// The counters, once the op has given this partial result.
+    fn finished(&self, partial: &Partial) -> Result<MutexGuard<'_, Vec<ContributorCounts>>> {
         let mut counters = self.counters.lock().expect("never poisoned");
         if self.counts_itself.load(Ordering::Relaxed) {
             let counts = if let Partial::Distinct(distinct) = partial {
@@ -291,12 +295,71 @@ impl ThresholdCheck {
             };
             *counters = vec![ContributorCounts::of_counts(counts, self.provenance.clone())?];
         }
+        Ok(counters)
+    }
+
+    /// Fails unless the op's partial result may leave. If it may only with some cells withheld, gives it in that form.
+    pub fn check_release(&self, partial: &Partial) -> Result<Option<Partial>> {
+        let counters = self.finished(partial)?;
         match self.check(&counters) {
-            Err(_) if self.withholds && suppress::applies_to(self.aggregate()?) => {
-                suppress::withhold(partial, &counters, self.min_rows).map(Some)
-            }
-            verdict => verdict.map(|()| None),
+            Err(_) if self.withholds && suppress::applies_to(self.aggregate()?) => {}
+            verdict => return verdict.map(|()| None),
         }
+        let shape = counters[0].shape;
+        suppress::check_size(shape, self.min_rows)?;
+        let fewest = |cell| counters.iter().map(|it| it.rows_in(cell)).filter(|&rows| rows > 0).min().unwrap_or(0);
+        let counts = Vec::from_iter((0..shape.cells()).map(fewest));
+        partial.withhold(&suppress::pattern(&counts, shape, self.min_rows)).map(Some)
+    }
+}
+
+/// The counts for a cohort's gate. How many there are follows from the op and its columns, and never from the rows.
+impl ThresholdCheck {
+    /// The tallies of the op's partial result, in a round with this hint.
+    pub fn tallies(&self, partial: &Partial, hint: &[u64], hides_rows: bool) -> Result<Tallies> {
+        let aggregate = self.aggregate()?;
+        let all_rows = || ContributorCounts::people_in(self.provenance.clone(), self.shapes[0].rows, self.min_rows);
+        let mut tallies = Tallies { rows: hides_rows.then(all_rows).transpose()?, ..Tallies::default() };
+        if let Partial::Distinct(distinct) = partial {
+            let asked = Buffer::collect(hint.iter().map(|&bits| f64::from_bits(bits)))?;
+            return Ok(Tallies { counters: vec![self.holders(distinct, &asked)?], ..tallies });
+        }
+        let mut counters = self.finished(partial)?;
+        if let Aggregate::PartialLikelihood = aggregate {
+            // Where no event is without weight, the counts repeat to fill the room that such events would take.
+            let side = Contributions::most_columns(self.shapes[0].cols);
+            let of_pair = |it: &ContributorCounts, at: usize| {
+                it.rows_in(at / side % it.shape.rows * it.shape.cols + at % side % it.shape.cols)
+            };
+            let pairs = (0..side * side).map(|at| counters.get(1).map_or(0, |counter| of_pair(counter, at)));
+            let events = counters.first().map_or(0, |counter| counter.rows_in(0));
+            return Ok(Tallies { counters: vec![Buffer::copied(&[events])?, Buffer::collect(pairs)?], ..tallies });
+        }
+        if counters.is_empty() {
+            let no_rows =
+                self.shapes.iter().map(|shape| Matrix::zeros(shape.with_rows(0))).collect::<Result<Vec<_>>>()?;
+            self.count(&mut counters, 0, &self.contributions(&Vec::from_iter(&no_rows))?)?;
+        }
+        for counter in counters.iter() {
+            tallies.counters.push(Buffer::collect((0..counter.shape.cells()).map(|cell| counter.rows_in(cell)))?);
+        }
+        // A site with one row cannot tell a single weight for all rows from a column of them.
+        if let (Aggregate::Quantiles, 1) = (aggregate, counters.len()) {
+            tallies.counters.push(Buffer::copied(&[all_rows()?])?);
+        }
+        let cells = Some(counters[0].shape).filter(|&shape| suppress::applies_to(aggregate) && suppress::fits(shape));
+        Ok(Tallies { cells, ..tallies })
+    }
+
+    /// How many people hold each of the `asked` values, where the op has found these distinct ones.
+    pub fn holders(&self, distinct: &DistinctValues, asked: &[f64]) -> Result<Buffer<u32>> {
+        let counters = self.finished(&Partial::Distinct(distinct.clone()))?;
+        let is_by_position = self.counts_itself.load(Ordering::Relaxed);
+        let holders = |value: &f64| {
+            let at = distinct.values().binary_search_by(|other| other.total_cmp(&(value + 0.0))).ok()?;
+            Some(counters.first()?.rows_in(if is_by_position { at } else { (value + 0.0).to_bits() as usize }))
+        };
+        Buffer::collect(asked.iter().map(|value| holders(value).unwrap_or(0)))
     }
 }
 

@@ -43,8 +43,10 @@ pub fn summarise(call: &mut Invocation) -> ScriptResult<Value> {
     if counts.iter().any(|count| count.get(0, 1) != 0.0) {
         warn("`summarise` leaves out the rows whose key is missing");
     }
-    let are_few = groups.iter().all(|&count| count <= FEW_GROUPS);
-    if groups.len() > 1 && are_few && table.shape().rows > FEW_GROUPS * groups.iter().sum::<usize>() {
+    // A cohort gives one count for all its sites.
+    let sites = grouping.sites();
+    let are_few = groups.iter().all(|&count| count <= FEW_GROUPS * (sites + 1 - groups.len()));
+    if sites > 1 && are_few && table.shape().rows > FEW_GROUPS * groups.iter().sum::<usize>() {
         warn(
             "`summarise` groups each site's rows on their own, so a key that several sites have gives several rows; \
              `table` and `aggregate` pool the sites",
@@ -66,7 +68,7 @@ struct Summariser<'a> {
     table: &'a Frame,
     keys: &'a [usize],
     grouping: Grouping,
-    /// The number of groups at each site.
+    /// The number of groups at each site, or in a whole cohort.
     groups: Vec<usize>,
 }
 

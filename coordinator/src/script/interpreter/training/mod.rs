@@ -6,8 +6,7 @@ mod functions;
 mod layout;
 mod workers;
 
-use std::collections::HashMap;
-use std::ops::Range;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use fedra_common::op::{Axis, Binary, Body, Number, Stage, Training};
@@ -80,15 +79,17 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
         let val = options.validation.as_ref().map(|(name, ..)| function_for(self.interpreter, "val", name, span));
         let val = val.transpose()?;
         let workers = Worker::all(self.interpreter.cx, &self.rows[0], options.batch_rows, options.workers);
-        let batches = workers.iter().map(|worker| worker.batches).max().unwrap_or(0);
+        let rounds = workers.iter().map(|worker| worker.rounds(options.batches_per_round)).max().unwrap_or(0);
+        let cycles = options.cycles || self.must_cycle(&workers, rounds);
         let graph = &mut self.interpreter.cx.graph;
         let mut input_checks = Vec::from_iter(InputCheck::trace(graph, "features", &options.features)?);
         input_checks.extend(InputCheck::trace(graph, "labels", &options.labels)?);
         // An epoch's scores wait for the next round trip, and share it.
         let mut scores = None;
         for epoch in 1..=options.epochs {
-            for first in (0..batches).step_by(options.batches_per_round) {
-                self.round(&workers, first..first.saturating_add(options.batches_per_round))?;
+            for round in 0..rounds {
+                let taking_part = workers.iter().filter(|it| cycles || round < it.rounds(options.batches_per_round));
+                self.round(taking_part, round)?;
                 for check in input_checks.drain(..) {
                     check.finish(self.interpreter.cx)?;
                 }
@@ -126,11 +127,40 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
         Ok(())
     }
 
-    /// Trains for one round trip, in which each worker takes those of these batches that it has.
-    fn round(&mut self, workers: &[Worker], batches: Range<usize>) -> ScriptResult<()> {
+    /// Whether a member of a cohort would sit out a round, which would leave the total to fewer sites. It warns if so.
+    fn must_cycle(&self, workers: &[Worker], rounds: usize) -> bool {
+        let (cx, per_round) = (&*self.interpreter.cx, self.options.batches_per_round);
+        let sits_out =
+            workers.iter().any(|it| cx.graph.masks(&self.rows[0], it.range) && it.rounds(per_round) < rounds);
+        if sits_out {
+            let message = "no site of a cohort sits out a round, so one that has run out of batches starts again at its \
+                           first; `runtime_balancing=\"CYCLE_ROUNDS\"` says so, and gives the same model with no cohort";
+            cx.log.warn_once(cx.graph.reported_span(), message);
+        }
+        sits_out
+    }
+
+    /// Trains for one round trip of an epoch, in which each of these workers takes its next batches.
+    fn round<'w>(&mut self, workers: impl Iterator<Item = &'w Worker>, round: usize) -> ScriptResult<()> {
+        let per_round = self.options.batches_per_round;
+        let turns = Vec::from_iter(workers.map(|worker| {
+            let first = round % worker.rounds(per_round) * per_round;
+            (worker, worker.first_row_of(first), worker.runs(first..first.saturating_add(per_round)))
+        }));
+        // The full batches come first, as they do at each worker.
+        let sizes = turns.iter().flat_map(|(.., runs)| runs).map(|&(rows, _)| (rows != self.options.batch_rows, rows));
+        let sizes = BTreeSet::from_iter(sizes);
         let (mut tasks, mut total_weight) = (Vec::new(), 0.0);
-        for worker in workers.iter().filter(|worker| batches.start < worker.batches) {
-            let task = self.task(worker, batches.clone())?;
+        for (.., runs) in &turns {
+            runs.iter().try_for_each(|&(batch_rows, _)| self.add_body(batch_rows))?;
+        }
+        for (worker, first_row, mut runs) in turns {
+            // A cohort's masks cancel only if all members get the same graphs.
+            if self.interpreter.cx.graph.masks(&self.rows[0], worker.range) {
+                let batches = |size: usize| runs.iter().find(|run| run.0 == size).map_or(0, |run| run.1);
+                runs = sizes.iter().map(|&(_, size)| (size, batches(size))).collect();
+            }
+            let task = self.task(worker.range, first_row, &runs);
             total_weight += task.training.weight.0;
             tasks.push(task);
         }
@@ -168,12 +198,9 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
         }
     }
 
-    fn task(&mut self, worker: &Worker, batches: Range<usize>) -> ScriptResult<TrainingTask> {
-        let (first_row, mut stages, mut constants, mut rows) = (worker.first_row_of(batches.start), vec![], vec![], 0);
-        for (batch_rows, batches) in worker.runs(batches) {
-            if !self.bodies.contains_key(&batch_rows) {
-                self.add_body(batch_rows)?;
-            }
+    fn task(&mut self, range: usize, first_row: usize, runs: &[(usize, usize)]) -> TrainingTask {
+        let (mut stages, mut constants, mut rows) = (vec![], vec![], 0);
+        for &(batch_rows, batches) in runs {
             let (body, own) = &self.bodies[&batch_rows];
             stages.push(Stage { batches, body: body.clone() });
             constants.extend_from_slice(own);
@@ -182,10 +209,14 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
         self.turn += 1;
         let weight = Number(if self.options.weighs_rows { rows as f64 } else { 1.0 });
         let training = Training { first_row, stages, reported: self.reported().len(), weight, seed: self.turn };
-        Ok(TrainingTask { range: worker.range, training, constants })
+        TrainingTask { range, training, constants }
     }
 
+    /// Traces the body for this size of batch, unless that has been done.
     fn add_body(&mut self, batch_rows: usize) -> ScriptResult<()> {
+        if self.bodies.contains_key(&batch_rows) {
+            return Ok(());
+        }
         let outer = self.interpreter.cx.graph.enter_body();
         let traced = self.trace_batch(batch_rows);
         let graph = &mut self.interpreter.cx.graph;

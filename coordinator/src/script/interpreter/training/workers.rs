@@ -36,6 +36,11 @@ impl Worker {
         (0..features.range_count()).flat_map(of_range).collect()
     }
 
+    /// The number of round trips in which it gets through its batches.
+    pub fn rounds(&self, batches_per_round: usize) -> usize {
+        self.batches.div_ceil(batches_per_round)
+    }
+
     pub fn first_row_of(&self, batch: usize) -> usize {
         self.first_row + batch * self.batch_rows
     }

@@ -6,11 +6,11 @@
 //!
 //! Among zeros, the place of a withheld cell would tell a row's values, so there the zeros are withheld too.
 
-use fedra_common::exec::Partial;
-use fedra_common::op::Aggregate;
-use fedra_common::{Error, ErrorKind, Result, Shape};
+use std::iter::StepBy;
+use std::ops::Range;
 
-use super::contributors::ContributorCounts;
+use crate::op::Aggregate;
+use crate::{Error, ErrorKind, Result, Shape};
 
 /// The most cells among which some are withheld. Finding the rectangles takes time in the square of this.
 const MAX_CELLS: usize = 20_000;
@@ -24,27 +24,32 @@ pub fn applies_to(aggregate: Aggregate) -> bool {
     }
 }
 
-/// The partial result with NaN for each withheld cell. The counts are all of one shape.
-pub fn withhold(partial: &Partial, counters: &[ContributorCounts], min_rows: u32) -> Result<Partial> {
-    let shape = counters[0].shape;
-    if shape.cells() > MAX_CELLS {
-        let message = format!(
-            "some cells have fewer than {min_rows} rows (`min_rows`), and it withholds only in results of up to {MAX_CELLS} cells"
-        );
-        return Err(Error::new(ErrorKind::Refused, message).with_help("merge rare categories"));
+/// Whether a result of this shape is small enough to withhold cells of.
+pub fn fits(shape: Shape) -> bool {
+    shape.cells() <= MAX_CELLS
+}
+
+/// Fails unless a result with small cells [`fits`].
+pub fn check_size(shape: Shape, min_rows: u32) -> Result<()> {
+    if fits(shape) {
+        return Ok(());
     }
-    let fewest =
-        |cell| counters.iter().map(|counter| counter.rows_in(cell)).filter(|&rows| rows > 0).min().unwrap_or(0);
-    let counts: Vec<u32> = (0..shape.cells()).map(fewest).collect();
-    partial.withhold(&pattern(&counts, shape, min_rows))
+    let message = format!(
+        "some cells have fewer than {min_rows} rows (`min_rows`), and it withholds only in results of up to {MAX_CELLS} cells"
+    );
+    Err(Error::new(ErrorKind::Refused, message).with_help("merge rare categories"))
+}
+
+/// The positions of the cells in each row, and then in each column.
+pub fn lines(shape: Shape) -> impl Iterator<Item = StepBy<Range<usize>>> {
+    let rows = (0..shape.rows).map(move |row| (row * shape.cols..(row + 1) * shape.cols).step_by(1));
+    rows.chain((0..shape.cols).map(move |col| (col..shape.cells()).step_by(shape.cols)))
 }
 
 /// The small cells, and the empty ones of a row, column or table in which small cells outnumber those with enough.
 fn primary_cells(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
     let mut hidden: Vec<bool> = counts.iter().map(|count| (1..min_rows).contains(count)).collect();
-    let rows = (0..shape.rows).map(|row| (row * shape.cols..(row + 1) * shape.cols).step_by(1));
-    let cols = (0..shape.cols).map(|col| (col..counts.len()).step_by(shape.cols));
-    for cells in rows.chain(cols).chain([(0..counts.len()).step_by(1)]) {
+    for cells in lines(shape).chain([(0..counts.len()).step_by(1)]) {
         let filled = cells.clone().filter(|&cell| counts[cell] > 0);
         if 2 * filled.clone().filter(|&cell| counts[cell] < min_rows).count() > filled.count() {
             for cell in cells {
@@ -56,7 +61,7 @@ fn primary_cells(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
 }
 
 /// Which cells to withhold: those of [`primary_cells`], and for each small cell the other corners of a rectangle.
-fn pattern(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
+pub fn pattern(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
     let is_small = |cell: usize| (1..min_rows).contains(&counts[cell]);
     let mut hidden = primary_cells(counts, shape, min_rows);
     for small in (0..counts.len()).filter(|&cell| is_small(cell)) {
@@ -64,13 +69,14 @@ fn pattern(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
         let corners =
             |other: usize| [other, row * shape.cols + other % shape.cols, other / shape.cols * shape.cols + col];
         // A count near zero leaves little room to move an amount, so large partners come first. Among those, the
-        // ones that lose the least.
+        // ones that lose the least, and then the nearest.
         let cost = |other: &usize| {
             let partners = corners(*other).into_iter().filter(|&cell| cell != small);
-            partners.fold((0, 0, 0), |(empty, small_partners, lost), cell| {
+            let losses = partners.fold((0, 0, 0), |(empty, small_partners, lost), cell| {
                 let newly_lost = if hidden[cell] { 0 } else { u64::from(counts[cell]) };
                 (empty + u32::from(counts[cell] == 0), small_partners + u32::from(is_small(cell)), lost + newly_lost)
-            })
+            });
+            (losses, row.abs_diff(other / shape.cols) + col.abs_diff(other % shape.cols))
         };
         let is_opposite = |&other: &usize| {
             other != small
@@ -80,6 +86,23 @@ fn pattern(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
         if let Some(opposite) = (0..counts.len()).filter(is_opposite).min_by_key(cost) {
             for cell in corners(opposite) {
                 hidden[cell] = true;
+            }
+        }
+    }
+    hidden
+}
+
+/// As [`pattern`], where it is only known which cells are empty and which small. A small count may be 1, so the blanks of
+/// a row or column that has one must include a large cell, or else be all its cells.
+pub fn pattern_unseen(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> {
+    let (mut hidden, mut is_settled) = (pattern(counts, shape, min_rows), false);
+    while !std::mem::replace(&mut is_settled, true) {
+        for line in lines(shape) {
+            let most = line.clone().filter(|&cell| hidden[cell]).map(|cell| counts[cell]).max().unwrap_or(0);
+            if (1..min_rows).contains(&most) && line.clone().any(|cell| !hidden[cell]) {
+                let large = line.clone().find(|&cell| counts[cell] >= min_rows);
+                line.filter(|&cell| large.is_none_or(|large| cell == large)).for_each(|cell| hidden[cell] = true);
+                is_settled = false;
             }
         }
     }

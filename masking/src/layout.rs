@@ -1,0 +1,116 @@
+//! The words of a share, and how two shares add.
+//!
+//! | part | holds | adds |
+//! | --- | --- | --- |
+//! | signals | [`CHECK`], [`HAS_SMALL_CELL`], and with [`Gate::ByCell`] a flag for each cell that is not empty | by words |
+//! | slots | the [gate](crate::gate) | in its field |
+//! | flags | [`OUT_OF_RANGE`], the terms' own flags, and two for each number | by words |
+//! | numbers | the terms' numbers | with carries within each |
+//!
+//! A flag that is set is a random word, and one that is not is zero. So a total shows whether some site set it, and not
+//! how many did. The flags and numbers are the *value*, which a gate's key must unlock.
+//!
+//! [`Gate::ByCell`]: fedra_common::protocol::sums::Gate::ByCell
+
+use std::ops::{Add, Sub};
+
+use fedra_common::exec::total::Terms;
+use fedra_common::protocol::sums::Encoding;
+
+use crate::encoding::FixedPoint;
+use crate::field::Element;
+use crate::gate::SLOT_WORDS;
+
+/// The signal that is zero at every site, and so in the total if the masks have cancelled.
+pub const CHECK: usize = 0;
+/// The signal of a site that sends noise, because it has a small cell and there is no gate.
+pub const HAS_SMALL_CELL: usize = 1;
+pub const FIRST_CELL: usize = 2;
+
+/// The flag of a site that sends noise, because one of its numbers does not fit the encoding.
+pub const OUT_OF_RANGE: usize = 0;
+pub const FIRST_FLAG: usize = 1;
+
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub fixed_point: FixedPoint,
+    /// The cells that have a signal.
+    pub cells: usize,
+    pub slots: usize,
+    /// How many flags and numbers the terms have.
+    pub flags: usize,
+    pub numbers: usize,
+}
+
+/// The parts of one share.
+pub struct Parts<'a> {
+    pub signals: &'a mut [u64],
+    pub slots: &'a mut [[u64; SLOT_WORDS]],
+    pub value: &'a mut [u64],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sign {
+    Plus,
+    Minus,
+}
+
+impl Layout {
+    pub fn new(encoding: Encoding, terms: &Terms, cells: usize, slots: usize) -> Self {
+        Self { fixed_point: FixedPoint::of(encoding), cells, slots, flags: terms.flags.len(), numbers: terms.count }
+    }
+
+    /// The position in the value of a number's first flag.
+    pub fn flags_of(self, number: usize) -> usize {
+        FIRST_FLAG + self.flags + number.saturating_mul(if self.fixed_point.has_flags { 2 } else { 0 })
+    }
+
+    /// The position in the value of the first number.
+    pub fn first_number(self) -> usize {
+        self.flags_of(self.numbers)
+    }
+
+    pub fn words(self) -> usize {
+        let parts = [self.slots.saturating_mul(SLOT_WORDS), self.numbers.saturating_mul(self.fixed_point.words)];
+        parts.into_iter().fold(FIRST_CELL + self.cells, usize::saturating_add).saturating_add(self.first_number())
+    }
+
+    pub fn parts(self, words: &mut [u64]) -> Parts<'_> {
+        let (signals, rest) = words.split_at_mut(FIRST_CELL + self.cells);
+        let (slots, value) = rest.split_at_mut(self.slots * SLOT_WORDS);
+        Parts { signals, slots: slots.as_chunks_mut().0, value }
+    }
+
+    /// Adds or subtracts another share, or a mask of a share's length.
+    pub fn combine(self, share: &mut [u64], sign: Sign, other: &[u64]) {
+        let Parts { signals, slots, value } = self.parts(share);
+        let (their_signals, rest) = other.split_at(signals.len());
+        let (their_slots, their_value) = rest.split_at(slots.len() * SLOT_WORDS);
+        combine_integers(signals, sign, their_signals, 1);
+        let operation = if sign == Sign::Plus { Element::add } else { Element::sub };
+        for (own, &theirs) in slots.as_flattened_mut().as_chunks_mut().0.iter_mut().zip(their_slots.as_chunks().0) {
+            *own = operation(Element::from_words(*own), Element::from_words(theirs)).words();
+        }
+        self.combine_values(value, sign, their_value);
+    }
+
+    pub fn combine_values(self, value: &mut [u64], sign: Sign, other: &[u64]) {
+        let (flags, numbers) = value.split_at_mut(self.first_number());
+        let (their_flags, their_numbers) = other.split_at(flags.len());
+        combine_integers(flags, sign, their_flags, 1);
+        combine_integers(numbers, sign, their_numbers, self.fixed_point.words);
+    }
+}
+
+/// Adds or subtracts integers of `width` words each.
+#[inline]
+fn combine_integers(own: &mut [u64], sign: Sign, other: &[u64], width: usize) {
+    // To subtract is to add the complement and one.
+    let complement = if sign == Sign::Minus { u64::MAX } else { 0 };
+    for (own, other) in own.chunks_exact_mut(width).zip(other.chunks_exact(width)) {
+        let mut carry = sign == Sign::Minus;
+        for (word, other) in own.iter_mut().zip(other) {
+            (*word, carry) = word.carrying_add(other ^ complement, carry);
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Fits a step that every member is sent to this site's own rows.
+//!
+//! The coordinator does not know how many rows a filter, a summary or a join leaves at a site. So the site puts its own
+//! number into each op that states one. Whether a step is accepted must not tell that number either, so rows are only
+//! ever lined up by their [`Height`].
+#![deny(clippy::wildcard_enum_match_arm)]
+
+use fedra_common::data::{Selection, Stored};
+use fedra_common::kernel::keyed;
+use fedra_common::op::{Axis, BATCHED_INPUTS, Generator, Keyed, Number, Op};
+use fedra_common::policy::by_position;
+use fedra_common::{Error, ErrorKind, Result, Shape, bail, ensure};
+use fedra_masking::Hasher;
+
+use super::recipe::{Height, Recipe, Sides, digest_after, digest_on_own_rows};
+
+/// The number of rows that stands in for a hidden one when shapes are checked.
+const SOME_ROWS: usize = 2;
+
+/// What is known of one of a step's inputs.
+pub struct Input<'a> {
+    pub recipe: &'a Recipe,
+    pub shape: Shape,
+    pub is_protected: bool,
+    /// Its cells, unless a step of the same request makes them.
+    pub cells: Option<&'a Stored>,
+}
+
+/// Gives the op the site's own numbers, and returns the recipe of its result. `place` is the site's in its cohort.
+pub fn localise(op: &mut Op, inputs: &[Input], place: usize) -> Result<Recipe> {
+    let recipes = Vec::from_iter(inputs.iter().map(|input| input.recipe));
+    let Some(own) = inputs.iter().find(|input| input.is_protected) else {
+        let rows = op.shape(&Vec::from_iter(inputs.iter().map(|input| input.shape)))?.rows;
+        return Ok(Recipe { digest: digest_after(op, &recipes)?, height: Height::Public(rows), sides: None });
+    };
+    let (digest, name) = (digest_on_own_rows(op, &recipes)?, op.to_string());
+    let (height, sides) = match op {
+        Op::Generate { generator, shape, .. } => {
+            ensure!(inputs.len() == 1, "`{name}` takes the rows of one input");
+            match generator {
+                Generator::Site => *generator = Generator::Fill(Number(place as f64 + 1.0)),
+                Generator::Fill(_) | Generator::Random { .. } => {}
+                Generator::Sequence { .. } | Generator::Permutation { .. } => return Err(by_position(&name)),
+            }
+            shape.rows = own.shape.rows;
+            (own.recipe.height, None)
+        }
+        Op::Filter { axis: Axis::Rows, kept } => {
+            check_shapes(&Op::Filter { axis: Axis::Rows, kept: 0 }, inputs, own, inputs.len())?;
+            *kept = Selection::of(cells(&inputs[1])?)?.count();
+            (hidden("filter", &inputs[1]), None)
+        }
+        Op::Bind(Axis::Rows) if inputs.len() == 1 => (own.recipe.height, None),
+        Op::Bind(Axis::Rows) => {
+            let (heights, rows) = (recipes.iter().map(|it| it.height), inputs.iter().map(|it| it.shape.rows).sum());
+            ensure!(inputs.iter().all(|input| input.shape.cols == own.shape.cols), "`{name}` needs the same columns");
+            (Height::derived(Hasher::new("stack"), heights, rows), None)
+        }
+        Op::Reshape(shape) if inputs.len() == 1 && shape.cols > 0 && own.shape.cols.is_multiple_of(shape.cols) => {
+            let pieces = own.shape.cols / shape.cols;
+            shape.rows = own.shape.rows.saturating_mul(pieces);
+            let rule = Hasher::new("reshape").with_number(pieces);
+            (Height::derived(rule, [own.recipe.height].into_iter(), shape.rows), None)
+        }
+        Op::Keyed(keyed) => localise_keyed(keyed, inputs, own)?,
+        Op::Train(_) if inputs.iter().take(BATCHED_INPUTS).any(|input| input.recipe.hides_rows()) => {
+            let reason = "it tells no one how many rows it has left after a filter or a join (`cohort`), and the \
+                          batches of a training depend on that";
+            return Err(refusal(reason).with_help("train on all rows, with a weight of zero for those to leave out"));
+        }
+        Op::Train(training) => {
+            // With a weight of zero at the other sites, the total would be this site's update.
+            let rows = training.stages.iter().map(|stage| stage.batches as f64 * stage.body.batch_rows() as f64);
+            ensure!([1.0, rows.sum()].contains(&training.weight.0), "an update's weight is 1, or its number of rows");
+            (own.recipe.height, None)
+        }
+        Op::Assign { row: 0, .. } if recipes.iter().all(|input| input.height == own.recipe.height) => {
+            check_shapes(op, inputs, own, inputs.len())?;
+            (own.recipe.height, None)
+        }
+        Op::Transpose | Op::Band { .. } | Op::Diagonal { .. } | Op::Assign { .. } | Op::Reshape(_) => {
+            return Err(by_position(&name));
+        }
+        Op::Slice(Axis::Rows, _) | Op::Reverse(Axis::Rows) | Op::Scan(_, Axis::Rows) => return Err(by_position(&name)),
+        Op::Numbers { columns: Axis::Rows, .. } => return Err(by_position(&name)),
+        // The rest treat all rows alike.
+        Op::Map(_)
+        | Op::Zip(_)
+        | Op::Select
+        | Op::Probability(_)
+        | Op::SearchSorted { .. }
+        | Op::OneHot { .. }
+        | Op::Slice(Axis::Cols, _)
+        | Op::Reverse(Axis::Cols)
+        | Op::Scan(_, Axis::Cols)
+        | Op::Bind(Axis::Cols)
+        | Op::Filter { axis: Axis::Cols, .. }
+        | Op::Numbers { columns: Axis::Cols, .. }
+        | Op::RowMedians { .. }
+        | Op::Product
+        | Op::Lookup
+        | Op::ConvOrPool(..)
+        | Op::Reduce(..)
+        | Op::Grouped(_)
+        | Op::Cross { .. }
+        | Op::Table(_)
+        | Op::Distinct
+        | Op::PartialLikelihood(_)
+        | Op::QuantileQuery(_) => {
+            check_shapes(op, inputs, own, op.properties().cut_inputs)?;
+            (own.recipe.height, None)
+        }
+    };
+    Ok(Recipe { digest, height, sides })
+}
+
+/// The height of a keyed op's result and, if that is an index of a join, the heights of its sides.
+fn localise_keyed(op: &mut Keyed, inputs: &[Input], own: &Input) -> Result<(Height, Option<Sides>)> {
+    let first = &inputs[0];
+    let sides = || first.recipe.sides.ok_or_else(|| Error::invalid("this is not the index of a join"));
+    let check = |op: Keyed| check_shapes(&Op::Keyed(op), inputs, own, inputs.len());
+    Ok(match op {
+        Keyed::Group(_) | Keyed::CountGroups => (check(op.clone()).map(|()| first.recipe.height)?, None),
+        Keyed::Summarise { summary, groups } => {
+            check(Keyed::Summarise { summary: *summary, groups: 0 })?;
+            *groups = keyed::greatest(cells(first)?)?;
+            (hidden("groups", first), None)
+        }
+        Keyed::Match { join, .. } => {
+            let [left, right] = inputs else { bail!("a join has two sides") };
+            join.left_rows = left.shape.rows;
+            let sides = Sides { heights: [left.recipe.height, right.recipe.height], left_rows: join.left_rows };
+            (
+                Height::derived(Hasher::new("keys"), sides.heights.into_iter(), left.shape.rows + right.shape.rows),
+                Some(sides),
+            )
+        }
+        Keyed::CountPairs(join) => {
+            join.left_rows = sides()?.left_rows;
+            (first.recipe.height, None)
+        }
+        Keyed::Pair { join, rows } => {
+            join.left_rows = sides()?.left_rows;
+            ensure!(first.shape.cols == 1, "this is not the index of a join");
+            *rows = keyed::count_pairs(*join, cells(first)?)?.get(0, 0) as usize;
+            let rule = if join.keeps_unmatched { "left join" } else { "join" };
+            (hidden(rule, first), Some(sides()?))
+        }
+        Keyed::Take { side, .. } => match inputs {
+            [_, table] if table.recipe.height == sides()?.heights[*side as usize] => (first.recipe.height, None),
+            _ => return Err(misaligned()),
+        },
+    })
+}
+
+/// The height that this input's cells decide, by this rule.
+fn hidden(rule: &str, input: &Input) -> Height {
+    Height::Hidden(Hasher::new(rule).with(input.recipe.digest).finish())
+}
+
+fn cells<'a>(input: &Input<'a>) -> Result<&'a Stored> {
+    input.cells.ok_or_else(|| Error::invalid("rows are counted only in a value that an earlier request has kept"))
+}
+
+/// Fails unless the op's shape rule would hold for any number of the site's rows. Each of the first `cut` inputs must
+/// have the rows of `own`, or be one row from the coordinator.
+fn check_shapes(op: &Op, inputs: &[Input], own: &Input, cut: usize) -> Result<()> {
+    let height = own.recipe.height;
+    let shape = |(at, input): (usize, &Input)| match (at < cut, input.is_protected, input.recipe.height) {
+        (true, _, theirs) if theirs == height && height.is_hidden() => Ok(input.shape.with_rows(SOME_ROWS)),
+        (true, _, theirs) if theirs == height => Ok(input.shape),
+        (true, false, Height::Public(1)) | (false, false, _) => Ok(input.shape),
+        _ => Err(misaligned()),
+    };
+    op.shape(&inputs.iter().enumerate().map(shape).collect::<Result<Vec<_>>>()?).map(drop)
+}
+
+fn refusal(reason: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Refused, reason)
+}
+
+fn misaligned() -> Error {
+    refusal("it pairs only rows that have come through the same filters and joins (`cohort`)")
+        .with_help("filter by one condition, or join the values with `cbind` before the filter")
+}
