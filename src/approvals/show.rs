@@ -14,7 +14,7 @@ const MAX_SHOWN_INPUT_BYTES: u64 = 2000;
 
 const LIMITS_OF_A_PREVIEW: &str = "\
 This is one run on this site's data, with its own rows standing in for other sites'. A script can act otherwise on the
-pooled data, and can do harm without a flag, so read it too. The coordinator sees this site's share of each result.
+pooled data, and can do harm without a flag, so read it too. The coordinator sees all that leaves unmasked.
 ";
 
 pub fn list(approvals: &Approvals) -> Result<String> {

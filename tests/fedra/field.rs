@@ -27,11 +27,12 @@ fn fault_in(case: &Path) -> Option<String> {
     let ran = Ran::of(&mut command);
     let tolerance = header("tolerance").map_or(0.0, |it| it.parse().unwrap());
     let is_right = match (header("want"), header("error")) {
+        (None, None) if header("refused").is_some() => ran.status == Some(3) && ran.stdout.is_empty(),
         (Some(wanted), None) => {
             ran.status == Some(0) && wanted.split_whitespace().all(|want| is_shown(want, &ran.stdout, tolerance))
         }
         (None, Some(phrase)) => ran.status == Some(1) && ran.stderr.contains(phrase),
-        _ => panic!("{case:?} needs either `want` or `error`"),
+        _ => panic!("{case:?} needs one of `want`, `error` and `refused`"),
     };
     (!is_right).then(|| format!("{ran:?}"))
 }

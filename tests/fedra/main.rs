@@ -29,6 +29,7 @@ mod postgres;
 mod quantiles;
 mod repeatable;
 mod scripts;
+mod secure_sums;
 mod service;
 mod splits;
 mod streaming;

@@ -145,8 +145,9 @@ def preparation(data: pd.DataFrame) -> Lines:
 def heart(folder: Path) -> Lines:
     files = [pd.read_csv(path, header=None, na_values="?") for path in sorted(folder.glob("processed.*.data"))]
     data = pd.concat(files, ignore_index=True).drop(columns=[10, 11, 12]).dropna()
-    data[2] = (data[2] == 4).astype(float)
-    yield "heart", summary(fit(data[13] > 0, with_ones(data[[0, 1, 2, 3, 7, 8, 9]]), families.Binomial()))
+    pain = pd.get_dummies(data[2], prefix="pain", drop_first=True, dtype=float)
+    features = pd.concat([data[[0, 1]], pain, data[list(range(3, 10))]], axis=1)
+    yield "heart", summary(fit(data[13] > 0, with_ones(features), families.Binomial()))
 
 
 def record(name: str, lines: Lines) -> None:

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::server::Spark;
+use crate::support::cohort::Keys;
 use crate::support::site::{Site, eventually, run_at};
 use crate::support::study::script;
 use crate::{files_at_work, in_memory, lines_of, on_spark, patients_on, tables, with_wrapper};
@@ -138,4 +139,28 @@ fn partial_results_merge_one_by_one() {
     });
     let script = "W = federated('patients', columns=list('age')) %*% t(seq(1, 400)); print(sum(t(W) %*% W))";
     assert_eq!(small.run(script).printed(), in_memory(1, 10_000, "").run(script).printed());
+}
+
+#[test]
+fn a_member_of_a_cohort_gives_the_bits_of_sites_with_no_masks() {
+    let Some(spark) = Spark::shared() else { return };
+    let (policy, first_id, rows) = ("model_updates = true", |place| 1 + 10_000 * place, [4_500, 600, 700]);
+    let plain = [0, 1, 2].map(|place| in_memory(first_id(place), rows[place], policy));
+    let cohort = Keys::new().start(|place| {
+        let folder = tables(first_id(place), rows[place]);
+        let in_file = format!("[data_sets.patients]\nfile = 'patients.csv'\n{policy}");
+        let settings = if place == 0 { patients_on(spark, &folder, policy, "tasks = 3") } else { in_file };
+        (folder, settings)
+    });
+    let moments = "print(moment(X[, 1], 3) + ' ' + cov(X[, 1], X[, 2]) + ' ' + max(X))";
+    for script in [script("logistic") + moments, script("training")] {
+        assert_eq!(
+            run_at(&cohort.each_ref(), &script, &[]).printed(),
+            run_at(&plain.each_ref(), &script, &[]).printed()
+        );
+    }
+    // Three people at each site, and at the first in three chunks.
+    let rare = "P = federated('patients', columns=list('rare', 'id')); print(sum(P[, 1] * (P[, 2] < $below)))";
+    assert_eq!(run_at(&cohort.each_ref(), rare, &["-nvargs", "below=10400"]).printed(), "5.0\n");
+    run_at(&cohort.each_ref(), rare, &["-nvargs", "below=10002"]).assert_fails(3, &["the cohort refuses"]);
 }

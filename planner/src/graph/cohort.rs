@@ -47,8 +47,7 @@ impl Graph {
         let Some(leader) = inputs.iter().find(|input| input.is_masked()) else { return Ok(None) };
         Ok(Some(match *division {
             Division::Local | Division::Gather | Division::Map(_) | Division::Reduce(_) => return Ok(None),
-            Division::Concatenate | Division::Filter(_) => return Ok(None),
-            Division::Reshape(_) if leader.shape.cols.is_multiple_of(shape.cols) => return Ok(None),
+            Division::Concatenate | Division::Filter(_) | Division::Reshape(_) => return Ok(None),
             Division::Assign { row, col } if inputs[1].shape.rows == shape.rows => {
                 let both = vec![self.align_with(&inputs[0], leader)?, self.align_with(&inputs[1], leader)?];
                 let op = Op::Assign { row, col };
@@ -58,7 +57,6 @@ impl Graph {
             }
             Division::Slice(..)
             | Division::Assign { .. }
-            | Division::Reshape(_)
             | Division::Reverse(_)
             | Division::Chain(_)
             | Division::Scan(..)
@@ -122,16 +120,18 @@ impl Graph {
         let mut ranges_at = vec![0_u64; self.sites.len()];
         for (range, (site, rows)) in map.spans().enumerate() {
             let (mut generator, shape) = (generator_at(site), shape.with_rows(rows.len()));
-            let task = if self.is_member(site) {
-                if let Generator::Random { seed, .. } = &mut generator {
-                    *seed = seed.wrapping_add(SEED_STRIDE.wrapping_mul(ranges_at[site]));
-                }
+            // A member may have more rows in a range than the nominal number, so its next range gets other numbers.
+            if let (Generator::Random { seed, .. }, true) = (&mut generator, self.is_member(site)) {
+                *seed = seed.wrapping_add(SEED_STRIDE.wrapping_mul(ranges_at[site]));
                 ranges_at[site] += 1;
-                RangeTask::new(site, rows.len(), Op::Generate { generator, first_row: 0, shape }, [(0, range)])
-            } else {
-                RangeTask::new(site, rows.len(), Op::Generate { generator, first_row: rows.start, shape }, [])
-            };
-            tasks.push(task);
+            }
+            let op = Op::Generate { generator, first_row: rows.start, shape };
+            tasks.push(RangeTask::new(
+                site,
+                rows.len(),
+                op,
+                Vec::from_iter(self.is_member(site).then_some((0, range))),
+            ));
         }
         let op = Op::Generate { generator: generator_at(leader.site_of(0)), first_row: 0, shape };
         self.add_ranges(op, tasks, vec![leader.clone()], shape)

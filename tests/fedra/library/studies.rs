@@ -38,9 +38,9 @@ fn heart_study(files: impl Fn(&str) -> Vec<u8>) -> Ran {
         scratch.write(&format!("sites/{site}/heart.csv"), files(site));
     }
     let again = "s = regression(X, disease, 'binomial', verbose=FALSE)
-                 s = matrix(cbind(s[, 1], log(s[, 2]), s[, 3], log(s[, 4]), s[, 5:6]), rows=1, cols=48)
+                 s = matrix(cbind(s[, 1], log(s[, 2]), s[, 3], log(s[, 4]), s[, 5:6]), rows=1, cols=78)
                  print('heart ' + toString(s, decimal=10, linesep=''))";
-    scratch.run(&(text_of("examples/heart/study.dml") + again), &["--simulate", "sites"])
+    scratch.run(&(text_of("examples/heart/study.dml") + again), &["--simulate", "sites", "--secure-sums"])
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn the_heart_study_runs_on_files_of_that_form() {
             (_, draw) => draw.to_string(),
         };
         let line = |row| (0..14).map(|col| cell(row, col)).collect::<Vec<_>>().join(",") + "\n";
-        (0..90).map(line).collect::<String>().into()
+        (0..190).map(line).collect::<String>().into()
     });
     assert!(ran.printed().contains("odds ratio") && ran.stdout.contains("\nno chest pain "), "{}", ran.stdout);
 }

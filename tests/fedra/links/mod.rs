@@ -1,6 +1,7 @@
 //! Sites that dial out, and what becomes of a job when a link or a site fails.
 
 mod cable;
+mod cohort;
 mod dial_out;
 mod endurance;
 mod recovery;

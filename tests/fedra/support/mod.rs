@@ -1,6 +1,7 @@
 //! What the tests share: a folder to work in, workers, and runs of the command.
 
 pub mod cases;
+pub mod cohort;
 mod compare;
 mod distant;
 mod guide;

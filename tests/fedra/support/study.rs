@@ -39,6 +39,14 @@ pub fn visits(first_id: usize, people: usize, rows: usize) -> String {
 
 /// One of the scripts in `tests/studies`.
 pub fn script(name: &str) -> String {
-    let read = |name: &str| fs::read_to_string(repository().join(format!("tests/studies/{name}.dml"))).unwrap();
-    read("prelude") + &read(name)
+    with_prelude(&read(name))
+}
+
+/// These lines, after those that open the patients for each of the scripts.
+pub fn with_prelude(lines: &str) -> String {
+    read("prelude") + lines
+}
+
+fn read(name: &str) -> String {
+    fs::read_to_string(repository().join(format!("tests/studies/{name}.dml"))).unwrap()
 }

@@ -56,10 +56,9 @@ pub fn localise(op: &mut Op, inputs: &[Input], place: usize) -> Result<Recipe> {
             ensure!(inputs.iter().all(|input| input.shape.cols == own.shape.cols), "`{name}` needs the same columns");
             (Height::derived(Hasher::new("stack"), heights, rows), None)
         }
-        Op::Reshape(shape) if inputs.len() == 1 && shape.cols > 0 && own.shape.cols.is_multiple_of(shape.cols) => {
-            let pieces = own.shape.cols / shape.cols;
-            shape.rows = own.shape.rows.saturating_mul(pieces);
-            let rule = Hasher::new("reshape").with_number(pieces);
+        Op::Reshape(shape) if inputs.len() == 1 && fills_rows(own, shape.cols) => {
+            shape.rows = own.shape.cells() / shape.cols;
+            let rule = Hasher::new("reshape").with_number(own.shape.cols).with_number(shape.cols);
             (Height::derived(rule, [own.recipe.height].into_iter(), shape.rows), None)
         }
         Op::Keyed(keyed) => localise_keyed(keyed, inputs, own)?,
@@ -151,6 +150,12 @@ fn localise_keyed(op: &mut Keyed, inputs: &[Input], own: &Input) -> Result<(Heig
             _ => return Err(misaligned()),
         },
     })
+}
+
+/// Whether a value's cells are known to make whole rows of this width.
+fn fills_rows(value: &Input, cols: usize) -> bool {
+    let known_cells = if value.recipe.hides_rows() { value.shape.cols } else { value.shape.cells() };
+    cols > 0 && known_cells.is_multiple_of(cols)
 }
 
 /// The height that this input's cells decide, by this rule.

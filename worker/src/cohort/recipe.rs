@@ -88,9 +88,8 @@ pub(super) fn digest_after(op: &Op, inputs: &[&Recipe]) -> Result<Digest> {
 pub(super) fn digest_on_own_rows(op: &Op, inputs: &[&Recipe]) -> Result<Digest> {
     let any_side = |join: Join| Join { left_rows: 0, ..join };
     let for_any_rows = match op.clone() {
-        Op::Generate { generator, first_row, shape } => {
-            Op::Generate { generator, first_row, shape: shape.with_rows(0) }
-        }
+        // The first row only picks a place among the site's secret random numbers.
+        Op::Generate { generator, shape, .. } => Op::Generate { generator, first_row: 0, shape: shape.with_rows(0) },
         Op::Filter { axis: axis @ Axis::Rows, .. } => Op::Filter { axis, kept: 0 },
         Op::Reshape(shape) => Op::Reshape(shape.with_rows(0)),
         Op::Keyed(Keyed::Summarise { summary, .. }) => Op::Keyed(Keyed::Summarise { summary, groups: 0 }),

@@ -98,12 +98,12 @@ fn the_powers_of_a_single_row_are_never_sent_whole() {
 }
 
 #[test]
-fn an_extreme_takes_eight_rounds_at_most_and_a_small_whole_number_three() {
+fn an_extreme_takes_eight_rounds_at_most_and_a_small_whole_number_one() {
     for (reduction, cells, expected, most) in [
-        (Reduction::Max, [3.0, 12.0, 7.0], 12.0, 3),
-        (Reduction::Min, [3.0, 12.0, 7.0], 3.0, 3),
+        (Reduction::Max, [3.0, 12.0, 7.0], 12.0, 1),
+        (Reduction::Min, [3.0, 12.0, 7.0], 3.0, 1),
         (Reduction::Min, [3.0, -12.0, 0.0], -12.0, 3),
-        (Reduction::Max, [-3.0, -0.0, -7.0], 0.0, 3),
+        (Reduction::Max, [-3.0, -0.0, -7.0], 0.0, 1),
         (Reduction::Max, [0.1, 0.3, -0.7], 0.3, 8),
     ] {
         let op = Op::Reduce(reduction, Over::All);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fedra_common::protocol::udf::ValueId;
 use fedra_common::{Error, ErrorKind, Result};
-use fedra_planner::graph::Handle;
+use fedra_planner::graph::{Graph, Handle};
 use fedra_planner::plan::{StageKind, Step};
 use fedra_planner::{Pattern, PendingOp};
 
@@ -26,15 +26,19 @@ pub struct OpenSum {
 }
 
 /// Whether the members of a cohort give their part of an op's result as shares.
-pub fn is_secure_sum(op: &PendingOp, kind: StageKind) -> bool {
-    kind == StageKind::Round && op.pattern == Pattern::Reduce && op.node.pooled_min_rows > 0
+pub fn is_secure_sum(graph: &Graph, op: &PendingOp, kind: StageKind) -> bool {
+    let is_masked = op.node.pooled_min_rows > 0 && op.tasks.iter().any(|task| graph.is_member(task.site));
+    kind == StageKind::Round && op.pattern == Pattern::Reduce && is_masked
 }
 
 impl StageRunner<'_, '_> {
     /// The stage's secure sums by the serial numbers of their nodes. A step that can be none fails, and leaves the stage.
     pub(super) fn start_sums(&mut self, stage: &mut PinnedStage) -> Result<BTreeMap<u64, OpenSum>> {
         let mut sums = BTreeMap::new();
-        for (node, step) in stage.steps.iter().filter(|(_, step)| is_secure_sum(&step.op, stage.kind)) {
+        for (node, step) in &stage.steps {
+            if !is_secure_sum(self.graph, &step.op, stage.kind) {
+                continue;
+            }
             let members = self.dispatcher.sessions.cohort.members(&self.graph.sites)?;
             match SecureSum::new(self.graph, &step.op, &members, &self.dispatcher.sum_history) {
                 Ok(sum) => _ = sums.insert(node.serial, OpenSum { node: node.clone(), sum, asked: None }),

@@ -41,7 +41,7 @@ impl Requests {
                     inputs.push(input.value_id(range));
                 }
                 request.steps.push(Step { id, op: task.op.clone(), inputs });
-                if is_secure_sum(&step.op, stage.kind) && graph.is_member(site) {
+                if graph.is_member(site) && is_secure_sum(graph, &step.op, stage.kind) {
                     request.keep.push(id);
                     // A member first names the categories that it may name by itself.
                     request.fetch.extend((task.op == Op::Distinct).then_some(id));

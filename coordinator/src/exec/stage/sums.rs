@@ -171,7 +171,7 @@ impl SecureSum {
         } else if self.needs_offers() {
             (
                 format!("a category only if at least {min_rows} people hold it"),
-                "merge rare values with `replace`, or state the categories with `factor(x, levels=list(...))`",
+                "merge rare values with `replace`, or give `transformapply` your own list of categories",
             )
         } else {
             (

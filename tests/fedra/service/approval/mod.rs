@@ -1,5 +1,6 @@
 //! Sites on their default settings, which run only what their stewards have approved.
 
+mod cohort;
 mod decisions;
 mod defaults;
 mod folders;

@@ -114,7 +114,8 @@ impl RowFlow {
                 let segments =
                     || inputs.iter().map(|input| (along.length(input.shape), input.rows_behind(along).cloned()));
                 Axis::BOTH.map(|axis| {
-                    if axis == along {
+                    // A range with no rows is still one of a data set's, whose counts a cohort needs.
+                    if axis == along && along.length(shape) > 0 {
                         RowProvenance::concat(segments())
                     } else {
                         lined_up(inputs, axis, axis.length(shape))
