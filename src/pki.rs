@@ -195,7 +195,7 @@ fn show(it: &Certificate) -> String {
     let Certificate { name, hosts, subject, issuer, .. } = it;
     format!(
         "name    {name:?}\nrole    {role}\nhosts   {hosts:?}\nsubject {subject}\nissuer  {issuer:?}\n\
-         valid   {starts} to {expires}\nserial  {serial}\nkey     {}\n",
+         key     {}\nvalid   {starts} to {expires}\nserial  {serial}\n",
         it.fingerprint()
     )
 }

@@ -21,6 +21,8 @@ pub struct Keys {
     pub pairs: Vec<Pair>,
     /// The key that all members share, and the coordinator never has. The first member draws it.
     pub group: Option<Digest>,
+    /// The highest threshold that any member has signed.
+    pub min_rows: u32,
 }
 
 impl Keys {
@@ -29,18 +31,19 @@ impl Keys {
         let names = cohort.members().keys();
         ensure!(roster.len() == names.len(), "it has {} sites, and the cohort {}", roster.len(), names.len());
         let transcript = Hasher::new("roster").with_all(roster.iter().map(|it| &it.statement)).finish();
-        let mut pairs = Vec::new();
+        let (mut pairs, mut min_rows) = (Vec::new(), 0);
         for (at, (introduction, name)) in roster.iter().zip(names).enumerate() {
             let member = Member::read(introduction)?;
             ensure!(member.name == *name, "it has {:?} in the place of {name:?}", member.name);
             ensure!(member.cohort == *cohort, "{name:?} states another cohort");
+            min_rows = member.min_rows.max(min_rows);
             if at != place {
                 let key = UnparsedPublicKey::new(&X25519, &member.exchange_key);
                 let unusable = Error::invalid(format!("the key of {name:?} cannot be used"));
                 pairs.push(agreement::agree(own, key, unusable, |secret| Ok(Pair::new(at, secret, &transcript)))?);
             }
         }
-        Ok(Self { pairs, group: (place == 0).then(random_key) })
+        Ok(Self { pairs, group: (place == 0).then(random_key), min_rows })
     }
 
     /// The group key for each other member in turn, if this site has drawn it.

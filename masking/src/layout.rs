@@ -2,7 +2,7 @@
 //!
 //! | part | holds | adds |
 //! | --- | --- | --- |
-//! | signals | [`CHECK`], [`HAS_SMALL_CELL`], and with [`Gate::ByCell`] a flag for each cell that is not empty | by words |
+//! | signals | [`CHECK`], [`HAS_SMALL_CELL`], and with [`Gate::ByCell`] two flags for each cell | by words |
 //! | slots | the [gate](crate::gate) | in its field |
 //! | flags | [`OUT_OF_RANGE`], the terms' own flags, and two for each number | by words |
 //! | numbers | the terms' numbers | with carries within each |
@@ -23,7 +23,7 @@ use crate::gate::SLOT_WORDS;
 
 /// The signal that is zero at every site, and so in the total if the masks have cancelled.
 pub const CHECK: usize = 0;
-/// The signal of a site that sends noise, because it has a small cell and there is no gate.
+/// The signal of a site that sends noise, because it has a small cell that no gate would stop.
 pub const HAS_SMALL_CELL: usize = 1;
 pub const FIRST_CELL: usize = 2;
 
@@ -34,8 +34,7 @@ pub const FIRST_FLAG: usize = 1;
 #[derive(Clone, Copy)]
 pub struct Layout {
     pub fixed_point: FixedPoint,
-    /// The cells that have a signal.
-    pub cells: usize,
+    pub cell_flags: usize,
     pub slots: usize,
     /// How many flags and numbers the terms have.
     pub flags: usize,
@@ -56,8 +55,14 @@ pub enum Sign {
 }
 
 impl Layout {
-    pub fn new(encoding: Encoding, terms: &Terms, cells: usize, slots: usize) -> Self {
-        Self { fixed_point: FixedPoint::of(encoding), cells, slots, flags: terms.flags.len(), numbers: terms.count }
+    pub fn new(encoding: Encoding, terms: &Terms, cell_flags: usize, slots: usize) -> Self {
+        Self {
+            fixed_point: FixedPoint::of(encoding),
+            cell_flags,
+            slots,
+            flags: terms.flags.len(),
+            numbers: terms.count,
+        }
     }
 
     /// The position in the value of a number's first flag.
@@ -72,11 +77,11 @@ impl Layout {
 
     pub fn words(self) -> usize {
         let parts = [self.slots.saturating_mul(SLOT_WORDS), self.numbers.saturating_mul(self.fixed_point.words)];
-        parts.into_iter().fold(FIRST_CELL + self.cells, usize::saturating_add).saturating_add(self.first_number())
+        parts.into_iter().fold(FIRST_CELL + self.cell_flags, usize::saturating_add).saturating_add(self.first_number())
     }
 
     pub fn parts(self, words: &mut [u64]) -> Parts<'_> {
-        let (signals, rest) = words.split_at_mut(FIRST_CELL + self.cells);
+        let (signals, rest) = words.split_at_mut(FIRST_CELL + self.cell_flags);
         let (slots, value) = rest.split_at_mut(self.slots * SLOT_WORDS);
         Parts { signals, slots: slots.as_chunks_mut().0, value }
     }

@@ -31,7 +31,7 @@ pub use self::cohort::{Cohort, MAX_MIN_ROWS, Member};
 pub use self::digest::{Digest, Hasher};
 pub use self::open::{Outcome, PooledCount, open};
 pub use self::party::Party;
-pub use self::tallies::Tallies;
+pub use self::tallies::{Tallies, Tally};
 
 fn refusal(reason: impl Into<String>) -> Error {
     Error::new(ErrorKind::Refused, reason)

@@ -12,8 +12,8 @@ use crate::layout::{CHECK, FIRST_CELL, FIRST_FLAG, HAS_SMALL_CELL, Layout, OUT_O
 /// What the shares of all members add up to.
 pub enum Outcome {
     Total(Terms<'static>),
-    /// Some site has a small cell, so only a gate can tell whether the total may open.
-    NeedsGate,
+    /// Some site has sent noise. With no gate it has a small cell, and with one a cell whose rows all count as no one.
+    SmallAtASite,
     /// Some site has a number that does not fit the encoding.
     OutOfRange,
     /// A pooled count is small. With [`Gate::ByCell`], this has what is known of each cell's.
@@ -30,7 +30,7 @@ pub enum PooledCount {
 /// Opens a sum from the share of each member. `expected` has as many numbers and flags as their terms, and `cells` is
 /// the number of cells that can be withheld.
 pub fn open(sum: &Sum, expected: &Terms, cells: usize, shares: &[Share]) -> Result<Outcome> {
-    let ungated = Layout::new(sum.encoding, expected, if sum.gate == Gate::ByCell { cells } else { 0 }, 0);
+    let ungated = Layout::new(sum.encoding, expected, if sum.gate == Gate::ByCell { 2 * cells } else { 0 }, 0);
     let length = shares.first().map_or(0, |share| share.0.len());
     let layout = Layout { slots: length.saturating_sub(ungated.words()) / SLOT_WORDS, ..ungated };
     if layout.words() != length || shares.iter().any(|share| share.0.len() != length) {
@@ -43,11 +43,12 @@ pub fn open(sum: &Sum, expected: &Terms, cells: usize, shares: &[Share]) -> Resu
     if signals[CHECK] != 0 {
         return Err(no_total());
     }
-    if signals[HAS_SMALL_CELL] != 0 {
-        return Ok(Outcome::NeedsGate);
+    let has_small_cell = signals[HAS_SMALL_CELL] != 0;
+    if slots.iter().any(gate::is_shut) || (has_small_cell && sum.gate == Gate::ByCell) {
+        return Ok(Outcome::Shut(pooled_counts(signals[FIRST_CELL..].as_chunks().0, slots)));
     }
-    if slots.iter().any(gate::is_shut) {
-        return Ok(Outcome::Shut(pooled_counts(&signals[FIRST_CELL..], slots)));
+    if has_small_cell {
+        return Ok(Outcome::SmallAtASite);
     }
     if !slots.is_empty() {
         layout.combine_values(value, Sign::Minus, &stream(&gate::unlock(slots)?, value.len())?);
@@ -66,14 +67,15 @@ fn no_total() -> Error {
         .with_help("in a cohort, a data set and its columns must have the same names at every site")
 }
 
-fn pooled_counts(are_filled: &[u64], slots: &[[u64; SLOT_WORDS]]) -> Vec<PooledCount> {
-    let per_cell = slots.len() / are_filled.len().max(1);
-    let count = |(cell, &is_filled): (usize, &u64)| match is_filled {
+fn pooled_counts(cell_flags: &[[u64; 2]], slots: &[[u64; SLOT_WORDS]]) -> Vec<PooledCount> {
+    let per_cell = slots.len() / cell_flags.len().max(1);
+    let count = |(cell, flags): (usize, &[u64; 2])| match flags {
         _ if slots[cell * per_cell..][..per_cell].iter().any(gate::is_shut) => PooledCount::Small,
-        0 => PooledCount::Zero,
-        _ => PooledCount::Enough,
+        [0, 0] => PooledCount::Zero,
+        [_, 0] => PooledCount::Enough,
+        _ => PooledCount::Small,
     };
-    are_filled.iter().enumerate().map(count).collect()
+    cell_flags.iter().enumerate().map(count).collect()
 }
 
 fn read_number(layout: Layout, value: &[u64], at: usize) -> Exact {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use aws_lc_rs::agreement::{PrivateKey, X25519};
 use fedra_common::exec::total::Terms;
 use fedra_common::memory::Buffer;
-use fedra_common::protocol::sums::{Gate, Introduction, Share, Sum};
+use fedra_common::protocol::sums::{Introduction, Share, Sum};
 use fedra_common::{Result, ensure};
 use fedra_identity::Credentials;
 use prost::Message;
 
-use crate::cohort::{Cohort, MAX_MIN_ROWS, Member};
+use crate::cohort::{Cohort, Member};
 use crate::digest::{Digest, Hasher, derive, random_key, stream};
 use crate::keys::Keys;
 use crate::layout::{CHECK, FIRST_CELL, FIRST_FLAG, HAS_SMALL_CELL, Layout, OUT_OF_RANGE, Parts, Sign};
@@ -79,24 +79,23 @@ impl Party {
             )));
         }
         self.last_sum = sum.number;
-        ensure!(sum.min_rows <= MAX_MIN_ROWS, "in a cohort, `min_rows` is at most {MAX_MIN_ROWS}");
         let keys = self.keys.as_ref().map_err(Clone::clone)?;
+        // A coordinator that could raise the threshold at will would find a count by where the gate shuts.
+        ensure!(sum.min_rows <= keys.min_rows, "the highest `min_rows` in its cohort is {}", keys.min_rows);
         let group_key = keys.group.as_ref().ok_or_else(|| refusal(NO_KEYS))?;
 
-        let (gated, filled) =
-            (tallies.gated(&sum.gate)?, if sum.gate == Gate::ByCell { tallies.filled_cells()? } else { Buffer::new() });
+        let gated = tallies.gated(&sum.gate, sum.min_rows)?;
         let slots = gated.counts.len().saturating_mul(gate::slots_per_tally(sum.min_rows));
-        let layout = Layout::new(sum.encoding, terms, filled.len(), slots);
+        let layout = Layout::new(sum.encoding, terms, gated.cell_flags.len(), slots);
         let context = derive(group_key, &context(sum, label, layout));
 
         // The share starts as noise, which is what a set flag is, and a number that must not be told.
         let mut words = stream(&random_key(), layout.words())?;
         let Parts { signals, slots, value } = layout.parts(&mut words);
-        let has_small_cell = sum.gate == Gate::None && tallies.has_small_count(sum.min_rows);
         signals[CHECK] = 0;
-        keep_set(&mut signals[HAS_SMALL_CELL..], &[has_small_cell]);
-        keep_set(&mut signals[FIRST_CELL..], &filled);
-        if !has_small_cell {
+        keep_set(&mut signals[HAS_SMALL_CELL..], &[gated.is_unsafe]);
+        keep_set(&mut signals[FIRST_CELL..], &gated.cell_flags);
+        if !gated.is_unsafe {
             write_value(layout, terms, value)?;
         }
         if !slots.is_empty() {
@@ -120,7 +119,7 @@ const NO_KEYS: &str = "it has agreed no keys with the other sites of its `cohort
 /// A hash of all that must be the same at two sites for their masks to cancel.
 fn context(sum: &Sum, label: &Digest, layout: Layout) -> Digest {
     let asked = fedra_proto::Sum::from(Sum { ids: Vec::new(), ..sum.clone() }).encode_to_vec();
-    let sizes = [layout.cells, layout.slots, layout.flags, layout.numbers];
+    let sizes = [layout.cell_flags, layout.slots, layout.flags, layout.numbers];
     sizes.into_iter().fold(Hasher::new("sum").with(asked).with(label), Hasher::with_number).finish()
 }
 

@@ -33,8 +33,11 @@ fn ask(number: u64, encoding: Encoding, gate: Gate) -> Sum {
 /// The shares of sites that have these numbers, and these people behind them.
 fn shares<const N: usize>(parties: &mut [Party], sum: &Sum, numbers: &[[f64; N]], people: &[[u32; N]]) -> Vec<Share> {
     let share = |((party, numbers), people): ((&mut Party, &[f64; N]), &[u32; N])| {
-        let tallies =
-            Tallies { counters: vec![Buffer::copied(people).unwrap()], cells: Some(Shape::new(N, 1)), rows: None };
+        let tallies = Tallies {
+            counters: vec![Buffer::copied(&people.map(Tally::of)).unwrap()],
+            cells: Some(Shape::new(N, 1)),
+            rows: None,
+        };
         party.share(sum, &[0; 32], &terms(numbers), &tallies).unwrap()
     };
     parties.iter_mut().zip(numbers).zip(people).map(share).collect()

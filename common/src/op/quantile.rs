@@ -7,8 +7,8 @@ use crate::{Result, Shape, bail, ensure};
 /// Fractional weights reach a share if they come within this part of it, since their sum is rounded.
 pub const SHARE_TOLERANCE: f64 = 1e-13;
 
-/// The most bins into which one round cuts a search's interval.
-pub(crate) const MAX_BINS: usize = 1024;
+/// The most bins into which one round cuts a search's interval. Five rounds of these tell all 2^64 doubles apart.
+pub(crate) const MAX_BINS: usize = 8192;
 
 /// The cells before the pivots in a search's row.
 pub(crate) const SEARCH_FIELDS: usize = 6;
@@ -44,8 +44,9 @@ pub enum QuantileQuery {
 pub enum Bins {
     /// Into so many bins of equal width.
     EqualWidth(usize),
-    /// Into bins that each span equally many doubles, so that counts alone end the search.
-    EqualDoubles,
+    /// Into bins that each span equally many doubles, and enough of them that counts alone end the search in this many
+    /// rounds.
+    EqualDoubles { rounds: u32 },
 }
 
 /// What the coordinator does before and between the queries.
@@ -54,7 +55,10 @@ pub enum QuantileUpdate {
     /// The shares as a column, unless one is out of range.
     CheckShares,
     /// From shares and brackets, a search for each column and share, with its interval cut into bins.
-    Start { bins: Bins },
+    Start { bins: usize },
+    /// As `Start`, where the brackets have only weights. Two more inputs have each column's weighted sum and sum of squares, which
+    /// say where to cut.
+    StartAtMean { bins: usize },
     /// From searches and counts, each search narrowed to the bin that holds its answer, and cut up likewise.
     Narrow { bins: Bins },
     /// From searches and samples of `n` values in all, each interval cut at samples into this root of `n` bins.
@@ -115,21 +119,27 @@ impl QuantileUpdate {
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::CheckShares => "quantile shares",
-            Self::Start { .. } | Self::Narrow { .. } | Self::Repivot { .. } | Self::Finish => "search for quantiles",
+            Self::Start { .. }
+            | Self::StartAtMean { .. }
+            | Self::Narrow { .. }
+            | Self::Repivot { .. }
+            | Self::Finish => "search for quantiles",
         }
     }
 
     pub(super) fn density(self) -> Density {
         match self {
             Self::CheckShares | Self::Finish => Density::Fixed(1.0),
-            Self::Start { .. } | Self::Narrow { .. } | Self::Repivot { .. } => SEARCH_DENSITY,
+            Self::Start { .. } | Self::StartAtMean { .. } | Self::Narrow { .. } | Self::Repivot { .. } => {
+                SEARCH_DENSITY
+            }
         }
     }
 
     pub(super) fn shape(self, inputs: &[Shape]) -> Result<Shape> {
         Ok(match (self, inputs) {
             (Self::CheckShares, [shares]) => Shape::new(shares.cells(), 1),
-            (Self::Start { .. }, [shares, brackets]) => {
+            (Self::Start { .. }, [shares, brackets]) | (Self::StartAtMean { .. }, [shares, brackets, _, _]) => {
                 Shape::new(shares.rows.saturating_mul(brackets.rows), SEARCH_WIDTH)
             }
             (Self::Narrow { .. } | Self::Repivot { .. }, &[searches, _]) => searches,

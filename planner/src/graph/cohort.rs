@@ -120,18 +120,16 @@ impl Graph {
         let mut ranges_at = vec![0_u64; self.sites.len()];
         for (range, (site, rows)) in map.spans().enumerate() {
             let (mut generator, shape) = (generator_at(site), shape.with_rows(rows.len()));
-            // A member may have more rows in a range than the nominal number, so its next range gets other numbers.
-            if let (Generator::Random { seed, .. }, true) = (&mut generator, self.is_member(site)) {
-                *seed = seed.wrapping_add(SEED_STRIDE.wrapping_mul(ranges_at[site]));
+            tasks.push(if self.is_member(site) {
+                // Every member starts at row 0 of its own secret numbers, so each of its ranges needs another seed.
+                if let Generator::Random { seed, .. } = &mut generator {
+                    *seed = seed.wrapping_add(SEED_STRIDE.wrapping_mul(ranges_at[site]));
+                }
                 ranges_at[site] += 1;
-            }
-            let op = Op::Generate { generator, first_row: rows.start, shape };
-            tasks.push(RangeTask::new(
-                site,
-                rows.len(),
-                op,
-                Vec::from_iter(self.is_member(site).then_some((0, range))),
-            ));
+                RangeTask::new(site, rows.len(), Op::Generate { generator, first_row: 0, shape }, [(0, range)])
+            } else {
+                RangeTask::new(site, rows.len(), Op::Generate { generator, first_row: rows.start, shape }, [])
+            });
         }
         let op = Op::Generate { generator: generator_at(leader.site_of(0)), first_row: 0, shape };
         self.add_ranges(op, tasks, vec![leader.clone()], shape)

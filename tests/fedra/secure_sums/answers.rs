@@ -21,7 +21,6 @@ fn studies_print_the_bits_that_they_do_with_no_masks() {
         "show('wide', t(X * 1e40) %*% (X %*% rand(rows=3, cols=20, seed=1)) + sum(X * 1e-300))",
         "print(sum(X / 0) + ' ' + sum(-X / 0) + ' ' + sum(X * 0 / 0) + ' ' + max(X * 0 / 0))",
         "show('by site', t(siteIndicator(X)) %*% X)",
-        "[A, B, a, b] = split(X=X, Y=y, cont=FALSE, seed=1); show('split', t(A) %*% a)",
         "show('joined rows', colSums(matrix(X, rows=nrow(X) / 2, cols=6)))",
     ];
     for script in STUDIES.map(study).into_iter().chain([with_prelude(&extra.join("\n"))]) {
@@ -56,6 +55,7 @@ fn sites_with_no_rows_or_very_few_give_the_pooled_answer() {
         A = A[A[, 5] == 1, ]; print(nrow(A) + ' ' + moment(A[, 2], 4))
         Z = matrix(0, nrow(old), 3); Z[, 1:2] = old[, 1:2]; Z[, 3] = 2; show('assigned', colSums(Z))
         print(sum(matrix(old, rows=2 * nrow(old), cols=3) ^ 2) + sum(old + matrix(1, nrow(old), 1) %*% t(seq(1, 6))))
+        [A, B, a, b] = split(X=X, Y=y, cont=FALSE, seed=1); show('split', t(A) %*% a + t(B) %*% b)
         r = rand(rows=nrow(old), cols=1) < 0.5; print(sum(old[r, ]) + sum(old[!r, ]) + sum(rbind(X, matrix(1, 2, 3))))";
     for script in ["logistic", "aggregates", "frames", "joins"].map(study).into_iter().chain([with_prelude(extra)]) {
         assert_close(

@@ -1,7 +1,7 @@
 //! A coordinator that is played over raw gRPC, and that does not always follow the protocol.
 
 use fedra_common::exec::total::{Progress, Round};
-use fedra_common::op::{Axis, Binary, Op, Over, Reduction};
+use fedra_common::op::{Axis, Binary, Generator, Keyed, Number, Op, Over, Reduction, Summary};
 use fedra_common::protocol::sums::{Encoding, Gate, Introduction, Masking, Share, Sum};
 use fedra_common::protocol::udf::{Reply, Request, ValueId};
 use fedra_common::{Error, Matrix, Result, Shape};
@@ -186,6 +186,13 @@ fn nothing_leaves_unmasked_or_below_the_sites_threshold() {
     assert_refuses(north.raw.fetch(&north.udf, total), "only as masked shares");
     north.udf.request = Request::default();
     assert_refuses(north.share_of_column(FULL, &Sum { min_rows: 4, ..sum(1, Gate::Pooled) }), "its threshold is 5");
+    let higher = Sum { min_rows: 6, ..sum(2, Gate::Pooled) };
+    assert_refuses(north.share_of_column(FULL, &higher), "counted people only up to 5");
+    let column = north.column(FULL);
+    let id = north.udf.step(SUMS, &[column]);
+    north.udf.request.keep.push(id);
+    let reply = north.send(Masking { count_to: 9, sums: vec![Sum { ids: vec![id], ..higher }], ..Masking::default() });
+    assert!(reply.shares.is_empty() && reply.faults[0].1.message.contains("highest `min_rows` in its cohort is 5"));
     let first_rows = north.udf.step(Op::Slice(Axis::Rows, 0..6), &[D]);
     assert_refuses(north.raw.fetch(&north.udf, first_rows), "a row's position");
 }
@@ -215,7 +222,8 @@ fn an_invented_site_or_a_swapped_key_gives_an_error_or_noise() {
     let invented = Site::start(table(2).0, &(lookalike + TABLE), |_| ());
     let (invented, other_session) = (Session::new(&invented).introduction, Session::new(&sites[2]).introduction);
 
-    let changes: [(&dyn Fn(&mut Vec<Introduction>), &str); 6] = [
+    type Change<'a> = &'a dyn Fn(&mut Vec<Introduction>);
+    let changes: [(Change, &str); 6] = [
         (&|roster| roster[2] = invented.clone(), "states another cohort"),
         (&|roster| roster.push(invented.clone()), "it has 4 sites"),
         (&|roster| roster[2].statement = other_session.statement.clone(), "not signed with that site's key"),
@@ -263,20 +271,24 @@ fn a_sum_number_serves_once_even_under_new_keys() {
 fn different_operands_columns_or_gates_for_one_site_give_noise() {
     let sites = Keys::new().start(table);
     let mut sessions = agreed(&sites);
-    let usual = (1.0, FULL, 5);
-    for (number, odd) in (1..).zip([usual, (0.0, FULL, 5), (1.0 + f64::EPSILON, FULL, 5), (1.0, 0, 5), (1.0, FULL, 6)])
-    {
-        let sum = sum(number, Gate::None);
-        let share = |(session, (factor, col, min_rows)): (&mut Session, (f64, usize, u32))| {
-            let (column, factor) = (session.column(col), session.udf.operand(Matrix::scalar(factor).unwrap()));
+    let usual = (1.0, FULL, Gate::None);
+    let odd_ones = [
+        (0.0, FULL, Gate::None),
+        (1.0 + f64::EPSILON, FULL, Gate::None),
+        (1.0, 0, Gate::None),
+        (1.0, FULL, Gate::Pooled),
+    ];
+    for (number, odd) in (1..).zip([&usual].into_iter().chain(&odd_ones)) {
+        let share = |(session, (factor, col, gate)): (&mut Session, &(f64, usize, Gate))| {
+            let (column, factor) = (session.column(*col), session.udf.operand(Matrix::scalar(*factor).unwrap()));
             let product = session.udf.step(Op::Zip(Binary::Multiply), &[column, factor]);
-            session.share(product, &Sum { min_rows, ..sum.clone() }).unwrap()
+            session.share(product, &sum(number, gate.clone())).unwrap()
         };
-        let shares = Vec::from_iter(sessions.iter_mut().zip([usual, odd, usual]).map(share));
-        if odd == usual {
-            assert_eq!(open(&sum, &shares).unwrap(), Some(18.0));
+        let shares = Vec::from_iter(sessions.iter_mut().zip([&usual, odd, &usual]).map(share));
+        if *odd == usual {
+            assert_eq!(open(&sum(number, Gate::None), &shares).unwrap(), Some(18.0));
         } else {
-            assert_noise(&sum, &shares);
+            assert_noise(&sum(number, Gate::None), &shares);
         }
     }
 }
@@ -298,4 +310,33 @@ fn a_filter_tells_nothing_of_how_many_of_a_sites_rows_pass() {
         });
         assert_eq!(open(&sum, &shares).unwrap(), total);
     }
+}
+
+#[test]
+fn a_step_that_fails_does_so_alike_however_many_rows_have_passed() {
+    let sites = Keys::new().start(table);
+    let fill = |value| Op::Generate { generator: Generator::Fill(Number(value)), first_row: 0, shape: Shape::SCALAR };
+    let summarise = Op::Keyed(Keyed::Summarise { summary: Summary::Sum { skips_nan: false }, groups: 1 });
+    // One row passes at the second site, and four at the third.
+    let errors = [&sites[1], &sites[2]].map(|site| {
+        let mut session = Session::new(site);
+        let mask = session.column(11);
+        session.udf.request.keep.push(mask);
+        session.send(Masking::default());
+        let rows = session.udf.step(Op::Filter { axis: Axis::Rows, kept: 0 }, &[mask, mask]);
+        let threes = session.udf.step(fill(3.0), &[rows]);
+        session.udf.request.keep.extend([rows, threes]);
+        session.send(Masking::default());
+
+        let mut not_an_index = session.udf.clone();
+        let summary = not_an_index.step(summarise.clone(), &[threes, rows]);
+        let mut beside_a_total = session.udf.clone();
+        let moments = beside_a_total.step(Op::Reduce(Reduction::Moments, Over::All), &[rows]);
+        let three_rows = beside_a_total.step(fill(1.0), &[moments]);
+        let mismatch = beside_a_total.step(Op::Zip(Binary::Add), &[three_rows, rows]);
+        [(not_an_index, summary), (beside_a_total, mismatch)]
+            .map(|(udf, id)| session.raw.fetch(&udf, id).unwrap_err().message)
+    });
+    assert_eq!(errors[0], errors[1]);
+    assert!(errors[0][0].contains("as its index") && errors[0][1].contains("no rows of a data set"), "{errors:?}");
 }

@@ -34,7 +34,16 @@ fn a_cohort_is_listed_and_its_log_says_what_left_masked() {
     let released = Vec::from_iter(entries.flat_map(|entry| entry["released"].as_array().cloned().unwrap_or_default()));
     assert!(matches!(&released[..], [sum] if sum["kind"] == "sum" && sum["masked"] == true), "{released:?}");
 
-    let key = keys.pki("show south/certificate.pem").printed().split_once("key     ").unwrap().1.trim().to_owned();
+    let key = keys
+        .pki("show south/certificate.pem")
+        .printed()
+        .split_once("key     ")
+        .unwrap()
+        .1
+        .lines()
+        .next()
+        .unwrap()
+        .to_owned();
     let listed = list(&sites.each_ref(), &[]);
     assert!(listed.printed().contains(&format!("  south  south   {key}\n")), "{}", listed.stdout);
     assert!(!listed.stdout.contains("disagreements"));

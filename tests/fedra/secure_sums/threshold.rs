@@ -102,3 +102,21 @@ fn a_site_where_two_people_match_takes_part_in_a_join() {
         assert_eq!((ran.status, &*ran.stdout), answer.map_or((Some(3), ""), |answer| (Some(0), answer)), "{ran:?}");
     }
 }
+
+#[test]
+fn rows_that_count_as_no_one_do_not_add_up_to_people() {
+    let common = String::from_iter((10..20).map(|id| format!("{id},0,1\n")));
+    let scratch = sites_with(
+        "id,x,kind",
+        &["7,4242,2\n", ",1,2\n", ",1,2\n", ",1,2\n", ",1,2\n"].map(|row| common.clone() + row),
+    );
+    for site in 0..5 {
+        scratch.write(&format!("sites/s{site}/site.toml"), "[data_sets.d]\nfile = 'd.csv'\nperson = 'id'");
+    }
+    let print = |expression: &str| masked(&scratch, &format!("D = federated('d'); x = D[, 'x']; print({expression})"));
+    for expression in ["sum(x)", "nrow(x[x > 0, ])", "sum(x == 1)", "sum(colSums(x %*% matrix(1, 1, 50)))"] {
+        print(expression).assert_fails(3, &["the cohort refuses"]);
+    }
+    assert_eq!(words(print("toString(withheld(table(D[, 'kind'], 1, 2, 1)))").printed()), "NaN NaN");
+    assert_eq!(print("sum(x + 1)").printed(), "4301.0\n");
+}

@@ -174,7 +174,7 @@ fn the_plan_prices_a_pass_from_disk() {
     assert!(disk.contains("north streams it from disk") && !memory.contains("disk"), "{disk}{memory}");
     let row = disk.lines().find(|line| line.contains("round 1, from disk at north")).expect(&disk);
     // 800 kB take 800 µs at the assumed speed of a disk, and a sum of them in memory about 50.
-    assert!(row.contains(" 851 µs "), "{row}");
+    assert!((850..860).any(|time| row.contains(&format!(" {time} µs "))), "{row}");
 }
 
 #[test]

@@ -7,12 +7,12 @@
 
 use fedra_common::data::{Selection, Stored};
 use fedra_common::kernel::keyed;
-use fedra_common::op::{Axis, BATCHED_INPUTS, Generator, Keyed, Number, Op};
+use fedra_common::op::{Axis, Generator, Keyed, Number, Op};
 use fedra_common::policy::by_position;
 use fedra_common::{Error, ErrorKind, Result, Shape, bail, ensure};
 use fedra_masking::Hasher;
 
-use super::recipe::{Height, Recipe, Sides, digest_after, digest_on_own_rows};
+use super::recipe::{Height, Index, Recipe, Sides, digest_after, digest_on_own_rows};
 
 /// The number of rows that stands in for a hidden one when shapes are checked.
 const SOME_ROWS: usize = 2;
@@ -31,10 +31,11 @@ pub fn localise(op: &mut Op, inputs: &[Input], place: usize) -> Result<Recipe> {
     let recipes = Vec::from_iter(inputs.iter().map(|input| input.recipe));
     let Some(own) = inputs.iter().find(|input| input.is_protected) else {
         let rows = op.shape(&Vec::from_iter(inputs.iter().map(|input| input.shape)))?.rows;
-        return Ok(Recipe { digest: digest_after(op, &recipes)?, height: Height::Public(rows), sides: None });
+        return Ok(Recipe::public(digest_after(op, &recipes)?, rows));
     };
     let (digest, name) = (digest_on_own_rows(op, &recipes)?, op.to_string());
-    let (height, sides) = match op {
+    let reads_hidden_rows = recipes.iter().any(|input| input.hides_rows());
+    let (height, index) = match op {
         Op::Generate { generator, shape, .. } => {
             ensure!(inputs.len() == 1, "`{name}` takes the rows of one input");
             match generator {
@@ -62,7 +63,7 @@ pub fn localise(op: &mut Op, inputs: &[Input], place: usize) -> Result<Recipe> {
             (Height::derived(rule, [own.recipe.height].into_iter(), shape.rows), None)
         }
         Op::Keyed(keyed) => localise_keyed(keyed, inputs, own)?,
-        Op::Train(_) if inputs.iter().take(BATCHED_INPUTS).any(|input| input.recipe.hides_rows()) => {
+        Op::Train(_) if reads_hidden_rows => {
             let reason = "it tells no one how many rows it has left after a filter or a join (`cohort`), and the \
                           batches of a training depend on that";
             return Err(refusal(reason).with_help("train on all rows, with a weight of zero for those to leave out"));
@@ -110,45 +111,44 @@ pub fn localise(op: &mut Op, inputs: &[Input], place: usize) -> Result<Recipe> {
             (own.recipe.height, None)
         }
     };
-    Ok(Recipe { digest, height, sides })
+    Ok(Recipe { digest, height, index, reads_hidden_rows })
 }
 
-/// The height of a keyed op's result and, if that is an index of a join, the heights of its sides.
-fn localise_keyed(op: &mut Keyed, inputs: &[Input], own: &Input) -> Result<(Height, Option<Sides>)> {
+/// The height of a keyed op's result, and what that is an index of. Cells are read only from the right kind of index,
+/// since a fault in reading any others would depend on how many there are.
+fn localise_keyed(op: &mut Keyed, inputs: &[Input], own: &Input) -> Result<(Height, Option<Index>)> {
     let first = &inputs[0];
-    let sides = || first.recipe.sides.ok_or_else(|| Error::invalid("this is not the index of a join"));
     let check = |op: Keyed| check_shapes(&Op::Keyed(op), inputs, own, inputs.len());
-    Ok(match op {
-        Keyed::Group(_) | Keyed::CountGroups => (check(op.clone()).map(|()| first.recipe.height)?, None),
-        Keyed::Summarise { summary, groups } => {
+    Ok(match (op, first.recipe.index) {
+        (op @ Keyed::Group(_), None) => (check(op.clone()).map(|()| first.recipe.height)?, Some(Index::Groups)),
+        (op @ Keyed::CountGroups, Some(Index::Groups)) => (check(op.clone()).map(|()| first.recipe.height)?, None),
+        (Keyed::Summarise { summary, groups }, Some(Index::Groups)) => {
             check(Keyed::Summarise { summary: *summary, groups: 0 })?;
             *groups = keyed::greatest(cells(first)?)?;
             (hidden("groups", first), None)
         }
-        Keyed::Match { join, .. } => {
+        (Keyed::Match { join, .. }, None) => {
             let [left, right] = inputs else { bail!("a join has two sides") };
             join.left_rows = left.shape.rows;
             let sides = Sides { heights: [left.recipe.height, right.recipe.height], left_rows: join.left_rows };
-            (
-                Height::derived(Hasher::new("keys"), sides.heights.into_iter(), left.shape.rows + right.shape.rows),
-                Some(sides),
-            )
+            let rows = left.shape.rows + right.shape.rows;
+            (Height::derived(Hasher::new("keys"), sides.heights.into_iter(), rows), Some(Index::Matches(sides)))
         }
-        Keyed::CountPairs(join) => {
-            join.left_rows = sides()?.left_rows;
+        (Keyed::CountPairs(join), Some(Index::Matches(sides))) => {
+            join.left_rows = sides.left_rows;
             (first.recipe.height, None)
         }
-        Keyed::Pair { join, rows } => {
-            join.left_rows = sides()?.left_rows;
-            ensure!(first.shape.cols == 1, "this is not the index of a join");
+        (Keyed::Pair { join, rows }, Some(Index::Matches(sides))) => {
+            join.left_rows = sides.left_rows;
             *rows = keyed::count_pairs(*join, cells(first)?)?.get(0, 0) as usize;
             let rule = if join.keeps_unmatched { "left join" } else { "join" };
-            (hidden(rule, first), Some(sides()?))
+            (hidden(rule, first), Some(Index::Pairs(sides)))
         }
-        Keyed::Take { side, .. } => match inputs {
-            [_, table] if table.recipe.height == sides()?.heights[*side as usize] => (first.recipe.height, None),
+        (Keyed::Take { side, .. }, Some(Index::Pairs(sides))) => match inputs {
+            [_, table] if table.recipe.height == sides.heights[*side as usize] => (first.recipe.height, None),
             _ => return Err(misaligned()),
         },
+        (op, _) => bail!("`{}` does not take this as its index", Op::Keyed(op.clone())),
     })
 }
 

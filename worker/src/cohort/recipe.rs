@@ -14,8 +14,10 @@ pub struct Recipe {
     /// is the site's own.
     pub digest: Digest,
     pub(super) height: Height,
-    /// For the index of a join, the heights of its two sides.
-    pub(super) sides: Option<Sides>,
+    /// What it is an index of, if it is one.
+    pub(super) index: Option<Index>,
+    /// Whether some input of its op [hides its rows](Self::hides_rows).
+    pub reads_hidden_rows: bool,
 }
 
 /// A value's number of rows, as far as a request may depend on it.
@@ -26,6 +28,14 @@ pub(super) enum Height {
     Hidden(Digest),
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Index {
+    Groups,
+    Matches(Sides),
+    Pairs(Sides),
+}
+
+/// The two sides of a join.
 #[derive(Clone, Copy)]
 pub(super) struct Sides {
     pub heights: [Height; 2],
@@ -52,15 +62,16 @@ impl Height {
 }
 
 impl Recipe {
-    fn public(hasher: Hasher, rows: usize) -> Self {
-        Self { digest: hasher.finish(), height: Height::Public(rows), sides: None }
+    pub(super) fn public(digest: Digest, rows: usize) -> Self {
+        Self { digest, height: Height::Public(rows), index: None, reads_hidden_rows: false }
     }
 
-    /// The recipe of one of an opened table's matrices.
-    pub fn of_table(table: &OpenTable, layer: usize) -> Self {
+    /// The recipe of one of an opened table's matrices. The request has had the `text_columns` read as text.
+    pub fn of_table(table: &OpenTable, text_columns: &[usize], layer: usize) -> Self {
         let (shape, names) = (table.loaded.cells.shape(), table.loaded.column_names.iter().map(|name| folded(name)));
         let hasher = Hasher::new("table").with(folded(&table.data_set)).with_all(names);
-        Self::public(hasher.with_number(shape.cols).with_number(layer), shape.rows)
+        let hasher = hasher.with(bytemuck::cast_slice(text_columns)).with_number(shape.cols).with_number(layer);
+        Self::public(hasher.finish(), shape.rows)
     }
 
     pub fn of_operand(operand: &Matrix) -> Self {
@@ -69,7 +80,7 @@ impl Recipe {
         if let Matrix::Sparse(sparse) = operand {
             hasher = hasher.with_all((0..shape.rows).map(|row| bytemuck::cast_slice::<_, u8>(sparse.row(row).0)));
         }
-        Self::public(hasher.with(bytemuck::cast_slice(operand.stored())), shape.rows)
+        Self::public(hasher.with(bytemuck::cast_slice(operand.stored())).finish(), shape.rows)
     }
 
     /// Whether no one may learn how many rows the value has.
@@ -88,8 +99,9 @@ pub(super) fn digest_after(op: &Op, inputs: &[&Recipe]) -> Result<Digest> {
 pub(super) fn digest_on_own_rows(op: &Op, inputs: &[&Recipe]) -> Result<Digest> {
     let any_side = |join: Join| Join { left_rows: 0, ..join };
     let for_any_rows = match op.clone() {
-        // The first row only picks a place among the site's secret random numbers.
-        Op::Generate { generator, shape, .. } => Op::Generate { generator, first_row: 0, shape: shape.with_rows(0) },
+        Op::Generate { generator, first_row, shape } => {
+            Op::Generate { generator, first_row, shape: shape.with_rows(0) }
+        }
         Op::Filter { axis: axis @ Axis::Rows, .. } => Op::Filter { axis, kept: 0 },
         Op::Reshape(shape) => Op::Reshape(shape.with_rows(0)),
         Op::Keyed(Keyed::Summarise { summary, .. }) => Op::Keyed(Keyed::Summarise { summary, groups: 0 }),

@@ -7,7 +7,7 @@ use fedra_common::exec::total::Round;
 use fedra_common::op::Op;
 use fedra_common::protocol::sums::{Gate, Share, Sum};
 use fedra_common::{Error, Result, ensure};
-use fedra_masking::Hasher;
+use fedra_masking::{Hasher, Tally};
 
 use super::{Membership, Recipe};
 use crate::release::guard::PrivacyLabel;
@@ -34,15 +34,15 @@ impl Membership {
     pub fn share(&mut self, sum: &Sum, is_stand_in: bool) -> Result<Share> {
         let kept = self.partials_of(sum)?;
         let (op, result) = (kept[0].op.clone(), kept[0].label.shape());
-        let tallies_of = |it: &KeptPartial| it.label.tallies(&it.partial, sum, it.recipe.hides_rows());
+        let tallies_of = |it: &KeptPartial| it.label.tallies(&it.op, &it.partial, sum, it.recipe.hides_rows());
         let mut tallies = tallies_of(kept[0])?;
         for other in &kept[1..] {
             ensure!(other.label.shape() == result, "these partial results do not add");
             tallies.merge(tallies_of(other)?)?;
         }
         if is_stand_in {
-            tallies.counters.iter_mut().for_each(|counter| counter.fill(sum.min_rows));
-            tallies.rows = tallies.rows.map(|_| sum.min_rows);
+            tallies.counters.iter_mut().for_each(|counter| counter.fill(Tally::of(sum.min_rows)));
+            tallies.rows = tallies.rows.map(|_| Tally::of(sum.min_rows));
         }
         let blanks = if let Gate::Without(cells) = &sum.gate { Some(tallies.blanks(cells)?) } else { None };
         let shown =

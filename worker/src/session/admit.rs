@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use fedra_common::Result;
 use fedra_common::exec::pipeline::Home;
 use fedra_common::op::{Axis, Binary, Generator, Keyed, Op, Relationship};
 use fedra_common::policy::{Policy, Release};
 use fedra_common::protocol::evaluation::Evaluation;
 use fedra_common::protocol::udf::{Step, ValueId};
+use fedra_common::{Error, Result};
 
 use super::Session;
 use crate::cohort::Recipe;
@@ -48,17 +48,16 @@ impl Session {
             monitor.unpooled();
         }
         let recipe = self.localise(step, earlier)?;
+        let hides_rows = recipe.as_ref().is_some_and(|recipe| recipe.reads_hidden_rows);
         let is_beside_rows = recipe.is_some() && matches!(step.op, Op::Generate { .. }) && !step.inputs.is_empty();
         if is_beside_rows || step.op.is_random() {
             let beside = if is_beside_rows { step.inputs.pop() } else { None };
             let policy = self.draw(step, reply)?;
-            let shape = evaluation.add(step, |id| self.values.get(&id).map(|value| value.matrix.clone()))?;
-            let label = match beside {
-                Some(id) => {
-                    earlier.get(&id).map_or_else(|| &self.values[&id].label, |it| &it.label).beside(shape, policy)
-                }
-                None => PrivacyLabel::of_random(shape, policy),
-            };
+            let beside = beside.map(|id| earlier.get(&id).map_or_else(|| &self.values[&id].label, |it| &it.label));
+            beside.map_or(Ok(()), PrivacyLabel::check_beside)?;
+            let shape = evaluation.add(step, |id| self.values.get(&id).map(|value| value.matrix.clone()));
+            let shape = shape.map_err(|error| without_rows(error, hides_rows))?;
+            let label = beside.map_or_else(|| PrivacyLabel::of_random(shape, policy), |it| it.beside(shape, policy));
             let (provenance, _) = Provenance::after(&step.op, &[], shape);
             let (op, home) = (step.op.clone(), Home::Anywhere);
             return Ok(AdmittedStep { label, provenance, op, home, recipe, probe: None, addends: Vec::new() });
@@ -78,7 +77,7 @@ impl Session {
         {
             *relationship = Relationship::Thinned;
         }
-        let shape = evaluation.add(step, stored)?;
+        let shape = evaluation.add(step, stored).map_err(|error| without_rows(error, hides_rows))?;
         let home_of = |id| earlier.get(id).map_or_else(|| self.values[id].home, |step| step.home);
         let home = Home::of_all(step.inputs.iter().map(home_of));
         evaluation.set_home(step.id, home);
@@ -157,4 +156,17 @@ fn addends(step: &Step, earlier: &HashMap<ValueId, AdmittedStep>) -> Vec<(ValueI
         }
     }
     additions
+}
+
+/// An error about a step's shapes would state how many rows its inputs have.
+fn without_rows(error: Error, hides_rows: bool) -> Error {
+    if !hides_rows {
+        return error;
+    }
+    Error {
+        message: "the inputs of a step do not fit its op".into(),
+        private: Some(error.message),
+        help: None,
+        ..error
+    }
 }

@@ -49,7 +49,7 @@ impl Session {
                 monitor.opened(&table.data_set, &label, &provenance);
             }
             let (home, matrix) = (spark::home_of(&matrix), matrix.for_job(self.cancelled()));
-            let recipe = self.membership.is_some().then(|| Recipe::of_table(&table, layer).into());
+            let recipe = self.membership.is_some().then(|| Recipe::of_table(&table, &text_columns, layer).into());
             let file = Some(table.loaded.clone());
             self.values.insert(id, SessionValue { matrix, label, provenance, home, recipe, file });
         }

@@ -78,10 +78,11 @@ impl Session {
                 reply.release(id, checked, label, provenance, usage, monitor);
             }
         }
-        let kept_partials = keep.iter().filter_map(|&id| match admitted.get(&id).and(evaluation.outcome(id))? {
-            Ok(Output::Partial(partial)) => Some((id, partial)),
-            Ok(Output::Matrix(_)) | Err(_) => None,
-        });
+        let kept_partials =
+            keep.iter().filter_map(|&id| match admitted.get(&id).and_then(|_| evaluation.outcome(id))? {
+                Ok(Output::Partial(partial)) => Some((id, partial)),
+                Ok(Output::Matrix(_)) | Err(_) => None,
+            });
         let examined = self.examine(&steps, &admitted, &reply, kept_partials.collect());
         if let Some((id, codes)) = decode_strings {
             reply.release_strings(
@@ -121,7 +122,7 @@ impl Session {
             (Output::Partial(partial), Some(membership), Some(recipe)) => {
                 membership.partials.insert(id, KeptPartial { op, partial, label, provenance, recipe });
             }
-            (Output::Partial(_), ..) => unreachable!("only a member of a cohort is let keep a partial result"),
+            (Output::Partial(_), ..) => unreachable!("only a member of a cohort may keep a partial result"),
         }
     }
 

@@ -7,8 +7,8 @@
 //! sample of them, evenly spaced by rank, and the next bins end at those. Last, the sites list what is left, which
 //! makes the answer exact however well the bins were chosen.
 //!
-//! The sites of a cohort send no values and no quantiles of their own. Their search starts from all doubles, and has only
-//! rounds of counts.
+//! The sites of a cohort send no values and no quantiles of their own. Their search starts at the pooled mean, and has
+//! only rounds of counts.
 //!
 //! A row lies at one site, so [its median](row_medians) needs no search.
 
@@ -70,11 +70,8 @@ fn nth_smallest(values: &mut [f64], zeros: usize, rank: usize) -> f64 {
 }
 
 /// The rounds of a search that follow the brackets, each with the coordinator's step after it.
-pub fn rounds(bins: Bins) -> [(QuantileQuery, QuantileUpdate); 7] {
-    let count = (QuantileQuery::Count, QuantileUpdate::Narrow { bins });
-    if bins == Bins::EqualDoubles {
-        return [count; 7];
-    }
+pub fn rounds(bins: usize) -> [(QuantileQuery, QuantileUpdate); 7] {
+    let count = (QuantileQuery::Count, QuantileUpdate::Narrow { bins: Bins::EqualWidth(bins) });
     let coarse = (QuantileQuery::CoarseSample, QuantileUpdate::Repivot { root: COARSE_ROOT });
     let fine = (QuantileQuery::FineSample, QuantileUpdate::Repivot { root: FINE_ROOT });
     [count, count, coarse, count, fine, count, (QuantileQuery::List, QuantileUpdate::Finish)]
@@ -82,8 +79,19 @@ pub fn rounds(bins: Bins) -> [(QuantileQuery, QuantileUpdate); 7] {
 
 /// The number of bins of equal width in a round: the fifth root of the mean rows per range. Four rounds of counts then
 /// leave about that many values at a site.
-pub fn bins(rows: usize, ranges: usize) -> Bins {
-    Bins::EqualWidth(ceil_root(rows.div_ceil(ranges), 5).max(3))
+pub fn bins(rows: usize, ranges: usize) -> usize {
+    ceil_root(rows.div_ceil(ranges), 5).max(3)
+}
+
+/// The start of a search in a cohort, and its rounds. Two have few bins, and leave about the cube root of the rows. Only
+/// those are then told apart by the fine bins that end the search. After the last round no search is open.
+pub fn rounds_in_cohort(rows: usize) -> (QuantileUpdate, [(QuantileQuery, QuantileUpdate); 7]) {
+    let (few, fine) = (ceil_root(rows, 3).max(3), |rounds| Bins::EqualDoubles { rounds });
+    let next_bins = [Bins::EqualWidth(few), fine(5), fine(4), fine(3), fine(2), fine(1), fine(1)];
+    (
+        QuantileUpdate::StartAtMean { bins: few },
+        next_bins.map(|bins| (QuantileQuery::Count, QuantileUpdate::Narrow { bins })),
+    )
 }
 
 /// The number of bins that a site counts for these searches.

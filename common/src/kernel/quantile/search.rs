@@ -3,11 +3,8 @@
 use super::column::{key, value};
 use crate::data::matrix::SparseBuilder;
 use crate::memory::Buffer;
-use crate::op::{Bins, MAX_BINS, SEARCH_FIELDS};
+use crate::op::{MAX_BINS, SEARCH_FIELDS};
 use crate::{Matrix, Result, Shape, ensure};
-
-/// Seven rounds of this many [`Bins::EqualDoubles`] tell all 2^64 doubles apart.
-const BINS_OF_DOUBLES: u128 = 576;
 
 /// The search for one quantile of one column.
 pub struct Search {
@@ -80,18 +77,34 @@ impl Search {
         Ok(())
     }
 
-    /// Adds the pivots that cut the interval from `from` on.
-    pub fn cut(&mut self, from: f64, bins: Bins) -> Result<()> {
-        let Bins::EqualWidth(bins) = bins else {
-            let (first, span) = (key(from), u128::from(key(self.high) - key(from)));
-            return (1..BINS_OF_DOUBLES)
-                .try_for_each(|bin| self.add_pivot(value(first + (span * bin / BINS_OF_DOUBLES) as u64)));
-        };
-        let (from, to) = (from.max(f64::MIN), self.high.min(f64::MAX));
+    /// Adds the pivots that cut a part of the interval into bins of equal width.
+    pub fn cut_evenly(&mut self, from: f64, to: f64, bins: usize) -> Result<()> {
+        let (from, to) = (from.max(f64::MIN), to.min(f64::MAX));
         for bin in 1..bins {
             let part = bin as f64 / bins as f64;
             self.add_pivot(from * (1.0 - part) + to * part)?;
         }
         Ok(())
+    }
+
+    /// Cuts the interval into [`Bins::EqualDoubles`](crate::op::Bins). Its shortest decimal also gets a bin of its own,
+    /// which ends most searches in rounded data early.
+    pub fn cut_by_doubles(&mut self, rounds: u32) -> Result<()> {
+        if !self.is_open() {
+            return Ok(());
+        }
+        let (first, span) = (key(self.low), u128::from(key(self.high) - key(self.low)));
+        let bins = (2..MAX_BINS as u128).find(|bins| bins.pow(rounds) > span).unwrap_or(MAX_BINS as u128);
+        let even = (1..bins).map(|bin| value(first + (span * bin / bins) as u64));
+        let shortest = self.shortest_decimal();
+        let mut pivots = Buffer::collect_all(even.chain([shortest.next_down(), shortest]))?;
+        pivots.sort_unstable_by(f64::total_cmp);
+        pivots.iter().try_for_each(|&pivot| self.add_pivot(pivot))
+    }
+
+    fn shortest_decimal(&self) -> f64 {
+        let middle = self.low.max(f64::MIN).midpoint(self.high.min(f64::MAX));
+        let rounded = (0..f64::DIGITS as usize).filter_map(|digits| format!("{middle:.digits$e}").parse().ok());
+        [0.0].into_iter().chain(rounded).find(|it| (self.low..=self.high).contains(it)).unwrap_or(middle)
     }
 }

@@ -65,6 +65,24 @@ fn search(sites: &[Site], shares: &[f64]) -> Outcome {
     Outcome { answers: cells(&searches), brackets, released }
 }
 
+/// The answers of a search in a cohort, and the pooled counts of each of its rounds.
+fn search_by_counts(pooled: &Site, shares: &[f64]) -> (Vec<f64>, Vec<Vec<f64>>) {
+    let ([x, weights], shares) = (columns(pooled), column(shares.iter().copied()));
+    let update = |update, inputs: &[&Matrix]| kernel::run_at_coordinator(CoordinatorOp::QuantileUpdate(update), inputs);
+    let own = ask_one_range(QuantileQuery::Bracket, &[&x, &weights, &shares]).unwrap();
+    let bound = |col: usize| if col < BRACKET_FIELDS { own.get(0, col) } else { [-1.0, 1.0][col % 2] * f64::INFINITY };
+    let brackets = Dense::from_fn(own.shape(), |_, col| bound(col)).unwrap().into();
+    let total = |power| Matrix::scalar(pooled.iter().map(|(value, weight)| weight * value.powi(power)).sum()).unwrap();
+    let ((start, rounds), mut released) = (rounds_in_cohort(pooled.len()), Vec::new());
+    let mut searches = update(start, &[&shares, &brackets, &total(1), &total(2)]).unwrap();
+    for (query, next) in rounds {
+        let counts = ask_one_range(query, &[&x, &weights, &searches]).unwrap();
+        searches = update(next, &[&searches, &counts]).unwrap();
+        released.push(counts.stored().to_vec());
+    }
+    (cells(&update(QuantileUpdate::Finish, &[&searches, &Matrix::zeros(Shape::default()).unwrap()]).unwrap()), released)
+}
+
 /// The least and the greatest right answer, by a plain sort. They differ only where sums of the weights are rounded,
 /// and the target is within that rounding of a value's edge.
 fn by_sorting(rows: &Site, share: f64) -> [f64; 2] {
@@ -129,7 +147,9 @@ fn any_split_gives_the_answers_of_a_sort() {
         let pooled = sites.concat();
         let [x, weights] = columns(&pooled);
         let direct = ask_one_range(QuantileQuery::Direct, &[&x, &weights, &column(shares.into_iter())]);
-        for answers in [search(&sites, &shares).answers, cells(&direct.unwrap())] {
+        // Its fine bins make a search by counts the slowest.
+        let by_counts = (seed % 8 == 0).then(|| search_by_counts(&pooled, &shares).0);
+        for answers in [search(&sites, &shares).answers, cells(&direct.unwrap())].into_iter().chain(by_counts) {
             for (answer, share) in answers.into_iter().zip(shares) {
                 let [least, greatest] = by_sorting(&pooled, share);
                 let is_held = pooled.iter().any(|&(value, weight)| value == answer && weight > 0.0);
@@ -139,6 +159,20 @@ fn any_split_gives_the_answers_of_a_sort() {
             }
         }
     }
+}
+
+#[test]
+fn a_search_by_counts_tells_apart_only_a_few_rows_near_its_answer() {
+    let random = &mut ChaCha8Rng::seed_from_u64(1);
+    let ages =
+        Site::from_iter((0..1000).map(|_| (random.random_range(20.0..60.0) + random.random_range(0.0..30.0), 1.0)));
+    let (answers, counts) = search_by_counts(&ages, &[0.5]);
+    assert_eq!(answers[0], by_sorting(&ages, 0.5)[0]);
+    assert!(counts[0].iter().all(|&count| count >= 30.0), "{:?}", counts[0]);
+    assert!(counts[2].iter().sum::<f64>() <= 20.0, "{:?}", counts[2]);
+
+    let years = Site::from_iter(ages.iter().map(|(age, _)| (age.round(), 1.0)));
+    assert!(search_by_counts(&years, &[0.5]).1[3..].iter().all(Vec::is_empty));
 }
 
 #[test]

@@ -9,11 +9,15 @@ use crate::{Dense, Error, Matrix, Result, Shape, ensure};
 /// Below this, sums of whole numbers are exact.
 const EXACT_SUMS: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
+/// The first bins of a search from the mean reach at most the root of this many deviations from it.
+const MAX_ODDS: f64 = 100.0;
+
 pub fn run(update: QuantileUpdate, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
     let search = |row| Search::read(inputs[0], row);
     match update {
         QuantileUpdate::CheckShares => Ok(Dense::new(shape, checked_shares(inputs[0])?).into()),
         QuantileUpdate::Start { bins } => Search::write_all(shape, |row| start(inputs[0], inputs[1], row, bins)),
+        QuantileUpdate::StartAtMean { bins } => Search::write_all(shape, |row| start_at_mean(inputs, row, bins)),
         QuantileUpdate::Narrow { bins } => {
             let mut counts = (0..inputs[1].shape().cols).map(|at| inputs[1].get(0, at));
             Search::write_all(shape, |row| narrow(search(row)?, &mut counts, bins))
@@ -38,14 +42,14 @@ pub fn checked_shares(shares: &Matrix) -> Result<Buffer<f64>> {
 }
 
 /// The initial search for this row, within the bounds that the sites gave. There is a row for each column and share.
-fn start(shares: &Matrix, brackets: &Matrix, row: usize, bins: Bins) -> Result<Search> {
+fn start(shares: &Matrix, brackets: &Matrix, row: usize, bins: usize) -> Result<Search> {
     let (col, share) = (row / shares.shape().rows, row % shares.shape().rows);
     let (total, is_fractional) = (brackets.get(col, 0), brackets.get(col, 1) > 0.0);
     let has_answer = total > 0.0 && total.is_finite();
     let [low, high] =
         [0, 1].map(|side| if has_answer { brackets.get(col, BRACKET_FIELDS + 2 * share + side) } else { f64::NAN });
     let wanted = target(shares.get(share, 0), total, is_fractional);
-    let counts_last_bin = is_fractional || total >= EXACT_SUMS || bins == Bins::EqualDoubles;
+    let counts_last_bin = is_fractional || total >= EXACT_SUMS;
     let mut search = Search { col, low, high, wanted, counts_last_bin, pivots: Buffer::new() };
     if search.is_open() {
         // The weight below the bracket is not known yet, so it is the first bin.
@@ -53,8 +57,23 @@ fn start(shares: &Matrix, brackets: &Matrix, row: usize, bins: Bins) -> Result<S
         if low > search.low {
             search.add_pivot(low.next_down())?;
         }
-        search.cut(low, bins)?;
+        search.cut_evenly(low, high, bins)?;
     }
+    Ok(search)
+}
+
+/// The initial search for this row, from all doubles. Only the part in which Cantelli's inequality puts the quantile is
+/// cut up, so that the counts tell nothing of the tails. A mean that is rounded or not finite costs no correctness.
+fn start_at_mean(inputs: &[&Matrix], row: usize, bins: usize) -> Result<Search> {
+    let &[shares, brackets, sums, squares] = inputs else { unreachable!("the shape rule has counted them") };
+    let mut search = Search { counts_last_bin: true, pivots: Buffer::new(), ..start(shares, brackets, row, 0)? };
+    let [mean, mean_square] = [sums, squares].map(|total| total.get(0, search.col) / brackets.get(search.col, 0));
+    let (share, deviation) = (shares.get(row % shares.shape().rows, 0), (mean_square - mean * mean).max(0.0).sqrt());
+    let odds = (share / (1.0 - share)).clamp(1.0 / MAX_ODDS, MAX_ODDS);
+    let (from, to) = (mean - deviation / odds.sqrt(), mean + deviation * odds.sqrt());
+    search.add_pivot(from.next_down())?;
+    search.cut_evenly(from, to, bins)?;
+    search.add_pivot(to)?;
     Ok(search)
 }
 
@@ -82,7 +101,10 @@ fn narrow(mut search: Search, counts: &mut impl Iterator<Item = f64>, bins: Bins
         search.high = end;
     }
     search.pivots.truncate(0);
-    search.cut(search.low, bins)?;
+    match bins {
+        Bins::EqualWidth(bins) => search.cut_evenly(search.low, search.high, bins)?,
+        Bins::EqualDoubles { rounds } => search.cut_by_doubles(rounds)?,
+    }
     Ok(search)
 }
 

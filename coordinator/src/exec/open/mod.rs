@@ -181,7 +181,9 @@ impl<'a> DataOpener<'a> {
         if !as_text.is_empty() && parts.iter().all(Part::is_frame) {
             for (file, part) in files.iter_mut().zip(&*parts) {
                 let differs = |&col: &usize| !part.kind(col).keeps_spelling() && part.kind(col) != ColumnType::Unknown;
-                file.text_columns = as_text.iter().copied().filter(differs).collect();
+                // A cohort's masks cancel only if all its sites are asked alike.
+                file.text_columns =
+                    as_text.iter().copied().filter(|col| part.is_masked(graph) || differs(col)).collect();
                 part.free(graph);
             }
             *parts = self.open_files(graph, dispatcher, files, true, true)?;

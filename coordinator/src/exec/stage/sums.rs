@@ -131,7 +131,13 @@ impl SecureSum {
         match (outcome, &self.sum.gate, self.sum.encoding) {
             (Ok(Progress::Done(result)), ..) => return Ok(Some(result)),
             (Ok(Progress::Again(hint)), ..) => self.sum.hint = hint,
-            (Err(Outcome::NeedsGate), Gate::None, _) => (self.sum.gate, history.needs_gates) = (Gate::Pooled, true),
+            (Err(Outcome::SmallAtASite), Gate::None, _) => (self.sum.gate, history.needs_gates) = (Gate::Pooled, true),
+            (Err(Outcome::SmallAtASite), ..) => {
+                let message = "the cohort refuses: at some site, all the rows behind a cell count as no one (`min_rows`), \
+                               as those with no `person` do";
+                return Err(Error::new(ErrorKind::Refused, message)
+                    .with_help("widen the selection, or ask the stewards to leave such rows out of their exports"));
+            }
             (Err(Outcome::OutOfRange), _, encoding @ (Encoding::Whole | Encoding::Narrow)) => {
                 self.sum.encoding = if encoding == Encoding::Whole { Encoding::Narrow } else { Encoding::Wide };
                 history.encodings.insert((self.op.to_string(), self.result), self.sum.encoding);

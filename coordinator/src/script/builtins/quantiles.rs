@@ -3,7 +3,7 @@
 
 use fedra_common::kernel::quantile;
 use fedra_common::op::{
-    Axis, Binary, Bins, CoordinatorOp, Op, Over, QuantileQuery, QuantileUpdate, Reduction, SHARE_TOLERANCE, Unary,
+    Axis, Binary, CoordinatorOp, Op, Over, QuantileQuery, QuantileUpdate, Reduction, SHARE_TOLERANCE, Unary,
 };
 use fedra_common::{Matrix, Result, Shape, ensure};
 use fedra_planner::graph::{Graph, Tensor};
@@ -129,17 +129,28 @@ pub(super) fn quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>,
     if ranges <= 1 {
         return Ok(ask(graph, QuantileQuery::Direct, &shares)?.t());
     }
-    let bins = if stored.iter().any(|it| it.is_masked()) { Bins::EqualDoubles } else { quantile::bins(rows, ranges) };
-    let brackets = ask(graph, QuantileQuery::Bracket, &shares)?;
-    let mut searches = graph.apply_at_coordinator(
-        CoordinatorOp::QuantileUpdate(QuantileUpdate::Start { bins }),
-        &[shares.clone(), brackets],
-    )?;
-    for (query, update) in quantile::rounds(bins) {
+    let is_masked = stored.iter().any(|it| it.is_masked());
+    let mut known = vec![shares.clone(), ask(graph, QuantileQuery::Bracket, &shares)?];
+    let (start, rounds) = if is_masked {
+        // A value with no weight is absent, even if it is NaN.
+        let zero = graph.scalar(0.0)?;
+        let present = graph.apply(Op::Select, &[weights.clone(), x.clone(), zero])?;
+        let mut terms = weights.clone();
+        for _ in 0..2 {
+            terms = graph.zip(Binary::Multiply, vec![terms, present.clone()])?;
+            known.push(graph.apply(Op::Reduce(Reduction::Sum, Over::Rows), std::slice::from_ref(&terms))?);
+        }
+        quantile::rounds_in_cohort(rows)
+    } else {
+        let bins = quantile::bins(rows, ranges);
+        (QuantileUpdate::Start { bins }, quantile::rounds(bins))
+    };
+    let mut searches = graph.apply_at_coordinator(CoordinatorOp::QuantileUpdate(start), &known)?;
+    for (query, update) in rounds {
         let replies = ask(graph, query, &searches)?;
         searches = graph.apply_at_coordinator(CoordinatorOp::QuantileUpdate(update), &[searches, replies])?;
     }
-    if bins == Bins::EqualDoubles {
+    if is_masked {
         let no_lists = graph.constant(Matrix::zeros(Shape::default())?);
         searches =
             graph.apply_at_coordinator(CoordinatorOp::QuantileUpdate(QuantileUpdate::Finish), &[searches, no_lists])?;

@@ -5,6 +5,7 @@
 use fedra_common::data::matrix::SparseBuilder;
 use fedra_common::memory::{Buffer, Reservation};
 use fedra_common::{Dense, Matrix, Result, Shape, ensure};
+use fedra_masking::Tally;
 use foldhash::{HashMap, HashMapExt};
 
 use super::row_provenance::RowProvenance;
@@ -77,11 +78,11 @@ impl ContributorCounts {
         Self::new(Shape::new(usize::MAX, 1), provenance, enough)
     }
 
-    /// How many rows are sure to lie behind the first positions together, up to `enough`.
-    pub fn people_in(provenance: RowProvenance, positions: usize, enough: u32) -> Result<u32> {
+    /// The tally of the first positions together, up to `enough` people.
+    pub fn people_in(provenance: RowProvenance, positions: usize, enough: u32) -> Result<Tally> {
         let mut counter = Self::new(Shape::SCALAR, provenance, enough)?;
         counter.add_rows(0, positions, |_| Some(0))?;
-        Ok(counter.rows_in(0))
+        Ok(counter.tally(0))
     }
 
     /// The counts from a table that has counted the positions itself.
@@ -130,8 +131,14 @@ impl ContributorCounts {
 
     /// How many rows are sure to contribute to a cell, but at least one if any does.
     pub fn rows_in(&self, cell: usize) -> u32 {
+        let Tally { people, has_terms } = self.tally(cell);
+        people.max(has_terms.into())
+    }
+
+    pub fn tally(&self, cell: usize) -> Tally {
         let count = self.count(cell);
-        (count / self.positions_per_counted_row.unwrap_or(1)).max(u32::from(count > 0 || self.seen.contains_key(&cell)))
+        let people = (count / self.positions_per_counted_row.unwrap_or(1)).max(count.min(1));
+        Tally { people, has_terms: count > 0 || self.seen.contains_key(&cell) }
     }
 
     fn count(&self, cell: usize) -> u32 {

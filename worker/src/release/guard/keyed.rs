@@ -4,8 +4,7 @@
 //! if the number of rows that it gives may be told, or in a cohort with a count of their people. The ops that read it
 //! then need no check of their own, and their results have the rows of each group, or of both sides of each pair, behind them.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
 
 use fedra_common::data::Stored;
 use fedra_common::kernel::keyed::{for_pieces, greatest, position};
@@ -13,6 +12,7 @@ use fedra_common::memory::Buffer;
 use fedra_common::op::{Axis, Join, Keyed, Op, Side};
 use fedra_common::policy::{Exposure, Policy, Release};
 use fedra_common::{Error, ErrorKind, Result};
+use fedra_masking::Tally;
 
 use super::contributors::ContributorCounts;
 use super::recorded::{GroupMembers, IndexWatcher, PairPositions, Pairs};
@@ -120,7 +120,7 @@ fn those_that_count(parts: impl Iterator<Item = RowProvenance>) -> Option<RowPro
 struct CountRule {
     min_rows: u32,
     /// In a cohort, where to put the count of people in place of a verdict.
-    people: Option<Arc<AtomicU32>>,
+    people: Option<Arc<Mutex<Tally>>>,
 }
 
 impl CountRule {
@@ -132,10 +132,10 @@ impl CountRule {
         if provenance.is_lost() {
             return Err(threshold::untracked(self.min_rows));
         }
-        let people = ContributorCounts::people_in(provenance.clone(), positions, self.min_rows)?;
+        let found = ContributorCounts::people_in(provenance.clone(), positions, self.min_rows)?;
         match &self.people {
-            Some(tally) => tally.store(people, Ordering::Relaxed),
-            None if people < self.min_rows => return Err(provenance.explain(refusal)),
+            Some(tally) => *tally.lock().expect("never poisoned") = found,
+            None if found.people < self.min_rows => return Err(provenance.explain(refusal)),
             None => {}
         }
         Ok(())

@@ -20,8 +20,8 @@ mod rows;
 mod small_cells;
 mod threshold;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use fedra_common::data::Stored;
 use fedra_common::exec::Output;
@@ -29,6 +29,7 @@ use fedra_common::exec::pipeline::Watcher;
 use fedra_common::op::{Aggregate, Axis, Form, Op, SingleValues};
 use fedra_common::policy::{Exposure, Policy, Release};
 use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
+use fedra_masking::Tally;
 
 use self::batches::BatchCheck;
 pub use self::contributors::ContributorCounts;
@@ -74,10 +75,10 @@ pub struct PrivacyLabel {
     thresholds: Vec<Arc<ThresholdCheck>>,
     /// What the site knows of the value, if it is an index of keys.
     index: Option<Arc<Index>>,
-    /// Whether it may leave only as a masked share.
-    is_masked: bool,
+    /// If it may leave only as a masked share, how far the people behind its cells are counted.
+    counted_to: Option<u32>,
     /// In a cohort, for an index and for its number of rows: how many people those rows have, once it is made.
-    people_in_index: Option<Arc<AtomicU32>>,
+    people_in_index: Option<Arc<Mutex<Tally>>>,
 }
 
 /// Who decides whether a cell has enough people behind it.
@@ -116,7 +117,7 @@ impl PrivacyLabel {
             violation: None,
             thresholds: Vec::new(),
             index: None,
-            is_masked: false,
+            counted_to: None,
             people_in_index: None,
         }
     }
@@ -159,7 +160,7 @@ impl PrivacyLabel {
     }
 
     pub fn is_masked(&self) -> bool {
-        self.is_masked
+        self.counted_to.is_some()
     }
 
     pub fn min_rows(&self) -> u32 {
@@ -207,7 +208,8 @@ impl PrivacyLabel {
             Threshold::Own { withholds } => (policy.min_rows, withholds),
             Threshold::Pooled { count_to } => (policy.min_rows.max(count_to), false),
         };
-        (label.is_masked, label.people_in_index) = (matches!(threshold, Threshold::Pooled { .. }), flow.people);
+        label.counted_to = matches!(threshold, Threshold::Pooled { .. }).then_some(min_rows);
+        label.people_in_index = flow.people;
         let refusal = label.violation.as_deref().cloned().or_else(|| {
             let (refusal, columns) = (forbids(policy, op, !flow.collapsed.is_empty())?, columns());
             Some(columns.name_in(refusal, &columns.of_input(0)))
@@ -223,7 +225,7 @@ impl PrivacyLabel {
             return (Admitted { label, watchers, result_watcher, collapsed: flow.collapsed }, refusal);
         }
         // In a cohort, a filter does not tell how many rows pass.
-        let tells = !label.is_masked || !matches!(op.aggregate(), Some(Aggregate::Count));
+        let tells = !label.is_masked() || !matches!(op.aggregate(), Some(Aggregate::Count));
         for (axis, provenance) in flow.collapsed.iter().filter(|_| tells).cloned() {
             let threshold = Arc::new(ThresholdCheck::new(
                 op,
@@ -249,7 +251,7 @@ impl PrivacyLabel {
         if self.policy.release == Release::Aggregates {
             self.exposure.may_leave()?;
         }
-        if self.is_masked {
+        if self.is_masked() {
             return Err(pooled::unmasked());
         }
         let mut released = Released { value: value.decompress()?, has_withheld_cells: false };

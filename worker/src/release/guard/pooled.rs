@@ -1,13 +1,12 @@
 //! The release check at a member of a cohort. The site does not judge the people behind a cell, but counts them for the
 //! gate on the pooled count.
 
-use std::sync::atomic::Ordering;
-
 use fedra_common::data::DistinctValues;
 use fedra_common::exec::{Output, Partial};
 use fedra_common::memory::Buffer;
+use fedra_common::op::{Axis, Op};
 use fedra_common::protocol::sums::Sum;
-use fedra_common::{Error, ErrorKind, Result};
+use fedra_common::{Error, ErrorKind, Result, ensure};
 use fedra_masking::Tallies;
 
 use super::{PrivacyLabel, Released};
@@ -20,38 +19,45 @@ pub(super) fn unmasked() -> Error {
 impl PrivacyLabel {
     /// The people behind each cell of this partial result, or why it may go into no such sum. With `hides_rows`, the
     /// number of its rows is no more public than a cell.
-    pub fn tallies(&self, partial: &Partial, sum: &Sum, hides_rows: bool) -> Result<Tallies> {
-        if !self.is_masked {
+    pub fn tallies(&self, op: &Op, partial: &Partial, sum: &Sum, hides_rows: bool) -> Result<Tallies> {
+        let Some(counted_to) = self.counted_to else {
             return Err(Error::new(
                 ErrorKind::Refused,
                 "it releases the rows of this data set, so they mask no others",
             )
             .with_help("give the data set the same `release` at every site of the cohort"));
-        }
+        };
         self.exposure.may_leave()?;
         if sum.min_rows < self.policy.min_rows {
             let reason = format!("its threshold is {} (`min_rows`), and the sum asks for less", self.policy.min_rows);
             return Err(Error::new(ErrorKind::Refused, reason));
         }
-        let mut tallies = match &self.thresholds[..] {
-            [] => Tallies::default(),
-            [threshold] => threshold.tallies(partial, &sum.hint, hides_rows)?,
-            _ => return Err(unmasked()),
-        };
-        if let Some(people) = &self.people_in_index {
-            tallies.rows = Some(people.load(Ordering::Relaxed));
+        // Counts that stopped short of the threshold could add up to less, and the gate would tell by how much.
+        ensure!(sum.min_rows <= counted_to, "it has counted people only up to {counted_to}");
+        match (&self.thresholds[..], &self.people_in_index) {
+            ([threshold], None) => threshold.tallies(partial, &sum.hint, hides_rows),
+            ([], Some(people)) => {
+                Ok(Tallies { rows: Some(*people.lock().expect("never poisoned")), ..Tallies::default() })
+            }
+            // Each batch of a training has passed the site's own threshold.
+            ([], None) if matches!(op, Op::Train(_)) => Ok(Tallies::default()),
+            _ => Err(unmasked()),
         }
-        Ok(tallies)
+    }
+
+    /// Fails unless the site may generate a row for each of this value's.
+    pub fn check_beside(&self) -> Result<()> {
+        ensure!(self.index.is_none() && self.rows_behind(Axis::Rows).is_some(), "these are no rows of a data set");
+        Ok(())
     }
 
     /// The distinct values that the site may name by itself, with no counts: those that enough of its own people hold,
     /// and the `declared` ones.
     pub fn offer(&self, distinct: &DistinctValues, declared: impl Iterator<Item = f64>) -> Result<Released> {
         self.exposure.may_leave()?;
-        let [threshold] = &self.thresholds[..] else { return Err(unmasked()) };
+        let ([threshold], Some(enough)) = (&self.thresholds[..], self.counted_to) else { return Err(unmasked()) };
         let holders = threshold.holders(distinct, distinct.values())?;
-        let common =
-            distinct.values().iter().zip(holders.iter()).filter(|(_, people)| **people >= self.policy.min_rows);
+        let common = distinct.values().iter().zip(holders.iter()).filter(|(_, tally)| tally.people >= enough);
         let declared = declared.filter(|value| !value.is_nan());
         let mut values = Buffer::collect_all(common.map(|(&value, _)| value).chain(declared))?;
         values.sort_unstable_by(f64::total_cmp);

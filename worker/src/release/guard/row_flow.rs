@@ -1,12 +1,12 @@
 //! Follows a data set's rows through each op: which lie behind the result's axes, and which axes are collapsed.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, Mutex};
 
 use fedra_common::exec::pipeline::Watcher;
 use fedra_common::op::{Axis, ElementWise, Flow, Move, Op, Over};
 use fedra_common::policy::{Exposure, Policy};
 use fedra_common::{Error, ErrorKind, Result, Shape};
+use fedra_masking::Tally;
 
 use super::keyed::{self, Index};
 use super::recorded::FilterPositions;
@@ -27,7 +27,7 @@ pub struct RowFlow {
     /// For an index, the watcher that records or checks it.
     pub result_watcher: Option<Arc<dyn Watcher>>,
     /// In a cohort, for an index or its number of rows, where that watcher puts its count of people.
-    pub people: Option<Arc<AtomicU32>>,
+    pub people: Option<Arc<Mutex<Tally>>>,
 }
 
 impl RowFlow {

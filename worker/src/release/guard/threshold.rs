@@ -12,7 +12,7 @@ use fedra_common::memory::Buffer;
 use fedra_common::op::{Aggregate, Axis, Binary, Form, Op, Over, Reduction};
 use fedra_common::policy::suppress;
 use fedra_common::{Dense, Error, ErrorKind, Matrix, Result, Shape, ensure};
-use fedra_masking::Tallies;
+use fedra_masking::{Tallies, Tally};
 
 use super::contributors::ContributorCounts;
 use super::row_provenance::RowProvenance;
@@ -329,10 +329,10 @@ impl ThresholdCheck {
             // Where no event is without weight, the counts repeat to fill the room that such events would take.
             let side = Contributions::most_columns(self.shapes[0].cols);
             let of_pair = |it: &ContributorCounts, at: usize| {
-                it.rows_in(at / side % it.shape.rows * it.shape.cols + at % side % it.shape.cols)
+                it.tally(at / side % it.shape.rows * it.shape.cols + at % side % it.shape.cols)
             };
-            let pairs = (0..side * side).map(|at| counters.get(1).map_or(0, |counter| of_pair(counter, at)));
-            let events = counters.first().map_or(0, |counter| counter.rows_in(0));
+            let pairs = (0..side * side).map(|at| counters.get(1).map_or(Tally::of(0), |counter| of_pair(counter, at)));
+            let events = counters.first().map_or(Tally::of(0), |counter| counter.tally(0));
             return Ok(Tallies { counters: vec![Buffer::copied(&[events])?, Buffer::collect(pairs)?], ..tallies });
         }
         if counters.is_empty() {
@@ -341,7 +341,7 @@ impl ThresholdCheck {
             self.count(&mut counters, 0, &self.contributions(&Vec::from_iter(&no_rows))?)?;
         }
         for counter in counters.iter() {
-            tallies.counters.push(Buffer::collect((0..counter.shape.cells()).map(|cell| counter.rows_in(cell)))?);
+            tallies.counters.push(Buffer::collect((0..counter.shape.cells()).map(|cell| counter.tally(cell)))?);
         }
         // A site with one row cannot tell a single weight for all rows from a column of them.
         if let (Aggregate::Quantiles, 1) = (aggregate, counters.len()) {
@@ -352,14 +352,14 @@ impl ThresholdCheck {
     }
 
     /// How many people hold each of the `asked` values, where the op has found these distinct ones.
-    pub fn holders(&self, distinct: &DistinctValues, asked: &[f64]) -> Result<Buffer<u32>> {
+    pub fn holders(&self, distinct: &DistinctValues, asked: &[f64]) -> Result<Buffer<Tally>> {
         let counters = self.finished(&Partial::Distinct(distinct.clone()))?;
         let is_by_position = self.counts_itself.load(Ordering::Relaxed);
         let holders = |value: &f64| {
             let at = distinct.values().binary_search_by(|other| other.total_cmp(&(value + 0.0))).ok()?;
-            Some(counters.first()?.rows_in(if is_by_position { at } else { (value + 0.0).to_bits() as usize }))
+            Some(counters.first()?.tally(if is_by_position { at } else { (value + 0.0).to_bits() as usize }))
         };
-        Buffer::collect(asked.iter().map(|value| holders(value).unwrap_or(0)))
+        Buffer::collect(asked.iter().map(|value| holders(value).unwrap_or_default()))
     }
 }
 
