@@ -25,6 +25,7 @@ impl FixedPoint {
             Encoding::Whole => Self { words: 1, unit: 0, has_flags: false },
             Encoding::Narrow => Self { words: 4, unit: UPDATE_UNIT.into(), has_flags: true },
             Encoding::Wide => Self { words: 34, unit: -1074, has_flags: true },
+            Encoding::Widest => Self { words: 176, unit: -5632, has_flags: true },
         }
     }
 

@@ -139,7 +139,7 @@ impl Training {
             fits &= body.shapes[..BATCHED_INPUTS] == batch && body.carried() == carried;
             end = end.saturating_add(batches.saturating_mul(body.batch_rows()));
         }
-        fits &= self.first_row < end && end <= features.rows;
+        fits &= (self.first_row < end || features.rows == 0) && end <= features.rows;
         ensure!(fits && self.reported <= carried.len(), "these inputs do not fit the training");
         Ok(Shape::new(carried[..self.reported].iter().map(|shape| shape.cells()).fold(0, usize::saturating_add), 1))
     }

@@ -100,7 +100,8 @@ pub fn pattern_unseen(counts: &[u32], shape: Shape, min_rows: u32) -> Vec<bool> 
         for line in lines(shape) {
             let most = line.clone().filter(|&cell| hidden[cell]).map(|cell| counts[cell]).max().unwrap_or(0);
             if (1..min_rows).contains(&most) && line.clone().any(|cell| !hidden[cell]) {
-                let large = line.clone().find(|&cell| counts[cell] >= min_rows);
+                let small = line.clone().find(|&cell| hidden[cell] && counts[cell] > 0).expect("it has one");
+                let large = line.clone().filter(|&cell| counts[cell] >= min_rows).min_by_key(|it| it.abs_diff(small));
                 line.filter(|&cell| large.is_none_or(|large| cell == large)).for_each(|cell| hidden[cell] = true);
                 is_settled = false;
             }

@@ -29,12 +29,20 @@ pub struct Sum {
     pub gate: Gate,
 }
 
-/// How a share holds its numbers, from the smallest way to the one that fits every double.
+/// How a share holds its numbers, from the smallest way to the largest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Encoding {
     Whole,
     Narrow,
     Wide,
+    Widest,
+}
+
+impl Encoding {
+    /// The next one to try for numbers that do not fit this.
+    pub fn wider(self) -> Option<Self> {
+        [Self::Narrow, Self::Wide, Self::Widest].into_iter().find(|&other| other > self)
+    }
 }
 
 /// How the members make sure that a total has enough people behind each cell.

@@ -20,7 +20,7 @@ pub struct Dispatcher<'a> {
     pub sessions: Sessions<'a>,
     pub audit_notes: AuditNotes,
     pub(super) stats: Stats,
-    pub(super) sum_history: SumHistory,
+    pub sum_history: SumHistory,
     /// The texts that members of a cohort have sent with their categories, until the dictionary takes them.
     pub(super) offered_texts: Vec<(SiteId, TextList)>,
 }

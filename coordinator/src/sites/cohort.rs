@@ -67,7 +67,7 @@ impl CohortKeys {
             let found = self.introduced.iter().find(|(_, (member, _))| member.name == *name);
             found.map(|(&site, _)| site).ok_or_else(|| {
                 let reason = format!(
-                    "it sums only together with its whole `cohort` ({}), and {name:?} is not in this job or names no cohort",
+                    "it sums only together with its whole `cohort` ({}), and {name:?} is left out here or names no cohort",
                     cohort.names()
                 );
                 refusal(reason, WHOLE_COHORT)
@@ -118,4 +118,5 @@ impl CohortKeys {
 }
 
 /// The remedy for a script that asks only some sites of a cohort.
-pub const WHOLE_COHORT: &str = "use every site of the cohort; for a figure of each site, group by `siteIndicator(X)`";
+pub const WHOLE_COHORT: &str =
+    "use every site of the cohort, in one call of `federated`; for a figure of each site, group by `siteIndicator(X)`";

@@ -49,6 +49,11 @@ impl Tensor {
         self.view().placement()
     }
 
+    /// Whether it has rows that a cohort releases only as masked shares of a total.
+    pub fn is_masked(&self) -> bool {
+        self.node.is_masked()
+    }
+
     pub(super) fn view(&self) -> View<'_> {
         View { node: &self.node, transposed: self.transposed }
     }

@@ -59,7 +59,7 @@ fn the_log_rank_test_is_within_sites_unless_they_can_count_every_event() {
         ("", ""),
         (", seq(12, 36, 12)", "some events lie off the grid"),
         (", seq(1, 12)", "some events lie off the grid"),
-        (", seq(1, 36)", "a site has few rows"),
+        (", seq(1, 36)", "too few rows to release"),
     ] {
         let ran = trial.guarded(&test(grid));
         assert!(ran.printed().starts_with(within_sites), "{ran:?}");

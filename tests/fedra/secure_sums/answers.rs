@@ -20,6 +20,7 @@ fn studies_print_the_bits_that_they_do_with_no_masks() {
         "big = X[, 2] + 1e9; print(moment(big, 2) + ' ' + moment(big, 3) + ' ' + cov(big, big + X[, 1]))",
         "show('wide', t(X * 1e40) %*% (X %*% rand(rows=3, cols=20, seed=1)) + sum(X * 1e-300))",
         "print(sum(X / 0) + ' ' + sum(-X / 0) + ' ' + sum(X * 0 / 0) + ' ' + max(X * 0 / 0))",
+        "print(sd(X[, 1] * 1e200) + ' ' + sd(X[, 1] * 1e-200) + ' ' + moment(exp(-8 * X[, 1]), X[, 3] * 1e-250, 4))",
         "show('by site', t(siteIndicator(X)) %*% X)",
         "show('joined rows', colSums(matrix(X, rows=nrow(X) / 2, cols=6)))",
     ];
@@ -68,7 +69,7 @@ fn sites_with_no_rows_or_very_few_give_the_pooled_answer() {
 
 #[test]
 fn what_goes_by_position_or_is_no_sum_is_refused_with_a_remedy() {
-    let scratch = hospitals(&[40, 50, 60]);
+    let scratch = hospitals(&[40, 50, 160]);
     let by_condition = "choose rows by a condition";
     for (expression, remedy) in [
         ("sum(X[1:40, ])", by_condition),
@@ -83,8 +84,9 @@ fn what_goes_by_position_or_is_no_sum_is_refused_with_a_remedy() {
         ran.assert_fails(3, &["`cohort`", remedy]);
         assert_eq!(ran.stdout, "");
     }
-    let huge = with_prelude("print(sd(X[, 1] * 1e200))");
-    masked(&scratch, &huge).assert_fails(1, &["beyond the range of doubles", "units"]);
+    for rows in ["X", "t(X)", "as.frame(D)"] {
+        masked(&scratch, &with_prelude(&format!("print({rows})"))).assert_fails(3, &["a value for each of its rows"]);
+    }
 }
 
 /// Forty features, so that the Gram matrix is too large to be gated from the start. The last is rare at each site if
@@ -142,4 +144,14 @@ fn no_member_sits_out_a_round_of_training() {
         assert_ne!(ran.printed(), scratch.run(&training(options), &MASKED[..2]).printed());
         assert!(!masked(&scratch, &training(&cycled)).stderr.contains("warning"));
     }
+}
+
+#[test]
+fn members_with_very_few_rows_train_too_if_all_have_enough() {
+    let (script, with_empty) = (script("training"), hospitals(&[60, 0, 40]));
+    assert_eq!(masked(&with_empty, &script).printed(), with_empty.run(&script, &MASKED[..2]).printed());
+    // Each site has one batch, so a round is a step on the pooled rows.
+    let (few, script) = (hospitals(&[2, 2, 4]), script.replace("X / colMeans(X)", "X / 100"));
+    assert_close(few.run(&script, &["--simulate", "pooled"]).printed(), masked(&few, &script).printed(), 1e-12);
+    masked(&hospitals(&[2, 1, 1]), &script).assert_fails(3, &["the cohort refuses"]);
 }

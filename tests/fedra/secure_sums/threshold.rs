@@ -58,6 +58,11 @@ fn a_category_may_be_rare_at_some_sites_or_be_published() {
 
     let rare_at_each = kinds([[9, 2, 0, 0], [9, 2, 0, 0], [9, 1, 0, 0]]);
     masked(&rare_at_each, &script).assert_fails(3, &["too rare at each site", "`categories`"]);
+    // Small whole numbers, and texts that the job has met, need no site to name them.
+    for labels in ["P[, 'flag']", "ifelse(P[, 'flag'] == 1, 'yes', 'no')"] {
+        let counted = masked(&rare_at_each, &format!("{OPEN}print(toString(as.matrix(table({labels})), decimal=0))"));
+        assert_eq!(words(counted.printed()), "27 5");
+    }
     let published = "[data_sets.d]\nfile = 'd.csv'\ncategories.kind = ['a', 'b', 'z']";
     rare_at_each.write("sites/s2/site.toml", published);
     assert!(words(masked(&rare_at_each, &script).printed()).ends_with("a 27 b 5"));

@@ -34,7 +34,7 @@ impl Membership {
     pub fn share(&mut self, sum: &Sum, is_stand_in: bool) -> Result<Share> {
         let kept = self.partials_of(sum)?;
         let (op, result) = (kept[0].op.clone(), kept[0].label.shape());
-        let tallies_of = |it: &KeptPartial| it.label.tallies(&it.op, &it.partial, sum, it.recipe.hides_rows());
+        let tallies_of = |it: &KeptPartial| it.label.tallies(&it.partial, sum, it.recipe.hides_rows());
         let mut tallies = tallies_of(kept[0])?;
         for other in &kept[1..] {
             ensure!(other.label.shape() == result, "these partial results do not add");

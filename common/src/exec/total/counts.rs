@@ -64,8 +64,8 @@ pub fn finish_categories(round: Round, total: &Terms) -> Result<Progress> {
     if (0..total.count).any(|at| (total.number)(at).non_finite().is_some()) {
         let reason = "some rows hold a category that is too rare at each site for it to name (`min_rows`)";
         return Err(Error::new(ErrorKind::Refused, reason).with_help(
-            "ask a steward to list the column's `categories`, count one with `sum(x == \"name\")`, or merge rare ones with \
-             `replace`",
+            "for a subgroup, first take `unique` of the column on all rows; or ask a steward to list its `categories`, \
+             count one with `x == \"name\"`, or merge rare ones with `replace`",
         ));
     }
     let (mut values, mut counts) = (Buffer::new(), Buffer::new());

@@ -22,6 +22,7 @@ impl From<Sum> for proto::Sum {
             Encoding::Whole => proto::sum::Encoding::Whole,
             Encoding::Narrow => proto::sum::Encoding::Narrow,
             Encoding::Wide => proto::sum::Encoding::Wide,
+            Encoding::Widest => proto::sum::Encoding::Widest,
         };
         let (gate, blanks) = match gate {
             Gate::None => (proto::sum::Gate::None, Vec::new()),
@@ -39,6 +40,7 @@ impl From<proto::Sum> for Sum {
             proto::sum::Encoding::Whole => Encoding::Whole,
             proto::sum::Encoding::Narrow => Encoding::Narrow,
             proto::sum::Encoding::Wide => Encoding::Wide,
+            proto::sum::Encoding::Widest => Encoding::Widest,
         };
         let gate = match sum.gate() {
             proto::sum::Gate::None => Gate::None,

@@ -76,7 +76,11 @@ impl StageRunner<'_, '_> {
                 partials.push(partial.map_err(|error| self.malformed_reply(task.site, error))?);
             }
         }
-        Ok(if open.sum.needs_offers() { open.sum.count_categories(&offers) } else { Ok(()) })
+        Ok(if open.sum.needs_offers() {
+            open.sum.count_categories(&offers, &self.dispatcher.sum_history)
+        } else {
+            Ok(())
+        })
     }
 
     /// Opens the shares in `replies`, and makes more rounds until each sum's node has ended.

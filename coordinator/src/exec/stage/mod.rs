@@ -20,7 +20,7 @@ use fedra_planner::{HERE, Node, NodeOp, Pattern, PendingOp, SiteId};
 use self::masked::OpenSum;
 use self::replies::{Expected, Replies};
 use self::requests::{Requests, run_here};
-pub(super) use self::sums::SumHistory;
+pub use self::sums::SumHistory;
 use super::dispatcher::Dispatcher;
 use super::stats::RoundKind;
 use crate::cancel::Cancel;

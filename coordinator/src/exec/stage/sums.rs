@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use fedra_common::data::Datum;
+use fedra_common::data::frame::Dictionary;
 use fedra_common::exec::Partial;
 use fedra_common::exec::total::{self, Progress, Round};
 use fedra_common::kernel::quantile;
@@ -25,13 +26,29 @@ const FEW_NUMBERS: usize = 32;
 /// The most categories that are counted at once, so that they fit in a request.
 const MAX_CATEGORIES: usize = 1 << 19;
 
-/// What a job has learnt from its second tries, so that it does not repeat them.
+/// The most texts that are counted as categories only because the job has met them.
+const MAX_GUESSED_TEXTS: usize = 256;
+
+/// What a job has learnt that spares its sums a second try, or a refusal.
 #[derive(Default)]
 pub struct SumHistory {
     /// Whether some site has had a small cell.
     needs_gates: bool,
     /// The encodings that totals have needed, by their op's name and their shape.
     encodings: HashMap<(String, Shape), Encoding>,
+    /// The codes of texts that may be categories.
+    known_texts: Vec<f64>,
+}
+
+impl SumHistory {
+    /// Notes the script's own texts and those that the sites have told, so that the next categories need not be common
+    /// at any one site if they are among these.
+    pub fn expect_categories(&mut self, known: &Dictionary) {
+        self.known_texts = known.iter().map(|(code, _)| code).take(MAX_GUESSED_TEXTS + 1).collect();
+        if self.known_texts.len() > MAX_GUESSED_TEXTS {
+            self.known_texts.clear();
+        }
+    }
 }
 
 /// One op's total, on its way.
@@ -96,15 +113,19 @@ impl SecureSum {
         self.op == Op::Distinct
     }
 
-    /// Sets the categories to count: those that the members have offered, and those of the other ranges.
-    pub fn count_categories(&mut self, offers: &[Partial]) -> Result<()> {
-        if let Datum::Distinct(all) = total::of(&self.op, self.result, &[offers, &self.plain].concat())? {
-            if all.values().len() > MAX_CATEGORIES {
+    /// Sets the categories to count: those that the members have offered, those of the other ranges, and some guesses.
+    pub fn count_categories(&mut self, offers: &[Partial], history: &SumHistory) -> Result<()> {
+        let mut values = Vec::from_iter((-1..=i8::MAX).map(f64::from).chain(history.known_texts.iter().copied()));
+        if let Datum::Distinct(named) = total::of(&self.op, self.result, &[offers, &self.plain].concat())? {
+            if named.values().len() > MAX_CATEGORIES {
                 let message = format!("a cohort counts at most {MAX_CATEGORIES} categories at once");
                 return Err(Error::new(ErrorKind::TooLarge, message));
             }
-            self.sum.hint = all.values().iter().map(|value| value.to_bits()).collect();
+            values.extend(named.values());
         }
+        values.sort_unstable_by(f64::total_cmp);
+        values.dedup();
+        self.sum.hint = values.into_iter().map(f64::to_bits).collect();
         Ok(())
     }
 
@@ -128,7 +149,7 @@ impl SecureSum {
                 Err(other)
             }
         };
-        match (outcome, &self.sum.gate, self.sum.encoding) {
+        match (outcome, &self.sum.gate, self.sum.encoding.wider()) {
             (Ok(Progress::Done(result)), ..) => return Ok(Some(result)),
             (Ok(Progress::Again(hint)), ..) => self.sum.hint = hint,
             (Err(Outcome::SmallAtASite), Gate::None, _) => (self.sum.gate, history.needs_gates) = (Gate::Pooled, true),
@@ -138,13 +159,15 @@ impl SecureSum {
                 return Err(Error::new(ErrorKind::Refused, message)
                     .with_help("widen the selection, or ask the stewards to leave such rows out of their exports"));
             }
-            (Err(Outcome::OutOfRange), _, encoding @ (Encoding::Whole | Encoding::Narrow)) => {
-                self.sum.encoding = if encoding == Encoding::Whole { Encoding::Narrow } else { Encoding::Wide };
-                history.encodings.insert((self.op.to_string(), self.result), self.sum.encoding);
+            (Err(Outcome::OutOfRange), _, Some(wider)) => {
+                self.sum.encoding = wider;
+                history.encodings.insert((self.op.to_string(), self.result), wider);
             }
             (Err(Outcome::OutOfRange), ..) => {
-                let message =
-                    format!("`{}` needs a sum beyond the range of doubles, which a cohort cannot mask", self.op);
+                let message = format!(
+                    "`{}` needs a sum so far beyond the range of doubles that a cohort cannot mask it",
+                    self.op
+                );
                 return Err(Error::invalid(message).with_help("change the units of the data"));
             }
             (Err(Outcome::Shut(counts)), Gate::ByCell, _) => self.sum.gate = Gate::Without(self.blanks(&counts, cells)),

@@ -114,7 +114,8 @@ fn show(call: &mut Invocation, value: Value, layout: &Layout, entries_shown: &mu
 fn show_frame(call: &mut Invocation, frame: &Frame, layout: &Layout) -> ScriptResult<PendingText> {
     let (Shape { rows, cols }, limit) = (frame.shape(), layout.limit);
     let (separator, line_end) = (&*layout.separator, &*layout.line_end);
-    let top = frame.slice(&mut call.cx.graph, Axis::Rows, 0..rows.min(limit.rows))?;
+    let top = 0..shown_along(&frame.layers[0], Axis::Rows, limit);
+    let top = frame.slice(&mut call.cx.graph, Axis::Rows, top)?;
     let shown = top.slice(&mut call.cx.graph, Axis::Cols, 0..cols.min(limit.cols))?;
     let shown = call.cx.fetch(&shown)?;
     let (names, kinds): (Vec<_>, Vec<_>) =
@@ -143,14 +144,18 @@ fn show_frame(call: &mut Invocation, frame: &Frame, layout: &Layout) -> ScriptRe
 /// The text of a matrix. Only the cells that are shown come to the coordinator.
 fn show_matrix(call: &mut Invocation, matrix: &Tensor, layout: Layout) -> Result<PendingText> {
     let graph = &mut call.cx.graph;
-    let mut cut = |part: Tensor, axis: Axis| {
-        graph.slice(&part, axis, 0..axis.length(layout.limit).min(axis.length(part.shape())))
-    };
-    let shown = [Axis::Rows, Axis::Cols].into_iter().try_fold(matrix.clone(), &mut cut)?;
+    let top = graph.slice(matrix, Axis::Rows, 0..shown_along(matrix, Axis::Rows, layout.limit))?;
+    let shown = graph.slice(&top, Axis::Cols, 0..shown_along(matrix, Axis::Cols, layout.limit))?;
     if layout.is_labelled && matrix.is_table() {
         return show_table(graph, &shown);
     }
     Ok(PendingText::deferred(vec![graph.local(&shown)?.0], move |cells| layout.render(&cells[0])))
+}
+
+/// How many rows or columns are shown. A cohort's rows are not cut, so that it refuses to show them and not to slice them.
+fn shown_along(value: &Tensor, axis: Axis, limit: Shape) -> usize {
+    let all = axis.length(value.shape());
+    if value.is_masked() { all } else { all.min(axis.length(limit)) }
 }
 
 impl Layout {

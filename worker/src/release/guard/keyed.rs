@@ -57,7 +57,7 @@ pub fn follow(op: &Keyed, inputs: &[&PrivacyLabel], policy: Policy, threshold: T
             flow.result_watcher = Some(Arc::new(IndexWatcher(move |index: &Stored| check.run(index))));
             (flow.index, flow.provenance[0]) = (Some(Index::Groups(members)), rows_of(&inputs[0]));
         }
-        (Keyed::CountGroups, Some(Index::Groups(_))) => flow.people = inputs[0].people_in_index.clone(),
+        (Keyed::CountGroups, Some(Index::Groups(_))) => flow.people = inputs[0].pooled_people.clone(),
         (Keyed::Summarise { .. }, Some(Index::Groups(members))) => {
             let rows = inputs[0].shape.rows;
             let lined_up = inputs.iter().filter_map(|input| Some(rows_of(input)?.scaled(input.shape.rows, rows)));
@@ -75,7 +75,7 @@ pub fn follow(op: &Keyed, inputs: &[&PrivacyLabel], policy: Policy, threshold: T
             flow.index = Some(Index::Matches(join, sides));
         }
         (Keyed::CountPairs(join), Some(Index::Matches(checked, _))) if join == checked => {
-            flow.people = inputs[0].people_in_index.clone();
+            flow.people = inputs[0].pooled_people.clone();
         }
         (Keyed::Pair { join, .. }, Some(Index::Matches(checked, sides))) if join == checked => {
             let pairs = Arc::new(PairPositions::default());

@@ -77,8 +77,8 @@ pub struct PrivacyLabel {
     index: Option<Arc<Index>>,
     /// If it may leave only as a masked share, how far the people behind its cells are counted.
     counted_to: Option<u32>,
-    /// In a cohort, for an index and for its number of rows: how many people those rows have, once it is made.
-    people_in_index: Option<Arc<Mutex<Tally>>>,
+    /// In a cohort, for an index, its number of rows or a model update: the people behind it, once it is made.
+    pooled_people: Option<Arc<Mutex<Tally>>>,
 }
 
 /// Who decides whether a cell has enough people behind it.
@@ -118,7 +118,7 @@ impl PrivacyLabel {
             thresholds: Vec::new(),
             index: None,
             counted_to: None,
-            people_in_index: None,
+            pooled_people: None,
         }
     }
 
@@ -209,13 +209,14 @@ impl PrivacyLabel {
             Threshold::Pooled { count_to } => (policy.min_rows.max(count_to), false),
         };
         label.counted_to = matches!(threshold, Threshold::Pooled { .. }).then_some(min_rows);
-        label.people_in_index = flow.people;
+        label.pooled_people = flow.people;
         let refusal = label.violation.as_deref().cloned().or_else(|| {
             let (refusal, columns) = (forbids(policy, op, !flow.collapsed.is_empty())?, columns());
             Some(columns.name_in(refusal, &columns.of_input(0)))
         });
         if let Some(Aggregate::Model(training)) = op.aggregate() {
-            let refusal = match BatchCheck::new(training, inputs, policy) {
+            label.pooled_people = label.is_masked().then(Arc::default);
+            let refusal = match BatchCheck::new(training, inputs, &label) {
                 Ok(check) => {
                     watchers.push(Arc::new(check));
                     refusal

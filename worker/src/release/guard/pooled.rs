@@ -4,7 +4,7 @@
 use fedra_common::data::DistinctValues;
 use fedra_common::exec::{Output, Partial};
 use fedra_common::memory::Buffer;
-use fedra_common::op::{Axis, Op};
+use fedra_common::op::Axis;
 use fedra_common::protocol::sums::Sum;
 use fedra_common::{Error, ErrorKind, Result, ensure};
 use fedra_masking::Tallies;
@@ -19,7 +19,7 @@ pub(super) fn unmasked() -> Error {
 impl PrivacyLabel {
     /// The people behind each cell of this partial result, or why it may go into no such sum. With `hides_rows`, the
     /// number of its rows is no more public than a cell.
-    pub fn tallies(&self, op: &Op, partial: &Partial, sum: &Sum, hides_rows: bool) -> Result<Tallies> {
+    pub fn tallies(&self, partial: &Partial, sum: &Sum, hides_rows: bool) -> Result<Tallies> {
         let Some(counted_to) = self.counted_to else {
             return Err(Error::new(
                 ErrorKind::Refused,
@@ -34,13 +34,11 @@ impl PrivacyLabel {
         }
         // Counts that stopped short of the threshold could add up to less, and the gate would tell by how much.
         ensure!(sum.min_rows <= counted_to, "it has counted people only up to {counted_to}");
-        match (&self.thresholds[..], &self.people_in_index) {
+        match (&self.thresholds[..], &self.pooled_people) {
             ([threshold], None) => threshold.tallies(partial, &sum.hint, hides_rows),
             ([], Some(people)) => {
                 Ok(Tallies { rows: Some(*people.lock().expect("never poisoned")), ..Tallies::default() })
             }
-            // Each batch of a training has passed the site's own threshold.
-            ([], None) if matches!(op, Op::Train(_)) => Ok(Tallies::default()),
             _ => Err(unmasked()),
         }
     }

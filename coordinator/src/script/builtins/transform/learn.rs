@@ -40,6 +40,7 @@ pub fn learn(cx: &mut Context, frame: &Frame, specs: &[ColumnSpec]) -> ScriptRes
     let all_stats = specs.iter().enumerate().map(|(col, it)| ColumnStats::of(&mut cx.graph, frame, col, it));
     let all_stats = all_stats.collect::<Result<Vec<_>>>()?;
     let nodes = all_stats.iter().flat_map(|it| [&it.numbers, &it.words, &it.mean, &it.bounds]);
+    cx.executor.dispatcher.sum_history.expect_categories(cx.strings.known());
     cx.materialise(&Vec::from_iter(nodes.flatten().cloned()))?;
 
     let words: Vec<DistinctValues> =

@@ -206,8 +206,8 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
             constants.extend_from_slice(own);
             rows += batches * batch_rows;
         }
-        self.turn += 1;
-        let weight = Number(if self.options.weighs_rows { rows as f64 } else { 1.0 });
+        self.turn += u64::from(rows > 0);
+        let weight = Number(if self.options.weighs_rows || rows == 0 { rows as f64 } else { 1.0 });
         let training = Training { first_row, stages, reported: self.reported().len(), weight, seed: self.turn };
         TrainingTask { range, training, constants }
     }
