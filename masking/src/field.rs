@@ -12,7 +12,7 @@ pub struct Element(u128);
 
 impl Element {
     pub const ZERO: Self = Self(0);
-    const ONE: Self = Self(1);
+    pub const ONE: Self = Self(1);
 
     pub fn new(number: u128) -> Self {
         let folded = (number & PRIME) + (number >> 127);

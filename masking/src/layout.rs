@@ -6,9 +6,10 @@
 //! | slots | the [gate](crate::gate) | in its field |
 //! | flags | [`OUT_OF_RANGE`], the terms' own flags, and two for each number | by words |
 //! | numbers | the terms' numbers | with carries within each |
+//! | claims | the terms' [claims](crate::claim) | in the field |
 //!
 //! A flag that is set is a random word, and one that is not is zero. So a total shows whether some site set it, and not
-//! how many did. The flags and numbers are the *value*, which a gate's key must unlock.
+//! how many did. The last three parts are the *value*, which a gate's key must unlock.
 //!
 //! [`Gate::ByCell`]: fedra_common::protocol::sums::Gate::ByCell
 
@@ -17,6 +18,7 @@ use std::ops::{Add, Sub};
 use fedra_common::exec::total::Terms;
 use fedra_common::protocol::sums::Encoding;
 
+use crate::claim::CLAIM_WORDS;
 use crate::encoding::FixedPoint;
 use crate::field::Element;
 use crate::gate::SLOT_WORDS;
@@ -36,9 +38,10 @@ pub struct Layout {
     pub fixed_point: FixedPoint,
     pub cell_flags: usize,
     pub slots: usize,
-    /// How many flags and numbers the terms have.
+    /// How many flags, numbers and claims the terms have.
     pub flags: usize,
     pub numbers: usize,
+    pub claims: usize,
 }
 
 /// The parts of one share.
@@ -62,6 +65,7 @@ impl Layout {
             slots,
             flags: terms.flags.len(),
             numbers: terms.count,
+            claims: terms.claims.len(),
         }
     }
 
@@ -75,9 +79,14 @@ impl Layout {
         self.flags_of(self.numbers)
     }
 
+    /// The position in the value of the first claim.
+    pub fn first_claim(self) -> usize {
+        self.numbers.saturating_mul(self.fixed_point.words).saturating_add(self.first_number())
+    }
+
     pub fn words(self) -> usize {
-        let parts = [self.slots.saturating_mul(SLOT_WORDS), self.numbers.saturating_mul(self.fixed_point.words)];
-        parts.into_iter().fold(FIRST_CELL + self.cell_flags, usize::saturating_add).saturating_add(self.first_number())
+        let parts = [self.slots.saturating_mul(SLOT_WORDS), self.claims * CLAIM_WORDS];
+        parts.into_iter().fold(FIRST_CELL + self.cell_flags, usize::saturating_add).saturating_add(self.first_claim())
     }
 
     pub fn parts(self, words: &mut [u64]) -> Parts<'_> {
@@ -92,18 +101,23 @@ impl Layout {
         let (their_signals, rest) = other.split_at(signals.len());
         let (their_slots, their_value) = rest.split_at(slots.len() * SLOT_WORDS);
         combine_integers(signals, sign, their_signals, 1);
-        let operation = if sign == Sign::Plus { Element::add } else { Element::sub };
-        for (own, &theirs) in slots.as_flattened_mut().as_chunks_mut().0.iter_mut().zip(their_slots.as_chunks().0) {
-            *own = operation(Element::from_words(*own), Element::from_words(theirs)).words();
-        }
+        combine_elements(slots.as_flattened_mut(), sign, their_slots);
         self.combine_values(value, sign, their_value);
     }
 
     pub fn combine_values(self, value: &mut [u64], sign: Sign, other: &[u64]) {
-        let (flags, numbers) = value.split_at_mut(self.first_number());
-        let (their_flags, their_numbers) = other.split_at(flags.len());
-        combine_integers(flags, sign, their_flags, 1);
-        combine_integers(numbers, sign, their_numbers, self.fixed_point.words);
+        let (numbers, claims) = (self.first_number(), self.first_claim());
+        combine_integers(&mut value[..numbers], sign, &other[..numbers], 1);
+        combine_integers(&mut value[numbers..claims], sign, &other[numbers..claims], self.fixed_point.words);
+        combine_elements(&mut value[claims..], sign, &other[claims..]);
+    }
+}
+
+/// Adds or subtracts elements of the field, of two words each.
+fn combine_elements(own: &mut [u64], sign: Sign, other: &[u64]) {
+    let operation = if sign == Sign::Plus { Element::add } else { Element::sub };
+    for (own, &theirs) in own.as_chunks_mut().0.iter_mut().zip(other.as_chunks().0) {
+        *own = operation(Element::from_words(*own), Element::from_words(theirs)).words();
     }
 }
 

@@ -8,10 +8,11 @@
 //! | --- | --- |
 //! | `cohort` | who the members are, and what each says of itself |
 //! | `keys` | the keys that they agree through the coordinator |
-//! | `encoding`, `layout` | numbers as words, and the words of a share |
+//! | `encoding`, `claim`, `layout` | numbers and claims as words, and the words of a share |
 //! | `tallies`, `gate`, `field` | the threshold on the pooled count |
 //! | `party`, `open` | a site's side of a sum, and the coordinator's |
 
+mod claim;
 mod cohort;
 mod digest;
 mod encoding;

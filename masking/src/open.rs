@@ -5,6 +5,7 @@ use fedra_common::memory::Buffer;
 use fedra_common::protocol::sums::{Gate, Share, Sum};
 use fedra_common::{Error, Result};
 
+use crate::claim;
 use crate::digest::stream;
 use crate::gate::{self, SLOT_WORDS};
 use crate::layout::{CHECK, FIRST_CELL, FIRST_FLAG, HAS_SMALL_CELL, Layout, OUT_OF_RANGE, Parts, Sign};
@@ -57,9 +58,10 @@ pub fn open(sum: &Sum, expected: &Terms, cells: usize, shares: &[Share]) -> Resu
         return Ok(Outcome::OutOfRange);
     }
     let flags = Buffer::collect(value[FIRST_FLAG..][..layout.flags].iter().map(|&word| word != 0))?;
+    let claims = claim::read(value[layout.first_claim()..].as_chunks().0)?;
     let start = length - value.len();
     let number = Box::new(move |at| read_number(layout, &words[start..], at));
-    Ok(Outcome::Total(Terms { count: layout.numbers, number, flags }))
+    Ok(Outcome::Total(Terms { count: layout.numbers, number, flags, claims }))
 }
 
 fn no_total() -> Error {

@@ -15,7 +15,7 @@ use crate::digest::{Digest, Hasher, derive, random_key, stream};
 use crate::keys::Keys;
 use crate::layout::{CHECK, FIRST_CELL, FIRST_FLAG, HAS_SMALL_CELL, Layout, OUT_OF_RANGE, Parts, Sign};
 use crate::tallies::Tallies;
-use crate::{gate, refusal};
+use crate::{claim, gate, refusal};
 
 pub struct Party {
     place: usize,
@@ -119,7 +119,7 @@ const NO_KEYS: &str = "it has agreed no keys with the other sites of its `cohort
 /// A hash of all that must be the same at two sites for their masks to cancel.
 fn context(sum: &Sum, label: &Digest, layout: Layout) -> Digest {
     let asked = fedra_proto::Sum::from(Sum { ids: Vec::new(), ..sum.clone() }).encode_to_vec();
-    let sizes = [layout.cell_flags, layout.slots, layout.flags, layout.numbers];
+    let sizes = [layout.cell_flags, layout.slots, layout.flags, layout.numbers, layout.claims];
     sizes.into_iter().fold(Hasher::new("sum").with(asked).with(label), Hasher::with_number).finish()
 }
 
@@ -132,7 +132,9 @@ fn keep_set(words: &mut [u64], are_set: &[bool]) {
 /// says so. Zeros would not do: a later total less this one would be the site's own number.
 fn write_value(layout: Layout, terms: &Terms, value: &mut [u64]) -> Result<()> {
     let mut written = Buffer::copied(value)?;
-    let (flags, numbers) = written.split_at_mut(layout.first_number());
+    let (rest, claims) = written.split_at_mut(layout.first_claim());
+    let (flags, numbers) = rest.split_at_mut(layout.first_number());
+    terms.claims.iter().zip(claims.as_chunks_mut().0).for_each(|(&own, words)| claim::write(own, words));
     flags[OUT_OF_RANGE] = 0;
     keep_set(&mut flags[FIRST_FLAG..], &terms.flags);
     let fixed_point = layout.fixed_point;

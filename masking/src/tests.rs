@@ -1,5 +1,5 @@
 use fedra_common::Shape;
-use fedra_common::exec::total::{Exact, Terms};
+use fedra_common::exec::total::{Claim, Exact, Terms};
 use fedra_common::memory::Buffer;
 use fedra_common::protocol::sums::{Encoding, Gate, Share, Sum};
 use fedra_identity::{Authority, CertificateSpec, Role};
@@ -23,7 +23,7 @@ fn parties(count: usize) -> Vec<Party> {
 }
 
 fn terms(numbers: &[f64]) -> Terms<'_> {
-    Terms { count: numbers.len(), number: Box::new(|at| numbers[at].into()), flags: Buffer::new() }
+    Terms::of_numbers(numbers.len(), |at| numbers[at].into())
 }
 
 fn ask(number: u64, encoding: Encoding, gate: Gate) -> Sum {
@@ -121,4 +121,18 @@ fn blanks_open_a_total_only_if_they_hide_enough_people_together() {
         assert!(matches!(outcome(number, Gate::Without(blanks.into())), Outcome::Shut(_)), "{blanks:?}");
     }
     assert!(matches!(outcome(9, Gate::Without(vec![0, 1])), Outcome::Total(_)));
+}
+
+#[test]
+fn a_claim_shows_only_if_all_who_make_one_agree() {
+    use Claim::{Agreed, Disputed, None};
+    let (mut parties, sum, most) = (parties(3), ask(1, Encoding::Wide, Gate::Pooled), Agreed(u64::MAX));
+    let claims =
+        [[None, most, Agreed(0), Agreed(7)], [None, None, Agreed(0), Agreed(8)], [None, None, Agreed(0), None]];
+    let terms = |claims: &[Claim; 4]| Terms { claims: Buffer::copied(claims).unwrap(), ..terms(&[]) };
+    let tallies = Tallies { rows: Some(Tally::of(2)), ..Tallies::default() };
+    let shares =
+        parties.iter_mut().zip(&claims).map(|(party, own)| party.share(&sum, &[0; 32], &terms(own), &tallies).unwrap());
+    let Outcome::Total(total) = open(&sum, &terms(&claims[0]), 0, &Vec::from_iter(shares)).unwrap() else { panic!() };
+    assert_eq!(total.claims[..], [None, most, Agreed(0), Disputed]);
 }

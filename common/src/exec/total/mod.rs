@@ -28,16 +28,32 @@ pub struct Terms<'a> {
     pub number: Box<dyn Fn(usize) -> Exact + 'a>,
     /// A flag is set in the total if it is set in any range.
     pub flags: Buffer<bool>,
+    pub claims: Buffer<Claim>,
+}
+
+/// A word that some ranges put forward. A total shows it only if they all agree, and never how many they are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Claim {
+    None,
+    Agreed(u64),
+    Disputed,
 }
 
 impl<'a> Terms<'a> {
-    fn of_numbers(count: usize, number: impl Fn(usize) -> Exact + 'a) -> Self {
-        Self { count, number: Box::new(number), flags: Buffer::new() }
+    pub fn of_numbers(count: usize, number: impl Fn(usize) -> Exact + 'a) -> Self {
+        Self { count, number: Box::new(number), flags: Buffer::new(), claims: Buffer::new() }
     }
 
     /// The terms of both, which are of the same round.
     pub fn plus(mut self, other: Self) -> Self {
         self.flags.iter_mut().zip(other.flags.iter()).for_each(|(own, theirs)| *own |= theirs);
+        for (own, &theirs) in self.claims.iter_mut().zip(other.claims.iter()) {
+            *own = match (*own, theirs) {
+                (Claim::None, only) | (only, Claim::None) => only,
+                (both, same) if both == same => both,
+                _ => Claim::Disputed,
+            };
+        }
         Self { number: Box::new(move |at| (self.number)(at) + &(other.number)(at)), ..self }
     }
 }

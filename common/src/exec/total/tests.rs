@@ -6,6 +6,7 @@ use rand_chacha::ChaCha8Rng;
 use super::*;
 use crate::exec::dispatch;
 use crate::exec::pipeline::apply;
+use crate::kernel::quantile::key;
 use crate::op::Over;
 use crate::{Dense, Matrix};
 
@@ -98,13 +99,16 @@ fn the_powers_of_a_single_row_are_never_sent_whole() {
 }
 
 #[test]
-fn an_extreme_takes_eight_rounds_at_most_and_a_small_whole_number_one() {
+fn an_extreme_takes_three_rounds_unless_two_are_close_and_a_small_whole_number_one() {
     for (reduction, cells, expected, most) in [
         (Reduction::Max, [3.0, 12.0, 7.0], 12.0, 1),
         (Reduction::Min, [3.0, 12.0, 7.0], 3.0, 1),
         (Reduction::Min, [3.0, -12.0, 0.0], -12.0, 3),
         (Reduction::Max, [-3.0, -0.0, -7.0], 0.0, 1),
-        (Reduction::Max, [0.1, 0.3, -0.7], 0.3, 8),
+        (Reduction::Max, [0.1, 0.3, -0.7], 0.3, 3),
+        (Reduction::Min, [-0.3, 0.2, -0.3], -0.3, 3),
+        (Reduction::Max, [0.1 + 0.2, 0.3, -0.7], 0.1 + 0.2, 8),
+        (Reduction::Min, [1e-300, 1e300, 1e-300_f64.next_up()], 1e-300, 9),
     ] {
         let op = Op::Reduce(reduction, Over::All);
         let (shape, partials) = split(&op, &[&column(&cells)], &[0, 1, 2, 3]);
@@ -123,4 +127,15 @@ fn sparse_terms_are_rounded_once_and_stay_sparse() {
     let total = of(&op, shape, &[1e20, 3.0, -1e20].map(term)).unwrap().into_matrix().unwrap();
     assert!(total.is_sparse());
     assert_eq!((total.get(0, 7), total.non_zeros()), (3.0, 1));
+}
+
+#[test]
+fn a_false_hint_shows_no_lesser_extreme() {
+    let op = Op::Reduce(Reduction::Max, Over::All);
+    let (result, partials) = split(&op, &[&column(&[0.3, 0.7])], &[0, 1, 2]);
+    for (asked, claim) in [(0.7, Claim::Agreed(key(0.7))), (0.3, Claim::Disputed), (0.9, Claim::None)] {
+        let round = Round { op: &op, result, hint: &[key(asked) - 9, key(asked) + 9] };
+        let total = partials.chunks(1).map(|own| round.terms(own).unwrap()).reduce(Terms::plus).unwrap();
+        assert_eq!(total.claims[..], [claim]);
+    }
 }
