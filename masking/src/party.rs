@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use aws_lc_rs::agreement::{PrivateKey, X25519};
 use fedra_common::exec::total::Terms;
-use fedra_common::memory::Buffer;
 use fedra_common::protocol::sums::{Introduction, Share, Sum};
 use fedra_common::{Result, ensure};
 use fedra_identity::Credentials;
@@ -131,8 +130,7 @@ fn keep_set(words: &mut [u64], are_set: &[bool]) {
 /// Writes the terms over noise. If a number does not fit, it leaves only noise, whose first word is then the flag that
 /// says so. Zeros would not do: a later total less this one would be the site's own number.
 fn write_value(layout: Layout, terms: &Terms, value: &mut [u64]) -> Result<()> {
-    let mut written = Buffer::copied(value)?;
-    let (rest, claims) = written.split_at_mut(layout.first_claim());
+    let (rest, claims) = value.split_at_mut(layout.first_claim());
     let (flags, numbers) = rest.split_at_mut(layout.first_number());
     terms.claims.iter().zip(claims.as_chunks_mut().0).for_each(|(&own, words)| claim::write(own, words));
     flags[OUT_OF_RANGE] = 0;
@@ -142,6 +140,7 @@ fn write_value(layout: Layout, terms: &Terms, value: &mut [u64]) -> Result<()> {
         let number = (terms.number)(at);
         let odd = number.non_finite();
         if !odd.map_or_else(|| fixed_point.encode(&number, words), |_| fixed_point.has_flags) {
+            value.copy_from_slice(&stream(&random_key(), value.len())?);
             return Ok(());
         }
         if fixed_point.has_flags {
@@ -150,6 +149,5 @@ fn write_value(layout: Layout, terms: &Terms, value: &mut [u64]) -> Result<()> {
             keep_set(&mut flags[layout.flags_of(at)..], &are_set);
         }
     }
-    value.copy_from_slice(&written);
     Ok(())
 }

@@ -43,18 +43,20 @@ fn is_claimed([low, high]: Interval) -> bool {
     high - low < CLAIMED_WIDTH
 }
 
-/// The thresholds of an open interval: at first the usual powers of two, and then each value of the next eight bits.
+/// The thresholds of an open interval: at first the usual powers of two, and then each value of the next few bits.
 /// Two lie just at its ends, which finishes a round number early.
 fn ladder(round: Round, reduction: Reduction, [low, high]: Interval) -> Vec<u64> {
     let mut rungs = vec![low + 1, high];
     if [low, high] == ALL_RANKS {
-        let powers = (-48..80).map(|exponent| key(2_f64.powi(exponent)));
+        let powers = std::iter::successors(Some(1.0 / 65_536.0), |power| Some(power * 2.0)).take(48).map(key);
         rungs.extend(powers.flat_map(|rank| [rank, rank.wrapping_neg()]));
         let whole_numbers = if round.result.cols <= FEW_COLUMNS { -1..=i8::MAX } else { 0..=0 };
         rungs.extend(whole_numbers.map(|number| rank(reduction, number.into())).flat_map(|rank| [rank, rank + 1]));
     } else {
-        let shift = (low ^ high).ilog2().saturating_sub(7);
-        rungs.extend((1..=0xff).map(|bits| (low >> shift & !0xff | bits) << shift));
+        // The first claim seldom fails, so the ladder beside it is short.
+        let bits = if (CLAIMED_WIDTH / 16..CLAIMED_WIDTH).contains(&(high - low)) { 4 } else { 8 };
+        let shift = ((low ^ high).ilog2() + 1).saturating_sub(bits);
+        rungs.extend((1..1 << bits).map(|next| (low >> shift >> bits << bits | next) << shift));
     }
     rungs
 }

@@ -108,7 +108,7 @@ fn an_extreme_takes_three_rounds_unless_two_are_close_and_a_small_whole_number_o
         (Reduction::Max, [0.1, 0.3, -0.7], 0.3, 3),
         (Reduction::Min, [-0.3, 0.2, -0.3], -0.3, 3),
         (Reduction::Max, [0.1 + 0.2, 0.3, -0.7], 0.1 + 0.2, 8),
-        (Reduction::Min, [1e-300, 1e300, 1e-300_f64.next_up()], 1e-300, 9),
+        (Reduction::Min, [1e-300, 1e300, 1e-300_f64.next_up()], 1e-300, 10),
     ] {
         let op = Op::Reduce(reduction, Over::All);
         let (shape, partials) = split(&op, &[&column(&cells)], &[0, 1, 2, 3]);

@@ -86,7 +86,7 @@ impl SecureSum {
             (MergeKind::Quantiles(QuantileQuery::Count), Some(searches)) => vec![quantile::counted_bins(&searches)?],
             _ => Vec::new(),
         };
-        let has_few = Round { op: &op, result, hint: &hint }.terms(&[])?.count <= FEW_NUMBERS;
+        let has_few = Round { op: &op, result, hint: &hint }.terms(&[])?.count.max(result.cols) <= FEW_NUMBERS;
         let cells = withholdable_cells(pending).filter(|_| pending.withholds);
         // Small cells are common in counts, and their tallies are few beside the flags of an extreme or of a search.
         let is_count =
