@@ -9,7 +9,7 @@ use fedra_masking::Outcome;
 
 use crate::support::cohort::Keys;
 use crate::support::site::Site;
-use crate::support::{Raw, Scratch, Udf};
+use crate::support::{Raw, Scratch, Udf, numbers};
 
 const TABLE: &str = "[data_sets.d]\nfile = 'd.csv'\n";
 
@@ -339,4 +339,18 @@ fn a_step_that_fails_does_so_alike_however_many_rows_have_passed() {
     });
     assert_eq!(errors[0], errors[1]);
     assert!(errors[0][0].contains("as its index") && errors[0][1].contains("no rows of a data set"), "{errors:?}");
+}
+
+#[test]
+fn how_far_a_site_is_told_to_count_does_not_change_the_categories_that_it_names() {
+    let sites = Keys::new().start(table);
+    for count_to in [0, 6, 7, 1000] {
+        let mut session = Session::new(&sites[0]);
+        let column = session.column(FULL);
+        let distinct = session.udf.step(Op::Distinct, &[column]);
+        session.udf.request.fetch.push(distinct);
+        let reply = session.send(Masking { count_to, ..Masking::default() });
+        // Six rows hold a 1, and two a 0. The value comes with a count of 1, whatever the true one.
+        assert_eq!(numbers(&reply.values[0].1).stored(), [1.0, 1.0], "{count_to}");
+    }
 }

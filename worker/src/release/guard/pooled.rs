@@ -53,7 +53,9 @@ impl PrivacyLabel {
     /// and the `declared` ones.
     pub fn offer(&self, distinct: &DistinctValues, declared: impl Iterator<Item = f64>) -> Result<Released> {
         self.exposure.may_leave()?;
-        let ([threshold], Some(enough)) = (&self.thresholds[..], self.counted_to) else { return Err(unmasked()) };
+        // The coordinator says how far to count, so it would find a count by what is named if that decided here.
+        let enough = self.policy.min_rows;
+        let [threshold] = &self.thresholds[..] else { return Err(unmasked()) };
         let holders = threshold.holders(distinct, distinct.values())?;
         let common = distinct.values().iter().zip(holders.iter()).filter(|(_, tally)| tally.people >= enough);
         let declared = declared.filter(|value| !value.is_nan());
