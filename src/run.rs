@@ -24,6 +24,10 @@ pub struct Arguments {
     #[command(flatten)]
     job: ScriptArguments,
 
+    /// Where the results go that the script names with `output`
+    #[arg(long, value_name = "FILE", default_value = fedra_coordinator::OUTPUTS_FILE)]
+    outputs: PathBuf,
+
     /// Start a worker on loopback for each folder in DIR, and federate over them
     #[arg(long, value_name = "DIR", conflicts_with = "federation")]
     simulate: Option<PathBuf>,
@@ -73,6 +77,7 @@ pub fn run(arguments: Arguments) -> Result<(), JobError> {
         arguments: script.values(),
         federation,
         inputs: expand_inputs(&script.input)?.into_iter().collect(),
+        outputs_file: arguments.outputs.clone(),
         waits_for_approval: script.wait,
         strategy: script.planner.into(),
         compression: script.compress.into(),

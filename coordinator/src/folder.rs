@@ -90,7 +90,16 @@ impl Folder {
     }
 
     pub fn write(&self, path: &Path, contents: &Contents, options: &Options) -> Result<()> {
-        let Self::Own(own) = self else { return fedra_source::write(path, contents, options) };
+        self.store(path, |place, room| fedra_source::write_with_quota(place, contents, options, room))
+    }
+
+    pub fn write_document(&self, path: &Path, text: &str) -> Result<()> {
+        self.store(path, |place, room| fedra_source::write_document(place, text, room))
+    }
+
+    /// Has a file written at its place on the disk, within the bytes that the job has left.
+    fn store(&self, path: &Path, write: impl FnOnce(&Path, &mut Option<u64>) -> Result<()>) -> Result<()> {
+        let Self::Own(own) = self else { return write(path, &mut Some(u64::MAX)) };
         let path = &own.place_of(path);
         result_path(&own.results, path)?;
         let files = with_mtd(&own.results, path)?;
@@ -103,7 +112,7 @@ impl Folder {
         ensure!(count + files.len() <= MAX_FILES, "a job may write {MAX_FILES} files");
 
         let mut room = own.limit.0.checked_sub(bytes);
-        let outcome = fedra_source::write_with_quota(&files[0], contents, options, &mut room);
+        let outcome = write(&files[0], &mut room);
         let written = measure();
         *used = (bytes + written.0, count + written.1);
         outcome.map_err(|error| match room {

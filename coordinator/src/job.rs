@@ -11,7 +11,9 @@ use fedra_planner::plan::Strategy;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
-use crate::exec::{Compression, DataOpener, Executor, SiteOutputs, Stats, StringDictionary};
+use crate::exec::{
+    Compression, DataOpener, Executor, NamedResults, OUTPUTS_FILE, SiteOutputs, Stats, StringDictionary,
+};
 use crate::folder::Folder;
 use crate::log::Log;
 use crate::script::Context;
@@ -33,6 +35,8 @@ pub struct Job {
     pub folder: Folder,
     /// Files that the script reads by a path which it computes. An approval must cover them too.
     pub inputs: Vec<PathBuf>,
+    /// Where the results go that the script names with `output`.
+    pub outputs_file: PathBuf,
     /// Whether to wait for the stewards who have not approved the script yet.
     pub waits_for_approval: bool,
     pub strategy: Strategy,
@@ -55,6 +59,7 @@ impl Default for Job {
             federation: Federation::default(),
             folder: Folder::default(),
             inputs: Vec::new(),
+            outputs_file: OUTPUTS_FILE.into(),
             waits_for_approval: false,
             strategy: Strategy::default(),
             compression: Compression::default(),
@@ -138,6 +143,7 @@ impl Job {
             executor: Executor::new(Sessions::new(env, study), self.strategy, self.explain, output),
             opener: DataOpener::new(program, self.compression, self.explain, log),
             outputs: SiteOutputs::new(log),
+            results: NamedResults::default(),
             strings: StringDictionary::default(),
             seeds: ChaCha8Rng::seed_from_u64(self.seed.unwrap_or_else(rand::random)),
             folder: &self.folder,
@@ -152,7 +158,15 @@ impl Job {
         };
         let mut stats = cx.executor.finish(&mut cx.graph, outcome.as_ref().err().map(|error| &error.error));
         stats.untaken_branches = branches.map_or_else(Vec::new, |branches| branches.untaken(program, sources));
-        outcome.map(|()| stats)
+        let kept = self.keep_outputs(&cx.results);
+        outcome.and(kept.map_err(Into::into)).map(|()| stats)
+    }
+
+    /// The results that a script named before it failed are kept, as the files that it wrote are.
+    fn keep_outputs(&self, results: &NamedResults) -> Result<(), Error> {
+        let Some(document) = results.document() else { return Ok(()) };
+        let path = &self.outputs_file;
+        self.folder.write_document(path, &document).map_err(|error| error.within(format_args!("cannot write {path:?}")))
     }
 }
 

@@ -19,7 +19,7 @@ mod script_error;
 mod sites;
 
 pub use cancel::Cancel;
-pub use exec::{Compression, Stats};
+pub use exec::{Compression, OUTPUTS_FILE, Stats};
 pub use fedra_planner::plan::Strategy;
 pub use job::Job;
 pub use job_error::{JobError, exit_status};

@@ -1,6 +1,10 @@
 //! An error that ends a script, with the line and the calls that it came from.
 
+use std::ops::Range;
+use std::rc::Rc;
+
 use fedra_common::Error;
+use fedra_dml::ast::{Argument, ExprKind, Literal};
 use fedra_dml::{Diagnostic, Span};
 use fedra_planner::graph::Failure;
 
@@ -19,17 +23,19 @@ pub struct ScriptError {
     span: Option<Span>,
     /// The calls that led here, from the innermost. None for the error of a deferred op, whose calls returned long ago.
     calls: Option<Vec<Span>>,
+    /// A formula and the bytes of it that are at fault, until they are found in the script.
+    formula: Option<(Rc<str>, Range<usize>)>,
 }
 
 impl From<Error> for Box<ScriptError> {
     fn from(error: Error) -> Self {
-        Box::new(ScriptError { error, span: None, calls: Some(Vec::new()) })
+        Box::new(ScriptError { error, span: None, calls: Some(Vec::new()), formula: None })
     }
 }
 
 impl From<&Failure> for Box<ScriptError> {
     fn from(failure: &Failure) -> Self {
-        Box::new(ScriptError { error: failure.error.clone(), span: Some(failure.span), calls: None })
+        Box::new(ScriptError { error: failure.error.clone(), span: Some(failure.span), calls: None, formula: None })
     }
 }
 
@@ -37,6 +43,33 @@ impl ScriptError {
     /// Sets the error's span, unless an inner expression has set one.
     pub fn at(mut self: Box<Self>, span: Span) -> Box<Self> {
         self.span.get_or_insert(span);
+        self
+    }
+
+    /// Marks an error of the script's as one about part of a formula, unless it has a place already.
+    pub fn in_formula(mut self: Box<Self>, text: &Rc<str>, place: Range<usize>) -> Box<Self> {
+        if self.span.is_none() && !place.is_empty() {
+            self.formula.get_or_insert_with(|| (text.clone(), place));
+        }
+        self
+    }
+
+    pub fn is_in_formula(&self) -> bool {
+        self.formula.is_some()
+    }
+
+    /// Points an error about a formula into the argument that spells it out, if there is one with no escapes.
+    pub fn among(mut self: Box<Self>, arguments: &[Argument]) -> Box<Self> {
+        let Some((formula, place)) = &self.formula else { return self };
+        let spells_it = |argument: &&Argument| {
+            let Span { start, end, .. } = argument.value.span;
+            matches!(&argument.value.kind, ExprKind::Literal(Literal::String(text)) if **text == **formula)
+                && (end - start) as usize == formula.len() + 2
+        };
+        if let Some(span) = arguments.iter().find(spells_it).map(|argument| argument.value.span) {
+            let [start, end] = [place.start, place.end].map(|byte| span.start + 1 + byte as u32);
+            (self.span, self.formula) = (Some(Span { start, end, ..span }), None);
+        }
         self
     }
 
@@ -70,6 +103,11 @@ impl ScriptError {
     pub fn diagnostic(&self) -> Diagnostic {
         let notes = self.calls.iter().flatten().map(|&call| (call, "called from here".into())).collect();
         let mut message = self.error.to_string();
+        if let Some((formula, place)) = &self.formula {
+            let character = formula[..place.start].chars().count() + 1;
+            message +=
+                &format!(" (at `{}`, character {character} of the formula {formula:?})", &formula[place.clone()]);
+        }
         if message.len() > MAX_MESSAGE_BYTES {
             message = format!("{} ...", &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]);
         }

@@ -100,6 +100,7 @@ builtins! {
     Assert               Other           0 "assert" "condition, message?"
     Warning              Effect          0 "warning" "message"
     ToTable              Text            1 "toTable" "x, rowNames?, missing?, where?"
+    Sprintf              Text            1 "sprintf" "format, ..."
     ToString             Text            1 "toString" "target, rows?, cols?, decimal?, sep?, linesep?, sparse?"
     Time                 Effect          1 "time" ""
     Eval                 Other           1 "eval" "name, ..."
@@ -107,6 +108,7 @@ builtins! {
 
     Read                 Source          1 "read" "path, ..."
     Write                Effect          0 "write" "x, path, ..."
+    Output               Effect          0 "output" "..."
     Federated            Source          1 "federated" "name?, columns?, sites?, type?, addresses?, ranges?"
 
     AsScalar             Cell            1 "as.scalar | castAsScalar" "x"
@@ -115,6 +117,8 @@ builtins! {
     AsInteger            Total           1 "as.integer" "x"
     AsBoolean            Total           1 "as.logical | as.boolean" "x"
     AsList               Container       1 "as.list" "x"
+    AsTable              Other           1 "as.table" "x, rowNames, heading?"
+    IsList               Other           1 "is.list" "x"
 
     AsDate               Other           1 "as.Date" "x, format?, origin="
     Year                 Map             1 "year" "x"
@@ -137,8 +141,15 @@ builtins! {
     Summarise            Other           1 "summarise | summarize" "data, by, na.rm=, ..."
     Merge                Other           1 "merge" "x, y, by?, by.x=, by.y=, all=, all.x=, all.y=, suffixes=, relationship="
 
+    ModelFrame           Other           1 "modelFrame" "formula, data, reference=, weights=, cluster=, asClasses="
+    ModelMatrix          Other           3 "modelMatrix" "design, data, outcome="
+    FactorCodes          Other           2 "factorCodes" "data, factors?"
+    GroupSums            Other           1 "groupSums" "x, groups"
+    GroupValues          Other           1 "groupValues" "x, groups"
+
     List                 Container       1 "list" "..."
     Append               Container       1 "append" "x, y, ..."
+    Concat               Other           1 "concat" "x, ..."
     Remove               Container       2 "remove" "list, position"
 
     Nrow                 RowCount        1 "nrow" "x"
@@ -216,7 +227,8 @@ builtins! {
     Withheld             Other           1 "withheld" "x"
     NameList             Other           1 "columnNames" "x"
     SiteIndicator        Other           1 "siteIndicator" "x, poolCohort?"
-    CoxLikelihood        Other           1 "coxLikelihood" "X, score, time, event, strata, ties?"
+    CoxLikelihood        Other           1 "coxLikelihood" "X, score, time, event, strata, ties?, entry=, weights=, factor="
+    CoxResiduals         Other           1 "coxResiduals" "X, score, time, event, strata, ties?, entry=, weights=, cluster="
 
     CumSum               Other           1 "cumsum" "x"
     RowCumSum            Other           1 "rowcumsum" "x"

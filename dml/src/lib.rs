@@ -8,6 +8,7 @@ pub mod ast;
 mod binding;
 pub mod builtins;
 mod diagnostic;
+pub mod formula;
 mod hints;
 mod in_memory;
 mod infer;

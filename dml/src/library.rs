@@ -1,9 +1,13 @@
 //! The library that is written in DML and embedded in the binary. A file is parsed only for a script that calls one
 //! of its exports. Its other functions are private: only library files can `source` it. The files under
 //! `nn/` export nothing, and any script can `source` them.
+//!
+//! A function may have a second form that takes a formula. That is exported by another file, with a `~` after its name.
 
 /// What the names of the library's files start with in messages.
 pub(crate) const FOLDER: &str = "<library>/";
+
+pub(crate) const FORMULA_MARK: char = '~';
 
 pub(crate) struct File {
     pub name: &'static str,
@@ -35,19 +39,42 @@ files! { FILES:
     "score.dml" "confusionMatrix auc aucBinned"
     "describe.dml" "describe univar dropIncomplete"
     "regression.dml" "regression"
+    "models.dml" "regression~ predict"
+    "model_tests.dml" "drop1 cox.zph"
+    "site_estimates.dml" "siteEstimates"
+    "curves.dml" "kaplanMeier~ logRankTest~"
+    "histogram.dml" "histogram"
+    "propensity.dml" "propensityWeights"
+    "mice.dml" "mice"
     "compare.dml" "tTest chiSquaredTest"
     "survival.dml" "kaplanMeier logRankTest coxBySite"
     "private/basis.dml" ""
+    "private/bins.dml" ""
     "private/check.dml" ""
     "private/columns.dml" ""
+    "private/cox.dml" ""
     "private/design.dml" ""
     "private/family.dml" ""
+    "private/gamma.dml" ""
+    "private/generalised.dml" ""
     "private/holdout.dml" ""
     "private/inference.dml" ""
     "private/labels.dml" ""
+    "private/laplace.dml" ""
+    "private/life_table.dml" ""
+    "private/likelihood.dml" ""
     "private/link.dml" ""
+    "private/log_rank.dml" ""
+    "private/mixed.dml" ""
+    "private/model.dml" ""
+    "private/negative_binomial.dml" ""
     "private/newton.dml" ""
+    "private/posterior.dml" ""
+    "private/reml.dml" ""
+    "private/rubin.dml" ""
     "private/scoring.dml" ""
+    "private/shared_baseline.dml" ""
+    "private/table_one.dml" ""
 }
 
 files! { NN_FILES:
@@ -90,5 +117,5 @@ impl File {
 
 /// The functions that any script can call.
 pub fn exports() -> impl Iterator<Item = &'static str> {
-    FILES.iter().flat_map(File::exports)
+    FILES.iter().flat_map(File::exports).filter(|name| !name.ends_with(FORMULA_MARK))
 }

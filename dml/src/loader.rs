@@ -61,8 +61,8 @@ pub fn load(script: Script, sources: &mut Sources) -> Result<(Program, u32), Vec
         // `eval` can name any function. It looks among the script's own names last, so the library goes there.
         let is_loaded = |file: &library::File| loader.library_units.contains_key(file.name);
         if unit == loader.units.len() && !library::FILES.iter().all(is_loaded) && loader.calls_eval() {
-            let exports = loader.library_names(|_| true);
             let names = &mut visible[loader.units[0].file as usize];
+            let exports = loader.library_names(|name| !names.contains_key(name));
             *names = exports.into_iter().chain(names.drain()).collect();
         }
     }
@@ -188,10 +188,11 @@ impl Loader<'_> {
     fn library_names(&mut self, is_wanted: impl Fn(&str) -> bool) -> Vec<(String, FunctionId)> {
         let mut names = Vec::new();
         for file in library::FILES {
-            for name in file.exports().filter(|name| is_wanted(name)) {
-                let unit = self.library_unit(file);
+            for export in file.exports() {
+                let name = export.trim_end_matches(library::FORMULA_MARK);
+                let Some(unit) = is_wanted(name).then(|| self.library_unit(file)) else { continue };
                 let id = self.units[unit].functions.clone().find(|&id| self.functions[id].name == name);
-                names.extend(id.map(|id| (name.to_owned(), id)));
+                names.extend(id.map(|id| (export.to_owned(), id)));
             }
         }
         names

@@ -37,7 +37,7 @@ pub use compress::CompressedMatrix;
 pub use file::SourceFile;
 pub use format::federated::{FederatedPart, federated_parts};
 pub use format::{data_set_name, has_known_extension};
-pub use output::{write, write_with_quota};
+pub use output::{write, write_document, write_with_quota};
 pub use read_options::ReadOptions;
 pub use reader::{Reader, TableSink, Typed};
 pub use source::Version;

@@ -45,6 +45,12 @@ pub fn write(path: &Path, contents: &Contents, arguments: &Options) -> Result<()
     write_with_quota(path, contents, arguments, &mut Some(u64::MAX))
 }
 
+/// Writes a text that describes itself, and so has no `.mtd`. `quota` is that of [`write_with_quota`].
+pub fn write_document(path: &Path, text: &str, quota: &mut Option<u64>) -> Result<()> {
+    publish(draft(path, quota, |out| out.write_all(text.as_bytes()).map_err(unwritable))?, path)?;
+    durable::sync_parent(path).map_err(unwritable)
+}
+
 /// As [`write()`], and takes the bytes from `quota`. If they do not fit, it fails as soon as that shows and leaves
 /// `None`.
 pub fn write_with_quota(path: &Path, contents: &Contents, arguments: &Options, quota: &mut Option<u64>) -> Result<()> {

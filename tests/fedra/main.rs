@@ -21,6 +21,7 @@ mod libsvm;
 mod limits;
 mod links;
 mod manual;
+mod methods;
 mod packages;
 mod parquet;
 mod planner;

@@ -56,7 +56,7 @@ pub fn run(op: &Op, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) ->
         Op::Numbers { columns, first } => numbers::numbers(inputs[0], inputs[1], *columns, *first),
         Op::Probability(function) => probability::probability(*function, inputs, shape),
         Op::ConvOrPool(kind, window) => window::conv_or_pool(*kind, *window, inputs, shape),
-        Op::Scan(..) | Op::PartialLikelihood(_) | Op::QuantileQuery(_) | Op::Keyed(_) | Op::Train(_) => {
+        Op::Scan(..) | Op::PartialLikelihood(..) | Op::QuantileQuery(_) | Op::Keyed(_) | Op::Train(_) => {
             let inputs = Vec::from_iter(inputs.iter().map(|&input| input.clone().into()));
             return run_on_range(op, &Vec::from_iter(&inputs), shape, cancelled)?.decompress();
         }
@@ -71,7 +71,7 @@ pub fn run_on_range(op: &Op, inputs: &[&Stored], shape: Shape, cancelled: &Atomi
     let whole = |inputs: &[&Stored]| inputs.iter().map(|input| input.whole()).collect::<Result<Vec<_>>>();
     let cells = match op {
         Op::Scan(scan, axis) => scan::scan(*scan, *axis, inputs[0], &Vec::from_iter(&whole(&inputs[1..])?), shape)?,
-        Op::PartialLikelihood(ties) => survival::partial_likelihood(*ties, inputs[0], shape)?.into(),
+        Op::PartialLikelihood(ties, form) => survival::partial_likelihood(*ties, *form, inputs[0], shape)?.into(),
         Op::QuantileQuery(query) => quantile::query(*query, inputs, shape)?.into(),
         Op::Keyed(op) => keyed::run(op, inputs, shape)?,
         // A training may run for hours, so it checks for cancellation itself.

@@ -174,7 +174,7 @@ fn layout(kind: MergeKind) -> Layout {
 mod tests {
     use super::*;
     use crate::kernel::distinct;
-    use crate::op::{ConvOrPool, Over, Ties, Window};
+    use crate::op::{ConvOrPool, CoxForm, Over, Ties, Window};
 
     fn ones(rows: usize, cols: usize) -> Matrix {
         crate::Dense::filled(Shape::new(rows, cols), 1.0).unwrap().into()
@@ -186,7 +186,7 @@ mod tests {
         let reductions = [Sum, Mean, Product, Min, Max, Variance, Moments, Covariance];
         let mut ops = Vec::from(reductions.map(|reduction| Op::Reduce(reduction, Over::Rows)));
         ops.extend([false, true].map(|symmetric| Op::Cross { symmetric }));
-        ops.extend([Op::Table(Shape::new(2, 2)), Op::PartialLikelihood(Ties::Efron), Op::Distinct]);
+        ops.extend([Op::Table(Shape::new(2, 2)), Op::PartialLikelihood(Ties::Efron, CoxForm::Plain), Op::Distinct]);
         ops.push(Op::ConvOrPool(ConvOrPool::FilterGradient, window));
         ops.extend(QuantileQuery::ALL.map(Op::QuantileQuery));
         ops

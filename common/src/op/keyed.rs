@@ -29,7 +29,8 @@ pub enum Keyed {
     /// From an index of matches, one with a left and a right position for each of the join's `rows`. They count from 1
     /// and rise, and a left row with no match has NaN beside it.
     Pair { join: Join, rows: usize },
-    /// The rows of the second input at one side's positions in an index of pairs.
+    /// The rows of the second input at one side's positions in an index of pairs. An index of groups counts as having
+    /// only a left side, and so gives each row the values of its group.
     Take { side: Side, gap: Gap },
 }
 
@@ -169,7 +170,8 @@ impl Keyed {
             }
             Self::CountPairs(join) => check_join(join).map(|()| Shape::SCALAR)?,
             Self::Pair { join, rows } => check_join(join).map(|()| Shape::new(*rows, 2))?,
-            Self::Take { .. } => op.arity::<2>(inputs)?[1].with_rows(index(2)?),
+            Self::Take { side: Side::Left, .. } => op.arity::<2>(inputs)?[1].with_rows(index(1).or(index(2))?),
+            Self::Take { side: Side::Right, .. } => op.arity::<2>(inputs)?[1].with_rows(index(2)?),
         })
     }
 }

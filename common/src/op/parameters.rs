@@ -56,8 +56,25 @@ pub enum Ties {
     Hypergeometric,
 }
 
-/// The columns before the features in the input of a partial likelihood.
-pub(crate) const COX_FIELDS: usize = 4;
+/// What a partial likelihood takes before its features, and what it gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CoxForm {
+    /// Stratum, time, event and score.
+    Plain,
+    /// Stratum, time, event, entry, weight, mark and score. The terms of each time are multiplied by the mean mark of
+    /// its events.
+    General,
+    /// The same columns, with each row's cluster as its mark. In place of the information it gives the sum of the
+    /// clusters' squared score residuals, and the other cells are 0.
+    Residuals,
+}
+
+impl CoxForm {
+    /// The number of columns before the features.
+    pub const fn fields(self) -> usize {
+        if matches!(self, Self::Plain) { 4 } else { 7 }
+    }
+}
 
 /// A rule that gives each cell from its position alone, so that any site can make any range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

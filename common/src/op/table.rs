@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use super::properties::{reducing, row_wise, whole};
 use super::{
-    Aggregate, Axis, BATCHED_INPUTS, Binary, COX_FIELDS, ConvOrPool, Cost, Density, ElementWise, Flow, Generator,
-    Grain, Keyed, MergeKind, Move, Over, Probability, Properties, QuantileQuery, Reduction, Scan, Summand, Ties,
-    Training, Unary, Window,
+    Aggregate, Axis, BATCHED_INPUTS, Binary, ConvOrPool, Cost, CoxForm, Density, ElementWise, Flow, Generator, Grain,
+    Keyed, MergeKind, Move, Over, Probability, Properties, QuantileQuery, Reduction, Scan, Summand, Ties, Training,
+    Unary, Window,
 };
 use crate::data::matrix::MAX_DIMENSION;
 use crate::{Result, Shape, ensure};
@@ -99,9 +99,9 @@ pub enum Op {
         columns: Axis,
         first: usize,
     },
-    /// Cox's partial likelihood with its derivatives. The input's columns are stratum, time, event and score, and
-    /// then features. Each range is sorted and scanned on its own, so it is a stratum too.
-    PartialLikelihood(Ties),
+    /// Cox's partial likelihood with its derivatives. The input has the form's columns, and then features. Each range is
+    /// sorted and scanned on its own, so it is a stratum too.
+    PartialLikelihood(Ties, CoxForm),
     /// A site's step of a search for quantiles.
     QuantileQuery(QuantileQuery),
     /// The inputs are values or probabilities, then the distribution's parameters; broadcast as for `Zip`.
@@ -239,7 +239,7 @@ impl Op {
                 reducing("distinct values", Flow::Reduce(Over::All), Aggregate::Distinct, MergeKind::Distinct)
                     .grain(Grain::Batch)
             }
-            Self::PartialLikelihood(_) => {
+            Self::PartialLikelihood(..) => {
                 let merge = MatrixSum(Summand::Likelihood);
                 reducing("partial likelihood", Flow::AcrossRows(&[Rows, Cols]), Aggregate::PartialLikelihood, merge)
                     .grain(Grain::Range)
@@ -361,10 +361,11 @@ impl Op {
                 ensure!(numbers == codes && *first <= MAX_DIMENSION, "these are not a frame's numbers and codes");
                 numbers
             }
-            Self::PartialLikelihood(_) => {
-                let [rows] = self.arity(inputs)?;
-                ensure!(rows.cols > COX_FIELDS, "a partial likelihood needs at least one feature");
-                Shape::new(rows.cols - COX_FIELDS + 1, rows.cols - COX_FIELDS + 1)
+            Self::PartialLikelihood(ties, form) => {
+                let ([rows], is_log_rank) = (self.arity(inputs)?, *ties == Ties::Hypergeometric);
+                ensure!(rows.cols > form.fields(), "a partial likelihood needs at least one feature");
+                ensure!(!is_log_rank || *form == CoxForm::Plain, "hypergeometric ties take no entry times or weights");
+                Shape::new(rows.cols - form.fields() + 1, rows.cols - form.fields() + 1)
             }
             Self::QuantileQuery(query) => query.shape(self.arity(inputs)?)?,
             Self::Probability(function) => {
@@ -398,7 +399,7 @@ impl Op {
             Self::Transpose | Self::Slice(..) | Self::Reverse(_) | Self::Filter { .. } | Self::Bind(_) => self.clone(),
             Self::Assign { .. } | Self::Reshape(_) | Self::OneHot { .. } | Self::ConvOrPool(..) => self.clone(),
             Self::Lookup | Self::Product | Self::Cross { .. } | Self::Scan(..) | Self::Reduce(..) => self.clone(),
-            Self::Grouped(_) | Self::Table(_) | Self::Distinct | Self::PartialLikelihood(_) => self.clone(),
+            Self::Grouped(_) | Self::Table(_) | Self::Distinct | Self::PartialLikelihood(..) => self.clone(),
             Self::QuantileQuery(_) | Self::Train(_) | Self::RowMedians { .. } | Self::Keyed(_) => self.clone(),
         }
     }

@@ -58,10 +58,13 @@ impl AuditNotes {
     /// Notes all the sites of `x` when the script asks for their indicator columns, with which it can take any result
     /// apart by site. The library is exempt, since it shows no such part.
     pub fn note_site_indicator(&mut self, graph: &mut Graph, x: &Tensor) -> Result<()> {
-        if graph.library_call.is_none() {
-            let node = graph.stored_node(x)?;
-            self.note_all_unpooled(&node);
-        }
+        if graph.library_call.is_none() { self.note_results_by_site(graph, x) } else { Ok(()) }
+    }
+
+    /// Notes all the sites of `x`, since the script can get a result for each.
+    pub fn note_results_by_site(&mut self, graph: &mut Graph, x: &Tensor) -> Result<()> {
+        let node = graph.stored_node(x)?;
+        self.note_all_unpooled(&node);
         Ok(())
     }
 

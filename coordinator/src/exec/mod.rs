@@ -18,6 +18,7 @@ mod effects;
 mod executor;
 mod flush_policy;
 pub mod frame;
+mod named_results;
 mod open;
 mod outputs;
 pub mod pairing;
@@ -28,6 +29,7 @@ mod warnings;
 
 pub use self::effects::Action;
 pub use self::executor::Executor;
+pub use self::named_results::{NamedResults, OUTPUTS_FILE};
 pub use self::open::{Compression, DataOpener, FederatedData, Tile};
 pub use self::outputs::SiteOutputs;
 pub use self::stats::Stats;

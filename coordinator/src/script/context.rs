@@ -6,7 +6,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::value::{FromValue, Value};
 use crate::exec::frame::{FetchedFrame, Frame};
-use crate::exec::{Action, DataOpener, Executor, SiteOutputs, StringDictionary};
+use crate::exec::{Action, DataOpener, Executor, NamedResults, SiteOutputs, StringDictionary};
 use crate::folder::Folder;
 use crate::log::Log;
 use crate::script_error::ScriptResult;
@@ -19,6 +19,7 @@ pub struct Context<'a> {
     pub executor: Executor<'a>,
     pub opener: DataOpener<'a>,
     pub outputs: SiteOutputs<'a>,
+    pub results: NamedResults,
     pub strings: StringDictionary,
     /// The source of seeds for the calls of `rand` and `sample` that have none of their own.
     pub seeds: ChaCha8Rng,

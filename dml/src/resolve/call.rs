@@ -34,7 +34,7 @@ impl Resolver<'_> {
 
     fn bind(&mut self, call: &mut Call, span: Span, wanted: usize) {
         let name = call.name.as_str();
-        let (callee, signature) = match self.callee(name) {
+        let (callee, signature) = match self.formula_form(call).or_else(|| self.callee(name)) {
             Some(callee @ Callee::Builtin(builtin)) => (callee, Signature::of_builtin(builtin, name)),
             Some(callee @ Callee::Function(id)) => {
                 self.callees.push(id);
@@ -58,6 +58,17 @@ impl Resolver<'_> {
                 }
             }
         }
+    }
+
+    /// The form of a library function that takes a formula, if the call names a table or starts with a string.
+    fn formula_form(&self, call: &Call) -> Option<Callee> {
+        let &id = self.visible.get(&format!("{}{}", call.name, library::FORMULA_MARK))?;
+        let names_table = call.arguments.iter().any(|it| matches!(it.name.as_deref(), Some("data" | "formula")));
+        let starts_with_text = matches!(
+            call.arguments.first(),
+            Some(Argument { name: None, value, .. }) if matches!(value.kind, ExprKind::Literal(Literal::String(_)))
+        );
+        (names_table || starts_with_text).then_some(Callee::Function(id))
     }
 
     /// Lowers `exists(x)`, `exists("x")` and `ifdef($x, default)`.
@@ -86,7 +97,7 @@ impl Resolver<'_> {
     }
 
     fn unknown_function(&self, name: &str) -> Diagnostic {
-        let visible = || self.visible.keys().map(String::as_str);
+        let visible = || self.visible.keys().map(|name| name.trim_end_matches(library::FORMULA_MARK));
         let imported = || visible().filter_map(|name| name.split_once("::"));
         if let Some((namespace, _)) = name.split_once("::") {
             let namespaces: BTreeSet<_> = imported().map(|(namespace, _)| namespace).collect();

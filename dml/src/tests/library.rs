@@ -2,7 +2,7 @@
 
 use super::checked;
 use crate::ast::Parameter;
-use crate::library::{FILES, exports};
+use crate::library::{FILES, File, exports};
 use crate::{Builtin, Sources, load_files};
 
 const LOADS_ALL: &str = "x = eval($name)";
@@ -37,7 +37,9 @@ fn the_reference_has_each_signature_and_no_other() {
         };
         parameters.iter().map(word).collect::<Vec<_>>().join(", ")
     };
-    let mut wanted: Vec<String> = exports()
+    let mut wanted: Vec<String> = FILES
+        .iter()
+        .flat_map(File::exports)
         .map(|name| &program.functions[program.visible[0][name]])
         .map(|it| format!("`{}({})` | `{}`", it.name, listed(&it.parameters), listed(&it.results)))
         .collect();

@@ -70,6 +70,17 @@ impl Graph {
         Ok(self.with_rows_of(node, &of.index))
     }
 
+    /// For each grouped row, its group's row of a [summary](Self::summarise). The keys must be in one range at each site.
+    pub fn back_at_rows(&mut self, of: &Grouping, summary: &Tensor) -> Result<Tensor> {
+        let (keys, summary) = (self.stored_node(&of.keys)?, self.stored_node(summary)?);
+        ensure!(keys.range_count() == of.sites(), "the rows of each site must lie together");
+        let take = Keyed::Take { side: Side::Left, gap: Gap::Nan };
+        let node = self.at_each_site(vec![of.index.clone(), summary], |_| Some(take.clone()))?;
+        let rows = self.pair([&keys]);
+        self.record_rows(&node, rows);
+        Ok(node.into())
+    }
+
     /// Starts a join. A right table at the coordinator goes to every site, and a left one cannot be joined to the
     /// sites' rows.
     pub fn match_keys(

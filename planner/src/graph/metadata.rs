@@ -1,6 +1,7 @@
 //! What a script knows of a matrix beside its cells, and how that follows it through ops.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 
 use fedra_common::op::{Axis, ElementWise, Flow, Move, Op, Over};
 use fedra_common::text::folded;
@@ -18,8 +19,9 @@ pub(super) struct Metadata {
     keeps_missing: bool,
     /// Whether the cells are truth values, as those of a comparison are: 0, 1 or missing.
     is_boolean: bool,
-    /// Whether the matrix is a table of categories, which is shown and written with the names of its rows.
-    is_table: bool,
+    /// What the rows are, if the matrix is a table. A table is shown and written with the names of its rows, and a file
+    /// has those under this heading.
+    heading: Option<Rc<str>>,
     /// Whether it is made from rows of several sites that were sorted together, so that no one knows whose each is.
     mixes_sites: bool,
 }
@@ -41,21 +43,15 @@ impl Metadata {
             Op::Slice(..) | Op::Bind(_) | Op::Assign { .. } | Op::Reverse(_) => inputs.iter().all(Tensor::is_boolean),
             _ => false,
         };
-        let is_table = row_names.is_some() && result != Shape::SCALAR && inputs.iter().any(Tensor::is_table);
+        let is_labelled = row_names.is_some() && result != Shape::SCALAR;
+        let heading = inputs.iter().find_map(|input| input.metadata.heading.clone()).filter(|_| is_labelled);
         let mixes_sites = inputs.iter().any(|input| input.metadata.mixes_sites && input.shape().rows > 1)
             || (*op == Op::Lookup && inputs[1].node.range_count() > 1);
-        Ok(Self {
-            names: names_after(op, inputs, result)?,
-            row_names,
-            keeps_missing,
-            is_boolean,
-            is_table,
-            mixes_sites,
-        })
+        Ok(Self { names: names_after(op, inputs, result)?, row_names, keeps_missing, is_boolean, heading, mixes_sites })
     }
 
     pub fn transposed(&self) -> Self {
-        Self { names: self.row_names.clone(), row_names: self.names.clone(), ..*self }
+        Self { names: self.row_names.clone(), row_names: self.names.clone(), ..self.clone() }
     }
 
     /// The same metadata without names, for an op after which they no longer apply.
@@ -65,7 +61,7 @@ impl Metadata {
 
     /// The metadata for the rows that a filter keeps.
     pub fn of_some_rows(&self) -> Self {
-        Self { row_names: None, is_table: false, ..self.clone() }
+        Self { row_names: None, heading: None, ..self.clone() }
     }
 
     /// The metadata for the columns that a mask keeps. They have names only if its cells are known.
@@ -106,18 +102,24 @@ impl Tensor {
     }
 
     pub fn is_table(&self) -> bool {
-        self.metadata.is_table
+        self.metadata.heading.is_some()
     }
 
-    /// The same counts as a table with these categories for its rows and columns.
-    pub fn into_table(mut self, rows: Names, cols: Names) -> Self {
-        (self.metadata.row_names, self.metadata.names, self.metadata.is_table) = (Some(rows), Some(cols), true);
+    /// What the rows of a table are, such as `term`.
+    pub fn heading(&self) -> Option<&str> {
+        self.metadata.heading.as_deref()
+    }
+
+    /// The same cells as a table with these names for its rows and columns.
+    pub fn into_table(mut self, heading: &str, rows: Names, cols: Names) -> Self {
+        (self.metadata.row_names, self.metadata.names) = (Some(rows), Some(cols));
+        self.metadata.heading = Some(heading.into());
         self
     }
 
     /// The same cells and names, shown and written as those of any matrix.
     pub fn into_plain(mut self) -> Self {
-        self.metadata.is_table = false;
+        self.metadata.heading = None;
         self
     }
 

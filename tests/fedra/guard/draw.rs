@@ -248,7 +248,10 @@ impl<'a> Drawing<'a> {
             }
             // The two that follow seldom fit so wide a value.
             20 | 21 if cols > 4 && small < 4 => {
-                (Op::PartialLikelihood(self.one_of(&[Ties::Efron, Ties::Breslow, Ties::Hypergeometric])), vec![])
+                let forms = [CoxForm::Plain, CoxForm::General, CoxForm::Residuals];
+                let ties = self.one_of(&[Ties::Efron, Ties::Breslow, Ties::Hypergeometric]);
+                let is_general = cols > CoxForm::General.fields() && ties != Ties::Hypergeometric;
+                (Op::PartialLikelihood(ties, if is_general { self.one_of(&forms) } else { CoxForm::Plain }), vec![])
             }
             20 => (Op::Diagonal { first_col: self.up_to(cols.saturating_sub(rows)) }, vec![]),
             21 => (Op::OneHot { cols: self.up_to(9) }, vec![self.broadcasting(shape)]),

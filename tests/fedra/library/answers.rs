@@ -44,8 +44,11 @@ fn models_meet_their_definitions_pooled_and_guarded() {
 #[test]
 fn every_function_is_in_a_case() {
     let mut cases = ["regression", "survival", "preparation", "models"].map(case).concat();
-    for entry in crate::support::repository().join("tests/conformance/cases/library").read_dir().unwrap() {
-        cases += &std::fs::read_to_string(entry.unwrap().path()).unwrap();
+    let folders = ["tests/conformance/cases/library", "tests/methods"].map(|it| crate::support::repository().join(it));
+    for path in folders.iter().flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path()) {
+        if path.extension().is_some_and(|extension| extension == "dml") {
+            cases += &std::fs::read_to_string(path).unwrap();
+        }
     }
     let is_called = |name: &str| [' ', '(', '='].iter().any(|before| cases.contains(&format!("{before}{name}(")));
     assert_eq!(fedra_dml::library::exports().filter(|name| !is_called(name)).collect::<Vec<_>>(), [""; 0]);

@@ -31,6 +31,14 @@ fn both_kinds_of_site_give_the_pooled_answer_and_each_exit_status() {
 }
 
 #[test]
+fn named_results_reach_the_client() {
+    let hub = Deployment::new("");
+    hub.submit("output(both=list(count=3, word='x'))", "").printed();
+    let named: serde_json::Value = serde_json::from_str(&hub.read("work/outputs.json")).unwrap();
+    assert_eq!(named["outputs"][0]["entries"][0], serde_json::json!({"name": "count", "type": "integer", "value": 3}));
+}
+
+#[test]
 fn output_errors_and_files_are_those_of_a_local_run() {
     let hub = Deployment::new("");
     let script = r#"

@@ -7,7 +7,7 @@
 
 use fedra_common::data::{Selection, Stored};
 use fedra_common::kernel::keyed;
-use fedra_common::op::{Axis, Generator, Keyed, Number, Op};
+use fedra_common::op::{Axis, Generator, Keyed, Number, Op, Side};
 use fedra_common::policy::by_position;
 use fedra_common::{Error, ErrorKind, Result, Shape, bail, ensure};
 use fedra_masking::Hasher;
@@ -105,7 +105,7 @@ pub fn localise(op: &mut Op, inputs: &[Input], place: usize) -> Result<Recipe> {
         | Op::Cross { .. }
         | Op::Table(_)
         | Op::Distinct
-        | Op::PartialLikelihood(_)
+        | Op::PartialLikelihood(..)
         | Op::QuantileQuery(_) => {
             check_shapes(op, inputs, own, op.properties().cut_inputs)?;
             (own.recipe.height, None)
@@ -146,6 +146,10 @@ fn localise_keyed(op: &mut Keyed, inputs: &[Input], own: &Input) -> Result<(Heig
         }
         (Keyed::Take { side, .. }, Some(Index::Pairs(sides))) => match inputs {
             [_, table] if table.recipe.height == sides.heights[*side as usize] => (first.recipe.height, None),
+            _ => return Err(misaligned()),
+        },
+        (Keyed::Take { side: Side::Left, .. }, Some(Index::Groups)) => match inputs {
+            [_, table] if table.recipe.height == hidden("groups", first) => (first.recipe.height, None),
             _ => return Err(misaligned()),
         },
         (op, _) => bail!("`{}` does not take this as its index", Op::Keyed(op.clone())),

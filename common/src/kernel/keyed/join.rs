@@ -180,7 +180,7 @@ fn sorted_by_key(index: &Stored, rows: Range<usize>, counts: &[u32]) -> Result<(
 
 pub fn take(pairs: &Matrix, side: Side, table: &Stored, gap: Gap) -> Result<Matrix> {
     let pairs = pairs.to_dense()?;
-    let numbers = || pairs.cells().as_chunks::<2>().0.iter().map(|pair| pair[side as usize]);
+    let numbers = || pairs.cells().chunks_exact(pairs.shape().cols).map(|pair| pair[side as usize]);
     ensure!(!numbers().any(|number| number > table.shape().rows as f64), "a join is of a table with more rows");
     let rows = Buffer::collect(numbers().map(|number| position(number).map_or(NO_ROW, |row| row as u32)))?;
     take_rows_or(table, &rows, gap.cell())

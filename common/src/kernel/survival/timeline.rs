@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{EVENT, SCORE, STRATUM, TIME};
+use super::plain::SCORE;
+use super::{EVENT, STRATUM, TIME};
 use crate::Result;
 use crate::data::Stored;
 use crate::data::streamed::{Collector, Cursor};
@@ -77,13 +78,13 @@ impl Timeline {
 /// A time is often a difference of larger numbers, so its error can be far above its last digit. Even a time near zero
 /// therefore gets the tolerance of the median time. The range caps the tolerance for times that count from a distant
 /// origin.
-struct Rounding {
+pub struct Rounding {
     median_size: f64,
     range: f64,
 }
 
 impl Rounding {
-    fn of(rows: &Stored) -> Result<Self> {
+    pub fn of(rows: &Stored) -> Result<Self> {
         let mut sizes = Collector::new(Shape::new(rows.shape().rows, 1), rows.spill())?;
         let (mut earliest, mut latest) = (f64::INFINITY, f64::NEG_INFINITY);
         for piece in rows.pieces() {
@@ -96,7 +97,7 @@ impl Rounding {
         Ok(Self { median_size: quantile::lower_median(&sizes.finish()?)?, range: latest - earliest })
     }
 
-    fn error_at(&self, time: f64) -> f64 {
+    pub fn error_at(&self, time: f64) -> f64 {
         1e-8 * time.abs().max(self.median_size).min(self.range) + 1e-13 * time.abs()
     }
 }

@@ -6,7 +6,7 @@ use fedra_proto::{self as proto, Plain};
 
 use super::{keyed, present, training};
 use crate::op::{
-    Axis, Binary, ConvOrPool, Distribution, Generator, Number, Op, Over, Probability, QuantileQuery,
+    Axis, Binary, ConvOrPool, CoxForm, Distribution, Generator, Number, Op, Over, Probability, QuantileQuery,
     RandomDistribution, Reduction, Scan, Ties, Unary, Window,
 };
 use crate::{Error, Result, Shape, bail};
@@ -82,7 +82,9 @@ pub fn encode(op: &Op) -> Result<proto::Op> {
             Wire::Numbers(proto::Numbers { columns: columns.number(), first: first as u64 })
         }
         Op::Band { from, to } => Wire::Band(proto::Band { from, to }),
-        Op::PartialLikelihood(ties) => Wire::PartialLikelihood(ties.number()),
+        Op::PartialLikelihood(ties, CoxForm::Plain) => Wire::PartialLikelihood(ties.number()),
+        Op::PartialLikelihood(ties, CoxForm::General) => Wire::GeneralLikelihood(ties.number()),
+        Op::PartialLikelihood(ties, CoxForm::Residuals) => Wire::ScoreResiduals(ties.number()),
         Op::QuantileQuery(query) => Wire::QuantileQuery(query.number()),
         Op::Probability(Probability { distribution, inverse, upper }) => {
             Wire::Probability(proto::Probability { distribution: distribution.number(), inverse, upper })
@@ -137,7 +139,9 @@ pub fn decode(op: proto::Op) -> Result<Op> {
                 [image, window, stride, padding].map(Option::unwrap_or_default).map(|it| [it.height, it.width]);
             Op::ConvOrPool(ConvOrPool::from_number(kind)?, Window { channels, image, size, stride, padding })
         }
-        Wire::PartialLikelihood(ties) => Op::PartialLikelihood(Ties::from_number(ties)?),
+        Wire::PartialLikelihood(ties) => Op::PartialLikelihood(Ties::from_number(ties)?, CoxForm::Plain),
+        Wire::GeneralLikelihood(ties) => Op::PartialLikelihood(Ties::from_number(ties)?, CoxForm::General),
+        Wire::ScoreResiduals(ties) => Op::PartialLikelihood(Ties::from_number(ties)?, CoxForm::Residuals),
         Wire::Train(it) => Op::Train(training::decode(it)?.into()),
         Wire::Keyed(it) => Op::Keyed(keyed::decode(it)?),
         Wire::QuantileQuery(query) => Op::QuantileQuery(QuantileQuery::from_number(query)?),

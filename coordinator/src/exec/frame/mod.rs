@@ -164,6 +164,14 @@ impl Frame {
         Ok(Self { columns, layers, holders: &self.holders | &other.holders })
     }
 
+    /// These cells, but missing in the rows where a column of tests is zero.
+    pub fn blanked_unless(&self, graph: &mut Graph, test: &Tensor) -> Result<Self> {
+        self.map(|at, layer| {
+            let gap = graph.scalar(Cell::MISSING.layers()[at])?;
+            if at > 0 && !self.has_texts() { Ok(layer.clone()) } else { graph.select(test.clone(), layer.clone(), gap) }
+        })
+    }
+
     pub fn named(self, names: Vec<String>) -> Result<Self> {
         let (given, cols) = (names.len(), self.columns.len());
         ensure!(given == cols, "a frame of {cols} columns needs as many names, not {given}");

@@ -12,6 +12,9 @@ use crate::script::Context;
 use crate::script::value::Value;
 use crate::script_error::ScriptResult;
 
+/// What a file calls the column with the names of a table's rows, unless the table says what they are.
+pub(super) const HEADING: &str = "category";
+
 /// `table(a)`, with a row for each category, and `table(a, b)`, with a column for each of `b` too.
 pub(super) fn table(call: &mut Invocation, a: Value, b: Option<Value>, weights: Option<Value>) -> ScriptResult<Value> {
     let sides = [a].into_iter().chain(b).map(|side| {
@@ -40,7 +43,7 @@ pub(super) fn table(call: &mut Invocation, a: Value, b: Option<Value>, weights: 
     let across = if cols == 2 { graph.slice(&codes, Axis::Cols, 1..2)? } else { graph.filled(1.0, down.shape())? };
     names.resize(2, vec!["count".into()]);
     let counts = graph.apply(Op::Table(Shape::new(names[0].len(), names[1].len())), &[down, across, weights])?;
-    Ok(Value::Matrix(counts.into_table(Names::new(names[0].iter())?, Names::new(names[1].iter())?)))
+    Ok(Value::Matrix(counts.into_table(HEADING, Names::new(names[0].iter())?, Names::new(names[1].iter())?)))
 }
 
 /// A name for each of a table's rows or columns. One that has none gets an empty text.
@@ -58,7 +61,7 @@ pub(super) fn with_row_names(cx: &mut Context, table: &Tensor) -> Result<Frame> 
     let graph = &mut cx.graph;
     let first = Frame::of_cells(graph, columns::unnamed(1, |_| ColumnType::Text)?, rows, &cells)?;
     let counts = Frame::of_numbers(graph, table.clone(), ColumnType::Fp64)?;
-    let headings = ["category".into()].into_iter().chain(labels(table.names(), cols)).collect();
+    let headings = [table.heading().unwrap_or(HEADING).into()].into_iter().chain(labels(table.names(), cols)).collect();
     first.followed_by(graph, Axis::Cols, &[counts])?.named(headings)
 }
 

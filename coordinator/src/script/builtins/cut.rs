@@ -5,8 +5,8 @@ use fedra_common::op::{Over, Reduction};
 use fedra_common::{Result, ensure};
 use fedra_planner::graph::Tensor;
 
-use super::Invocation;
-use crate::exec::frame::{Frame, Levels, search_table};
+use super::{Invocation, factors};
+use crate::exec::frame::search_table;
 use crate::script::compare::date_in;
 use crate::script::value::Value;
 use crate::script_error::ScriptResult;
@@ -32,13 +32,7 @@ pub(super) fn cut(call: &mut Invocation) -> ScriptResult<Value> {
     };
     let (given, count) = (labels.len(), intervals.count());
     ensure!(given == count, "{} breaks make {count} intervals, which need as many labels, not {given}", count + 1);
-
-    let (cx, kind) = (&mut *call.cx, ColumnType::Category);
-    let cells = labels.iter().zip(1..).map(|(label, code)| Ok((f64::from(code), cx.strings.encode_in(label, kind)?)));
-    let cells = cells.collect::<Result<Vec<_>>>()?;
-    let mut frame = Frame::of_codes(&mut cx.graph, &codes, kind, &cells)?;
-    frame.columns.set_levels(0, Some(Levels::new(labels.iter().map(String::as_str))?))?;
-    Ok(frame.into())
+    Ok(factors::of_codes(call.cx, &codes, &labels)?.into())
 }
 
 /// The breaks, rising: from a list or a vector, or from a number of intervals of one width.

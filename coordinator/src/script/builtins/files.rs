@@ -44,11 +44,14 @@ pub(super) fn read(call: &mut Invocation) -> ScriptResult<Value> {
 }
 
 pub(super) fn write(call: &mut Invocation) -> ScriptResult<()> {
-    let (value, path, options): (Value, _, _) =
+    let (value, path, mut options): (Value, _, _) =
         (call.get("x")?, PathBuf::from(call.get::<String>("path")?), options(call)?);
     let cx = &mut *call.cx;
     let value = match value {
-        Value::Matrix(table) if table.is_table() => categories::with_row_names(cx, &table)?.into(),
+        Value::Matrix(table) if table.is_table() && !states_matrix_format(&options) => {
+            options.entry("header").or_insert(true.into());
+            categories::with_row_names(cx, &table)?.into()
+        }
         // A site writes only matrices, and these rows may go nowhere else.
         Value::Frame(ref frame)
             if is_plain_numbers(frame) && cx.graph.stored_node(&frame.layers[0])?.restricted_by.is_some() =>
@@ -94,6 +97,12 @@ pub(super) fn write(call: &mut Invocation) -> ScriptResult<()> {
         needs,
         Box::new(move |cells| store(&folder, &path, &contents(cells)?, &options).map(|()| None)),
     )
+}
+
+/// Whether a table is to be read back as a matrix, and so goes without the names of its rows.
+fn states_matrix_format(options: &Options) -> bool {
+    let format = options.get("format").and_then(Json::as_str).map(str::to_lowercase);
+    matches!(format.as_deref(), Some("binary" | "text" | "mm" | "libsvm"))
 }
 
 fn is_plain_numbers(frame: &Frame) -> bool {

@@ -6,7 +6,7 @@ use fedra_common::{Result, Shape, bail, ensure};
 use fedra_planner::graph::{Graph, Tensor};
 
 use super::{Invocation, categories, filled};
-use crate::script::value::{Numeric, Value};
+use crate::script::value::{Groups, Numeric, Value};
 use crate::script_error::ScriptResult;
 
 /// `table(a, b [, weights] [, rows, cols])`. `outputEmpty` tunes how SystemDS stores the result.
@@ -77,6 +77,17 @@ fn are_categories(graph: &Graph, sides: [&Value; 2]) -> bool {
         other => !other.has_cells(),
     };
     sides.iter().any(is_categories) && !sides.iter().any(is_labels)
+}
+
+/// `groupSums` and `groupValues`.
+pub(super) fn by_group(
+    call: &mut Invocation,
+    apply: fn(&Groups, &mut Graph, &Tensor) -> Result<Tensor>,
+) -> ScriptResult<Value> {
+    match (call.get::<Tensor>("x")?, call.get("groups")?) {
+        (x, Value::Groups(groups)) => Ok(Value::Matrix(apply(&groups, &mut call.cx.graph, &x.with_names(None))?)),
+        (_, other) => Err(other.type_error("the `groups` that `modelFrame` gives").into()),
+    }
 }
 
 pub(super) fn withheld(call: &mut Invocation) -> ScriptResult<Value> {

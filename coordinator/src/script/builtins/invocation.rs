@@ -6,6 +6,7 @@ use fedra_common::Error;
 use fedra_dml::ast::Argument;
 use fedra_dml::builtins::Builtin;
 
+use crate::exec::frame::Frame;
 use crate::script::Context;
 use crate::script::value::{FromValue, Value};
 use crate::script_error::ScriptResult;
@@ -35,6 +36,24 @@ impl<'a, 'e> Invocation<'a, 'e> {
             }
         }
         Self { cx, builtin, name, given, rest }
+    }
+
+    /// A call that has these arguments, one for each parameter.
+    pub(super) fn by_parameter(
+        cx: &'a mut Context<'e>,
+        builtin: Builtin,
+        name: &'a str,
+        given: Vec<Option<Value>>,
+    ) -> Self {
+        Self { cx, builtin, name, given, rest: Vec::new() }
+    }
+
+    /// Takes an argument that is a frame, or a matrix that stands for one.
+    pub(super) fn table(&mut self, parameter: &str) -> ScriptResult<Frame> {
+        match self.get(parameter)? {
+            table @ (Value::Frame(_) | Value::Matrix(_)) => table.into_frame(self.cx),
+            other => Err(other.type_error("a frame").within(format_args!("`{parameter}` of `{}`", self.name)).into()),
+        }
     }
 
     /// Takes an argument, if the call has it.

@@ -34,6 +34,12 @@ pub(super) fn append(call: &mut Invocation) -> ScriptResult<Value> {
     }
 }
 
+/// The entries of several lists, with their names.
+pub(super) fn concat(call: &mut Invocation) -> ScriptResult<Value> {
+    let lists = call.all::<Rc<List>>()?;
+    Ok(List::joined(&lists)?.into())
+}
+
 /// The list without an entry, and a list of that entry.
 pub(super) fn remove(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
     let (list, position): (Rc<List>, Value) = (call.get("list")?, call.get("position")?);

@@ -12,6 +12,7 @@ mod dates;
 mod distinct;
 mod distributions;
 mod element_wise;
+mod factors;
 mod files;
 mod format;
 mod frames;
@@ -21,12 +22,16 @@ mod images;
 mod invocation;
 mod keyed;
 mod lists;
+mod model;
+mod named_results;
 mod output;
 mod paramserv;
 mod quantiles;
 mod reporting;
 mod rows;
+pub mod site_column;
 mod statistics;
+mod survival;
 mod transform;
 
 use fedra_common::op::{Algebra, Axis, Binary, ConvOrPool, Distribution, Over, Reduction, Scan, Unary};
@@ -36,7 +41,7 @@ pub use self::generate::{filled, sequence_length};
 pub use self::invocation::Invocation;
 pub use self::paramserv::{TrainingOptions, training_options};
 pub use self::reporting::names_of;
-use crate::script::value::{Numeric, Value};
+use crate::script::value::{Groups, Numeric, Value};
 use crate::script_error::ScriptResult;
 
 /// Lowers a call of a built-in, and gives all of its results.
@@ -69,12 +74,14 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::Assert => return output::assert(call).map(none),
         B::Warning => return reporting::warning(call).map(none),
         B::ToTable => reporting::tabulate(call),
+        B::Sprintf => output::formatted(call),
         B::ToString => output::stringify(call),
         B::Time => call.cx.executor.synchronise(&mut call.cx.graph).map(|time| Value::Integer(time.as_nanos() as i64)),
         B::Eval | B::EvalList | B::Paramserv => unreachable!("the interpreter makes the call"),
 
         B::Read => files::read(call),
         B::Write => return files::write(call).map(none),
+        B::Output => return named_results::output(call).map(none),
         B::Federated => files::federated(call),
 
         B::AsScalar => casts::as_scalar(call),
@@ -83,6 +90,8 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::AsInteger => casts::as_number(call, Numeric::Integer),
         B::AsBoolean => casts::as_number(call, Numeric::Boolean),
         B::AsList => casts::as_list(call),
+        B::AsTable => reporting::as_table(call),
+        B::IsList => call.get("x").map(|x| Value::Boolean(matches!(x, Value::List(_)))),
 
         B::AsDate => dates::as_date(call),
         B::Year => dates::part(call, dates::Part::Year),
@@ -105,8 +114,15 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::Summarise => keyed::summarise(call),
         B::Merge => keyed::merge(call),
 
+        B::ModelFrame => model::model_frame(call),
+        B::ModelMatrix => return model::model_matrix(call),
+        B::FactorCodes => return factors::factor_codes(call),
+        B::GroupSums => groups::by_group(call, Groups::sums),
+        B::GroupValues => groups::by_group(call, Groups::at_rows),
+
         B::List => lists::list(call),
         B::Append => lists::append(call),
+        B::Concat => lists::concat(call),
         B::Remove => return lists::remove(call),
 
         B::Nrow => casts::size(call, |shape| shape.rows),
@@ -184,7 +200,8 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::Withheld => groups::withheld(call),
         B::NameList => reporting::name_list(call),
         B::SiteIndicator => reporting::site_indicator(call),
-        B::CoxLikelihood => reporting::cox_likelihood(call),
+        B::CoxLikelihood => survival::cox_likelihood(call),
+        B::CoxResiduals => survival::cox_residuals(call),
 
         B::CumSum => rows::scan(call, Scan::Sum),
         B::RowCumSum => rows::row_scan(call, Scan::Sum),

@@ -42,6 +42,12 @@ pub(super) fn print(call: &mut Invocation) -> ScriptResult<()> {
     call.cx.queue_effect(text.needs(), Box::new(move |cells| text.render(cells).map(Some)))
 }
 
+/// `sprintf`
+pub(super) fn formatted(call: &mut Invocation) -> ScriptResult<Value> {
+    let (pattern, arguments): (Text, Vec<Value>) = (call.get("format")?, call.all()?);
+    Ok(format::apply(call.cx, &pattern, &arguments)?.into_value(&call.cx.graph)?)
+}
+
 pub(super) fn stop(call: &mut Invocation) -> ScriptResult<()> {
     let message = message(call)?.into_value(&call.cx.graph)?;
     Err(Error::invalid(call.cx.get::<String>(message)?).into())
@@ -106,6 +112,7 @@ fn show(call: &mut Invocation, value: Value, layout: &Layout, entries_shown: &mu
             text.append(PendingText::ready("]")?);
             Ok(text)
         }
+        Value::Groups(groups) => Ok(PendingText::ready(format!("<{} groups>", groups.count()))?),
         scalar => scalar.into_text(call.cx),
     }
 }

@@ -1,10 +1,8 @@
-//! The built-ins that the library's reports stand on: column names, tables, warnings, each row's site, and Cox's
-//! likelihood.
+//! The built-ins that the library's reports stand on: column names, tables, warnings, and each row's site.
 
-use fedra_common::op::{Axis, Op, Ties};
 use fedra_common::text::double;
-use fedra_common::{Error, ErrorKind, Matrix, Result, bail, ensure};
-use fedra_planner::graph::{Graph, Tensor};
+use fedra_common::{Error, ErrorKind, Matrix, Result, ensure};
+use fedra_planner::graph::{Graph, Names, Tensor};
 
 use super::{Invocation, categories};
 use crate::exec::frame::columns;
@@ -29,8 +27,7 @@ fn layout(call: &mut Invocation) -> ScriptResult<Tensor> {
 }
 
 pub(super) fn name_list(call: &mut Invocation) -> ScriptResult<Value> {
-    let entries = names_of(&layout(call)?)?.into_iter().map(|name| Ok((None, Value::string(name)?)));
-    Ok(List::value(entries.collect::<Result<_>>()?)?)
+    Ok(List::of_texts(&names_of(&layout(call)?)?)?)
 }
 
 pub(super) fn site_indicator(call: &mut Invocation) -> ScriptResult<Value> {
@@ -39,31 +36,25 @@ pub(super) fn site_indicator(call: &mut Invocation) -> ScriptResult<Value> {
     Ok(Value::Matrix(call.cx.graph.site_indicator(&x, pools_cohort)?))
 }
 
-pub(super) fn cox_likelihood(call: &mut Invocation) -> ScriptResult<Value> {
-    let ties = match call.get_or("ties", String::from("efron"))?.as_str() {
-        "efron" => Ties::Efron,
-        "breslow" => Ties::Breslow,
-        "hypergeometric" => Ties::Hypergeometric,
-        other => bail!("`ties` is \"efron\", \"breslow\" or \"hypergeometric\", not {other:?}"),
-    };
-    let [strata, time, event, score, x]: [Tensor; 5] =
-        [call.get("strata")?, call.get("time")?, call.get("event")?, call.get("score")?, call.get("X")?];
-    let are_columns = [&strata, &time, &event, &score].iter().all(|column| column.shape().cols == 1);
-    ensure!(are_columns, "`score`, `time`, `event` and `strata` must be columns");
-    let graph = &mut call.cx.graph;
-    let rows = graph.bind(Axis::Cols, &[strata, time, event, score, x])?;
-    let rows = graph.grouped_by_site(&rows)?;
-    Ok(Value::Matrix(graph.apply(Op::PartialLikelihood(ties), &[rows])?))
-}
-
 pub(super) fn warning(call: &mut Invocation) -> ScriptResult<()> {
     let message: Text = call.get("message")?;
     call.cx.log.warn(call.cx.graph.reported_span(), &message);
     Ok(())
 }
 
+pub(super) fn as_table(call: &mut Invocation) -> ScriptResult<Value> {
+    let (x, rows): (Tensor, Vec<String>) = (call.get("x")?, call.get("rowNames")?);
+    let heading = call.get_or("heading", String::from(categories::HEADING))?;
+    ensure!(rows.len() == x.shape().rows, "{} names do not fit {} rows", rows.len(), x.shape().rows);
+    let columns = Names::new(names_of(&x)?.iter())?;
+    Ok(Value::Matrix(x.into_table(&heading, Names::new(rows.iter())?, columns)))
+}
+
 pub(super) fn tabulate(call: &mut Invocation) -> ScriptResult<Value> {
-    let x: Tensor = call.get("x")?;
+    let x: Tensor = match call.get("x")? {
+        rows @ Value::List(_) => return Ok(Value::string(render_texts(&call.convert::<Vec<_>>("x", rows)?)?)?),
+        cells => call.convert("x", cells)?,
+    };
     let own_labels = if x.is_table() { categories::labels(x.row_names(), x.shape().rows) } else { Vec::new() };
     let labels: Vec<String> = call.get_or("rowNames", own_labels)?;
     let (missing, shape): (String, _) = (call.get_or("missing", "NaN".into())?, x.shape());
@@ -107,20 +98,8 @@ fn render_table<'a>(
     missing: impl Fn(usize, usize) -> &'a str,
 ) -> Result<String> {
     let mut lines = vec![String::new(); cells.shape().rows + 1];
-    let mut add_column = |heading: &str, texts: Vec<String>, is_label: bool| {
-        // A name comes from a site's file, and must not steer the terminal.
-        let texts: Vec<String> =
-            [heading.into()].into_iter().chain(texts).map(|it| it.replace(char::is_control, " ")).collect();
-        let width = texts.iter().map(|text| text.chars().count()).max().unwrap_or(0);
-        Text::check_length((lines[0].len() + width).saturating_mul(lines.len()))?;
-        for (line, text) in lines.iter_mut().zip(texts) {
-            let (gap, padding) = (if line.is_empty() { "" } else { "  " }, " ".repeat(width - text.chars().count()));
-            line.extend(if is_label { [gap, &text, &padding] } else { [gap, &padding, &text] });
-        }
-        Ok::<_, Error>(())
-    };
     if !labels.is_empty() {
-        add_column("", labels.to_vec(), true)?;
+        add_column(&mut lines, [String::new()].into_iter().chain(labels.to_vec()), true)?;
     }
     for (col, heading) in headings.iter().enumerate() {
         let column = || (0..cells.shape().rows).map(|row| cells.get(row, col));
@@ -137,7 +116,29 @@ fn render_table<'a>(
             0.0 | 1e-3..1e9 => format!("{cell:.4}"),
             _ => format!("{cell:.2e}"),
         };
-        add_column(heading, column().enumerate().map(show).collect(), false)?;
+        add_column(&mut lines, [heading.clone()].into_iter().chain(column().enumerate().map(show)), false)?;
     }
     Ok(lines.join("\n"))
+}
+
+/// Lays out rows of texts, whose first column has the labels.
+fn render_texts(rows: &[Vec<String>]) -> Result<String> {
+    let (mut lines, cols) = (vec![String::new(); rows.len()], rows.first().map_or(0, Vec::len));
+    ensure!(rows.iter().all(|row| row.len() == cols), "the rows of a table must have one length");
+    for col in 0..cols {
+        add_column(&mut lines, rows.iter().map(|row| row[col].clone()), col == 0)?;
+    }
+    Ok(Vec::from_iter(lines.iter().map(|line| line.trim_end())).join("\n"))
+}
+
+fn add_column(lines: &mut [String], texts: impl Iterator<Item = String>, is_label: bool) -> Result<()> {
+    // A name comes from a site's file, and must not steer the terminal.
+    let texts: Vec<String> = texts.map(|text| text.replace(char::is_control, " ")).collect();
+    let width = texts.iter().map(|text| text.chars().count()).max().unwrap_or(0);
+    Text::check_length((lines[0].len() + width).saturating_mul(lines.len()))?;
+    for (line, text) in lines.iter_mut().zip(texts) {
+        let (gap, padding) = (if line.is_empty() { "" } else { "  " }, " ".repeat(width - text.chars().count()));
+        line.extend(if is_label { [gap, &text, &padding] } else { [gap, &padding, &text] });
+    }
+    Ok(())
 }

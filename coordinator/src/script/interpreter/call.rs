@@ -63,7 +63,8 @@ impl Interpreter<'_, '_> {
             Callee::Function(id) => {
                 let bound = arguments
                     .map(|(argument, value)| (argument.parameter.expect("functions take no further arguments"), value));
-                self.run_function(&self.program.functions[id], bound.collect(), span, wanted)
+                let results = self.run_function(&self.program.functions[id], bound.collect(), span, wanted);
+                results.map_err(|error| error.among(&call.arguments))
             }
             Callee::Builtin(builtin) if self.cx.graph.is_body() && builtin.class().has_effect() => {
                 let message =
@@ -86,7 +87,7 @@ impl Interpreter<'_, '_> {
                 self.cx.graph.reclaim();
                 let mut invocation = Invocation::new(self.cx, builtin, &call.name, arguments);
                 if !matches!(builtin, Builtin::Eval | Builtin::EvalList) {
-                    return builtins::run(&mut invocation);
+                    return builtins::run(&mut invocation).map_err(|error| error.among(&call.arguments));
                 }
                 let (name, arguments) = (invocation.get("name")?, invocation.rest());
                 Ok(vec![self.eval(name, arguments, span, builtin == Builtin::EvalList)?])

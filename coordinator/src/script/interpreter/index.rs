@@ -6,8 +6,9 @@ use fedra_common::op::Axis;
 use fedra_common::{Result, ensure};
 use fedra_planner::graph::Graph;
 
-use super::subscript::{Picked, Subscript, cells_of};
+use super::subscript::{Picked, Subscript, cells_of, lacks_column};
 use crate::exec::frame::Frame;
+use crate::script::builtins::site_column;
 use crate::script::value::{List, Value};
 use crate::script::{Context, filter};
 use crate::script_error::ScriptResult;
@@ -26,9 +27,25 @@ impl Subscripts {
         }
     }
 
+    /// A table with the column `site` added, if the index names that and the table has none of its own.
+    fn with_site(&self, cx: &mut Context, table: Value) -> ScriptResult<Value> {
+        let is_site = |entry: &Value| matches!(entry, Value::String(name) if site_column::is_name(name));
+        let is_named = match &self.cols {
+            Subscript::Name(name) => site_column::is_name(name),
+            Subscript::List(names) => names.values().any(is_site),
+            _ => false,
+        };
+        if !is_named || cells_of(&table).is_table() || !lacks_column(&table, site_column::NAME)? {
+            return Ok(table);
+        }
+        let table = table.into_frame(cx)?;
+        Ok(site_column::if_named(cx, &table, site_column::NAME)?.into())
+    }
+
     pub fn read(&self, cx: &mut Context, target: Value) -> ScriptResult<Value> {
         match target {
             Value::Matrix(_) | Value::Frame(_) => {
+                let target = self.with_site(cx, target)?;
                 let cols = (Axis::Cols, self.cols.pick(cx, &target, Axis::Cols, "leaves out")?);
                 let rows = (Axis::Rows, self.rows.pick(cx, &target, Axis::Rows, "leaves out")?);
                 // A filter copies whatever it keeps, so the columns that are not wanted go before it.

@@ -77,6 +77,9 @@ impl Value {
             (Type::Any, _) | (Type::Matrix, Value::Matrix(_)) | (Type::List, Value::List(_)) => Ok(self),
             (Type::Frame, Value::Frame(_)) => Ok(self),
             (Type::Matrix, Value::Frame(_)) => Ok(self.into_numbers(cx)?),
+            (Type::Matrix, Value::String(text)) if text.contains('~') => {
+                Err(self.type_error("a matrix").with_help("for a formula, name the table, as in `data=P`").into())
+            }
             _ => Err(self.type_error(&format!("a {}", declared.to_string().to_lowercase())).into()),
         }
     }

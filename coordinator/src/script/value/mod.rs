@@ -2,6 +2,7 @@
 
 mod convert;
 mod frames;
+mod groups;
 mod list;
 mod text;
 
@@ -13,6 +14,7 @@ use fedra_common::{Error, Result, bail};
 use fedra_planner::graph::{Graph, Tensor};
 
 pub use self::convert::FromValue;
+pub use self::groups::Groups;
 pub use self::list::List;
 pub use self::text::{PendingText, SharedText, Text};
 use crate::exec::FederatedData;
@@ -34,6 +36,8 @@ pub enum Value {
     Matrix(Tensor),
     Frame(Rc<Frame>),
     List(Rc<List>),
+    /// The groups of a model's rows, which only `groupSums` and `groupValues` take.
+    Groups(Rc<Groups>),
 }
 
 impl From<Frame> for Value {
@@ -166,6 +170,7 @@ impl Value {
             (Self::Matrix(matrix), _) => format!("a {} matrix", matrix.shape()),
             (Self::Frame(frame), _) => format!("a {} frame", frame.shape()),
             (Self::List(list), _) => format!("a list of {}", list.len()),
+            (Self::Groups(_), _) => "the groups of a model".into(),
             (_, Some(Numeric::Integer)) => "an integer".into(),
             (_, Some(Numeric::Double)) => "a double".into(),
             (_, Some(Numeric::Boolean)) => "a boolean".into(),

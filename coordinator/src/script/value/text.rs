@@ -177,7 +177,7 @@ impl Value {
             Value::PendingString(text) => {
                 PendingText::deferred(text.needs(), move |cells| show(Value::string(text.render(cells)?)?))
             }
-            Value::Matrix(_) | Value::Frame(_) | Value::List(_) => {
+            Value::Matrix(_) | Value::Frame(_) | Value::List(_) | Value::Groups(_) => {
                 return Err(self.type_error("a scalar").with_help("`toString` gives its text").into());
             }
             _ => PendingText::ready(show(self)?)?,

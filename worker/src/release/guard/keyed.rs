@@ -63,6 +63,14 @@ pub fn follow(op: &Keyed, inputs: &[&PrivacyLabel], policy: Policy, threshold: T
             let lined_up = inputs.iter().filter_map(|input| Some(rows_of(input)?.scaled(input.shape.rows, rows)));
             flow.provenance[0] = RowProvenance::union(lined_up).map(|all| all.grouped(members.clone()));
         }
+        (Keyed::Take { side: Side::Left, .. }, Some(Index::Groups(members))) => {
+            // Any other table would be read at the groups' numbers, which tell of the rows before.
+            let of_peers = rows_of(&inputs[1]).and_then(|groups| groups.back_at_rows(members));
+            if of_peers.is_none() && policy.release == Release::Aggregates {
+                return Err(misused_index(&Op::Keyed(op.clone())));
+            }
+            flow.provenance[0] = RowProvenance::union(rows_of(&inputs[0]).into_iter().chain(of_peers));
+        }
         (&Keyed::Match { join, .. }, None) => {
             let sides = [0, 1].map(|at| JoinSide {
                 rows: inputs[at].shape.rows,

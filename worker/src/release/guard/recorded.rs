@@ -41,9 +41,11 @@ pub struct Links {
     first: Buffer<u32>,
     /// For each position, the next in its group.
     next: Buffer<u32>,
+    /// For each position, its group.
+    group: Buffer<u32>,
 }
 
-/// The link after a group's last member.
+/// The link after a group's last member, and the group of a position that is in none.
 const END: u32 = u32::MAX;
 
 impl<T> Record<T> {
@@ -105,13 +107,14 @@ impl Watcher for FilterPositions {
 impl GroupMembers {
     /// Records an index of groups, and gives their number.
     pub fn record(&self, index: &Stored) -> Result<usize> {
-        let groups = keyed::greatest(index)?;
-        let mut links = Links { first: Buffer::filled(groups, END)?, next: Buffer::filled(index.shape().rows, 0)? };
+        let (groups, unlinked) = (keyed::greatest(index)?, || Buffer::filled(index.shape().rows, END));
+        let mut links = Links { first: Buffer::filled(groups, END)?, next: unlinked()?, group: unlinked()? };
         for piece in index.pieces().rev() {
             let (members, piece) = piece?;
             for (member, &group) in members.zip(piece.to_dense()?.cells()).rev() {
                 if let Some(group) = position(group) {
                     links.next[member] = std::mem::replace(&mut links.first[group], member as u32);
+                    links.group[member] = group as u32;
                 }
             }
         }
@@ -119,9 +122,13 @@ impl GroupMembers {
         Ok(groups)
     }
 
+    pub fn group_of(&self, member: usize) -> Option<usize> {
+        Some(self.recorded().group[member]).filter(|&group| group != END).map(|group| group as usize)
+    }
+
     /// The positions in a group, rising.
     pub fn members(&self, group: usize) -> impl Iterator<Item = usize> {
-        let Links { first, next } = self.recorded();
+        let Links { first, next, .. } = self.recorded();
         let linked = |link: u32| (link != END).then_some(link as usize);
         std::iter::successors(linked(first[group]), move |&member| linked(next[member]))
     }

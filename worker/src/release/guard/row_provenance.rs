@@ -36,6 +36,8 @@ enum Map {
     Filtered(RowProvenance, Arc<FilterPositions>),
     /// Each position is a group of the source's.
     Grouped(RowProvenance, Arc<GroupMembers>),
+    /// Each position has the rows of its whole group, which is a position of the source.
+    Peers(RowProvenance, Arc<GroupMembers>),
     /// Each position has the source's from one side of a pair, if any. The last field is the source's file.
     Paired(RowProvenance, Arc<PairPositions>, Side, Option<u64>),
     /// Segments one after the other, each with its first position. `None` is a segment from the coordinator.
@@ -55,7 +57,8 @@ impl Map {
             | Self::Reversed(source, _)
             | Self::Scaled { source, .. }
             | Self::Filtered(source, _)
-            | Self::Grouped(source, _) => (source.is_protected, source.has_padding),
+            | Self::Grouped(source, _)
+            | Self::Peers(source, _) => (source.is_protected, source.has_padding),
             // Only a right side can be absent from a pair.
             Self::Paired(source, _, side, _) => (source.is_protected, source.has_padding || *side == Side::Right),
             Self::Stacked(segments) => {
@@ -84,6 +87,7 @@ impl Map {
             | Self::Scaled { source, .. }
             | Self::Filtered(source, _)
             | Self::Grouped(source, _)
+            | Self::Peers(source, _)
             | Self::Paired(source, ..) => source.has_people,
             Self::Stacked(segments) => segments.iter().flat_map(|(_, provenance)| provenance).any(|it| it.has_people),
             Self::Mixed(parts) => parts.iter().any(|part| part.has_people),
@@ -246,8 +250,32 @@ impl RowProvenance {
         self.rearranged(Map::Filtered(self.clone(), kept))
     }
 
+    /// A fit goes from rows to their groups and back many times. That adds no rows to a group, so it adds no depth.
     pub fn grouped(&self, members: Arc<GroupMembers>) -> Self {
-        Self { file: self.file, ..self.keyed(self.positions_per_row, Map::Grouped(self.clone(), members)) }
+        let (mut of_groups, mut of_rows) = (Vec::new(), Vec::new());
+        for part in self.parts() {
+            match &*part.map {
+                Map::Peers(groups, own) if Arc::ptr_eq(own, &members) => of_groups.push(groups.clone()),
+                _ => of_rows.push(part.clone()),
+            }
+        }
+        let rows = if of_groups.is_empty() { Some(self.clone()) } else { Self::union(of_rows) };
+        let group = |rows: Self| Self {
+            file: rows.file,
+            ..rows.keyed(rows.positions_per_row, Map::Grouped(rows.clone(), members))
+        };
+        Self::union(rows.map(group).into_iter().chain(of_groups)).expect("it has a part")
+    }
+
+    /// The rows behind these groups, at each of their members. None if the positions are not these groups.
+    pub fn back_at_rows(&self, members: &Arc<GroupMembers>) -> Option<Self> {
+        let is_of_groups = |part: &Self| matches!(&*part.map, Map::Grouped(_, own) if Arc::ptr_eq(own, members));
+        self.parts().iter().all(is_of_groups).then(|| self.keyed(usize::MAX, Map::Peers(self.clone(), members.clone())))
+    }
+
+    /// What it is the union of.
+    fn parts(&self) -> &[Self] {
+        if let Map::Mixed(parts) = &*self.map { parts } else { std::slice::from_ref(self) }
     }
 
     /// The rows as one side of a join, in which each may lie behind any number of positions.
@@ -307,9 +335,7 @@ impl RowProvenance {
     pub fn union(all: impl IntoIterator<Item = Self>) -> Option<Self> {
         let mut parts: Vec<Self> = Vec::new();
         for provenance in all {
-            let own =
-                if let Map::Mixed(parts) = &*provenance.map { &parts[..] } else { std::slice::from_ref(&provenance) };
-            for part in own {
+            for part in provenance.parts() {
                 if let Some(same) = parts.iter_mut().find(|known| *known == part) {
                     same.file = same.file.filter(|_| same.file == part.file);
                 } else if parts.len() <= MAX_ROWS_PER_POSITION {
@@ -347,6 +373,11 @@ impl RowProvenance {
                     if !listing.goes_on() {
                         break;
                     }
+                }
+            }
+            Map::Peers(source, groups) => {
+                if let Some(group) = groups.group_of(position) {
+                    source.collect(group, listing);
                 }
             }
             Map::Paired(source, pairs, side, file) => {

@@ -325,9 +325,9 @@ impl ThresholdCheck {
             return Ok(Tallies { counters: vec![self.holders(distinct, &asked)?], ..tallies });
         }
         let mut counters = self.finished(partial)?;
-        if let Aggregate::PartialLikelihood = aggregate {
+        if let Op::PartialLikelihood(_, form) = self.op {
             // Where no event is without weight, the counts repeat to fill the room that such events would take.
-            let side = Contributions::most_columns(self.shapes[0].cols);
+            let side = Contributions::most_columns(form, self.shapes[0].cols);
             let of_pair = |it: &ContributorCounts, at: usize| {
                 it.tally(at / side % it.shape.rows * it.shape.cols + at % side % it.shape.cols)
             };
@@ -383,8 +383,8 @@ impl Watcher for ThresholdCheck {
     }
 
     fn observe_range(&self, range: &WholeRange) -> Result<()> {
-        if let Aggregate::PartialLikelihood = self.aggregate()? {
-            let contributions = Contributions::of(range.values[0])?;
+        if let Op::PartialLikelihood(_, form) = self.op {
+            let contributions = Contributions::of(range.values[0], form)?;
             let count = |rows: Range<usize>, blocks: &[&Matrix]| {
                 let [events, cells] = contributions.in_block(rows.start, blocks[0])?;
                 let events = Contribution::Values { values: events, neutral: [0.0; 2], is_one_cell: true };

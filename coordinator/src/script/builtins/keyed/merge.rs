@@ -9,9 +9,10 @@ use fedra_common::{Error, Result, bail, ensure};
 use fedra_planner::graph::Graph;
 use fedra_planner::placement::Placement;
 
-use super::{Invocation, column, key_matrix, key_positions, table, with_rows};
+use super::{column, key_matrix, key_positions, with_rows};
 use crate::exec::frame::Frame;
 use crate::script::Context;
+use crate::script::builtins::Invocation;
 use crate::script::value::Value;
 use crate::script_error::ScriptResult;
 
@@ -57,7 +58,7 @@ pub fn merge(call: &mut Invocation) -> ScriptResult<Value> {
 
 /// Takes the tables and the names of their keys. Those are the names that both have, unless they are stated.
 fn keyed_tables(call: &mut Invocation) -> ScriptResult<[Keyed; 2]> {
-    let (x, y) = (table(call, "x")?, table(call, "y")?);
+    let (x, y) = (call.table("x")?, call.table("y")?);
     let by: Vec<String> = call.optional("by")?.unwrap_or_else(|| {
         let names_of_y: HashSet<String> = y.columns.iter().map(|column| folded(&column.name)).collect();
         x.columns.iter().map(|column| column.name.clone()).filter(|name| names_of_y.contains(&folded(name))).collect()

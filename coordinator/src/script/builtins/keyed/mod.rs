@@ -12,18 +12,7 @@ use fedra_planner::graph::{Graph, Tensor};
 
 pub(super) use self::merge::merge;
 pub(super) use self::summarise::summarise;
-use super::Invocation;
 use crate::exec::frame::{Frame, layers};
-use crate::script::value::Value;
-use crate::script_error::ScriptResult;
-
-/// Takes an argument that is a frame, or a matrix that stands for one.
-fn table(call: &mut Invocation, parameter: &str) -> ScriptResult<Frame> {
-    match call.get(parameter)? {
-        table @ (Value::Frame(_) | Value::Matrix(_)) => table.into_frame(call.cx),
-        other => Err(other.type_error("a frame").within(format_args!("`{parameter}` of `{}`", call.name)).into()),
-    }
-}
 
 /// The positions of the columns that these names call keys.
 fn key_positions(table: &Frame, names: &[String]) -> Result<Vec<usize>> {

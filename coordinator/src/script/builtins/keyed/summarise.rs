@@ -9,8 +9,9 @@ use fedra_common::{Error, Result, bail};
 use fedra_planner::graph::{Graph, Grouping, Tensor};
 
 use super::statistic::{Function, Statistic};
-use super::{Invocation, column, key_matrix, key_positions, table, with_rows};
+use super::{column, key_matrix, key_positions, with_rows};
 use crate::exec::frame::Frame;
+use crate::script::builtins::Invocation;
 use crate::script::value::Value;
 use crate::script_error::ScriptResult;
 
@@ -19,7 +20,7 @@ use crate::script_error::ScriptResult;
 const FEW_GROUPS: usize = 20;
 
 pub fn summarise(call: &mut Invocation) -> ScriptResult<Value> {
-    let (table, by): (Frame, Vec<String>) = (table(call, "data")?, call.get("by")?);
+    let (table, by): (Frame, Vec<String>) = (call.table("data")?, call.get("by")?);
     let (keys, skips_missing) = (key_positions(&table, &by)?, call.skips_missing()?);
     let (mut names, mut texts) = (Vec::from_iter(keys.iter().map(|&col| table.columns[col].name.clone())), Vec::new());
     for (name, statistic) in call.rest() {

@@ -57,6 +57,12 @@ pub(super) fn recode(cx: &mut Context, frame: &Frame) -> ScriptResult<(Vec<Vec<S
     Ok((meta.category_names()?, apply::apply(cx, frame, &specs, &meta)?))
 }
 
+/// Each cell's position among these categories of one column.
+pub(super) fn recode_as(cx: &mut Context, column: &Frame, categories: &[String]) -> ScriptResult<Tensor> {
+    let lines = categories.iter().zip(1u64..).map(|(category, code)| meta::line(category, code)).collect();
+    apply::apply(cx, column, &recoding(column), &Meta { columns: column.columns.clone(), lines: vec![lines] })
+}
+
 /// The names of each column's categories, in their order.
 pub(super) fn category_names(cx: &mut Context, frame: &Frame) -> ScriptResult<Vec<Vec<String>>> {
     Ok(learn::learn(cx, frame, &recoding(frame))?.category_names()?)

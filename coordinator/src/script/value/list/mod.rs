@@ -50,6 +50,18 @@ impl List {
         Ok(Self::new(entries.len(), entries)?.into())
     }
 
+    pub fn named<'a>(entries: impl IntoIterator<Item = (&'a str, Value)>) -> Result<Value> {
+        Self::value(entries.into_iter().map(|(name, value)| (Some(name.into()), value)).collect())
+    }
+
+    pub fn of_texts(texts: &[String]) -> Result<Value> {
+        Self::value(texts.iter().map(|text| Ok((None, Value::string(text)?))).collect::<Result<_>>()?)
+    }
+
+    pub fn joined(lists: &[Rc<Self>]) -> Result<Self> {
+        Self::new(lists.iter().map(|list| list.len).sum(), lists.iter().flat_map(|list| list.entries().cloned()))
+    }
+
     fn new(len: usize, entries: impl IntoIterator<Item = Entry>) -> Result<Self> {
         let mut list = Self::default();
         list.charge(len)?;

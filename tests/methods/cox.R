@@ -1,0 +1,31 @@
+control <- coxph.control(eps = 1e-11, toler.chol = 1e-13, iter.max = 100)
+P$month <- ceiling(P$exit / 30)
+check <- function(label, model) report(label, c(t(coefficients_of(model)), model$loglik[2]))
+plain <- coxph(Surv(exit, died) ~ arm + age + bmi + strata(site, sex), P[!is.na(P$bmi), ], control = control)
+check("plain", plain)
+report("terms", drop1(plain, test = "Chisq")[c("arm", "age", "bmi"), "LRT"])
+report("risk", sd(predict(plain, type = "risk", reference = "sample")))
+report("identity", cox.zph(plain, "identity")$table)
+report("log", cox.zph(plain, "log")$table)
+report("km", cox.zph(plain)$table[, "p"], 0.02, absolute = TRUE)
+late <- coxph(Surv(entry, exit, died) ~ arm + ns(age, 2) + strata(site), P, control = control)
+check("late", late)
+report("late_trend", cox.zph(late, "identity")$table)
+check("weighted", coxph(Surv(month, died) ~ arm + age + strata(site), P, weights = w, control = control))
+check("counted", coxph(Surv(month, died) ~ arm + offset(age / 50) + strata(site, stage), P, weights = trials,
+                       ties = "breslow", control = control))
+check("robust", coxph(Surv(entry, exit, died) ~ sex + age + strata(site), P, cluster = id, control = control))
+check("by_ward", coxph(Surv(month, died) ~ sex + age + strata(site), P, cluster = unit, control = control))
+check("by_site", coxph(Surv(exit, died) ~ sex + strata(site), P, cluster = site, control = control))
+
+# One baseline for all sites is approximate. Each estimate is within a share of its error, and each error within 1%.
+shared <- function(label, model, share = 0.1) {
+  error <- sqrt(diag(vcov(model)))
+  for (j in seq_along(error)) report(paste0(label, j), coef(model)[j], signif(error[j] * share, 2), absolute = TRUE)
+  report(paste0(label, "_errors"), error, 0.01)
+}
+pooled <- coxph(Surv(exit, died) ~ arm + age, P)
+shared("shared", pooled)
+report("shared_trend", cox.zph(pooled)$table[, "p"], 0.05, absolute = TRUE)
+shared("shared_late", coxph(Surv(entry, exit, died) ~ arm + age + strata(sex), P, weights = w, cluster = id), 0.3)
+shared("shared_tied", coxph(Surv(ceiling(exit / 180), died) ~ sex + age, P, cluster = unit))
