@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use fedra_common::Error;
-use fedra_dml::ast::{Argument, ExprKind, Literal};
+use fedra_dml::ast::Argument;
+use fedra_dml::formula::span_in;
 use fedra_dml::{Diagnostic, Span};
 use fedra_planner::graph::Failure;
 
@@ -61,14 +62,8 @@ impl ScriptError {
     /// Points an error about a formula into the argument that spells it out, if there is one with no escapes.
     pub fn among(mut self: Box<Self>, arguments: &[Argument]) -> Box<Self> {
         let Some((formula, place)) = &self.formula else { return self };
-        let spells_it = |argument: &&Argument| {
-            let Span { start, end, .. } = argument.value.span;
-            matches!(&argument.value.kind, ExprKind::Literal(Literal::String(text)) if **text == **formula)
-                && (end - start) as usize == formula.len() + 2
-        };
-        if let Some(span) = arguments.iter().find(spells_it).map(|argument| argument.value.span) {
-            let [start, end] = [place.start, place.end].map(|byte| span.start + 1 + byte as u32);
-            (self.span, self.formula) = (Some(Span { start, end, ..span }), None);
+        if let Some(span) = arguments.iter().find_map(|argument| span_in(&argument.value, formula, place)) {
+            (self.span, self.formula) = (Some(span), None);
         }
         self
     }

@@ -131,6 +131,7 @@ builtins! {
     AsFrame              Other           1 "as.frame" "x, colnames?"
     ColumnNames          Other           1 "colnames | getNames" "x"
     SetNames             Other           1 "setNames" "x, names"
+    ColumnTypes          Other           1 "columnTypes" "x"
     DetectSchema         Other           1 "detectSchema" "x"
     TransformEncode      Other           2 "transformencode" "target, spec"
     TransformApply       Other           1 "transformapply" "target, spec, meta"

@@ -37,6 +37,7 @@ fn invalid_start(character: char) -> Diagnostic {
         }
         '\u{2010}'..='\u{2015}' | '\u{2212}' => (format!("typographic dash `{character}` ({code})"), "write `-`"),
         '\0' | char::REPLACEMENT_CHARACTER => ("these bytes are not UTF-8 text".to_owned(), "save the script as UTF-8"),
+        '~' => ("unexpected character `~`".to_owned(), "a formula is a string: put it in quotes"),
         '$' => ("`$` needs a name after it".to_owned(), "`$name` and `$1` read the command line"),
         _ if character.is_whitespace() => (format!("unusual space ({code})"), "replace it with a plain space"),
         _ if character.is_control() => (format!("control character ({code})"), "delete it"),
@@ -107,6 +108,10 @@ pub fn function(name: &str) -> Option<&'static str> {
         "runif" | "rnorm" => "write `rand(rows=n, cols=1)`, with `pdf=\"normal\"` for normal values",
         "crossprod" => "write `t(X) %*% Y`",
         "not" => "write `!`",
+        "coxph" | "lmer" | "glmer" | "glm.nb" => "`regression` fits these too, from a formula in quotes",
+        "survfit" => "write `kaplanMeier`",
+        "survdiff" => "write `logRankTest`",
+        "hist" => "write `histogram`",
         "library" | "require" => LIBRARY,
         _ => return None,
     })

@@ -48,6 +48,7 @@ files! { FILES:
     "mice.dml" "mice"
     "compare.dml" "tTest chiSquaredTest"
     "survival.dml" "kaplanMeier logRankTest coxBySite"
+    "private/baseline_grid.dml" ""
     "private/basis.dml" ""
     "private/bins.dml" ""
     "private/check.dml" ""
@@ -61,6 +62,7 @@ files! { FILES:
     "private/inference.dml" ""
     "private/labels.dml" ""
     "private/laplace.dml" ""
+    "private/lattice.dml" ""
     "private/life_table.dml" ""
     "private/likelihood.dml" ""
     "private/link.dml" ""
@@ -75,6 +77,7 @@ files! { FILES:
     "private/scoring.dml" ""
     "private/shared_baseline.dml" ""
     "private/table_one.dml" ""
+    "private/vectors.dml" ""
 }
 
 files! { NN_FILES:

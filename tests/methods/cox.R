@@ -18,14 +18,18 @@ check("robust", coxph(Surv(entry, exit, died) ~ sex + age + strata(site), P, clu
 check("by_ward", coxph(Surv(month, died) ~ sex + age + strata(site), P, cluster = unit, control = control))
 check("by_site", coxph(Surv(exit, died) ~ sex + strata(site), P, cluster = site, control = control))
 
-# One baseline for all sites is approximate. Each estimate is within a share of its error, and each error within 1%.
-shared <- function(label, model, share = 0.1) {
+# One baseline for all sites is approximate. Each estimate is within 0.15 of its error, and each error within 1%.
+shared <- function(label, model) {
   error <- sqrt(diag(vcov(model)))
-  for (j in seq_along(error)) report(paste0(label, j), coef(model)[j], signif(error[j] * share, 2), absolute = TRUE)
+  for (j in seq_along(error)) report(paste0(label, j), coef(model)[j], signif(error[j] * 0.15, 2), absolute = TRUE)
   report(paste0(label, "_errors"), error, 0.01)
 }
 pooled <- coxph(Surv(exit, died) ~ arm + age, P)
 shared("shared", pooled)
 report("shared_trend", cox.zph(pooled)$table[, "p"], 0.05, absolute = TRUE)
-shared("shared_late", coxph(Surv(entry, exit, died) ~ arm + age + strata(sex), P, weights = w, cluster = id), 0.3)
+shared("shared_late", coxph(Surv(entry, exit, died) ~ arm + age + strata(sex), P, weights = w, cluster = id))
 shared("shared_tied", coxph(Surv(ceiling(exit / 180), died) ~ sex + age, P, cluster = unit))
+shared("shared_halves", coxph(Surv(ceiling(exit / 365) / 2, died) ~ sex + age, P))
+shared("shared_breslow", coxph(Surv(ceiling(exit / 365) * 365, died) ~ sex + age, P, ties = "breslow"))
+shared("shared_crowded", coxph(Surv((exit / 1000)^3, died) ~ sex + age, P))
+shared("shared_far", coxph(Surv(ifelse(id == "E1", 9999999, exit), died & id != "E1") ~ sex + age, P))

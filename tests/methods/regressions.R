@@ -37,3 +37,6 @@ report("sites", rbind(alone, coefficients_of(exact_glm(relapsed ~ sex + age, bin
 precision <- 1 / alone[, 2]^2
 Q <- sum(precision * (alone[, 1] - weighted.mean(alone[, 1], precision))^2)
 report("heterogeneity", c(Q, pchisq(Q, 3, lower.tail = FALSE), max(1 - 3 / Q, 0)))
+# One site lacks the reference level, which the estimate of another term does not depend on.
+Q <- P[!(P$site == "east" & P$arm == "high"), ]
+report("lacking", t(sapply(split(Q, Q$site), function(own) coefficients_of(lm(sbp ~ arm + age, own))["age", ])))

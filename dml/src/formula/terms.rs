@@ -212,10 +212,9 @@ impl Expansion<'_> {
     }
 
     fn random_intercept(&mut self, node: &Node, effect: &Node, group: &Node, role: Role) -> Result<(), Mistake> {
-        let is_site = |node: &Node| matches!(&node.kind, Kind::Name(name) if name == "site");
         // A group lies within its site, whether or not the formula says so.
         let column = match &group.kind {
-            Kind::Chain(site, rest) if is_site(site) && rest.len() == 1 && rest[0].0 == ":" => &rest[0].1,
+            Kind::Chain(site, rest) if site.is_site() && rest.len() == 1 && rest[0].0 == ":" => &rest[0].1,
             _ => group,
         };
         let is_plain = matches!((&effect.kind, &column.kind), (Kind::Number(1.0), Kind::Name(_)));

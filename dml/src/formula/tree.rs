@@ -33,6 +33,10 @@ impl Node {
         if let Kind::Call(name, _) = &self.kind { Some(name) } else { None }
     }
 
+    pub fn is_site(&self) -> bool {
+        matches!(&self.kind, Kind::Name(name) if super::is_site(name))
+    }
+
     pub fn mistake(&self, message: impl Into<String>) -> Mistake {
         Mistake::new(&self.place, message)
     }

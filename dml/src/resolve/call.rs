@@ -46,7 +46,13 @@ impl Resolver<'_> {
         match signature.bind(&names) {
             Err(mismatch) => {
                 let span = mismatch.argument().map_or(span, |argument| call.arguments[argument].value.span);
-                self.error(|_| signature.explain(mismatch, &names).at(span));
+                self.error(|this| {
+                    let error = signature.explain(mismatch, &names).at(span);
+                    match this.formula_advice(call, callee) {
+                        Some(advice) => error.with_help(advice),
+                        None => error,
+                    }
+                });
             }
             Ok(_) if wanted > signature.results => {
                 self.error(|_| too_few_results(name, signature.results, wanted).at(span));
@@ -56,19 +62,9 @@ impl Resolver<'_> {
                 for (argument, bound) in call.arguments.iter_mut().zip(parameters) {
                     argument.parameter = bound;
                 }
+                self.check_formula(call);
             }
         }
-    }
-
-    /// The form of a library function that takes a formula, if the call names a table or starts with a string.
-    fn formula_form(&self, call: &Call) -> Option<Callee> {
-        let &id = self.visible.get(&format!("{}{}", call.name, library::FORMULA_MARK))?;
-        let names_table = call.arguments.iter().any(|it| matches!(it.name.as_deref(), Some("data" | "formula")));
-        let starts_with_text = matches!(
-            call.arguments.first(),
-            Some(Argument { name: None, value, .. }) if matches!(value.kind, ExprKind::Literal(Literal::String(_)))
-        );
-        (names_table || starts_with_text).then_some(Callee::Function(id))
     }
 
     /// Lowers `exists(x)`, `exists("x")` and `ifdef($x, default)`.

@@ -1,6 +1,7 @@
 //! Binds calls to their callees, and checks that each variable can have a value where it is read.
 
 mod call;
+mod formula;
 
 use std::collections::HashMap;
 use std::mem;
@@ -80,6 +81,7 @@ fn defaults_of(function: &mut Function) -> impl Iterator<Item = &mut Expr> {
 struct Resolver<'a> {
     functions: &'a [Function],
     visible: &'a HashMap<String, FunctionId>,
+    library_files: &'a [u32],
     variables: &'a [String],
     /// The variables of the main script, if this body is a function whose author may have counted on them.
     globals: &'a [String],
@@ -106,6 +108,7 @@ impl<'a> Resolver<'a> {
         Resolver {
             functions: &program.functions,
             visible: &program.visible[file as usize],
+            library_files: &program.library_files,
             variables: &body.variables,
             globals: &[],
             targets,

@@ -56,7 +56,7 @@ pub enum Pairing {
     /// The two data sets must have the same people in the same order.
     DataSets([Rc<DataSet>; 2]),
     /// The two filter masks must be equal.
-    Masks([Tensor; 2]),
+    Masks(Box<[Tensor; 2]>),
     /// The values went through different filters, so the check always fails.
     DifferentFilters,
 }
@@ -133,7 +133,7 @@ impl Pairings {
                 if a.shape != b.shape {
                     self.unchecked.push(Pairing::DifferentFilters);
                 } else if a.serial != b.serial && self.masks.insert([a.serial.min(b.serial), a.serial.max(b.serial)]) {
-                    self.unchecked.push(Pairing::Masks([a.clone().into(), b.clone().into()]));
+                    self.unchecked.push(Pairing::Masks([a.clone().into(), b.clone().into()].into()));
                 }
             }
             (History::Stacked(a), History::Stacked(b)) if a.len() == b.len() => {

@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use fedra_common::op::Form;
+use fedra_common::op::{Form, Op};
 use fedra_common::protocol::udf::{Reply, Request};
 use fedra_common::{Error, Matrix, Result};
 use rand::seq::IndexedRandom;
@@ -151,7 +151,9 @@ fn no_graph_gets_a_marked_value_out() {
                 let is_read = |id| values.iter().any(|(served, _)| *served == id + 1);
                 deepest_served = deepest_served.max(depth.filter(|_| is_served).unwrap_or(0));
                 if is_served || (step.op.form() != Form::Reducing && is_read(step.id)) {
-                    served_ops.insert(std::mem::discriminant(&step.op), step.op.to_string());
+                    // Each form of a partial likelihood is an op of its own in the protocol.
+                    let form = if let Op::PartialLikelihood(_, form) = step.op { Some(form) } else { None };
+                    served_ops.insert((std::mem::discriminant(&step.op), form), step.op.to_string());
                 }
             }
             deep_graphs += usize::from(deepest_served >= 4);

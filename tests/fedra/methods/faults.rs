@@ -1,6 +1,7 @@
 //! Mistakes in formulas and their arguments.
 
 use super::{People, Setting};
+use crate::support::{Ran, Scratch, fedra};
 
 #[test]
 fn a_mistake_is_underlined_in_the_script() {
@@ -62,6 +63,29 @@ fn a_model_that_cannot_be_fitted_says_why() {
     }
 }
 
+/// The intercept would be that person's outcome.
+#[test]
+fn a_rare_reference_level_is_refused() {
+    for people in [Setting::Apart, Setting::Cohort].map(People::new) {
+        for terms in [
+            "I(id != 'E1')",
+            "cut(age * (id != 'E1'), c(-1, 0, 60, Inf))",
+            "I(id != 'E1' & sex == 'M') * I(id != 'E1' & sex == 'F')",
+        ] {
+            let ran = people.run(&format!("regression(\"sbp ~ {terms}\", data=P)"));
+            ran.assert_fails(3, &["min_rows"]);
+            assert_eq!(ran.stdout, "");
+        }
+    }
+}
+
+#[test]
+fn check_finds_a_mistake_with_no_data() {
+    let scratch = Scratch::new();
+    let script = scratch.write("script.dml", "P = federated('p')\nkaplanMeier('Surv(t, e) ~ a b', data=P)");
+    Ran::of(fedra().arg("check").arg(script)).assert_fails(1, &["script.dml:2:29", "expected `+`"]);
+}
+
 #[test]
 fn rows_with_no_cluster_are_left_out_and_counted() {
     let people = People::new(Setting::Cohort);
@@ -85,7 +109,18 @@ fn people_with_several_rows_can_be_clusters_and_groups() {
         regression('relapsed ~ bmi + (1 | ward)', data=P, family='binomial')
         regression('Surv(entry, exit, died) ~ bmi + strata(site)', data=P, cluster='ward')";
     assert_eq!(guarded.run(script).printed(), plain.run(script).printed());
+    // The column `site` is computed from no other.
+    guarded.run("regression('sbp ~ (1 | site)', data=P[, list('sbp', 'ward')])").printed();
     guarded.run("regression('sbp ~ ward', data=P)").assert_fails(3, &["person"]);
+}
+
+#[test]
+fn the_column_site_counts_as_the_rows_that_it_has() {
+    for people in [Setting::Apart, Setting::Cohort].map(People::new) {
+        let count = |age: u32| people.run(&format!("Q = P[P[, 'age'] > {age}, ]; print(table(Q[, 'site']))"));
+        count(70).printed();
+        count(86).assert_fails(3, &["min_rows"]);
+    }
 }
 
 #[test]

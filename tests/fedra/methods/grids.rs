@@ -21,10 +21,13 @@ fn the_exact_curve_lies_within_the_stated_bias() {
             failing.map(|(before, _)| 1.0 - 1.0 / (exits.len() - before) as f64).product::<f64>()
         };
         let ran = People::new(setting).run(&format!(
-            "curve = kaplanMeier('Surv(exit, died) ~ 1', data=P[P[, 'age'] >= {youngest}, ])
+            "[curve, medians] = kaplanMeier('Surv(exit, died) ~ 1', data=P[P[, 'age'] >= {youngest}, ])
+             report('median', medians[, list('median', 'max.bias')])
              report('curve', curve[, list('time', 'survival', 'max.bias')])"
         ));
-        let curve = reported(&ran, "curve");
+        let (curve, median) = (reported(&ran, "curve"), reported(&ran, "median"));
+        let exact_median = (0..).map(f64::from).find(|&time| exact(time) <= 0.5).unwrap();
+        assert!((median[0] - exact_median).abs() <= median[1], "{setting:?} from {youngest}: {median:?}");
         assert!(curve.len() >= 3 * 4 && ran.stdout.contains("approximate"), "{}", ran.stdout);
         for [time, survival, bias] in curve.as_chunks().0 {
             assert!(
@@ -34,6 +37,18 @@ fn the_exact_curve_lies_within_the_stated_bias() {
             );
         }
     }
+}
+
+/// One site has too few events at 0 to tell them from its later ones.
+#[test]
+fn events_at_time_zero_are_within_the_bias() {
+    let ran = People::new(Setting::Apart).run(
+        "isEarly = P[, 'dose'] < ifelse(P[, 'site'] == 'east', 1.2, 3); P[isEarly, 'exit'] = 0; P[isEarly, 'died'] = 1
+         curve = kaplanMeier('Surv(exit, died) ~ 1', data=P, times=0)
+         report('curve', curve[, list('survival', 'max.bias')]); report('exact', 1 - mean(P[, 'exit'] > 0))",
+    );
+    let (curve, failed) = (reported(&ran, "curve"), reported(&ran, "exact")[0]);
+    assert!(curve[1] > 0.0 && (1.0 - curve[0] - failed).abs() <= curve[1], "{}", ran.stdout);
 }
 
 #[test]
@@ -48,6 +63,28 @@ fn a_histogram_counts_every_value_in_bins_that_may_leave() {
         );
         assert!(counts.iter().sum::<f64>() == 2200.0 && counts[0] == 599.0 && ran.stdout.contains("are merged"));
     }
+}
+
+#[test]
+fn one_far_value_leaves_a_histogram_its_bins() {
+    let ran = People::new(Setting::Apart).run(
+        "P[P[, 'id'] == 'E1', 'age'] = 99999; counts = histogram(P[, 'age']); report('counts', counts[, 'count'])",
+    );
+    let counts = reported(&ran, "counts");
+    assert!(counts.len() >= 6 && counts.iter().sum::<f64>() == 2200.0, "{}", ran.stdout);
+}
+
+#[test]
+fn a_small_group_is_withheld_from_a_first_table_with_all_that_adds_up_to_it() {
+    let ran = People::new(Setting::Cohort).run(
+        "P[, 'band'] = cut(P[, 'age'] + 100 * (P[, 'id'] == 'E1'), list(0, 50, 65, 120, Inf))
+         T = describe(P[, list('band', 'sex', 'bmi')], by='band')
+         report('hidden', is.nan(T[list('rows', 'sex = F: count', 'sex = M: count', 'bmi: missing'), 1:4]))",
+    );
+    let hidden = reported(&ran, "hidden");
+    let (sizes, counts) = hidden.split_at(4);
+    assert!(sizes[3] == 1.0 && sizes.iter().sum::<f64>() == 2.0, "{}", ran.stdout);
+    assert!(counts.iter().zip(sizes.iter().cycle()).all(|(count, size)| count >= size), "{}", ran.stdout);
 }
 
 #[test]

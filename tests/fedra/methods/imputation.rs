@@ -47,3 +47,19 @@ fn imputed_rows_stay_at_the_sites_and_keep_what_was_seen() {
         people.run(&format!("{start}{leak}")).assert_fails(3, &["refuses"]);
     }
 }
+
+/// Its own level then has no estimate, and must not get an arbitrary one.
+#[test]
+fn a_site_that_lacks_a_column_gets_values_like_the_others() {
+    let ran = People::new(Setting::Apart).run(
+        "isEast = P[, 'site'] == 'east'; P[isEast, list('bmi', 'stage')] = NaN
+         imputed = mice(P, m=3, iterations=2, columns=list('bmi', 'stage', 'age', 'site'), factors=list('stage'), seed=1)
+         for (i in 1:3) {
+           own = as.frame(imputed[i]); own = own[isEast, ]
+           report('east' + i, list(mean(own[, 'bmi']), mean(own[, 'stage'] == 2)))
+         }",
+    );
+    for found in ["east1", "east2", "east3"].map(|label| reported(&ran, label)) {
+        assert!((found[0] - 26.2).abs() < 1.0 && (found[1] - 0.25).abs() < 0.1, "{found:?}");
+    }
+}

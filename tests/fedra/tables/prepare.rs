@@ -47,7 +47,7 @@ fn columns_are_added_and_compute_as_matrices() {
         ),
         (
             "print(toTable(describe(P[, list('sex', 'weight')], quartiles=FALSE, verbose=FALSE)))",
-            "count missing mean sd 320 40 79.6375 17.8962",
+            "count missing mean sd weight 320 40 79.6375 17.8962",
         ),
         (
             "X = as.matrix(P[, 7:9]); X[, 'twice'] = 2 * w; X[, 'one'] = 1

@@ -14,7 +14,7 @@ use super::{Invocation, by_name};
 use crate::exec::frame::{Columns, Frame, Levels, columns, with_scalar};
 use crate::script::compare::{is_level, pattern};
 use crate::script::operators::ensure_no_outer;
-use crate::script::value::Value;
+use crate::script::value::{List, Value};
 use crate::script::{Context, filter};
 use crate::script_error::ScriptResult;
 
@@ -83,6 +83,10 @@ pub(super) fn set_names(call: &mut Invocation) -> ScriptResult<Value> {
         Value::Matrix(x) => Value::Matrix(x.named(&names)?),
         other => Rc::unwrap_or_clone(call.convert::<Rc<Frame>>("x", other)?).named(names)?.into(),
     })
+}
+
+pub(super) fn column_types(call: &mut Invocation) -> ScriptResult<Value> {
+    Ok(List::of_texts(&Vec::from_iter(call.table("x")?.columns.iter().map(|column| column.kind.to_string())))?)
 }
 
 /// `is.numeric`: a row with 1 for each column that holds no text.

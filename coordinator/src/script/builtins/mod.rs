@@ -104,6 +104,7 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::AsFrame => frames::as_frame(call),
         B::ColumnNames => frames::column_names(call),
         B::SetNames => frames::set_names(call),
+        B::ColumnTypes => frames::column_types(call),
         B::DetectSchema => frames::detect_schema(call),
         B::TransformEncode => return transform::transform_encode(call),
         B::TransformApply => transform::transform_apply(call),

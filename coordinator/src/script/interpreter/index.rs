@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use fedra_common::op::Axis;
 use fedra_common::{Result, ensure};
+use fedra_dml::formula::{SITE, is_site};
 use fedra_planner::graph::Graph;
 
 use super::subscript::{Picked, Subscript, cells_of, lacks_column};
@@ -29,17 +30,17 @@ impl Subscripts {
 
     /// A table with the column `site` added, if the index names that and the table has none of its own.
     fn with_site(&self, cx: &mut Context, table: Value) -> ScriptResult<Value> {
-        let is_site = |entry: &Value| matches!(entry, Value::String(name) if site_column::is_name(name));
+        let names_site = |entry: &Value| matches!(entry, Value::String(name) if is_site(name));
         let is_named = match &self.cols {
-            Subscript::Name(name) => site_column::is_name(name),
-            Subscript::List(names) => names.values().any(is_site),
+            Subscript::Name(name) => is_site(name),
+            Subscript::List(names) => names.values().any(names_site),
             _ => false,
         };
-        if !is_named || cells_of(&table).is_table() || !lacks_column(&table, site_column::NAME)? {
+        if !is_named || cells_of(&table).is_table() || !lacks_column(&table, SITE)? {
             return Ok(table);
         }
         let table = table.into_frame(cx)?;
-        Ok(site_column::if_named(cx, &table, site_column::NAME)?.into())
+        Ok(site_column::if_named(cx, &table, SITE)?.into())
     }
 
     pub fn read(&self, cx: &mut Context, target: Value) -> ScriptResult<Value> {

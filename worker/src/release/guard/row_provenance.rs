@@ -254,9 +254,12 @@ impl RowProvenance {
     pub fn grouped(&self, members: Arc<GroupMembers>) -> Self {
         let (mut of_groups, mut of_rows) = (Vec::new(), Vec::new());
         for part in self.parts() {
-            match &*part.map {
-                Map::Peers(groups, own) if Arc::ptr_eq(own, &members) => of_groups.push(groups.clone()),
-                _ => of_rows.push(part.clone()),
+            if let Map::Peers(groups, own) = &*part.map
+                && Arc::ptr_eq(own, &members)
+            {
+                of_groups.push(groups.clone());
+            } else {
+                of_rows.push(part.clone());
             }
         }
         let rows = if of_groups.is_empty() { Some(self.clone()) } else { Self::union(of_rows) };

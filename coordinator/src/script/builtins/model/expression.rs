@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use fedra_common::op::{Binary, Unary};
+use fedra_common::op::{Axis, Binary, Unary};
 use fedra_common::{Error, ensure};
 use fedra_dml::ast::{Operator, UnaryOperator};
 use fedra_dml::builtins::{Builtin, Class};
@@ -11,7 +11,7 @@ use fedra_dml::formula::{Kind, Mistake, Node};
 
 use crate::exec::frame::{Columns, Frame};
 use crate::script::builtins::{self, Invocation, factors, site_column};
-use crate::script::value::{List, Value};
+use crate::script::value::{FromValue, List, Value};
 use crate::script::{Context, operators};
 use crate::script_error::{ScriptError, ScriptResult};
 
@@ -51,7 +51,7 @@ impl Scope {
     pub fn named(&self, cx: &mut Context, name: &str) -> ScriptResult<Frame> {
         let table = site_column::if_named(cx, &self.table, name)?;
         let col = table.columns.position(name)?;
-        let column = table.slice(&mut cx.graph, fedra_common::op::Axis::Cols, col..col + 1)?;
+        let column = table.slice(&mut cx.graph, Axis::Cols, col..col + 1)?;
         // A missing value must stay missing through a comparison, however the table was opened.
         Ok(column.map(|_, layer| Ok(layer.clone().keeping_missing(true)))?)
     }
@@ -65,7 +65,7 @@ impl Scope {
     }
 
     /// An expression that names no column, as a Rust type.
-    pub fn constant<T: crate::script::value::FromValue>(&self, cx: &mut Context, node: &Node) -> ScriptResult<T> {
+    pub fn constant<T: FromValue>(&self, cx: &mut Context, node: &Node) -> ScriptResult<T> {
         match self.value(cx, node)? {
             cells if cells.has_cells() => Err(self.fail(node.mistake("this must be a constant, and not a column"))),
             constant => self.at(node, cx.get(constant)),
@@ -126,7 +126,8 @@ impl Scope {
                 ensure!(!entries.iter().any(Value::has_cells), "`{function}` takes constants, and no columns");
                 Ok(List::value(entries.into_iter().map(|entry| (None, entry)).collect())?)
             }
-            "pmin" | "pmax" if arguments.len() > 1 => {
+            "pmin" | "pmax" => {
+                ensure!(arguments.len() > 1, "`{function}` takes at least two arguments");
                 let operands = all(cx)?;
                 operators::zip(cx, if function == "pmin" { Binary::Min } else { Binary::Max }, operands)
             }
@@ -218,8 +219,9 @@ fn combine(cx: &mut Context, symbol: &str, left: Value, right: Value) -> ScriptR
 
 /// As in R, a missing value is not among any.
 fn is_among(cx: &mut Context, x: Value, candidates: Value) -> ScriptResult<Value> {
-    let mut found = Value::Boolean(false);
-    for candidate in cx.get::<Vec<Value>>(candidates)? {
+    let (mut found, candidates) = (Value::Boolean(false), cx.get::<Vec<Value>>(candidates)?);
+    ensure!(!candidates.is_empty() && x.has_cells(), "`%in%` takes a column, and some values as in `c(1, 2)`");
+    for candidate in candidates {
         let is_equal = operators::binary(cx, Operator::Equal, x.clone(), candidate)?;
         found = operators::binary(cx, Operator::Or, found, is_equal)?;
     }

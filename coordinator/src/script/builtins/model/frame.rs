@@ -2,25 +2,21 @@
 
 use std::rc::Rc;
 
-use fedra_common::op::Binary;
 use fedra_common::{Matrix, Shape, bail, ensure};
-use fedra_dml::formula::{Formula, Kind, Node};
+use fedra_dml::formula::{Formula, Kind, Node, SITE};
 use fedra_planner::graph::Tensor;
 
 use super::design::Design;
 use super::expression::Scope;
 use super::predictors::Predictors;
 use super::rows::CompleteRows;
-use super::variable::{Coding, Variable};
+use super::variable::{Coding, Variable, combined};
 use super::{is_survival, learn, outcome, parse};
-use crate::exec::frame::{Frame, with_scalar};
+use crate::exec::frame::Frame;
 use crate::script::Context;
-use crate::script::builtins::{Invocation, site_column};
+use crate::script::builtins::Invocation;
 use crate::script::value::{Groups, List, Value};
 use crate::script_error::ScriptResult;
-
-/// The most combinations of levels, as strata or as the groups of a curve.
-const MAX_CLASSES: usize = 10_000;
 
 const FACTOR: Coding = Coding::Factor { reference: None };
 
@@ -77,8 +73,8 @@ impl<'a> Model<'a> {
         let (outcome, predictors) = (outcome::variables(cx, scope, left)?, Predictors::new(cx, scope, formula)?);
         let weights = argument(cx, "weights", &design.weights)?.map(|it| it.to_matrix(&mut cx.graph, 0)).transpose()?;
 
-        let lacks_site = scope.table.columns.find(site_column::NAME)?.is_none();
-        let (sites, others): (Vec<_>, Vec<_>) = formula.strata.iter().partition(|node| lacks_site && is_site(node));
+        let lacks_site = scope.table.columns.find(SITE)?.is_none();
+        let (sites, others): (Vec<_>, Vec<_>) = formula.strata.iter().partition(|node| lacks_site && node.is_site());
         let strata = others.iter().map(|node| {
             let column = Variable::new(cx, scope, node)?.column;
             // Within a site a number is its own label, so the strata may be many and small, as matched sets are.
@@ -96,7 +92,7 @@ impl<'a> Model<'a> {
         ensure!(groups.len() <= 1, "a model takes one column of clusters or one random intercept, and no more");
         let group = groups
             .pop()
-            .map(|(node, column)| Variable::coded(&node, column, if is_site(&node) { FACTOR } else { Coding::Number }));
+            .map(|(node, column)| Variable::coded(&node, column, if node.is_site() { FACTOR } else { Coding::Number }));
         Ok(Self { scope, formula, outcome, predictors, weights, is_by_site: !sites.is_empty(), strata, group })
     }
 
@@ -108,14 +104,13 @@ impl<'a> Model<'a> {
         as_classes: bool,
         design: &mut Design,
     ) -> ScriptResult<CompleteRows> {
+        let outcomes = self.outcome.len();
         let mut variables = Vec::from_iter(self.outcome.iter_mut().chain(self.predictors.variables.values_mut()));
         if references.is_some() {
             learn::find_numbers(cx, self.scope, &mut variables)?;
         }
-        for variable in variables.iter_mut().rev().take(self.formula.terms.len()).filter(|_| as_classes) {
-            if !variable.is_factor() {
-                variable.coding = FACTOR;
-            }
+        for variable in variables[outcomes..].iter_mut().filter(|variable| as_classes && !variable.is_factor()) {
+            variable.coding = FACTOR;
         }
         if let Some(references) = references {
             learn::set_references(self.scope, &mut variables, references)?;
@@ -150,6 +145,7 @@ impl<'a> Model<'a> {
         let (term_of_column, is_outermost) = (row(&term_of_column)?, row(&is_outermost)?);
         Ok(vec![
             ("X", Value::Matrix(rows.of_matrix(cx, &x)?)),
+            ("cells", Value::Matrix(predictors.cells(cx, formula, rows)?)),
             ("intercept", Value::Boolean(formula.has_intercept && !is_survival(formula))),
             ("offset", Value::Matrix(offset)),
             ("terms", List::of_texts(&names)?),
@@ -162,7 +158,7 @@ impl<'a> Model<'a> {
     fn classes(&self, cx: &mut Context, rows: &CompleteRows) -> ScriptResult<Entries> {
         let is_plain = self.formula.terms.iter().all(|term| term.len() == 1) && self.predictors.offsets.is_empty();
         ensure!(is_plain && self.group.is_none(), "this formula takes only columns to group by, joined with `+`");
-        let (codes, names) = combined(cx, rows, &Vec::from_iter(self.predictors.variables.values()))?;
+        let (codes, names) = classes(cx, rows, &Vec::from_iter(self.predictors.variables.values()))?;
         Ok(vec![("classes", Value::Matrix(codes)), ("classNames", List::of_texts(&names)?)])
     }
 
@@ -172,7 +168,7 @@ impl<'a> Model<'a> {
                 let labels = labels.numbers(&mut cx.graph)?;
                 (rows.of_matrix(cx, &labels)?, Vec::new())
             }
-            factors => combined(cx, rows, &Vec::from_iter(factors))?,
+            factors => classes(cx, rows, &Vec::from_iter(factors))?,
         };
         let columns = Vec::from_iter(self.formula.strata.iter().map(Node::label));
         Ok(vec![
@@ -229,28 +225,11 @@ impl<'a> Model<'a> {
     }
 }
 
-fn is_site(node: &Node) -> bool {
-    matches!(&node.kind, Kind::Name(name) if site_column::is_name(name))
-}
-
-/// Each row's combination of the factors' levels, from 1, and the names of all combinations. With no factor that is a
-/// lone 1.
-fn combined(cx: &mut Context, rows: &CompleteRows, factors: &[&Variable]) -> ScriptResult<(Tensor, Vec<String>)> {
-    let (mut codes, mut names) = (cx.graph.scalar(1.0)?, vec![String::new()]);
+/// As [`combined`], for the complete rows. With no factor that is a lone 1.
+fn classes(cx: &mut Context, rows: &CompleteRows, factors: &[&Variable]) -> ScriptResult<(Tensor, Vec<String>)> {
     if factors.is_empty() {
-        return Ok((codes, vec!["all".into()]));
+        return Ok((cx.graph.scalar(1.0)?, vec!["all".into()]));
     }
-    for factor in factors {
-        let (count, label) = (factor.levels.len(), factor.node.label());
-        ensure!(names.len() * count <= MAX_CLASSES, "there may be at most {MAX_CLASSES} groups or strata");
-        let (own, before) = (factor.codes(cx)?, with_scalar(&mut cx.graph, &codes, Binary::Subtract, 1.0)?);
-        let skipped = with_scalar(&mut cx.graph, &before, Binary::Multiply, count as f64)?;
-        codes = cx.graph.zip(Binary::Add, vec![skipped, own])?;
-        let extended = |name: &String| {
-            let start = if name.is_empty() { format!("{label}=") } else { format!("{name}, {label}=") };
-            factor.levels.iter().map(move |level| format!("{start}{level}"))
-        };
-        names = names.iter().flat_map(extended).collect();
-    }
+    let (codes, names) = combined(cx, factors)?;
     Ok((rows.of_matrix(cx, &codes)?, names))
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use fedra_common::data::frame::ColumnType;
 use fedra_common::op::{Binary, Unary};
 use fedra_common::{Error, Result, bail};
+use fedra_dml::formula::is_site;
 use fedra_planner::graph::Tensor;
 
 use super::design::Design;
@@ -35,7 +36,7 @@ pub fn set_references(scope: &Scope, variables: &mut [&mut Variable], references
             bail!("each entry of `reference` needs a column's name, as in `list(arm=\"placebo\")`")
         };
         let mut meant = Vec::from_iter(variables.iter_mut().filter(|variable| variable.answers_to(name)));
-        if meant.is_empty() && &**name != "site" {
+        if meant.is_empty() && !is_site(name) {
             scope.table.columns.position(name).map_err(|error| error.within("`reference`"))?;
         }
         if let Some(number) = meant.first().filter(|_| !meant.iter().any(|variable| variable.is_factor())) {

@@ -1,7 +1,9 @@
 //! Polynomials that are orthonormal over the values of a column, by the recurrence of Forsythe (1957).
 
+use std::ops::RangeInclusive;
+
 use fedra_common::op::{Axis, Binary};
-use fedra_common::{Result, ensure};
+use fedra_common::{Result, bail, ensure};
 use fedra_planner::graph::{Graph, Tensor};
 
 use crate::exec::frame::with_scalar;
@@ -30,7 +32,7 @@ pub fn recurrence(mean: f64, sums: &[f64]) -> Result<Vec<f64>> {
 /// A column for each degree from 1.
 pub fn basis(graph: &mut Graph, x: &Tensor, recurrence: &[f64]) -> Result<Tensor> {
     let ([[mean, first_length], steps @ ..], []) = recurrence.as_chunks() else {
-        fedra_common::bail!("these are not the coefficients of `poly`")
+        bail!("these are not the coefficients of `poly`")
     };
     let centred = with_scalar(graph, x, Binary::Subtract, *mean)?;
     let (mut before, mut last, mut columns) = (graph.scalar(0.0)?, graph.scalar(1.0 / first_length)?, Vec::new());
@@ -46,7 +48,7 @@ pub fn basis(graph: &mut Graph, x: &Tensor, recurrence: &[f64]) -> Result<Tensor
 }
 
 /// The plain powers of a column.
-pub fn powers(graph: &mut Graph, x: &Tensor, exponents: std::ops::RangeInclusive<usize>) -> Result<Tensor> {
+pub fn powers(graph: &mut Graph, x: &Tensor, exponents: RangeInclusive<usize>) -> Result<Tensor> {
     let columns = exponents.map(|exponent| with_scalar(graph, x, Binary::Power, exponent as f64));
     let columns = columns.collect::<Result<Vec<_>>>()?;
     graph.bind(Axis::Cols, &columns)

@@ -1,5 +1,6 @@
 //! The right side of a formula as the columns of a model.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use fedra_common::op::{Axis, Binary};
@@ -8,7 +9,8 @@ use fedra_dml::formula::Formula;
 use fedra_planner::graph::Tensor;
 
 use super::expression::Scope;
-use super::variable::{Coding, Variable};
+use super::rows::CompleteRows;
+use super::variable::{Coding, Variable, combined};
 use crate::script::Context;
 use crate::script_error::ScriptResult;
 
@@ -45,6 +47,21 @@ impl Predictors {
         Ok(sum)
     }
 
+    /// For each term that has factors, a column of zeros and ones for each combination of their levels.
+    pub fn cells(&self, cx: &mut Context, formula: &Formula, rows: &CompleteRows) -> ScriptResult<Tensor> {
+        let factors_of =
+            |term: &BTreeSet<usize>| Vec::from_iter(term.iter().copied().filter(|at| self.variables[at].is_factor()));
+        let mut blocks = vec![];
+        for factors in BTreeSet::from_iter(formula.terms.iter().map(factors_of)).iter().filter(|it| !it.is_empty()) {
+            let factors = Vec::from_iter(factors.iter().map(|at| &self.variables[at]));
+            let (codes, names) = combined(cx, &factors)?;
+            let codes = rows.of_matrix(cx, &codes)?;
+            blocks.push(cx.graph.one_hot(codes, None, names.len())?);
+        }
+        let none = Shape::new(rows.count(cx)?, 0);
+        Ok(if blocks.is_empty() { cx.graph.filled(0.0, none) } else { cx.graph.bind(Axis::Cols, &blocks) }?)
+    }
+
     /// The model's columns but the intercept, with their names, and the number of each one's term, from 1.
     pub fn matrix(&self, cx: &mut Context, scope: &Scope, formula: &Formula) -> ScriptResult<(Tensor, Vec<f64>)> {
         let (mut blocks, mut names, mut terms) = (Vec::new(), Vec::new(), Vec::new());
@@ -57,7 +74,7 @@ impl Predictors {
                 let has_reference = variable.is_factor()
                     && std::mem::replace(&mut has_constant, true)
                     && formula.has_margin(number, *at);
-                if let std::collections::hash_map::Entry::Vacant(entry) = made.entry((at, has_reference)) {
+                if let Entry::Vacant(entry) = made.entry((at, has_reference)) {
                     let columns = variable.columns(cx, has_reference);
                     entry.insert(scope.at(&variable.node, columns)?);
                 }

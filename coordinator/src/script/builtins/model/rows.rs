@@ -3,6 +3,7 @@
 use fedra_common::op::{Axis, Binary, Over, Reduction, Unary};
 use fedra_common::{Result, Shape};
 use fedra_planner::graph::{Graph, Handle, Tensor};
+use fedra_planner::placement::Placement;
 
 use super::expression::Scope;
 use super::variable::Variable;
@@ -70,7 +71,7 @@ impl CompleteRows {
             return Ok(cx.graph.filled(0.0, Shape::new(count, 0))?);
         }
         let kept = if count == x.shape().rows { x.clone() } else { filter::of_matrix(cx, x, Axis::Rows, &self.mask)? };
-        if kept.placement() != fedra_planner::placement::Placement::Rows {
+        if kept.placement() != Placement::Rows {
             return Ok(kept);
         }
         Ok(cx.graph.grouped_by_site(&kept)?.with_names(x.names().cloned()).keeping_missing(true))

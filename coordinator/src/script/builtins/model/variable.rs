@@ -16,6 +16,7 @@ use crate::script_error::ScriptResult;
 
 const MAX_KNOTS: usize = 100;
 const MAX_DEGREE: usize = 10;
+const MAX_COMBINATIONS: usize = 10_000;
 
 pub struct Variable {
     pub node: Node,
@@ -154,6 +155,7 @@ impl Variable {
             let names = self.levels[first..].iter().map(|level| format!("{label}{level}")).collect();
             return Ok((graph.missing_where(&codes, shown)?, names));
         }
+        ensure!(self.parameters.len() <= MAX_KNOTS + 1, "the fit's design does not suit its formula");
         let (x, graph) = (self.numbers(&mut cx.graph)?, &mut cx.graph);
         let columns = match (&self.coding, &self.parameters[..]) {
             (Coding::Spline { .. }, knots) => spline::basis(graph, &x, knots)?,
@@ -170,6 +172,27 @@ impl Variable {
         let name = |number: usize| if count == 1 { label.clone() } else { format!("{label}{number}") };
         Ok((columns.with_names(None), (1..=count).map(name).collect()))
     }
+}
+
+/// Each row's combination of the factors' levels, from 1, and the names of all combinations.
+pub fn combined(cx: &mut Context, factors: &[&Variable]) -> ScriptResult<(Tensor, Vec<String>)> {
+    let (mut codes, mut names) = (cx.graph.scalar(1.0)?, vec![String::new()]);
+    for factor in factors {
+        let (count, label) = (factor.levels.len(), factor.node.label());
+        ensure!(
+            names.len() * count <= MAX_COMBINATIONS,
+            "there may be at most {MAX_COMBINATIONS} combinations of levels"
+        );
+        let (own, before) = (factor.codes(cx)?, with_scalar(&mut cx.graph, &codes, Binary::Subtract, 1.0)?);
+        let skipped = with_scalar(&mut cx.graph, &before, Binary::Multiply, count as f64)?;
+        codes = cx.graph.zip(Binary::Add, vec![skipped, own])?;
+        let extended = |name: &String| {
+            let start = if name.is_empty() { format!("{label}=") } else { format!("{name}, {label}=") };
+            factor.levels.iter().map(move |level| format!("{start}{level}"))
+        };
+        names = names.iter().flat_map(extended).collect();
+    }
+    Ok((codes, names))
 }
 
 /// The expression inside a call such as `ns(x, 3)`, and the coding that the call states.
@@ -240,7 +263,10 @@ fn inner_knots(graph: &mut Graph, x: &Tensor, parts: usize, boundary: Option<&[f
     // The value at a position from 0 is the first to reach half a row more than that.
     let positions = graph.bind(Axis::Rows, &[below.clone(), above])?;
     let ranks = with_scalar(graph, &positions, Binary::Add, 0.5)?;
-    let (shares, values) = (graph.zip(Binary::Divide, vec![ranks, count])?, graph.nan_as(x, 0.0)?);
+    // With no value inside the boundary there is no share, and the knots come out as NaN.
+    let shares = graph.zip(Binary::Divide, vec![ranks, count])?;
+    let shares = with_scalar(graph, &shares, Binary::Min, 1.0)?;
+    let (shares, values) = (with_scalar(graph, &shares, Binary::Max, 0.0)?, graph.nan_as(x, 0.0)?);
     let found = quantiles(graph, &values, Some(&counts), &shares)?;
     let lower = graph.slice(&found, Axis::Rows, 0..parts - 1)?;
     let upper = graph.slice(&found, Axis::Rows, parts - 1..2 * (parts - 1))?;
