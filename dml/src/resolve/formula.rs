@@ -29,6 +29,7 @@ impl Resolver<'_> {
         if let ExprKind::Literal(Literal::String(text)) = &value.kind
             && takes_formula
             && self.library_files.contains(&function.span.file)
+            // Two columns stand in for the table's, so that `.^2` has terms to cross.
             && let Err(mistake) = Formula::parse(text, &["a".into(), "b".into()])
         {
             let span = span_in(value, text, &mistake.place).filter(|_| !mistake.place.is_empty());

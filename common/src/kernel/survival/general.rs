@@ -162,7 +162,8 @@ impl<'a> Study<'a> {
                 add_scaled(&mut scores, -observed, &self.means[span.end * self.width..]);
             }
             self.hazards.sum(span, &mut hazard);
-            let (risk, expected) = (self.risk(row), self.risk(row) * hazard[0]);
+            let risk = self.risk(row);
+            let expected = risk * hazard[0];
             add_scaled(&mut scores, -expected, features);
             add_scaled(&mut scores, risk, &hazard[1..]);
             visit(row, Residual { observed, expected, scores: &scores })

@@ -6,8 +6,8 @@ use fedra_common::{Result, Shape, ensure};
 use fedra_planner::graph::{Names, Tensor};
 
 use super::groups::{column, warn_of_missing_labels};
-use super::{Invocation, transform};
-use crate::exec::frame::{Columns, Frame, Levels, columns};
+use super::{Invocation, factors, transform};
+use crate::exec::frame::{Columns, Frame, columns};
 use crate::script::Context;
 use crate::script::value::Value;
 use crate::script_error::ScriptResult;
@@ -25,12 +25,7 @@ pub(super) fn table(call: &mut Invocation, a: Value, b: Option<Value>, weights: 
     let mut frame = Frame::bind(&mut call.cx.graph, Axis::Cols, &sides)?;
     let Shape { rows, cols } = frame.shape();
     ensure!(matches!(cols, 1 | 2), "`{}` counts by one column or by two, not by {cols}", call.name);
-    // No site need be asked which values a boolean has, so a rare one can still be withheld.
-    for col in 0..cols {
-        if frame.columns[col].kind == ColumnType::Boolean {
-            frame.columns.set_levels(col, Some(Levels::new(["FALSE", "TRUE"])?))?;
-        }
-    }
+    factors::state_boolean_levels(&mut frame)?;
     let (mut names, codes) = transform::recode(call.cx, &frame)?;
     let weights = match weights {
         Some(weights) => column(call, "weights", weights, rows)?,

@@ -51,11 +51,9 @@ pub(super) fn levels(cx: &mut Context, columns: &[Frame]) -> ScriptResult<Vec<Ve
         return Ok(Vec::new());
     }
     let mut all = Frame::bind(&mut cx.graph, Axis::Cols, columns)?;
+    state_boolean_levels(&mut all)?;
     let mut verdicts = Vec::new();
     for (col, column) in columns.iter().enumerate() {
-        if column.columns.are_all(ColumnType::Boolean) {
-            all.columns.set_levels(col, Some(Levels::new(["FALSE", "TRUE"])?))?;
-        }
         // Where the possible levels are known, no site need tell how many rows have each.
         let verdict = all.columns.levels(col).map(|known| {
             let codes = codes(cx, column, known)?;
@@ -103,4 +101,14 @@ pub(super) fn nan_if_any(graph: &mut Graph, flags: &Tensor) -> Result<Tensor> {
     let is_clear = graph.map(Unary::Not, flags)?.with_names(None);
     let one_or_nan = graph.zip(Binary::Divide, vec![is_clear.clone(), is_clear])?;
     graph.reduce(Reduction::Sum, Over::Rows, &[one_or_nan])
+}
+
+/// No site need be asked which values a boolean has, so a rare one can still be withheld.
+pub(super) fn state_boolean_levels(frame: &mut Frame) -> Result<()> {
+    for col in 0..frame.shape().cols {
+        if frame.columns[col].kind == ColumnType::Boolean {
+            frame.columns.set_levels(col, Some(Levels::new(["FALSE", "TRUE"])?))?;
+        }
+    }
+    Ok(())
 }

@@ -18,8 +18,6 @@ use crate::script::builtins::Invocation;
 use crate::script::value::{Groups, List, Value};
 use crate::script_error::ScriptResult;
 
-const FACTOR: Coding = Coding::Factor { reference: None };
-
 pub(in crate::script::builtins) fn model_frame(call: &mut Invocation) -> ScriptResult<Value> {
     let (table, as_classes): (Frame, bool) = (call.table("data")?, call.get_or("asClasses", false)?);
     let (mut design, references) = match call.get("formula")? {
@@ -79,7 +77,7 @@ impl<'a> Model<'a> {
             let column = Variable::new(cx, scope, node)?.column;
             // Within a site a number is its own label, so the strata may be many and small, as matched sets are.
             let is_label = !sites.is_empty() && others.len() == 1 && !column.has_texts();
-            Ok(Variable::coded(node, column, if is_label { Coding::Number } else { FACTOR }))
+            Ok(Variable::coded(node, column, if is_label { Coding::Number } else { Coding::FACTOR }))
         });
         let strata = strata.collect::<ScriptResult<_>>()?;
 
@@ -90,9 +88,9 @@ impl<'a> Model<'a> {
         let stated = Node { kind: Kind::Name(design.cluster.clone()), place: 0..0 };
         groups.extend(argument(cx, "cluster", &design.cluster)?.map(|column| (stated, column)));
         ensure!(groups.len() <= 1, "a model takes one column of clusters or one random intercept, and no more");
-        let group = groups
-            .pop()
-            .map(|(node, column)| Variable::coded(&node, column, if node.is_site() { FACTOR } else { Coding::Number }));
+        let group = groups.pop().map(|(node, column)| {
+            Variable::coded(&node, column, if node.is_site() { Coding::FACTOR } else { Coding::Number })
+        });
         Ok(Self { scope, formula, outcome, predictors, weights, is_by_site: !sites.is_empty(), strata, group })
     }
 
@@ -110,7 +108,7 @@ impl<'a> Model<'a> {
             learn::find_numbers(cx, self.scope, &mut variables)?;
         }
         for variable in variables[outcomes..].iter_mut().filter(|variable| as_classes && !variable.is_factor()) {
-            variable.coding = FACTOR;
+            variable.coding = Coding::FACTOR;
         }
         if let Some(references) = references {
             learn::set_references(self.scope, &mut variables, references)?;

@@ -98,7 +98,7 @@ pub fn from_design(
             }
             continue;
         };
-        (variable.coding, variable.levels) = (Coding::Factor { reference: None }, levels.clone());
+        (variable.coding, variable.levels) = (Coding::FACTOR, levels.clone());
         if variable.column.columns.are_all(ColumnType::Boolean) && levels.len() == 2 {
             continue;
         }

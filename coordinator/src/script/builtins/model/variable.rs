@@ -48,6 +48,11 @@ pub enum Coding {
     Standardised,
 }
 
+impl Coding {
+    /// A factor whose first level is its reference.
+    pub const FACTOR: Self = Self::Factor { reference: None };
+}
+
 impl Variable {
     /// A variable whose coding follows from its function, or else from the type of its column.
     pub fn new(cx: &mut Context, scope: &Scope, node: &Node) -> ScriptResult<Self> {
@@ -55,7 +60,7 @@ impl Variable {
         let (inner, coding) = scope.at(node, coded)?;
         let column = scope.column(cx, inner)?;
         let is_factor = column.has_texts() || column.columns.are_all(ColumnType::Boolean);
-        let coding = coding.unwrap_or(if is_factor { Coding::Factor { reference: None } } else { Coding::Number });
+        let coding = coding.unwrap_or(if is_factor { Coding::FACTOR } else { Coding::Number });
         Ok(Self::coded(node, column, coding))
     }
 
@@ -211,7 +216,7 @@ fn coding_of<'n>(cx: &mut Context, scope: &Scope, node: &'n Node) -> ScriptResul
     };
     let (x, coding) = match (node.function(), &node.kind) {
         (Some("factor" | "as.factor"), Kind::Call(_, arguments)) if arguments.len() == 1 => {
-            (scope.bind(node, ["x"], 1)?[0], Coding::Factor { reference: None })
+            (scope.bind(node, ["x"], 1)?[0], Coding::FACTOR)
         }
         (Some("relevel"), _) => {
             let [x, reference] = scope.bind(node, ["x", "ref"], 2)?.map(|argument| argument.expect("it is required"));
