@@ -93,8 +93,8 @@ impl Folder {
         self.store(path, |place, room| fedra_source::write_with_quota(place, contents, options, room))
     }
 
-    pub fn write_document(&self, path: &Path, text: &str) -> Result<()> {
-        self.store(path, |place, room| fedra_source::write_document(place, text, room))
+    pub fn write_document(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        self.store(path, |place, room| fedra_source::write_document(place, bytes, room))
     }
 
     /// Has a file written at its place on the disk, within the bytes that the job has left.

@@ -146,6 +146,7 @@ impl Job {
             results: NamedResults::default(),
             strings: StringDictionary::default(),
             seeds: ChaCha8Rng::seed_from_u64(self.seed.unwrap_or_else(rand::random)),
+            is_exporting: false,
             folder: &self.folder,
             log,
         };
@@ -166,7 +167,9 @@ impl Job {
     fn keep_outputs(&self, results: &NamedResults) -> Result<(), Error> {
         let Some(document) = results.document() else { return Ok(()) };
         let path = &self.outputs_file;
-        self.folder.write_document(path, &document).map_err(|error| error.within(format_args!("cannot write {path:?}")))
+        self.folder
+            .write_document(path, document.as_bytes())
+            .map_err(|error| error.within(format_args!("cannot write {path:?}")))
     }
 }
 

@@ -119,6 +119,7 @@ builtins! {
     AsList               Container       1 "as.list" "x"
     AsTable              Other           1 "as.table" "x, rowNames, heading?"
     IsList               Other           1 "is.list" "x"
+    IsScalar             Other           1 "is.scalar" "x"
 
     AsDate               Other           1 "as.Date" "x, format?, origin="
     Year                 Map             1 "year" "x"
@@ -142,14 +143,20 @@ builtins! {
     Summarise            Other           1 "summarise | summarize" "data, by, na.rm=, ..."
     Merge                Other           1 "merge" "x, y, by?, by.x=, by.y=, all=, all.x=, all.y=, suffixes=, relationship="
 
-    ModelFrame           Other           1 "modelFrame" "formula, data, reference=, weights=, cluster=, asClasses="
+    ModelFrame           Other           1 "modelFrame" "formula, data, reference=, weights=, cluster=, asClasses=, asCodes=, keepIncomplete=, factorOutcome="
     ModelMatrix          Other           3 "modelMatrix" "design, data, outcome="
     FactorCodes          Other           2 "factorCodes" "data, factors?"
     GroupSums            Other           1 "groupSums" "x, groups"
     GroupValues          Other           1 "groupValues" "x, groups"
 
+    FindCuts             Other           1 "findCuts" "X, levels, bins?, minLeaf?"
+    ApplyCuts            Other           1 "applyCuts" "X, cuts"
+    GrowTrees            Other           2 "growTrees" "bins, cuts, levels, gradients, curvatures, bounds, depth, rate?, lambda?, minLeaf?, minCurvature?"
+    SumTrees             Other           1 "sumTrees" "bins, nodes"
+
     List                 Container       1 "list" "..."
     Append               Container       1 "append" "x, y, ..."
+    EntryNames           Other           1 "names" "x"
     Concat               Other           1 "concat" "x, ..."
     Remove               Container       2 "remove" "list, position"
 
@@ -283,5 +290,8 @@ builtins! {
     BiasAdd              Other           1 "bias_add" "input, bias"
     BiasMultiply         Other           1 "bias_multiply" "input, bias"
 
-    Paramserv            Effect          1 "paramserv" "model, features, labels, upd, agg, epochs, batchsize?, freq?, nbatches?, modelAvg?, weighting?, hyperparams?, val?, val_features?, val_labels?, seed?, k?, utype?, mode?, scheme?, runtime_balancing?, checkpointing?, he?, num_backup_workers?"
+    Gradient             Other           3 "gradient" "name, at, ..."
+    TrainAtSites         Effect          1 "trainAtSites" "step, model, features, labels, state?, context?, batchSize?, epochs?, precision?, seed?"
+    WriteOnnx            Effect          0 "writeOnnx" "name, fit, features, path"
+    Paramserv            Effect          1 "paramserv" "model, features, labels, upd, agg, epochs, batchsize?, freq?, nbatches?, modelAvg?, weighting?, hyperparams?, val?, val_features?, val_labels?, seed?, k?, utype?, mode?, scheme?, runtime_balancing?, checkpointing?, he?, num_backup_workers?, precision?"
 }

@@ -1,7 +1,7 @@
 //! Numbers as fixed-point integers in two's complement, which add with no rounding.
 
-use fedra_common::exec::UPDATE_UNIT;
 use fedra_common::exec::total::Exact;
+use fedra_common::exec::training::UPDATE_UNIT;
 use fedra_common::protocol::sums::Encoding;
 use num_bigint::{BigInt, Sign};
 

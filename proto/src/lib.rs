@@ -17,6 +17,11 @@ pub mod spark {
     tonic::include_proto!("spark.connect");
 }
 
+/// The file format of exported models.
+pub mod onnx {
+    tonic::include_proto!("onnx");
+}
+
 pub const PROTOCOL_VERSION: u32 = 2;
 
 /// Matrices travel in chunks of this size, so their size has no limit of its own.

@@ -1,6 +1,7 @@
 //! An open file or folder of part files, as a caller hands it over.
 
 use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -53,6 +54,11 @@ impl SourceFile {
     /// The same file as a copy of data that has this version, so that two copies of it count as one.
     pub fn as_copy_of(self, version: Version) -> Self {
         Self { version, ..self }
+    }
+
+    /// The file's text from its start, unpacked and with no byte-order mark.
+    pub fn text(&self) -> Result<impl Read> {
+        fedra_disk::decoded(&self.handle)
     }
 
     /// The size of the file, or of all the parts.

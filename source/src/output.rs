@@ -46,8 +46,8 @@ pub fn write(path: &Path, contents: &Contents, arguments: &Options) -> Result<()
 }
 
 /// Writes a text that describes itself, and so has no `.mtd`. `quota` is that of [`write_with_quota`].
-pub fn write_document(path: &Path, text: &str, quota: &mut Option<u64>) -> Result<()> {
-    publish(draft(path, quota, |out| out.write_all(text.as_bytes()).map_err(unwritable))?, path)?;
+pub fn write_document(path: &Path, bytes: &[u8], quota: &mut Option<u64>) -> Result<()> {
+    publish(draft(path, quota, |out| out.write_all(bytes).map_err(unwritable))?, path)?;
     durable::sync_parent(path).map_err(unwritable)
 }
 

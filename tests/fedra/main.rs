@@ -16,6 +16,7 @@ mod functions;
 mod guard;
 mod identity;
 mod layers;
+mod learning;
 mod library;
 mod libsvm;
 mod limits;

@@ -56,7 +56,9 @@ impl<'a> Accumulator<'a> {
             MergeKind::MatrixSum(summand) => {
                 let zeros = match summand {
                     Summand::CrossProduct | Summand::Gram => cross::empty(result)?,
-                    Summand::Table | Summand::Likelihood | Summand::ModelUpdate => Matrix::zeros(result)?,
+                    Summand::Table | Summand::Likelihood | Summand::ModelUpdate | Summand::Histogram => {
+                        Matrix::zeros(result)?
+                    }
                 };
                 State::MatrixSum(CrossSum::new(zeros, summand == Summand::Gram))
             }
@@ -95,8 +97,8 @@ impl<'a> Accumulator<'a> {
                 moments::update(*reduction, over, numbers, inputs)
             }
             (State::MatrixSum(sum), Op::Cross { .. }) => sum.update(inputs[0], inputs[1]),
-            (State::FilterGradient(sum), &Op::ConvOrPool(_, window)) => {
-                window::add_filter_gradient(sum, window, inputs[0], inputs[1])
+            (State::FilterGradient(sum), &Op::ConvOrPool(kind, window)) => {
+                cross::merge(sum, &window::conv_or_pool(kind, window, inputs, self.result)?)
             }
             (_, op) => bail!("`{op}` does not run block by block"),
         }

@@ -8,9 +8,9 @@ use super::{Output, Partial, training};
 use crate::data::Stored;
 use crate::kernel::{
     arrange, assign, distinct, elementwise, fold, generate, groups, keyed, labels, moments, numbers, pick, probability,
-    product, quantile, reshape, scan, search, sum, survival, window,
+    product, quantile, reshape, scan, search, sum, survival, trees, window,
 };
-use crate::op::{ConvOrPool, Op, Over, Reduction};
+use crate::op::{ConvOrPool, Op, Over, Reduction, Trees};
 use crate::{Matrix, Result, Shape, bail};
 
 /// Runs `op` on one block or range, for which its [shape rule](Op::shape) has given `shape`. The kernel of a reducing
@@ -56,7 +56,14 @@ pub fn run(op: &Op, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) ->
         Op::Numbers { columns, first } => numbers::numbers(inputs[0], inputs[1], *columns, *first),
         Op::Probability(function) => probability::probability(*function, inputs, shape),
         Op::ConvOrPool(kind, window) => window::conv_or_pool(*kind, *window, inputs, shape),
-        Op::Scan(..) | Op::PartialLikelihood(..) | Op::QuantileQuery(_) | Op::Keyed(_) | Op::Train(_) => {
+        Op::Trees(Trees::Bin) => trees::bin(inputs[0], inputs[1], shape),
+        Op::Trees(Trees::Descend { steps }) => trees::descend(*steps, inputs[0], inputs[1], inputs[2]),
+        Op::Scan(..)
+        | Op::PartialLikelihood(..)
+        | Op::QuantileQuery(_)
+        | Op::Keyed(_)
+        | Op::Train(_)
+        | Op::Trees(Trees::Histogram(_)) => {
             let inputs = Vec::from_iter(inputs.iter().map(|&input| input.clone().into()));
             return run_on_range(op, &Vec::from_iter(&inputs), shape, cancelled)?.decompress();
         }
@@ -74,6 +81,7 @@ pub fn run_on_range(op: &Op, inputs: &[&Stored], shape: Shape, cancelled: &Atomi
         Op::PartialLikelihood(ties, form) => survival::partial_likelihood(*ties, *form, inputs[0], shape)?.into(),
         Op::QuantileQuery(query) => quantile::query(*query, inputs, shape)?.into(),
         Op::Keyed(op) => keyed::run(op, inputs, shape)?,
+        Op::Trees(Trees::Histogram(op)) => trees::histogram(op, inputs, shape, cancelled)?.into(),
         // A training may run for hours, so it checks for cancellation itself.
         Op::Train(training) => training::train(training, inputs, shape, cancelled)?.into(),
         _ => return run(op, &Vec::from_iter(&whole(inputs)?), shape, cancelled).map(Into::into),

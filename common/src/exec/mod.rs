@@ -10,8 +10,7 @@ pub mod partial;
 pub mod pipeline;
 pub mod streamed;
 pub mod total;
-mod training;
+pub mod training;
 
 pub use self::output::Output;
 pub use self::partial::Partial;
-pub use self::training::UPDATE_UNIT;

@@ -3,12 +3,16 @@
 //! No result holds a negative zero: adding `0.0` clears it. Otherwise `-X` could not stay sparse and still equal its
 //! dense form.
 
+use super::real::Real;
 use super::simd::vectorised;
 use super::sparse_zip;
 use crate::data::matrix::SparseBuilder;
 use crate::memory::Buffer;
 use crate::op::{Binary, BinaryLoop, Op, Unary, UnaryLoop};
 use crate::{Dense, Matrix, Result, Shape};
+
+/// How many cells a selection goes through at a time.
+const SELECTED_CELLS: usize = 1024;
 
 pub fn map(function: Unary, x: &Matrix) -> Result<Matrix> {
     match x {
@@ -26,26 +30,31 @@ pub fn map(function: Unary, x: &Matrix) -> Result<Matrix> {
 }
 
 fn map_cells(function: Unary, cells: &[f64]) -> Result<Buffer<f64>> {
-    struct Loop<'a>(&'a [f64], &'a mut [f64]);
+    let mut out = Buffer::filled(cells.len(), 0.0)?;
+    map_into(function, cells, &mut out);
+    Ok(out)
+}
 
-    impl UnaryLoop for Loop<'_> {
+pub fn map_into<T: Real>(function: Unary, cells: &[T], out: &mut [T]) {
+    struct Loop<'a, T>(&'a [T], &'a mut [T]);
+
+    impl<T: Real> UnaryLoop for Loop<'_, T> {
         fn run(self, function: impl Fn(f64) -> f64 + Copy) {
             vectorised(
                 #[inline(always)]
-                || map_into(self.1, self.0, function),
+                || map_line(self.1, self.0, function),
             );
         }
     }
 
-    let mut out = Buffer::filled(cells.len(), 0.0)?;
-    function.run(Loop(cells, &mut out));
-    Ok(out)
+    function.run(Loop(cells, out));
 }
 
+/// The functions are defined on doubles. For singles the compiler drops the conversions where they change nothing.
 #[inline(always)]
-fn map_into(out: &mut [f64], cells: &[f64], function: impl Fn(f64) -> f64) {
+fn map_line<T: Real>(out: &mut [T], cells: &[T], function: impl Fn(f64) -> f64) {
     for (out, &x) in out.iter_mut().zip(cells) {
-        *out = function(x) + 0.0;
+        *out = T::of(function(x.to_f64())) + T::ZERO;
     }
 }
 
@@ -59,49 +68,52 @@ pub fn zip(function: Binary, a: &Matrix, b: &Matrix) -> Result<Matrix> {
     }
     let (a, b) = (a.to_dense()?, b.to_dense()?);
     let mut out = Buffer::filled(shape.cells(), 0.0)?;
-    function.run(ZipLoop { lines: Lines::new([&a, &b], shape), out: &mut out });
+    zip_into(function, [&a, &b].map(|input| (input.cells(), input.shape())), shape, &mut out);
     Ok(Dense::new(shape, out).into())
+}
+
+pub fn zip_into<T: Real>(function: Binary, inputs: [(&[T], Shape); 2], shape: Shape, out: &mut [T]) {
+    function.run(ZipLoop { lines: Lines::new(inputs, shape), out });
 }
 
 /// Broadcast inputs, as lines of the result's cells. A line is a row, or all the cells if no input is broadcast
 /// along one axis alone. In each line an input has either every cell or a single one.
-struct Lines<'a, const N: usize> {
+struct Lines<'a, T, const N: usize> {
     length: usize,
-    inputs: [Line<'a>; N],
+    inputs: [Line<'a, T>; N],
 }
 
 /// One input of [`Lines`]. Its stride is zero if every line reads the same cells.
-struct Line<'a> {
-    cells: &'a [f64],
+struct Line<'a, T> {
+    cells: &'a [T],
     stride: usize,
     length: usize,
 }
 
-impl<'a, const N: usize> Lines<'a, N> {
-    fn new(inputs: [&'a Dense; N], shape: Shape) -> Self {
-        let flat = inputs.iter().all(|input| input.shape() == shape || input.shape() == Shape::SCALAR);
-        let inputs = inputs.map(|input| {
-            let Shape { rows, cols } = input.shape();
+impl<'a, T, const N: usize> Lines<'a, T, N> {
+    fn new(inputs: [(&'a [T], Shape); N], shape: Shape) -> Self {
+        let flat = inputs.iter().all(|&(_, own)| own == shape || own == Shape::SCALAR);
+        let inputs = inputs.map(|(cells, Shape { rows, cols })| {
             let length = if flat { rows * cols } else { cols };
-            Line { cells: input.cells(), stride: if rows == 1 { 0 } else { cols }, length }
+            Line { cells, stride: if rows == 1 { 0 } else { cols }, length }
         });
         Self { length: if flat { shape.cells() } else { shape.cols }.max(1), inputs }
     }
 }
 
-impl<'a> Line<'a> {
+impl<'a, T> Line<'a, T> {
     #[inline(always)]
-    fn at(&self, line: usize) -> &'a [f64] {
+    fn at(&self, line: usize) -> &'a [T] {
         &self.cells[line * self.stride..][..self.length]
     }
 }
 
-struct ZipLoop<'a> {
-    lines: Lines<'a, 2>,
-    out: &'a mut [f64],
+struct ZipLoop<'a, T> {
+    lines: Lines<'a, T, 2>,
+    out: &'a mut [T],
 }
 
-impl BinaryLoop for ZipLoop<'_> {
+impl<T: Real> BinaryLoop for ZipLoop<'_, T> {
     fn run(self, function: impl Fn(f64, f64) -> f64 + Copy) {
         let Lines { length, inputs: [a, b] } = self.lines;
         vectorised(
@@ -109,11 +121,11 @@ impl BinaryLoop for ZipLoop<'_> {
             || {
                 for (line, out) in self.out.chunks_exact_mut(length).enumerate() {
                     match (a.at(line), b.at(line)) {
-                        (a, &[b]) => map_into(out, a, |a| function(a, b)),
-                        (&[a], b) => map_into(out, b, |b| function(a, b)),
+                        (a, &[b]) => map_line(out, a, |a| function(a, b.to_f64())),
+                        (&[a], b) => map_line(out, b, |b| function(a.to_f64(), b)),
                         (a, b) => {
                             for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
-                                *out = function(a, b) + 0.0;
+                                *out = T::of(function(a.to_f64(), b.to_f64())) + T::ZERO;
                             }
                         }
                     }
@@ -128,12 +140,18 @@ pub fn select(test: &Matrix, yes: &Matrix, no: &Matrix, shape: Shape) -> Result<
         return Ok(sparse.into());
     }
     let (test, yes, no) = (test.to_dense()?, yes.to_dense()?, no.to_dense()?);
-    let Lines { length, inputs } = Lines::new([&test, &yes, &no], shape);
     let mut out = Buffer::filled(shape.cells(), 0.0)?;
-    // Single cells are repeated into a line, so that one loop serves all eight ways of broadcasting.
+    select_into([&test, &yes, &no].map(|input| (input.cells(), input.shape())), shape, &mut out)?;
+    Ok(Dense::new(shape, out).into())
+}
+
+pub fn select_into<T: Real>(inputs: [(&[T], Shape); 3], shape: Shape, out: &mut [T]) -> Result<()> {
+    let Lines { length, inputs } = Lines::new(inputs, shape);
+    // Single cells are repeated into a stretch of a line, so that one loop serves all eight ways of broadcasting.
+    let stretch = length.min(SELECTED_CELLS);
     let mut repeated = [Buffer::new(), Buffer::new(), Buffer::new()];
     for (repeated, _) in repeated.iter_mut().zip(&inputs).filter(|(_, input)| input.length < length) {
-        *repeated = Buffer::filled(length, 0.0)?;
+        *repeated = Buffer::filled(stretch, T::ZERO)?;
     }
     vectorised(
         #[inline(always)]
@@ -142,13 +160,15 @@ pub fn select(test: &Matrix, yes: &Matrix, no: &Matrix, shape: Shape) -> Result<
                 for (repeated, input) in repeated.iter_mut().zip(&inputs) {
                     repeated.fill(input.at(line)[0]);
                 }
-                let [test, yes, no] =
-                    [0, 1, 2].map(|k| if repeated[k].is_empty() { inputs[k].at(line) } else { &repeated[k] });
-                for (((out, &test), &yes), &no) in out.iter_mut().zip(test).zip(yes).zip(no) {
-                    *out = if test != 0.0 { yes } else { no } + 0.0;
+                for (out, first) in out.chunks_mut(stretch).zip((0..).step_by(stretch)) {
+                    let [test, yes, no] = [0, 1, 2]
+                        .map(|k| if repeated[k].is_empty() { &inputs[k].at(line)[first..] } else { &repeated[k] });
+                    for (((out, &test), &yes), &no) in out.iter_mut().zip(test).zip(yes).zip(no) {
+                        *out = if test != T::ZERO { yes } else { no } + T::ZERO;
+                    }
                 }
             }
         },
     );
-    Ok(Dense::new(shape, out).into())
+    Ok(())
 }

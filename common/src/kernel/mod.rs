@@ -22,6 +22,7 @@ pub(crate) mod pick;
 pub(crate) mod probability;
 pub(crate) mod product;
 pub mod quantile;
+mod real;
 pub(crate) mod reshape;
 pub(crate) mod scan;
 pub(crate) mod search;
@@ -32,6 +33,7 @@ pub(crate) mod sum;
 pub mod survival;
 mod tails;
 mod tiles;
+pub(crate) mod trees;
 pub(crate) mod wide;
 pub(crate) mod window;
 

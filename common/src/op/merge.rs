@@ -44,6 +44,8 @@ pub enum Summand {
     Likelihood,
     /// A trained model's parameters, times the weight of its rows.
     ModelUpdate,
+    /// A histogram of gradients, in whole numbers.
+    Histogram,
 }
 
 impl Reduction {
@@ -83,6 +85,7 @@ impl fmt::Display for MergeKind {
             Self::MatrixSum(Summand::Table) => "a table",
             Self::MatrixSum(Summand::Likelihood) => "a partial likelihood",
             Self::MatrixSum(Summand::ModelUpdate) => "a model update",
+            Self::MatrixSum(Summand::Histogram) => "a histogram of gradients",
             Self::FilterGradient => "a filter gradient",
             Self::Quantiles(query) => return write!(out, "`{}`", query.name()),
             Self::Distinct => "distinct values",

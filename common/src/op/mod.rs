@@ -16,6 +16,7 @@ mod quantile;
 mod shape;
 mod table;
 mod training;
+mod trees;
 mod window;
 
 pub use algebra::Algebra;
@@ -31,5 +32,8 @@ pub use properties::{Aggregate, Cost, Density, ElementWise, Flow, Form, Grain, M
 pub(crate) use quantile::{BRACKET_FIELDS, MAX_BINS, SEARCH_FIELDS};
 pub use quantile::{Bins, QuantileQuery, QuantileUpdate, SEARCH_WIDTH, SHARE_TOLERANCE};
 pub use table::Op;
-pub use training::{BATCHED_INPUTS, Body, Instruction, Stage, Training};
+pub use training::{BATCHED_INPUTS, Batching, Body, Instruction, Precision, Stage, Training};
+pub use trees::{
+    BIN_FIELDS, BINS_PER_CELL, CUT_FIELDS, Histogram, MAX_CUTS, MAX_TREE_DEPTH, NODE_FIELDS, ONE_PERSON, Trees,
+};
 pub use window::{ConvOrPool, Window};

@@ -141,6 +141,8 @@ pub enum Aggregate<'a> {
     PartialLikelihood,
     /// A model that is trained on batches of the rows.
     Model(&'a Arc<Training>),
+    /// Sums of gradients in bins, of which a bin may hold a single row.
+    Histogram,
 }
 
 /// The kinds of result that are the very values of single rows.
@@ -317,7 +319,16 @@ impl Aggregate<'_> {
             Self::Quantiles => Some(SingleValues::OrderStatistics),
             Self::Distinct => Some(SingleValues::Categories),
             Self::Products { .. } | Self::Multilinear | Self::Table(_) | Self::Count => None,
-            Self::PartialLikelihood | Self::Model(_) => None,
+            Self::PartialLikelihood | Self::Model(_) | Self::Histogram => None,
+        }
+    }
+
+    /// Whether no threshold holds for its single cells, so that it leaves only under a site's `model_updates`.
+    pub fn is_model_update(self) -> bool {
+        match self {
+            Self::Model(_) | Self::Histogram => true,
+            Self::Reduce(..) | Self::Running(_) | Self::Grouped(_) | Self::Products { .. } | Self::Multilinear => false,
+            Self::Table(_) | Self::Count | Self::Distinct | Self::Quantiles | Self::PartialLikelihood => false,
         }
     }
 }

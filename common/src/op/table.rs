@@ -11,7 +11,7 @@ use super::properties::{reducing, row_wise, whole};
 use super::{
     Aggregate, Axis, BATCHED_INPUTS, Binary, ConvOrPool, Cost, CoxForm, Density, ElementWise, Flow, Generator, Grain,
     Keyed, MergeKind, Move, Over, Probability, Properties, QuantileQuery, Reduction, Scan, Summand, Ties, Training,
-    Unary, Window,
+    Trees, Unary, Window,
 };
 use crate::data::matrix::MAX_DIMENSION;
 use crate::{Result, Shape, ensure};
@@ -112,6 +112,8 @@ pub enum Op {
     Train(Arc<Training>),
     /// A step of a grouping or a join.
     Keyed(Keyed),
+    /// A step of growing or applying decision trees.
+    Trees(Trees),
 }
 
 impl Op {
@@ -259,6 +261,7 @@ impl Op {
             }
 
             Self::Keyed(ref keyed) => keyed.properties(),
+            Self::Trees(ref trees) => trees.properties(),
         }
     }
 
@@ -376,6 +379,7 @@ impl Op {
             Self::ConvOrPool(kind, window) => kind.shape(*window, inputs)?,
             Self::Train(training) => training.shape(inputs)?,
             Self::Keyed(keyed) => keyed.shape(self, inputs)?,
+            Self::Trees(trees) => trees.shape(self, inputs)?,
         }
         .checked()
     }
@@ -401,6 +405,7 @@ impl Op {
             Self::Lookup | Self::Product | Self::Cross { .. } | Self::Scan(..) | Self::Reduce(..) => self.clone(),
             Self::Grouped(_) | Self::Table(_) | Self::Distinct | Self::PartialLikelihood(..) => self.clone(),
             Self::QuantileQuery(_) | Self::Train(_) | Self::RowMedians { .. } | Self::Keyed(_) => self.clone(),
+            Self::Trees(_) => self.clone(),
         }
     }
 }

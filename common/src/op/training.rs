@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Number, Op};
+use super::{Number, Op, Trees};
 use crate::{Error, ErrorKind, Result, Shape, bail, ensure};
 
 /// The most steps in a body. A ResNet-50 with its gradients and Adam takes about 6,000.
@@ -12,6 +12,9 @@ pub const MAX_BODY_STEPS: usize = 16_384;
 /// The most stages of a training: one for the full batches, and one for a last batch of another size. The members of a
 /// cohort also get each other's, with no batches.
 const MAX_STAGES: usize = 1024;
+
+/// The most passes over a range's rows in one round.
+const MAX_PASSES: f64 = 1e4;
 
 /// Features and labels: the inputs that are cut into batches. They come first.
 pub const BATCHED_INPUTS: usize = 2;
@@ -22,13 +25,29 @@ pub const BATCHED_INPUTS: usize = 2;
 /// The result is partial: one column with the cells of the reported values, times the weight.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Training {
-    pub first_row: usize,
+    pub batching: Batching,
     pub stages: Vec<Stage>,
     /// How many of the carried values, from the first, make up the result.
     pub reported: usize,
-    pub weight: Number,
-    /// A number that goes into the seed of each generator, as does the batch's position.
+    /// A number that goes into the seed of each generator, as does the batch's position. It also seeds a shuffle.
     pub seed: u64,
+    pub precision: Precision,
+}
+
+/// Which rows make up the batches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Batching {
+    /// The stages' batches follow each other from this row on.
+    InOrder { first_row: usize, weight: Number },
+    /// The range's rows in a random order, so many times over, and the weight is their number. The one stage states no
+    /// batches, so the op is the same for any number of rows.
+    Shuffled { passes: Number },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Precision {
+    Double,
+    Single,
 }
 
 /// Batches of one size, one after the other.
@@ -85,7 +104,7 @@ impl Body {
 
     /// Fails for an op that a body cannot contain: a nested training, or a step of a search that takes several rounds.
     pub fn check_op(op: &Op) -> Result<()> {
-        if matches!(op, Op::Train(_) | Op::QuantileQuery(_) | Op::Keyed(_)) {
+        if matches!(op, Op::Train(_) | Op::QuantileQuery(_) | Op::Keyed(_) | Op::Trees(Trees::Histogram(_))) {
             Err(Self::unsupported_op(op))
         } else {
             Ok(())
@@ -94,7 +113,7 @@ impl Body {
 
     /// The error for an op that cannot be a step of a body.
     pub fn unsupported_op(op: &impl std::fmt::Display) -> Error {
-        Error::invalid(format!("`{op}` cannot run within a batch of training"))
+        Error::invalid(format!("`{op}` cannot run within a batch of training or a gradient"))
     }
 
     /// The shape of each value.
@@ -130,16 +149,24 @@ impl Body {
 impl Training {
     pub(super) fn shape(&self, inputs: &[Shape]) -> Result<Shape> {
         ensure!((1..=MAX_STAGES).contains(&self.stages.len()), "training takes 1 to {MAX_STAGES} sizes of batch");
-        let (carried, mut end) = (self.stages[0].body.carried(), self.first_row);
+        let (carried, mut length) = (self.stages[0].body.carried(), 0_usize);
         let constants = self.stages.iter().flat_map(|stage| stage.body.constants());
         let Some((&[features, labels], others)) = inputs.split_first_chunk() else { bail!("training lacks an input") };
         let mut fits = features.rows == labels.rows && others.iter().eq(carried.iter().chain(constants));
         for Stage { batches, body } in &self.stages {
             let batch = [features, labels].map(|shape| shape.with_rows(body.batch_rows()));
             fits &= body.shapes[..BATCHED_INPUTS] == batch && body.carried() == carried;
-            end = end.saturating_add(batches.saturating_mul(body.batch_rows()));
+            length = length.saturating_add(batches.saturating_mul(body.batch_rows()));
         }
-        fits &= (self.first_row < end || features.rows == 0) && end <= features.rows;
+        match self.batching {
+            Batching::InOrder { first_row, .. } => {
+                fits &= (length > 0 || features.rows == 0) && first_row.saturating_add(length) <= features.rows;
+            }
+            Batching::Shuffled { passes: Number(passes) } => {
+                ensure!(passes > 0.0 && passes <= MAX_PASSES, "a round takes above 0 and up to {MAX_PASSES} epochs");
+                fits &= self.stages.len() == 1 && length == 0;
+            }
+        }
         ensure!(fits && self.reported <= carried.len(), "these inputs do not fit the training");
         Ok(Shape::new(carried[..self.reported].iter().map(|shape| shape.cells()).fold(0, usize::saturating_add), 1))
     }
@@ -149,22 +176,40 @@ impl Training {
         BATCHED_INPUTS..BATCHED_INPUTS + self.stages[0].body.next.len()
     }
 
-    /// Each stage's body, with its constants from among the inputs, and the rows of each of its batches.
-    pub fn schedule<'a, T>(
-        &'a self,
-        inputs: &'a [T],
-    ) -> impl Iterator<Item = (&'a Body, &'a [T], impl Iterator<Item = Range<usize>> + use<T>)> {
-        let (mut rest, mut end) = (&inputs[self.carried().end..], self.first_row);
-        self.stages.iter().map(move |Stage { batches, body }| {
-            let (start, size) = (end, body.batch_rows());
-            end += batches * size;
-            let constants = rest.split_off(..body.constants().len()).expect("the shape rule has counted them");
-            (&**body, constants, (start..end).step_by(size).map(move |first| first..first + size))
+    /// Each stage's body, with its constants from among the inputs.
+    pub fn bodies<'a, T>(&'a self, inputs: &'a [T]) -> impl Iterator<Item = (&'a Body, &'a [T])> {
+        let mut rest = &inputs[self.carried().end..];
+        self.stages.iter().map(move |Stage { body, .. }| {
+            (&**body, rest.split_off(..body.constants().len()).expect("the shape rule has counted them"))
         })
     }
 
-    pub fn rows(&self) -> usize {
-        self.stages.iter().map(|stage| stage.batches * stage.body.batch_rows()).sum()
+    /// For each stage, the rows in a batch and the number of batches, in a range of so many rows.
+    pub fn batches(&self, range_rows: usize) -> impl Iterator<Item = (usize, usize)> {
+        self.stages.iter().map(move |Stage { batches, body }| {
+            let size = body.batch_rows();
+            match self.batching {
+                Batching::InOrder { .. } => (size, *batches),
+                Batching::Shuffled { passes } => (size, (passes.0 * range_rows.div_ceil(size) as f64).ceil() as usize),
+            }
+        })
+    }
+
+    /// The rows in all its batches together.
+    pub fn rows(&self, range_rows: usize) -> f64 {
+        self.batches(range_rows).map(|(size, count)| size as f64 * count as f64).sum()
+    }
+
+    pub fn weight(&self, range_rows: usize) -> f64 {
+        match self.batching {
+            Batching::InOrder { weight, .. } => weight.0,
+            Batching::Shuffled { .. } => range_rows as f64,
+        }
+    }
+
+    /// Whether it draws random numbers, into whose seed a site may mix its secret.
+    pub fn is_random(&self) -> bool {
+        matches!(self.batching, Batching::Shuffled { .. }) || self.steps().any(|step| step.op.is_random())
     }
 
     /// The steps of all its stages.

@@ -103,7 +103,7 @@ impl Window {
         area(self.size)
     }
 
-    fn padded(self, axis: usize) -> usize {
+    pub(crate) fn padded(self, axis: usize) -> usize {
         self.image[axis] as usize + 2 * self.padding[axis] as usize
     }
 
@@ -127,7 +127,9 @@ impl Window {
         );
         let reaches_image = self.padding[0] < height && self.padding[1] < width;
         ensure!(!pools || reaches_image, "the padding must be smaller than the pool, or a pool would be empty");
-        if self.filter_cells().saturating_mul(self.positions()) > MAX_PATCH_CELLS {
+        if self.filter_cells().saturating_mul(self.positions()) > MAX_PATCH_CELLS
+            || down.saturating_mul(across) > MAX_PATCH_CELLS
+        {
             let message = format!("the windows are too large: in one image they may cover {MAX_PATCH_CELLS} cells");
             return Err(Error::new(ErrorKind::TooLarge, message));
         }

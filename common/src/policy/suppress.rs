@@ -20,7 +20,7 @@ pub fn applies_to(aggregate: Aggregate) -> bool {
     match aggregate {
         Aggregate::Table(_) | Aggregate::Products { .. } | Aggregate::Reduce(..) | Aggregate::Grouped(_) => true,
         Aggregate::Running(_) | Aggregate::Multilinear | Aggregate::Count | Aggregate::Distinct => false,
-        Aggregate::Quantiles | Aggregate::PartialLikelihood | Aggregate::Model(_) => false,
+        Aggregate::Quantiles | Aggregate::PartialLikelihood | Aggregate::Model(_) | Aggregate::Histogram => false,
     }
 }
 

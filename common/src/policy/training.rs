@@ -12,7 +12,7 @@ pub fn check(training: &Training, inputs: &[Exposure]) -> Result<()> {
         return Err(refusal("it trains only on batches of its rows").with_help("keep the data's rows as the rows"));
     }
     inputs[training.carried()].iter().try_for_each(|start| start.may_leave())?;
-    for (body, constants, _) in training.schedule(inputs) {
+    for (body, constants) in training.bodies(inputs) {
         constants.iter().try_for_each(|constant| constant.may_leave())?;
         // A carried value may start out the same all along, but it need not stay so.
         let carried = body.shapes()[training.carried()].iter().map(|&shape| Exposure::of_shape(shape));
@@ -72,6 +72,6 @@ fn blends_rows(aggregate: Aggregate) -> bool {
         Aggregate::Reduce(reduction, _) | Aggregate::Grouped(reduction) => !reduction.gives_single_values(),
         Aggregate::Products { .. } | Aggregate::Multilinear | Aggregate::Table(_) | Aggregate::Count => true,
         Aggregate::Running(_) | Aggregate::Distinct | Aggregate::Quantiles => false,
-        Aggregate::PartialLikelihood | Aggregate::Model(_) => false,
+        Aggregate::PartialLikelihood | Aggregate::Model(_) | Aggregate::Histogram => false,
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use fedra_common::op::Op;
+use fedra_common::op::{Aggregate, Op};
 use fedra_common::protocol::udf::AuditNote;
 use fedra_common::{Error, Result};
 use fedra_planner::graph::{Graph, Tensor};
@@ -30,7 +30,8 @@ impl AuditNotes {
             return;
         }
         // Sites train apart, and flag their updates themselves.
-        if graph.is_bookkeeping(&pending_op.node) || matches!(pending_op.op.shared(), Some(Op::Train(_))) {
+        let is_update = pending_op.op.shared().and_then(Op::aggregate).is_some_and(Aggregate::is_model_update);
+        if graph.is_bookkeeping(&pending_op.node) || is_update {
             return;
         }
         let Some(map) = pending_op.inputs.iter().find_map(|input| input.map()) else { return };

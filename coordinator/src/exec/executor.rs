@@ -81,7 +81,7 @@ impl<'a> Executor<'a> {
         speculation: Speculation,
     ) -> ScriptResult<()> {
         self.cancel.check()?;
-        ensure_not_training_body(graph)?;
+        ensure_not_body(graph)?;
         let batch = graph.batch(needed.iter().chain(self.warnings.needs()), speculation);
         if !batch.is_empty() {
             self.run_batch(graph, batch, &needed)?;
@@ -126,7 +126,7 @@ impl<'a> Executor<'a> {
 
     /// Queues an effect that waits for `needs`, which are local nodes.
     pub fn queue_effect(&mut self, graph: &mut Graph, needs: Vec<Handle>, action: Action) -> ScriptResult<()> {
-        ensure_not_training_body(graph)?;
+        ensure_not_body(graph)?;
         self.effects.push(graph, needs, action)
     }
 
@@ -224,11 +224,11 @@ impl<'a> Executor<'a> {
     }
 }
 
-/// A training body is traced once for all batches, so nothing pending in it has a value at the coordinator.
-fn ensure_not_training_body(graph: &Graph) -> Result<()> {
+/// A body is traced once for all its inputs, so nothing pending in it has a value at the coordinator.
+fn ensure_not_body(graph: &Graph) -> Result<()> {
     if !graph.is_body() {
         return Ok(());
     }
-    Err(Error::invalid("`paramserv` traces this function once for all batches, so it cannot branch on data")
-        .with_help("conditions, sizes and positions must not depend on the batch or the model: use `ifelse` for `if`"))
+    Err(Error::invalid("this function is traced once and then run many times, so it cannot branch on data")
+        .with_help("conditions, sizes and positions must not depend on the data or the model: use `ifelse` for `if`"))
 }

@@ -29,7 +29,7 @@ mod warnings;
 
 pub use self::effects::Action;
 pub use self::executor::Executor;
-pub use self::named_results::{NamedResults, OUTPUTS_FILE};
+pub use self::named_results::{JsonText, NamedResults, OUTPUTS_FILE};
 pub use self::open::{Compression, DataOpener, FederatedData, Tile};
 pub use self::outputs::SiteOutputs;
 pub use self::stats::Stats;

@@ -10,50 +10,57 @@ use fedra_common::{Error, ErrorKind, Result, Shape, ensure};
 pub const OUTPUTS_FILE: &str = "outputs.json";
 
 const VERSION: u32 = 1;
-const MAX_BYTES: usize = 256 << 20;
 
 #[derive(Default)]
 pub struct NamedResults {
     names: HashSet<String>,
     /// The results' objects, with commas between them.
-    json: Buffer<u8>,
-    /// The length of the ones that are whole.
-    finished: usize,
+    json: JsonText,
 }
 
 impl NamedResults {
-    /// Opens a result's object, and writes its name.
-    pub fn begin(&mut self, name: &str) -> Result<()> {
-        ensure!(self.names.insert(name.into()), "the script has an output named `{name}` already");
-        self.push(&format!("{}\n{{\"name\":{},", if self.finished > 0 { "," } else { "" }, serde_json::json!(name)))
-    }
-
-    pub fn push(&mut self, text: &str) -> Result<()> {
-        if self.json.len() + text.len() > MAX_BYTES {
-            return Err(too_large());
-        }
-        self.json.extend_from_slice(text.as_bytes())
-    }
-
-    /// Keeps what has been written since [`begin`](Self::begin), if it is whole.
-    pub fn end(&mut self, is_whole: bool) {
-        self.finished = if is_whole { self.json.len() } else { self.finished };
-        self.json.truncate(self.finished);
-    }
-
-    /// Fails for a value that could not fit, before it is fetched.
-    pub fn check_cells(shape: Shape) -> Result<()> {
-        if shape.cells().max(shape.rows).max(shape.cols) > MAX_BYTES / 8 { Err(too_large()) } else { Ok(()) }
+    pub fn add(&mut self, name: &str, object: &JsonText) -> Result<()> {
+        ensure!(!self.names.contains(name), "the script has an output named `{name}` already");
+        self.json.push(&format!("{}\n{}", if self.names.is_empty() { "" } else { "," }, object.text()))?;
+        self.names.insert(name.into());
+        Ok(())
     }
 
     /// The file's text, if the script has named any result.
     pub fn document(&self) -> Option<String> {
-        let outputs = std::str::from_utf8(&self.json[..self.finished]).expect("it is made of strings");
-        (self.finished > 0).then(|| format!("{{\"version\":{VERSION},\"outputs\":[{outputs}\n]}}\n"))
+        (!self.names.is_empty()).then(|| format!("{{\"version\":{VERSION},\"outputs\":[{}\n]}}\n", self.json.text()))
+    }
+}
+
+/// A text of limited size that is charged to the memory budget.
+#[derive(Default)]
+pub struct JsonText(Buffer<u8>);
+
+impl JsonText {
+    pub const MAX_BYTES: usize = 256 << 20;
+
+    pub fn push(&mut self, text: &str) -> Result<()> {
+        if self.0.len() + text.len() > Self::MAX_BYTES {
+            return Err(too_large());
+        }
+        self.0.extend_from_slice(text.as_bytes())
+    }
+
+    /// Fails for a value that could not fit, before it is fetched.
+    pub fn check_cells(shape: Shape) -> Result<()> {
+        if shape.cells().max(shape.rows).max(shape.cols) > Self::MAX_BYTES / 8 { Err(too_large()) } else { Ok(()) }
+    }
+
+    fn text(&self) -> &str {
+        std::str::from_utf8(&self.0).expect("it is made of strings")
+    }
+
+    pub fn into_bytes(self) -> Buffer<u8> {
+        self.0
     }
 }
 
 fn too_large() -> Error {
-    Error::new(ErrorKind::TooLarge, format!("a script's outputs may take {} MB as JSON", MAX_BYTES >> 20))
-        .with_help("`write` a large result to a file of its own")
+    let message = format!("a model, or a script's outputs, may take {} MB as JSON", JsonText::MAX_BYTES >> 20);
+    Error::new(ErrorKind::TooLarge, message).with_help("`write` a large matrix to a file of its own")
 }

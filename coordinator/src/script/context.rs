@@ -1,6 +1,9 @@
 //! The state of a running script, apart from its variables.
 
+use std::path::Path;
+
 use fedra_common::Matrix;
+use fedra_common::memory::Buffer;
 use fedra_planner::graph::{Graph, Handle, Tensor};
 use rand_chacha::ChaCha8Rng;
 
@@ -23,6 +26,8 @@ pub struct Context<'a> {
     pub strings: StringDictionary,
     /// The source of seeds for the calls of `rand` and `sample` that have none of their own.
     pub seeds: ChaCha8Rng,
+    /// Whether a model is being traced for export. Its checks of the data are then left out, since ONNX has no errors.
+    pub is_exporting: bool,
     pub folder: &'a Folder,
     pub log: &'a Log<'a>,
 }
@@ -50,7 +55,21 @@ impl Context<'_> {
 
     /// See [`Executor::queue_effect`].
     pub fn queue_effect(&mut self, needs: Vec<Handle>, action: Action) -> ScriptResult<()> {
+        if self.is_exporting {
+            return Ok(());
+        }
         self.executor.queue_effect(&mut self.graph, needs, action)
+    }
+
+    /// Writes a file that is no table, in its turn among the script's effects.
+    pub fn write_document(&mut self, path: &Path, bytes: Buffer<u8>) -> ScriptResult<()> {
+        self.executor.dispatcher.sessions.study.record_write(path);
+        let (folder, path) = (self.folder.clone(), path.to_owned());
+        let write = move |_: &[Matrix]| {
+            let written = folder.write_document(&path, &bytes);
+            written.map(|()| None).map_err(|error| error.within(format_args!("cannot write {path:?}")))
+        };
+        self.executor.queue_write(&mut self.graph, Vec::new(), Box::new(write))
     }
 
     /// See [`StringDictionary::fetch`].

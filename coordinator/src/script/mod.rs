@@ -6,6 +6,7 @@ mod compare;
 mod context;
 mod filter;
 pub mod interpreter;
+mod onnx;
 mod operators;
 mod value;
 

@@ -81,6 +81,11 @@ impl Tensor {
         self.metadata.mixes_sites && !self.node.is_federated()
     }
 
+    /// These cells, with the names and marks of another matrix of their shape.
+    pub fn described_as(self, other: &Self) -> Self {
+        Self { metadata: other.metadata.clone(), ..self }
+    }
+
     pub fn keeps_missing(&self) -> bool {
         self.metadata.keeps_missing
     }

@@ -5,6 +5,7 @@
 //! | --- | --- |
 //! | `tensor` | the plain ops, as a script has them |
 //! | `assemble`, `categories`, `filter`, `keyed`, `missing`, `selection`, `strata`, `training`, `withhold` | the other ops |
+//! | `subgraph`, `gradient` | a function as a list of ops, and its derivative |
 //! | `rewrite` | cheaper forms of some of them |
 //! | `divide`, `repartition`, `scan`, `cohort` | their tasks, as the [placement rules](crate::placement::rules) say |
 //! | `trace` | the new node, after `lineage` has looked for an equal one and `policy` has asked what the sites allow |
@@ -18,6 +19,7 @@ mod cohort;
 mod density;
 mod divide;
 mod filter;
+mod gradient;
 mod keyed;
 mod lineage;
 mod metadata;
@@ -33,6 +35,7 @@ mod selection;
 mod state;
 mod store;
 mod strata;
+mod subgraph;
 mod tensor;
 mod trace;
 mod training;
@@ -54,9 +57,10 @@ pub use self::rows::{DataSet, Holder, Pairing};
 pub use self::state::Failure;
 pub use self::store::Handle;
 use self::store::{Annotations, ByNode, LocalCells, Nodes, RemoteCopies};
+pub use self::subgraph::{OuterScope, Subgraph};
 pub use self::tensor::Tensor;
 pub use self::trace::compute;
-pub use self::training::{OuterScope, TrainingTask};
+pub use self::training::TrainingTask;
 use crate::node::NodeKey;
 use crate::plan::Progress;
 use crate::{Node, PendingOp, SiteId, SiteProfile};
@@ -83,7 +87,7 @@ pub struct Graph {
     annotations: Annotations,
 }
 
-/// The state of one trace: that of the script, or that of a training's body.
+/// The state of one trace: that of the script, or that of a function's body.
 struct Scope {
     is_body: bool,
     /// The nodes that were left pending, in the order of tracing. Some have been computed or freed since.

@@ -1,15 +1,13 @@
-//! Training. What is done for one batch is traced in a scope of its own, over placeholders, and read off as a [`Body`].
-//! The script's own trace then gets one node for each round.
+//! Training. The script's trace gets one node for each round.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use fedra_common::op::{Body, Generator, Instruction, Number, Op, Training};
-use fedra_common::{Matrix, Result, Shape, ensure};
+use fedra_common::op::{Axis, Binary, Op, Training};
+use fedra_common::{Result, Shape, ensure};
 
 use super::trace::NewOp;
-use super::{Graph, Handle, Scope, Tensor};
-use crate::{Node, Pattern, Task, fingerprint};
+use super::{Graph, Handle, Tensor};
+use crate::{Pattern, Task};
 
 /// One worker's part in a round.
 pub struct TrainingTask {
@@ -20,70 +18,7 @@ pub struct TrainingTask {
     pub constants: Vec<Tensor>,
 }
 
-/// The script's trace, set aside while a body is traced.
-#[must_use = "`leave_body` needs it"]
-pub struct OuterScope(Scope);
-
 impl Graph {
-    /// Starts to trace a body. Until [`leave_body`](Self::leave_body) the graph must not be forced.
-    pub fn enter_body(&mut self) -> OuterScope {
-        OuterScope(std::mem::replace(&mut self.scope, Scope::new(true, self.memory_limit)))
-    }
-
-    pub fn leave_body(&mut self, outer: OuterScope) {
-        self.scope = outer.0;
-    }
-
-    /// Whether a body is being traced.
-    pub fn is_body(&self) -> bool {
-        self.scope.is_body
-    }
-
-    /// A value that differs from batch to batch, so that all ops on it stay pending.
-    pub fn placeholder(&mut self, shape: Shape) -> Tensor {
-        let node = self.describe(shape, 1.0);
-        let handle = self.insert(node);
-        self.annotations.lineages.insert(handle.key, fingerprint::of(&handle.serial));
-        handle.into()
-    }
-
-    /// The steps from the placeholders to `next`, and the constants that they read.
-    pub fn body(&mut self, placeholders: &[Tensor], next: &[Tensor]) -> Result<(Body, Vec<Matrix>)> {
-        let next = next.iter().map(|next| self.oriented(next, false)).collect::<Result<Vec<_>>>()?;
-        let placeholders: Vec<&Node> = placeholders.iter().map(|placeholder| &*placeholder.node).collect();
-        let mut seen: HashSet<u64> = placeholders.iter().map(|node| node.serial).collect();
-        let mut unvisited: Vec<&Node> = next.iter().map(|next| &**next).collect();
-        let mut reached = BTreeMap::new();
-        while let Some(node) = unvisited.pop() {
-            if seen.insert(node.serial) {
-                reached.insert(node.serial, node);
-                if let Some(op) = self.pending_op(node) {
-                    unvisited.extend(op.inputs.iter().map(|input| &**input));
-                }
-            }
-        }
-        // A single number travels as a step, which costs less than an operand.
-        let (steps, constants): (Vec<_>, Vec<_>) =
-            reached.into_values().partition(|node| self.is_pending(node) || node.shape == Shape::SCALAR);
-
-        let inputs = || placeholders.iter().chain(&constants);
-        let numbers: HashMap<u64, usize> = inputs().chain(&steps).map(|node| node.serial).zip(0..).collect();
-        let cells = |node: &Node| self.cells(node, 0).expect("it is neither pending nor a placeholder");
-        let mut instructions = Vec::with_capacity(steps.len());
-        for node in &steps {
-            instructions.push(if let Some(pending) = self.pending_op(node) {
-                let inputs = pending.inputs.iter().map(|input| numbers[&input.serial]).collect();
-                Instruction { op: pending.op.for_body()?.clone(), inputs }
-            } else {
-                let generator = Generator::Fill(Number(cells(node).get(0, 0)));
-                Instruction { op: Op::Generate { generator, first_row: 0, shape: node.shape }, inputs: Vec::new() }
-            });
-        }
-        let next = next.iter().map(|node| numbers[&node.serial]).collect();
-        let body = Body::new(inputs().map(|node| node.shape).collect(), instructions, next)?;
-        Ok((body, constants.iter().map(|node| cells(node)).collect()))
-    }
-
     /// Features and labels in the same ranges of rows.
     pub fn training_rows(&mut self, features: &Tensor, labels: &Tensor) -> Result<[Handle; 2]> {
         let [rows, labelled] = [features, labels].map(|input| input.shape().rows);
@@ -116,5 +51,17 @@ impl Graph {
         }
         let op = tasks[0].op.clone();
         Ok(self.trace(NewOp::new(op, Pattern::Reduce, tasks, inputs, shape))?.into())
+    }
+
+    /// The values of these shapes whose cells are in a round's sum, over the total weight. The weights are whole numbers,
+    /// so a counter on which all workers agree comes out exact.
+    pub fn weighted_means(&mut self, sum: Tensor, weight: f64, shapes: &[Shape]) -> Result<Vec<Tensor>> {
+        let quotient = vec![sum, self.scalar(weight)?];
+        let (cells, mut end) = (self.zip(Binary::Divide, quotient)?, 0);
+        let means = shapes.iter().map(|&shape| {
+            end += shape.cells();
+            self.slice(&cells, Axis::Rows, end - shape.cells()..end).and_then(|part| self.reshape(&part, shape))
+        });
+        means.collect()
     }
 }

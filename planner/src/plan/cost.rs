@@ -158,7 +158,10 @@ fn task_seconds(op: &PendingOp, range: usize, cost: Cost, inputs: &[(usize, usiz
             (read + written, 2.0 * images as f64 * filters.cells() as f64 * window.positions() as f64)
         }
         // A dense layer takes one product forward and two back.
-        Cost::Training(training) => (read + written, 6.0 * training.rows() as f64 * node.shape.rows as f64),
+        Cost::Training(training) => {
+            let rows = training.rows(op.inputs[inputs[0].0].shape_of(inputs[0].1).rows);
+            (read + written, 6.0 * rows * node.shape.rows as f64)
+        }
         Cost::Copy => (written, 0.0),
         Cost::View => (0.0, 0.0),
         Cost::Join if inputs.len() == 1 => (0.0, 0.0),

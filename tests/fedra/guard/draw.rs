@@ -9,7 +9,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
-use super::training::carrying_last;
+use super::training::{carrying_last, from_row};
 
 const REDUCTIONS: &[Reduction] = {
     use Reduction::*;
@@ -142,6 +142,24 @@ impl<'a> Drawing<'a> {
         (Op::Keyed(Keyed::Take { side, gap }), vec![pairs, if side == Side::Left { x } else { other }])
     }
 
+    /// An op of the trees with its inputs after the first, which has this shape and is taken for values or for bins.
+    fn step_of_trees(&mut self, Shape { rows, cols }: Shape, kind: usize) -> (Op, Vec<Value>) {
+        let column = Shape::new(rows, 1);
+        let (step, others) = match kind {
+            1 => (Trees::Bin, vec![self.operand(matrix(3, CUT_FIELDS, |_, field| field as f64))]),
+            2 => {
+                let stump = matrix(3, NODE_FIELDS, |node, field| if node == 0 { field as f64 } else { 0.0 });
+                (Trees::Descend { steps: self.up_to(3) as u32 }, vec![self.broadcasting(column), self.operand(stump)])
+            }
+            _ => {
+                let (bins, nodes) = (vec![self.up_to(3) as u32; BINS_PER_CELL * cols], vec![0, self.up_to(9) as u32]);
+                let histogram = Histogram { bins, nodes, scales: [Number(self.number()), Number(1.0)] };
+                (Trees::Histogram(histogram.into()), (0..3).map(|_| self.broadcasting(column)).collect())
+            }
+        };
+        (Op::Trees(step), others)
+    }
+
     fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
         *choices.choose(self.random).unwrap()
     }
@@ -185,7 +203,7 @@ impl<'a> Drawing<'a> {
         let x = self.values[self.values.len() - self.random.random_range(1..=reach)].clone();
         let (shape @ Shape { rows, cols }, axis) = (x.cells.shape(), self.one_of(&[Axis::Rows, Axis::Cols]));
         let (length, small) = (axis.length(shape), self.random.random_range(1..5));
-        let (op, others) = match self.random.random_range(0..36) {
+        let (op, others) = match self.random.random_range(0..37) {
             0 => {
                 let (from, step, density) = (Number(self.number()), Number(1.0), Number(self.one_of(&[1.0, 0.1])));
                 let random = Generator::Random { distribution: RandomDistribution::Normal, density, seed: 1 };
@@ -295,13 +313,18 @@ impl<'a> Drawing<'a> {
             },
             34 => return self.summary_of(x),
             35 => return self.join_of(x),
+            36 => self.step_of_trees(shape, small),
             33 => (Op::RowMedians { skips_nan: self.random.random() }, vec![]),
             32 => {
                 let (batch, sums) =
                     (shape.with_rows(rows.div_ceil(small)), Instruction { op: COLUMN_SUMS, inputs: vec![0] });
                 let training =
                     carrying_last(small.max(2) - 1, vec![batch, batch, shape.with_rows(1)], vec![sums]).unwrap();
-                let training = Training { first_row: self.up_to(1), ..training };
+                let training = Training {
+                    batching: from_row(self.up_to(1)),
+                    precision: self.one_of(&[Precision::Double, Precision::Single]),
+                    ..training
+                };
                 (Op::Train(training.into()), vec![self.shaped(rows, cols), self.shaped(1, cols)])
             }
             30 => {

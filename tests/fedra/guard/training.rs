@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use fedra_common::op::{Binary, Body, Instruction, Number, Op, Stage, Training};
+use fedra_common::op::{Batching, Binary, Body, Instruction, Number, Op, Precision, Stage, Training};
 use fedra_common::protocol::udf::{Request, Step};
 use fedra_common::protocol::wire;
 use fedra_common::{ErrorKind, Result, Shape};
@@ -17,7 +17,11 @@ use crate::support::{Raw, Scratch, Udf, Worker};
 pub fn carrying_last(batches: usize, inputs: Vec<Shape>, steps: Vec<Instruction>) -> Result<Training> {
     let last = inputs.len() + steps.len() - 1;
     let stages = vec![Stage { batches, body: Arc::new(Body::new(inputs, steps, vec![last])?) }];
-    Ok(Training { first_row: 0, stages, reported: 1, weight: Number(1.0), seed: 0 })
+    Ok(Training { batching: from_row(0), stages, reported: 1, seed: 0, precision: Precision::Double })
+}
+
+pub fn from_row(first_row: usize) -> Batching {
+    Batching::InOrder { first_row, weight: Number(1.0) }
 }
 
 fn step(op: Op, inputs: &[usize]) -> Instruction {
@@ -47,7 +51,7 @@ fn the_site_itself_checks_each_training() {
         let (udf, id) = asking(training);
         Raw::connect(address).fetch(&udf, id)
     };
-    assert_eq!(ask(&willing.address, Training { first_row: 10, ..summing(2, 5) }).unwrap().get(0, 0), 155.0);
+    assert_eq!(ask(&willing.address, Training { batching: from_row(10), ..summing(2, 5) }).unwrap().get(0, 0), 155.0);
     assert!(ask(&unwilling.address, summing(2, 5)).unwrap_err().message.contains("`model_updates`"));
 
     let mut short_end = summing(1, 39);
@@ -67,9 +71,12 @@ fn the_site_itself_checks_each_training() {
         assert!(error.kind == ErrorKind::Refused && error.message.contains(reason), "{reason}: {error}");
     }
 
-    let damages: [fn(&mut fedra_proto::Train); 9] = [
+    let damages: [fn(&mut fedra_proto::Train); 12] = [
         |it| it.first_row = u64::MAX,
         |it| it.reported = 2,
+        |it| it.shuffled_passes = Some(1.0),
+        |it| (it.shuffled_passes, it.stages[0].batches) = (Some(f64::NAN), 0),
+        |it| (it.shuffled_passes, it.stages[0].batches) = (Some(1e300), 0),
         |it| it.stages.clear(),
         |it| it.stages[0].batches = u64::MAX,
         |it| it.stages[0].inputs[..2].iter_mut().for_each(|size| size.rows = 0),
@@ -87,6 +94,17 @@ fn the_site_itself_checks_each_training() {
         raw.send(to_site::Message::Request(request));
         assert_eq!(raw.reply().unwrap().unwrap_err().kind, ErrorKind::Invalid, "damage {number}");
     }
+}
+
+#[test]
+fn a_site_shuffles_by_a_secret_of_its_own() {
+    let scratch = Scratch::new();
+    let first_batch = |site: &str| {
+        let worker = configured(&scratch, site, &people(1..=400), "model_updates = true");
+        let (udf, id) = asking(Training { batching: Batching::Shuffled { passes: Number(0.01) }, ..summing(0, 10) });
+        Raw::connect(&worker.address).fetch(&udf, id).unwrap().stored().to_vec()
+    };
+    assert!(["b", "c"].map(first_batch) != [(); 2].map(|()| first_batch("a")));
 }
 
 #[test]

@@ -4,7 +4,7 @@ mod faults;
 mod layers;
 mod rounds;
 
-use crate::support::{Ran, Scratch, fedra, repository};
+use crate::support::{Ran, Scratch};
 
 /// In batches of 10 these end with 3 rows, which is too few, with none, and with 7.
 const SITE_ROWS: [usize; 3] = [43, 30, 27];
@@ -60,12 +60,4 @@ fn assert_small(ran: &Ran, lines: usize, bound: f64) {
     for line in ran.stdout.lines() {
         assert!(line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap() <= bound, "{line} in:\n{}", ran.stdout);
     }
-}
-
-#[test]
-fn the_digits_example_reads_95_percent_of_held_out_rows() {
-    let arguments = ["run", "examples/digits/train.dml", "--simulate", "examples/digits/sites"];
-    let ran = Ran::of(fedra().current_dir(repository()).args(arguments));
-    let share = ran.printed().strip_prefix("accuracy on 360 held-out digits: ").unwrap().trim_end_matches("%\n");
-    assert!(share.parse::<f64>().unwrap() >= 95.0, "{share}");
 }

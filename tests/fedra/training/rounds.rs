@@ -43,7 +43,7 @@ fn one_full_batch_is_pooled_gradient_descent() {
         let averaged = (agg == "descend").then_some("features=X, labels=Y, modelAvg=TRUE");
         let others = [
             "features=X, labels=Y",
-            "features=X, labels=Y, freq='BATCH', utype='ASP', mode='LOCAL', checkpointing='NONE', k=7",
+            "features=X, labels=Y, freq='BATCH', utype='BSP', mode='LOCAL', checkpointing='NONE', k=7",
             "features=PX, labels=PY",
             "features=PX, labels=PY, k=3, weighting='true'",
         ];

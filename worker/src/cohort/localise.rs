@@ -7,7 +7,7 @@
 
 use fedra_common::data::{Selection, Stored};
 use fedra_common::kernel::keyed;
-use fedra_common::op::{Axis, Generator, Keyed, Number, Op, Side};
+use fedra_common::op::{Axis, BATCHED_INPUTS, Batching, Generator, Keyed, Number, Op, Side};
 use fedra_common::policy::by_position;
 use fedra_common::{Error, ErrorKind, Result, Shape, bail, ensure};
 use fedra_masking::Hasher;
@@ -63,15 +63,21 @@ pub fn localise(op: &mut Op, inputs: &[Input], place: usize) -> Result<Recipe> {
             (Height::derived(rule, [own.recipe.height].into_iter(), shape.rows), None)
         }
         Op::Keyed(keyed) => localise_keyed(keyed, inputs, own)?,
-        Op::Train(_) if reads_hidden_rows => {
-            let reason = "it tells no one how many rows it has left after a filter or a join (`cohort`), and the \
-                          batches of a training depend on that";
-            return Err(refusal(reason).with_help("train on all rows, with a weight of zero for those to leave out"));
-        }
         Op::Train(training) => {
-            // With a weight of zero at the other sites, the total would be this site's update.
-            let rows = training.stages.iter().map(|stage| stage.batches as f64 * stage.body.batch_rows() as f64);
-            ensure!([1.0, rows.sum()].contains(&training.weight.0), "an update's weight is 1, or its number of rows");
+            if let Batching::InOrder { weight, .. } = training.batching {
+                if reads_hidden_rows {
+                    let reason = "it tells no one how many rows it has left after a filter or a join (`cohort`), and \
+                                  the batches of `paramserv` depend on that";
+                    let remedy =
+                        "use `neuralNetwork`, or train on all rows with a weight of zero for those to leave out";
+                    return Err(refusal(reason).with_help(remedy));
+                }
+                // With a weight of zero at the other sites, the total would be this site's update.
+                let weights = [1.0, training.rows(own.shape.rows)];
+                ensure!(weights.contains(&weight.0), "an update's weight is 1, or its number of rows");
+            } else {
+                check_shapes(op, inputs, own, BATCHED_INPUTS)?;
+            }
             (own.recipe.height, None)
         }
         Op::Assign { row: 0, .. } if recipes.iter().all(|input| input.height == own.recipe.height) => {
@@ -105,6 +111,7 @@ pub fn localise(op: &mut Op, inputs: &[Input], place: usize) -> Result<Recipe> {
         | Op::Cross { .. }
         | Op::Table(_)
         | Op::Distinct
+        | Op::Trees(_)
         | Op::PartialLikelihood(..)
         | Op::QuantileQuery(_) => {
             check_shapes(op, inputs, own, op.properties().cut_inputs)?;

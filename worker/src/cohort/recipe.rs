@@ -1,6 +1,6 @@
 //! How a value was made, in terms that are the same at every member of a cohort.
 
-use fedra_common::op::{Axis, Join, Keyed, Number, Op, Stage, Training};
+use fedra_common::op::{Axis, Batching, Join, Keyed, Number, Op, Stage, Training};
 use fedra_common::protocol::wire;
 use fedra_common::text::folded;
 use fedra_common::{Matrix, Result};
@@ -113,9 +113,11 @@ pub(super) fn digest_on_own_rows(op: &Op, inputs: &[&Recipe]) -> Result<Digest> 
         // Which batches a site takes follows from its number of rows.
         Op::Train(training) => {
             let stages = training.stages.iter().map(|stage| Stage { batches: 0, body: stage.body.clone() }).collect();
-            Op::Train(
-                Training { first_row: 0, stages, reported: training.reported, weight: Number(1.0), seed: 0 }.into(),
-            )
+            let batching = match training.batching {
+                Batching::InOrder { .. } => Batching::InOrder { first_row: 0, weight: Number(1.0) },
+                shuffled @ Batching::Shuffled { .. } => shuffled,
+            };
+            Op::Train(Training { batching, stages, seed: 0, ..*training }.into())
         }
         other => other,
     };

@@ -65,9 +65,7 @@ impl Session {
         let stored = |id| self.values.get(&id).map(|value| value.matrix.clone());
         if let Op::Train(training) = &mut step.op {
             let label = |id| earlier.get(id).map(|it| &it.label).or(self.values.get(id).map(|value| &value.label));
-            if training.steps().any(|it| it.op.is_random())
-                && step.inputs.iter().filter_map(label).any(PrivacyLabel::is_protected)
-            {
+            if training.is_random() && step.inputs.iter().filter_map(label).any(PrivacyLabel::is_protected) {
                 Arc::make_mut(training).seed = self.state.catalog.secret_seed(training.seed)?;
             }
         }

@@ -58,7 +58,9 @@ impl Pipeline {
         step.watchers
             .iter()
             .try_for_each(|watcher| watcher.observe_range(&WholeRange::of_inputs(&step.op, step.rows, inputs)))?;
-        let output = run(&step.op, inputs)?;
+        let added = step.watchers.iter().filter_map(|watcher| watcher.added_input().transpose());
+        let added = added.map(|input| input.map(Stored::from)).collect::<Result<Vec<_>>>()?;
+        let output = run(&step.op, &Vec::from_iter(inputs.iter().copied().chain(&added)))?;
         if let (Some(watcher), Output::Matrix(result)) = (&step.result_watcher, &output) {
             watcher.observe_range(&WholeRange::of(&[result]))?;
         }

@@ -24,6 +24,11 @@ pub trait Watcher: Any + Send + Sync {
     fn is_done(&self) -> bool {
         false
     }
+
+    /// An input of the site's own that follows the step's others. Only a step that takes its range whole is given it.
+    fn added_input(&self) -> Result<Option<Matrix>> {
+        Ok(None)
+    }
 }
 
 /// All rows of a step's inputs, or of its result. They need not be in memory.

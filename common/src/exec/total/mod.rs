@@ -157,6 +157,8 @@ impl<'a> Round<'a> {
 /// The result of `op`, which has the shape `result`, from the partial results of all its ranges in range order.
 pub fn of(op: &Op, result: Shape, partials: &[Partial]) -> Result<Datum> {
     match Method::of(op) {
+        // Whole numbers add with no rounding.
+        _ if op.merge_kind() == Some(MergeKind::MatrixSum(Summand::Histogram)) => partial::merge(op, result, partials),
         // The sum of two doubles is rounded once anyway.
         Ok(Method::Cells { .. }) if partials.len() <= 2 => partial::merge(op, result, partials),
         Ok(Method::Cells { .. }) if cells::are_sparse(result, partials) => {

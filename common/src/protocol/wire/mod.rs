@@ -7,6 +7,7 @@ mod partial;
 mod payload;
 mod sums;
 mod training;
+mod trees;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -488,9 +489,9 @@ mod tests {
     #[test]
     fn each_value_of_a_reply_arrives_as_the_kind_that_was_sent() {
         use MergeKind::{Covariance, FilterGradient, Max, Mean, Min, Moments, Product, Sum, Variance};
-        use Summand::{CrossProduct, Gram, Likelihood, ModelUpdate, Table};
+        use Summand::{CrossProduct, Gram, Histogram, Likelihood, ModelUpdate, Table};
         let mut kinds = vec![Sum, Mean, Product, Min, Max, Variance, Moments, Covariance, FilterGradient];
-        kinds.extend([CrossProduct, Gram, Table, Likelihood, ModelUpdate].map(MergeKind::MatrixSum));
+        kinds.extend([CrossProduct, Gram, Table, Likelihood, ModelUpdate, Histogram].map(MergeKind::MatrixSum));
         kinds.extend(QuantileQuery::ALL.map(MergeKind::Quantiles));
         let mut sent = vec![Output::Partial(Partial::Distinct(distinct::of(&row(&[3.0, -1.0, 0.0])).unwrap()))];
         for (kind, cell) in kinds.into_iter().zip(1..) {

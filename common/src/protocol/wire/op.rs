@@ -4,7 +4,7 @@ use fedra_proto::generate::{self, random};
 use fedra_proto::op::Op as Wire;
 use fedra_proto::{self as proto, Plain};
 
-use super::{keyed, present, training};
+use super::{keyed, present, training, trees};
 use crate::op::{
     Axis, Binary, ConvOrPool, CoxForm, Distribution, Generator, Number, Op, Over, Probability, QuantileQuery,
     RandomDistribution, Reduction, Scan, Ties, Unary, Window,
@@ -96,6 +96,7 @@ pub fn encode(op: &Op) -> Result<proto::Op> {
         }
         Op::Train(ref it) => Wire::Train(training::encode(it)?),
         Op::Keyed(ref it) => Wire::Keyed(keyed::encode(it)),
+        Op::Trees(ref it) => Wire::Trees(trees::encode(it)),
     };
     Ok(proto::Op { op: Some(wire) })
 }
@@ -144,6 +145,7 @@ pub fn decode(op: proto::Op) -> Result<Op> {
         Wire::ScoreResiduals(ties) => Op::PartialLikelihood(Ties::from_number(ties)?, CoxForm::Residuals),
         Wire::Train(it) => Op::Train(training::decode(it)?.into()),
         Wire::Keyed(it) => Op::Keyed(keyed::decode(it)?),
+        Wire::Trees(it) => Op::Trees(trees::decode(it)?),
         Wire::QuantileQuery(query) => Op::QuantileQuery(QuantileQuery::from_number(query)?),
         Wire::OneHot(cols) => Op::OneHot { cols: cols as usize },
     })

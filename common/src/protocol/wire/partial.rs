@@ -39,6 +39,7 @@ kinds! {
     Table = MatrixSum(Summand::Table),
     Likelihood = MatrixSum(Summand::Likelihood),
     ModelUpdate = MatrixSum(Summand::ModelUpdate),
+    Histogram = MatrixSum(Summand::Histogram),
     FilterGradient = FilterGradient,
     Quantiles = Quantiles(QuantileQuery::Direct),
     QuantileBrackets = Quantiles(QuantileQuery::Bracket),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fedra_proto::{self as proto, train};
 
 use super::{op, present};
-use crate::op::{Body, Instruction, Number, Stage, Training};
+use crate::op::{Batching, Body, Instruction, Number, Precision, Stage, Training};
 use crate::{Result, Shape};
 
 pub fn encode(training: &Training) -> Result<proto::Train> {
@@ -20,16 +20,23 @@ pub fn encode(training: &Training) -> Result<proto::Train> {
             next: numbers(body.next()),
         })
     });
+    let (first_row, weight, shuffled_passes) = match training.batching {
+        Batching::InOrder { first_row, weight } => (first_row as u64, weight.0, None),
+        Batching::Shuffled { passes } => (0, 0.0, Some(passes.0)),
+    };
     Ok(proto::Train {
-        first_row: training.first_row as u64,
+        first_row,
         stages: stages.collect::<Result<_>>()?,
         reported: training.reported as u64,
-        weight: training.weight.0,
+        weight,
         seed: training.seed,
+        shuffled_passes,
+        single_precision: training.precision == Precision::Single,
     })
 }
 
-pub fn decode(proto::Train { first_row, stages, reported, weight, seed }: proto::Train) -> Result<Training> {
+pub fn decode(training: proto::Train) -> Result<Training> {
+    let proto::Train { first_row, stages, reported, weight, seed, shuffled_passes, single_precision } = training;
     let numbers = |values: Vec<u32>| values.into_iter().map(|value| value as usize).collect();
     let step =
         |step: train::Step| Ok(Instruction { op: op::decode(present(step.op, "op")?)?, inputs: numbers(step.inputs) });
@@ -39,10 +46,13 @@ pub fn decode(proto::Train { first_row, stages, reported, weight, seed }: proto:
         Ok(Stage { batches: batches as usize, body: Arc::new(body) })
     });
     Ok(Training {
-        first_row: first_row as usize,
+        batching: match shuffled_passes {
+            Some(passes) => Batching::Shuffled { passes: Number(passes) },
+            None => Batching::InOrder { first_row: first_row as usize, weight: Number(weight) },
+        },
         stages: stages.collect::<Result<_>>()?,
         reported: reported as usize,
-        weight: Number(weight),
         seed,
+        precision: if single_precision { Precision::Single } else { Precision::Double },
     })
 }

@@ -89,15 +89,17 @@ impl SecureSum {
         let has_few = Round { op: &op, result, hint: &hint }.terms(&[])?.count.max(result.cols) <= FEW_NUMBERS;
         let cells = withholdable_cells(pending).filter(|_| pending.withholds);
         // Small cells are common in counts, and their tallies are few beside the flags of an extreme or of a search.
-        let is_count =
-            matches!(kind, MergeKind::MatrixSum(Summand::Table) | MergeKind::Quantiles(_) | MergeKind::Distinct);
+        let is_count = matches!(
+            kind,
+            MergeKind::MatrixSum(Summand::Table | Summand::Histogram) | MergeKind::Quantiles(_) | MergeKind::Distinct
+        );
         let gate = match cells {
             Some(cells) if suppress::fits(cells) => Gate::ByCell,
             _ if has_few || is_count || history.needs_gates => Gate::Pooled,
             _ => Gate::None,
         };
         let encoding = match kind {
-            MergeKind::Quantiles(QuantileQuery::Count) => Encoding::Whole,
+            MergeKind::Quantiles(QuantileQuery::Count) | MergeKind::MatrixSum(Summand::Histogram) => Encoding::Whole,
             MergeKind::Distinct => Encoding::Narrow,
             _ if has_few => Encoding::Wide,
             _ => Encoding::Narrow,

@@ -7,7 +7,7 @@ use fedra_common::{Error, Matrix, Result, bail, ensure};
 use fedra_source::{Contents, Options, Reader};
 use serde_json::Value as Json;
 
-use super::{Invocation, categories};
+use super::{Invocation, categories, model_file};
 use crate::exec::Tile;
 use crate::exec::frame::Frame;
 use crate::folder::Folder;
@@ -25,6 +25,9 @@ pub(super) fn read(call: &mut Invocation) -> ScriptResult<Value> {
     cx.executor.dispatcher.check_read(&mut cx.graph, &path)?;
     let in_file = |error: Error| error.within(format_args!("cannot read {path:?}"));
     let file = cx.folder.open(&path).map_err(in_file)?;
+    if model_file::is_model(&file) {
+        return Ok(model_file::read(cx, &file).map_err(in_file)?);
+    }
     if let Some(parts) = fedra_source::federated_parts(&file, &options).map_err(in_file)? {
         let as_frame = parts.iter().any(|part| part.is_frame);
         let tiles = parts.into_iter().map(|part| Tile {
@@ -48,6 +51,10 @@ pub(super) fn write(call: &mut Invocation) -> ScriptResult<()> {
         (call.get("x")?, PathBuf::from(call.get::<String>("path")?), options(call)?);
     let cx = &mut *call.cx;
     let value = match value {
+        Value::List(model) => {
+            ensure!(options.is_empty(), "a list is written as a model file, which takes no options");
+            return model_file::write(cx, model, &path);
+        }
         Value::Matrix(table) if table.is_table() && !states_matrix_format(&options) => {
             options.entry("header").or_insert(true.into());
             categories::with_row_names(cx, &table)?.into()

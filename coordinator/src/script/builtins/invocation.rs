@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use fedra_common::Error;
+use fedra_common::{Error, ensure};
 use fedra_dml::ast::Argument;
 use fedra_dml::builtins::Builtin;
 
@@ -69,6 +69,26 @@ impl<'a, 'e> Invocation<'a, 'e> {
 
     pub(super) fn get_or<T: FromValue>(&mut self, parameter: &str, default: T) -> ScriptResult<T> {
         Ok(self.optional(parameter)?.unwrap_or(default))
+    }
+
+    /// Takes an argument that is one of `choices`, and by default the first.
+    pub(super) fn choice(&mut self, parameter: &str, choices: &[&'static str]) -> ScriptResult<&'static str> {
+        let given: String = self.get_or(parameter, choices[0].into())?;
+        let known = choices.iter().find(|choice| choice.eq_ignore_ascii_case(&given));
+        Ok(*known.ok_or_else(|| {
+            Error::invalid(format!("`{}` does not support `{parameter}={given:?}`", self.name))
+                .with_help(format!("use \"{}\"", choices.join("\" or \"")))
+        })?)
+    }
+
+    /// Takes an argument that is at least 1.
+    pub(super) fn count(&mut self, parameter: &str, default: Option<usize>) -> ScriptResult<usize> {
+        let count = match default {
+            Some(default) => self.get_or(parameter, default)?,
+            None => self.get(parameter)?,
+        };
+        ensure!(count > 0, "`{parameter}` of `{}` must be at least 1", self.name);
+        Ok(count)
     }
 
     /// Whether the call has an argument that has not been taken yet.

@@ -56,3 +56,9 @@ pub(super) fn remove(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
     let taken = list.remove(position)?;
     Ok(vec![list.into(), List::value(vec![taken])?])
 }
+
+/// `names`: the name of each entry, or an empty text for one that has none.
+pub(super) fn entry_names(call: &mut Invocation) -> ScriptResult<Value> {
+    let list: Rc<List> = call.get("x")?;
+    Ok(List::of_texts(&Vec::from_iter(list.entries().map(|(name, _)| name.as_deref().unwrap_or_default().into())))?)
+}

@@ -23,6 +23,7 @@ mod invocation;
 mod keyed;
 mod lists;
 mod model;
+mod model_file;
 mod named_results;
 mod output;
 mod paramserv;
@@ -32,15 +33,20 @@ mod rows;
 pub mod site_column;
 mod statistics;
 mod survival;
+mod train_at_sites;
 mod transform;
+mod trees;
+mod typed_json;
 
 use fedra_common::op::{Algebra, Axis, Binary, ConvOrPool, Distribution, Over, Reduction, Scan, Unary};
 use fedra_dml::builtins::Builtin;
 
 pub use self::generate::{filled, sequence_length};
 pub use self::invocation::Invocation;
+pub use self::model::{Features, ModelInputs};
 pub use self::paramserv::{TrainingOptions, training_options};
 pub use self::reporting::names_of;
+pub use self::train_at_sites::{RoundOptions, round_options};
 use crate::script::value::{Groups, Numeric, Value};
 use crate::script_error::ScriptResult;
 
@@ -77,7 +83,9 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::Sprintf => output::formatted(call),
         B::ToString => output::stringify(call),
         B::Time => call.cx.executor.synchronise(&mut call.cx.graph).map(|time| Value::Integer(time.as_nanos() as i64)),
-        B::Eval | B::EvalList | B::Paramserv => unreachable!("the interpreter makes the call"),
+        B::Eval | B::EvalList | B::Paramserv | B::TrainAtSites | B::Gradient | B::WriteOnnx => {
+            unreachable!("the interpreter makes the call")
+        }
 
         B::Read => files::read(call),
         B::Write => return files::write(call).map(none),
@@ -92,6 +100,7 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::AsList => casts::as_list(call),
         B::AsTable => reporting::as_table(call),
         B::IsList => call.get("x").map(|x| Value::Boolean(matches!(x, Value::List(_)))),
+        B::IsScalar => call.get("x").map(|x: Value| Value::Boolean(x.numeric().is_some() || x.is_string())),
 
         B::AsDate => dates::as_date(call),
         B::Year => dates::part(call, dates::Part::Year),
@@ -121,8 +130,14 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::GroupSums => groups::by_group(call, Groups::sums),
         B::GroupValues => groups::by_group(call, Groups::at_rows),
 
+        B::FindCuts => trees::find_cuts(call),
+        B::ApplyCuts => trees::apply_cuts(call),
+        B::GrowTrees => return trees::grow_trees(call),
+        B::SumTrees => trees::sum_trees(call),
+
         B::List => lists::list(call),
         B::Append => lists::append(call),
+        B::EntryNames => lists::entry_names(call),
         B::Concat => lists::concat(call),
         B::Remove => return lists::remove(call),
 

@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use fedra_common::{Error, bail, ensure};
+use fedra_common::op::Precision;
+use fedra_common::{bail, ensure};
 use fedra_planner::graph::Tensor;
 
 use super::Invocation;
@@ -27,19 +28,19 @@ pub struct TrainingOptions {
     pub averages_models: bool,
     /// Whether a worker that has run out of batches in an epoch starts again at its first.
     pub cycles: bool,
+    pub precision: Precision,
     pub seed: Option<u64>,
 }
 
 pub fn training_options(call: &mut Invocation) -> ScriptResult<TrainingOptions> {
-    // None of these changes what is computed. Rounds are synchronous, which is one order that ASP allows.
-    choice(call, "mode", &["LOCAL", "REMOTE_SPARK"])?;
-    choice(call, "checkpointing", &["NONE", "EPOCH", "EPOCH10"])?;
-    choice(call, "utype", &["BSP", "ASP"])?;
-    choice(call, "scheme", &["DISJOINT_CONTIGUOUS", "KEEP_DATA_ON_WORKER"])?;
+    call.choice("mode", &["LOCAL"])?;
+    call.choice("checkpointing", &["NONE"])?;
+    call.choice("utype", &["BSP"])?;
+    call.choice("scheme", &["DISJOINT_CONTIGUOUS", "KEEP_DATA_ON_WORKER"])?;
     ensure!(!switch(call, "he", false)?, "`paramserv` has no homomorphic encryption (`he`)");
     ensure!(call.get_or("num_backup_workers", 0usize)? == 0, "`paramserv` has no backup workers: it waits for all");
 
-    let batches = count(call, "nbatches", Some(1))?;
+    let batches = call.count("nbatches", Some(1))?;
     let validation = match (call.optional("val")?, call.optional("val_features")?, call.optional("val_labels")?) {
         (Some(name), Some(features), Some(labels)) => Some((name, features, labels)),
         (Some(_), ..) => bail!("`val` of `paramserv` needs `val_features` and `val_labels`"),
@@ -53,29 +54,20 @@ pub fn training_options(call: &mut Invocation) -> ScriptResult<TrainingOptions> 
         upd: call.get("upd")?,
         agg: call.get("agg")?,
         validation,
-        epochs: count(call, "epochs", None)?,
-        batch_rows: count(call, "batchsize", Some(64))?,
-        batches_per_round: match choice(call, "freq", &["EPOCH", "BATCH", "NBATCHES"])? {
+        epochs: call.count("epochs", None)?,
+        batch_rows: call.count("batchsize", Some(64))?,
+        batches_per_round: match call.choice("freq", &["EPOCH", "BATCH", "NBATCHES"])? {
             "BATCH" => 1,
             "NBATCHES" => batches,
             _ => usize::MAX,
         },
-        workers: count(call, "k", Some(1))?,
+        workers: call.count("k", Some(1))?,
         weighs_rows: switch(call, "weighting", true)?,
         averages_models: switch(call, "modelAvg", false)?,
-        cycles: choice(call, "runtime_balancing", &["NONE", "CYCLE_ROUNDS"])? != "NONE",
-        seed: call.optional::<i64>("seed")?.filter(|&seed| seed != -1).map(|seed| seed as u64),
+        cycles: call.choice("runtime_balancing", &["NONE", "CYCLE_ROUNDS"])? != "NONE",
+        precision: call.precision()?,
+        seed: call.seed()?,
     })
-}
-
-/// Takes an argument that is one of `choices`, and by default the first.
-fn choice(call: &mut Invocation, parameter: &str, choices: &[&'static str]) -> ScriptResult<&'static str> {
-    let given: String = call.get_or(parameter, choices[0].into())?;
-    let known = choices.iter().find(|choice| choice.eq_ignore_ascii_case(&given));
-    Ok(*known.ok_or_else(|| {
-        Error::invalid(format!("`paramserv` does not support `{parameter}={given:?}`"))
-            .with_help(format!("use \"{}\"", choices.join("\" or \"")))
-    })?)
 }
 
 /// Takes a boolean argument, which SystemDS also accepts as a string.
@@ -85,13 +77,4 @@ fn switch(call: &mut Invocation, parameter: &str, default: bool) -> ScriptResult
         value = Value::parse(&word.to_uppercase())?;
     }
     call.convert(parameter, value)
-}
-
-fn count(call: &mut Invocation, parameter: &str, default: Option<usize>) -> ScriptResult<usize> {
-    let count = match default {
-        Some(default) => call.get_or(parameter, default)?,
-        None => call.get(parameter)?,
-    };
-    ensure!(count > 0, "`{parameter}` of `paramserv` must be at least 1");
-    Ok(count)
 }

@@ -43,7 +43,7 @@ fn stack_position() -> usize {
     std::ptr::from_ref(std::hint::black_box(&marker)).addr()
 }
 
-impl Interpreter<'_, '_> {
+impl<'a> Interpreter<'a, '_> {
     /// Makes a call, and gives at least its first `wanted` results.
     pub(super) fn call(
         &mut self,
@@ -68,29 +68,39 @@ impl Interpreter<'_, '_> {
             }
             Callee::Builtin(builtin) if self.cx.graph.is_body() && builtin.class().has_effect() => {
                 let message =
-                    format!("`paramserv` traces this function once for all batches, so it cannot call `{}`", call.name);
-                Err(Error::invalid(message)
-                    .with_help("pass values in through `hyperparams`, and watch the training through `val`")
-                    .into())
-            }
-            Callee::Builtin(Builtin::Paramserv) => {
-                let options = builtins::training_options(&mut Invocation::new(
-                    self.cx,
-                    Builtin::Paramserv,
-                    &call.name,
-                    arguments,
-                ))?;
-                Ok(vec![training::paramserv(self, options, span)?])
+                    format!("this function is traced once and then run many times, so it cannot call `{}`", call.name);
+                Err(Error::invalid(message).with_help("pass values in as arguments, and print after the call").into())
             }
             Callee::Builtin(builtin) => {
                 // A built-in such as `read` may need the memory of what this statement has dropped so far.
                 self.cx.graph.reclaim();
                 let mut invocation = Invocation::new(self.cx, builtin, &call.name, arguments);
-                if !matches!(builtin, Builtin::Eval | Builtin::EvalList) {
-                    return builtins::run(&mut invocation).map_err(|error| error.among(&call.arguments));
+                // These call a function of the script, which only the interpreter can.
+                match builtin {
+                    Builtin::Eval | Builtin::EvalList => {
+                        let (name, arguments) = (invocation.get("name")?, invocation.rest());
+                        Ok(vec![self.eval(name, arguments, span, builtin == Builtin::EvalList)?])
+                    }
+                    Builtin::Paramserv => {
+                        let options = builtins::training_options(&mut invocation)?;
+                        Ok(vec![training::paramserv(self, options, span)?])
+                    }
+                    Builtin::TrainAtSites => {
+                        let options = builtins::round_options(&mut invocation)?;
+                        Ok(vec![training::train_at_sites(self, options, span)?])
+                    }
+                    Builtin::Gradient => {
+                        let (name, at): (Text, _) = (invocation.get("name")?, invocation.get("at")?);
+                        let others = invocation.rest();
+                        training::gradient(self, &name, at, others, span)
+                    }
+                    Builtin::WriteOnnx => {
+                        let (name, path): (_, String) = (invocation.get("name")?, invocation.get("path")?);
+                        let arguments = (name, invocation.get("fit")?, invocation.get("features")?, path.into());
+                        training::write_onnx(self, arguments, span).map(|()| Vec::new())
+                    }
+                    _ => builtins::run(&mut invocation).map_err(|error| error.among(&call.arguments)),
                 }
-                let (name, arguments) = (invocation.get("name")?, invocation.rest());
-                Ok(vec![self.eval(name, arguments, span, builtin == Builtin::EvalList)?])
             }
             Callee::Unknown => Err(Error::invalid(format!("`{}` cannot be called like this", call.name))
                 .with_help("`fedra check` tells why")
@@ -157,6 +167,34 @@ impl Interpreter<'_, '_> {
         results.collect()
     }
 
+    /// The function of this name that the file of `span` sees, or else the script.
+    pub(super) fn function_named(&self, name: &str, span: Span) -> Result<&'a Function, Error> {
+        let (program, visible) = (self.program, &self.program.visible[span.file as usize]);
+        let Some(&id) = visible.get(name).or_else(|| program.visible[0].get(name)) else {
+            let known = visible.keys().chain(program.visible[0].keys()).map(String::as_str);
+            let help = fedra_dml::closest(name, known).map(|likely| format!("did you mean {likely:?}?"));
+            return Err(Error { help, ..Error::invalid(format!("the script has no function {name:?}")) });
+        };
+        Ok(&program.functions[id])
+    }
+
+    /// Runs a function whose arguments are known only now, and so have yet to be bound to its parameters.
+    pub(super) fn call_function(
+        &mut self,
+        function: &Function,
+        arguments: Vec<(Option<Rc<str>>, Value)>,
+        span: Span,
+        wanted: usize,
+    ) -> ScriptResult<Vec<Value>> {
+        let names: Vec<Option<&str>> = arguments.iter().map(|(name, _)| name.as_deref()).collect();
+        let parameters =
+            function.bind(&names).map_err(|wrong| Error { help: wrong.help, ..Error::invalid(wrong.message) })?;
+        let bound = parameters.into_iter().zip(arguments.into_iter().map(|(_, value)| value)).collect();
+        let results = self.run_function(function, bound, span, wanted);
+        self.cx.graph.span = span;
+        results
+    }
+
     /// Calls a function by name, with plain arguments or one list of them. Gives the first result, with a number
     /// as a matrix, or else a list of all results.
     fn eval(
@@ -166,25 +204,14 @@ impl Interpreter<'_, '_> {
         span: Span,
         as_list: bool,
     ) -> ScriptResult<Value> {
-        let visible = &self.program.visible[span.file as usize];
-        let Some(&id) = visible.get(&*name).or_else(|| self.program.visible[0].get(&*name)) else {
-            let help = fedra_dml::closest(&name, visible.keys().map(String::as_str))
-                .map(|likely| format!("did you mean {likely:?}?"));
-            return Err(Error { help, ..Error::invalid(format!("the script has no function {:?}", &*name)) }.into());
-        };
-        let function = &self.program.functions[id];
+        let function = self.function_named(&name, span)?;
         if let [(None, Value::List(list))] = &arguments[..]
             && !matches!(&function.parameters[..], [only] if only.kind == fedra_dml::ast::Type::List && list.len() != 1)
         {
             arguments = list.entries().cloned().collect();
         }
-        let names: Vec<Option<&str>> = arguments.iter().map(|(name, _)| name.as_deref()).collect();
-        let parameters =
-            function.bind(&names).map_err(|wrong| Error { help: wrong.help, ..Error::invalid(wrong.message) })?;
         ensure!(as_list || !function.results.is_empty(), "`{}` has no result", function.name);
-
-        let bound = parameters.into_iter().zip(arguments.into_iter().map(|(_, value)| value)).collect();
-        let mut results = self.run_function(function, bound, span, if as_list { usize::MAX } else { 1 })?;
+        let mut results = self.call_function(function, arguments, span, if as_list { usize::MAX } else { 1 })?;
         if as_list {
             return Ok(List::value(
                 function.results.iter().map(|result| Some(result.name.as_str().into())).zip(results).collect(),

@@ -154,7 +154,7 @@ fn the_examples_raise_only_the_flags_that_are_true_of_them() {
         // It tells words from padding, and known words from the rest. Only 1 and 3 words are unknown.
         ("embeddings/embed.dml", "notes", &["harbour", "hill"], "vocabulary.csv vectors.csv", &["differencing"; 2]),
         // Twenty updates have 144,400 numbers, and no site has 40,000 cells.
-        ("digits/train.dml", "digits", THREE, "network.dml held_out.csv", &["volume model_updates"; 3]),
+        ("digits/train.dml", "digits", THREE, "held_out.csv", &["volume model_updates"; 3]),
     ] {
         let example = repository().join("examples").join(script);
         let settings = format!("data_sets.{data_set} = {{ file = 'data.csv', model_updates = true, output = 'out' }}");

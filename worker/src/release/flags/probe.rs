@@ -34,7 +34,7 @@ impl Probe {
     pub(super) fn new(op: &Op, inputs: &[&PrivacyLabel], admitted: &Admitted, profiles_sums: bool) -> Self {
         let (result, shapes) = (&admitted.label, Vec::from_iter(inputs.iter().map(|input| input.shape())));
         let min_rows = result.min_rows();
-        let is_training = matches!(op.aggregate(), Some(Aggregate::Model(_)));
+        let is_training = op.aggregate().is_some_and(Aggregate::is_model_update);
         let mut probe = Self { min_rows, is_training, ..Self::default() };
         if let Some(((axis, row_provenance), aggregate)) = admitted.collapsed.first().zip(op.aggregate())
             && !is_training

@@ -94,7 +94,7 @@ impl SumProfiler {
                 None,
             ),
             Aggregate::Reduce(Product | Min | Max | IndexMin | IndexMax, _) => return None,
-            Aggregate::Running(_) | Aggregate::Multilinear | Aggregate::Count => return None,
+            Aggregate::Running(_) | Aggregate::Multilinear | Aggregate::Count | Aggregate::Histogram => return None,
             Aggregate::Distinct | Aggregate::Quantiles | Aggregate::PartialLikelihood | Aggregate::Model(_) => {
                 return None;
             }

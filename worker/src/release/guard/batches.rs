@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use fedra_common::exec::pipeline::{Watcher, WholeRange};
-use fedra_common::op::{Axis, BATCHED_INPUTS, Training};
+use fedra_common::exec::training::{Batch, for_each_batch};
+use fedra_common::op::{Axis, BATCHED_INPUTS, Batching, Training};
 use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
 use fedra_masking::Tally;
 
@@ -26,14 +27,14 @@ impl BatchCheck {
     /// The watcher, or why the site will not train like this whatever the data.
     pub fn new(training: &Arc<Training>, inputs: &[&PrivacyLabel], result: &PrivacyLabel) -> Result<Self> {
         let (policy, pooled) = (result.policy, result.pooled_people.clone().zip(result.counted_to));
-        // A member with too few rows for any batch takes part all the same, and the gate counts its people.
-        let min_rows =
-            if pooled.is_some() && inputs[0].shape.rows < policy.min_rows as usize { 0 } else { policy.min_rows };
-        if !policy.model_updates {
-            return Err(Error::new(ErrorKind::Refused, "it releases no model updates (`model_updates`)")
-                .with_help("its steward can allow them for this data set with `model_updates = true`"));
-        }
-        if training.stages.iter().any(|stage| stage.batches > 0 && stage.body.batch_rows() < min_rows as usize) {
+        let (rows, min_rows) = (inputs[0].shape.rows, policy.min_rows);
+        let is_too_small = |(size, count): (usize, usize)| match training.batching {
+            Batching::InOrder { .. } => {
+                count > 0 && size < min_rows as usize && (pooled.is_none() || rows >= min_rows as usize)
+            }
+            Batching::Shuffled { .. } => size < min_rows as usize,
+        };
+        if training.batches(rows).any(is_too_small) {
             return Err(too_few(min_rows));
         }
         let provenance =
@@ -47,21 +48,25 @@ fn too_few(min_rows: u32) -> Error {
     Error::new(ErrorKind::Refused, message).with_help("raise `batchsize`, or leave out a site with fewer rows")
 }
 
-impl Watcher for BatchCheck {
-    fn observe(&self, rows: Range<usize>, batch: &[&Matrix]) -> Result<()> {
+impl BatchCheck {
+    fn check(&self, batch: &Batch, min_rows: u32) -> Result<()> {
         // As in a sum, a row of zeros hides no other.
-        let is_filled =
-            |&row: &usize| batch.iter().any(|input| input.stored_in_row(row).iter().any(|&cell| cell != 0.0));
+        let is_filled = |place: u32| {
+            batch.source.iter().any(|input| input.stored_in_row(place as usize).iter().any(|&cell| cell != 0.0))
+        };
+        // A range that is shorter than the batch is repeated in it.
+        let distinct = batch.rows.iter().skip(1).position(|&row| row == batch.rows[0]).map_or(usize::MAX, |at| at + 1);
         let (enough, mut tallies) = (self.pooled.as_ref().map_or(self.min_rows, |(_, count_to)| *count_to), Vec::new());
         for provenance in &self.provenance {
             let mut counter = ContributorCounts::new(Shape::SCALAR, provenance.clone(), enough)?;
-            for row in (0..rows.len()).filter(is_filled) {
-                if counter.credit(0, rows.start + row)? {
+            for (&row, _) in batch.rows.iter().zip(batch.places).take(distinct).filter(|(_, place)| is_filled(**place))
+            {
+                if counter.credit(0, row as usize)? {
                     break;
                 }
             }
-            if (1..self.min_rows).contains(&counter.rows_in(0)) {
-                return Err(provenance.explain(too_few(self.min_rows)));
+            if (1..min_rows).contains(&counter.rows_in(0)) {
+                return Err(provenance.explain(too_few(min_rows)));
             }
             tallies.push(counter.tally(0));
         }
@@ -71,14 +76,23 @@ impl Watcher for BatchCheck {
         }
         Ok(())
     }
+}
 
-    /// The blocks of a training are its batches.
+impl Watcher for BatchCheck {
+    fn observe(&self, _: Range<usize>, _: &[&Matrix]) -> Result<()> {
+        unreachable!("a training takes its range whole")
+    }
+
     fn observe_range(&self, range: &WholeRange) -> Result<()> {
-        for rows in self.training.schedule(range.values).flat_map(|(.., batches)| batches) {
-            let batch = range.values[..BATCHED_INPUTS].iter().map(|input| input.rows(rows.clone()));
-            self.observe(rows.clone(), &Vec::from_iter(&batch.collect::<Result<Vec<_>>>()?))?;
+        // A member with too few people for any batch takes part all the same, and the gate counts them.
+        let mut min_rows = self.min_rows;
+        for provenance in self.provenance.iter().filter(|_| self.pooled.is_some()) {
+            let all = ContributorCounts::people_in(provenance.clone(), range.values[0].shape().rows, self.min_rows)?;
+            if all.people < self.min_rows {
+                min_rows = 0;
+            }
         }
-        Ok(())
+        for_each_batch(&self.training, range.values, |batch| self.check(batch, min_rows))
     }
 
     /// A block that is seen twice changes nothing.

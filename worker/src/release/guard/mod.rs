@@ -17,11 +17,12 @@ mod recorded;
 mod row_flow;
 mod row_provenance;
 mod rows;
+mod shares;
 mod small_cells;
 mod threshold;
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use fedra_common::data::Stored;
 use fedra_common::exec::Output;
@@ -37,6 +38,7 @@ use self::keyed::Index;
 use self::row_flow::RowFlow;
 pub use self::row_provenance::RowProvenance;
 pub use self::rows::Listing;
+use self::shares::PersonShares;
 pub(super) use self::threshold::{ThresholdCheck, ThresholdSpec};
 use crate::data::people::People;
 use crate::release::provenance::InputColumns;
@@ -79,6 +81,8 @@ pub struct PrivacyLabel {
     counted_to: Option<u32>,
     /// In a cohort, for an index, its number of rows or a model update: the people behind it, once it is made.
     pooled_people: Option<Arc<Mutex<Tally>>>,
+    /// Each row's share of a person, once a histogram has needed it.
+    person_shares: Arc<OnceLock<Matrix>>,
 }
 
 /// Who decides whether a cell has enough people behind it.
@@ -119,6 +123,7 @@ impl PrivacyLabel {
             index: None,
             counted_to: None,
             pooled_people: None,
+            person_shares: Arc::default(),
         }
     }
 
@@ -210,7 +215,7 @@ impl PrivacyLabel {
         };
         label.counted_to = matches!(threshold, Threshold::Pooled { .. }).then_some(min_rows);
         label.pooled_people = flow.people;
-        let refusal = label.violation.as_deref().cloned().or_else(|| {
+        let refusal = forbids_updates(policy, op).or_else(|| label.violation.as_deref().cloned()).or_else(|| {
             let (refusal, columns) = (forbids(policy, op, !flow.collapsed.is_empty())?, columns());
             Some(columns.name_in(refusal, &columns.of_input(0)))
         });
@@ -221,9 +226,12 @@ impl PrivacyLabel {
                     watchers.push(Arc::new(check));
                     refusal
                 }
-                Err(reason) => Some(reason),
+                Err(reason) => forbids_updates(policy, op).or(Some(reason)),
             };
             return (Admitted { label, watchers, result_watcher, collapsed: flow.collapsed }, refusal);
+        }
+        if let Some(Aggregate::Histogram) = op.aggregate() {
+            watchers.extend(PersonShares::of(inputs[0]).map(|shares| Arc::new(shares) as Arc<dyn Watcher>));
         }
         // In a cohort, a filter does not tell how many rows pass.
         let tells = !label.is_masked() || !matches!(op.aggregate(), Some(Aggregate::Count));
@@ -263,6 +271,14 @@ impl PrivacyLabel {
         }
         Ok(released)
     }
+}
+
+/// The refusal, if the op gives a model update and the policy lets none leave.
+fn forbids_updates(policy: Policy, op: &Op) -> Option<Error> {
+    (!policy.model_updates && op.aggregate()?.is_model_update()).then(|| {
+        Error::new(ErrorKind::Refused, "it releases no model updates (`model_updates`)")
+            .with_help("its steward can allow them for this data set with `model_updates = true`")
+    })
 }
 
 /// The refusal, if any, that an op gets whatever the data: it gives single values against the policy, or its rows

@@ -39,6 +39,13 @@ pub(super) enum Owner {
     Missing,
 }
 
+/// Someone whose rows count as one: a known person, or else a row by its file and number.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Person {
+    Known(PersonKey),
+    Row(Option<u64>, usize),
+}
+
 impl Row {
     pub(super) fn new(number: usize, owner: Owner, is_protected: bool) -> Self {
         Self { number, owner, is_protected, joined_from: None }
@@ -127,6 +134,14 @@ impl Listing {
             self.rows.pop();
         }
         !self.is_cut
+    }
+
+    /// The people behind a position, perhaps more than once. There are none if it would not count as a row.
+    pub(super) fn people_at(&mut self, provenance: &RowProvenance, position: usize) -> impl Iterator<Item = Person> {
+        self.list(provenance, position, Detail::Full);
+        let counts = !self.is_cut && provenance.counts_as_row(&self.rows);
+        let rows = self.rows.iter().filter(move |row| counts && row.is_protected);
+        rows.map(|row| row.person().map_or(Person::Row(row.joined_from, row.number), Person::Known))
     }
 
     /// Adds a position's rows to those that were `seen`, and returns whether the position counts: it must have rows of its

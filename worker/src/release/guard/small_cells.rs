@@ -31,6 +31,7 @@ pub fn columns_behind(
         | Aggregate::Distinct
         | Aggregate::Quantiles
         | Aggregate::PartialLikelihood
+        | Aggregate::Histogram
         | Aggregate::Model(_) => return inputs.of_all(),
     };
     let Some([rows, cols]) = at_fault(counter, min_rows) else { return inputs.of_all() };

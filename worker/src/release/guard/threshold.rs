@@ -147,6 +147,10 @@ impl ThresholdCheck {
                 let patterns = inputs.iter().map(|input| apply(&Op::Zip(Binary::NotEqual), &[input, &zero]));
                 Ok(vec![Contribution::Patterns(patterns.collect::<Result<_>>()?)])
             }
+            // A bin may hold few rows, so only all of them together are counted.
+            Aggregate::Histogram => {
+                Ok(vec![Contribution::Values { values: x.clone(), neutral: [f64::NAN; 2], is_one_cell: true }])
+            }
             // A training is checked by its batches, and the rows of a partial likelihood only all together.
             Aggregate::Model(_) | Aggregate::PartialLikelihood => Err(uncountable(&self.op)),
         }

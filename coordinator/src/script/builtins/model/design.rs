@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use fedra_common::Result;
+use fedra_common::data::frame::ColumnType;
 
 use crate::script::Context;
 use crate::script::value::{FromValue, List, Value};
@@ -14,6 +15,9 @@ pub struct Design {
     pub formula: String,
     /// The table's columns, which a `.` stands for.
     pub columns: Vec<String>,
+    pub types: Vec<ColumnType>,
+    /// Whether each factor is one column of codes, and not a column for each level.
+    pub is_coded: bool,
     /// The names of the columns of weights and of clusters. Empty if there is none.
     pub weights: String,
     pub cluster: String,
@@ -30,6 +34,8 @@ impl Design {
         List::named([
             ("formula", Value::string(&self.formula)?),
             ("columns", List::of_texts(&self.columns)?),
+            ("types", List::of_texts(&Vec::from_iter(self.types.iter().map(ColumnType::to_string)))?),
+            ("isCoded", Value::Boolean(self.is_coded)),
             ("weights", Value::string(&self.weights)?),
             ("cluster", Value::string(&self.cluster)?),
             ("levels", List::named(levels.collect::<Result<Vec<_>>>()?)?),
@@ -45,6 +51,8 @@ impl FromValue for Design {
         Ok(Self {
             formula: cx.get(entry("formula")?)?,
             columns: cx.get(entry("columns")?)?,
+            types: cx.get::<Vec<String>>(entry("types")?)?.iter().map(|name| name.parse()).collect::<Result<_>>()?,
+            is_coded: cx.get(entry("isCoded")?)?,
             weights: cx.get(entry("weights")?)?,
             cluster: cx.get(entry("cluster")?)?,
             levels: by_name(cx, entry("levels")?)?,

@@ -26,6 +26,8 @@ pub(in crate::script::builtins) fn model_frame(call: &mut Invocation) -> ScriptR
             let design = Design {
                 formula: call.convert("formula", text)?,
                 columns: table.columns.iter().map(|column| column.name.clone()).collect(),
+                types: table.columns.iter().map(|column| column.kind).collect(),
+                is_coded: call.get_or("asCodes", false)?,
                 weights: call.get_or("weights", String::new())?,
                 cluster: call.get_or("cluster", String::new())?,
                 ..Design::default()
@@ -33,13 +35,23 @@ pub(in crate::script::builtins) fn model_frame(call: &mut Invocation) -> ScriptR
             (design, Some(call.get_or("reference", Rc::<List>::default())?))
         }
     };
+    let (keeps_incomplete, has_classes) = (call.get_or("keepIncomplete", false)?, call.get_or("factorOutcome", false)?);
     let (scope, cx) = (Scope { text: design.formula.as_str().into(), table }, &mut *call.cx);
     let formula = parse(&scope, &design)?;
     let mut model = Model::new(cx, &scope, &formula, &design)?;
-    let mut rows = model.learn(cx, references.as_ref(), as_classes, &mut design)?;
+    if has_classes {
+        let outcome = &mut model.outcome[0];
+        (outcome.coding, outcome.is_stated_factor) = (Coding::FACTOR, true);
+    }
+    let mut rows = model.learn(cx, references.as_ref(), as_classes, keeps_incomplete, &mut design)?;
     let groups = model.groups(cx, &mut rows)?;
-    let mut entries = if as_classes { model.classes(cx, &rows)? } else { model.terms(cx, &rows)? };
-    entries.extend(groups.into_iter().chain(model.strata(cx, &rows)?).chain(model.outcome(cx, &rows)?));
+    let mut entries = match (as_classes, design.is_coded) {
+        (true, _) => model.classes(cx, &rows)?,
+        (false, true) => model.codes(cx, &rows)?,
+        (false, false) => model.terms(cx, &rows)?,
+    };
+    entries.extend(groups.into_iter().chain(model.strata(cx, &rows)?));
+    entries.extend(model.outcome(cx, &rows, design.is_coded)?);
     entries.push(("omitted", Value::Integer((scope.table.shape().rows - rows.count(cx)?) as i64)));
     entries.push(("design", design.to_value()?));
     Ok(List::named(entries)?)
@@ -100,6 +112,7 @@ impl<'a> Model<'a> {
         cx: &mut Context,
         references: Option<&Rc<List>>,
         as_classes: bool,
+        keeps_incomplete: bool,
         design: &mut Design,
     ) -> ScriptResult<CompleteRows> {
         let outcomes = self.outcome.len();
@@ -116,7 +129,8 @@ impl<'a> Model<'a> {
         // A key may be the column of people, so nothing is computed from one.
         let sites = self.group.iter_mut().filter(|group| group.is_factor());
         variables.extend(self.predictors.offsets.iter_mut().chain(&mut self.strata).chain(sites));
-        let rows = CompleteRows::of(&mut cx.graph, &variables, self.weights.as_ref())?;
+        let required = if keeps_incomplete { outcomes } else { variables.len() };
+        let rows = CompleteRows::of(&mut cx.graph, &variables[..required], self.weights.as_ref())?;
         let learned = match references {
             Some(_) => learn::from_rows(cx, self.scope, &mut variables, &rows.mask, design),
             None => learn::from_design(cx, &mut variables, &rows.mask, design),
@@ -153,6 +167,15 @@ impl<'a> Model<'a> {
         ])
     }
 
+    fn codes(&self, cx: &mut Context, rows: &CompleteRows) -> ScriptResult<Entries> {
+        let Formula { offsets, strata, .. } = self.formula;
+        let is_plain = offsets.is_empty() && strata.is_empty() && self.group.is_none() && self.outcome.len() == 1;
+        ensure!(is_plain, "this formula takes one outcome, and no offset, strata, cluster or random intercept");
+        let (x, levels) = self.predictors.codes(cx, self.scope)?;
+        let levels = cx.graph.constant(Matrix::from_cells(Shape::new(1, levels.len()), &levels)?);
+        Ok(vec![("X", Value::Matrix(rows.of_matrix(cx, &x)?)), ("levels", Value::Matrix(levels))])
+    }
+
     fn classes(&self, cx: &mut Context, rows: &CompleteRows) -> ScriptResult<Entries> {
         let is_plain = self.formula.terms.iter().all(|term| term.len() == 1) && self.predictors.offsets.is_empty();
         ensure!(is_plain && self.group.is_none(), "this formula takes only columns to group by, joined with `+`");
@@ -177,8 +200,8 @@ impl<'a> Model<'a> {
         ])
     }
 
-    fn outcome(&self, cx: &mut Context, rows: &CompleteRows) -> ScriptResult<Entries> {
-        let y = outcome::matrix(cx, self.scope, &self.outcome)?;
+    fn outcome(&self, cx: &mut Context, rows: &CompleteRows, as_codes: bool) -> ScriptResult<Entries> {
+        let y = outcome::matrix(cx, self.scope, &self.outcome, as_codes)?;
         let weights = match &self.weights {
             Some(weights) => rows.of_matrix(cx, &weights.clone().with_names(None))?,
             None => cx.graph.scalar(1.0)?,
@@ -186,6 +209,7 @@ impl<'a> Model<'a> {
         Ok(vec![
             ("Y", Value::Matrix(rows.of_matrix(cx, &y)?)),
             ("isSurvival", Value::Boolean(is_survival(self.formula))),
+            ("outcomeLevels", List::of_texts(&self.outcome[0].levels)?),
             ("hasTwoCategories", Value::Boolean(self.outcome[0].is_factor())),
             ("weights", Value::Matrix(weights)),
         ])

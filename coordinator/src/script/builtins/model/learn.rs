@@ -18,7 +18,7 @@ use crate::script_error::ScriptResult;
 
 /// Takes the columns of text that only hold numbers for numbers, unless the formula makes factors of them.
 pub fn find_numbers(cx: &mut Context, scope: &Scope, variables: &mut [&mut Variable]) -> ScriptResult<()> {
-    let is_open = |variable: &Variable| variable.is_factor() && variable.node.function().is_none();
+    let is_open = |variable: &Variable| variable.is_factor() && !variable.is_stated_factor;
     let mut open = Vec::from_iter(variables.iter_mut().filter(|variable| is_open(variable)));
     let are_numbers =
         factors::hold_numbers(cx, &scope.table, &Vec::from_iter(open.iter().map(|variable| &variable.column)))?;

@@ -4,6 +4,7 @@
 mod design;
 mod expression;
 mod frame;
+mod inputs;
 mod learn;
 mod outcome;
 mod polynomial;
@@ -18,6 +19,7 @@ use fedra_dml::formula::Formula;
 use self::design::Design;
 use self::expression::Scope;
 pub(super) use self::frame::model_frame;
+pub use self::inputs::{Features, ModelInputs};
 use self::predictors::Predictors;
 use super::Invocation;
 use crate::script::value::Value;
@@ -34,9 +36,12 @@ pub(super) fn model_matrix(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
     let (mut predictors, all_rows) = (Predictors::new(cx, &scope, &formula)?, cx.graph.scalar(1.0)?);
     let mut variables = Vec::from_iter(outcome.iter_mut().chain(predictors.variables.values_mut()));
     learn::from_design(cx, &mut variables, &all_rows, &design)?;
-    let y =
-        if left.is_some() { outcome::matrix(cx, &scope, &outcome)? } else { cx.graph.filled(0.0, Shape::default())? };
-    Ok([predictors.matrix(cx, &scope, &formula)?.0, predictors.offset(cx)?, y].map(Value::Matrix).into())
+    let y = match left {
+        Some(_) => outcome::matrix(cx, &scope, &outcome, design.is_coded)?,
+        None => cx.graph.filled(0.0, Shape::default())?,
+    };
+    let x = if design.is_coded { predictors.codes(cx, &scope)? } else { predictors.matrix(cx, &scope, &formula)? };
+    Ok([x.0, predictors.offset(cx)?, y].map(Value::Matrix).into())
 }
 
 fn parse(scope: &Scope, design: &Design) -> ScriptResult<Formula> {

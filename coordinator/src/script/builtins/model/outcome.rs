@@ -32,11 +32,17 @@ pub fn variables(cx: &mut Context, scope: &Scope, node: &Node) -> ScriptResult<V
     parts.into_iter().flatten().map(|part| Ok(Variable::coded(part, scope.column(cx, part)?, Coding::Number))).collect()
 }
 
-/// The outcome as named columns. A factor must have two levels, and is 1 at the second.
-pub fn matrix(cx: &mut Context, scope: &Scope, variables: &[Variable]) -> ScriptResult<Tensor> {
+/// The outcome as named columns. A factor must have two levels, and is 1 at the second, unless it is to be given
+/// `as_codes` from 1.
+pub fn matrix(cx: &mut Context, scope: &Scope, variables: &[Variable], as_codes: bool) -> ScriptResult<Tensor> {
     let (mut columns, mut names) = (Vec::new(), Vec::new());
     for variable in variables {
         let label = variable.node.label();
+        if as_codes && variable.is_factor() {
+            columns.push(variable.codes(cx)?);
+            names.push(label);
+            continue;
+        }
         if let [_, second] = &variable.levels[..] {
             let codes = variable.codes(cx)?;
             columns.push(with_scalar(&mut cx.graph, &codes, Binary::Subtract, 1.0)?);

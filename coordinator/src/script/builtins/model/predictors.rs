@@ -62,6 +62,24 @@ impl Predictors {
         Ok(if blocks.is_empty() { cx.graph.filled(0.0, none) } else { cx.graph.bind(Axis::Cols, &blocks) }?)
     }
 
+    /// The variables side by side, with a factor as one column of codes, and for each column its number of levels or 0.
+    pub fn codes(&self, cx: &mut Context, scope: &Scope) -> ScriptResult<(Tensor, Vec<f64>)> {
+        ensure!(!self.variables.is_empty(), "the formula needs a column after its `~`");
+        let (mut blocks, mut names, mut levels) = (Vec::new(), Vec::new(), Vec::new());
+        for variable in self.variables.values() {
+            let columns = match variable.is_factor() {
+                true => variable.codes(cx).map(|codes| (codes, vec![variable.node.label()])),
+                false => variable.columns(cx, false),
+            };
+            let (block, own_names) = scope.at(&variable.node, columns)?;
+            // A factor with no level at all has only missing codes.
+            levels.extend(own_names.iter().map(|_| variable.levels.len().max(variable.is_factor().into()) as f64));
+            names.extend(own_names);
+            blocks.push(block);
+        }
+        Ok((cx.graph.bind(Axis::Cols, &blocks)?.named(&names)?.boolean_if(false), levels))
+    }
+
     /// The model's columns but the intercept, with their names, and the number of each one's term, from 1.
     pub fn matrix(&self, cx: &mut Context, scope: &Scope, formula: &Formula) -> ScriptResult<(Tensor, Vec<f64>)> {
         let (mut blocks, mut names, mut terms) = (Vec::new(), Vec::new(), Vec::new());

@@ -22,6 +22,8 @@ pub struct Variable {
     pub node: Node,
     pub column: Frame,
     pub coding: Coding,
+    /// Whether it is a factor by the script's word, whatever its column holds.
+    pub is_stated_factor: bool,
     /// A factor's levels, with the reference first.
     pub levels: Vec<String>,
     /// The knots, the recurrence, or the mean and deviation.
@@ -65,7 +67,8 @@ impl Variable {
     }
 
     pub fn coded(node: &Node, column: Frame, coding: Coding) -> Self {
-        Self { node: node.clone(), column, coding, levels: Vec::new(), parameters: Vec::new() }
+        let is_stated_factor = node.function().is_some();
+        Self { node: node.clone(), column, coding, is_stated_factor, levels: Vec::new(), parameters: Vec::new() }
     }
 
     pub fn is_factor(&self) -> bool {

@@ -13,6 +13,7 @@ use crate::script_error::ScriptResult;
 const MAX_ENTRIES: usize = 10_000;
 
 /// The structure of a list, with its matrices taken out.
+#[derive(Clone)]
 pub enum Layout {
     Matrix,
     /// A number, which the graph sees as a matrix of one cell.
@@ -36,6 +37,11 @@ struct Walk<'a, 'e> {
 }
 
 impl Walk<'_, '_> {
+    /// Whether a number belongs to a body that is being traced, and so cannot be fixed.
+    fn is_unknown(&self, number: &Value) -> bool {
+        matches!(number, Value::PendingNumber(..)) && self.cx.graph.is_body()
+    }
+
     fn layout(&mut self, value: &Value) -> ScriptResult<Layout> {
         self.entries += 1;
         ensure!(self.entries <= MAX_ENTRIES, "a list for training may have at most {MAX_ENTRIES} entries");
@@ -48,11 +54,11 @@ impl Walk<'_, '_> {
                 self.matrices.push(matrix.clone());
                 Layout::Matrix
             }
-            _ if self.numbers == Numbers::Vary && value.numeric().is_some() => {
+            _ if value.numeric().is_some() && (self.numbers == Numbers::Vary || self.is_unknown(value)) => {
                 self.matrices.push(self.cx.get(value.clone())?);
                 Layout::Number
             }
-            Value::Frame(_) => return Err(value.type_error("a matrix, number or list").into()),
+            Value::Frame(_) | Value::Groups(_) => return Err(value.type_error("a matrix, number or list").into()),
             _ if self.numbers == Numbers::Vary => bail!("it may hold only matrices, numbers and lists"),
             _ => Layout::Fixed(value.clone().materialise(self.cx)?),
         })
