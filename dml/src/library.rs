@@ -59,6 +59,7 @@ files! { FILES:
     "private/basis.dml" ""
     "private/bins.dml" ""
     "private/callback.dml" ""
+    "private/chance_cells.dml" ""
     "private/check.dml" ""
     "private/columns.dml" ""
     "private/cox.dml" ""

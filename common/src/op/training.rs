@@ -98,8 +98,8 @@ impl Body {
         if steps <= MAX_BODY_STEPS {
             return Ok(());
         }
-        Err(Error::new(ErrorKind::TooLarge, format!("a batch of training may take at most {MAX_BODY_STEPS} ops"))
-            .with_help("work on the whole batch at once, not row by row"))
+        Err(Error::new(ErrorKind::TooLarge, format!("a traced function may take at most {MAX_BODY_STEPS} ops"))
+            .with_help("work on all rows at once, not row by row"))
     }
 
     /// Fails for an op that a body cannot contain: a nested training, or a step of a search that takes several rounds.

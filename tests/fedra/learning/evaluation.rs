@@ -103,9 +103,67 @@ fn tuning_finds_the_setting_that_predicts_held_out_rows_best() {
         [fit, best, results] = tune('train', P, list(depth=list(3, 9), rate=list(0.01, 0.6)), k=2, seed=1, verbose=FALSE)
         print(as.scalar(best['depth'])); print(as.scalar(best['rate'])); print(as.scalar(fit['rows']))
         print(as.scalar(results['depth=9, rate=0.6', 'loss'] > results['depth=3, rate=0.6', 'loss']))
-        [fit, best] = tune('train', P, list(depth=list(1, 3), rate=0.01), k=2, metric='AUC', seed=1, verbose=FALSE)
+        [fit, best] = tune('train', P, list(depth=seq(1, 3, 2), rate=0.01), k=2, metric='AUC', seed=1, verbose=FALSE)
         print(as.scalar(best['depth']))";
     assert_eq!(numbers(&run(&three_sites(), script, APART)), [3.0, 0.6, 1500.0, 1.0, 3.0]);
+}
+
+#[test]
+fn tuning_refuses_scores_that_it_cannot_compare() {
+    let train = "train = function(Frame[Unknown] data, String formula) return (List[Unknown] fit) {
+          [summary, fit] = regression(formula, data=data, verbose=FALSE)
+        }\n";
+    for (arguments, phrase) in [
+        ("list(formula='cost ~ dose'), metric='rmse'", "as `evaluate` spells it"),
+        ("list(formula='cost ~ dose'), metric='AUC'", "numbers has no AUC"),
+        ("list(formula=list('cost ~ dose', 'cost ~ age'))", "different numbers of rows"),
+    ] {
+        run(&three_sites(), &format!("{train}tune('train', P, {arguments}, k=2)"), APART).assert_fails(1, &[phrase]);
+    }
+}
+
+#[test]
+fn the_area_is_close_however_the_chances_crowd() {
+    let scratch = three_sites();
+    for chance in
+        ["0.5 + p / 1e4", "p * 1e-43", "0.5 + y / 1e6", "round(3 * p) / 4 + y / 1e5", "0.2 + (p > 0.5) / 2 + p / 1e5"]
+    {
+        let script = format!(
+            "{CHANCES}scores = evaluate(y, {chance}, verbose=FALSE)
+             p = q; y = b; print(abs(as.scalar(scores[1, 'AUC']) - auc(y, {chance})))"
+        );
+        let ran = run(&scratch, &script, APART);
+        assert!(numbers(&ran)[0] < 0.003 && !ran.stderr.contains("AUC"), "{chance}: {}{}", ran.stdout, ran.stderr);
+    }
+}
+
+#[test]
+fn an_area_that_the_thresholds_leave_in_doubt_comes_with_a_warning() {
+    // Too few rows lie far from the crowd to be parted from it.
+    let script = format!(
+        "{CHANCES}isFar = p < ifelse(y, min(q + !b), min(q + b)) + 1e-9
+        evaluate(y, ifelse(isFar, 0.01, 0.4 + p / 1e9), verbose=FALSE)"
+    );
+    let ran = run(&dealt(HEADER, &patients(200, 1), &[200]), &script, APART);
+    assert!(ran.printed().is_empty() && ran.stderr.contains("the AUC may be off by"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_constant_chance_does_not_tell_a_withheld_count_by_its_losses() {
+    let ran = run(&with_small_sites(), &format!("{CHANCES}evaluate(y, p * 0 + 0.1, bySite=TRUE)"), APART);
+    assert_eq!(cells_of(&ran, "south")[1..], ["withheld"; 8], "{}", ran.stdout);
+    assert!(!cells_of(&ran, "east").contains(&"withheld"), "{}", ran.stdout);
+}
+
+#[test]
+fn labels_go_by_the_names_of_the_columns_and_a_constant_explains_nothing() {
+    let script = format!(
+        "{CHANCES}scores = evaluate(7 - 2 * y, setNames(cbind(p, 1 - p), list('5', '7')), verbose=FALSE)
+         print(as.scalar(scores[1, 'accuracy']) - mean((q >= 0.5) == b))
+         scores = evaluate(p * 0 + 0.1, p, verbose=FALSE); print(as.scalar(scores[1, 'R squared']))"
+    );
+    let [difference, explained] = numbers(&run(&three_sites(), &script, APART))[..] else { panic!() };
+    assert!(difference.abs() < 1e-12 && explained.is_nan(), "{difference} {explained}");
 }
 
 #[test]
@@ -116,6 +174,8 @@ fn predictions_that_are_no_chances_are_an_error() {
         ("evaluate(y, cbind(p, 1 - p))", "add 1 to labels from 0"),
         ("evaluate(y, p, threshold=1)", "`threshold` must lie"),
         ("evaluate(y, p * NaN)", "no row has both"),
+        ("evaluate(y + 1, p)", "take 1 from the labels"),
+        ("evaluate(y + 1, setNames(cbind(1 - p, p), list('0', '1')))", "the names of the predictions' columns"),
     ] {
         run(&scratch, &format!("{CHANCES}{call}"), APART).assert_fails(1, &[phrase]);
     }

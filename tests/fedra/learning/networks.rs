@@ -160,12 +160,18 @@ fn a_network_that_cannot_work_is_an_error() {
         ("X * 1e9, y, list(denseLayer(1)), optimiser='sgd'", "no longer finite"),
         ("X, y, list(denseLayer(1)), aggregation='median'", "`aggregation` is"),
         ("X, y, list(denseLayer(1)), precision='half'", "\"double\" or \"single\""),
+        ("X, y, layers, validation=list(X[, list('cost', 'dose')], y)", "in training it was dose"),
+        ("X, y, layers, validation=list(X, cbind(y, y))", "`validation`"),
+        ("y, y, list(embeddingLayer(2, 5), denseLayer(1)), validation=list(y + 5, y)", "whole numbers from 1"),
+        ("X, y, list(denseLayer(1000000000))", "200 million weights"),
+        ("'cost ~ dose', P, list(denseLayer(1, 'relu'))", "takes no `activation`"),
+        ("'died ~ dose', P, list(denseLayer(1)), loss='total'", "state `family`"),
         ("X, y, layers, loss='total'", "each row's loss"),
         ("X, y, list(customLayer('lineal'))", "did you mean \"linear\""),
     ] {
         let total = "total = function(Matrix[Double] s, Matrix[Double] y) return (Double t) { t = sum(s - y) }\n";
         run(&scratch, &format!("{LINEAR}{total}neuralNetwork({arguments})"), APART).assert_fails(1, &[phrase]);
     }
-    let swapped = "fit = neuralNetwork(X, y, layers, rounds=1); p = predict(fit, X[, list('cost', 'dose')])";
+    let swapped = "fit = neuralNetwork(X, y, layers, rounds=1); p = predict(fit, P[, list('cost', 'age')])";
     run(&scratch, &format!("{LINEAR}{swapped}"), APART).assert_fails(1, &["dose"]);
 }

@@ -99,6 +99,22 @@ fn every_leaf_has_the_highest_threshold_in_people() {
         people.entry(leaf).or_default().insert(person);
     }
     assert!(people.len() >= 9 && people.values().all(|people| people.len() >= 7), "{people:?}");
+
+    // The people are those of the gradients too, where the bins are not the site's.
+    let script = "y = federated('visits', columns=list('y')); zero = as.matrix(0)
+        [nodes, change] = growTrees(matrix(1, nrow(y), 1), findCuts(y, zero), zero, -y, zero + 1, list(1e5, 600), 0)
+        print(as.scalar(nodes[1, 'people']))";
+    let people = numbers(&Ran::of(&mut command_at(&[&site], &scratch, script)))[0];
+    assert!((119.9..=120.0).contains(&people), "{people}");
+}
+
+#[test]
+fn rows_that_are_stacked_again_make_no_smaller_leaves() {
+    let script = "M = as.matrix(P[, list('dose', 'cost')]); M = rbind(M, M, M, M, M)
+        fit = boostedTrees('cost ~ dose', data=M, trees=1, depth=20, rate=1, verbose=FALSE); leaves = predict(fit, L)
+        print(min(rowSums(outer(leaves, t(leaves), '==')))); print(nrow(unique(leaves)))";
+    let [fewest, leaves] = numbers(&run(&dealt(HEADER, &patients(60, 1), &[60]), script, APART))[..] else { panic!() };
+    assert!(fewest >= 5.0 && leaves >= 4.0, "{fewest} {leaves}");
 }
 
 #[test]
@@ -156,6 +172,7 @@ fn what_cannot_be_learnt_is_an_error() {
         ("'cost ~ age', family='binomial'", "must be 0 or 1"),
         ("'cost ~ age', family='poisson'", "`family` is"),
         ("'I(cost > 1e9) ~ age'", "the same outcome"),
+        ("'cost ~ age + cost'", "among its own predictors"),
         ("'cost ~ 1'", "needs a column"),
         ("'cost ~ age + offset(dose)'", "no offset"),
         ("'cost ~ age', depth=0", "`depth` must be"),

@@ -40,10 +40,16 @@ fn an_op_that_lasts_ten_times_the_grace_completes() {
 
 #[test]
 fn a_cancelled_or_abandoned_job_stops_at_the_site() {
-    let north = with_many_rows("grace_seconds = 6");
-    let script = format!("{PAUSE}X = federated('visits')\nprint(pause)\nprint({})", heavy("2000", 60));
-    for (name, status) in [("INT", Some(130)), ("TERM", Some(143)), ("KILL", None)] {
-        let mut job = north.paused(&script);
+    let mut north = with_many_rows("grace_seconds = 6");
+    let settings = fs::read_to_string(north.scratch.path("site.toml")).unwrap();
+    north.scratch.write("site.toml", settings + "model_updates = true");
+    north.kill();
+    north.restart();
+    // A site goes through all batches of a training to check them, before it trains on any.
+    let training = "neuralNetwork(X, X[, 1], list(denseLayer(1)), epochs=10000, batchSize=5)";
+    let sum = &format!("print({})", heavy("2000", 60));
+    for (name, status, work) in [("INT", Some(130), &**sum), ("TERM", Some(143), training), ("KILL", None, sum)] {
+        let mut job = north.paused(&format!("{PAUSE}X = federated('visits')\nprint(pause)\n{work}"));
         job.resume();
         let used = || processor_time(&north.worker.process);
         let idle = used();

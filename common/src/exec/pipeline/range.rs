@@ -18,7 +18,7 @@ impl Pipeline {
         let in_memory =
             |input: &Stored| if input.spill().is_some() { input.whole().map(Into::into) } else { Ok(input.clone()) };
         let inputs = self.inputs_of(slot).map(in_memory).collect::<Result<Vec<Stored>>>()?;
-        self.watched(slot, &Vec::from_iter(&inputs), |op, inputs| {
+        self.watched(slot, &Vec::from_iter(&inputs), cancelled, |op, inputs| {
             compressed::run(op, inputs, self.shape(slot), cancelled)
         })
     }
@@ -35,13 +35,13 @@ impl Pipeline {
             }
             _ => dispatch::run_on_range(op, inputs, shape, cancelled),
         };
-        let outcome = self.watched(slot, &inputs, run);
+        let outcome = self.watched(slot, &inputs, cancelled, run);
         let is_short = outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::TooLarge);
         match self.spill.as_ref().filter(|_| is_short && Spill::of(inputs.iter().copied()).is_none()) {
             Some(spill) if !inputs.is_empty() && shape.bytes(None) <= spill.storage.room() => {
                 self.step_at(slot).reset_watchers();
                 let inputs = Vec::from_iter(inputs.iter().map(|input| streamed::as_streamed(input, spill)));
-                self.watched(slot, &Vec::from_iter(&inputs), run)
+                self.watched(slot, &Vec::from_iter(&inputs), cancelled, run)
             }
             _ => outcome,
         }
@@ -52,17 +52,18 @@ impl Pipeline {
         &self,
         slot: Slot,
         inputs: &[&Stored],
+        cancelled: &AtomicBool,
         run: impl FnOnce(&Op, &[&Stored]) -> Result<Output<Stored>>,
     ) -> Result<Output<Stored>> {
         let step = self.step_at(slot);
-        step.watchers
-            .iter()
-            .try_for_each(|watcher| watcher.observe_range(&WholeRange::of_inputs(&step.op, step.rows, inputs)))?;
+        step.watchers.iter().try_for_each(|watcher| {
+            watcher.observe_range(&WholeRange::of_inputs(&step.op, step.rows, inputs, cancelled))
+        })?;
         let added = step.watchers.iter().filter_map(|watcher| watcher.added_input().transpose());
         let added = added.map(|input| input.map(Stored::from)).collect::<Result<Vec<_>>>()?;
         let output = run(&step.op, &Vec::from_iter(inputs.iter().copied().chain(&added)))?;
         if let (Some(watcher), Output::Matrix(result)) = (&step.result_watcher, &output) {
-            watcher.observe_range(&WholeRange::of(&[result]))?;
+            watcher.observe_range(&WholeRange::of(&[result], cancelled))?;
         }
         Ok(output)
     }

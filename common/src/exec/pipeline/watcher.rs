@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 
 use crate::data::{BLOCK_ROWS, Stored, spans};
 use crate::op::{Form, Op};
@@ -34,6 +35,8 @@ pub trait Watcher: Any + Send + Sync {
 /// All rows of a step's inputs, or of its result. They need not be in memory.
 pub struct WholeRange<'a> {
     pub values: &'a [&'a Stored],
+    /// For a watcher that goes through the rows many times.
+    pub cancelled: &'a AtomicBool,
     rows: usize,
     /// For each value, whether it is cut into blocks.
     cut: Vec<bool>,
@@ -41,17 +44,17 @@ pub struct WholeRange<'a> {
 
 impl<'a> WholeRange<'a> {
     /// The inputs of an op that runs over these many rows. One that takes them whole runs over those of the first.
-    pub(super) fn of_inputs(op: &Op, rows: usize, values: &'a [&'a Stored]) -> Self {
+    pub(super) fn of_inputs(op: &Op, rows: usize, values: &'a [&'a Stored], cancelled: &'a AtomicBool) -> Self {
         if op.form() == Form::Whole {
-            return Self::of(values);
+            return Self::of(values, cancelled);
         }
         let cut = values.iter().enumerate().map(|(position, value)| op.cuts(position, value.shape(), rows));
-        Self { values, rows, cut: cut.collect() }
+        Self { values, cancelled, rows, cut: cut.collect() }
     }
 
-    pub(super) fn of(values: &'a [&'a Stored]) -> Self {
+    pub(super) fn of(values: &'a [&'a Stored], cancelled: &'a AtomicBool) -> Self {
         let rows = values[0].shape().rows;
-        Self { values, rows, cut: values.iter().map(|value| value.shape().rows == rows).collect() }
+        Self { values, cancelled, rows, cut: values.iter().map(|value| value.shape().rows == rows).collect() }
     }
 
     /// Visits block after block, until `is_done`. With no rows there is one block.

@@ -33,15 +33,15 @@ pub fn bin(values: &Matrix, cuts: &Matrix, shape: Shape) -> Result<Matrix> {
         for first in (0..shape.rows).step_by(SEARCHES) {
             let row = |search: usize| (first + search).min(shape.rows - 1);
             let sought: [f64; SEARCHES] = std::array::from_fn(|search| cells[row(search) * cols + col]);
-            let mut reached = [0_u8; SEARCHES];
+            let mut reached = [0_usize; SEARCHES];
             for step in [128, 64, 32, 16, 8, 4, 2, 1] {
                 for (reached, &value) in reached.iter_mut().zip(&sought) {
                     let next = *reached | step;
-                    *reached = std::hint::select_unpredictable(cuts[usize::from(next)] <= value, next, *reached);
+                    *reached = std::hint::select_unpredictable(cuts[next % CUT_FIELDS] <= value, next, *reached);
                 }
             }
             for search in 0..SEARCHES.min(shape.rows - first) {
-                let bin = if sought[search].is_nan() { 0 } else { reached[search].min(MAX_CUTS as u8) + 1 };
+                let bin = if sought[search].is_nan() { 0 } else { reached[search].min(MAX_CUTS) as u32 + 1 };
                 out[(first + search) * shape.cols + cell] += f64::from(bin) * place;
             }
         }

@@ -7,7 +7,7 @@ use crate::memory::Buffer;
 use crate::op::Window;
 
 /// A transpose goes through squares of this side.
-const SIDE: usize = 8;
+const SIDE: usize = 4;
 
 /// Where things are in an image with its padding.
 pub struct Padded {

@@ -52,7 +52,8 @@ pub(super) fn write(call: &mut Invocation) -> ScriptResult<()> {
     let cx = &mut *call.cx;
     let value = match value {
         Value::List(model) => {
-            ensure!(options.is_empty(), "a list is written as a model file, which takes no options");
+            let is_stated = |(name, value): (&String, &Json)| name == "format" && value == "model";
+            ensure!(options.iter().all(is_stated), "a list is written as a model file, which takes no options");
             return model_file::write(cx, model, &path);
         }
         Value::Matrix(table) if table.is_table() && !states_matrix_format(&options) => {

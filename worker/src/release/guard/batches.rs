@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use fedra_common::exec::pipeline::{Watcher, WholeRange};
 use fedra_common::exec::training::{Batch, for_each_batch};
 use fedra_common::op::{Axis, BATCHED_INPUTS, Batching, Training};
-use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
+use fedra_common::{Error, ErrorKind, Matrix, Result, Shape, check_cancelled};
 use fedra_masking::Tally;
 
 use super::PrivacyLabel;
@@ -45,7 +45,7 @@ impl BatchCheck {
 
 fn too_few(min_rows: u32) -> Error {
     let message = format!("it trains only on batches of at least {min_rows} different rows (`min_rows`)");
-    Error::new(ErrorKind::Refused, message).with_help("raise `batchsize`, or leave out a site with fewer rows")
+    Error::new(ErrorKind::Refused, message).with_help("take larger batches, or leave out a site with fewer rows")
 }
 
 impl BatchCheck {
@@ -92,7 +92,10 @@ impl Watcher for BatchCheck {
                 min_rows = 0;
             }
         }
-        for_each_batch(&self.training, range.values, |batch| self.check(batch, min_rows))
+        for_each_batch(&self.training, range.values, |batch| {
+            check_cancelled(range.cancelled)?;
+            self.check(batch, min_rows)
+        })
     }
 
     /// A block that is seen twice changes nothing.

@@ -82,7 +82,7 @@ pub struct PrivacyLabel {
     /// In a cohort, for an index, its number of rows or a model update: the people behind it, once it is made.
     pooled_people: Option<Arc<Mutex<Tally>>>,
     /// Each row's share of a person, once a histogram has needed it.
-    person_shares: Arc<OnceLock<Matrix>>,
+    person_shares: Arc<OnceLock<(RowProvenance, Matrix)>>,
 }
 
 /// Who decides whether a cell has enough people behind it.
@@ -231,7 +231,8 @@ impl PrivacyLabel {
             return (Admitted { label, watchers, result_watcher, collapsed: flow.collapsed }, refusal);
         }
         if let Some(Aggregate::Histogram) = op.aggregate() {
-            watchers.extend(PersonShares::of(inputs[0]).map(|shares| Arc::new(shares) as Arc<dyn Watcher>));
+            let shares = flow.collapsed.first().and_then(|(_, provenance)| PersonShares::of(provenance, inputs[0]));
+            watchers.extend(shares.map(|shares| Arc::new(shares) as Arc<dyn Watcher>));
         }
         // In a cohort, a filter does not tell how many rows pass.
         let tells = !label.is_masked() || !matches!(op.aggregate(), Some(Aggregate::Count));

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use fedra_common::exec::pipeline::Watcher;
 use fedra_common::memory::Buffer;
-use fedra_common::op::{Axis, ONE_PERSON};
+use fedra_common::op::ONE_PERSON;
 use fedra_common::{Dense, Matrix, Result, Shape};
 
 use super::PrivacyLabel;
@@ -19,14 +19,17 @@ pub struct PersonShares {
     provenance: RowProvenance,
     rows: usize,
     /// The shares stay with the label of the bins, since every level of every tree needs them.
-    known: Arc<OnceLock<Matrix>>,
+    known: Arc<OnceLock<(RowProvenance, Matrix)>>,
 }
 
 impl PersonShares {
-    /// None if each row is a person of its own.
-    pub fn of(bins: &PrivacyLabel) -> Option<Self> {
-        let provenance = bins.rows_behind(Axis::Rows).filter(|it| it.positions_per_counted_row() != Some(1))?;
-        Some(Self { provenance: provenance.clone(), rows: bins.shape.rows, known: bins.person_shares.clone() })
+    /// None if each row is a person of its own. `provenance` has the rows behind all of the histogram's inputs.
+    pub fn of(provenance: &RowProvenance, bins: &PrivacyLabel) -> Option<Self> {
+        (provenance.positions_per_counted_row() != Some(1)).then(|| Self {
+            provenance: provenance.clone(),
+            rows: bins.shape.rows,
+            known: bins.person_shares.clone(),
+        })
     }
 
     /// A row that stands for several people, as a joined one does, takes the least of its shares in them.
@@ -63,10 +66,11 @@ impl Watcher for PersonShares {
     }
 
     fn added_input(&self) -> Result<Option<Matrix>> {
-        if self.known.get().is_none() {
-            let shares = self.compute()?;
-            self.known.get_or_init(|| shares);
+        if let Some((_, shares)) = self.known.get().filter(|(provenance, _)| *provenance == self.provenance) {
+            return Ok(Some(shares.clone()));
         }
-        Ok(self.known.get().cloned())
+        let shares = self.compute()?;
+        self.known.get_or_init(|| (self.provenance.clone(), shares.clone()));
+        Ok(Some(shares))
     }
 }

@@ -81,6 +81,9 @@ impl<'a> Model<'a> {
             column.map_err(|error| error.with_subject(format_args!("`{parameter}`")))
         };
         let (outcome, predictors) = (outcome::variables(cx, scope, left)?, Predictors::new(cx, scope, formula)?);
+        if let Some(repeated) = predictors.variables.values().find(|it| it.node.to_string() == left.to_string()) {
+            return Err(scope.fail(repeated.node.mistake("the outcome cannot be among its own predictors")));
+        }
         let weights = argument(cx, "weights", &design.weights)?.map(|it| it.to_matrix(&mut cx.graph, 0)).transpose()?;
 
         let lacks_site = scope.table.columns.find(SITE)?.is_none();

@@ -5,6 +5,7 @@ mod cuts;
 mod grow;
 mod split;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use fedra_common::op::{CUT_FIELDS, Histogram, MAX_CUTS, MAX_TREE_DEPTH, NODE_FIELDS, Number, ONE_PERSON, Op, Trees};
@@ -31,7 +32,7 @@ pub(super) fn find_cuts(call: &mut Invocation) -> ScriptResult<Value> {
     ensure!((2..=MAX_CUTS + 1).contains(&bins), "`bins` must be from 2 to {}, not {bins}", MAX_CUTS + 1);
     ensure!(x.shape().cols > 0, "there is no column to split by");
     ensure!(levels.shape() == x.shape().with_rows(1), "`levels` must be a row with a number for each column");
-    let (least, levels) = (least_people(call, &x)?, call.cx.cells(&levels)?);
+    let (least, levels) = (least_people(call, &[&x])?, call.cx.cells(&levels)?);
     let table = cuts::find(call.cx, &x, levels.to_dense()?.cells(), bins, least)?;
     Ok(Value::Matrix(call.cx.graph.constant(table)))
 }
@@ -51,12 +52,14 @@ pub(super) fn grow_trees(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
     ensure!(gradients.shape().cols == curvatures.shape().cols, "each column of gradients needs one of curvatures");
     let scales = match bounds[..] {
         [first, second] if bounds.iter().all(|bound| (1e-140..1e140).contains(bound)) => [first, second].map(scale_for),
-        _ => fedra_common::bail!("`bounds` must be two numbers from 1e-140 to 1e140; change the units of the data"),
+        _ => fedra_common::bail!(
+            "the gradients and the curvatures each need a bound from 1e-140 to 1e140; change the units of the outcome or the weights"
+        ),
     };
     let rules = SplitRules {
         features: features(call.cx, &cuts, &levels)?,
         scales,
-        least_people: least_people(call, &bins)?,
+        least_people: least_people(call, &[&bins, &gradients])?,
         least_curvature: call.get_or("minCurvature", 0.0)?,
         penalty: call.get_or("lambda", 0.0)?,
     };
@@ -104,10 +107,20 @@ fn scale_for(bound: f64) -> f64 {
 }
 
 /// The argument `minLeaf` or the highest threshold of the sites, in the unit of a histogram.
-fn least_people(call: &mut Invocation, rows: &Tensor) -> ScriptResult<f64> {
-    let (stated, node) = (call.count("minLeaf", Some(1))?, call.cx.graph.stored_node(rows)?);
-    let thresholds = (0..node.range_count()).map(|range| call.cx.opener.min_rows(node.site_of(range)));
-    Ok(thresholds.fold(stated.max(node.pooled_min_rows as usize), usize::max) as f64 * ONE_PERSON)
+///
+/// A site counts each piece of an `rbind` by itself, and one person may be in them all. So a threshold holds once for each.
+fn least_people(call: &mut Invocation, inputs: &[&Tensor]) -> ScriptResult<f64> {
+    let mut least = call.count("minLeaf", Some(1))?;
+    for input in inputs {
+        let (node, mut pieces) = (call.cx.graph.stored_node(input)?, HashMap::new());
+        (0..node.range_count()).for_each(|range| *pieces.entry(node.site_of(range)).or_insert(0) += 1);
+        let thresholds = pieces.keys().map(|&site| call.cx.opener.min_rows(site));
+        let threshold = thresholds.fold(node.pooled_min_rows as usize, usize::max);
+        if threshold > 1 {
+            least = least.max(threshold * pieces.into_values().max().unwrap_or(1));
+        }
+    }
+    Ok(least as f64 * ONE_PERSON)
 }
 
 fn features(cx: &mut Context, cuts: &Tensor, levels: &Tensor) -> ScriptResult<Vec<Feature>> {

@@ -39,5 +39,5 @@ pub fn write_onnx(
     interpreter.cx.is_exporting = false;
 
     let (subgraph, inputs, columns) = traced?;
-    Ok(interpreter.cx.write_document(&path, onnx::model(&subgraph, &inputs, &columns)?)?)
+    interpreter.cx.write_document(&path, onnx::model(&subgraph, &inputs, &columns)?)
 }
