@@ -41,7 +41,9 @@ fn the_reference_has_each_signature_and_no_other() {
         .iter()
         .flat_map(File::exports)
         .map(|name| &program.functions[program.visible[0][name]])
-        .map(|it| format!("`{}({})` | `{}`", it.name, listed(&it.parameters), listed(&it.results)))
+        .map(|it| {
+            format!("`{}({})` | `{}`", it.name, listed(&it.parameters), listed(&it.results)).replace("``", "none")
+        })
         .collect();
 
     let rows =

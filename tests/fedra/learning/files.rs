@@ -91,6 +91,10 @@ fn a_damaged_or_newer_model_file_is_an_error() {
     };
     let pretty = serde_json::to_string_pretty(&serde_json::from_str::<serde_json::Value>(&sound).unwrap()).unwrap();
     assert_eq!(apply(&format!("\u{feff}{}", pretty.replace('\n', "\r\n"))).printed(), apply(&sound).printed());
+    let wanted = apply(&sound);
+    scratch.write("m.model", sound.replacen('{', "{\"note\":0,", 1));
+    let stated = "write(read('m.model', format='model'), 'n', format='model'); print(sum(predict(read('n'), P)))";
+    assert_eq!(run(&scratch, stated, APART).printed(), wanted.printed());
     for (text, phrase) in [
         (sound[..sound.len() / 2].to_owned(), "damaged or cut short"),
         (sound.replacen(":1,", ":2,", 1), "has version 2"),

@@ -25,7 +25,7 @@ pub(super) fn read(call: &mut Invocation) -> ScriptResult<Value> {
     cx.executor.dispatcher.check_read(&mut cx.graph, &path)?;
     let in_file = |error: Error| error.within(format_args!("cannot read {path:?}"));
     let file = cx.folder.open(&path).map_err(in_file)?;
-    if model_file::is_model(&file) {
+    if options.get("format").is_some_and(|format| format == "model") || model_file::is_model(&file) {
         return Ok(model_file::read(cx, &file).map_err(in_file)?);
     }
     if let Some(parts) = fedra_source::federated_parts(&file, &options).map_err(in_file)? {
