@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use fedra_common::op::{Axis, Binary, Op, Training};
+use fedra_common::op::{Axis, Binary, Body, Op, Training};
 use fedra_common::{Result, Shape, ensure};
 
 use super::trace::NewOp;
-use super::{Graph, Handle, Tensor};
+use super::{Graph, Handle, Subgraph, Tensor};
 use crate::{Pattern, Task};
 
 /// One worker's part in a round.
@@ -19,6 +19,12 @@ pub struct TrainingTask {
 }
 
 impl Graph {
+    /// A traced step as the body of a training, with its constants as values of this graph.
+    pub fn training_body(&mut self, step: Subgraph) -> Result<(Arc<Body>, Vec<Tensor>)> {
+        let body = Arc::new(Body::new(step.inputs, step.steps, step.outputs)?);
+        Ok((body, step.constants.into_iter().map(|cells| self.constant(cells)).collect()))
+    }
+
     /// Features and labels in the same ranges of rows.
     pub fn training_rows(&mut self, features: &Tensor, labels: &Tensor) -> Result<[Handle; 2]> {
         let [rows, labelled] = [features, labels].map(|input| input.shape().rows);

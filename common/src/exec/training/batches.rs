@@ -1,6 +1,7 @@
 //! The mini-batches of a range, in the order of its rows or shuffled.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
@@ -10,7 +11,7 @@ use crate::data::{Stored, spans};
 use crate::kernel::pick::take_rows_or;
 use crate::memory::Buffer;
 use crate::op::{BATCHED_INPUTS, Batching, Training};
-use crate::{Matrix, Result};
+use crate::{Matrix, Result, check_cancelled};
 
 /// Rows are shuffled within a window of about this many cells, so that rows on a disk need not be read one by one.
 const WINDOW_CELLS: usize = 1 << 20;
@@ -41,12 +42,14 @@ impl Batch<'_> {
     }
 }
 
-/// Visits each batch in turn. `inputs` are the training's, and have passed its shape rule.
+/// Visits each batch in turn, until the job is cancelled. `inputs` are the training's, and have passed its shape rule.
 pub fn for_each_batch(
     training: &Training,
     inputs: &[&Stored],
+    cancelled: &AtomicBool,
     mut visit: impl FnMut(&Batch) -> Result<()>,
 ) -> Result<()> {
+    let mut visit = |batch: &Batch| check_cancelled(cancelled).and_then(|()| visit(batch));
     let Batching::InOrder { first_row, .. } = training.batching else { return shuffled(training, inputs, visit) };
     let mut end = first_row;
     for (stage, (size, count)) in training.batches(inputs[0].shape().rows).enumerate().filter(|(_, it)| it.1 > 0) {
@@ -125,7 +128,7 @@ mod tests {
             found.push(batch.rows.to_vec());
             Ok(())
         };
-        for_each_batch(&training, &inputs.each_ref(), keep).unwrap();
+        for_each_batch(&training, &inputs.each_ref(), &AtomicBool::new(false), keep).unwrap();
         found
     }
 

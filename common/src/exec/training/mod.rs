@@ -90,8 +90,7 @@ fn fold<A: Arithmetic>(
     let mut carried = import(&inputs[training.carried()])?;
     let stages = training.bodies(inputs).map(|(body, constants)| Ok((body, last_reads(body), import(constants)?)));
     let stages = stages.collect::<Result<Vec<_>>>()?;
-    for_each_batch(training, inputs, |batch| {
-        check_cancelled(cancelled)?;
+    for_each_batch(training, inputs, cancelled, |batch| {
         let (body, last_reads, constants) = &stages[batch.stage];
         let rows = (0..BATCHED_INPUTS).map(|input| arithmetic.load(batch, input)).collect::<Result<Vec<_>>>()?;
         let mut values = Vec::from_iter(rows.into_iter().chain(carried.drain(..)).chain(constants.clone()).map(Some));

@@ -24,7 +24,7 @@ const VERSION: u64 = 1;
 /// The first member of the file, by which it is told from a table.
 const MARK: &str = "\"fedraModel\"";
 
-/// The most memory that a byte of the file takes once it is parsed, as in a long list of digits.
+/// The memory that an entry of a JSON array takes once it is parsed.
 const PARSED_BYTES: usize = 32;
 
 #[derive(Deserialize)]

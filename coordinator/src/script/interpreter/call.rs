@@ -168,14 +168,20 @@ impl<'a> Interpreter<'a, '_> {
     }
 
     /// The function of this name that the file of `span` sees, or else the script.
+    pub(super) fn visible_function(&self, name: &str, span: Span) -> Option<&'a Function> {
+        let program = self.program;
+        let &id = program.visible[span.file as usize].get(name).or_else(|| program.visible[0].get(name))?;
+        Some(&program.functions[id])
+    }
+
+    /// The [visible function](Self::visible_function), or an error that suggests a similar name.
     pub(super) fn function_named(&self, name: &str, span: Span) -> Result<&'a Function, Error> {
-        let (program, visible) = (self.program, &self.program.visible[span.file as usize]);
-        let Some(&id) = visible.get(name).or_else(|| program.visible[0].get(name)) else {
-            let known = visible.keys().chain(program.visible[0].keys()).map(String::as_str);
+        self.visible_function(name, span).ok_or_else(|| {
+            let visible = &self.program.visible;
+            let known = visible[span.file as usize].keys().chain(visible[0].keys()).map(String::as_str);
             let help = fedra_dml::closest(name, known).map(|likely| format!("did you mean {likely:?}?"));
-            return Err(Error { help, ..Error::invalid(format!("the script has no function {name:?}")) });
-        };
-        Ok(&program.functions[id])
+            Error { help, ..Error::invalid(format!("the script has no function {name:?}")) }
+        })
     }
 
     /// Runs a function whose arguments are known only now, and so have yet to be bound to its parameters.

@@ -48,7 +48,7 @@ impl Builder {
     }
 
     pub fn doubles(&mut self, sizes: &[usize], cells: &[f64]) -> Name {
-        self.constant(tensor(Element::Double, sizes, cells.iter().flat_map(|cell| cell.to_le_bytes()).collect()))
+        self.constant(of_doubles(sizes, cells))
     }
 
     pub fn number(&mut self, number: f64) -> Name {
@@ -108,6 +108,10 @@ pub fn port(name: &str, element: Element, cols: usize) -> Port {
     Port { name: name.into(), r#type: port::Type { tensor } }
 }
 
+fn of_doubles(sizes: &[usize], cells: &[f64]) -> Tensor {
+    tensor(Element::Double, sizes, cells.iter().flat_map(|cell| cell.to_le_bytes()).collect())
+}
+
 fn tensor(element: Element, sizes: &[usize], cells: Vec<u8>) -> Tensor {
     let sizes = sizes.iter().map(|&size| size as i64).collect();
     onnx::Tensor { sizes, element: element.into(), name: String::new(), cells: cells.into() }
@@ -122,9 +126,7 @@ fn attribute(name: &str, setting: Setting) -> Option<Attribute> {
         Setting::Integers(integers) => Attribute { integers, ..of_kind(attribute::Kind::Integers) },
         Setting::Texts(texts) => Attribute { texts, ..of_kind(attribute::Kind::Texts) },
         Setting::Doubles(cells) if cells.is_empty() => return None,
-        Setting::Doubles(cells) => {
-            of_tensor(tensor(Element::Double, &[cells.len()], cells.iter().flat_map(|it| it.to_le_bytes()).collect()))
-        }
+        Setting::Doubles(cells) => of_tensor(of_doubles(&[cells.len()], &cells)),
         Setting::Bytes(cells) => of_tensor(tensor(Element::Uint8, &[cells.len()], cells)),
     })
 }

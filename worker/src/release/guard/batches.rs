@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use fedra_common::exec::pipeline::{Watcher, WholeRange};
 use fedra_common::exec::training::{Batch, for_each_batch};
 use fedra_common::op::{Axis, BATCHED_INPUTS, Batching, Training};
-use fedra_common::{Error, ErrorKind, Matrix, Result, Shape, check_cancelled};
+use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
 use fedra_masking::Tally;
 
 use super::PrivacyLabel;
@@ -92,10 +92,7 @@ impl Watcher for BatchCheck {
                 min_rows = 0;
             }
         }
-        for_each_batch(&self.training, range.values, |batch| {
-            check_cancelled(range.cancelled)?;
-            self.check(batch, min_rows)
-        })
+        for_each_batch(&self.training, range.values, range.cancelled, |batch| self.check(batch, min_rows))
     }
 
     /// A block that is seen twice changes nothing.

@@ -74,7 +74,8 @@ impl SplitRules {
     /// Of splits that gain the same, the first wins.
     pub fn best(&self, histogram: &[f64], total: Sums) -> Option<Split> {
         let (mut rest, mut best) = (histogram.as_chunks().0, None);
-        let mut to_beat = if total.gradient == 0.0 { 0.0 } else { self.score(total) * (1.0 + NOISE) };
+        let unsplit = if total.gradient == 0.0 { 0.0 } else { self.score(total) };
+        let mut to_beat = unsplit * (1.0 + NOISE);
         for (number, feature) in self.features.iter().enumerate() {
             let bins = rest.split_off(..feature.bins).expect("a histogram has every feature's bins");
             let found = match feature.is_ordered {
@@ -103,8 +104,7 @@ impl SplitRules {
         } else {
             self.by_step(bins).into_iter().enumerate().for_each(|(rank, bin)| goes_right[bin] = rank >= count);
         }
-        let unexplained = if total.gradient == 0.0 { 0.0 } else { self.score(total) };
-        let gain = (score - unexplained) / self.scales[0] * self.scales[1] / self.scales[0] / 2.0;
+        let gain = (score - unsplit) / self.scales[0] * self.scales[1] / self.scales[0] / 2.0;
         Some(Split { feature, goes_right, children: [left, right], gain })
     }
 

@@ -1,9 +1,7 @@
 //! `trainAtSites`: one round of federated training. Each site takes a function's step for each of its shuffled batches,
 //! and the result is the mean of their models, weighted by their rows.
 
-use std::sync::Arc;
-
-use fedra_common::op::{Batching, Body, Stage, Training};
+use fedra_common::op::{Batching, Stage, Training};
 use fedra_dml::Span;
 use fedra_planner::graph::TrainingTask;
 use rand::Rng;
@@ -59,9 +57,8 @@ pub fn train_at_sites(interpreter: &mut Interpreter, options: RoundOptions, span
         (subgraph, interpreter.cx.seeds.next_u64())
     });
 
-    let (graph, subgraph) = (&mut interpreter.cx.graph, subgraph?);
-    let constants = Vec::from_iter(subgraph.constants.into_iter().map(|cells| graph.constant(cells)));
-    let body = Arc::new(Body::new(subgraph.inputs, subgraph.steps, subgraph.outputs)?);
+    let graph = &mut interpreter.cx.graph;
+    let (body, constants) = graph.training_body(subgraph?)?;
     let tasks = (0..rows[0].range_count()).map(|range| {
         let (batching, stages) = (Batching::Shuffled { passes }, vec![Stage { batches: 0, body: body.clone() }]);
         let seed = seeds.wrapping_add(range as u64);

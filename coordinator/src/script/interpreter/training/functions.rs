@@ -23,7 +23,6 @@ pub(super) fn function_for<'a>(
 ) -> Result<&'a Function> {
     let (program, name) = (interpreter.program, name.trim_start_matches(".defaultNS::"));
     let visible = &program.visible[span.file as usize];
-    let by_name = visible.get(name).or_else(|| program.visible[0].get(name)).map(|&id| &program.functions[id]);
     let by_path = || {
         let (path, name) = name.rsplit_once("::")?;
         let file_of = |span| normalised(Path::new(interpreter.cx.log.sources().location(span).file));
@@ -36,7 +35,7 @@ pub(super) fn function_for<'a>(
             .or_else(|| find(&|file| file == beside))
             .or_else(|| find(&|file| file.ends_with(&written)))
     };
-    by_name.or_else(by_path).ok_or_else(|| {
+    interpreter.visible_function(name, span).or_else(by_path).ok_or_else(|| {
         let help = fedra_dml::closest(name, visible.keys().map(String::as_str)).map_or(
             "give a function of this file or of one that it sources: \"f\", \"ns::f\" or \"file.dml::f\"".into(),
             |likely| format!("did you mean {likely:?}?"),

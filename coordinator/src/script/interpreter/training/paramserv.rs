@@ -201,10 +201,7 @@ impl<'t, 'a, 'e> Trainer<'t, 'a, 'e> {
         let traced = self.trace_batch(batch_rows);
         let graph = &mut self.interpreter.cx.graph;
         graph.leave_body(outer);
-        let Subgraph { inputs, constants, steps, outputs } = traced?;
-        let body = Body::new(inputs, steps, outputs)?;
-        let constants = constants.into_iter().map(|cells| graph.constant(cells)).collect();
-        self.bodies.insert(batch_rows, (Arc::new(body), constants));
+        self.bodies.insert(batch_rows, graph.training_body(traced?)?);
         Ok(())
     }
 
