@@ -8,6 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use fedra_common::policy::{Policy, Release};
 use fedra_coordinator::{Compression, Strategy};
 use fedra_service::daemon::JOB_COMMAND;
+use rustix::process::{Signal, set_parent_process_death_signal};
 
 const EXIT_STATUSES: &str = "\
 SystemDS's spelling works too: fedra -f SCRIPT [-nvargs ...] [-args ...] [-stats] [-explain] [-exec MODE]
@@ -34,6 +35,8 @@ pub enum Command {
     Worker(crate::worker::Arguments),
     /// Read, preview, approve and reject the scripts that analysts ask a site to run
     Approvals(crate::approvals::Arguments),
+    /// Print the link to the steward's page, which has its secret
+    Console(crate::console::Arguments),
     /// Summarise and verify a site's audit log
     Audit(crate::audit::Arguments),
     /// Make a federation's authority, and issue, renew and revoke its members' certificates
@@ -78,6 +81,12 @@ pub struct ScriptArguments {
     /// Wait for the stewards who have not approved the script yet
     #[arg(long)]
     pub wait: bool,
+    /// Where the results go that the script names with `output` [default: outputs.json]
+    #[arg(long, value_name = "FILE")]
+    pub outputs: Option<PathBuf>,
+    /// Cancel the job if the program that has started this command ends
+    #[arg(long)]
+    pub attached: bool,
 
     /// How to choose where each op runs
     #[arg(long, value_enum, default_value = "cost")]
@@ -104,6 +113,15 @@ impl ScriptArguments {
     pub fn values(&self) -> HashMap<String, String> {
         let positional = (1..).map(|position: usize| position.to_string()).zip(self.args.iter().cloned());
         positional.chain(self.nvargs.iter().cloned()).collect()
+    }
+
+    /// With `--attached`, has the kernel send SIGTERM when the parent ends, which cancels the job as usual.
+    pub fn attach(&self) -> fedra_common::Result<()> {
+        if !self.attached {
+            return Ok(());
+        }
+        set_parent_process_death_signal(Some(Signal::TERM))
+            .map_err(|cause| crate::usage(format!("`--attached` cannot hold: {cause}")))
     }
 }
 

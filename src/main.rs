@@ -5,7 +5,9 @@
 mod approvals;
 mod audit;
 mod cli;
+mod console;
 mod coordinator;
+mod events;
 mod init;
 mod interrupt;
 mod jobs;
@@ -46,6 +48,7 @@ fn dispatch(command: Command) -> Result<u8, JobError> {
     match command {
         Command::Run(arguments) => run::run(arguments)?,
         Command::Check { script } => run::check(&script)?,
+        Command::Console(arguments) => console::run(&arguments)?,
         Command::Audit(arguments) => audit::run(&arguments)?,
         Command::Pki(arguments) => pki::run(arguments)?,
         Command::Sites(arguments) => sites::run(arguments)?,

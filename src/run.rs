@@ -9,7 +9,7 @@ use clap::Args;
 use fedra_common::Result;
 use fedra_common::policy::Release;
 use fedra_coordinator::folder::expand_inputs;
-use fedra_coordinator::{Federation, Job, JobError, Progress, Security, Stats};
+use fedra_coordinator::{Federation, Job, JobError, OUTPUTS_FILE, Progress, Security, Stats};
 use fedra_dml::Sources;
 use fedra_identity::Role;
 use tokio::runtime::Runtime;
@@ -17,16 +17,16 @@ use tokio::runtime::Runtime;
 use crate::cli::{Budget, ReleaseName, ScriptArguments, Switch, folder_policy};
 use crate::interrupt::Interrupt;
 use crate::simulate::Simulation;
-use crate::usage;
+use crate::{events, usage};
 
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
     job: ScriptArguments,
 
-    /// Where the results go that the script names with `output`
-    #[arg(long, value_name = "FILE", default_value = fedra_coordinator::OUTPUTS_FILE)]
-    outputs: PathBuf,
+    /// Print one JSON object a line, for programs
+    #[arg(long)]
+    json: bool,
 
     /// Start a worker on loopback for each folder in DIR, and federate over them
     #[arg(long, value_name = "DIR", conflicts_with = "federation")]
@@ -55,8 +55,20 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<(), JobError> {
+    let json = arguments.json;
+    let outcome = run_job(arguments);
+    match &outcome {
+        Ok(stats) if json => events::done(stats),
+        Err(error) if json => events::error(error),
+        _ => {}
+    }
+    outcome.map(drop)
+}
+
+fn run_job(arguments: Arguments) -> Result<Stats, JobError> {
     arguments.budget.apply();
     let script = &arguments.job;
+    script.attach()?;
     ensure_exists(&script.script)?;
     let stats_file = StatsFile::create(script)?;
 
@@ -77,21 +89,28 @@ pub fn run(arguments: Arguments) -> Result<(), JobError> {
         arguments: script.values(),
         federation,
         inputs: expand_inputs(&script.input)?.into_iter().collect(),
-        outputs_file: arguments.outputs.clone(),
+        outputs_file: script.outputs.clone().unwrap_or(OUTPUTS_FILE.into()),
         waits_for_approval: script.wait,
         strategy: script.planner.into(),
         compression: script.compress.into(),
         seed: script.seed,
         explain: script.explain,
-        progress: if stderr().is_terminal() { Progress::start().ok() } else { None },
+        progress: if arguments.json {
+            Some(events::report_progress())
+        } else if stderr().is_terminal() {
+            Progress::start().ok()
+        } else {
+            None
+        },
         ..Job::default()
     };
 
-    let stats = run_in_foreground(&job, &script.script)?;
+    let stats = run_in_foreground(&job, &script.script, arguments.json)?;
     if script.stats {
         drop(write!(stderr(), "{stats}"));
     }
-    Ok(stats_file.write(&stats)?)
+    stats_file.write(&stats)?;
+    Ok(stats)
 }
 
 /// The file of `--stats-json`. It is made first, since a wrong path should show before a long job and not after it.
@@ -115,10 +134,11 @@ fn unwritable(path: &Path, cause: std::io::Error) -> fedra_common::Error {
 }
 
 /// Runs a job with its progress line, if it has one, and cancels it on Ctrl-C.
-fn run_in_foreground(job: &Job, script: &Path) -> Result<Stats, JobError> {
+fn run_in_foreground(job: &Job, script: &Path, json: bool) -> Result<Stats, JobError> {
     let interrupt =
         Interrupt::install(job.cancel.clone()).map_err(|cause| usage(format!("cannot wait for Ctrl-C: {cause}")))?;
     let outcome = match &job.progress {
+        _ if json => job.run(script, &mut events::writer(false), &mut events::writer(true)),
         None => job.run(script, &mut stdout(), &mut stderr()),
         Some(line) if stdout().is_terminal() => job.run(script, &mut line.around(stdout()), &mut line.around(stderr())),
         Some(line) => job.run(script, &mut stdout(), &mut line.around(stderr())),

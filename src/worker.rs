@@ -83,6 +83,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         insecure: arguments.insecure,
         memory: arguments.budget.memory,
         drain_seconds: arguments.drain,
+        library: crate::approvals::LIBRARY,
     };
     if arguments.check {
         return print_check(daemon::check(&config, &options)?);

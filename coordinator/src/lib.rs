@@ -23,7 +23,7 @@ pub use exec::{Compression, OUTPUTS_FILE, Stats};
 pub use fedra_planner::plan::Strategy;
 pub use job::Job;
 pub use job_error::{JobError, exit_status};
-pub use progress::Progress;
+pub use progress::{Progress, Round};
 pub use sites::{
     Disagreement, Entry, Federation, Inventory, LinkTimeouts, Member, Parts, Rehearsal, Security, SiteListing, Subject,
     Survey, Switchboard, relay,

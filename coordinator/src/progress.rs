@@ -16,14 +16,26 @@ pub struct Progress(Arc<Mutex<State>>);
 struct State {
     started: Instant,
     quiet_since: Instant,
-    round: String,
+    round: Option<Round>,
     line: Option<ProgressBar>,
 }
 
+/// The latest round trip of a job.
+#[derive(Clone, PartialEq)]
+pub struct Round {
+    pub number: u64,
+    pub slowest_site: String,
+}
+
 impl Progress {
+    /// Draws no line, and only keeps the [`round`](Self::round) for a program to show.
+    pub fn hidden() -> Self {
+        let now = Instant::now();
+        Self(Arc::new(Mutex::new(State { started: now, quiet_since: now, round: None, line: None })))
+    }
+
     pub fn start() -> io::Result<Self> {
-        let (now, round) = (Instant::now(), String::new());
-        let state = Arc::new(Mutex::new(State { started: now, quiet_since: now, round, line: None }));
+        let Self(state) = Self::hidden();
         let watched = Arc::downgrade(&state);
         std::thread::Builder::new().name("progress".into()).spawn(move || {
             while let Some(state) = watched.upgrade() {
@@ -45,8 +57,12 @@ impl Progress {
         (state.quiet_since, state.line) = (Instant::now(), None);
     }
 
-    pub(crate) fn report(&self, round: u64, slowest: &str) {
-        self.state().round = format!(", round {round}, slowest site {}", slowest.escape_debug());
+    pub fn round(&self) -> Option<Round> {
+        self.state().round.clone()
+    }
+
+    pub(crate) fn report(&self, number: u64, slowest_site: &str) {
+        self.state().round = Some(Round { number, slowest_site: slowest_site.into() });
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -64,7 +80,11 @@ impl State {
             ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear)
         });
         let seconds = self.started.elapsed().as_secs();
-        line.set_message(format!("{}:{:02} elapsed{}", seconds / 60, seconds % 60, self.round));
+        let mut message = format!("{}:{:02} elapsed", seconds / 60, seconds % 60);
+        if let Some(Round { number, slowest_site }) = &self.round {
+            message += &format!(", round {number}, slowest site {}", slowest_site.escape_debug());
+        }
+        line.set_message(message);
         line.tick();
     }
 }

@@ -1,11 +1,13 @@
 //! The sockets that coordinators, workers and analysts' clients all need. A [`Route`] dials a peer, a [`Backoff`] paces
-//! the retries, and [`listen`] opens a port. [`health`] and [`metrics`] are what both daemons serve to their operators.
+//! the retries, and [`listen`] opens a port. [`health`] and [`metrics`] are what both daemons serve to their operators,
+//! and [`http`] serves pages within limits.
 //!
 //! Nothing here knows a role or a gRPC call of fedra's. Each caller has its own time limits, and words its own errors.
 
 mod backoff;
 mod dial;
 pub mod health;
+pub mod http;
 pub mod metrics;
 mod proxy;
 

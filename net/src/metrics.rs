@@ -19,7 +19,7 @@ pub async fn serve(address: &str, collect: impl Fn(&mut Registry) + Clone + Send
     };
     let (listener, address) = crate::listen(address).await.map_err(|error| error.within("`metrics`"))?;
     tracing::info!("metrics at http://{address}/metrics");
-    tokio::spawn(axum::serve(listener, Router::new().route("/metrics", axum::routing::get(scrape))).into_future());
+    tokio::spawn(crate::http::serve(listener, Router::new().route("/metrics", axum::routing::get(scrape))));
     Ok(())
 }
 

@@ -3,10 +3,13 @@
 
 pub mod client;
 pub mod daemon;
+mod report;
 pub mod view;
 mod wire;
 
 use fedra_common::{Error, ErrorKind};
+
+pub use self::report::ErrorReport;
 
 /// The exit status of a cancelled job, which is what a shell reports after Ctrl-C.
 pub const CANCELLED_STATUS: u8 = 130;

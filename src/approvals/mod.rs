@@ -10,10 +10,14 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use fedra_common::Result;
-use fedra_worker::approval::Verdict;
-use fedra_worker::steward::{RehearsalReport, Selector, Steward};
+use fedra_dml::library;
+use fedra_worker::approval::{StudyId, Verdict};
+use fedra_worker::steward::{Library, RehearsalReport, Request, Selector, Steward};
 
 use self::terms::TermArguments;
+use crate::usage;
+
+pub const LIBRARY: Library = Library { is_library_name: library::is_library_name, has: library::has };
 
 #[derive(Args)]
 pub struct Arguments {
@@ -50,6 +54,9 @@ enum Action {
     },
     /// Take an approval back, which also stops running jobs, or reject a script that waits
     Withdraw(Decision),
+    /// What the steward's page runs to get a preview, as JSON
+    #[command(hide = true)]
+    Preview { study: String },
     /// What `show` runs in a process of its own, in the working folder
     #[command(hide = true)]
     Rehearse { study: String },
@@ -93,17 +100,24 @@ pub fn run(Arguments { config, action }: Arguments) -> Result<()> {
         }
         Action::Approve { decision, terms, overrule } => {
             let (selector, by) = decision.into_parts();
-            let (request, terms) = steward.approve(&selector, by, &terms.into(), overrule, print_preview)?;
+            let (request, terms) =
+                steward.approve(steward.only_request(&selector)?, by, &terms.into(), overrule, print_preview)?;
             print(&show::decided(&request, &Verdict::Approved(terms)));
         }
         Action::Reject { decision, reason } => {
             let ((selector, by), reason) = (decision.into_parts(), Some(reason));
-            let request = steward.reject(&selector, by, reason.clone())?;
+            let request = steward.only_request(&selector)?;
+            steward.reject(&request, by, reason.clone())?;
             print(&show::decided(&request, &Verdict::Rejected { reason }));
         }
         Action::Withdraw(decision) => {
             let (selector, by) = decision.into_parts();
             steward.withdraw(&selector, by, |request, verdict| print(&show::decided(request, verdict)))?;
+        }
+        Action::Preview { study } => {
+            let id = StudyId::parse(&study).ok_or_else(|| usage("the steward's page runs this command"))?;
+            let report = steward.rehearse(&Request::read(steward.approvals(), id)?)?;
+            print(&serde_json::to_string(&report).expect("all keys are text"));
         }
         Action::Rehearse { study } => rehearsal::run(steward, &study)?,
     }

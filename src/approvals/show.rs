@@ -2,20 +2,13 @@
 //! are escaped, so none can pass for a heading or control the terminal.
 
 use fedra_common::Result;
-use fedra_common::table::{self, Table};
-use fedra_dml::library;
-use fedra_worker::approval::{Approvals, Decision, Ledger, Terms, Verdict, escape_unprintable};
-use fedra_worker::steward::{RehearsalReport, Request, one_line};
+use fedra_common::table::Table;
+use fedra_worker::approval::{Approvals, Decision, Terms, Verdict, escape_unprintable};
+use fedra_worker::steward::{InputContents, ListedFile, ListedInput, Listing, RehearsalReport, Request, one_line};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-/// An input file of text up to this size is shown whole.
-const MAX_SHOWN_INPUT_BYTES: u64 = 2000;
-
-const LIMITS_OF_A_PREVIEW: &str = "\
-This is one run on this site's data, with its own rows standing in for other sites'. A script can act otherwise on the
-pooled data, and can do harm without a flag, so read it too. The coordinator sees all that leaves unmasked.
-";
+use super::LIBRARY;
 
 pub fn list(approvals: &Approvals) -> Result<String> {
     let mut rows = Vec::new();
@@ -23,7 +16,7 @@ pub fn list(approvals: &Approvals) -> Result<String> {
         let (status, cells) = match approvals.study(&id).and_then(|study| Ok((study, approvals.ledger(&id)?))) {
             Ok((study, ledger)) => {
                 let (until, runs) = match ledger.verdict() {
-                    Some(Verdict::Approved(terms)) => (date(terms.until), runs(&ledger, terms)),
+                    Some(Verdict::Approved(terms)) => (date(terms.until), ledger.runs_used(terms)),
                     _ => Default::default(),
                 };
                 let (peer, script) =
@@ -46,40 +39,29 @@ pub fn list(approvals: &Approvals) -> Result<String> {
 
 /// One script with its inputs, and the decisions on each of the `requests` for it.
 pub fn study(requests: &[Request], approvals: &Approvals) -> String {
-    let Request { id, study, .. } = &requests[0];
-    let mut text = format!("script {}\n", id.hash());
+    let mut text = format!("script {}\n", requests[0].id.hash());
     for request @ Request { study, ledger, .. } in requests {
         text += &format!("\n{}: received {} from {}\n", ledger.status().name(), date(study.received), request.sender());
         text.extend(ledger.decisions.iter().map(decision));
     }
-    if !study.arguments.is_empty() {
+    let Listing { arguments, files, library_files, inputs } = Listing::of(&requests[0], approvals, LIBRARY);
+    if !arguments.is_empty() {
         text += "\nArguments\n";
-        text.extend(study.arguments.iter().map(|(name, value)| format!("  ${} = {value:?}\n", one_line(name))));
+        text.extend(arguments.iter().map(|argument| format!("  {argument}\n")));
     }
-
-    // A file is left out only if its text equals that in this site's own library, whatever the file is called.
-    let (known, own): (Vec<_>, Vec<_>) = study.files.iter().partition(|file| library::has(&file.name, &file.text));
-    for (number, file) in (1..).zip(&own) {
-        let remark =
-            if library::is_library_name(&file.name) { ", which is not as this site's fedra has it" } else { "" };
-        text +=
-            &format!("\nFile {number} of {}: {}{remark}\n{}", own.len(), one_line(&file.name), numbered(&file.text));
+    for (number, ListedFile { name, is_altered, lines }) in (1..).zip(&files) {
+        let remark = if *is_altered { ", which is not as this site's fedra has it" } else { "" };
+        text += &format!("\nFile {number} of {}: {name}{remark}\n{}", files.len(), numbered(lines));
     }
-    if !known.is_empty() {
-        text += &format!("\nIt also uses {} files of fedra's own library, unchanged.\n", known.len());
+    if library_files > 0 {
+        text += &format!("\nIt also uses {library_files} files of fedra's own library, unchanged.\n");
     }
-
-    let kept = approvals.inputs(id, study);
-    for (position, input) in study.inputs.iter().enumerate() {
-        let (name, size) = (one_line(&input.path), table::bytes(input.bytes as f64));
-        text += &format!("\nInput {} of {}: {name}, {size}\n", position + 1, study.inputs.len());
-        text += &match kept.as_ref().map(|files| &files[position]) {
-            None => "  not sent: the inputs are over `limits.inputs`\n".into(),
-            Some(file) => {
-                let small =
-                    if input.bytes <= MAX_SHOWN_INPUT_BYTES { std::fs::read_to_string(file).ok() } else { None };
-                small.map_or_else(|| format!("  kept in {}\n", file.display()), |text| numbered(&text))
-            }
+    for (number, ListedInput { name, size, contents }) in (1..).zip(&inputs) {
+        text += &format!("\nInput {number} of {}: {name}, {size}\n", inputs.len());
+        text += &match contents {
+            InputContents::Lines(lines) => numbered(lines),
+            InputContents::KeptIn(file) => format!("  kept in {}\n", file.display()),
+            InputContents::NotSent => "  not sent: the inputs are over `limits.inputs`\n".into(),
         };
     }
     text + "\n"
@@ -98,7 +80,7 @@ pub fn preview(RehearsalReport { preview, failure, untaken_branches }: &Rehearsa
         text.extend(untaken_branches.lines().map(|line| format!("  {}\n", escape_unprintable(line))));
         text += "\n";
     }
-    format!("{text}{preview}{LIMITS_OF_A_PREVIEW}")
+    format!("{text}{preview}{}\n", RehearsalReport::LIMITS)
 }
 
 /// Confirms a decision that has just been stored.
@@ -123,21 +105,13 @@ fn decision(Decision { time, by, verdict }: &Decision) -> String {
 }
 
 fn limits(terms: &Terms) -> String {
-    let runs = terms.runs.map_or("any number of runs".into(), |runs| table::counted(runs.get() as usize, "run"));
     let columns: String = terms.scope.lines().iter().map(|line| format!("    {}\n", one_line(line))).collect();
     let on = if columns.is_empty() { " no data set" } else { "" };
-    format!("until {}, for {runs}, on{on}\n{columns}", date(terms.until))
+    format!("until {}, for {}, on{on}\n{columns}", date(terms.until), terms.runs_allowed())
 }
 
-fn runs(ledger: &Ledger, terms: &Terms) -> String {
-    terms.runs.map_or_else(|| ledger.runs.to_string(), |limit| format!("{} of {limit}", ledger.runs))
-}
-
-fn numbered(text: &str) -> String {
-    (1_u32..)
-        .zip(text.split_terminator('\n'))
-        .map(|(number, line)| format!("{number:5} | {}\n", escape_unprintable(line)))
-        .collect()
+fn numbered(lines: &[String]) -> String {
+    (1_u32..).zip(lines).map(|(number, line)| format!("{number:5} | {line}\n")).collect()
 }
 
 fn date(time: OffsetDateTime) -> String {

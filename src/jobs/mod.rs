@@ -13,6 +13,7 @@ use fedra_service::client::{self, Client, Settings, Until, Warning};
 
 use self::printer::Printer;
 use crate::cli::ScriptArguments;
+use crate::events;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -22,7 +23,7 @@ pub enum Command {
         #[command(flatten)]
         script: ScriptArguments,
         /// Print the job's id and leave it running
-        #[arg(long, conflicts_with = "stats_json")]
+        #[arg(long, conflicts_with_all = ["stats_json", "outputs", "attached"])]
         detach: bool,
         #[command(flatten)]
         common: Common,
@@ -113,7 +114,14 @@ pub fn run(command: Command) -> Result<u8, JobError> {
 
 async fn dispatch(command: Command) -> Result<u8, JobError> {
     match command {
-        Command::Submit { script, detach, common } => return submit::submit(script, detach, common).await,
+        Command::Submit { script, detach, common } => {
+            let json = common.json;
+            return submit::submit(script, detach, common).await.inspect_err(|error| {
+                if json {
+                    events::error(error);
+                }
+            });
+        }
         Command::Health { socket, settings } => return Ok(health(socket, settings).await),
         Command::Jobs(common) => {
             let (mut client, printer) = common.connect().await?;
@@ -130,7 +138,7 @@ async fn dispatch(command: Command) -> Result<u8, JobError> {
         }
         Command::Fetch { job, into, common } => {
             let (mut client, printer) = common.connect().await?;
-            printer.fetched(&client.fetch(&job, &into).await?)?;
+            printer.fetched(&client.fetch(&job, &into, None).await?)?;
         }
         Command::Cancel(OneJob { job, common }) => {
             let (mut client, printer) = common.connect().await?;

@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
+use crate::events;
+
 #[derive(Clone, Copy)]
 pub struct Printer {
     pub json: bool,
@@ -39,7 +41,7 @@ impl Printer {
 
     pub fn output(self, Output { is_log, text }: &Output) -> Result<()> {
         match (self.json, is_log) {
-            (true, _) => print_line(json!({"event": if *is_log { "log" } else { "output" }, "text": text})),
+            (true, _) => print_line(events::text(*is_log, text)),
             (false, true) => {
                 drop(stderr().write_all(text.as_bytes()));
                 Ok(())
@@ -110,7 +112,7 @@ impl Printer {
     }
 }
 
-/// The object that `docs/guides/jobs.md` describes.
+/// The object that `docs/reference/command-line.md` describes.
 fn describe(event: &str, job: &JobView) -> Value {
     json!({
         "event": event,
@@ -124,6 +126,7 @@ fn describe(event: &str, job: &JobView) -> Value {
         "ended": job.ended.and_then(date),
         "exit_status": job.exit_status,
         "error": job.error,
+        "failure": job.failure,
         "stats": job.stats,
         "stored_bytes": job.stored_bytes,
     })

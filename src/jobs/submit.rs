@@ -18,6 +18,7 @@ use crate::signals::Signals;
 
 /// Submits a job and, unless it is to `detach`, follows it to its end. Returns the exit status.
 pub async fn submit(script: ScriptArguments, detach: bool, common: Common) -> Result<u8, JobError> {
+    script.attach()?;
     ensure_exists(&script.script)?;
     let options = JobOptions {
         arguments: script.values(),
@@ -44,7 +45,7 @@ pub async fn submit(script: ScriptArguments, detach: bool, common: Common) -> Re
     // Cancelling has a thread of its own, since printing can block this one.
     std::thread::spawn(move || runtime.block_on(cancel_on(signals, canceller, &id)));
     printer.submitted(&job)?;
-    let job = follow_and_fetch(&mut client, &job.id, printer).await?;
+    let job = follow_and_fetch(&mut client, &job.id, script.outputs.as_deref(), printer).await?;
     if let Some(stats) = &job.stats {
         stats_file.write(stats)?;
     }
@@ -64,7 +65,7 @@ async fn cancel_on(mut signals: Signals, mut client: Client, id: &str) {
 }
 
 /// Follows the job to its end. As with `fedra run`, one that fails leaves the files that it wrote before.
-async fn follow_and_fetch(client: &mut Client, id: &str, printer: Printer) -> Result<JobView> {
+async fn follow_and_fetch(client: &mut Client, id: &str, outputs: Option<&Path>, printer: Printer) -> Result<JobView> {
     let job = match client.follow(id, Until::JobEnds, |output| printer.output(&output)).await {
         Ok(job) => job,
         // Only printing fails with this kind, so nobody reads the output any more.
@@ -74,7 +75,7 @@ async fn follow_and_fetch(client: &mut Client, id: &str, printer: Printer) -> Re
         }
         Err(error) => return Err(error.with_help(format!("`fedra logs {id}` will tell what became of the job"))),
     };
-    let files = client.fetch(id, Path::new(".")).await?;
+    let files = client.fetch(id, Path::new("."), outputs).await?;
     // Without `--json`, standard output has only what the script printed.
     if printer.json {
         printer.fetched(&files)?;

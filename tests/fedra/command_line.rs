@@ -97,3 +97,21 @@ fn a_closed_pipe_ends_the_job() {
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8(output.stderr).unwrap().contains("cannot print"));
 }
+
+#[test]
+fn with_json_a_run_prints_only_events() {
+    let scratch = with_a_site();
+    let events = |script| {
+        let ran = scratch.run(script, &["--simulate", "sites", "--json"]);
+        let all = ran.stdout.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+        (ran.status, Vec::from_iter(all.filter(|event| event["event"] != "progress")))
+    };
+    let (status, done) = events("print('sum \"' + sum(federated('visits')))");
+    assert_eq!(Vec::from_iter(done.iter().map(|event| event["event"].as_str().unwrap())), ["log", "output", "done"]);
+    assert_eq!((status, done[1]["text"].as_str()), (Some(0), Some("sum \"250.0\n")));
+
+    let (status, refused) = events("X = federated('visits')\nprint(toString(X))");
+    let error = refused.last().unwrap();
+    assert_eq!((status, &error["exit_status"], &error["failure"]["kind"]), (Some(3), &3.into(), &"refused".into()));
+    assert_eq!(error["failure"]["diagnostics"][0]["location"]["line"], 2);
+}

@@ -4,7 +4,7 @@
 //!
 //! A process uses this crate in one of three ways: as the [`daemon`], as the site's [`steward`], or to [`simulate`]
 //! sites. [`init`] drafts a site's configuration from its files, and [`synthetic`] makes up sites from their
-//! dictionaries.
+//! dictionaries. The daemon serves the steward's page from [`console`].
 
 mod access;
 pub mod approval;
@@ -12,6 +12,7 @@ pub mod audit;
 mod cohort;
 mod column_name;
 pub mod config;
+pub mod console;
 pub mod daemon;
 mod data;
 pub mod init;

@@ -88,9 +88,9 @@ impl Client {
     }
 
     /// Writes the results of an ended job into `folder`, and returns their paths. No file is replaced until all have
-    /// arrived.
-    pub async fn fetch(&mut self, id: &str, folder: &Path) -> Result<Vec<PathBuf>> {
-        results::fetch(&mut self.0, id, folder).await
+    /// arrived. Its named results go to `outputs`, if that is given.
+    pub async fn fetch(&mut self, id: &str, folder: &Path, outputs: Option<&Path>) -> Result<Vec<PathBuf>> {
+        results::fetch(&mut self.0, id, folder, outputs).await
     }
 
     /// All of the analyst's jobs, the oldest first.

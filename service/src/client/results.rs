@@ -5,16 +5,22 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use fedra_common::{Error, Result, ensure};
+use fedra_coordinator::OUTPUTS_FILE;
 use fedra_coordinator::folder::{MAX_FILES, result_path};
 use fedra_proto::{FilePiece, JobId};
 use tempfile::TempPath;
 
 use super::connection::Connection;
 
-pub async fn fetch(connection: &mut Connection, id: &str, folder: &Path) -> Result<Vec<PathBuf>> {
+pub async fn fetch(
+    connection: &mut Connection,
+    id: &str,
+    folder: &Path,
+    outputs: Option<&Path>,
+) -> Result<Vec<PathBuf>> {
     let fetched = connection.call_with_retries(async |mut jobs| {
         let mut pieces = jobs.fetch(JobId { id: id.into() }).await?.into_inner();
-        let mut downloads = Downloads { folder, temporaries: Vec::new(), open: None };
+        let mut downloads = Downloads { folder, outputs, temporaries: Vec::new(), open: None };
         while let Some(piece) = pieces.message().await? {
             if let Err(error) = downloads.add(&piece) {
                 return Ok(Err(error.within(format_args!("cannot keep the result {:?}", piece.path))));
@@ -29,6 +35,8 @@ pub async fn fetch(connection: &mut Connection, id: &str, folder: &Path) -> Resu
 /// The results that have arrived so far, in temporary files.
 struct Downloads<'a> {
     folder: &'a Path,
+    /// The place of the named results, if it is not their usual one in `folder`.
+    outputs: Option<&'a Path>,
     /// Each temporary file, with its destination.
     temporaries: Vec<(TempPath, PathBuf)>,
     /// The result that is arriving, with the name that the coordinator gave it.
@@ -39,10 +47,13 @@ impl Downloads<'_> {
     fn add(&mut self, FilePiece { path, data }: &FilePiece) -> Result<()> {
         if self.open.as_ref().is_none_or(|(open, _)| open != path) {
             ensure!(self.temporaries.len() < MAX_FILES, "a job has at most {MAX_FILES} results");
-            let destination = result_path(self.folder, Path::new(path))?;
+            let destination = match self.outputs {
+                Some(chosen) if path == OUTPUTS_FILE => chosen.into(),
+                _ => result_path(self.folder, Path::new(path))?,
+            };
             let existing = destination.metadata().ok();
             ensure!(existing.as_ref().is_none_or(|it| it.is_file()), "a folder or a device has that name");
-            let parent = destination.parent().expect("it is within the folder");
+            let parent = fedra_disk::durable::parent(&destination);
             fs::create_dir_all(parent).map_err(unwritable)?;
             // Made like any new file, since a temporary one would be readable by its owner alone.
             let temporary = tempfile::Builder::new().make_in(parent, |path| File::create_new(path));
@@ -91,7 +102,7 @@ mod tests {
         fs::create_dir(&outside).unwrap();
         std::os::unix::fs::symlink(&outside, folder.join("link")).unwrap();
 
-        let mut downloads = Downloads { folder: &folder, temporaries: Vec::new(), open: None };
+        let mut downloads = Downloads { folder: &folder, outputs: None, temporaries: Vec::new(), open: None };
         let mut add = |path: &str| downloads.add(&FilePiece { path: path.into(), data: "1".into() });
         let absolute = outside.join("x");
         for path in ["../outside/x", "a/../../outside/x", absolute.to_str().unwrap(), "link/x", ".profile", "", "."] {

@@ -10,6 +10,8 @@ fn the_site_guide_leads_to_a_running_worker() {
     let compared = guide.follow(|commands| {
         match &worker {
             _ if commands == "fedra worker --config north/site.toml\n" => {
+                let file = std::fs::read_to_string(guide.folder.path("north/site.toml")).unwrap();
+                guide.folder.write("north/site.toml", file.replace("\nconsole = 8002", "\nconsole = 0"));
                 worker = Some(Worker::spawn(&mut guide.shell(&format!("exec {commands}"))));
             }
             Some(worker) if commands.contains("kill -HUP") => {

@@ -93,7 +93,7 @@ async fn a_done_job_has_statistics_and_results_and_a_refused_one_has_help() {
     let stats = job.stats.unwrap();
     assert_eq!((stats.rounds, &stats.sites[0].name[..]), (1, "south"));
     let folder = hub.folder.path("work");
-    assert_eq!(client.fetch(&id, &folder).await.unwrap(), [folder.join("seven"), folder.join("seven.mtd")]);
+    assert_eq!(client.fetch(&id, &folder, None).await.unwrap(), [folder.join("seven"), folder.join("seven.mtd")]);
 
     let id = submit(&hub, &mut client, "X = federated('visits')\nprint(toString(X))").await.id;
     let job = follow(&mut client, &id).await.0;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 
+use fedra_common::table::counted;
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
@@ -31,7 +32,7 @@ pub struct Ledger {
 pub struct Decision {
     #[serde(with = "time::serde::rfc3339")]
     pub time: OffsetDateTime,
-    /// The name of the steward who decided, from `--by` or `$USER`.
+    /// The name of the steward who decided, from the page, `--by` or `$USER`.
     pub by: Option<String>,
     pub verdict: Verdict,
 }
@@ -97,6 +98,11 @@ impl Ledger {
         self.decisions.last().map(|decision| &decision.verdict)
     }
 
+    /// How many jobs have run under these terms, such as `1 of 3`.
+    pub fn runs_used(&self, terms: &Terms) -> String {
+        terms.runs.map_or_else(|| self.runs.to_string(), |limit| format!("{} of {limit}", self.runs))
+    }
+
     pub fn decide(&mut self, verdict: Verdict, by: Option<String>) {
         self.decisions.push(Decision { time: now(), by, verdict });
         (self.is_asked, self.runs, self.previewed) = (false, 0, None);
@@ -105,6 +111,10 @@ impl Ledger {
 }
 
 impl Terms {
+    pub fn runs_allowed(&self) -> String {
+        self.runs.map_or("any number of runs".into(), |runs| counted(runs.get() as usize, "run"))
+    }
+
     pub fn has_expired(&self) -> bool {
         OffsetDateTime::now_utc() >= self.until
     }

@@ -1,15 +1,16 @@
-//! What a rehearsal of a study did, in plain words. It is read from the audit log that the rehearsal wrote, so it says
-//! of a rehearsal what the site's own log would say of a real job.
+//! What the jobs of a study did, in plain words. It is read from an audit log, so it says of a rehearsal what it would
+//! say of a real job.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fedra_common::policy::Release;
 use fedra_common::table::counted;
+use serde::{Deserialize, Serialize};
 
 use super::{Scope, Study, escape_unprintable};
-use crate::audit::{self, Event, RequestRecord};
+use crate::audit::{self, Caller, Event, RequestRecord};
 use crate::config::Config;
 use crate::release::flags::Flag;
 
@@ -19,9 +20,52 @@ const MAX_LINES: usize = 40;
 /// The number of released values and of the numbers in them, by source columns and kind of value.
 type Released = BTreeMap<(Vec<String>, String), (usize, usize)>;
 
-#[derive(Default)]
+/// The headings of the sections, for a rehearsal and for jobs that have run.
+const WOULD: [&str; 6] = [
+    "Columns that it uses",
+    "Sets of rows",
+    "What would leave this site",
+    "What would leave masked, to show only in its cohort's total",
+    "What would stay at this site",
+    "What the site's policy refuses",
+];
+const DID: [&str; 6] = [
+    "Columns that it used",
+    "Sets of rows",
+    "What left this site",
+    "What left masked, to show only in its cohort's total",
+    "What stayed at this site",
+    "What the site refused",
+];
+
+/// All its texts are escaped, since the analyst chose some of the words in them.
+#[derive(Serialize, Deserialize)]
 pub struct Preview {
     pub scope: Scope,
+    pub sections: Vec<Section>,
+    /// No flag is left out. The monitor bounds their number.
+    pub flags: Vec<RaisedFlag>,
+    /// Whether some stand-in did not have the size of the site that it played.
+    pub is_out_of_scale: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Section {
+    pub heading: String,
+    pub lines: Vec<String>,
+}
+
+/// A kind of flag, with each place at which it was raised.
+#[derive(Serialize, Deserialize)]
+pub struct RaisedFlag {
+    pub meaning: String,
+    pub places: Vec<String>,
+}
+
+/// The sum of some requests' records.
+#[derive(Default)]
+struct Activity {
+    scope: Scope,
     row_sets: Vec<String>,
     released: Released,
     /// The values that leave only as masked shares.
@@ -31,35 +75,61 @@ pub struct Preview {
     stored_files: usize,
     refused: BTreeSet<String>,
     flags: BTreeSet<Flag>,
-    /// Whether some stand-in did not have the size of the site that it played.
-    is_out_of_scale: bool,
 }
 
 impl Preview {
+    /// What a steward is told if it [`is_out_of_scale`](Self::is_out_of_scale).
+    pub const OUT_OF_SCALE: &str =
+        "Other sites were not played at their real sizes, so row numbers may fall elsewhere in the real job.";
+
     /// Reads a rehearsal's audit log. A log that was cut short gives what it has.
     pub fn read(log: &Path, study: &Study, config: &Config) -> Self {
-        let mut preview = Self::default();
+        let (mut activity, mut is_out_of_scale) = (Activity::default(), false);
         for event in audit::events(log) {
             let Event::Request { caller, record } = event else { continue };
             if caller.site == study.site_name() {
-                preview.add(*record, config);
+                activity.add_open_data_sets(&record, config);
+                activity.add(*record);
                 continue;
             }
             let played = study.other_sites.iter().find(|site| site.name == caller.site);
             let real_rows = |data_set| played?.outline(data_set)?.rows;
-            preview.is_out_of_scale |= record.opened.iter().any(|it| real_rows(&it.data_set) != Some(it.rows as u64));
+            is_out_of_scale |= record.opened.iter().any(|it| real_rows(&it.data_set) != Some(it.rows as u64));
         }
-        preview
+        Self { is_out_of_scale, ..activity.in_words(WOULD) }
     }
 
-    fn add(&mut self, record: RequestRecord, config: &Config) {
+    /// Reads from a site's own log what the chosen callers' jobs have done.
+    pub(crate) fn of_real_jobs(logs: &[PathBuf], is_chosen: impl Fn(&Caller) -> bool) -> Self {
+        let mut activity = Activity::default();
+        for event in logs.iter().flat_map(|log| audit::events(log)) {
+            match event {
+                Event::Request { caller, record } if is_chosen(&caller) => activity.add(*record),
+                Event::Denied { caller, reason } if is_chosen(&caller) => drop(activity.refused.insert(reason)),
+                _ => {}
+            }
+        }
+        // Each job names its sets of rows anew.
+        let mut seen = BTreeSet::new();
+        activity.row_sets.retain(|rows| seen.insert(rows.clone()));
+        activity.in_words(DID)
+    }
+}
+
+impl Activity {
+    /// A plan may fetch a data set with `release = "rows"` whole, whatever the script does with it.
+    fn add_open_data_sets(&mut self, record: &RequestRecord, config: &Config) {
         for opened in &record.opened {
-            self.scope.allow_opening(&opened.data_set, &opened.columns);
-            // A plan may fetch such a data set whole, whatever the script does with it.
             if config.data_set(&opened.data_set).is_some_and(|it| it.policy.release == Release::Rows) {
                 self.scope.allow_using(&opened.data_set, &opened.columns);
                 self.open_data_sets.insert(opened.data_set.clone());
             }
+        }
+    }
+
+    fn add(&mut self, record: RequestRecord) {
+        for opened in &record.opened {
+            self.scope.allow_opening(&opened.data_set, &opened.columns);
         }
         for used in &record.used {
             self.scope.allow_using(&used.data_set, &used.columns);
@@ -80,53 +150,58 @@ impl Preview {
         open.chain(lines_by_columns(&self.released)).collect()
     }
 
-    fn flag_lines(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        for same in Vec::from_iter(&self.flags).chunk_by(|a, b| a.kind == b.kind) {
-            lines.push(same[0].kind.to_string());
-            lines.extend(same.iter().filter_map(|flag| Some(format!("  in {}", flag.place()?))));
-        }
-        lines
+    fn raised_flags(&self) -> Vec<RaisedFlag> {
+        let raised = |same: &[&Flag]| RaisedFlag {
+            meaning: same[0].kind.to_string(),
+            places: same.iter().filter_map(|flag| Some(escape_unprintable(&flag.place()?))).collect(),
+        };
+        Vec::from_iter(&self.flags).chunk_by(|a, b| a.kind == b.kind).map(raised).collect()
     }
-}
 
-/// Each line is indented and escaped, since the analyst chose some of the words in it.
-impl fmt::Display for Preview {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn in_words(self, headings: [&str; 6]) -> Preview {
         let kept =
             (self.stored_files > 0).then(|| format!("{} in its output folder", counted(self.stored_files, "file")));
         let (masked, unmasked) = (Vec::from_iter(lines_by_columns(&self.masked)), self.release_lines());
-        let if_no_unmasked = masked.is_empty().then_some("nothing");
-        let sections = [
-            ("Columns that it uses", self.scope.lines(), Some("none")),
-            ("Sets of rows", self.row_sets.clone(), Some("none")),
-            ("What would leave this site", unmasked, if_no_unmasked),
-            ("What would leave masked, to show only in its cohort's total", masked, None),
-            ("What would stay at this site", Vec::from_iter(kept), None),
-            ("What the site's policy refuses", Vec::from_iter(self.refused.iter().cloned()), None),
-            ("Flags", self.flag_lines(), Some("none")),
+        let (flags, if_no_unmasked) = (self.raised_flags(), masked.is_empty().then_some("nothing"));
+        let contents = [
+            (self.scope.lines(), Some("none")),
+            (self.row_sets, Some("none")),
+            (unmasked, if_no_unmasked),
+            (masked, None),
+            (Vec::from_iter(kept), None),
+            (Vec::from_iter(self.refused), None),
         ];
-        for (heading, mut lines, if_empty) in sections {
-            if lines.is_empty() {
+        let mut sections = Vec::new();
+        for (heading, (all, if_empty)) in headings.into_iter().zip(contents) {
+            let mut lines = Vec::from_iter(all.iter().take(MAX_LINES).map(|line| escape_unprintable(line)));
+            if all.len() > MAX_LINES {
+                lines.push(format!("and {} more", all.len() - MAX_LINES));
+            } else if all.is_empty() {
                 let Some(word) = if_empty else { continue };
                 lines.push(word.into());
             }
-            // No flag is left out. The monitor bounds their number.
-            let shown = if heading == "Flags" { lines.len() } else { MAX_LINES };
+            sections.push(Section { heading: heading.into(), lines });
+        }
+        Preview { scope: self.scope, sections, flags, is_out_of_scale: false }
+    }
+}
+
+/// Each line is indented, so that none can pass for a heading.
+impl fmt::Display for Preview {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Section { heading, lines } in &self.sections {
             writeln!(out, "{heading}")?;
-            for line in lines.iter().take(shown) {
-                writeln!(out, "  {}", escape_unprintable(line))?;
-            }
-            if lines.len() > shown {
-                writeln!(out, "  and {} more", lines.len() - shown)?;
-            }
+            lines.iter().try_for_each(|line| writeln!(out, "  {line}"))?;
             out.write_char('\n')?;
         }
+        writeln!(out, "Flags{}", if self.flags.is_empty() { "\n  none" } else { "" })?;
+        for RaisedFlag { meaning, places } in &self.flags {
+            writeln!(out, "  {meaning}")?;
+            places.iter().try_for_each(|place| writeln!(out, "    in {place}"))?;
+        }
+        out.write_char('\n')?;
         if self.is_out_of_scale {
-            writeln!(
-                out,
-                "Other sites were not played at their real sizes, so row numbers may fall elsewhere in the real job.\n"
-            )?;
+            writeln!(out, "{}\n", Self::OUT_OF_SCALE)?;
         }
         Ok(())
     }

@@ -43,7 +43,7 @@ pub struct StudyId(String);
 
 impl StudyId {
     /// `None` unless `hash` has the form of a SHA-256.
-    pub(super) fn new(hash: &str, peer: Option<&str>, analyst: &str) -> Option<Self> {
+    pub(crate) fn new(hash: &str, peer: Option<&str>, analyst: &str) -> Option<Self> {
         let asker = sha256(&serde_json::to_vec(&(peer, analyst)).expect("texts are JSON"));
         Self::parse(&format!("{hash}-{asker}"))
     }
@@ -88,7 +88,7 @@ impl Approvals {
         self.folder.join(STUDIES).join(&id.0).join(file)
     }
 
-    pub(super) fn has(&self, id: &StudyId) -> bool {
+    pub(crate) fn has(&self, id: &StudyId) -> bool {
         self.path(id, LEDGER_FILE).exists()
     }
 

@@ -1,10 +1,12 @@
 //! The handle through which a site writes its audit log, if it keeps one.
 
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fedra_common::{Error, ErrorKind, Result};
 
+use super::Verification;
 use super::entry::Event;
 use super::log_file::LogFile;
 
@@ -19,6 +21,32 @@ impl AuditLog {
 
     pub fn is_on(&self) -> bool {
         self.0.is_some()
+    }
+
+    /// The log's file and those beside it that it was rotated to, such as `audit.jsonl.1` or `audit.jsonl-20310331.gz`.
+    pub fn files(&self) -> Result<Vec<PathBuf>> {
+        let Some((path, _)) = self.0.as_deref().map(LogFile::head) else { return Ok(Vec::new()) };
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        let list = || {
+            let mut files = Vec::new();
+            for entry in fedra_disk::durable::parent(&path).read_dir()? {
+                let entry = entry?;
+                if let Some([] | [b'.' | b'-', b'0'..=b'9', ..]) =
+                    entry.file_name().as_encoded_bytes().strip_prefix(name)
+                {
+                    files.push(entry.path());
+                }
+            }
+            Ok(files)
+        };
+        list().map_err(|cause: io::Error| crate::usage(format!("cannot list the folder of the audit log: {cause}")))
+    }
+
+    /// Verifies those files. They must have the last entry that this worker wrote, so a log that was cut short or written
+    /// anew while it ran does not pass.
+    pub fn verify(&self) -> Result<Verification> {
+        let last_hash = self.0.as_ref().and_then(|log| log.head().1);
+        Verification::of(&self.files()?, last_hash.as_deref())
     }
 
     /// Appends an entry, and waits for the disk. If that fails, the error is a refusal that the caller must return in

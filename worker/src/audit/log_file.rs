@@ -84,6 +84,12 @@ impl LogFile {
         if entry <= synced.lost_up_to { Err(io::Error::other("the entry did not reach the disk")) } else { Ok(()) }
     }
 
+    /// The log's path, and the hash of the last entry that it is known to have.
+    pub fn head(&self) -> (PathBuf, Option<String>) {
+        let writer = self.writer();
+        (writer.path.clone(), writer.tail.last.as_ref().map(|last| last.hash.clone()))
+    }
+
     fn writer(&self) -> std::sync::MutexGuard<'_, Writer> {
         self.writer.lock().expect("never poisoned")
     }

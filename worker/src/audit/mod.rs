@@ -10,5 +10,6 @@ pub(crate) use entry::{
     Caller, DecisionRecord, Event, OpenedDataSet, ReleasedValue, RequestRecord, StoredFile, UsedColumns, sha256,
 };
 pub(crate) use log::AuditLog;
+pub(crate) use summary::StudyTotals;
 pub use verification::Verification;
 pub(crate) use verification::events;

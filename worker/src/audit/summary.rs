@@ -14,7 +14,7 @@ pub struct Summary {
     entries: u64,
     period: Option<(String, String)>,
     /// The jobs, by peer, analyst, job id and script hash.
-    jobs: BTreeMap<[String; 4], Job>,
+    jobs: BTreeMap<(Option<String>, [String; 3]), Job>,
     refusals: BTreeMap<String, u64>,
     /// The ids of the jobs that raised each flag, by analyst and flag.
     flags: BTreeMap<(String, String), BTreeSet<String>>,
@@ -25,15 +25,37 @@ pub struct Summary {
 #[derive(Default)]
 struct Job {
     started: String,
+    /// Whether the site turned it away, as it does until a script is approved.
+    was_denied: bool,
     /// The values for the first seven columns of [`COUNTS`].
     counts: [usize; 7],
     data_sets: BTreeSet<String>,
+}
+
+/// What all the jobs of one analyst's script have released.
+#[derive(Default)]
+pub struct StudyTotals {
+    pub peer: Option<String>,
+    pub analyst: String,
+    /// Its hash. It is empty for the jobs that only read the data dictionary.
+    pub script: String,
+    /// When the latest job began.
+    pub latest: String,
+    /// The jobs that the site let in.
+    pub jobs: usize,
+    pub values: usize,
+    pub masked_values: usize,
+    pub row_level_cells: usize,
+    pub refusals: usize,
+    pub flags: usize,
+    pub data_sets: BTreeSet<String>,
 }
 
 impl Summary {
     pub(super) fn add(&mut self, Entry { time, event, .. }: Entry) {
         self.entries += 1;
         self.period.get_or_insert_with(|| (time.clone(), String::new())).1.clone_from(&time);
+        let was_denied = matches!(event, Event::Denied { .. });
         let (Caller { peer, analyst, job, script, .. }, record) = match event {
             Event::Start { .. } | Event::Reload { .. } | Event::Reopen => return,
             Event::Approved(decided) => return self.add_decision(time, "approved", decided),
@@ -48,8 +70,9 @@ impl Summary {
         for flag in &record.flags {
             self.flags.entry((analyst.clone(), flag.to_string())).or_default().insert(job.clone());
         }
-        let key = [peer.unwrap_or_else(|| "(no certificate)".into()), analyst, job, script];
-        let job = self.jobs.entry(key).or_insert_with(|| Job { started: time, ..Job::default() });
+        let key = (peer, [analyst, job, script]);
+        let job = self.jobs.entry(key).or_insert_with(|| Job { started: time, was_denied, ..Job::default() });
+        job.was_denied &= was_denied;
         for value in &record.released {
             let cells = value.rows.saturating_mul(value.cols);
             job.count([1, value.masked.into(), cells, if value.row_level { cells } else { 0 }, 0, 0, 0]);
@@ -103,27 +126,53 @@ impl Summary {
         text
     }
 
+    /// The totals of each study, with the latest first.
+    pub fn by_study(&self) -> Vec<StudyTotals> {
+        let mut studies = BTreeMap::<_, StudyTotals>::new();
+        for ((peer, [analyst, _, script]), job) in &self.jobs {
+            let total = studies.entry((peer, analyst, script)).or_insert_with(|| StudyTotals {
+                peer: peer.clone(),
+                analyst: analyst.clone(),
+                script: script.clone(),
+                ..StudyTotals::default()
+            });
+            let [values, masked_values, _, row_level_cells, _, refusals, flags] = job.counts;
+            total.latest = job.started.as_str().max(&total.latest).into();
+            total.jobs += usize::from(!job.was_denied);
+            total.values += values;
+            total.masked_values += masked_values;
+            total.row_level_cells = total.row_level_cells.saturating_add(row_level_cells);
+            total.refusals += refusals;
+            total.flags += flags;
+            total.data_sets.extend(job.data_sets.iter().cloned());
+        }
+        let mut studies = Vec::from_iter(studies.into_values());
+        studies.sort_by(|a, b| b.latest.cmp(&a.latest));
+        studies
+    }
+
     fn by_job(&self) -> Table {
         let mut jobs: Vec<_> = self.jobs.iter().collect();
         jobs.sort_by_key(|(_, job)| &job.started);
         let mut table = Table::new(["started", "certificate", "analyst", "job", "script"].into_iter().chain(COUNTS));
-        for (key, job) in jobs {
-            table.push([&job.started].into_iter().chain(key).map(|text| escaped(text)).chain(job.cells()));
+        for ((peer, key), job) in jobs {
+            let names = key.iter().map(|text| escaped(text));
+            table.push([escaped(&job.started), certificate(peer)].into_iter().chain(names).chain(job.cells()));
         }
         table
     }
 
     fn by_caller(&self) -> Table {
         let mut callers = BTreeMap::<_, (usize, Job)>::new();
-        for ([peer, analyst, ..], job) in &self.jobs {
-            let (jobs, total) = callers.entry([peer, analyst]).or_default();
+        for ((peer, [analyst, ..]), job) in &self.jobs {
+            let (jobs, total) = callers.entry((peer, analyst)).or_default();
             *jobs += 1;
             total.count(job.counts);
             total.data_sets.extend(job.data_sets.iter().cloned());
         }
         let mut table = Table::new(["certificate", "analyst", "jobs"].into_iter().chain(COUNTS));
-        for ([peer, analyst], (jobs, total)) in callers {
-            table.push([escaped(peer), escaped(analyst), jobs.to_string()].into_iter().chain(total.cells()));
+        for ((peer, analyst), (jobs, total)) in callers {
+            table.push([certificate(peer), escaped(analyst), jobs.to_string()].into_iter().chain(total.cells()));
         }
         table
     }
@@ -140,6 +189,10 @@ impl Job {
         let data_sets = self.data_sets.iter().map(|name| escaped(name)).collect::<Vec<_>>().join(", ");
         self.counts.iter().map(usize::to_string).chain([data_sets])
     }
+}
+
+fn certificate(peer: &Option<String>) -> String {
+    escaped(peer.as_deref().unwrap_or("(no certificate)"))
 }
 
 fn escaped(text: &str) -> String {

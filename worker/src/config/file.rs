@@ -31,6 +31,7 @@ struct SiteTable {
     #[serde(default)]
     trusted: Vec<String>,
     cohort: Option<BTreeMap<String, String>>,
+    console: Option<ConsoleAddress>,
     metrics: Option<String>,
     health: Option<PathBuf>,
     #[serde(default, deserialize_with = "size")]
@@ -42,6 +43,22 @@ struct SiteTable {
     limits: Limits,
     #[serde(default)]
     data_sets: BTreeMap<String, DataSetTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a port such as 8002, which is on loopback, or \"HOST:PORT\"")]
+enum ConsoleAddress {
+    Port(u16),
+    Address(String),
+}
+
+impl ConsoleAddress {
+    fn resolve(self) -> String {
+        match self {
+            Self::Port(port) => format!("127.0.0.1:{port}"),
+            Self::Address(address) => address,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -166,6 +183,7 @@ impl SiteTable {
             require_approval,
             trusted,
             cohort,
+            console,
             metrics,
             health,
             memory,
@@ -204,6 +222,7 @@ impl SiteTable {
             require_approval,
             trusted,
             cohort,
+            console: console.map(ConsoleAddress::resolve),
             metrics,
             health,
             memory,

@@ -44,6 +44,8 @@ pub struct Config {
     pub trusted: Vec<String>,
     /// The sites with which it sums securely. It then releases what it protects in no other way.
     pub cohort: Option<Cohort>,
+    /// The address to serve the steward's page on.
+    pub console: Option<String>,
     /// The address to serve metrics on.
     pub metrics: Option<String>,
     /// The Unix socket to serve health checks on.
@@ -168,6 +170,7 @@ impl Config {
             require_approval: false,
             trusted: Vec::new(),
             cohort: None,
+            console: None,
             metrics: None,
             health: None,
             memory: None,
@@ -276,6 +279,10 @@ impl DataSet {
 }
 
 impl Allowed {
+    pub fn names(&self) -> Option<&[String]> {
+        self.0.as_deref()
+    }
+
     pub fn is_stated(&self) -> bool {
         self.0.is_some()
     }

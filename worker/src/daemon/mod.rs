@@ -19,7 +19,8 @@ use self::transport::Transport;
 use crate::config::Config;
 use crate::net::server::Server;
 use crate::state::WorkerState;
-use crate::usage;
+use crate::steward::Library;
+use crate::{console, usage};
 
 /// How often the steward's decisions go into the audit log, so that it has an approval even if no job follows it.
 const LOG_DECISIONS_EVERY: Duration = Duration::from_secs(1);
@@ -37,6 +38,8 @@ pub struct Options {
     pub memory: Option<ByteSize>,
     /// How long running jobs have to end once the daemon drains.
     pub drain_seconds: u32,
+    /// What the steward's page leaves out of a study's files.
+    pub library: Library,
 }
 
 /// A worker that has opened its data and its audit log, and takes no jobs yet.
@@ -47,6 +50,7 @@ pub struct Daemon {
     credentials: Option<Credentials>,
     budget: BudgetDefaults,
     drain_seconds: u32,
+    library: Library,
 }
 
 impl Daemon {
@@ -71,7 +75,14 @@ impl Daemon {
         if let Some(warning) = warning {
             tracing::warn!("{warning}");
         }
-        Ok(Self { state, transport, credentials, budget, drain_seconds: options.drain_seconds })
+        Ok(Self {
+            state,
+            transport,
+            credentials,
+            budget,
+            drain_seconds: options.drain_seconds,
+            library: options.library,
+        })
     }
 
     /// Serves coordinators until the daemon has drained.
@@ -83,7 +94,7 @@ impl Daemon {
         reloads: impl Stream<Item = ()> + Send + Unpin + 'static,
         stops: impl Stream<Item = ()> + Unpin,
     ) -> Result<()> {
-        let Self { state, transport, credentials, budget, drain_seconds } = self;
+        let Self { state, transport, credentials, budget, drain_seconds, library } = self;
         let (config, server) = (state.config(), Server::new(state.clone()));
         tokio::spawn(reload::on_each(reloads, state.clone(), budget, credentials.is_some()));
         // A failure to log is reported by the next job that it holds up.
@@ -96,6 +107,9 @@ impl Daemon {
         if let Some(address) = &config.metrics {
             let state = state.clone();
             fedra_net::metrics::serve(address, move |registry| state.register_metrics(registry)).await?;
+        }
+        if let Some(address) = &config.console {
+            console::serve(address, state.clone(), library, credentials.is_some()).await?;
         }
         let outcome = tokio::select! {
             failed = transport.serve(server.clone(), credentials) => failed,

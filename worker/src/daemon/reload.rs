@@ -29,7 +29,7 @@ pub(super) async fn on_each(
         };
         if needs_restart(&initial, &config) {
             tracing::warn!(
-                "a change to `listen`, `connect`, `audit`, `metrics`, `health`, `[spool]` or `[tls]` takes effect when the worker is restarted"
+                "a change to `listen`, `connect`, `audit`, `console`, `metrics`, `health`, `[spool]` or `[tls]` takes effect when the worker is restarted"
             );
         }
         budget.apply(&config);
@@ -53,6 +53,6 @@ fn read_valid(file: &Path, has_certificates: bool) -> Result<Config> {
 
 /// Whether `new` changes a setting that is read only at the start.
 fn needs_restart(old: &Config, new: &Config) -> bool {
-    (&old.listen, &old.connect, &old.tls, &old.audit, &old.metrics, &old.health, &old.spool)
-        != (&new.listen, &new.connect, &new.tls, &new.audit, &new.metrics, &new.health, &new.spool)
+    (&old.listen, &old.connect, &old.tls, &old.audit, &old.console, &old.metrics, &old.health, &old.spool)
+        != (&new.listen, &new.connect, &new.tls, &new.audit, &new.console, &new.metrics, &new.health, &new.spool)
 }

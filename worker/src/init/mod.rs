@@ -38,6 +38,9 @@ const HEAD: &str = r#"# A draft from `fedra worker --init`. Read all of it befor
 #listen = "0.0.0.0:8001"
 #allow = ["COORDINATOR"]
 
+# The port of the steward's page, which only this machine can reach.
+#console = 8002
+
 #[tls]
 #authority = "authority.pem"
 #certificate = "certificate.pem"

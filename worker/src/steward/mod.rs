@@ -1,30 +1,36 @@
 //! What a steward does with the studies that analysts have sent: find, rehearse, approve, reject and withdraw them.
-//! A `rehearsal` runs in a process that `sandbox` confines, and `terms` settles the limits of an approval.
+//! A `listing` is what there is to read of one, a `rehearsal` runs in a process that `sandbox` confines, and `terms`
+//! settles the limits of an approval.
 //!
-//! This runs in the steward's own process, which shares only the files of the approval store with the daemon.
+//! The steward's commands and the steward's page both go through here, and share only the files of the approval store
+//! with the rest of the daemon.
 
+mod listing;
 mod rehearsal;
 mod sandbox;
 mod terms;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use fedra_common::Result;
 
+pub use self::listing::{InputContents, Library, ListedFile, ListedInput, Listing};
+pub(crate) use self::rehearsal::OWN_PROGRAM;
 pub use self::rehearsal::{RehearsalReport, RehearsalSite};
-pub use self::terms::StatedTerms;
+pub use self::terms::{StatedTerms, parse_columns, parse_end};
 use crate::approval::{ApprovalStatus, Approvals, Ledger, Scope, Study, StudyId, Terms, Verdict, escape_unprintable};
 use crate::config::Config;
 use crate::usage;
 
 /// The longest reason for a rejection. It travels to the analyst in a header, which has little room.
-const MAX_REASON_CHARS: usize = 500;
+pub(crate) const MAX_REASON_CHARS: usize = 500;
 
 /// One site's approvals, with its configuration.
 pub struct Steward {
     /// The file that `config` was read from.
     file: PathBuf,
-    config: Config,
+    config: Arc<Config>,
     approvals: Approvals,
 }
 
@@ -46,7 +52,11 @@ pub struct Request {
 impl Steward {
     /// Reads a site's configuration, which must require approval.
     pub fn open(file: PathBuf) -> Result<Self> {
-        let config = Config::read(&file)?;
+        Self::of(Config::read(&file)?.into())
+    }
+
+    pub(crate) fn of(config: Arc<Config>) -> Result<Self> {
+        let file = config.origin.as_ref().map(|(file, _)| file.clone()).unwrap_or_default();
         if !config.require_approval {
             return Err(usage(format!("{} does not require approval, so any script may run", file.display()))
                 .with_help("take `require_approval = false` out of the file"));
@@ -60,7 +70,7 @@ impl Steward {
 
     /// The selected requests, of which there is at least one. Those that wait come first.
     pub fn requests(&self, Selector { hash, analyst, coordinator }: &Selector) -> Result<Vec<Request>> {
-        let read = |id| Ok(Request { study: self.approvals.study(&id)?, ledger: self.approvals.ledger(&id)?, id });
+        let read = |id| Request::read(&self.approvals, id);
         let mut requests = self.approvals.find(hash)?.into_iter().map(read).collect::<Result<Vec<_>>>()?;
         requests.retain(|Request { study, .. }| {
             analyst.as_ref().is_none_or(|name| *name == study.analyst)
@@ -74,7 +84,7 @@ impl Steward {
         Ok(requests)
     }
 
-    fn only_request(&self, selector: &Selector) -> Result<Request> {
+    pub fn only_request(&self, selector: &Selector) -> Result<Request> {
         let mut requests = self.requests(selector)?;
         if requests.len() > 1 {
             let senders: Vec<_> = requests.iter().map(Request::sender).collect();
@@ -105,13 +115,12 @@ impl Steward {
     /// preview is rehearsed first, and `show` gets the report. One that was rejected needs `overrule`.
     pub fn approve(
         &self,
-        selector: &Selector,
+        mut request: Request,
         by: Option<String>,
         stated: &StatedTerms,
         overrule: bool,
         show: impl FnOnce(&RehearsalReport),
     ) -> Result<(Request, Terms)> {
-        let mut request = self.only_request(selector)?;
         let check_status = |ledger: &Ledger| match ledger.status() {
             ApprovalStatus::Rejected if !overrule => Err(usage("this script has been rejected")
                 .with_help("`fedra approvals show` tells by whom and why; `--overrule` approves it all the same")),
@@ -135,14 +144,12 @@ impl Steward {
         Ok((request, terms))
     }
 
-    /// Rejects one request in the name of `by`, and returns it.
-    pub fn reject(&self, selector: &Selector, by: Option<String>, reason: Option<String>) -> Result<Request> {
+    /// Rejects one request in the name of `by`.
+    pub fn reject(&self, request: &Request, by: Option<String>, reason: Option<String>) -> Result<()> {
         if reason.as_ref().is_some_and(|reason| reason.chars().count() > MAX_REASON_CHARS) {
             return Err(usage(format!("a reason may have {MAX_REASON_CHARS} characters")));
         }
-        let request = self.only_request(selector)?;
-        self.decide(&request, Verdict::Rejected { reason }, by)?;
-        Ok(request)
+        self.decide(request, Verdict::Rejected { reason }, by)
     }
 
     /// Takes back each selected approval or, if there is none, rejects a request that waits. `on_decision` gets each
@@ -154,18 +161,15 @@ impl Steward {
         mut on_decision: impl FnMut(&Request, &Verdict),
     ) -> Result<()> {
         let requests = self.requests(selector)?;
-        // An approval whose runs are used up still counts, since the job that took the last run may be running.
-        let is_in_force = |request: &&Request| match request.ledger.verdict() {
-            Some(Verdict::Approved(terms)) => !terms.has_expired(),
-            _ => false,
-        };
-        let approved: Vec<_> = requests.iter().filter(is_in_force).collect();
+        let approved: Vec<_> = requests.iter().filter(|request| request.can_be_withdrawn()).collect();
         if approved.is_empty() {
             let status = requests[0].ledger.status();
             if status != ApprovalStatus::Waiting {
                 return Err(usage(format!("there is nothing to withdraw: this script is {}", status.name())));
             }
-            on_decision(&self.reject(selector, by, None)?, &Verdict::Rejected { reason: None });
+            let request = self.only_request(selector)?;
+            self.reject(&request, by, None)?;
+            on_decision(&request, &Verdict::Rejected { reason: None });
             return Ok(());
         }
         for request in approved {
@@ -175,7 +179,7 @@ impl Steward {
         Ok(())
     }
 
-    fn decide(&self, request: &Request, verdict: Verdict, by: Option<String>) -> Result<()> {
+    pub(crate) fn decide(&self, request: &Request, verdict: Verdict, by: Option<String>) -> Result<()> {
         self.approvals.update(&request.id, |ledger| {
             ledger.decide(verdict, by);
             Ok(())
@@ -184,6 +188,15 @@ impl Steward {
 }
 
 impl Request {
+    pub fn read(approvals: &Approvals, id: StudyId) -> Result<Self> {
+        Ok(Self { study: approvals.study(&id)?, ledger: approvals.ledger(&id)?, id })
+    }
+
+    /// An approval whose runs are used up still can, since the job that took the last run may be running.
+    pub(crate) fn can_be_withdrawn(&self) -> bool {
+        matches!(self.ledger.verdict(), Some(Verdict::Approved(terms)) if !terms.has_expired())
+    }
+
     /// The analyst and the coordinator, as messages name them.
     pub fn sender(&self) -> String {
         let coordinator = self.study.peer.as_deref().map_or("with no certificate".into(), one_line);

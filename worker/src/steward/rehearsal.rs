@@ -9,11 +9,12 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use fedra_common::{Error, ErrorKind, Result, memory};
+use serde::{Deserialize, Serialize};
 use tokio::io::DuplexStream;
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
@@ -28,6 +29,9 @@ use crate::net::server::Server;
 use crate::state::WorkerState;
 use crate::usage;
 
+/// Unlike the path that this program was started by, this still leads to it after an upgrade.
+pub(crate) const OWN_PROGRAM: &str = "/proc/self/exe";
+
 /// The files in the rehearsal's folder that take its process's standard error and standard output.
 const FAILURE_FILE: &str = "failure";
 const BRANCHES_FILE: &str = "branches";
@@ -38,12 +42,20 @@ const MAX_DISK: ByteSize = ByteSize::gb(4);
 
 const CHECK_EVERY: Duration = Duration::from_millis(10);
 
+#[derive(Serialize, Deserialize)]
 pub struct RehearsalReport {
     pub preview: Preview,
     /// Why the rehearsal did not get to the end of the script.
     pub failure: Option<String>,
     /// A line for each branch of the script that did not run.
     pub untaken_branches: String,
+}
+
+impl RehearsalReport {
+    /// What a steward is told with every preview.
+    pub const LIMITS: &str = "\
+This is one run on this site's data, with its own rows standing in for other sites'. A script can act otherwise on the
+pooled data, and can do harm without a flag, so read it too. The coordinator sees all that leaves unmasked.";
 }
 
 /// The site's half of a rehearsal, inside its confined process. The caller runs the study against it.
@@ -62,7 +74,7 @@ pub struct RehearsalSite {
 
 impl Steward {
     /// Runs `fedra approvals rehearse` on a request, and reads what it leaves in its folder.
-    pub(super) fn rehearse(&self, request: &Request) -> Result<RehearsalReport> {
+    pub fn rehearse(&self, request: &Request) -> Result<RehearsalReport> {
         let cannot_start = |cause: io::Error| usage(format!("cannot start the rehearsal: {cause}"));
         let file = std::path::absolute(&self.file).map_err(cannot_start)?;
         // Read by the same path as the rehearsal reads it, so that the two know each query by the same fingerprint.
@@ -90,7 +102,7 @@ impl Steward {
             File::open(folder.path().join(name))?.take(MAX_REPORT_BYTES).read_to_end(&mut bytes)?;
             io::Result::Ok(String::from_utf8_lossy(&bytes).into_owned())
         };
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = Command::new(OWN_PROGRAM);
         command.args(["approvals", "rehearse", request.id.as_str(), "--config"]).arg(config_file);
         command.current_dir(folder.path()).env_clear().stdin(OwnedFd::from(relay));
         command.stdout(create(BRANCHES_FILE)?).stderr(create(FAILURE_FILE)?);
@@ -115,7 +127,7 @@ impl Steward {
     /// The start of `fedra approvals rehearse`: confines this process to its working folder for good, and starts a
     /// worker in it. The process must have one thread.
     pub fn enter_rehearsal(self, study_id: &str) -> Result<RehearsalSite> {
-        let Self { config, approvals, .. } = self;
+        let (config, approvals) = (Arc::into_inner(self.config).expect("this process has one thread"), self.approvals);
         let id = StudyId::parse(study_id).ok_or_else(|| usage("`fedra approvals show` runs this command"))?;
         let study = approvals.study(&id)?;
         let folder = std::env::current_dir().map_err(|cause| usage(cause.to_string()))?;

@@ -3,7 +3,9 @@
 use std::num::NonZeroU32;
 
 use fedra_common::Result;
-use time::{Duration, OffsetDateTime};
+use time::format_description::well_known::Rfc3339;
+use time::macros::format_description;
+use time::{Date, Duration, OffsetDateTime, UtcOffset};
 
 use crate::approval::{Ledger, Scope, Terms, Verdict, now};
 use crate::config::Config;
@@ -22,7 +24,7 @@ pub struct StatedTerms {
 impl StatedTerms {
     pub(super) fn check(&self, config: &Config) -> Result<()> {
         if self.until.is_some_and(|until| until <= now()) {
-            return Err(usage("`--until` is in the past"));
+            return Err(usage("the end of the approval is in the past"));
         }
         for (name, columns) in &self.columns {
             let data_set = config.data_set(name).ok_or_else(|| usage(format!("the site has no data set {name:?}")))?;
@@ -50,4 +52,20 @@ impl StatedTerms {
         }
         Terms { until: self.until.unwrap_or(terms.until), runs: self.runs.or(terms.runs), ..terms }
     }
+}
+
+/// The end of an approval, from its last day in UTC or from a time.
+pub fn parse_end(text: &str) -> Result<OffsetDateTime, &'static str> {
+    let day_after = Date::parse(text, format_description!("[year]-[month]-[day]")).ok().and_then(Date::next_day);
+    let end = day_after.map(|day| day.midnight().assume_utc()).or_else(|| OffsetDateTime::parse(text, &Rfc3339).ok());
+    end.and_then(|end| end.checked_to_offset(UtcOffset::UTC))
+        .filter(|end| end.year() > 0)
+        .ok_or("it must be a date such as 2031-03-31")
+}
+
+/// A data set with some of its columns, from `visits=age,bmi`, or with none from `visits`.
+pub fn parse_columns(text: &str) -> Result<(String, Vec<String>), &'static str> {
+    let Some((data_set, columns)) = text.split_once('=') else { return Ok((text.into(), Vec::new())) };
+    let columns: Vec<String> = columns.split(',').map(|name| name.trim().into()).collect();
+    if columns.iter().any(String::is_empty) { Err("a column has no name") } else { Ok((data_set.into(), columns)) }
 }

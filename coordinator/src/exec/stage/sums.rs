@@ -202,7 +202,7 @@ impl SecureSum {
         } else if self.needs_offers() {
             (
                 format!("a category only if at least {min_rows} people hold it"),
-                "merge rare values with `replace`, or give `transformapply` your own list of categories",
+                "merge rare values with `cut` or `replace`, or give `transformapply` your own list of categories",
             )
         } else {
             (

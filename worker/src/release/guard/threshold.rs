@@ -267,7 +267,7 @@ impl ThresholdCheck {
                 format!(
                     "it tells a category or distinct value only if at least {min_rows} of its rows hold it (`min_rows`)"
                 ),
-                "merge rare values with `replace`, use `hash` or `bin`, or give `transformapply` your own categories",
+                "merge rare values with `cut` or `replace`, use `hash` or `bin`, or give `transformapply` your own categories",
             )
         } else if let Aggregate::Count = aggregate {
             (
