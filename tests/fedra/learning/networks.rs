@@ -175,3 +175,18 @@ fn a_network_that_cannot_work_is_an_error() {
     let swapped = "fit = neuralNetwork(X, y, layers, rounds=1); p = predict(fit, P[, list('cost', 'age')])";
     run(&scratch, &format!("{LINEAR}{swapped}"), APART).assert_fails(1, &["dose"]);
 }
+
+#[test]
+fn training_goes_on_from_the_weights_of_a_fit() {
+    let script = format!(
+        "{LINEAR}layers = list(denseLayer(3, bias=FALSE), activationLayer('tanh'), denseLayer(1))
+         whole = neuralNetwork(X, y, layers, batchSize=600, rounds=3, seed=1, verbose=FALSE)
+         begun = neuralNetwork(X, y, layers, batchSize=600, rounds=1, seed=1, verbose=FALSE)
+         ended = neuralNetwork(X, y, layers, batchSize=600, rounds=2, seed=2, verbose=FALSE, start=begun)
+         print(max(abs(weightsOf(whole) - weightsOf(ended))))
+         print(max(abs(weightsOf(whole) - weightsOf(begun))))
+         print(length(as.list(ended['parameters'])))"
+    );
+    let found = numbers(&run(&whole_batches(), &script, APART));
+    assert!(found[0] < 1e-13 && found[1] > 1e-6 && found[2] == 3.0, "{found:?}");
+}

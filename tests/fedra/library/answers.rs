@@ -44,8 +44,14 @@ fn models_meet_their_definitions_pooled_and_guarded() {
 #[test]
 fn every_function_is_in_a_case() {
     let mut cases = ["regression", "survival", "preparation", "models"].map(case).concat();
-    let folders = ["tests/conformance/cases/library", "tests/methods", "tests/learning", "tests/fedra/learning"]
-        .map(|it| crate::support::repository().join(it));
+    let folders = [
+        "tests/conformance/cases/library",
+        "tests/methods",
+        "tests/learning",
+        "tests/fedra/learning",
+        "tests/fedra/tables",
+    ]
+    .map(|it| crate::support::repository().join(it));
     for path in folders.iter().flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path()) {
         if path.extension().is_some_and(|extension| extension == "dml" || extension == "rs") {
             cases += &std::fs::read_to_string(path).unwrap();

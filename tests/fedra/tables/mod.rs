@@ -3,6 +3,7 @@
 mod categories;
 mod cohort;
 mod dates;
+mod groups;
 mod keyed;
 mod missing;
 mod names;
