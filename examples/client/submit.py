@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import grpc
+
 from fedra.v1 import jobs_pb2, jobs_pb2_grpc, script_pb2
 
 
