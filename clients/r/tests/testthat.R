@@ -1,0 +1,4 @@
+library(testthat)
+library(fedra)
+
+test_check("fedra")
