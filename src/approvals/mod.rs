@@ -56,7 +56,7 @@ enum Action {
     Withdraw(Decision),
     /// What the steward's page runs to get a preview, as JSON
     #[command(hide = true)]
-    Preview { study: String },
+    Preview { study: String, config_in_force: String },
     /// What `show` runs in a process of its own, in the working folder
     #[command(hide = true)]
     Rehearse { study: String },
@@ -100,8 +100,9 @@ pub fn run(Arguments { config, action }: Arguments) -> Result<()> {
         }
         Action::Approve { decision, terms, overrule } => {
             let (selector, by) = decision.into_parts();
-            let (request, terms) =
-                steward.approve(steward.only_request(&selector)?, by, &terms.into(), overrule, print_preview)?;
+            let request = steward.only_request(&selector)?;
+            let previewed = || steward.previewed(&request, print_preview);
+            let terms = steward.approve(&request, by, &terms.into(), overrule, previewed)?;
             print(&show::decided(&request, &Verdict::Approved(terms)));
         }
         Action::Reject { decision, reason } => {
@@ -114,9 +115,9 @@ pub fn run(Arguments { config, action }: Arguments) -> Result<()> {
             let (selector, by) = decision.into_parts();
             steward.withdraw(&selector, by, |request, verdict| print(&show::decided(request, verdict)))?;
         }
-        Action::Preview { study } => {
+        Action::Preview { study, config_in_force } => {
             let id = StudyId::parse(&study).ok_or_else(|| usage("the steward's page runs this command"))?;
-            let report = steward.rehearse(&Request::read(steward.approvals(), id)?)?;
+            let report = steward.rehearse(&Request::read(steward.approvals(), id)?, Some(&config_in_force))?;
             print(&serde_json::to_string(&report).expect("all keys are text"));
         }
         Action::Rehearse { study } => rehearsal::run(steward, &study)?,

@@ -72,11 +72,11 @@ pub fn preview(RehearsalReport { preview, failure, untaken_branches }: &Rehearsa
     if let Some(failure) = failure {
         text += "The rehearsal did not finish, so what follows is only what it did before this:\n";
         text.extend(failure.lines().map(|line| format!("  {}\n", escape_unprintable(line))));
-        text += "Nothing is known of the rest of the script, which has raised no flag because it has not run.\n";
+        text += &format!("{}\n", RehearsalReport::UNFINISHED);
         text += "An approval covers only the columns below, unless `--columns` adds more.\n\n";
     }
     if !untaken_branches.is_empty() {
-        text += "These branches did not run, so the preview says nothing of them. On the pooled data they may:\n";
+        text += &format!("{}\n", RehearsalReport::UNTAKEN);
         text.extend(untaken_branches.lines().map(|line| format!("  {}\n", escape_unprintable(line))));
         text += "\n";
     }

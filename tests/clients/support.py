@@ -68,6 +68,11 @@ class Practice:
     def decide_next(self, verdict, *arguments):
         self.steward("approvals", verdict, eventually(lambda: self.studies("waiting"))[0], *arguments)
 
+    def worker_of_north(self):
+        """Its process id, from among this process's children."""
+        children = " ".join(file.read_text() for file in Path("/proc/self/task").glob("*/children")).split()
+        return next(int(id) for id in children if Path(f"/proc/{id}/cwd").resolve() == self.folder / "north")
+
     def jobs(self):
         listed = subprocess.check_output([BINARY, "jobs", "--json", "--config", self.config], text=True)
         return [json.loads(line) for line in listed.splitlines()]

@@ -1,9 +1,13 @@
 """The steward's page, request by request."""
 
 import http.client
+import os
 import re
+import signal
 import socket
 import stat
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode, urlsplit
 
 import pytest
@@ -39,7 +43,7 @@ class Session:
     def study(self):
         """The address of the first study, and the form that approves it."""
         path = re.search(r'href="([^"]+/studies/[^"]+)"', self.get(f"{self.base}/studies").text)[1]
-        page = eventually(lambda: "under way" not in (text := self.get(path).text) and text)
+        page = eventually(lambda: 'role="status"' not in (text := self.get(path).text) and text)
         return path, dict(re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', page)) | {"by": "Grace"}
 
 
@@ -120,7 +124,10 @@ def test_the_page_tells_of_a_log_that_was_edited_or_cut_short(practice, session)
     log.write_text(whole)
     log.rename(log.with_name("audit.jsonl.1"))
     practice.ask(DEATHS)
-    assert "The audit chain holds" in session.get(page).text
+    shown = session.get(page).text
+    for ending in ("1.bak", "2.zst"):
+        log.with_name(f"audit.jsonl.{ending}").write_text(whole)
+    assert "The audit chain holds" in shown and session.get(page).text == shown
 
 
 def test_the_secret_is_private_lasts_and_can_be_renewed(tmp_path):
@@ -143,3 +150,62 @@ def test_idle_connections_are_closed_and_hold_up_no_one(practice):
     assert session.get(f"{session.base}/studies/x").status == 404 and idle[0].recv(1) == b""
     for connection in idle:
         connection.close()
+
+
+def edit_site(practice, change):
+    file = practice.folder / "north/site.toml"
+    file.write_text(change(file.read_text()))
+
+
+def reload(practice):
+    before = practice.audit_entries()
+    os.kill(practice.worker_of_north(), signal.SIGHUP)
+    eventually(lambda: practice.audit_entries() != before)
+
+
+def test_a_preview_goes_by_the_rules_in_force(practice, session):
+    edit_site(practice, lambda text: text + "single_values = false\n")
+    path, form = session.study()
+    assert "the worker still follows the old rules" in session.get(path).text and "preview" not in form
+    with pytest.raises(subprocess.CalledProcessError):
+        practice.decide_next("approve")
+    reload(practice)
+    assert session.post(f"{path}/approve", session.study()[1]).status == 303
+
+
+def test_of_two_decisions_at_once_only_one_is_taken(practice, session):
+    for _ in range(5):
+        path, form = session.study()
+        practice.steward("approvals", "approve", path.split("/")[-1][:64], "--overrule")
+        form = session.study()[1] | {"reason": "no"}
+        with ThreadPoolExecutor() as pool:
+            sent = pool.map(session.post, [f"{path}/reject", f"{path}/withdraw"], [form, form])
+        assert sorted(response.status for response in sent) == [303, 422]
+
+
+def test_the_form_names_what_an_earlier_approval_carries_over(practice, session):
+    practice.decide_next("approve", "--columns", "patients", "--runs", "1")
+    practice.submit(DEATHS).communicate()
+    practice.submit(DEATHS).communicate()
+    form = session.get(session.study()[0]).text.partition('id="approve"')[2]
+    assert "patients: every column" in form and "If empty, 1 run." in form
+
+
+def test_a_decision_that_has_no_effect_is_not_shown_as_one(practice, session):
+    path, form = session.study()
+    edit_site(practice, lambda text: 'trusted = ["ada"]\n' + text)
+    reload(practice)
+    assert "needs no approval" in (page := session.get(path).text) and "<form" not in page
+    assert "No study waits" in session.get(f"{session.base}/studies").text
+    assert session.post(f"{path}/reject", form | {"reason": "no"}).status == 422
+
+
+def test_a_rejection_ends_an_endless_rehearsal(practice):
+    practice.ask(DEATHS + "\nwhile (TRUE) { x = 1 }")
+    session = Session(practice.link)
+    path = re.search(r'href="([^"]+/studies/[^"]+)"', session.get(f"{session.base}/studies").text)[1]
+    assert "is under way" in session.get(path).text
+    rejected = session.post(f"{path}/reject", {"by": "Grace", "reason": "It never ends", "decisions": 0})
+    session.get(rejected.headers["Location"])
+    practice.ask(DEATHS)
+    assert "preview" in session.study()[1]

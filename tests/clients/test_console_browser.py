@@ -123,7 +123,7 @@ def test_a_steward_rejects_one_study_and_approves_another(page, practice):
     assert approval["scope"]["patients"]["used"] == ["died"]
 
     page.choose("nav a", "Studies")
-    assert "1 of 2" in page.text()
+    assert "the end of 2099-03-31, UTC 1 of 2" in page.text()
     page.save("decided")
     page.choose("nav a", "What has left")
     assert "The audit chain holds" in page.text("#chain") and practice.audit_entries()[-1]["hash"] in page.text(

@@ -52,7 +52,7 @@ impl WorkerState {
     pub fn new(config: Config, credentials: Option<Credentials>) -> Result<Arc<Self>> {
         let (audit_log, catalog) = (AuditLog::open(config.audit.as_deref())?, Catalog::open(&config)?);
         let (authorizer, metrics) = (Authorizer::new(Approvals::of(&config), audit_log.clone()), Metrics::new());
-        let start = Event::Start { version: env!("CARGO_PKG_VERSION").into(), config: hash_of(&config) };
+        let start = Event::Start { version: env!("CARGO_PKG_VERSION").into(), config: config.hash().map(Into::into) };
         audit_log.record(start).map_err(|error| Error { kind: ErrorKind::Usage, help: None, ..error })?;
         if config.require_approval {
             authorizer.recover()?;
@@ -77,7 +77,7 @@ impl WorkerState {
     pub fn replace_config(&self, config: Config) {
         let mut current = self.config.write().expect("never poisoned");
         // A log that cannot be written stops every release, and is no reason to keep rules that may be too loose.
-        drop(self.audit_log.record(Event::Reload { config: hash_of(&config) }));
+        drop(self.audit_log.record(Event::Reload { config: config.hash().map(Into::into) }));
         *current = Arc::new(config);
         self.catalog.snapshots.expire();
     }
@@ -184,8 +184,4 @@ impl WorkerState {
         registry.register("scripts_waiting", "Scripts that wait for approval", ConstGauge::new(waiting));
         self.metrics.register(registry);
     }
-}
-
-fn hash_of(config: &Config) -> Option<String> {
-    config.origin.as_ref().map(|(_, hash)| hash.clone())
 }

@@ -27,6 +27,8 @@ pub fn escape_unprintable(text: &str) -> String {
     for character in text.chars() {
         match character {
             '\t' | ' '..='~' => shown.push(character),
+            // These count as letters or signs, and are drawn as nothing.
+            '\u{115f}' | '\u{1160}' | '\u{2800}' | '\u{3164}' | '\u{ffa0}' => shown.extend(character.escape_unicode()),
             _ => shown.extend(character.escape_debug()),
         }
     }

@@ -14,7 +14,7 @@ use crate::audit::{self, Caller, Event, RequestRecord};
 use crate::config::Config;
 use crate::release::flags::Flag;
 
-/// The most lines in one section.
+/// The most lines of one section that a terminal is shown.
 const MAX_LINES: usize = 40;
 
 /// The number of released values and of the numbers in them, by source columns and kind of value.
@@ -173,10 +173,8 @@ impl Activity {
         ];
         let mut sections = Vec::new();
         for (heading, (all, if_empty)) in headings.into_iter().zip(contents) {
-            let mut lines = Vec::from_iter(all.iter().take(MAX_LINES).map(|line| escape_unprintable(line)));
-            if all.len() > MAX_LINES {
-                lines.push(format!("and {} more", all.len() - MAX_LINES));
-            } else if all.is_empty() {
+            let mut lines = Vec::from_iter(all.iter().map(|line| escape_unprintable(line)));
+            if lines.is_empty() {
                 let Some(word) = if_empty else { continue };
                 lines.push(word.into());
             }
@@ -191,7 +189,10 @@ impl fmt::Display for Preview {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for Section { heading, lines } in &self.sections {
             writeln!(out, "{heading}")?;
-            lines.iter().try_for_each(|line| writeln!(out, "  {line}"))?;
+            lines.iter().take(MAX_LINES).try_for_each(|line| writeln!(out, "  {line}"))?;
+            if lines.len() > MAX_LINES {
+                writeln!(out, "  and {} more", lines.len() - MAX_LINES)?;
+            }
             out.write_char('\n')?;
         }
         writeln!(out, "Flags{}", if self.flags.is_empty() { "\n  none" } else { "" })?;

@@ -26,14 +26,15 @@ impl AuditLog {
     /// The log's file and those beside it that it was rotated to, such as `audit.jsonl.1` or `audit.jsonl-20310331.gz`.
     pub fn files(&self) -> Result<Vec<PathBuf>> {
         let Some((path, _)) = self.0.as_deref().map(LogFile::head) else { return Ok(Vec::new()) };
-        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        // A copy such as `audit.jsonl.1.bak` would be counted twice.
+        let is_rotation =
+            |ending: &str| ending.trim_end_matches(".gz").chars().all(|it| matches!(it, '0'..='9' | '.' | '-'));
         let list = || {
             let mut files = Vec::new();
             for entry in fedra_disk::durable::parent(&path).read_dir()? {
                 let entry = entry?;
-                if let Some([] | [b'.' | b'-', b'0'..=b'9', ..]) =
-                    entry.file_name().as_encoded_bytes().strip_prefix(name)
-                {
+                if entry.file_name().to_string_lossy().strip_prefix(&*name).is_some_and(is_rotation) {
                     files.push(entry.path());
                 }
             }

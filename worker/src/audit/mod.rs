@@ -12,4 +12,4 @@ pub(crate) use entry::{
 pub(crate) use log::AuditLog;
 pub(crate) use summary::StudyTotals;
 pub use verification::Verification;
-pub(crate) use verification::events;
+pub(crate) use verification::{config_in_force, events};

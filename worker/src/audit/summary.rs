@@ -126,6 +126,11 @@ impl Summary {
         text
     }
 
+    /// The time of the first entry.
+    pub fn since(&self) -> &str {
+        self.period.as_ref().map_or("", |(first, _)| first)
+    }
+
     /// The totals of each study, with the latest first.
     pub fn by_study(&self) -> Vec<StudyTotals> {
         let mut studies = BTreeMap::<_, StudyTotals>::new();

@@ -1,6 +1,6 @@
 //! Reads a log back, and follows its chain.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
@@ -139,6 +139,19 @@ fn start_of(path: &Path) -> io::Result<Option<(String, u64)>> {
 /// The events that can be read from a file, with no check of its chain.
 pub fn events(path: &Path) -> impl Iterator<Item = Event> {
     entries(path).into_iter().flatten().map(|entry| entry.event)
+}
+
+/// The hash of the configuration that a running worker follows. `None` if no worker writes this log, or if that entry has
+/// been rotated away.
+pub fn config_in_force(path: &Path) -> Option<String> {
+    if !matches!(File::open(path).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock)) {
+        return None;
+    }
+    let stated = |event| match event {
+        Event::Start { config, .. } | Event::Reload { config } => config,
+        _ => None,
+    };
+    events(path).filter_map(stated).last()
 }
 
 fn entries(path: &Path) -> io::Result<impl Iterator<Item = Entry>> {

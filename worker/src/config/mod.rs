@@ -224,6 +224,16 @@ impl Config {
         })
     }
 
+    /// The SHA-256 of the text that it was read from.
+    pub fn hash(&self) -> Option<&str> {
+        self.origin.as_ref().map(|(_, hash)| hash.as_str())
+    }
+
+    /// Where a real site's audit log is, which it always keeps.
+    pub fn audit_log(&self) -> PathBuf {
+        self.audit.clone().unwrap_or_else(|| self.home.join("audit.jsonl"))
+    }
+
     pub fn spool_folder(&self) -> PathBuf {
         self.spool.folder.clone().unwrap_or_else(|| self.home.join(".fedra-spool"))
     }

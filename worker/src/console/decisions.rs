@@ -11,8 +11,8 @@ use serde::Deserialize;
 
 use super::page::{Base, PageError, blocking};
 use super::{Console, studies};
-use crate::approval::Verdict;
-use crate::steward::{Request, StatedTerms, Steward, one_line, parse_columns, parse_end};
+use crate::approval::{StudyId, Verdict};
+use crate::steward::{Request, StatedTerms, Steward, check_no_decision_since, one_line, parse_columns, parse_end};
 use crate::usage;
 
 const MAX_NAME_CHARS: usize = 200;
@@ -42,6 +42,17 @@ pub struct DecisionForm {
     preview: String,
 }
 
+/// Where a browser is after a form that was not taken, if it loads that address anew.
+pub async fn back_to_study(
+    Extension(Base(base)): Extension<Base>,
+    Path((_, id, _)): Path<(String, String, Action)>,
+) -> Response {
+    match StudyId::parse(&id) {
+        Some(id) => Redirect::to(&format!("{base}/studies/{}", id.as_str())).into_response(),
+        None => PageError::not_found().into_response(),
+    }
+}
+
 pub async fn take(
     State(console): State<Arc<Console>>,
     Extension(Base(base)): Extension<Base>,
@@ -59,8 +70,9 @@ pub async fn take(
     }
 }
 
-fn act(console: &Console, mut request: Request, action: Action, form: &DecisionForm) -> Result<()> {
+fn act(console: &Console, request: Request, action: Action, form: &DecisionForm) -> Result<()> {
     let config = console.worker.config();
+    ensure!(config.needs_approval(&request.study.analyst), "this analyst's scripts now run with no approval");
     let steward = Steward::of(config.clone())?;
     match action {
         Action::Rehearse => drop(console.rehearsals.start(&request, &config)),
@@ -71,8 +83,7 @@ fn act(console: &Console, mut request: Request, action: Action, form: &DecisionF
             let Some(Ok(report)) = shown.as_ref().and_then(|it| it.outcome.get()) else {
                 bail!("the preview has changed since you opened this page; read it again")
             };
-            request.ledger.previewed = Some(report.preview.scope.clone());
-            steward.approve(request, Some(by), &form.terms()?, form.overrule, |_| ())?;
+            steward.approve(&request, Some(by), &form.terms()?, form.overrule, || Ok(report.preview.scope.clone()))?;
         }
         Action::Reject => {
             let reason = form.reason.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -93,8 +104,7 @@ fn act(console: &Console, mut request: Request, action: Action, form: &DecisionF
 impl DecisionForm {
     /// The steward's name. Fails if the page did not show the study as it now stands.
     fn decider(&self, request: &Request) -> Result<String> {
-        let is_up_to_date = self.decisions == request.ledger.decisions.len();
-        ensure!(is_up_to_date, "another decision was taken after you opened this page; it is shown below");
+        check_no_decision_since(self.decisions, &request.ledger)?;
         let name = self.by.trim();
         ensure!(
             (1..=MAX_NAME_CHARS).contains(&name.chars().count()),

@@ -65,7 +65,7 @@ fn router(console: Arc<Console>) -> Router {
     let signed_in = Router::new()
         .route("/{key}/studies", get(studies::list))
         .route("/{key}/studies/{id}", get(studies::show))
-        .route("/{key}/studies/{id}/{action}", post(decisions::take))
+        .route("/{key}/studies/{id}/{action}", post(decisions::take).get(decisions::back_to_study))
         .route("/{key}/releases", get(releases::list))
         .route("/{key}/releases/{id}", get(releases::show))
         .route("/{key}/data-sets", get(data_sets::list))

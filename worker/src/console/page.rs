@@ -6,7 +6,7 @@ use axum::response::{Html, IntoResponse, Response};
 use fedra_common::Error;
 use time::format_description::well_known::Rfc3339;
 use time::macros::format_description;
-use time::{OffsetDateTime, UtcOffset};
+use time::{OffsetDateTime, Time, UtcOffset};
 
 use crate::steward::one_line;
 
@@ -73,4 +73,12 @@ pub fn logged_minute(time: &str) -> String {
 
 pub fn coordinator_name(peer: Option<&str>) -> String {
     peer.map_or("(no certificate)".into(), one_line)
+}
+
+/// When an approval ends, as the steward gave it: by its last day, if it lasts to that day's end.
+pub fn approval_end(until: OffsetDateTime) -> String {
+    match until.date().previous_day() {
+        Some(last_day) if until.time() == Time::MIDNIGHT => format!("the end of {last_day}, UTC"),
+        _ => minute(until),
+    }
 }

@@ -3,9 +3,10 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
+use std::{io, mem};
 
 use time::OffsetDateTime;
 use tokio::sync::{Semaphore, SetOnce};
@@ -32,15 +33,17 @@ pub struct Rehearsal {
     pub token: String,
     started: OffsetDateTime,
     /// The hash of the site's configuration, and the number of decisions on the study, when it began.
-    basis: (String, usize),
+    config: String,
+    decisions: usize,
+    process: Mutex<Process>,
     /// The report, or the lines that say why there is none.
     pub outcome: SetOnce<Result<RehearsalReport, Vec<String>>>,
 }
 
-impl Rehearsal {
-    pub fn start_time(&self) -> String {
-        minute(self.started)
-    }
+enum Process {
+    Queued,
+    Running(Child),
+    Ended,
 }
 
 impl Default for Rehearsals {
@@ -50,9 +53,15 @@ impl Default for Rehearsals {
 }
 
 impl Rehearsals {
-    /// The study's latest rehearsal, unless the rules have changed or a decision was taken since it began.
+    /// The study's latest rehearsal, unless the rules have changed or a decision was taken since it began. Such a one
+    /// is stopped, so that it holds up no other.
     pub fn current(&self, request: &Request, config: &Config) -> Option<Arc<Rehearsal>> {
-        self.kept().get(&request.id).filter(|it| it.basis == basis(request, config)).cloned()
+        let latest = self.kept().get(&request.id)?.clone();
+        if config.hash() == Some(&latest.config) && latest.decisions == request.ledger.decisions.len() {
+            return Some(latest);
+        }
+        latest.stop();
+        None
     }
 
     pub fn recent_or_new(&self, request: &Request, config: &Config) -> Arc<Rehearsal> {
@@ -60,27 +69,31 @@ impl Rehearsals {
         recent.unwrap_or_else(|| self.start(request, config))
     }
 
-    /// Starts a rehearsal in the background, unless one is under way.
+    /// Starts a rehearsal in the background, in place of any earlier one of this study.
     pub fn start(&self, request: &Request, config: &Config) -> Arc<Rehearsal> {
-        let (mut kept, basis) = (self.kept(), basis(request, config));
-        if let Some(running) = kept.get(&request.id).filter(|it| it.basis == basis && !it.outcome.initialized()) {
-            return running.clone();
-        }
+        let (file, hash) = config.origin.clone().unwrap_or_default();
+        let rehearsal = Arc::new(Rehearsal {
+            token: format!("{:016x}", rand::random::<u64>()),
+            started: now(),
+            config: hash,
+            decisions: request.ledger.decisions.len(),
+            process: Mutex::new(Process::Queued),
+            outcome: SetOnce::new(),
+        });
+        let mut kept = self.kept();
         let oldest = kept.iter().min_by_key(|(_, it)| it.started).map(|(id, _)| id.clone());
-        if let Some(oldest) = oldest.filter(|_| kept.len() >= MAX_KEPT) {
-            kept.remove(&oldest);
+        let evicted = oldest.filter(|_| kept.len() >= MAX_KEPT).and_then(|id| kept.remove(&id));
+        for replaced in evicted.into_iter().chain(kept.insert(request.id.clone(), rehearsal.clone())) {
+            replaced.stop();
         }
-        let token = format!("{:016x}", rand::random::<u64>());
-        let rehearsal = Arc::new(Rehearsal { token, started: now(), basis, outcome: SetOnce::new() });
-        kept.insert(request.id.clone(), rehearsal.clone());
 
-        let file = config.origin.as_ref().map(|(file, _)| file.clone()).unwrap_or_default();
         let (id, turn, own) = (request.id.clone(), self.turn.clone(), rehearsal.clone());
         tokio::spawn(async move {
             let turn = turn.acquire_owned().await;
             tokio::task::spawn_blocking(move || {
-                let lines = |failure: String| failure.lines().map(escape_unprintable).collect();
-                drop(own.outcome.set(run_command(&file, &id).map_err(lines)));
+                let outcome =
+                    own.run(&file, &id).map_err(|cause| cause.to_string().lines().map(escape_unprintable).collect());
+                drop(own.outcome.set(outcome));
                 drop(turn);
             });
         });
@@ -92,16 +105,44 @@ impl Rehearsals {
     }
 }
 
-fn basis(request: &Request, config: &Config) -> (String, usize) {
-    (config.origin.as_ref().map(|(_, hash)| hash.clone()).unwrap_or_default(), request.ledger.decisions.len())
-}
-
-fn run_command(config_file: &Path, id: &StudyId) -> Result<RehearsalReport, String> {
-    let mut command = Command::new(OWN_PROGRAM);
-    command.args(["approvals", "preview", id.as_str(), "--config"]).arg(config_file).stdin(Stdio::null());
-    let ran = command.output().map_err(|cause| format!("cannot start the rehearsal: {cause}"))?;
-    if !ran.status.success() {
-        return Err(format!("{}({})", String::from_utf8_lossy(&ran.stderr), ran.status));
+impl Rehearsal {
+    pub fn start_time(&self) -> String {
+        minute(self.started)
     }
-    serde_json::from_slice(&ran.stdout).map_err(|cause| format!("cannot read the rehearsal's report: {cause}"))
+
+    pub fn is_queued(&self) -> bool {
+        matches!(*self.process(), Process::Queued)
+    }
+
+    fn run(&self, config_file: &Path, id: &StudyId) -> io::Result<RehearsalReport> {
+        let (mut reader, writer) = io::pipe()?;
+        {
+            let mut process = self.process();
+            if !matches!(*process, Process::Queued) {
+                return Err(io::Error::other("it was stopped"));
+            }
+            let mut command = Command::new(OWN_PROGRAM);
+            command.args(["approvals", "preview", id.as_str(), &self.config, "--config"]).arg(config_file);
+            *process =
+                Process::Running(command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn()?);
+        }
+        let printed = io::read_to_string(&mut reader);
+        self.stop();
+        // The report is the last line, after any warnings. Without one, all that was printed says why.
+        let printed = printed?;
+        let report = printed.lines().last().and_then(|line| serde_json::from_str(line).ok());
+        report.ok_or_else(|| io::Error::other(if printed.is_empty() { "it was stopped" } else { &printed }))
+    }
+
+    /// Ends the command. The confined process that it has started ends with it.
+    fn stop(&self) {
+        if let Process::Running(mut child) = mem::replace(&mut *self.process(), Process::Ended) {
+            drop(child.kill());
+            drop(child.wait());
+        }
+    }
+
+    fn process(&self) -> MutexGuard<'_, Process> {
+        self.process.lock().expect("never poisoned")
+    }
 }

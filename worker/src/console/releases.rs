@@ -57,6 +57,7 @@ struct ReleasesPage {
     base: String,
     /// The number and the hash of the last entry.
     head: Option<(u64, String)>,
+    since: String,
     breaks: Vec<String>,
     notes: Vec<String>,
     rows: Vec<Row>,
@@ -70,6 +71,7 @@ pub async fn list(
         let (verification, approvals) = (console.worker.audit_log.verify()?, Approvals::of(&console.worker.config()));
         Ok(render(&ReleasesPage {
             base,
+            since: logged_minute(verification.summary.since()),
             head: verification.head().map(|(number, hash)| (number, one_line(hash))),
             rows: verification.summary.by_study().into_iter().map(|totals| Row::of(totals, &approvals)).collect(),
             breaks: verification.breaks,
@@ -85,6 +87,7 @@ struct ReleasePage {
     base: String,
     row: Row,
     preview: Preview,
+    since: String,
     is_chain_broken: bool,
 }
 
@@ -101,7 +104,8 @@ pub async fn show(
         let StudyTotals { peer, analyst, script, .. } = &row.totals;
         let preview =
             Preview::of_real_jobs(&log.files()?, |it| (&it.peer, &it.analyst, &it.script) == (peer, analyst, script));
-        Ok(render(&ReleasePage { base, row, preview, is_chain_broken: !verification.breaks.is_empty() }))
+        let since = logged_minute(verification.summary.since());
+        Ok(render(&ReleasePage { base, row, preview, since, is_chain_broken: !verification.breaks.is_empty() }))
     })
     .await
 }

@@ -11,10 +11,13 @@ use axum::response::Response;
 
 use super::Console;
 use super::decisions::DecisionForm;
-use super::page::{Base, HASH_DIGITS, PageError, blocking, coordinator_name, minute, render};
+use super::page::{Base, HASH_DIGITS, PageError, approval_end, blocking, coordinator_name, minute, render};
 use super::rehearsals::Rehearsal;
-use crate::approval::{ApprovalStatus, Approvals, Decision, Preview, StudyId, Verdict, escape_unprintable};
-use crate::steward::{InputContents, Listing, MAX_REASON_CHARS, RehearsalReport, Request, one_line};
+use crate::approval::{
+    ApprovalStatus, Approvals, Decision, Ledger, Preview, StudyId, Terms, Verdict, escape_unprintable,
+};
+use crate::config::Config;
+use crate::steward::{InputContents, Listing, MAX_REASON_CHARS, RehearsalReport, Request, StatedTerms, one_line};
 
 /// How long a study's page waits for its preview before it is shown without.
 const WAIT_FOR_PREVIEW: Duration = Duration::from_secs(8);
@@ -28,12 +31,14 @@ struct Heading {
     coordinator: String,
     received: String,
     status: ApprovalStatus,
+    /// Whether its analyst's scripts now run with no approval, so that its status has no effect.
+    is_exempt: bool,
     /// The end of its approval and the runs so far, if its last decision is one.
     terms: Option<(String, String)>,
 }
 
 impl Heading {
-    fn of(Request { id, study, ledger }: &Request) -> Self {
+    fn of(Request { id, study, ledger }: &Request, config: &Config) -> Self {
         Self {
             id: id.clone(),
             hash: id.hash()[..HASH_DIGITS].into(),
@@ -42,11 +47,20 @@ impl Heading {
             coordinator: coordinator_name(study.peer.as_deref()),
             received: minute(study.received),
             status: ledger.status(),
+            is_exempt: !config.needs_approval(&study.analyst),
             terms: match ledger.verdict() {
-                Some(Verdict::Approved(terms)) => Some((minute(terms.until), ledger.runs_used(terms))),
+                Some(Verdict::Approved(terms)) => Some((approval_end(terms.until), ledger.runs_used(terms))),
                 _ => None,
             },
         }
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.status == ApprovalStatus::Waiting && !self.is_exempt
+    }
+
+    fn state(&self) -> &'static str {
+        if self.is_exempt { "needs no approval" } else { self.status.name() }
     }
 }
 
@@ -72,13 +86,12 @@ pub async fn list(
         let (mut studies, mut damaged) = (Vec::new(), Vec::new());
         for id in approvals.all()? {
             match Request::read(&approvals, id) {
-                Ok(request) => studies.push((request.study.received, Heading::of(&request))),
+                Ok(request) => studies.push((request.study.received, Heading::of(&request, &config))),
                 Err(error) => damaged.push(one_line(&error.to_string())),
             }
         }
         studies.sort_by_key(|(received, _)| Reverse(*received));
-        let (waiting, decided) =
-            studies.into_iter().map(|(_, it)| it).partition(|it| it.status == ApprovalStatus::Waiting);
+        let (waiting, decided) = studies.into_iter().map(|(_, it)| it).partition(Heading::is_waiting);
         let (requires_approval, trusted) = (config.require_approval, config.trusted.join(", "));
         Ok(render(&StudiesPage { base, requires_approval, trusted, waiting, decided, damaged }))
     })
@@ -90,6 +103,7 @@ pub async fn list(
 struct StudyPage<'a> {
     base: String,
     heading: Heading,
+    ledger: &'a Ledger,
     listing: Listing,
     history: Vec<PastDecision>,
     rehearsal: Option<&'a Rehearsal>,
@@ -109,9 +123,10 @@ struct PastDecision {
 impl PastDecision {
     fn of(Decision { time, by, verdict }: &Decision) -> Self {
         let (verdict, details) = match verdict {
-            Verdict::Approved(terms) => {
-                (format!("Approved until {}, for {}", minute(terms.until), terms.runs_allowed()), terms.scope.lines())
-            }
+            Verdict::Approved(terms) => (
+                format!("Approved until {}, for {}", approval_end(terms.until), terms.runs_allowed()),
+                terms.scope.lines(),
+            ),
             Verdict::Rejected { reason } => ("Rejected".into(), reason.iter().cloned().collect()),
             Verdict::Withdrawn => ("Withdrawn".into(), Vec::new()),
         };
@@ -137,9 +152,11 @@ pub async fn study_page(
     form: DecisionForm,
 ) -> Result<Response, PageError> {
     let (request, config) = (find(&console, id).await?, console.worker.config());
-    let rehearsal = match request.ledger.status() {
-        ApprovalStatus::Waiting => Some(console.rehearsals.recent_or_new(&request, &config)),
-        _ => console.rehearsals.current(&request, &config),
+    let heading = Heading::of(&request, &config);
+    let rehearsal = if heading.is_waiting() {
+        Some(console.rehearsals.recent_or_new(&request, &config))
+    } else {
+        console.rehearsals.current(&request, &config)
     };
     if let Some(rehearsal) = &rehearsal {
         drop(tokio::time::timeout(WAIT_FOR_PREVIEW, rehearsal.outcome.wait()).await);
@@ -147,7 +164,8 @@ pub async fn study_page(
     blocking(move || {
         Ok(render(&StudyPage {
             base,
-            heading: Heading::of(&request),
+            heading,
+            ledger: &request.ledger,
             listing: Listing::of(&request, &Approvals::of(&config), console.library),
             history: request.ledger.decisions.iter().map(PastDecision::of).collect(),
             rehearsal: rehearsal.as_deref(),
@@ -160,8 +178,10 @@ pub async fn study_page(
 }
 
 impl StudyPage<'_> {
-    fn report(&self) -> Option<&RehearsalReport> {
-        self.rehearsal?.outcome.get()?.as_ref().ok()
+    /// The terms of an approval for which the steward states none. There can be none before the preview.
+    fn default_terms(&self) -> Option<Terms> {
+        let report = self.rehearsal?.outcome.get()?.as_ref().ok()?;
+        Some(StatedTerms::default().resolve(report.preview.scope.clone(), self.ledger))
     }
 
     fn lines(&self, text: &str) -> Vec<String> {

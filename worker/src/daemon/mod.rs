@@ -123,7 +123,7 @@ impl Daemon {
 /// Reads a site's file. Unlike a simulated site, a real one always keeps an audit log.
 pub fn read_config(file: &Path) -> Result<Config> {
     let config = Config::read(file)?;
-    Ok(Config { audit: config.audit.clone().or_else(|| Some(file.with_file_name("audit.jsonl"))), ..config })
+    Ok(Config { audit: Some(config.audit_log()), ..config })
 }
 
 /// Returns after the first stop, once the jobs have ended, their time is up or a second stop comes.

@@ -21,7 +21,7 @@ pub use self::rehearsal::{RehearsalReport, RehearsalSite};
 pub use self::terms::{StatedTerms, parse_columns, parse_end};
 use crate::approval::{ApprovalStatus, Approvals, Ledger, Scope, Study, StudyId, Terms, Verdict, escape_unprintable};
 use crate::config::Config;
-use crate::usage;
+use crate::{audit, usage};
 
 /// The longest reason for a rejection. It travels to the analyst in a header, which has little room.
 pub(crate) const MAX_REASON_CHARS: usize = 500;
@@ -106,21 +106,32 @@ impl Steward {
 
     /// Returns the columns that the rehearsal used.
     fn rehearse_and_show(&self, request: &Request, show: impl FnOnce(&RehearsalReport)) -> Result<Scope> {
-        let report = self.rehearse(request)?;
+        let report = self.rehearse(request, audit::config_in_force(&self.config.audit_log()).as_deref())?;
         show(&report);
         Ok(report.preview.scope)
     }
 
-    /// Approves one request in the name of `by`, and returns it with the terms now in force. A request that has had no
-    /// preview is rehearsed first, and `show` gets the report. One that was rejected needs `overrule`.
+    /// The columns that an approval is to cover: those of the last preview. A request that has had none is rehearsed
+    /// first, and `show` gets the report.
+    pub fn previewed(&self, request: &Request, show: impl FnOnce(&RehearsalReport)) -> Result<Scope> {
+        match (&request.ledger.previewed, request.ledger.verdict()) {
+            (Some(previewed), _) => Ok(previewed.clone()),
+            // The earlier approval's columns are carried over, so there is nothing to rehearse.
+            (None, Some(Verdict::Approved(earlier))) if earlier.scope != Scope::default() => Ok(Scope::default()),
+            (None, _) => self.rehearse_and_show(request, show),
+        }
+    }
+
+    /// Approves one request in the name of `by`, on the columns that `previewed` gives, and returns the terms now in force.
+    /// One that was rejected needs `overrule`.
     pub fn approve(
         &self,
-        mut request: Request,
+        request: &Request,
         by: Option<String>,
         stated: &StatedTerms,
         overrule: bool,
-        show: impl FnOnce(&RehearsalReport),
-    ) -> Result<(Request, Terms)> {
+        previewed: impl FnOnce() -> Result<Scope>,
+    ) -> Result<Terms> {
         let check_status = |ledger: &Ledger| match ledger.status() {
             ApprovalStatus::Rejected if !overrule => Err(usage("this script has been rejected")
                 .with_help("`fedra approvals show` tells by whom and why; `--overrule` approves it all the same")),
@@ -128,20 +139,14 @@ impl Steward {
         };
         check_status(&request.ledger)?;
         stated.check(&self.config)?;
-        let scope = match (request.ledger.previewed.take(), request.ledger.verdict()) {
-            (Some(previewed), _) => previewed,
-            // The earlier approval's columns are carried over, so there is nothing to rehearse.
-            (None, Some(Verdict::Approved(earlier))) if earlier.scope != Scope::default() => Scope::default(),
-            (None, _) => self.rehearse_and_show(&request, show)?,
-        };
-        let terms = self.approvals.update(&request.id, |ledger| {
-            // Another steward may have decided during the rehearsal.
+        let scope = previewed()?;
+        self.approvals.update(&request.id, |ledger| {
             check_status(ledger)?;
+            check_no_decision_since(request.ledger.decisions.len(), ledger)?;
             let terms = stated.resolve(scope, ledger);
             ledger.decide(Verdict::Approved(terms.clone()), by);
             Ok(terms)
-        })?;
-        Ok((request, terms))
+        })
     }
 
     /// Rejects one request in the name of `by`.
@@ -181,10 +186,19 @@ impl Steward {
 
     pub(crate) fn decide(&self, request: &Request, verdict: Verdict, by: Option<String>) -> Result<()> {
         self.approvals.update(&request.id, |ledger| {
+            check_no_decision_since(request.ledger.decisions.len(), ledger)?;
             ledger.decide(verdict, by);
             Ok(())
         })
     }
+}
+
+/// Fails unless the ledger has just the decisions that the steward has seen.
+pub(crate) fn check_no_decision_since(seen: usize, ledger: &Ledger) -> Result<()> {
+    if ledger.decisions.len() == seen {
+        return Ok(());
+    }
+    Err(usage("another decision on this script was taken in the meantime").with_help("`fedra approvals show` tells it"))
 }
 
 impl Request {

@@ -56,6 +56,12 @@ impl RehearsalReport {
     pub const LIMITS: &str = "\
 This is one run on this site's data, with its own rows standing in for other sites'. A script can act otherwise on the
 pooled data, and can do harm without a flag, so read it too. The coordinator sees all that leaves unmasked.";
+
+    /// What a steward is told after the failure of a rehearsal, and before its untaken branches.
+    pub const UNFINISHED: &str =
+        "Nothing is known of the rest of the script, which has raised no flag because it has not run.";
+    pub const UNTAKEN: &str =
+        "These branches did not run, so the preview says nothing of them. On the pooled data they may:";
 }
 
 /// The site's half of a rehearsal, inside its confined process. The caller runs the study against it.
@@ -73,12 +79,20 @@ pub struct RehearsalSite {
 }
 
 impl Steward {
-    /// Runs `fedra approvals rehearse` on a request, and reads what it leaves in its folder.
-    pub fn rehearse(&self, request: &Request) -> Result<RehearsalReport> {
+    /// Runs `fedra approvals rehearse` on a request, and reads what it leaves in its folder. `in_force` is the hash of the
+    /// configuration that the worker follows, if one is running.
+    pub fn rehearse(&self, request: &Request, in_force: Option<&str>) -> Result<RehearsalReport> {
         let cannot_start = |cause: io::Error| usage(format!("cannot start the rehearsal: {cause}"));
         let file = std::path::absolute(&self.file).map_err(cannot_start)?;
         // Read by the same path as the rehearsal reads it, so that the two know each query by the same fingerprint.
         let config = Config::read(&file)?;
+        if in_force.is_some_and(|in_force| config.hash() != Some(in_force)) {
+            return Err(usage(format!(
+                "{} has changed, and the worker still follows the old rules",
+                self.file.display()
+            ))
+            .with_help("reload the worker with SIGHUP, so that the preview shows what a job could do"));
+        }
         memory::set_budget(rehearsal_budget(&config) as usize);
         let (ours, theirs) = UnixStream::pair().map_err(cannot_start)?;
         let (failed, failures) = std::sync::mpsc::channel();

@@ -14,6 +14,7 @@ use crate::usage;
 const DEFAULT_LENGTH: Duration = Duration::days(30);
 
 /// The terms that a steward states. The others come from the last approval, or else from the defaults.
+#[derive(Default)]
 pub struct StatedTerms {
     pub until: Option<OffsetDateTime>,
     pub runs: Option<NonZeroU32>,
@@ -37,7 +38,7 @@ impl StatedTerms {
 
     /// The terms of an approval of the `previewed` columns. What is not stated stays as the last approval has it, so
     /// that adding a column lifts no limit.
-    pub(super) fn resolve(&self, previewed: Scope, ledger: &Ledger) -> Terms {
+    pub(crate) fn resolve(&self, previewed: Scope, ledger: &Ledger) -> Terms {
         let mut terms = Terms { until: now() + DEFAULT_LENGTH, runs: None, scope: previewed };
         if let Some(Verdict::Approved(earlier)) = ledger.verdict() {
             terms.scope.include(&earlier.scope);
@@ -65,7 +66,11 @@ pub fn parse_end(text: &str) -> Result<OffsetDateTime, &'static str> {
 
 /// A data set with some of its columns, from `visits=age,bmi`, or with none from `visits`.
 pub fn parse_columns(text: &str) -> Result<(String, Vec<String>), &'static str> {
-    let Some((data_set, columns)) = text.split_once('=') else { return Ok((text.into(), Vec::new())) };
+    let Some((data_set, columns)) = text.split_once('=') else { return Ok((text.trim().into(), Vec::new())) };
     let columns: Vec<String> = columns.split(',').map(|name| name.trim().into()).collect();
-    if columns.iter().any(String::is_empty) { Err("a column has no name") } else { Ok((data_set.into(), columns)) }
+    if columns.iter().any(String::is_empty) {
+        Err("a column has no name")
+    } else {
+        Ok((data_set.trim().into(), columns))
+    }
 }
