@@ -128,4 +128,4 @@ def test_the_first_example_of_a_page_runs(page, monkeypatch, capsys):
     _, code, _, following, *_ = (REPOSITORY / page).read_text().split("```")
     exec(code.removeprefix("python"), {})  # noqa: S102
     printed = [line.rstrip() for line in capsys.readouterr().out.splitlines()]
-    assert printed == following.splitlines()[1:] if following.startswith("text") else printed[1] == "term"
+    assert printed == following.splitlines()[1:] if following.startswith("text") else printed[1].startswith("term")

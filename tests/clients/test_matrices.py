@@ -17,6 +17,7 @@ AGGREGATES = {
     "least squares": lambda X: np.linalg.solve(X[:, ::1][:, [0, 2]].T @ X[:, [0, 2]], X[:, 1] @ X[:, [0, 2]]),
     "standard scores": lambda X: (((X - X.mean(axis=0)) / X.std(axis=0)) ** 3).sum(axis=0),
     "deviations": lambda X: np.hstack([X.std(0, ddof=1), np.var(X, axis=0), X.var(axis=1).mean() * np.ones(1)]),
+    "of those present": lambda X: np.nanstd(np.where(X > 2, X, np.nan), axis=0),
     "all cells": lambda X: X.std() + np.mean(X) - X.max() + X[:, -1] @ X[:, -2],
     "shares": lambda X: (X / X.sum(axis=1, keepdims=True)).mean(axis=-2, keepdims=True),
     "a new axis": lambda X: (X * X[:, 0][:, None]).sum(axis=0),

@@ -42,12 +42,13 @@ def texts(ax):
 def test_a_forest_of_terms_has_their_ratios(results):
     ax, summary = plot.forest(results["fit"]), results["fit"].summary
     assert [label.get_text() for label in ax.get_yticklabels()] == ["age", "armplacebo"]
-    assert (ax.get_xscale(), ax.get_xlabel()) == ("log", "Odds ratio")
+    assert (ax.get_xscale(), ax.get_xlabel()) == ("log", "Odds ratio (95% interval)")
     assert_allclose(ax.lines[2].get_xdata(), summary.loc["armplacebo", ["ratio lower", "ratio upper"]])
     assert texts(ax)[1] == "{:.2f} ({:.2f} to {:.2f})".format(*summary.loc["armplacebo"].iloc[-3:])
 
 
 def test_a_forest_of_sites_has_a_diamond_and_says_what_is_missing(results):
+    assert "95%" in plot.forest(results["by_site"]).get_xlabel()
     estimates = results["by_site"].estimates
     estimates.loc["west"] = np.nan
     ax = plot.forest(estimates)

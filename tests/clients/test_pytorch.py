@@ -102,6 +102,9 @@ def test_it_learns_under_the_default_policy(data, pooled, tmp_path):
     assert 'precision="single"' in fit.script and (predicted.numpy() == pooled["label"]).mean() > 0.9
     with pytest.raises(ValueError, match="does not have the layers"):
         fit.load_into(dense())
+    model[1] = nn.Tanh()
+    with pytest.raises(ValueError, match="does not have the layers"):
+        fit.load_into(model)
 
 
 def test_a_confusion_table_has_the_labels_from_zero(data, pooled):

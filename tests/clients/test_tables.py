@@ -27,6 +27,11 @@ COLUMNS = {
     "filled text": lambda t: t["ward"].fillna("none"),
     "swapped": lambda t: t["ward"].replace({"A": "B", "B": "A"}),
     "kept": lambda t: t["cost"].where(t["age"].between(40, 50)),
+    "or else": lambda t: t["dose"].where(t["dose"] > 0, 0),
+    "mapped": lambda t: t["ward"].map({"A": 1, "B": 2.5}),
+    "blanked": lambda t: t["ward"].replace({"A": None}).isna(),
+    "whole": lambda t: ((t["cost"] - 160) / 7).astype(int) + t["smoker"].astype(int),
+    "finite": lambda t: np.isfinite(t["dose"]) * np.log1p(t["cost"].abs()),
     "listed": lambda t: t["ward"].isin(["A", "C"]),
     "not listed": lambda t: ~t["dose"].isin([0.5, -1, float("nan")]),
     "none listed": lambda t: t["ward"].isin([]),
@@ -48,6 +53,7 @@ STATISTICS = {
         for name in ("count", "sum", "mean", "std", "var", "min", "median")
     },
     "missing": lambda t: t["dose"].mean(skipna=False),
+    "numpy's": lambda t: np.mean(t["dose"]) + np.std(t["dose"]) + np.max(t["dose"]),
     "quantile": lambda t: t["cost"].quantile(0.333),
     "categories": lambda t: t["ward"].nunique(),
     "of some": lambda t: t["cost"][t["age"] > 60].max() - t[t["smoker"]]["cost"].mean(),
@@ -167,3 +173,33 @@ def test_assigning_forgets_an_earlier_result(open_sites):
     study = open_sites.study(table=table)
     table["twice"] = table["age"] * 2
     assert list(study.run()["table"]) == ["age"] and list(table.compute()) == ["age", "twice"]
+
+
+def test_keys_of_any_name_or_type(sites, people):
+    day = pd.Timestamp("2020-01-01 06:00")
+    table = sites.table("people").assign(size=col("smoker"), day=np.where(col("age") > 60, day, day.normalize()))
+    pooled = people.assign(size=people["smoker"], day=np.where(people["age"] > 60, day, day.normalize()))
+    statistics = {"size": ("age", "size"), "mean": ("age", "mean")}
+    found = table.groupby(["size", "day"]).agg(**statistics).compute()
+    assert_frame_equal(found, pooled.groupby(["size", "day"]).agg(**statistics), **LOOSELY)
+
+
+def test_several_quantiles_and_a_recoding_that_is_a_number(sites, people):
+    table = sites.table("people")
+    trend = table.assign(grade=table["ward"].map({"A": 1, "B": 2, "C": 3})).regression("cost ~ grade")
+    results = sites.study(trend=trend, quartiles=table["cost"].quantile([0.25, 0.75])).run()
+    assert_series_equal(results["quartiles"], people["cost"].quantile([0.25, 0.75]))
+    assert list(trend.summary.index) == ["(Intercept)", "grade"]
+
+
+def test_what_pandas_would_do_otherwise_is_refused(sites):
+    table = sites.table("people")
+    for remedy, misuse in {
+        "`map`": lambda: table["ward"].replace({"A": 1}),
+        "parentheses": lambda: table["age"] & 1,
+        "isna": lambda: np.not_equal(table["ward"], np.nan),
+        "compute": lambda: table[["age", "cost"]] == 2,
+        "by name": lambda: table.groupby("arm").agg({"age": "mean"}),
+    }.items():
+        with pytest.raises(TypeError, match=remedy):
+            misuse()

@@ -6,8 +6,10 @@ for a row.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterable
+from numbers import Real
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -77,6 +79,8 @@ RULES: dict[str, Rule] = {
     "square": lambda x: graph.binary(x, "^", to_node(2)),
     "log2": _named("log", base=2),
     "log10": _named("log", base=10),
+    "log1p": lambda x: function("log", graph.binary(to_node(1), "+", x)),
+    "isfinite": lambda x: graph.unary("!", graph.binary(function("is.na", x), "|", function("is.infinite", x))),
     "isnan": _named("is.na"),
     "isinf": _named("is.infinite"),
     "minimum": _named("min"),
@@ -102,6 +106,7 @@ def dimensions(value: object) -> int:
 def element_wise(name: str, *given: object) -> Any:
     """Applies a rule with numpy's broadcasting. The result has the class of the operand with the highest rank."""
     operands = [as_operand(value) for value in given]
+    _check_constants(name, operands)
     ndim = max(dimensions(value) for value in operands)
     nodes = [to_node(value) for value in operands]
     vectors = [at for at, value in enumerate(operands) if dimensions(value) == 1]
@@ -115,6 +120,15 @@ def element_wise(name: str, *given: object) -> Any:
     return widest._like(graph.transposed(node) if are_rows else node, ndim)
 
 
+def _check_constants(name: str, operands: list[object]) -> None:
+    """Refuses those with which DML would give another answer than numpy, and no error."""
+    numbers = [value for value in operands if isinstance(value, Real) and not isinstance(value, bool)]
+    if numbers and name.startswith(("logical_", "bitwise_")):
+        raise TypeError("&, | and ^ combine conditions, and not numbers; put each comparison in parentheses")
+    if name in ("equal", "not_equal") and any(map(math.isnan, numbers)):
+        raise TypeError("nothing is equal to NaN; `isna()` finds missing values")
+
+
 def _operator(name: str, is_reflected: bool = False) -> Callable[[Arithmetic[Any], object], Any]:
     def apply(self: Arithmetic[Any], other: object) -> Any:
         return element_wise(name, other, self) if is_reflected else element_wise(name, self, other)
@@ -126,6 +140,9 @@ class Arithmetic(Lazy[T]):
     ndim: int
     _rank: ClassVar[int]
     """Of several operands, the one with the highest rank gives the result its class."""
+
+    _skips_missing: ClassVar[bool] = False
+    """Whether numpy's reductions leave out missing values, as they do for a Series."""
 
     # Makes a pandas object on the left leave the operator to this one, which refuses it.
     __pandas_priority__ = 10_000
@@ -169,6 +186,8 @@ class Arithmetic(Lazy[T]):
 
     def __invert__(self) -> Self:
         return self._map("logical_not")
+
+    abs = __abs__
 
     def round(self, decimals: int = 0) -> Self:
         """Halves go to the even neighbour, as in numpy."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 import pandas as pd
 
@@ -26,6 +27,7 @@ class Column(Arithmetic["pd.Series[Any]"]):
 
     ndim = 1
     _rank = 1
+    _skips_missing = True
 
     def _decode(self, entry: Entry) -> pd.Series[Any]:
         return typed_json.to_frame(entry).iloc[:, 0]
@@ -42,12 +44,11 @@ class Column(Arithmetic["pd.Series[Any]"]):
         return ~self.isna()
 
     def fillna(self, value: object) -> Column:
-        return self.where(self.notna(), value)
+        return _choose(self.isna(), value, self)
 
-    def where(self, condition: Column, other: object = float("nan")) -> Column:
-        """This column where the condition is true, and `other` where it is false."""
-        result: Column = element_wise("where", condition, self, other)
-        return result
+    def where(self, condition: Column, other: object = None) -> Column:
+        """This column where the condition is true, and elsewhere `other`, which by default is missing."""
+        return _choose(condition if other is None else condition.notna() & condition, self, other)
 
     def between(self, left: object, right: object) -> Column:
         """Both ends are included."""
@@ -67,14 +68,27 @@ class Column(Arithmetic["pd.Series[Any]"]):
 
     def replace(self, changes: Mapping[Any, object]) -> Column:
         """Each key's cells get its value. All are found before any is changed, so two values can be swapped."""
-        result = self
+        if any(isinstance(old, str) and not (isinstance(new, str) or _is_missing(new)) for old, new in changes.items()):
+            raise TypeError("a column of text stays one under `replace`; `map` turns its categories into numbers")
+        return self._recoded(changes, self)
+
+    def map(self, changes: Mapping[Any, object]) -> Column:
+        """As `replace`, but a cell that is no key becomes missing. So it can turn categories into numbers."""
+        if not isinstance(changes, Mapping) or not changes:
+            raise TypeError("`map` takes a dict, since no Python runs at the sites")
+        return self._recoded(changes, None)
+
+    def _recoded(self, changes: Mapping[Any, object], otherwise: Column | None) -> Column:
         for old, new in changes.items():
-            if _is_missing(old):
-                matches = self.isna()
-            else:
-                matches = self.notna()._map("logical_and", self._map("equal", old))
-            result = element_wise("where", matches, new, result)
-        return result
+            otherwise = _choose(self.isin([old]), new, otherwise)
+        return self if otherwise is None else otherwise
+
+    def astype(self, dtype: type[float | int]) -> Column:
+        """The numbers of booleans, of dates, or of texts that spell them. `int` drops the fraction."""
+        if dtype not in (float, int):
+            raise TypeError("`astype` takes float or int; in a formula, `factor(x)` makes categories")
+        values = Column(function("as.matrix", self))
+        return values if dtype is float else values._map("sign")._map("multiply", abs(values)._map("floor"))
 
     def cut(
         self,
@@ -84,6 +98,8 @@ class Column(Arithmetic["pd.Series[Any]"]):
         include_lowest: bool = False,
     ) -> Column:
         """The category of the interval that each value lies in, as `pandas.cut` gives it."""
+        if not isinstance(bins, Iterable) or isinstance(labels, bool):
+            raise TypeError("`cut` takes a list of the intervals' ends, and any labels as a list of names")
         lowest = include_lowest and right or None
         names = None if labels is None else list(labels)
         return Column(function("cut", self, breaks=list(bins), labels=names, right=right, include_lowest=lowest))
@@ -120,9 +136,16 @@ class Column(Arithmetic["pd.Series[Any]"]):
     def median(self, *, skipna: bool = True) -> Scalar:
         return self._statistic("median", skipna)
 
-    def quantile(self, q: float) -> Scalar:
+    @overload
+    def quantile(self, q: float) -> Scalar: ...
+    @overload
+    def quantile(self, q: Sequence[float]) -> Lazy[pd.Series[Any]]: ...
+    def quantile(self, q: float | Sequence[float]) -> Scalar | Lazy[pd.Series[Any]]:
         """It lies between two values, as in pandas."""
-        return Scalar(function("as.scalar", function("percentile", self, float(q))))
+        if not isinstance(q, Iterable):
+            return Scalar(function("as.scalar", function("percentile", self, q)))
+        shares = list(q)
+        return Value(function("percentile", self, shares), lambda entry: self._decode(entry).set_axis(shares))
 
     def nunique(self) -> Scalar:
         return Scalar(function("as.integer", function("countDistinct", self[self.notna()])))
@@ -136,8 +159,14 @@ class Column(Arithmetic["pd.Series[Any]"]):
 
     def histogram(self, bins: int | Sequence[float] = 20) -> Lazy[pd.DataFrame]:
         """Each bin's ends, count and density. A bin that is too small to release is merged with its neighbours."""
-        breaks = bins if isinstance(bins, int) else list(bins)
-        return Value(function("histogram", self, breaks=breaks), typed_json.to_frame)
+        node = function("histogram", self, breaks=list(bins) if isinstance(bins, Iterable) else bins)
+        # DML would name the logarithm of a column after that column.
+        return Value(node, lambda entry: typed_json.to_frame(entry).rename_axis(self._node.column))
+
+
+def _choose(condition: Column, yes: object, no: object) -> Column:
+    result: Column = element_wise("where", condition, *(math.nan if value is None else value for value in (yes, no)))
+    return result
 
 
 def _is_missing(value: Any) -> bool:

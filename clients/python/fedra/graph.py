@@ -175,6 +175,10 @@ def column(table: Node, name: str) -> Node:
     return Node((Operand(table, Binding.VARIABLE), f"[, {quoted(name)}]"), name=as_name(name, "column"), column=name)
 
 
+def entry(entries: Node, name: str) -> Node:
+    return Node((Operand(entries, Binding.VARIABLE), f"[{quoted(name)}]"))
+
+
 def with_column(table: Node, name: str, value: Node) -> Node:
     parts = (Operand(table, Binding.VARIABLE), f"[, {quoted(name)}] = ", Operand(value))
     return Node(parts, form=Form.UPDATE, name=table.name)

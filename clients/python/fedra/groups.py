@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Never
 
 import pandas as pd
 
@@ -36,36 +36,29 @@ class GroupBy:
     def __getitem__(self, column: str) -> GroupedColumn:
         return GroupedColumn(self, column)
 
-    def agg(self, **statistics: tuple[str, str]) -> Lazy[pd.DataFrame]:
+    def agg(self, /, *unnamed: Never, **statistics: tuple[str, str]) -> Lazy[pd.DataFrame]:
         """A row for each group, as in `agg(mean_age=("age", "mean"), people=("age", "size"))`."""
-        if not statistics:
+        if unnamed or not statistics:
             raise TypeError('`agg` takes statistics by name, as in `agg(mean_age=("age", "mean"))`')
-        for _, statistic in statistics.values():
+        columns, asked = zip(*statistics.values())
+        for statistic in asked:
             if statistic not in _POOLED:
-                raise ValueError(
-                    f"there is no statistic {statistic!r} of pooled groups; there are {', '.join(_POOLED)}"
-                )
-        # The same statistic under two names is asked for once.
-        asked = [
-            ("" if statistic == "size" else column, _POOLED[statistic]) for column, statistic in statistics.values()
-        ]
-        distinct = list(dict.fromkeys(asked))
-        columns, functions = zip(*distinct)
+                raise ValueError(f"there is no statistic {statistic!r} of groups; there are {', '.join(_POOLED)}")
+        functions = [_POOLED[statistic] for statistic in asked]
+        node = function("groupSummary", self._table, by=self._keys, columns=columns, statistics=functions)
 
         def decode(entry: Entry) -> pd.DataFrame:
-            frame, keys = typed_json.to_frame(entry), len(self._keys)
-            result = pd.DataFrame(
-                {name: frame.iloc[:, keys + distinct.index(own)] for name, own in zip(statistics, asked)}
-            )
-            result = result.astype(
-                {name: "int64" for name, own in zip(statistics, asked) if own[1] in ("size", "count")}
-            )
-            levels = [_whole_if_possible(frame.iloc[:, at]).rename(key) for at, key in enumerate(self._keys)]
-            return result.set_index(levels)
+            frame = typed_json.to_frame(entry)
+            keys = [_whole_if_possible(frame.iloc[:, at]).rename(key) for at, key in enumerate(self._keys)]
+            counts = {name: "int64" for name, statistic in zip(statistics, asked) if statistic in ("size", "count")}
+            return frame.iloc[:, len(keys) :].set_axis(list(statistics), axis="columns").astype(counts).set_index(keys)
 
-        return Value(
-            function("groupSummary", self._table, by=self._keys, columns=columns, statistics=functions), decode
-        )
+        return Value(node, decode)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Never:
+            raise AttributeError(f"groups have no {name!r}; pick a column first, as in `groups['age'].mean()`")
 
     def size(self) -> Lazy[pd.Series[Any]]:
         return self[""]._statistic("size", "size")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
@@ -32,6 +32,8 @@ class TrainingOptions(TypedDict, total=False):
 @dataclass(frozen=True)
 class Layer:
     _node: Node
+    settings: Mapping[str, object]
+    """Those that the shapes of its weights do not tell, under the names that a fit has for them."""
 
     @staticmethod
     def listed(layers: Sequence[Layer]) -> Node:
@@ -41,7 +43,8 @@ class Layer:
 
 
 def dense(units: int, activation: Activation | None = None, *, bias: bool = True) -> Layer:
-    return Layer(function("denseLayer", units, activation=activation, bias=None if bias else False))
+    node = function("denseLayer", units, activation=activation, bias=None if bias else False)
+    return Layer(node, {"kind": "dense", "activation": activation})
 
 
 def convolution(
@@ -53,37 +56,37 @@ def convolution(
     padding: int = 0,
     bias: bool = True,
 ) -> Layer:
-    window = {"stride": None if stride == 1 else stride, "padding": padding or None}
-    return Layer(
-        function("convolutionLayer", filters, size, activation=activation, **window, bias=None if bias else False)
-    )
+    stated = {"stride": None if stride == 1 else stride, "padding": padding or None, "bias": None if bias else False}
+    node = function("convolutionLayer", filters, size, activation=activation, **stated)
+    return Layer(node, {"kind": "convolution", "activation": activation, "stride": stride, "padding": padding})
 
 
 def pooling(
     size: int = 2, type: Literal["max", "mean"] = "max", *, stride: int | None = None, padding: int = 0
 ) -> Layer:
     """With no `stride` the windows lie side by side."""
-    return Layer(
-        function("poolingLayer", size, type, stride=None if stride == size else stride, padding=padding or None)
-    )
+    node = function("poolingLayer", size, type, stride=None if stride == size else stride, padding=padding or None)
+    return Layer(node, {"kind": f"{type} pooling", "size": size, "stride": stride or size, "padding": padding})
 
 
 def dropout(rate: float) -> Layer:
-    return Layer(function("dropoutLayer", rate))
+    return Layer(function("dropoutLayer", rate), {"kind": "dropout"})
 
 
 def activation(name: Activation) -> Layer:
-    return Layer(function("activationLayer", name))
+    return Layer(function("activationLayer", name), {"kind": "activation", "activation": name})
 
 
 def embedding(size: int, vocabulary: int | None = None) -> Layer:
     """It comes first, and takes a formula's factors, or a matrix's codes from 1 to `vocabulary` with 0 for padding."""
-    return Layer(function("embeddingLayer", size, vocabulary=vocabulary))
+    return Layer(function("embeddingLayer", size, vocabulary=vocabulary), {"kind": "embedding"})
 
 
 def batch_norm(activation: Activation | None = None) -> Layer:
-    return Layer(function("batchNormLayer", activation=activation))
+    node = function("batchNormLayer", activation=activation)
+    return Layer(node, {"kind": "batch normalisation", "activation": activation})
 
 
 def layer_norm(activation: Activation | None = None) -> Layer:
-    return Layer(function("layerNormLayer", activation=activation))
+    node = function("layerNormLayer", activation=activation)
+    return Layer(node, {"kind": "layer normalisation", "activation": activation})

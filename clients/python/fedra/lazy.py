@@ -66,11 +66,22 @@ class Lazy(Generic[T]):
     def __bool__(self) -> bool:
         raise self._misuse("is neither true nor false, so combine conditions with &, | and ~")
 
+    def __eq__(self, other: object) -> Any:
+        raise self._misuse("cannot be compared")
+
+    def __float__(self) -> float:
+        raise self._misuse("is no number")
+
+    def __format__(self, specification: str) -> str:
+        if specification:
+            raise self._misuse("is no number")
+        return repr(self)
+
     def __iter__(self) -> NoReturn:
         raise self._misuse("has nothing to iterate over")
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
-        raise self._misuse("is no array")
+        raise self._misuse("is no array, so use its own methods and not those of pandas")
 
 
 class Value(Lazy[T]):
@@ -121,7 +132,8 @@ def to_node(value: object) -> Node:
             return graph.call("list", named={str(key): to_node(entry) for key, entry in value.items()})
         case list() | tuple() | range():
             return function("list", *value)
-    hint = "; `isna()` finds missing values" if value is None or value is pd.NA or value is pd.NaT else ""
+    is_missing = value is None or value is pd.NA or value is pd.NaT
+    hint = "; `isna()` finds missing values, and `np.nan` makes one" if is_missing else ""
     raise TypeError(f"a study cannot take {type(value).__name__} here{hint}")
 
 

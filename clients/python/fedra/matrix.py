@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack
@@ -106,8 +107,8 @@ class Matrix(Arithmetic[Array]):
             return graph.span(position(key.start or 0), position(-1 if key.stop is None else key.stop - 1))
         if isinstance(key, str):
             return to_node(key)
-        if _is_single(key):
-            return position(int(str(key)))
+        if isinstance(key, numbers.Integral) and _is_single(key):
+            return position(int(key))
         is_mask = isinstance(key, list | np.ndarray) and np.asarray(key).dtype == bool and np.ndim(key) == 1
         if is_mask or isinstance(key, Arithmetic) and key.ndim == 1:
             mask = graph.binary(to_node(np.asarray(key)), "==", to_node(1)) if is_mask else to_node(key)
@@ -202,7 +203,7 @@ def _checked_axis(value: Arithmetic[Any], axis: int | None) -> int | None:
 def reduce(
     name: str, value: Arithmetic[Any], axis: int | None = None, *, keepdims: bool = False, skipna: bool = False
 ) -> Any:
-    axis = _checked_axis(value, axis)
+    axis, skipna = _checked_axis(value, axis), skipna or value._skips_missing
     if axis is None:
         node = function(name, value, na_rm=skipna or None)
         return _of_dimensions(function("as.matrix", node), value.ndim) if keepdims and value.ndim else Scalar(node)
@@ -210,18 +211,24 @@ def reduce(
     return Matrix(node) if keepdims else Matrix(node if axis else graph.transposed(node), 1)
 
 
-def variance(value: Arithmetic[Any], axis: int | None = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+def variance(
+    value: Arithmetic[Any], axis: int | None = None, *, ddof: int = 0, keepdims: bool = False, skipna: bool = False
+) -> Any:
+    sample = reduce("var", value, axis, keepdims=keepdims, skipna=skipna)
     if ddof == 1:
-        return reduce("var", value, axis, keepdims=keepdims)
-    over = _checked_axis(value, axis)
-    count = Scalar(function("length" if over is None else ("nrow", "ncol")[over], value))
-    return reduce("var", value, axis, keepdims=keepdims) * ((count - 1) / (count - ddof if ddof else count))
+        return sample
+    if skipna or value._skips_missing:
+        count = reduce("sum", ~value._map("isnan"), axis, keepdims=keepdims)
+    else:
+        over = _checked_axis(value, axis)
+        count = Scalar(function("length" if over is None else ("nrow", "ncol")[over], value))
+    return sample * ((count - 1) / (count - ddof if ddof else count))
 
 
-def deviation(value: Arithmetic[Any], axis: int | None = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+def deviation(value: Arithmetic[Any], axis: int | None = None, *, ddof: int = 0, **options: bool) -> Any:
     if ddof == 1:
-        return reduce("sd", value, axis, keepdims=keepdims)
-    return np.sqrt(variance(value, axis, ddof=ddof, keepdims=keepdims))
+        return reduce("sd", value, axis, **options)
+    return np.sqrt(variance(value, axis, ddof=ddof, **options))
 
 
 def _stacked(name: str, given: Sequence[object], turns_vectors: bool = False) -> Matrix:
@@ -248,6 +255,8 @@ NUMPY_FUNCTIONS.update(
         **{getattr(np, f"nan{name}"): _reduction(name, True) for name in ("sum", "prod", "mean", "min", "max")},
         np.var: variance,
         np.std: deviation,
+        np.nanvar: functools.partial(variance, skipna=True),
+        np.nanstd: functools.partial(deviation, skipna=True),
         np.matmul: matmul,
         np.dot: matmul,
         np.transpose: lambda value: value.T,

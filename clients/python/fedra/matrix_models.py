@@ -93,7 +93,7 @@ class MatrixNetwork(TrainedNetwork):
 
     def predict(self, X: Matrix, type: Literal["response", "link", "class"] = "response") -> Matrix:
         """For each row its means or chances, the scores behind those, or as a vector its likeliest class."""
-        node = graph.statement(function("predict", self, X, type=None if type == "response" else type), "predicted")
+        node = graph.statement(self._predicted(X, type), "predicted")
         if type != "class":
             return Matrix(node)
         return Matrix(node, 1)._map("subtract", 1) if self._has_labels else Matrix(node, 1)
@@ -111,7 +111,7 @@ class MatrixNetwork(TrainedNetwork):
             entries: list[Entry] = typed_json.member(self._computed(), name)["entries"]
             return [typed_json.to_array(entry) for entry in entries]
 
-        load(module, arrays("parameters"), arrays("statistics"))
+        load(module, self["layers"], self["family"], arrays("parameters"), arrays("statistics"))
         return module
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from fedra import command, graph, typed_json
 from fedra.column import Column
+from fedra.graph import Node
 from fedra.lazy import Lazy, Value, function
 from fedra.matrix import Matrix
 from fedra.record import Record
@@ -69,6 +70,9 @@ class Fit(Record):
         """Writes a model file, for `Federation.read_model` or DML's `read`."""
         Path(path).write_bytes(typed_json.model_file(self._computed()))
 
+    def _predicted(self, data: Lazy[Any], type: str) -> Node:
+        return function("predict", self, data, type=None if type == "response" else type)
+
     def export_onnx(self, path: str | os.PathLike[str]) -> None:
         with tempfile.TemporaryDirectory(prefix="fedra-") as folder:
             self.save(Path(folder, "fit.model"))
@@ -82,13 +86,13 @@ class Model(Fit):
 
     def predict(self, table: Rows, type: Literal["response", "link", "class"] = "response") -> Column:
         """A value for each row, at its site. For more than two classes, ask for the "class" or use `predict_proba`."""
-        node = function("predict", self, table, type=None if type == "response" else type)
+        node = self._predicted(table, type)
         # With many classes there is no such column, which gives an error in place of a matrix that passes for one.
         return Column(node if type == "class" else graph.column(graph.statement(node, "predicted"), "predicted"))
 
     def predict_proba(self, table: Rows) -> Matrix:
         """For more than two classes, a column of chances for each."""
-        return Matrix(graph.statement(function("predict", self, table), "chances"))
+        return Matrix(graph.statement(self._predicted(table, "response"), "chances"))
 
     def evaluate(self, table: Rows, *, threshold: float | None = None, by_site: bool | None = None) -> Evaluation:
         return Evaluation.of_call(function("evaluate", self, table, threshold=threshold, by_site=by_site))
@@ -115,7 +119,7 @@ class Regression(Model):
 
     def predict(self, table: Rows, type: Literal["response", "link", "class"] = "response") -> Column:
         """A value for each row, at its site."""
-        return Column(function("predict", self, table, type=None if type == "response" else type))
+        return Column(self._predicted(table, type))
 
     def drop1(self, table: Rows) -> Lazy[pd.DataFrame]:
         """A test of each whole term. `table` is the one that the model was fitted to, as in the next two."""
@@ -123,7 +127,8 @@ class Regression(Model):
 
     def site_estimates(self, table: Rows, term: str | None = None) -> SiteEstimates:
         """One coefficient as each site would estimate it alone."""
-        return SiteEstimates.of_call(function("siteEstimates", self, table, term=term))
+        level = function("as.scalar", graph.entry(self._node, "level"))
+        return SiteEstimates.of_call(function("siteEstimates", self, table, term=term), level=level)
 
     def cox_zph(self, table: Rows, transform: Literal["km", "identity", "log"] | None = None) -> Lazy[pd.DataFrame]:
         """A test of proportional hazards for each term."""

@@ -30,6 +30,7 @@ def forest(result: Regression | SiteEstimates | pd.DataFrame, ax: Axes | None = 
     """Each term's or site's estimate with its interval. Ratios are on a log scale, and the intercept is left out."""
     from matplotlib import ticker
 
+    level = result["level"] if isinstance(result, Regression | SiteEstimates) else None
     if isinstance(result, Regression | SiteEstimates):
         result = result.summary if isinstance(result, Regression) else result.estimates
     table = _table(result, "estimate", "lower", "upper").drop(index="(Intercept)", errors="ignore")
@@ -65,7 +66,8 @@ def forest(result: Regression | SiteEstimates | pd.DataFrame, ax: Axes | None = 
         ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
         ax.xaxis.set_minor_locator(ticker.NullLocator())
     ax.set_yticks(range(len(table)), [_plain(name) for name in table.index])
-    ax.set(ylim=(len(table) - 0.5, -0.5), xlabel=(ratio or "estimate").capitalize())
+    label = (ratio or "estimate").capitalize() + (f" ({100 * level:g}% interval)" if level else "")
+    ax.set(ylim=(len(table) - 0.5, -0.5), xlabel=label)
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)
     return ax

@@ -5,7 +5,7 @@ No code of the module's runs at a site. So a layer is taken only if fedra's comp
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -120,14 +120,37 @@ class Translation:
         }
 
 
-def load(model: object, parameters: Sequence[Array], statistics: Sequence[Array]) -> None:
-    with torch.no_grad():
-        views = [view for part in _tensors(_steps(model)) for _, view in part]
-        arrays = [*parameters, *statistics]
-        if [tuple(view.shape) for view in views] != [array.shape for array in arrays]:
-            raise ValueError("this module does not have the layers of the network that was trained")
-        for view, array in zip(views, arrays):
-            view.copy_(torch.from_numpy(array))
+def load(
+    model: object,
+    trained: Sequence[dict[str, Any]],
+    family: str,
+    parameters: Sequence[Array],
+    statistics: Sequence[Array],
+) -> None:
+    """`trained` has the layers of the fit."""
+    channels, height, width = (int(side) for side in trained[0]["input"])
+    takes_images = height * width > 1 and type(_steps(model)[0]) is not nn.Unflatten
+    translation = Translation(model, family, (channels, height, width) if takes_images else None)
+    views = [view for part in _tensors(_steps(model)) for _, view in part]
+    arrays = [*parameters, *statistics]
+    are_shaped_alike = [tuple(view.shape) for view in views] == [array.shape for array in arrays]
+    if not are_shaped_alike or _outline([layer.settings for layer in translation.layers]) != _outline(trained):
+        raise ValueError("this module does not have the layers of the network that was trained")
+    for view, array in zip(views, arrays):
+        view.copy_(torch.from_numpy(array))
+
+
+def _outline(described: Sequence[Mapping[str, Any]]) -> list[object]:
+    """What a network predicts by, apart from its weights."""
+    steps: list[object] = []
+    for layer in described:
+        if layer["kind"] not in ("activation", "dropout"):
+            steps.append([layer.get(setting) for setting in ("kind", "stride", "padding")])
+        if "pooling" in layer["kind"]:
+            steps.append(layer["size"])
+        if layer.get("activation") not in (None, "none"):
+            steps.append(layer["activation"])
+    return steps
 
 
 def _steps(model: object) -> list[nn.Module]:

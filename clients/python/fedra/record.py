@@ -20,8 +20,8 @@ class Record(Lazy[Any]):
     """The results of the DML function, in its order."""
 
     @classmethod
-    def of_call(cls, call: Node) -> Self:
-        return cls(graph.call("list", named=dict(zip(cls._results, graph.results(call, *cls._results)))))
+    def of_call(cls, call: Node, **more: Node) -> Self:
+        return cls(graph.call("list", named=dict(zip(cls._results, graph.results(call, *cls._results))) | more))
 
     def compute(self) -> Self:
         return self._decode(self._computed())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NoReturn, overload
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
 
 import pandas as pd
 
@@ -45,6 +45,13 @@ class Table(TableModels):
     def __setitem__(self, name: str, value: object) -> None:
         self._node, self._entry = self.assign(**{name: value})._node, None
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise AttributeError(
+                f"a Table has no {name!r}; a column is `table[name]`, and `help(table)` lists the methods"
+            )
+
     def __len__(self) -> NoReturn:
         raise TypeError("a lazy Table has no length yet; `table.shape[0].compute()` gives its number of rows")
 
@@ -64,6 +71,8 @@ class Table(TableModels):
         return self._derived(function("dropColumns", self, names_of(columns)))
 
     def rename(self, columns: Mapping[str, str]) -> Table:
+        if not isinstance(columns, Mapping):
+            raise TypeError("`rename` takes a dict of old and new names")
         return self._derived(function("renameColumns", self, list(columns), list(columns.values())))
 
     def filter(self, condition: Column | Callable[[Table], Column]) -> Table:

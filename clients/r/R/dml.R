@@ -90,6 +90,10 @@ expression_text <- function(part, variable, needs = 0) {
   operands <- as.list(part)[-1]
   if (name == "(") {
     expression_text(operands[[1]], variable, needs)
+  } else if (name %in% c("==", "!=") && any(vapply(operands, function(one) is.atomic(one) && anyNA(one), NA))) {
+    stop("nothing is equal to NA; is.na() finds missing values", call. = FALSE)
+  } else if (name %in% c("log2", "log10") && length(operands) == 1) {
+    expression_text(call("log", operands[[1]], as.double(sub("log", "", name))), variable, needs)
   } else if (name %in% c("%/%", "%%", "%in%")) {
     expression_text(rewritten(name, operands[[1]], operands[[2]]), variable, needs)
   } else if (name %in% names(operators) && length(operands) == 1) {
@@ -100,20 +104,27 @@ expression_text <- function(part, variable, needs = 0) {
     within(paste(left, name, expression_text(operands[[2]], variable, binding + 1)), binding)
   } else if (name == "cut") {
     operands <- as.list(match.call(cut.default, part))[-1]
-    settings <- lapply(operands[-1], function(setting) literal(eval(setting, baseenv())))
+    settings <- lapply(operands[-1], function(setting) literal(constant(setting)))
     dml_call(name, c(expression_text(operands$x, variable), settings))
   } else if (name %in% element_wise || name %in% statistics && length(operands) - "na.rm" %in% names(operands) == 1) {
+    if (!is.null(operands[["na.rm"]])) operands[["na.rm"]] <- constant(operands[["na.rm"]])
     dml_call(name, lapply(operands, expression_text, variable))
   } else {
-    known <- paste(c(element_wise, statistics), collapse = ", ")
+    known <- paste(c(element_wise, "log2", "log10", statistics), collapse = ", ")
     stop(sprintf("`%s` cannot run at the sites like this; these can: %s", name, known), call. = FALSE)
   }
+}
+
+variables_hint <- "Every name here is a column. Write .(name) for the value of a variable in R."
+
+constant <- function(part) {
+  tryCatch(eval(part, baseenv()), error = function(error) stop(error$message, "\n", variables_hint, call. = FALSE))
 }
 
 # DML's own `%/%` and `%%` round towards zero, and it has no `%in%`.
 rewritten <- function(operator, left, right) {
   if (operator == "%in%") {
-    values <- eval(right, baseenv())
+    values <- constant(right)
     tests <- lapply(as.list(values[!is.na(values)]), function(value) call("==", left, value))
     found <- if (length(tests) > 0) Reduce(function(a, b) call("|", a, b), tests) else FALSE
     return(if (anyNA(values)) bquote(is.na(.(left)) | .(found)) else bquote(!is.na(.(left)) & .(found)))

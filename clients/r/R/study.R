@@ -4,10 +4,12 @@
 state <- new.env()
 state$is_collecting <- FALSE
 
-fedra_regression <- function(formula, data, family = NULL, ...) {
+fedra_regression <- function(formula, data, family = NULL, weights = NULL, cluster = NULL, ...) {
   if (is.function(family)) family <- family()
   options <- list(family = family)
   if (inherits(family, "family")) options <- list(family = tolower(family$family), link = family$link)
+  columns <- Filter(Negate(is.null), list(weights = substitute(weights), cluster = substitute(cluster)))
+  options <- c(options, lapply(columns, column_names, parent.frame()))
   request("regression", c(list(formula, data = data), options, list(...)), c("summary", "fit"), kept = "fit")
 }
 
@@ -58,7 +60,7 @@ study_lines <- function(requests) {
   variables <- character()
   lines <- character()
   for (table in tables) {
-    variable <- variable_name(table$name, taken)
+    variable <- variable_name(part_of(table, "name"), taken)
     lines <- c(lines, table_lines(table, variable, taken))
     variables <- c(variables, variable)
     taken <- c(taken, variable)
@@ -81,11 +83,15 @@ request_lines <- function(request, name, written, taken) {
 }
 
 run_requests <- function(requests) {
-  federations <- unique(lapply(tables_of(requests), `[[`, "federation"))
+  federations <- unique(lapply(tables_of(requests), part_of, "federation"))
   if (length(federations) > 1) stop("the tables of one study must be of the same sites", call. = FALSE)
   folder <- tempfile()
   dir.create(folder)
   on.exit(unlink(folder, recursive = TRUE))
   writeLines(study_lines(requests), file.path(folder, "study.dml"), useBytes = TRUE)
-  run_job(federations[[1]], "study.dml", character(), folder, shows_output = FALSE)
+  with_hint <- function(error) {
+    if (grepl("no column", conditionMessage(error))) error$message <- paste0(error$message, "\n", variables_hint)
+    stop(error)
+  }
+  tryCatch(run_job(federations[[1]], "study.dml", NULL, folder, shows_output = FALSE), fedra_script_error = with_hint)
 }

@@ -6,9 +6,13 @@ fedra_table <- function(federation, name) {
   structure(list(federation = federation, name = name, steps = list()), class = "fedra_table")
 }
 
+# A table has no `$`, so that no one takes it for a data frame.
+part_of <- function(table, name) .subset2(table, name)
+
 with_step <- function(table, kind, ...) {
-  table$steps <- c(table$steps, list(list(kind = kind, ...)))
-  table
+  parts <- unclass(table)
+  parts$steps <- c(parts$steps, list(list(kind = kind, ...)))
+  structure(parts, class = "fedra_table")
 }
 
 # Puts in the R values that the expression marks with `.()`.
@@ -25,8 +29,8 @@ subset.fedra_table <- function(x, subset, select, ...) {
 column_names <- function(expression, where) {
   expression <- with_values(expression, where)
   parts <- if (is_call_of(expression, "c")) as.list(expression)[-1] else list(expression)
-  are_names <- vapply(parts, function(part) is.name(part) || is.character(part), NA)
-  if (!all(are_names)) stop("`select` lists columns by name")
+  are_names <- vapply(parts, function(one) is.name(one) || is.character(one), NA)
+  if (!all(are_names)) stop("columns are given by their names here", call. = FALSE)
   unlist(lapply(parts, as.character), use.names = FALSE)
 }
 
@@ -44,18 +48,23 @@ transform.fedra_table <- function(`_data`, ...) {
 }
 
 merge.fedra_table <- function(x, y, ...) {
-  if (!inherits(y, "fedra_table") || !identical(x$federation, y$federation)) {
+  if (!inherits(y, "fedra_table") || !identical(part_of(x, "federation"), part_of(y, "federation"))) {
     stop("`y` must be a table of the same sites")
   }
   with_step(x, "merge", other = y, options = lapply(list(...), literal))
 }
 
+na.omit.fedra_table <- function(object, ...) with_step(object, "complete")
+
 fedra_summarise <- function(table, by, ...) {
+  if (any(vapply(eval(substitute(alist(...))), is_call_of, NA, c(statistics, "first", "last", "count")))) {
+    stop('a statistic is given as a string, as in `hdl = "mean(value)"`')
+  }
   with_step(table, "summarise", options = lapply(list(by = by, ...), literal))
 }
 
 print.fedra_table <- function(x, ...) {
-  cat("A table at the sites:", table_lines(x, variable_name(x$name, character()), character()), sep = "\n")
+  cat("A table at the sites:", table_lines(x, variable_name(part_of(x, "name"), character()), character()), sep = "\n")
   invisible(x)
 }
 
@@ -68,15 +77,16 @@ variable_name <- function(wanted, taken) {
 # The lines of DML that leave the table in `variable`. They assign to no other name that is `taken`.
 table_lines <- function(table, variable, taken) {
   assigned <- function(value) paste(variable, "=", value)
-  lines <- assigned(dml_call("federated", c(quoted(table$name), type = quoted("frame"))))
-  for (step in table$steps) {
+  lines <- assigned(dml_call("federated", c(quoted(part_of(table, "name")), type = quoted("frame"))))
+  for (step in part_of(table, "steps")) {
     lines <- c(lines, switch(step$kind,
       filter = assigned(sprintf("%s[%s, ]", variable, expression_text(step$condition, variable))),
       select = assigned(sprintf("%s[, %s]", variable, literal(as.list(step$columns)))),
       assign = sprintf("%s[, %s] = %s", variable, quoted(step$column), expression_text(step$value, variable)),
+      complete = assigned(dml_call("dropIncomplete", variable)),
       summarise = assigned(dml_call("summarise", c(variable, step$options))),
       merge = {
-        other <- variable_name(step$other$name, c(taken, variable))
+        other <- variable_name(part_of(step$other, "name"), c(taken, variable))
         joined <- assigned(dml_call("merge", c(variable, other, step$options)))
         c(table_lines(step$other, other, c(taken, variable)), joined)
       }

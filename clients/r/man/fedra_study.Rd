@@ -11,7 +11,8 @@ Each of these functions runs a job, which real sites must approve. Within \code{
 one approval. \code{fedra_script} gives that script without running it.
 }
 \usage{
-fedra_regression(formula, data, family = NULL, ...)
+fedra_regression(formula, data, family = NULL, weights = NULL,
+  cluster = NULL, ...)
 
 fedra_survfit(formula, data, times = NULL, ...)
 
@@ -27,11 +28,12 @@ fedra_script(...)
   \item{formula}{a formula. With \code{Surv(time, event)} on the left a regression is a Cox model, and with \code{(1 | site)} a mixed one.}
   \item{data}{a \code{\link{fedra_table}}.}
   \item{family}{a family as for \code{\link[stats]{glm}}, or \code{"negative.binomial"}.}
+  \item{weights, cluster}{the columns with each row's weight, and with its cluster for robust errors.}
   \item{times}{the times at which to give the survival.}
   \item{by}{the name of a column, for a first table with a column for each of its groups.}
   \item{.name}{the name of any function of DML.}
   \item{.results}{names for its first results.}
-  \item{\dots}{further arguments of the DML function, such as \code{weights = "w"} or \code{reference = c(arm = "placebo")}. For \code{fedra_study} and \code{fedra_script}, calls of the other functions, by name.}
+  \item{\dots}{further arguments of the DML function, such as \code{robust = TRUE} or \code{reference = c(arm = "placebo")}. For \code{fedra_study} and \code{fedra_script}, calls of the other functions, by name.}
 }
 \value{
 \code{fedra_regression} gives a \code{\link{fedra_fit}}, and \code{fedra_describe} a data frame. \code{fedra_survfit} gives

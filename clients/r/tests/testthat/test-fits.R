@@ -16,3 +16,12 @@ test_that("a family, its link and values from R reach the model", {
   expect_equal(unname(confint(fit)), unname(confint.default(pooled)), tolerance = 1e-6)
   expect_equal(colnames(coef(summary(fit))), colnames(coef(summary(pooled))))
 })
+
+test_that("weights are a column, and na.omit leaves rows out", {
+  age <- "dose"
+  table <- fedra_table(simulated(), "people")
+  fit <- quietly(fedra_regression(cost ~ arm, na.omit(table), weights = age))
+  expect_equal(coef(fit), coef(lm(cost ~ arm, na.omit(people), weights = age)))
+  expect_error(residuals(fit), "stays at its site")
+  expect_error(quietly(fedra_describe(subset(table, age > limit))), "Write .(name)", fixed = TRUE)
+})

@@ -3,7 +3,7 @@ test_that("subset and transform mean what they do in R", {
     table <- transform(table,
       rest = (age - 60) %% 7, whole = -(age - 60) %/% 7, power = (-2)^2 - -age^2 / (1 + 2) * 3,
       listed = dose %in% c(0.5, NA) | !arm %in% "drug", late = ifelse(seen >= as.Date("2021-01-01"), 1, 0),
-      centred = pmax(dose - mean(dose, na.rm = TRUE), -1)
+      centred = pmax(dose - mean(dose, na.rm = T), -1) * log10(age)
     )
     subset(table, arm != "say \"no\"\\" & (dose > -1 | age > 80), c(rest, whole, power, listed, late, centred))
   }
@@ -19,6 +19,12 @@ test_that("what would mean something else is refused", {
   expect_error(print(transform(table, top = max(age, dose))), "cannot run at the sites")
   expect_error(print(transform(table, whole = round(dose))), "cannot run at the sites")
   expect_error(print(transform(table, each = .(1:2))), "single one")
+  expect_error(print(subset(table, arm != NA)), "is.na")
+  expect_error(print(subset(table, arm %in% wanted)), "Write .(name)", fixed = TRUE)
+  expect_error(fedra_summarise(table, "arm", mean = mean(age)), "as a string")
+  for (misuse in alist(table$age, table$age <- 1, table[1:2, ], table[["age"]] <- 1, nrow(table), head(table))) {
+    expect_error(eval(misuse), "no cells here")
+  }
   expect_error(fedra_script(a = fedra_call("print(1); f", table)), "no name such as")
 })
 
