@@ -60,6 +60,16 @@ impl Federation {
         self.sites.push(site);
     }
 
+    /// Gives the last site that was started another `site.toml`, and has it read that.
+    fn reconfigure(&self, site: &str, config: String) {
+        self.hub.folder.write(&format!("{site}/site.toml"), config);
+        let worker = self.sites.last().unwrap();
+        let reloads = || worker.read("log").matches(" reloaded ").count();
+        let before = reloads();
+        worker.signal("HUP");
+        eventually(|| (reloads() > before).then_some(()), || worker.read("log"));
+    }
+
     fn submit(&self, script: &str, flags: &str) -> Ran {
         self.hub.submit(script, flags)
     }

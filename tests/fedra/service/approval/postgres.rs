@@ -28,13 +28,14 @@ fn a_query_is_rehearsed_and_leaves_neither_rows_nor_password_behind() {
     // The steward's own command now needs the variable.
     let (folder, config) = (federation.hub.folder.path("south"), federation.hub.read("south/site.toml"));
     let by_file = format!("password_file = '{}/password'", server.folder.display());
-    federation.hub.folder.write("south/site.toml", config.replace(&by_file, "password_env = 'CLINIC_PASSWORD'"));
+    federation.reconfigure("south", config.replace(&by_file, "password_env = 'CLINIC_PASSWORD'"));
     federation.steward("south", &format!("approve {hash}")).assert_fails(2, &["\"visits\"", "is not set"]);
     let mut show = command(&federation.hub.folder, &format!("approvals show {hash}"));
     let shown = Ran::of(show.current_dir(&folder).env("CLINIC_PASSWORD", Postgres::PASSWORD));
     assert_has(shown.printed(), &["visits: age", "means"]);
     assert!(!shown.stdout.contains("error"), "{}", shown.stdout);
 
+    federation.reconfigure("south", config);
     federation.steward("south", &format!("approve {hash}")).printed();
     assert_eq!(federation.submit(MEAN_AGE, "").printed(), "59.5\n");
     let left = all_text(&folder) + &shown.stdout + &shown.stderr;

@@ -143,7 +143,7 @@ fn it_ends_on_its_date_and_after_its_runs() {
     // The date ends a job that is running, too.
     let endless = "X = federated('visits'); i = 0; while (sum(X + i) > 0) { i = i + 1; if (i == 1) print('begun') }";
     let config = federation.hub.read("south/site.toml");
-    federation.hub.folder.write("south/site.toml", format!("limits.rehearsal_seconds = 2\n{config}"));
+    federation.reconfigure("south", format!("limits.rehearsal_seconds = 2\n{config}"));
     let hash = federation.approved(endless, "", "--columns visits");
     let (mut client, _) = federation.hub.begin(endless, "");
     let soon = time::OffsetDateTime::now_utc() + time::Duration::seconds(4);
