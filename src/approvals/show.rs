@@ -13,8 +13,8 @@ use super::LIBRARY;
 pub fn list(approvals: &Approvals) -> Result<String> {
     let mut rows = Vec::new();
     for id in approvals.all()? {
-        let (status, cells) = match approvals.study(&id).and_then(|study| Ok((study, approvals.ledger(&id)?))) {
-            Ok((study, ledger)) => {
+        let (status, cells) = match Request::read(approvals, id.clone()) {
+            Ok(Request { study, ledger, .. }) => {
                 let (until, runs) = match ledger.verdict() {
                     Some(Verdict::Approved(terms)) => (date(terms.until), ledger.runs_used(terms)),
                     _ => Default::default(),

@@ -46,12 +46,11 @@ def completed(arguments: Sequence[str], folder: str | None = None) -> subprocess
     )
 
 
-def output_of(arguments: Sequence[str], folder: str | None = None) -> subprocess.CompletedProcess[str]:
+def run(arguments: Sequence[str], folder: str | None = None) -> None:
     """Runs a command that ends soon, and raises its error if it fails."""
     ran = completed(arguments, folder)
     if ran.returncode != 0:
         raise failure(ran.returncode, ran.stderr)
-    return ran
 
 
 def failure(status: int, text: str) -> errors.Error:

@@ -160,7 +160,7 @@ class Federation:
         listed, temporary = self._inventory(), tempfile.TemporaryDirectory(prefix="fedra-")
         file, sites = Path(temporary.name, "sites.json"), Path(folder or Path(temporary.name, "made-up")).absolute()
         file.write_text(json.dumps(listed))
-        command.output_of(["synthesize", str(sites), f"--dictionary={file}", f"--rows={rows}", f"--seed={seed}"])
+        command.run(["synthesize", str(sites), f"--dictionary={file}", f"--rows={rows}", f"--seed={seed}"])
         made_up = simulate(sites, secure_sums=inventory.is_cohort(listed), show_progress=self._show_progress)
         made_up._made_up = temporary
         return made_up

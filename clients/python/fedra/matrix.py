@@ -176,10 +176,6 @@ def _is_several(key: object) -> bool:
     return isinstance(key, list | np.ndarray | Arithmetic)
 
 
-def _of_dimensions(node: Node, ndim: int) -> Matrix | Scalar:
-    return Matrix(node, ndim) if ndim else Scalar(node)
-
-
 def matmul(left: object, right: object) -> Matrix | Scalar:
     left, right = as_operand(left), as_operand(right)
     first, second = to_node(left), to_node(right)
@@ -206,7 +202,7 @@ def reduce(
     axis, skipna = _checked_axis(value, axis), skipna or value._skips_missing
     if axis is None:
         node = function(name, value, na_rm=skipna or None)
-        return _of_dimensions(function("as.matrix", node), value.ndim) if keepdims and value.ndim else Scalar(node)
+        return Matrix(function("as.matrix", node), value.ndim) if keepdims and value.ndim else Scalar(node)
     node = function(("col", "row")[axis] + _REDUCTIONS[name], value, na_rm=skipna or None)
     return Matrix(node) if keepdims else Matrix(node if axis else graph.transposed(node), 1)
 

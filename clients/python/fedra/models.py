@@ -77,7 +77,7 @@ class Fit(Record):
         with tempfile.TemporaryDirectory(prefix="fedra-") as folder:
             self.save(Path(folder, "fit.model"))
             Path(folder, "export.dml").write_text('exportOnnx(read("fit.model"), "fit.onnx")\n')
-            command.output_of(["run", "export.dml"], folder)
+            command.run(["run", "export.dml"], folder)
             shutil.copyfile(Path(folder, "fit.onnx"), path)
 
 

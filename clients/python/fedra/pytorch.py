@@ -72,33 +72,32 @@ class Translation:
             raise ValueError(f"{module} takes images; state `image=(channels, height, width)`, and flatten them later")
         if takes_rows and self._shape != "rows":
             raise ValueError(f"{module} takes flat rows here, so put `nn.Flatten()` before it")
-        match module:
-            case _ if kind in _ACTIVATIONS:
-                return layers.activation(_ACTIVATIONS[kind])
-            case _ if kind in _POOLS:
-                size, stride, padding = (_square(module, name) for name in ("kernel_size", "stride", "padding"))
-                return layers.pooling(size, _POOLS[kind], stride=stride, padding=padding)
-            case _ if kind in _NORMS:
-                return layers.batch_norm()
-            case _ if kind is nn.Linear:
-                return layers.dense(module.out_features, bias=module.bias is not None)
-            case _ if kind is nn.Conv2d:
-                size, stride, padding = (_square(module, name) for name in ("kernel_size", "stride", "padding"))
-                return layers.convolution(
-                    module.out_channels, size, stride=stride, padding=padding, bias=module.bias is not None
-                )
-            case _ if kind is nn.Dropout:
-                return layers.dropout(module.p)
-            case _ if kind is nn.LayerNorm and module.bias is not None and len(module.normalized_shape) == 1:
-                return layers.layer_norm()
-            case _ if kind is nn.Embedding:
-                if module.weight[0].any():
-                    raise ValueError(f"the vector of the padding in {module} must be zeros")
-                self._shape = "sequences"
-                return layers.embedding(module.embedding_dim, module.num_embeddings - 1)
-            case _ if kind is nn.Flatten:
-                self._shape = "rows"
-                return None
+        if kind in _ACTIVATIONS:
+            return layers.activation(_ACTIVATIONS[kind])
+        if kind in _POOLS:
+            size, stride, padding = (_square(module, name) for name in ("kernel_size", "stride", "padding"))
+            return layers.pooling(size, _POOLS[kind], stride=stride, padding=padding)
+        if kind in _NORMS:
+            return layers.batch_norm()
+        if kind is nn.Linear:
+            return layers.dense(module.out_features, bias=module.bias is not None)
+        if kind is nn.Conv2d:
+            size, stride, padding = (_square(module, name) for name in ("kernel_size", "stride", "padding"))
+            return layers.convolution(
+                module.out_channels, size, stride=stride, padding=padding, bias=module.bias is not None
+            )
+        if kind is nn.Dropout:
+            return layers.dropout(module.p)
+        if kind is nn.LayerNorm and module.bias is not None and len(module.normalized_shape) == 1:
+            return layers.layer_norm()
+        if kind is nn.Embedding:
+            if module.weight[0].any():
+                raise ValueError(f"the vector of the padding in {module} must be zeros")
+            self._shape = "sequences"
+            return layers.embedding(module.embedding_dim, module.num_embeddings - 1)
+        if kind is nn.Flatten:
+            self._shape = "rows"
+            return None
         known = [
             nn.Linear,
             nn.Conv2d,
@@ -129,9 +128,10 @@ def load(
 ) -> None:
     """`trained` has the layers of the fit."""
     channels, height, width = (int(side) for side in trained[0]["input"])
-    takes_images = height * width > 1 and type(_steps(model)[0]) is not nn.Unflatten
+    steps = _steps(model)
+    takes_images = height * width > 1 and type(steps[0]) is not nn.Unflatten
     translation = Translation(model, family, (channels, height, width) if takes_images else None)
-    views = [view for part in _tensors(_steps(model)) for _, view in part]
+    views = [view for part in _tensors(steps) for _, view in part]
     arrays = [*parameters, *statistics]
     are_shaped_alike = [tuple(view.shape) for view in views] == [array.shape for array in arrays]
     if not are_shaped_alike or _outline([layer.settings for layer in translation.layers]) != _outline(trained):

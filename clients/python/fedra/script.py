@@ -105,10 +105,11 @@ class _Writer:
 
     def script(self) -> Script:
         statements = [node for node in self.nodes if node in self.named and node.form is not Form.RESULT]
-        last_reader = {read: node for node in statements for read in self._variables_read(node)}
+        reads = {node: self._variables_read(node) for node in statements}
+        last_reader = {read: node for node in statements for read in reads[node]}
         picked = {(node.operands[0], node.name): node for node in self.nodes if node.form is Form.RESULT}
         for node in statements:
-            for read in self._variables_read(node):
+            for read in reads[node]:
                 if last_reader[read] is node and read not in self.stated_names:
                     self.taken.discard(self.variables[read])
             if node.results:

@@ -58,8 +58,8 @@ formula_text <- function(formula) {
   plain <- function(part) {
     if (is_call_of(part, "::")) part[[3]] else if (is.call(part)) as.call(lapply(part, plain)) else part
   }
-  with_values <- do.call(bquote, list(as.call(as.list(formula)), environment(formula)))
-  gsub(" *\n *", " ", paste(deparse(plain(with_values), width.cutoff = 500, control = "digits17"), collapse = "\n"))
+  filled <- with_values(as.call(as.list(formula)), environment(formula))
+  gsub(" *\n *", " ", paste(deparse(plain(filled), width.cutoff = 500, control = "digits17"), collapse = "\n"))
 }
 
 is_call_of <- function(part, names) is.call(part) && is.name(part[[1]]) && as.character(part[[1]]) %in% names

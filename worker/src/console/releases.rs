@@ -34,7 +34,7 @@ impl Row {
         let study = StudyId::new(script, peer.as_deref(), analyst).filter(|id| approvals.has(id));
         let kept = study.as_ref().and_then(|id| approvals.study(id).ok());
         Self {
-            key: sha256(&serde_json::to_vec(&(peer, analyst, script)).expect("texts are JSON")),
+            key: key_of(&totals),
             name: match kept.as_ref().and_then(|study| study.files.first()) {
                 Some(file) => one_line(&file.name),
                 None if script.is_empty() => "The data dictionary".into(),
@@ -49,6 +49,10 @@ impl Row {
             totals,
         }
     }
+}
+
+fn key_of(StudyTotals { peer, analyst, script, .. }: &StudyTotals) -> String {
+    sha256(&serde_json::to_vec(&(peer, analyst, script)).expect("texts are JSON"))
 }
 
 #[derive(Template)]
@@ -99,8 +103,8 @@ pub async fn show(
     blocking(move || {
         let (log, approvals) = (&console.worker.audit_log, Approvals::of(&console.worker.config()));
         let verification = log.verify()?;
-        let mut rows = verification.summary.by_study().into_iter().map(|totals| Row::of(totals, &approvals));
-        let row = rows.find(|row| row.key == key).ok_or_else(PageError::not_found)?;
+        let totals = verification.summary.by_study().into_iter().find(|totals| key_of(totals) == key);
+        let row = Row::of(totals.ok_or_else(PageError::not_found)?, &approvals);
         let StudyTotals { peer, analyst, script, .. } = &row.totals;
         let preview =
             Preview::of_real_jobs(&log.files()?, |it| (&it.peer, &it.analyst, &it.script) == (peer, analyst, script));
