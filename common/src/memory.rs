@@ -93,8 +93,11 @@ fn shortage(needed: usize, free: usize) -> Error {
 }
 
 impl Drop for Reservation {
+    #[inline]
     fn drop(&mut self) {
-        CHARGED.fetch_sub(self.0, Relaxed);
+        if self.0 > 0 {
+            CHARGED.fetch_sub(self.0, Relaxed);
+        }
     }
 }
 
@@ -150,6 +153,13 @@ impl<T: Copy> Buffer<T> {
     pub fn extend_from_slice(&mut self, values: &[T]) -> Result<()> {
         self.reserve(values.len())?;
         self.values.extend_from_slice(values);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn extend(&mut self, values: impl ExactSizeIterator<Item = T>) -> Result<()> {
+        self.reserve(values.len())?;
+        self.values.extend(values);
         Ok(())
     }
 

@@ -37,6 +37,8 @@ pub struct Tallies {
     pub counters: Vec<Buffer<Tally>>,
     /// If single cells can be withheld, their shape. Each list then has a tally for each cell.
     pub cells: Option<Shape>,
+    /// Whether each cell is a statistic of one column, and so may be withheld alone.
+    pub are_columns: bool,
     /// The tally of all the rows, where their number is not public.
     pub rows: Option<Tally>,
 }
@@ -89,6 +91,10 @@ impl Tallies {
                 Buffer::collect_all(cells.flat_map(of_cell))?
             }
             Gate::Without(cells) => self.without(&self.blanks(cells)?)?,
+            Gate::WithoutColumns(cells) => {
+                ensure!(self.are_columns, "the cells of this result cannot be withheld alone");
+                self.shown(&self.blanks(cells)?)?
+            }
         };
         let is_unsafe = match gate {
             Gate::None => self.all().any(|tally| is_uncounted(tally) || (1..min_rows).contains(&tally.people)),
@@ -98,14 +104,19 @@ impl Tallies {
         Ok(Gated { group: group.unwrap_or(counts.len()), counts, cell_flags, is_unsafe })
     }
 
-    /// The tallies of the cells that are shown. A known total of a row or column would give away the sum of its blanks,
-    /// so those count as one more cell, unless they are all that it has.
-    fn without(&self, is_blank: &[bool]) -> Result<Buffer<Tally>> {
+    fn shown(&self, is_blank: &[bool]) -> Result<Buffer<Tally>> {
         let shown = (0..is_blank.len()).filter(|&cell| !is_blank[cell]);
         let mut tallies = Buffer::collect_all(shown.flat_map(|cell| self.of_cell(cell)))?;
         if !tallies.is_empty() {
             tallies.extend_from_slice(self.rows.as_slice())?;
         }
+        Ok(tallies)
+    }
+
+    /// The tallies of the cells that are shown. A known total of a row or column would give away the sum of its blanks,
+    /// so those count as one more cell, unless they are all that it has.
+    fn without(&self, is_blank: &[bool]) -> Result<Buffer<Tally>> {
+        let mut tallies = self.shown(is_blank)?;
         for line in suppress::lines(self.shape()?) {
             let blanks = line.clone().filter(|&cell| is_blank[cell]);
             if (1..line.len()).contains(&blanks.clone().count()) {

@@ -34,6 +34,7 @@ fn ask(number: u64, encoding: Encoding, gate: Gate) -> Sum {
 fn shares<const N: usize>(parties: &mut [Party], sum: &Sum, numbers: &[[f64; N]], people: &[[u32; N]]) -> Vec<Share> {
     let share = |((party, numbers), people): ((&mut Party, &[f64; N]), &[u32; N])| {
         let tallies = Tallies {
+            are_columns: false,
             counters: vec![Buffer::copied(&people.map(Tally::of)).unwrap()],
             cells: Some(Shape::new(N, 1)),
             rows: None,
@@ -121,6 +122,23 @@ fn blanks_open_a_total_only_if_they_hide_enough_people_together() {
         assert!(matches!(outcome(number, Gate::Without(blanks.into())), Outcome::Shut(_)), "{blanks:?}");
     }
     assert!(matches!(outcome(9, Gate::Without(vec![0, 1])), Outcome::Total(_)));
+}
+
+#[test]
+fn only_the_statistics_of_columns_are_withheld_alone() {
+    let (mut parties, sum) = (parties(3), ask(1, Encoding::Narrow, Gate::WithoutColumns(vec![0])));
+    let tallies = |are_columns| Tallies {
+        are_columns,
+        counters: vec![Buffer::copied(&[1, 9].map(Tally::of)).unwrap()],
+        cells: Some(Shape::new(2, 1)),
+        rows: None,
+    };
+    let refusal = parties[0].share(&sum, &[0; 32], &terms(&[0.0, 1.0]), &tallies(false)).err().unwrap();
+    assert!(refusal.to_string().contains("cannot be withheld alone"), "{refusal}");
+
+    let sum = Sum { number: 2, ..sum };
+    let shares = parties.iter_mut().map(|it| it.share(&sum, &[0; 32], &terms(&[0.0, 1.0]), &tallies(true)).unwrap());
+    assert!(is_total(&open(&sum, &terms(&[0.0; 2]), 2, &Vec::from_iter(shares)).unwrap(), &[0.0, 3.0]));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use fedra_common::op::Op;
+use fedra_common::policy::suppress::Withholding;
 
 use crate::{Node, NodeOp, SiteId};
 
@@ -16,8 +17,8 @@ pub struct PendingOp {
     pub pattern: Pattern,
     /// The op's tasks. A local op that only the coordinator has is not divided, and has none.
     pub tasks: Vec<Task>,
-    /// Whether the sites are to withhold small cells of their partial results, rather than refuse them.
-    pub withholds: bool,
+    /// How the sites are to withhold small cells of their partial results. With None they refuse them.
+    pub withholding: Option<Withholding>,
     /// If the op is symbolic, the number of ops that make it. A symbolic op is made from generators and scalars alone,
     /// so it waits to see where it is used, and each site can make its own range of it.
     pub(crate) symbolic_size: Option<usize>,

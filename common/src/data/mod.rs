@@ -9,7 +9,7 @@ mod stored;
 pub mod streamed;
 
 pub use self::distinct::DistinctValues;
-pub use self::selection::Selection;
+pub use self::selection::{Selection, set_bits};
 pub use self::stored::{Stored, common_pieces, spans};
 use crate::{Matrix, Result, bail};
 

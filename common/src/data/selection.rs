@@ -22,8 +22,10 @@ impl Selection {
         let (mut words, cols) = (Buffer::filled(mask.shape().cells().div_ceil(64), 0)?, mask.shape().cols);
         for piece in mask.pieces() {
             let (rows, piece) = piece?;
-            for (position, &cell) in (rows.start * cols..).zip(piece.to_dense()?.cells()) {
-                words[position / 64] |= u64::from(cell != 0.0) << (position % 64);
+            // Pieces of a column are whole blocks, so each begins at a word.
+            let (piece, words) = (piece.to_dense()?, &mut words[rows.start * cols / 64..]);
+            for (word, cells) in words.iter_mut().zip(piece.cells().chunks(64)) {
+                *word = cells.iter().enumerate().fold(0, |bits, (at, &cell)| bits | u64::from(cell != 0.0) << at);
             }
         }
         Self::from_words(words)
@@ -76,6 +78,16 @@ impl Selection {
             64 * at as u32 + bit
         }))
     }
+}
+
+/// The places of a word's set bits, from the lowest.
+#[inline(always)]
+pub fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let place = (word != 0).then_some(word.trailing_zeros() as usize);
+        word &= word.wrapping_sub(1);
+        place
+    })
 }
 
 /// The place of the set bit that has `skip` set bits below it.

@@ -53,7 +53,7 @@ impl Stored {
 
     /// Where the results that are made from it go, if it is streamed.
     pub fn spill(&self) -> Option<&Spill> {
-        self.streamed().map(Streamed::spill)
+        self.streamed().and_then(Streamed::spill)
     }
 
     /// The same rows. If they are streamed, the results that are made from them go to `spill`.

@@ -15,7 +15,13 @@ pub struct Accumulator<'a> {
     op: &'a Op,
     result: Shape,
     state: State,
+    /// Sparse blocks that wait to be taken in together. The variances of a block cost as much as it has columns.
+    waiting: Vec<Matrix>,
 }
+
+/// Sparse blocks wait until they have this many entries for each column, or are this many.
+const ENTRIES_PER_COLUMN: usize = 16;
+const MAX_WAITING: usize = 256;
 
 /// The state for each kind of merge. Sums and moments store their numbers column by column.
 enum State {
@@ -66,7 +72,7 @@ impl<'a> Accumulator<'a> {
             MergeKind::Quantiles(query) => State::Quantiles(query, Vec::new()),
             MergeKind::Distinct => State::Distinct(distinct::Union::default()),
         };
-        Ok(Self { op, result, state })
+        Ok(Self { op, result, state, waiting: Vec::new() })
     }
 
     /// The state that gave this partial result, which another process may have computed.
@@ -83,6 +89,30 @@ impl<'a> Accumulator<'a> {
 
     /// Takes in one block of rows of the inputs of an op whose [grain](crate::op::Grain) is a block.
     pub fn update(&mut self, inputs: &[&Matrix]) -> Result<()> {
+        let (State::Moments(..), Op::Reduce(_, Over::Rows), [block @ Matrix::Sparse(_)]) =
+            (&self.state, self.op, inputs)
+        else {
+            return self.catch_up().and_then(|()| self.take_in(inputs));
+        };
+        self.waiting.push((*block).clone());
+        let entries: usize = self.waiting.iter().map(|block| block.stored().len()).sum();
+        if entries >= ENTRIES_PER_COLUMN * self.result.cols || self.waiting.len() == MAX_WAITING {
+            self.catch_up()?;
+        }
+        Ok(())
+    }
+
+    /// Takes in the blocks that wait.
+    #[inline]
+    pub fn catch_up(&mut self) -> Result<()> {
+        if self.waiting.is_empty() {
+            return Ok(());
+        }
+        let blocks = Matrix::stacked(&std::mem::take(&mut self.waiting), self.result.cols, true)?;
+        self.take_in(&[&blocks])
+    }
+
+    fn take_in(&mut self, inputs: &[&Matrix]) -> Result<()> {
         match (&mut self.state, self.op) {
             (State::Fold(reduction, state), &Op::Reduce(_, over)) => {
                 fold::update(*reduction, over, state.cells_mut()?, inputs[0])
@@ -107,6 +137,7 @@ impl<'a> Accumulator<'a> {
     /// Takes in the partial result of the rows that follow. One of another kind or shape is an error.
     pub fn merge(&mut self, next: &Partial) -> Result<()> {
         next.check(self.op, self.result)?;
+        self.catch_up()?;
         let unpack = |fields| wide::unpack_columns(next.cells()?, self.result.with_rows(fields));
         match &mut self.state {
             State::Fold(reduction, state) => {
@@ -129,7 +160,9 @@ impl<'a> Accumulator<'a> {
     }
 
     /// Takes in another thread's accumulator for the rows that follow. Sums and moments merge without being packed.
-    pub fn absorb(&mut self, next: Self) -> Result<()> {
+    pub fn absorb(&mut self, mut next: Self) -> Result<()> {
+        self.catch_up()?;
+        next.catch_up()?;
         match (&mut self.state, &next.state) {
             (State::Sums { numbers, unweighted, .. }, State::Sums { numbers: theirs, unweighted: more, .. }) => {
                 sum::merge(numbers, theirs);
@@ -149,7 +182,7 @@ impl<'a> Accumulator<'a> {
         let pack = |numbers: &[Wide], fields: usize| {
             wide::pack(result.with_rows(fields), |field, col| numbers[col * fields + field])
         };
-        let cells = match self.into_state() {
+        let cells = match self.into_state()? {
             State::Fold(_, cells) | State::FilterGradient(cells) => cells,
             State::Sums { reduction, numbers, .. } => pack(&numbers, sum::fields(reduction))?,
             State::Moments(reduction, numbers) => pack(&numbers, moments::fields(reduction))?,
@@ -165,7 +198,7 @@ impl<'a> Accumulator<'a> {
         let (op, result) = (self.op, self.result);
         // A group with no weight gives zeros, where any other mean or moment of no rows is NaN.
         let empty_is_zero = matches!(op, Op::Grouped(_));
-        let matrix = match self.into_state() {
+        let matrix = match self.into_state()? {
             State::Fold(reduction, state) => fold::finish(reduction, &*state.to_dense()?)?.into(),
             State::Sums { reduction, numbers, .. } => {
                 let fields = sum::fields(reduction);
@@ -194,10 +227,11 @@ impl<'a> Accumulator<'a> {
     }
 
     /// The state, with the count of unweighted values added to the weight of each mean.
-    fn into_state(mut self) -> State {
+    fn into_state(mut self) -> Result<State> {
+        self.catch_up()?;
         if let State::Sums { reduction: Reduction::Mean, numbers, unweighted } = &mut self.state {
             sum::count(numbers, std::mem::take(unweighted));
         }
-        self.state
+        Ok(self.state)
     }
 }

@@ -60,7 +60,7 @@ pub fn run(op: &Op, inputs: &[&Matrix], shape: Shape, cancelled: &AtomicBool) ->
         Op::Trees(Trees::Descend { steps }) => trees::descend(*steps, inputs[0], inputs[1], inputs[2]),
         Op::Scan(..)
         | Op::PartialLikelihood(..)
-        | Op::QuantileQuery(_)
+        | Op::QuantileQuery { .. }
         | Op::Keyed(_)
         | Op::Train(_)
         | Op::Trees(Trees::Histogram(_)) => {
@@ -79,7 +79,7 @@ pub fn run_on_range(op: &Op, inputs: &[&Stored], shape: Shape, cancelled: &Atomi
     let cells = match op {
         Op::Scan(scan, axis) => scan::scan(*scan, *axis, inputs[0], &Vec::from_iter(&whole(&inputs[1..])?), shape)?,
         Op::PartialLikelihood(ties, form) => survival::partial_likelihood(*ties, *form, inputs[0], shape)?.into(),
-        Op::QuantileQuery(query) => quantile::query(*query, inputs, shape)?.into(),
+        &Op::QuantileQuery { query, skips_nan } => quantile::query(query, skips_nan, inputs, shape)?.into(),
         Op::Keyed(op) => keyed::run(op, inputs, shape)?,
         Op::Trees(Trees::Histogram(op)) => trees::histogram(op, inputs, shape, cancelled)?.into(),
         // A training may run for hours, so it checks for cancellation itself.

@@ -8,7 +8,7 @@ use crate::data::{Datum, DistinctValues};
 use crate::kernel::wide::{self, Wide};
 use crate::kernel::{cross, fold, moments, sum};
 use crate::op::{MergeKind, Op, QuantileQuery, Reduction, Summand};
-use crate::{Error, Matrix, Result, Shape, bail, ensure};
+use crate::{Dense, Error, Matrix, Result, Shape, bail, ensure};
 
 /// The state of a reducing op after some rows. There is a variant for each [`MergeKind`]. Cloning shares the cells.
 ///
@@ -103,10 +103,14 @@ impl Partial {
     }
 
     /// A copy with NaN for every number that goes into a withheld cell of the finished result. `is_withheld` has an
-    /// entry for each cell of that result, row by row. Whether the copy has powers depends only on the numbers that
-    /// remain.
+    /// entry for each cell of that result, row by row, or for each column whose quantiles they are. Whether the copy has
+    /// powers depends only on the numbers that remain.
     pub fn withhold(&self, is_withheld: &[bool]) -> Result<Self> {
         let (kind, cells) = (self.kind(), self.cells()?);
+        if let MergeKind::Quantiles(_) = kind {
+            let cell = |row: usize, col| if is_withheld[row] { f64::NAN } else { cells.get(row, col) };
+            return Self::from_cells(kind, Dense::from_fn(cells.shape(), cell)?.into());
+        }
         let (cols, fields) = (cells.shape().cols, layout(kind).fields);
         let shape = Shape::new(fields.unwrap_or(is_withheld.len() / cols.max(1)), cols);
         let is_gram = kind == MergeKind::MatrixSum(Summand::Gram);
@@ -177,7 +181,7 @@ mod tests {
     use crate::op::{ConvOrPool, CoxForm, Over, Ties, Window};
 
     fn ones(rows: usize, cols: usize) -> Matrix {
-        crate::Dense::filled(Shape::new(rows, cols), 1.0).unwrap().into()
+        Dense::filled(Shape::new(rows, cols), 1.0).unwrap().into()
     }
 
     fn reducing_ops() -> Vec<Op> {
@@ -188,7 +192,7 @@ mod tests {
         ops.extend([false, true].map(|symmetric| Op::Cross { symmetric }));
         ops.extend([Op::Table(Shape::new(2, 2)), Op::PartialLikelihood(Ties::Efron, CoxForm::Plain), Op::Distinct]);
         ops.push(Op::ConvOrPool(ConvOrPool::FilterGradient, window));
-        ops.extend(QuantileQuery::ALL.map(Op::QuantileQuery));
+        ops.extend(QuantileQuery::ALL.map(|query| Op::QuantileQuery { query, skips_nan: false }));
         ops
     }
 

@@ -2,26 +2,19 @@
 
 use std::ops::Range;
 
+use super::copy::{self, copy_rows};
+use super::simd::{SHORT_ROW, prefetch, prefetch_next};
 use crate::data::matrix::SparseBuilder;
+use crate::data::spans;
 use crate::memory::Buffer;
 use crate::op::Axis;
 use crate::{Dense, Matrix, Result, Shape, Sparse};
 
 /// `cbind` fills this many cells at a time, input by input, so that they stay in the cache.
-const STRIP_CELLS: usize = 2048;
+const STRIP_CELLS: usize = 1024;
 
-/// Fills `to` with the first cells of `from`. A table's rows are often so short that a call to copy them costs more
-/// than the copy.
-#[inline(always)]
-pub fn copy_row(to: &mut [f64], from: &[f64]) {
-    match to.len() {
-        1 => to[..1].copy_from_slice(&from[..1]),
-        2 => to[..2].copy_from_slice(&from[..2]),
-        3 => to[..3].copy_from_slice(&from[..3]),
-        4 => to[..4].copy_from_slice(&from[..4]),
-        len => to.copy_from_slice(&from[..len]),
-    }
-}
+/// Where cells are picked from rows, those of so many rows further on are prefetched.
+const ROWS_AHEAD: usize = 96;
 
 pub fn transpose(x: &Matrix) -> Result<Matrix> {
     let shape = x.shape().transposed();
@@ -30,16 +23,18 @@ pub fn transpose(x: &Matrix) -> Result<Matrix> {
         Matrix::Dense(dense) => {
             // The copy goes tile by tile, so that no cache line of the input or output is evicted half used.
             const TILE: usize = 32;
-            let (cells, mut out) = (dense.cells(), Buffer::filled(shape.cells(), 0.0)?);
-            for first in (0..shape.cols).step_by(TILE) {
-                let tile = first..shape.cols.min(first + TILE);
-                for (row, out) in out.chunks_exact_mut(shape.cols).enumerate() {
-                    for col in tile.clone() {
-                        out[col] = cells[col * shape.rows + row];
-                    }
+            let (cells, Shape { rows, cols }) = (dense.cells(), dense.shape());
+            let out = Dense::written(shape, |out| {
+                for (down, across) in
+                    spans(0..rows, TILE).flat_map(|down| spans(0..cols, TILE).map(move |it| (down.clone(), it)))
+                {
+                    let (from, to) =
+                        (&cells[down.start * cols + across.start..], &mut out[across.start * rows + down.start..]);
+                    copy::transpose((from, cols), (to, rows), down.len(), across.len());
                 }
-            }
-            Ok(Dense::new(shape, out).into())
+                Ok(())
+            });
+            Ok(out?.into())
         }
         Matrix::Sparse(sparse) => {
             // A counting sort by column. `starts[c + 1]` is the next free position of column `c`, so afterwards it is
@@ -53,10 +48,11 @@ pub fn transpose(x: &Matrix) -> Result<Matrix> {
             }
             let stored = sparse.values().len();
             let (mut columns, mut values) = (Buffer::filled(stored, 0)?, Buffer::filled(stored, 0.0)?);
-            for row in 0..shape.cols {
-                for (col, value) in sparse.entries(row) {
-                    let at = starts[col + 1];
-                    (columns[at], values[at], starts[col + 1]) = (row as u32, value, at + 1);
+            let (mut entries, ends) = (sparse.columns().iter().zip(sparse.values()), sparse.starts());
+            for (row, [start, end]) in ends.array_windows().enumerate() {
+                for (&col, &value) in entries.by_ref().take(end - start) {
+                    let at = starts[col as usize + 1];
+                    (columns[at], values[at], starts[col as usize + 1]) = (row as u32, value, at + 1);
                 }
             }
             starts.truncate(shape.rows + 1);
@@ -73,16 +69,23 @@ pub fn slice(x: &Matrix, axis: Axis, range: Range<usize>) -> Result<Matrix> {
             Ok(Dense::new(shape, Buffer::copied(dense.slice_rows(range).cells())?).into())
         }
         (Axis::Rows, _) => Ok(x.slice_rows(range)),
-        (Axis::Cols, Matrix::Dense(dense)) if shape.cols == 1 => {
-            let column = dense.cells().chunks_exact(x.shape().cols).map(|row| row[range.start]);
-            Ok(Dense::new(shape, Buffer::collect(column)?).into())
-        }
         (Axis::Cols, Matrix::Dense(dense)) => {
-            let mut out = Buffer::filled(shape.cells(), 0.0)?;
-            for (row, out) in out.chunks_exact_mut(shape.cols.max(1)).enumerate() {
-                copy_row(out, &dense.row(row)[range.start..]);
-            }
-            Ok(Dense::new(shape, out).into())
+            let (cols, width) = (x.shape().cols.max(1), shape.cols);
+            let out = Dense::written(shape, |out| {
+                let rows = dense.cells().chunks_exact(cols).map(|row| {
+                    prefetch_next(row, &mut (range.start + ROWS_AHEAD * cols), width.min(SHORT_ROW));
+                    &row[range.start..]
+                });
+                match width {
+                    1 => out.iter_mut().zip(dense.cells().chunks_exact(cols)).for_each(|(out, row)| {
+                        prefetch(row, range.start + ROWS_AHEAD * cols);
+                        *out = row[range.start];
+                    }),
+                    _ => copy_rows(width, out.chunks_exact_mut(width.max(1)).zip(rows)),
+                }
+                Ok(())
+            });
+            Ok(out?.into())
         }
         (Axis::Cols, Matrix::Sparse(sparse)) => {
             let mut out = SparseBuilder::new(shape, 0)?;
@@ -118,35 +121,42 @@ pub fn is_bound_sparse(mut inputs: impl Iterator<Item = (Shape, bool)> + Clone, 
 }
 
 fn dense_side_by_side(inputs: &[&Matrix], shape: Shape) -> Result<Dense> {
-    let mut out = Buffer::with_capacity(shape.cells())?;
     let inputs = inputs.iter().map(|input| input.to_dense()).collect::<Result<Vec<_>>>()?;
-    let height = (STRIP_CELLS / shape.cols.max(1)).clamp(1, shape.rows.max(1));
-    let mut strip = Buffer::filled(height * shape.cols, 0.0)?;
-    for top in (0..shape.rows).step_by(height) {
-        let (strip, mut left) = (&mut strip[..height.min(shape.rows - top) * shape.cols], 0);
-        for (input, width) in inputs.iter().map(|it| (it, it.shape().cols)).filter(|(_, width)| *width > 0) {
-            let rows = input.cells()[top * width..].chunks_exact(width);
-            for (to, from) in strip.chunks_exact_mut(shape.cols).zip(rows) {
-                copy_row(&mut to[left..left + width], from);
+    let height = (STRIP_CELLS / shape.cols.max(1)).max(1);
+    Dense::written(shape, |out| {
+        for (strip, top) in out.chunks_mut(height * shape.cols.max(1)).zip((0..).step_by(height)) {
+            let mut left = 0;
+            for (cells, width) in inputs.iter().map(|it| (it.cells(), it.shape().cols)).filter(|(_, width)| *width > 0)
+            {
+                let places = strip.chunks_exact_mut(shape.cols).map(|row| &mut row[left..]);
+                copy_rows(width, places.zip(cells[top * width..].chunks_exact(width)));
+                left += width;
             }
-            left += width;
         }
-        out.extend_from_slice(strip)?;
-    }
-    Ok(Dense::new(shape, out))
+        Ok(())
+    })
 }
 
 fn sparse_side_by_side(inputs: &[&Matrix], shape: Shape) -> Result<Sparse> {
-    let mut out = SparseBuilder::new(shape, inputs.iter().map(|input| input.stored().len()).sum())?;
-    for row in 0..shape.rows {
-        let mut offset = 0;
-        for input in inputs {
-            input.try_for_entries(row, |col, value| out.push(offset + col, value))?;
-            offset += input.shape().cols;
-        }
-        out.end_row()?;
+    let inputs = inputs.iter().map(|input| input.to_sparse()).collect::<Result<Vec<_>>>()?;
+    // Each row's entry is at first where the row before it begins. It moves on as that row is filled, input by input.
+    let mut starts = Buffer::filled(shape.rows + 1, 0)?;
+    for own in inputs.iter().map(|input| input.starts()) {
+        starts[1..].iter_mut().zip(own).for_each(|(start, more)| *start += more - own[0]);
     }
-    out.finish()
+    let stored = inputs.iter().map(|input| input.values().len()).sum();
+    let (mut columns, mut values, mut left) = (Buffer::filled(stored, 0)?, Buffer::filled(stored, 0.0)?, 0);
+    for input in &inputs {
+        let mut entries = input.columns().iter().zip(input.values());
+        for (at, [start, end]) in starts[1..].iter_mut().zip(input.starts().array_windows()) {
+            for (&col, &value) in entries.by_ref().take(end - start) {
+                (columns[*at], values[*at]) = (left + col, value);
+                *at += 1;
+            }
+        }
+        left += input.shape().cols as u32;
+    }
+    Sparse::new(shape, starts, columns, values.into())
 }
 
 pub fn diagonal(x: &Matrix, first_col: usize) -> Result<Matrix> {

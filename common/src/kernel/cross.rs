@@ -5,7 +5,7 @@ use faer::{Accum, MatMut, Par};
 
 use super::arrange::transpose;
 use super::elementwise::zip;
-use super::matvec::{row_dots, weighted_rows};
+use super::matvec::{add_weighted_sparse_rows, row_dots, weighted_rows};
 use super::product::{SAFE_TERM, add_scaled_row, may_overflow, sparse_product};
 use super::simd::{are_within, largest_finite, vectorised};
 use super::tiles;
@@ -152,6 +152,12 @@ fn add_terms(sum: &mut Matrix, a: &Matrix, b: &Matrix, symmetric: bool) -> Resul
         return merge(sum, &part.into());
     }
     let sum = sum.cells_mut()?;
+    if let (Matrix::Sparse(rows), Matrix::Dense(weights)) | (Matrix::Dense(weights), Matrix::Sparse(rows)) = (a, b)
+        && weights.shape().cols == 1
+    {
+        add_weighted_sparse_rows(rows, weights.cells(), sum);
+        return Ok(());
+    }
     vectorised(
         #[inline(always)]
         || {
@@ -177,9 +183,7 @@ fn dense_cross(a: &Dense, b: &Dense, symmetric: bool) -> Result<Buffer<f64>> {
         (1, 1) => row_dots(a.cells(), b.cells(), &mut part)?,
         (_, 1) => part = weighted_rows(a.cells(), b.cells())?,
         (1, _) => part = weighted_rows(b.cells(), a.cells())?,
-        _ if tiles::WIDTHS.contains(&rows) && tiles::WIDTHS.contains(&cols) => {
-            tiles::cross(a, b, symmetric, &mut part)?
-        }
+        _ if tiles::suits_cross(rows, cols) => tiles::cross(a, b, symmetric, &mut part)?,
         _ => {
             use BlockStructure::{Rectangular, TriangularLower};
             let out = MatMut::from_row_major_slice_mut(&mut part, rows, cols);

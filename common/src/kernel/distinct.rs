@@ -10,6 +10,11 @@ use crate::{Matrix, Result, Shape};
 /// hold it.
 pub(crate) fn of(x: &Matrix) -> Result<DistinctValues> {
     let Shape { rows, cols } = x.shape();
+    if let (Matrix::Dense(column), 1) = (x, cols)
+        && let Some(few) = count_few(column.cells())
+    {
+        return collect(few.into_iter());
+    }
     let mut values = Buffer::with_capacity(x.stored().iter().filter(|cell| !cell.is_nan()).count())?;
     let mut rows_with_zero = 0;
     for row in 0..rows {
@@ -25,6 +30,23 @@ pub(crate) fn of(x: &Matrix) -> Result<DistinctValues> {
     let (negative, positive) = values.split_at(values.partition_point(|&value| value < 0.0));
     let zero = (rows_with_zero > 0).then_some((0.0, rows_with_zero));
     collect(runs(negative).chain(zero).chain(runs(positive)))
+}
+
+/// The rising values of a column with their counts, unless they are so many that sorting the cells is as fast.
+fn count_few(cells: &[f64]) -> Option<Vec<(f64, u64)>> {
+    const FEW: usize = 1 << 12;
+    let mut counts = foldhash::HashMap::<u64, u64>::default();
+    for cells in cells.chunks(FEW) {
+        for cell in cells.iter().filter(|cell| !cell.is_nan()) {
+            *counts.entry((cell + 0.0).to_bits()).or_default() += 1;
+        }
+        if counts.len() > FEW {
+            return None;
+        }
+    }
+    let mut counts = Vec::from_iter(counts.into_iter().map(|(bits, count)| (f64::from_bits(bits), count)));
+    counts.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    Some(counts)
 }
 
 /// The distinct values of many ranges together. It holds no more than a few times its result, and sorts each value a few

@@ -1,7 +1,6 @@
 //! Products and extremes.
 
-use super::arrange::transpose;
-use super::simd::{fold_lanes, vectorised};
+use super::simd::{SHORT_ROW, fold_columns, fold_lanes, fold_rows, vectorised};
 use crate::memory::Buffer;
 use crate::op::{self, Over, Reduction};
 use crate::{Dense, Matrix, Result, Shape};
@@ -116,21 +115,21 @@ fn update_as<F: Fold>(over: Over, state: &mut [f64], block: &Matrix) -> Result<(
             );
             join(0, part);
         }
-        Matrix::Dense(dense) => vectorised(
-            #[inline(always)]
-            || {
-                for row in dense.cells().chunks_exact(cols.max(1)) {
-                    for ((value, power), &x) in values.iter_mut().zip(powers.iter_mut()).zip(row) {
-                        [*value, *power] = F::add([*value, *power], x);
-                    }
-                }
-            },
-        ),
-        Matrix::Sparse(_) => {
-            let columns = transpose(block)?;
-            for col in 0..cols {
-                let stored = columns.stored_in_row(col);
-                join(col, F::of(stored, stored.len() < rows));
+        Matrix::Dense(dense) => {
+            let parts = vectorised(
+                #[inline(always)]
+                || fold_columns([dense.cells()], cols, |_| [F::EMPTY, 0.0], |state, [x]| F::add(state, x), F::join),
+            )?;
+            parts.iter().enumerate().for_each(|(col, &part)| join(col, part));
+        }
+        Matrix::Sparse(sparse) => {
+            let mut stored = Buffer::filled(cols, 0_u32)?;
+            for (&col, &value) in sparse.columns().iter().zip(sparse.values()) {
+                join(col as usize, F::add([F::EMPTY, 0.0], value));
+                stored[col as usize] += 1;
+            }
+            for (col, _) in stored.iter().enumerate().filter(|&(_, &count)| (count as usize) < rows) {
+                join(col, [0.0; 2]);
             }
         }
     }
@@ -160,7 +159,10 @@ pub fn rows(reduction: Reduction, block: &Matrix) -> Result<Matrix> {
         _ => with_fold!(reduction, F => vectorised(
             #[inline(always)]
             || match block {
-                Matrix::Dense(dense) if cols > 0 => {
+                Matrix::Dense(dense) if cols < SHORT_ROW => {
+                    fold_rows(dense.cells(), &mut out, [F::EMPTY, 0.0], |state, x, _| F::add(state, x), F::total);
+                }
+                Matrix::Dense(dense) => {
                     for (out, row) in out.iter_mut().zip(dense.cells().chunks_exact(cols)) {
                         *out = F::total(F::of(row, false));
                     }
@@ -179,10 +181,20 @@ pub fn rows(reduction: Reduction, block: &Matrix) -> Result<Matrix> {
 
 /// The position of each row's last extreme. NaN never wins, and a row with nothing else gives NaN.
 fn last_positions(block: &Dense, out: &mut [f64], beats: impl Fn(f64, f64) -> bool, worst: f64) {
-    for (row, out) in out.iter_mut().enumerate() {
-        let cells = block.row(row).iter().enumerate();
-        let better =
-            |best: (f64, f64), (col, &x): (usize, &f64)| if beats(x, best.0) { (x, (col + 1) as f64) } else { best };
-        *out = cells.fold((worst, f64::NAN), better).1;
-    }
+    vectorised(
+        #[inline(always)]
+        || {
+            fold_rows(
+                block.cells(),
+                out,
+                [worst, f64::NAN],
+                #[inline(always)]
+                |[best, place], x, col| {
+                    let is_better = beats(x, best);
+                    [if is_better { x } else { best }, if is_better { col as f64 + 1.0 } else { place }]
+                },
+                |[_, place]| place,
+            );
+        },
+    );
 }

@@ -1,6 +1,6 @@
-//! Products of a dense block with a vector, on either side.
+//! Products of a block with a vector, on either side.
 //!
-//! Both are limited by memory bandwidth, so they prefetch. In `t(X) %*% (X %*% v)`, `row_dots` reads a block from
+//! For dense blocks both are limited by memory bandwidth, so they prefetch. In `t(X) %*% (X %*% v)`, `row_dots` reads a block from
 //! memory and `weighted_rows` reads it again from cache. `weighted_rows` prefetches the start of the next block and
 //! `row_dots` the rest, so that memory is busy throughout.
 //!
@@ -9,15 +9,12 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::simd::prefetch_next;
-use crate::Result;
+use super::simd::{LOOKAHEAD, prefetch_next};
 use crate::memory::Buffer;
+use crate::{Result, Sparse};
 
 /// The most doubles in one vector.
 const WIDEST: usize = 8;
-
-/// The least distance, in cells, by which prefetching runs ahead of reading.
-const LOOKAHEAD: usize = 512;
 
 /// How many vectors of the next block `weighted_rows` prefetches for every eight that it reads from cache.
 const AHEAD_PER_EIGHT: usize = 3;
@@ -134,6 +131,24 @@ impl WithSimd for WeightedRows<'_> {
         let done = 8 * eights.len();
         for (row, weight) in rows[done * width..].chunks_exact(width).zip(&weights[done..]) {
             sums.iter_mut().zip(row).for_each(|(sum, cell)| *sum += weight * cell);
+        }
+    }
+}
+
+/// As [`row_dots`], for sparse rows. Each row's terms are added in the order of its columns.
+pub fn sparse_row_dots(rows: &Sparse, vector: &[f64], out: &mut [f64]) {
+    for (row, out) in out.iter_mut().enumerate() {
+        let (columns, values) = rows.row(row);
+        *out = columns.iter().zip(values).fold(0.0, |sum, (&col, value)| sum + value * vector[col as usize]);
+    }
+}
+
+/// Adds each sparse row, times its weight, to `sums`. A term with a zero factor is left out.
+pub fn add_weighted_sparse_rows(rows: &Sparse, weights: &[f64], sums: &mut [f64]) {
+    for (row, &weight) in weights.iter().enumerate().filter(|&(_, &weight)| weight != 0.0) {
+        let (columns, values) = rows.row(row);
+        for (&col, &value) in columns.iter().zip(values) {
+            sums[col as usize] += if value == 0.0 { 0.0 } else { value * weight };
         }
     }
 }

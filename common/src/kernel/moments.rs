@@ -7,11 +7,10 @@
 use std::ops::RangeInclusive;
 
 use super::arrange::transpose;
-use super::lines::{check_weights, lines};
-use super::simd::{sum_terms, vectorised};
+use super::simd::{fold_columns, plus, sum_terms, vectorised};
 use super::sum::{self, Sum};
+use super::weights::check_weights;
 use super::wide::Wide;
-use crate::memory::Buffer;
 use crate::op::{Over, Reduction};
 use crate::{Dense, Matrix, Result, Shape};
 
@@ -107,15 +106,12 @@ impl Moments {
         let Some((weight, centre)) = centre(x, w, weigh) else {
             return Self::one_by_one(x.iter().zip(w).map(|(&x, &w)| [x, 0.0, weigh(w)]), reduction);
         };
-        let powers = sum_terms(
+        let sums = sum_terms(
             [x, w],
             #[inline(always)]
-            |[x, w]| {
-                let (w, d) = (weigh(w), distance(x, centre, weigh(w)));
-                [w * d, w * d * d, w * d * (d * d), w * d * d * (d * d)]
-            },
+            |[x, w]| powers(distance(x, centre, weigh(w)), weigh(w)),
         );
-        Self::from_powers(weight, centre, powers)
+        Self::from_powers(weight, centre, sums)
     }
 
     #[inline(always)]
@@ -148,7 +144,7 @@ impl Moments {
         .merge(zeros, reduction)
     }
 
-    /// The moments of one row of [`lines`].
+    /// The moments of one row of [`checked_lines`].
     fn of_line(lines: &[Dense], at: usize, reduction: Reduction) -> Self {
         let (x, y, w) = (lines[0].row(at), lines[1].row(at), lines[lines.len() - 1].row(at));
         vectorised(
@@ -184,14 +180,34 @@ impl Moments {
 
     #[inline(always)]
     fn merge_into(self, state: &mut [Wide], reduction: Reduction) {
-        let Self { weight, mean, m2, rest } = Self::read(state).merge(self, reduction);
+        Self::read(state).merge(self, reduction).write(state);
+    }
+
+    #[inline(always)]
+    fn write(self, state: &mut [Wide]) {
+        let Self { weight, mean, m2, rest } = self;
         state.copy_from_slice(&[weight, mean[0], mean[1], m2, rest[0], rest[1]][..state.len()]);
     }
 }
 
+/// Writes the state of one result cell from its weight, and the sums of the powers of the distances to a `centre` near the
+/// mean. Gives whether that can be trusted, for which `spread` is the sum of the distances' sizes.
+pub fn write_powers(state: &mut [Wide], weight: f64, centre: f64, powers: [f64; 4], spread: f64) -> bool {
+    if weight != 0.0 {
+        Moments::from_powers(weight, centre, powers).write(state);
+    }
+    weight == 0.0 || (is_moderate(spread) && MODERATE.contains(&weight))
+}
+
+/// The first four powers of a distance, each times the weight.
+#[inline(always)]
+pub fn powers(d: f64, w: f64) -> [f64; 4] {
+    [w * d, w * d * d, w * d * (d * d), w * d * d * (d * d)]
+}
+
 /// The distance of `x` from the centre. A value with no weight is absent, even if it is NaN.
 #[inline(always)]
-fn distance(x: f64, centre: f64, weight: f64) -> f64 {
+pub fn distance(x: f64, centre: f64, weight: f64) -> f64 {
     if weight == 0.0 { 0.0 } else { x - centre }
 }
 
@@ -222,11 +238,14 @@ pub fn fields(reduction: Reduction) -> usize {
     if matches!(reduction, Reduction::Variance | Reduction::Deviation) { 4 } else { 6 }
 }
 
+/// For each input, a matrix with a row for each cell of the result, which is a single cell unless it is `over` columns.
 fn checked_lines(reduction: Reduction, over: Over, inputs: &[&Matrix]) -> Result<Vec<Dense>> {
     if let Some(weights) = inputs.get(if reduction == Reduction::Covariance { 2 } else { 1 }) {
         check_weights(weights)?;
     }
-    lines(over, inputs)
+    let Shape { rows, cols } = inputs[0].shape();
+    let shape = if over == Over::Cols { Shape::new(rows, cols) } else { Shape::new(1, rows * cols) };
+    inputs.iter().map(|input| Ok(input.to_dense()?.reshaped(shape))).collect()
 }
 
 pub fn update(reduction: Reduction, over: Over, state: &mut [Wide], inputs: &[&Matrix]) -> Result<()> {
@@ -236,19 +255,18 @@ pub fn update(reduction: Reduction, over: Over, state: &mut [Wide], inputs: &[&M
         [x] if over == Over::All || cols == 1 => {
             Moments::of_stored(x.stored(), rows * cols, reduction).merge_into(state, reduction)
         }
-        [Matrix::Dense(x)] => update_columns(state, x)?,
+        [Matrix::Dense(x)] => update_columns(state, x, x, |_| 1.0)?,
+        [x, weights] if over == Over::Rows && cols > 1 => {
+            check_weights(weights)?;
+            update_columns(state, &*x.to_dense()?, &*weights.to_dense()?, |w| w)?;
+        }
         [x] => {
             let columns = transpose(x)?;
             for (col, state) in state.chunks_exact_mut(fields(reduction)).enumerate() {
                 Moments::of_stored(columns.stored_in_row(col), rows, reduction).merge_into(state, reduction);
             }
         }
-        _ => {
-            let lines = checked_lines(reduction, over, inputs)?;
-            for (at, state) in state.chunks_exact_mut(fields(reduction)).enumerate() {
-                Moments::of_line(&lines, at, reduction).merge_into(state, reduction);
-            }
-        }
+        _ => Moments::of_line(&checked_lines(reduction, over, inputs)?, 0, reduction).merge_into(state, reduction),
     }
     Ok(())
 }
@@ -267,41 +285,55 @@ pub fn is_empty(state: &[Wide]) -> bool {
     state[0] == Wide::ZERO
 }
 
-/// The variances of all columns at once, with one vector lane for each column.
-fn update_columns(state: &mut [Wide], block: &Dense) -> Result<()> {
+/// The variances of all columns at once, with weights that `weigh` makes from `w`. It takes the two passes of
+/// [`Moments::of`], and a column's first accumulator only holds the point from which distances are taken.
+fn update_columns(state: &mut [Wide], x: &Dense, w: &Dense, weigh: impl Fn(f64) -> f64 + Copy) -> Result<()> {
     const REDUCTION: Reduction = Reduction::Variance;
-    let Shape { rows, cols } = block.shape();
-    let mut scratch = Buffer::filled(4 * cols, 0.0)?;
-    let (first_pass, second_pass) = scratch.split_at_mut(2 * cols);
-    let ((centres, spreads), (s1, s2)) = (first_pass.split_at_mut(cols), second_pass.split_at_mut(cols));
-    add_distances(block, block.row(0), centres, spreads, f64::abs);
-    centres.iter_mut().zip(block.row(0)).for_each(|(centre, origin)| *centre = origin + *centre / rows as f64);
-    add_distances(block, centres, s1, s2, |d| d * d);
+    let (cols, cells) = (x.shape().cols, [x.cells(), w.cells()]);
+    let rows = |col| x.column(col).zip(w.column(col)).map(move |(x, w)| [x, 0.0, weigh(w)]);
+    let origin = |col| rows(col).find(|&[.., weight]| weight != 0.0).map_or(0.0, |[x, ..]| x);
+    let firsts = vectorised(
+        #[inline(always)]
+        || {
+            fold_columns(
+                cells,
+                cols,
+                |col| [origin(col), 0.0, 0.0, 0.0],
+                #[inline(always)]
+                |[origin, weight, moved, spread], [x, w]| {
+                    let d = distance(x, origin, weigh(w));
+                    [origin, weight + weigh(w), moved + weigh(w) * d, spread + d.abs()]
+                },
+                |a, [_, weight, moved, spread]| plus(a, [0.0, weight, moved, spread]),
+            )
+        },
+    )?;
+    let seconds = vectorised(
+        #[inline(always)]
+        || {
+            fold_columns(
+                cells,
+                cols,
+                |col| [firsts[col][0] + firsts[col][2] / firsts[col][1], 0.0, 0.0],
+                #[inline(always)]
+                |[centre, s1, s2], [x, w]| {
+                    let d = distance(x, centre, weigh(w));
+                    [centre, s1 + weigh(w) * d, s2 + weigh(w) * d * d]
+                },
+                |a, [_, s1, s2]| plus(a, [0.0, s1, s2]),
+            )
+        },
+    )?;
     for (col, state) in state.chunks_exact_mut(fields(REDUCTION)).enumerate().filter(|(_, state)| !state[0].is_nan()) {
-        let moments = if is_moderate(spreads[col]) {
-            Moments::from_powers(rows as f64, centres[col], [s1[col], s2[col], 0.0, 0.0])
+        let ([_, weight, _, spread], [centre, s1, s2]) = (firsts[col], seconds[col]);
+        let moments = if is_moderate(spread) && MODERATE.contains(&weight) {
+            Moments::from_powers(weight, centre, [s1, s2, 0.0, 0.0])
         } else {
-            Moments::one_by_one(block.cells()[col..].iter().step_by(cols).map(|&x| [x, 0.0, 1.0]), REDUCTION)
+            Moments::one_by_one(rows(col), REDUCTION)
         };
         moments.merge_into(state, REDUCTION);
     }
     Ok(())
-}
-
-/// For each column, adds the differences from its entry in `points` to `sums`, and `size` of each difference to
-/// `sizes`.
-fn add_distances(block: &Dense, points: &[f64], sums: &mut [f64], sizes: &mut [f64], size: impl Fn(f64) -> f64) {
-    vectorised(
-        #[inline(always)]
-        || {
-            for row in block.cells().chunks_exact(points.len()) {
-                for (((sum, total), &point), &x) in sums.iter_mut().zip(sizes.iter_mut()).zip(points).zip(row) {
-                    *sum += x - point;
-                    *total += size(x - point);
-                }
-            }
-        },
-    );
 }
 
 pub fn merge(reduction: Reduction, state: &mut [Wide], next: &[Wide]) {

@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 
 use rayon::prelude::*;
 
-use super::arrange::copy_row;
+use super::copy::copy_rows;
+use super::simd::{LANES, SHORT_ROW, prefetch_next};
 use crate::data::matrix::{SparseBuilder, needs_storing, prefers_sparse};
 use crate::data::{BLOCK_ROWS, Selection, Stored};
 use crate::memory::Buffer;
@@ -12,10 +13,15 @@ use crate::op::Axis;
 use crate::{Dense, Matrix, Result, Shape, Sparse, ensure};
 
 /// The zero-based position for a one-based label, or `None` if the label is NaN or larger than `count`.
-#[inline]
+#[inline(always)]
 pub fn position(label: f64, count: usize) -> Result<Option<usize>> {
+    // The signed conversion is a single instruction, and the checks are off the usual path.
+    let position = (label as i64 as usize).wrapping_sub(1);
+    if position < count {
+        return Ok(Some(position));
+    }
     ensure!(label >= 1.0 || label.is_nan(), "a label is less than 1");
-    Ok((label as usize).checked_sub(1).filter(|&position| position < count))
+    Ok(None)
 }
 
 pub fn reverse(x: &Matrix, axis: Axis) -> Result<Matrix> {
@@ -129,21 +135,13 @@ fn take_rows(table: &Matrix, positions: &[u32], may_be_sparse: bool) -> Result<M
     let shape = table.shape().with_rows(positions.len());
     let starts = (may_be_sparse && prefers_sparse(shape, 0)).then(|| row_starts(table, positions)).transpose()?;
     let Some(starts) = starts.filter(|starts| prefers_sparse(shape, starts[shape.rows])) else {
-        let mut cells = Buffer::filled(shape.cells(), 0.0)?;
         let cols = shape.cols.max(1);
-        cells.par_chunks_mut(ROWS_PER_TASK * cols).zip(positions.par_chunks(ROWS_PER_TASK)).for_each(|(out, rows)| {
-            let rows = out.chunks_exact_mut(cols).zip(rows).filter(|(_, row)| **row != NO_ROW);
-            match table {
-                Matrix::Dense(table) => {
-                    let cells = table.cells();
-                    rows.for_each(|(out, &row)| copy_row(out, &cells[row as usize * cols..]));
-                }
-                Matrix::Sparse(table) => rows.for_each(|(out, &row)| {
-                    table.entries(row as usize).for_each(|(col, value)| out[col] = value);
-                }),
-            }
+        let out = Dense::written(shape, |cells| {
+            let tasks = cells.par_chunks_mut(ROWS_PER_TASK * cols).zip(positions.par_chunks(ROWS_PER_TASK));
+            tasks.for_each(|(out, rows)| write_rows(table, rows, out));
+            Ok(())
         });
-        return Ok(Dense::new(shape, cells).into());
+        return Ok(out?.into());
     };
 
     let (mut columns, mut values) = (Buffer::filled(starts[shape.rows], 0)?, Buffer::filled(starts[shape.rows], 0.0)?);
@@ -151,6 +149,12 @@ fn take_rows(table: &Matrix, positions: &[u32], may_be_sparse: bool) -> Result<M
     tasks.into_par_iter().for_each(|((rows, columns), (_, values))| {
         let mut at = 0;
         for row in rows.filter(|&row| starts[row] < starts[row + 1]) {
+            if starts[row + 1] - starts[row] == shape.cols {
+                columns[at..].iter_mut().zip(0..shape.cols as u32).for_each(|(out, col)| *out = col);
+                values[at..][..shape.cols].copy_from_slice(table.stored_in_row(positions[row] as usize));
+                at += shape.cols;
+                continue;
+            }
             table.for_entries(positions[row] as usize, |col, value| {
                 (columns[at], values[at]) = (col as u32, value);
                 at += 1;
@@ -160,7 +164,34 @@ fn take_rows(table: &Matrix, positions: &[u32], may_be_sparse: bool) -> Result<M
     Ok(Sparse::new(shape, starts, columns, values.into())?.into())
 }
 
+/// Writes every cell of the rows at these positions, of which there is at least one.
+fn write_rows(table: &Matrix, positions: &[u32], out: &mut [f64]) {
+    let cols = table.shape().cols;
+    if table.is_sparse() || positions.contains(&NO_ROW) {
+        out.fill(0.0);
+    }
+    let rows = out.chunks_exact_mut(cols).zip(positions).filter(|(_, row)| **row != NO_ROW);
+    match table {
+        Matrix::Dense(table) => {
+            let (cells, mut later) = (table.cells(), positions.iter().skip(ROWS_AHEAD));
+            let pairs = rows.map(|(out, &row)| {
+                if let Some(&later) = later.next() {
+                    prefetch_next(cells, &mut (later as usize * cols), cols.min(SHORT_ROW) + LANES - 1);
+                }
+                (out, &cells[row as usize * cols..])
+            });
+            copy_rows(cols, pairs);
+        }
+        Matrix::Sparse(table) => {
+            rows.for_each(|(out, &row)| table.entries(row as usize).for_each(|(col, value)| out[col] = value));
+        }
+    }
+}
+
 const ROWS_PER_TASK: usize = 4096;
+
+/// The rows that are taken so much later are prefetched.
+const ROWS_AHEAD: usize = 24;
 
 /// Cuts an array with one entry for each stored cell into ranges of rows, for threads to fill.
 pub fn by_rows<'a, T>(

@@ -6,12 +6,12 @@
 
 use faer::{Accum, MatMut, Par};
 
-use super::matvec::row_dots;
+use super::matvec::{row_dots, sparse_row_dots};
 use super::simd::{are_within, has_nan, largest_finite, vectorised};
 use super::tiles;
 use super::wide::Wide;
 use crate::data::matrix::SparseBuilder;
-use crate::memory::Buffer;
+use crate::data::{BLOCK_ROWS, spans};
 use crate::{Dense, Matrix, Result, Shape, Sparse};
 
 /// The largest size of a term for which no sum along a matrix's row or column can overflow.
@@ -27,26 +27,44 @@ pub fn product(a: &Matrix, b: &Matrix) -> Result<Matrix> {
     if let (Matrix::Sparse(left), Matrix::Sparse(right)) = (a, b) {
         return Ok(sparse_product(left, right, |_, _| true)?.into());
     }
-    let mut out = Buffer::filled(shape.cells(), 0.0)?;
-    let rows = |out| <[f64]>::chunks_exact_mut(out, shape.cols.max(1)).enumerate();
+    // A row's sum may be taken in another order at the end of a block, so the blocks are the same however many come at once.
+    let by_blocks = |out: &mut [f64]| {
+        let mut blocks = spans(0..shape.rows, BLOCK_ROWS).zip(out.chunks_mut(BLOCK_ROWS * shape.cols.max(1)));
+        blocks
+            .try_for_each(|(rows, out)| write_product(&a.slice_rows(rows.clone()), b, shape.with_rows(rows.len()), out))
+    };
+    Dense::written(shape, by_blocks).map(Into::into)
+}
+
+fn write_product(a: &Matrix, b: &Matrix, shape: Shape, out: &mut [f64]) -> Result<()> {
     match (a, b) {
-        _ if a.shape().cols == 0 => {}
+        _ if a.shape().cols == 0 => out.fill(0.0),
         (Matrix::Dense(left), Matrix::Dense(right)) => {
             if shape.cols == 1 {
-                row_dots(left.cells(), right.cells(), &mut out)?;
+                row_dots(left.cells(), right.cells(), out)?;
             } else if tiles::suits_product(left, right) {
-                tiles::product(left, right, &mut out);
+                tiles::product(left, right, out)?;
             } else {
-                let out = MatMut::from_row_major_slice_mut(&mut out, shape.rows, shape.cols);
+                let out = MatMut::from_row_major_slice_mut(out, shape.rows, shape.cols);
                 faer::linalg::matmul::matmul(out, Accum::Replace, left.faer(), right.faer(), 1.0, Par::Seq);
             }
         }
-        _ => rows(&mut out).for_each(|(row, out)| term_by_term(out, a, row, b)),
+        (Matrix::Sparse(left), Matrix::Dense(right)) if shape.cols == 1 => sparse_row_dots(left, right.cells(), out),
+        _ => out.chunks_exact_mut(shape.cols.max(1)).enumerate().for_each(|(row, out)| term_by_term(out, a, row, b)),
     }
     // A fused multiply-add that underflows can give a negative zero.
-    out.iter_mut().for_each(|cell| *cell += 0.0);
-    if !are_within(&out, f64::MAX) {
-        let (multiplied_zeros, may_overflow) = (!a.is_sparse() && !b.is_sparse(), may_overflow(a, b));
+    let is_finite = vectorised(
+        #[inline(always)]
+        || {
+            out.iter_mut().fold(true, |all, cell| {
+                *cell += 0.0;
+                all & cell.is_finite()
+            })
+        },
+    );
+    if !is_finite {
+        let (multiplied_zeros, may_overflow) =
+            (!b.is_sparse() && (!a.is_sparse() || shape.cols == 1), may_overflow(a, b));
         for (row, out) in out.chunks_exact_mut(shape.cols).enumerate() {
             if multiplied_zeros && has_nan(out) {
                 term_by_term(out, a, row, b);
@@ -56,7 +74,7 @@ pub fn product(a: &Matrix, b: &Matrix) -> Result<Matrix> {
             }
         }
     }
-    Ok(Dense::new(shape, out).into())
+    Ok(())
 }
 
 /// A cell of the product: `found` if that is finite, or else the cell computed again in wide numbers.
@@ -113,7 +131,7 @@ pub fn sparse_product(a: &Sparse, b: &Sparse, wanted: impl Fn(usize, usize) -> b
     // sprs allocates outside the budget, so hold room for its result and its work arrays meanwhile.
     let terms: usize = a.columns().iter().map(|&inner| b.row(inner as usize).0.len()).sum();
     let _room = crate::memory::Reservation::of::<[u8; 12]>(terms.min(shape.cells()) + shape.rows + shape.cols)?;
-    let full = sprs::smmp::mul_csr_csr(a.view(), b.view());
+    let full = sprs::smmp::mul_csr_csr(view(a), view(b));
     let (a, b) = (Matrix::from(a.clone()), Matrix::from(b.clone()));
     let is_suspect = !are_within(full.data(), f64::MAX)
         && (may_overflow(&a, &b) || a.stored().contains(&0.0) || b.stored().contains(&0.0));
@@ -125,4 +143,11 @@ pub fn sparse_product(a: &Sparse, b: &Sparse, wanted: impl Fn(usize, usize) -> b
         out.end_row()?;
     }
     out.finish()
+}
+
+#[expect(unsafe_code, reason = "checking all of the right factor again for each block would outweigh the product")]
+fn view(x: &Sparse) -> sprs::CsMatViewI<'_, f64, u32, usize> {
+    let Shape { rows, cols } = x.shape();
+    // SAFETY: `Sparse::new` has checked that the starts divide the entries, and that each row's columns rise and fit.
+    unsafe { sprs::CsMatViewI::new_unchecked(sprs::CSR, (rows, cols), x.starts(), x.columns(), x.values()) }
 }

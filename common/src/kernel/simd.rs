@@ -1,10 +1,20 @@
 //! Plain loops that compile to vector code, chosen at run time.
 
+use super::copy::transpose;
+use crate::Result;
+use crate::memory::Buffer;
+
 /// Sums run in this many independent lanes, whatever the processor's width.
 pub const LANES: usize = 8;
 
 /// The number of doubles in a cache line.
 const LINE_CELLS: usize = 8;
+
+/// The least distance, in cells, by which prefetching runs ahead of reading.
+pub const LOOKAHEAD: usize = 512;
+
+/// A row of fewer cells than this is too short for a vector loop of its own.
+pub const SHORT_ROW: usize = 40;
 
 /// Runs `body` compiled for the widest vectors that this processor has. Only what is inlined into `body` is
 /// compiled that way, so it and all that it calls are marked `#[inline(always)]`.
@@ -52,6 +62,97 @@ pub fn fold_lanes<const N: usize, const K: usize>(
     total
 }
 
+/// Folds each column of `N` blocks of one shape into `K` accumulators, which begin as `start` says. Short rows are taken
+/// several at a time, so that they fill the lanes, and `join` then brings their accumulators together.
+#[inline(always)]
+pub fn fold_columns<const N: usize, const K: usize>(
+    inputs: [&[f64]; N],
+    cols: usize,
+    start: impl Fn(usize) -> [f64; K],
+    add: impl Fn([f64; K], [f64; N]) -> [f64; K],
+    join: impl Fn([f64; K], [f64; K]) -> [f64; K],
+) -> Result<Buffer<[f64; K]>> {
+    const LINE: usize = 16 * LANES;
+    let (mut totals, cells) = (Buffer::collect((0..cols).map(&start))?, inputs[0].len());
+    if cols == 0 {
+        return Ok(totals);
+    }
+    let mut length = cols;
+    while cols < LINE / 2 && (length < LINE || !length.is_multiple_of(LANES)) {
+        length *= 2;
+    }
+    let mut state = Buffer::filled(K * length, 0.0)?;
+    let mut lines = state.chunks_exact_mut(length);
+    let mut state: [&mut [f64]; K] = std::array::from_fn(|_| lines.next().expect("there are so many"));
+    for (k, line) in state.iter_mut().enumerate().filter(|&(k, _)| totals.iter().any(|start| start[k] != 0.0)) {
+        line.iter_mut().zip(totals.iter()).for_each(|(lane, start)| *lane = start[k]);
+        for filled in (0..(length / cols).ilog2()).map(|doublings| cols << doublings) {
+            line.copy_within(..filled, filled);
+        }
+    }
+    for first in (0..cells).step_by(length) {
+        let (here, mut lines) = (length.min(cells - first), inputs);
+        for line in &mut lines {
+            *line = &line[first..][..here];
+        }
+        let mut state = state.each_mut().map(
+            #[inline(always)]
+            |line| &mut line[..here],
+        );
+        for at in 0..here {
+            let sums = add(gather(&state, at), gather(&lines, at));
+            scatter(&mut state, at, sums);
+        }
+    }
+    while length > cols {
+        length /= 2;
+        let (mut lower, mut upper): ([&mut [f64]; K], [&[f64]; K]) = (std::array::from_fn(|_| &mut [][..]), [&[]; K]);
+        for (k, line) in state.iter_mut().enumerate() {
+            let (first, second) = line.split_at_mut(length);
+            (lower[k], upper[k]) = (first, &second[..length]);
+        }
+        for at in 0..length {
+            let joined = join(gather(&lower, at), gather(&upper, at));
+            scatter(&mut lower, at, joined);
+        }
+    }
+    totals.iter_mut().enumerate().for_each(|(col, total)| *total = gather(&state, col));
+    Ok(totals)
+}
+
+/// Folds each row from left to right, with a lane for each row. `add` is told the cell's column.
+#[inline(always)]
+pub fn fold_rows<const K: usize>(
+    cells: &[f64],
+    out: &mut [f64],
+    empty: [f64; K],
+    add: impl Fn([f64; K], f64, usize) -> [f64; K],
+    finish: impl Fn([f64; K]) -> f64,
+) {
+    const ROWS: usize = 16 * LANES;
+    let (cols, mut columns) = (cells.len() / out.len().max(1), [[0.0; ROWS]; LANES]);
+    for (group, out) in out.chunks_mut(ROWS).enumerate() {
+        let (rows, mut lanes) = (out.len().min(ROWS), [[0.0; ROWS]; K]);
+        let cells = &cells[group * ROWS * cols..][..rows * cols];
+        for (lanes, empty) in lanes.iter_mut().zip(empty) {
+            lanes.fill(empty);
+        }
+        for first in (0..cols).step_by(LANES) {
+            let width = LANES.min(cols - first);
+            transpose((&cells[first..], cols), (columns.as_flattened_mut(), ROWS), rows, width);
+            for (col, column) in (first..first + width).zip(&columns) {
+                for (lane, &cell) in column[..rows].iter().enumerate() {
+                    let sums = add(gather(&lanes, lane), cell, col);
+                    scatter(&mut lanes, lane, sums);
+                }
+            }
+        }
+        for (lane, out) in out[..rows].iter_mut().enumerate() {
+            *out = finish(gather(&lanes, lane));
+        }
+    }
+}
+
 /// The sums of `K` terms over `N` equally long slices.
 #[inline(always)]
 pub fn sum_terms<const N: usize, const K: usize>(
@@ -85,9 +186,9 @@ fn gather<const K: usize>(rows: &[impl AsRef<[f64]>; K], at: usize) -> [f64; K] 
 }
 
 #[inline(always)]
-fn scatter<const K: usize>(rows: &mut [[f64; LANES]; K], at: usize, values: [f64; K]) {
+fn scatter<const K: usize>(rows: &mut [impl AsMut<[f64]>; K], at: usize, values: [f64; K]) {
     for k in 0..K {
-        rows[k][at] = values[k];
+        rows[k].as_mut()[at] = values[k];
     }
 }
 
@@ -102,7 +203,7 @@ pub fn prefetch_next(cells: &[f64], ahead: &mut usize, count: usize) {
 
 /// Prefetches the cache line of the cell at this position, which may lie past the slice's end.
 #[inline(always)]
-fn prefetch(cells: &[f64], at: usize) {
+pub fn prefetch(cells: &[f64], at: usize) {
     #[cfg(target_arch = "x86_64")]
     #[expect(unsafe_code, reason = "there is no safe prefetch")]
     // SAFETY: a prefetch reads nothing and never faults, whatever the address, and every x86-64 has it.

@@ -1,12 +1,54 @@
 //! Element-wise functions of several inputs, where the result can stay sparse.
 
+use super::elementwise::zip_into;
+use super::simd::are_within;
 use crate::data::matrix::SparseBuilder;
+use crate::memory::Buffer;
 use crate::op::Binary;
-use crate::{Matrix, Result, Shape, Sparse};
+use crate::{Dense, Matrix, Result, Shape, Sparse};
 
 /// The sparse result, or `None` if the function turns zeros into something else.
 pub fn zip(function: Binary, a: &Matrix, b: &Matrix, shape: Shape) -> Result<Option<Sparse>> {
-    at_stored_cells([a, b], shape, |[a, b]| function.of(a, b))
+    match [a, b].map(|input| driver(input, shape)) {
+        [None, None] => Ok(None),
+        [Some(sparse), None] => with_one_driver(function, sparse, &*b.to_dense()?, false),
+        [None, Some(sparse)] => with_one_driver(function, sparse, &*a.to_dense()?, true),
+        [Some(_), Some(_)] => at_stored_cells([a, b], shape, |[a, b]| function.of(a, b)),
+    }
+}
+
+/// The input, if it is sparse and has the result's shape.
+fn driver(input: &Matrix, shape: Shape) -> Option<&Sparse> {
+    match input {
+        Matrix::Sparse(sparse) if sparse.shape() == shape => Some(sparse),
+        _ => None,
+    }
+}
+
+/// The result has only the driver's cells, so the dense loops can compute it from lists of values.
+fn with_one_driver(function: Binary, driver: &Sparse, other: &Dense, is_second: bool) -> Result<Option<Sparse>> {
+    let apply = |own: &[f64], others: &[f64], count: usize| {
+        let mut inputs = [own, others].map(|cells| (cells, Shape::new(1, cells.len())));
+        inputs.rotate_left(usize::from(is_second));
+        let mut out = Buffer::filled(count, 0.0)?;
+        zip_into(function, inputs, Shape::new(1, count), &mut out).map(|()| out)
+    };
+    if !are_within(&apply(&[0.0], other.cells(), other.cells().len())?, 0.0) {
+        return Ok(None);
+    }
+    let (Shape { rows, cols }, cells, values) = (other.shape(), other.cells(), driver.values());
+    if other.shape() == Shape::SCALAR {
+        return driver.with_values(apply(values, cells, values.len())?).map(Some);
+    }
+    let (down, across) = (if rows == 1 { 0 } else { cols }, usize::from(cols > 1));
+    let mut partners = Buffer::filled(values.len(), 0.0)?;
+    let mut unwritten = partners.iter_mut();
+    for row in 0..driver.shape().rows {
+        for (&col, partner) in driver.row(row).0.iter().zip(&mut unwritten) {
+            *partner = cells[row * down + col as usize * across];
+        }
+    }
+    driver.with_values(apply(values, &partners, values.len())?).map(Some)
 }
 
 pub fn select(test: &Matrix, yes: &Matrix, no: &Matrix, shape: Shape) -> Result<Option<Sparse>> {
@@ -19,10 +61,7 @@ fn at_stored_cells<const N: usize>(
     shape: Shape,
     function: impl Fn([f64; N]) -> f64,
 ) -> Result<Option<Sparse>> {
-    let drivers = inputs.map(|input| match input {
-        Matrix::Sparse(sparse) if sparse.shape() == shape => Some(sparse),
-        _ => None,
-    });
+    let drivers = inputs.map(|input| driver(input, shape));
     if drivers.iter().all(Option::is_none) || !keeps_zero(inputs, drivers, &function) {
         return Ok(None);
     }
@@ -69,7 +108,7 @@ fn keeps_zero<const N: usize>(
 }
 
 /// The cell of an input that is broadcast to reach this row and column.
-pub fn broadcast_cell(input: &Matrix, row: usize, col: usize) -> f64 {
+fn broadcast_cell(input: &Matrix, row: usize, col: usize) -> f64 {
     let Shape { rows, cols } = input.shape();
     input.get(if rows == 1 { 0 } else { row }, if cols == 1 { 0 } else { col })
 }

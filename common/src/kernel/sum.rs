@@ -1,8 +1,8 @@
 //! Compensated sums, and means as the quotient of two. A block is added up in doubles, and again in [wide](Wide)
 //! numbers only if that leaves their range.
 
-use super::lines::{check_weights, lines};
-use super::simd::{fold_lanes, vectorised};
+use super::simd::{SHORT_ROW, fold_columns, fold_lanes, fold_rows, vectorised};
+use super::weights::check_weights;
 use super::wide::Wide;
 use crate::memory::Buffer;
 use crate::op::{Over, Reduction, two_sum};
@@ -98,40 +98,75 @@ fn sum_wide(terms: impl Iterator<Item = Sum>) -> Sum {
     sum
 }
 
+/// The sum of values for which a sum in doubles was rejected. If any are not finite, they alone decide it.
+#[cold]
+fn sum_again(values: impl Iterator<Item = f64> + Clone) -> Sum {
+    let mut beyond = 0.0;
+    for value in values.clone() {
+        beyond += if value.is_finite() { 0.0 } else { value };
+        if beyond.is_nan() {
+            break;
+        }
+    }
+    if beyond == 0.0 { sum_wide(values.map(term)) } else { term(beyond) }
+}
+
+/// A sum and its rounding error. Either is not finite if the sum has left the range of doubles.
 #[inline(always)]
-fn of(values: &[f64]) -> Sum {
-    let sum = fold_lanes(
+pub fn in_doubles(values: &[f64]) -> [f64; 2] {
+    fold_lanes(
         [values],
         [0.0; 2],
         #[inline(always)]
         |sum, [x]| add_double(sum, x),
         add_doubles,
-    );
-    trusted(sum).unwrap_or_else(|| sum_wide(values.iter().copied().map(term)))
+    )
 }
 
-/// The sum of the values times their weights, with no rounding of the products. A value with no weight is absent,
-/// even if it is NaN.
+#[inline(always)]
+fn of(values: &[f64]) -> Sum {
+    trusted(in_doubles(values)).unwrap_or_else(|| sum_again(values.iter().copied()))
+}
+
+/// Adds a value times its weight, with no rounding of the product, to a sum, its error and the size of its values. A
+/// value with no weight is absent, even if it is NaN.
+#[inline(always)]
+fn add_product([sum, error, size]: [f64; 3], [x, w]: [f64; 2]) -> [f64; 3] {
+    let x = if w == 0.0 { 0.0 } else { x };
+    let [sum, error] = add_doubles([sum, error], [x * w, x.mul_add(w, -(x * w))]);
+    [sum, error, size + x.abs()]
+}
+
+#[inline(always)]
+fn join_products(a: [f64; 3], b: [f64; 3]) -> [f64; 3] {
+    let [sum, error] = add_doubles([a[0], a[1]], [b[0], b[1]]);
+    [sum, error, a[2] + b[2]]
+}
+
+/// Widens a sum of products, or computes it again from its values and weights.
+#[inline(always)]
+fn checked_products(sum: [f64; 3], factors: impl Iterator<Item = (f64, f64)>) -> Sum {
+    let again = || sum_wide(factors.filter(|&(_, w)| w != 0.0).map(|(x, w)| Wide::two_product(x, w)));
+    trusted_products(sum).unwrap_or_else(again)
+}
+
+#[inline(always)]
+fn trusted_products([sum, error, size]: [f64; 3]) -> Option<Sum> {
+    trusted([sum, error]).filter(|_| size == 0.0 || sum.abs() >= LEAST_TRUSTED)
+}
+
+/// Writes the state of a sum or a mean, from a sum of products with the size of its values, and the sum of the weights.
+/// Gives whether it can be trusted.
+pub fn write_products(state: &mut [Wide], products: [f64; 3], weights: [f64; 2]) -> bool {
+    let sums = trusted_products(products).zip(trusted(weights));
+    sums.map(|(sum, weights)| state.copy_from_slice(&[sum, weights].as_flattened()[..state.len()])).is_some()
+}
+
+/// The sum of the values times their weights.
 #[inline(always)]
 fn of_weighted(values: &[f64], weights: &[f64]) -> Sum {
-    let [sum, error, size] = fold_lanes(
-        [values, weights],
-        [0.0; 3],
-        #[inline(always)]
-        |[sum, error, size], [x, w]| {
-            let x = if w == 0.0 { 0.0 } else { x };
-            let [sum, error] = add_doubles([sum, error], [x * w, x.mul_add(w, -(x * w))]);
-            [sum, error, size + x.abs()]
-        },
-        #[inline(always)]
-        |a, b| {
-            let [sum, error] = add_doubles([a[0], a[1]], [b[0], b[1]]);
-            [sum, error, a[2] + b[2]]
-        },
-    );
-    trusted([sum, error]).filter(|_| size == 0.0 || sum.abs() >= LEAST_TRUSTED).unwrap_or_else(|| {
-        sum_wide(values.iter().zip(weights).filter(|(_, w)| **w != 0.0).map(|(&x, &w)| Wide::two_product(x, w)))
-    })
+    let sum = fold_lanes([values, weights], [0.0; 3], add_product, join_products);
+    checked_products(sum, values.iter().copied().zip(weights.iter().copied()))
 }
 
 /// Divides two sums. One step of long division takes in both errors, so that the mean of equal values is that value.
@@ -184,41 +219,45 @@ pub fn update(reduction: Reduction, over: Over, state: &mut [Wide], inputs: &[&M
         }
         _ => {
             check_weights(inputs[1])?;
-            let lines = lines(over, inputs)?;
-            vectorised(
-                #[inline(always)]
-                || {
-                    for (at, sums) in sums.chunks_exact_mut(stride).enumerate() {
-                        let (values, weights) = (lines[0].row(at), lines[1].row(at));
-                        for (sum, part) in sums.iter_mut().zip([of_weighted(values, weights), of(weights)]) {
-                            *sum = add(*sum, part);
-                        }
-                    }
-                },
-            );
+            let (x, weights) = (inputs[0].to_dense()?, inputs[1].to_dense()?);
+            if over == Over::All || x.shape().cols == 1 {
+                add_weighted(state, x.cells(), weights.cells());
+            } else {
+                update_weighted_columns(sums.iter_mut().step_by(stride), &x, &weights)?;
+                update_columns(sums.iter_mut().skip(1).step_by(stride), &weights)?;
+            }
         }
     }
     Ok(())
 }
 
-/// Sums all columns at once, with one vector lane for each.
-fn update_columns<'a>(totals: impl Iterator<Item = &'a mut Sum>, block: &Dense) -> Result<()> {
-    let cols = block.shape().cols;
-    let mut scratch = Buffer::filled(2 * cols, 0.0)?;
-    let (sums, errors) = scratch.split_at_mut(cols);
-    vectorised(
+/// Adds weighted values to the state of one result cell.
+fn add_weighted(state: &mut [Wide], values: &[f64], weights: &[f64]) {
+    let parts = vectorised(
         #[inline(always)]
-        || {
-            for row in block.cells().chunks_exact(cols.max(1)) {
-                for ((sum, error), &x) in sums.iter_mut().zip(errors.iter_mut()).zip(row) {
-                    [*sum, *error] = add_double([*sum, *error], x);
-                }
-            }
-        },
+        || [of_weighted(values, weights), of(weights)],
     );
+    state.as_chunks_mut::<2>().0.iter_mut().zip(parts).for_each(|(sum, part)| add_to(sum, part));
+}
+
+fn update_columns<'a>(totals: impl Iterator<Item = &'a mut Sum>, block: &Dense) -> Result<()> {
+    let sums = vectorised(
+        #[inline(always)]
+        || fold_columns([block.cells()], block.shape().cols, |_| [0.0; 2], |sum, [x]| add_double(sum, x), add_doubles),
+    )?;
     for (col, total) in totals.enumerate().filter(|(_, total)| !total[0].is_nan()) {
-        let again = || sum_wide(block.cells()[col..].iter().step_by(cols).copied().map(term));
-        *total = add(*total, trusted([sums[col], errors[col]]).unwrap_or_else(again));
+        add_to(total, trusted(sums[col]).unwrap_or_else(|| sum_again(block.column(col))));
+    }
+    Ok(())
+}
+
+fn update_weighted_columns<'a>(totals: impl Iterator<Item = &'a mut Sum>, x: &Dense, weights: &Dense) -> Result<()> {
+    let sums = vectorised(
+        #[inline(always)]
+        || fold_columns([x.cells(), weights.cells()], x.shape().cols, |_| [0.0; 3], add_product, join_products),
+    )?;
+    for (col, total) in totals.enumerate() {
+        add_to(total, checked_products(sums[col], x.column(col).zip(weights.column(col))));
     }
     Ok(())
 }
@@ -270,40 +309,42 @@ pub fn rows(reduction: Reduction, inputs: &[&Matrix]) -> Result<Matrix> {
     let mut out = Buffer::filled(rows, 0.0)?;
     if let [_, weights] = inputs {
         check_weights(weights)?;
-        let lines = lines(Over::Cols, inputs)?;
+        let (x, weights) = (inputs[0].to_dense()?, weights.to_dense()?);
         vectorised(
             #[inline(always)]
             || {
                 for (row, out) in out.iter_mut().enumerate() {
-                    *out = mean(of_weighted(lines[0].row(row), lines[1].row(row)), of(lines[1].row(row)));
+                    *out = mean(of_weighted(x.row(row), weights.row(row)), of(weights.row(row)));
                 }
             },
         );
     } else if reduction == Reduction::Mean {
+        let count = cols as f64;
         finish_rows(
             inputs[0],
             &mut out,
             #[inline(always)]
-            |sum| mean(sum, term(cols as f64)),
+            |sum| divide_doubles(sum, [count, 0.0]),
+            #[inline(always)]
+            |sum| mean(sum, term(count)),
         );
     } else {
-        finish_rows(inputs[0], &mut out, total);
+        finish_rows(inputs[0], &mut out, |[sum, error]| sum + error, total);
     }
     Ok(Dense::new(Shape::new(rows, 1), out).into())
 }
 
-fn finish_rows(block: &Matrix, out: &mut [f64], finish: impl Fn(Sum) -> f64) {
-    let cols = block.shape().cols;
+/// Finishes each row's sum. The sums of short rows are first tried in doubles, which `quick` finishes.
+fn finish_rows(block: &Matrix, out: &mut [f64], quick: impl Fn([f64; 2]) -> f64, finish: impl Fn(Sum) -> f64) {
+    let are_short = !block.is_sparse() && block.shape().cols < SHORT_ROW;
     vectorised(
         #[inline(always)]
-        || match block {
-            Matrix::Dense(dense) if cols > 0 => {
-                for (out, row) in out.iter_mut().zip(dense.cells().chunks_exact(cols)) {
-                    *out = finish(of(row));
-                }
+        || {
+            if are_short {
+                fold_rows(block.stored(), out, [0.0; 2], |sum, x, _| add_double(sum, x), |sum| quick(sum) + 0.0);
             }
-            _ => {
-                for (row, out) in out.iter_mut().enumerate() {
+            for (row, out) in out.iter_mut().enumerate() {
+                if !are_short || !out.is_finite() {
                     *out = finish(of(block.stored_in_row(row)));
                 }
             }

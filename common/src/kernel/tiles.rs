@@ -7,51 +7,77 @@ use std::ops::RangeInclusive;
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::simd::{LANES, prefetch_next};
+use super::copy::{copy_rows, transpose};
+use super::real::load;
+use super::simd::{LANES, LOOKAHEAD, prefetch};
+use crate::data::matrix::spare;
 use crate::memory::Buffer;
 use crate::{Dense, Result, Shape};
 
 /// The widths that tiles suit. Narrower rows do not fill a vector, and with wider ones packing pays.
-pub const WIDTHS: RangeInclusive<usize> = LANES..=160;
+const WIDTHS: RangeInclusive<usize> = LANES..=160;
 
 /// A tile has this many rows of up to three vectors, which with their operands fill sixteen registers.
 const TILE_ROWS: usize = 4;
 
-type Tile<S, const N: usize> = [[<S as Simd>::f64s; TILE_ROWS]; N];
+type Tile<S, const ROWS: usize, const N: usize> = [[<S as Simd>::f64s; ROWS]; N];
 
-/// How many rows of the operands are added to one tile before moving on to the next tile.
-const PANEL_ROWS: usize = 64;
+/// Rows of about so many cells are added to one tile before moving on to the next tile. They fit the L1 cache.
+const PANEL_CELLS: usize = 3072;
 
-/// Computes `t(a) %*% b`. Both must have a width among [`WIDTHS`]. Of a `symmetric` result only the lower triangle is
-/// given.
+/// Whether [`cross`] suits operands of these widths. One gives the vectors, and the other need only fill a tile's rows.
+pub fn suits_cross(a: usize, b: usize) -> bool {
+    WIDTHS.contains(&a.max(b)) && a.min(b) >= TILE_ROWS
+}
+
+/// Computes `t(a) %*% b`. Of a `symmetric` result only the lower triangle is given.
 pub fn cross(a: &Dense, b: &Dense, symmetric: bool, out: &mut [f64]) -> Result<()> {
-    Arch::new().dispatch(Cross { a, b, symmetric, out })
+    let (height, width) = (a.shape().cols, b.shape().cols);
+    if width >= LANES {
+        return Arch::new().dispatch(Cross { a, b, symmetric, out });
+    }
+    let mut transposed = Buffer::filled(out.len(), 0.0)?;
+    Arch::new().dispatch(Cross { a: b, b: a, symmetric, out: &mut transposed })?;
+    transpose((&transposed, height), (out, width), width, height);
+    Ok(())
 }
 
 /// Whether [`product`] suits these operands. `b` is read once for every few rows of `a`, so it must fit the L1 cache.
 pub fn suits_product(a: &Dense, b: &Dense) -> bool {
-    a.shape().rows >= TILE_ROWS && b.shape().cols >= LANES && b.cells().len() <= 4096
+    a.shape().rows >= TILE_ROWS && b.shape().rows * b.shape().cols.max(LANES) <= 4096
 }
 
-pub fn product(a: &Dense, b: &Dense, out: &mut [f64]) {
-    Arch::new().dispatch(Product { a, b, out });
+pub fn product(a: &Dense, b: &Dense, out: &mut [f64]) -> Result<()> {
+    let Shape { rows: inner, cols: width } = b.shape();
+    if width >= LANES {
+        Arch::new().dispatch(Product { a, b, out });
+    } else if width > 0 {
+        let b = &Dense::from_fn(Shape::new(inner, LANES), |row, col| b.row(row).get(col).copied().unwrap_or(0.0))?;
+        let padded = Dense::written(Shape::new(a.shape().rows, LANES), |out| {
+            Arch::new().dispatch(Product { a, b, out });
+            Ok(())
+        })?;
+        copy_rows(width, out.chunks_exact_mut(width).zip(padded.cells().chunks_exact(LANES)));
+        spare::discard(padded.into());
+    }
+    Ok(())
 }
 
 /// Adds each factor times the vectors of `right` that begin at `cols`.
 #[inline(always)]
-fn add_terms<S: Simd, const N: usize>(
+fn add_terms<S: Simd, const ROWS: usize, const N: usize>(
     simd: S,
-    tile: &mut Tile<S, N>,
-    factors: &[f64],
+    tile: &mut Tile<S, ROWS, N>,
+    factor: impl Fn(usize) -> f64,
     right: &[f64],
     cols: [usize; N],
 ) {
     let mut terms = [simd.splat_f64s(0.0); N];
     for n in 0..N {
-        terms[n] = S::as_simd_f64s(&right[cols[n]..][..S::F64_LANES]).0[0];
+        terms[n] = load::<f64, S>(&right[cols[n]..]);
     }
-    for k in 0..TILE_ROWS {
-        let factor = simd.splat_f64s(factors[k]);
+    for k in 0..ROWS {
+        let factor = simd.splat_f64s(factor(k));
         for n in 0..N {
             tile[n][k] = simd.mul_add_e_f64s(factor, terms[n], tile[n][k]);
         }
@@ -76,16 +102,27 @@ impl WithSimd for Cross<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> Result<()> {
+        // Taller tiles load less for each term, and need twice the registers.
+        let is_tall = S::REGISTER_COUNT >= 32 && S::F64_LANES == LANES && self.a.shape().cols >= 2 * TILE_ROWS;
+        if is_tall { self.run::<S, { 2 * TILE_ROWS }>(simd) } else { self.run::<S, TILE_ROWS>(simd) }
+    }
+}
+
+impl Cross<'_> {
+    #[inline(always)]
+    fn run<S: Simd, const ROWS: usize>(self, simd: S) -> Result<()> {
         let Self { a, b, symmetric, out } = self;
         let (height, width, lanes) = (a.shape().cols, b.shape().cols, S::F64_LANES);
-        let (bands, vectors) = (height.div_ceil(TILE_ROWS), width.div_ceil(lanes));
-        let mut sums = Buffer::filled(bands * vectors, [simd.splat_f64s(0.0); TILE_ROWS])?;
-        for (left, right) in a.cells().chunks(PANEL_ROWS * height).zip(b.cells().chunks(PANEL_ROWS * width)) {
-            let mut panel = Panel { left, right, height, width, ahead: left.len() };
+        let (bands, vectors) = (height.div_ceil(ROWS), width.div_ceil(lanes));
+        let mut sums = Buffer::filled(bands * vectors, [simd.splat_f64s(0.0); ROWS])?;
+        let rows = PANEL_CELLS / height.max(width);
+        let tiles = (bands * vectors.div_ceil(3)).div_ceil(if symmetric { 2 } else { 1 });
+        for (left, right) in a.cells().chunks(rows * height).zip(b.cells().chunks(rows * width)) {
+            let mut panel = Panel { left, right, height, width, ahead: left.len(), pace: height.div_ceil(tiles) };
             for first in (0..vectors).step_by(3) {
                 for (band, sums) in sums.chunks_exact_mut(vectors).enumerate() {
-                    let row = start(band, TILE_ROWS, height);
-                    let end = if symmetric { (row + TILE_ROWS).div_ceil(lanes) } else { vectors };
+                    let row = start(band, ROWS, height);
+                    let end = if symmetric { (row + ROWS).div_ceil(lanes) } else { vectors };
                     match &mut sums[first..end.clamp(first, first + 3)] {
                         [] => {}
                         [p] => panel.add_to(simd, row, first, [p]),
@@ -98,8 +135,8 @@ impl WithSimd for Cross<'_> {
         // The tiles are written last to first. Where two overlap, only the first is sure to have been computed, so it
         // must overwrite the second.
         for (band, sums) in sums.chunks_exact(vectors).enumerate().rev() {
-            let rows = out[start(band, TILE_ROWS, height) * width..].chunks_exact_mut(width);
-            for (k, out) in rows.take(TILE_ROWS).enumerate() {
+            let rows = out[start(band, ROWS, height) * width..].chunks_exact_mut(width);
+            for (k, out) in rows.take(ROWS).enumerate() {
                 for (vector, sums) in sums.iter().enumerate().rev() {
                     S::as_mut_simd_f64s(&mut out[start(vector, lanes, width)..]).0[0] = sums[k];
                 }
@@ -119,26 +156,32 @@ struct Panel<'a> {
     width: usize,
     /// The next cell to prefetch, from the start of `left`.
     ahead: usize,
+    /// How far that moves with each row of a tile, so that it crosses the next panel while this one is added.
+    pace: usize,
 }
 
 impl Panel<'_> {
     /// Adds the products of the panel's rows to the tile that begins at this row and vector.
     #[inline(always)]
-    fn add_to<S: Simd, const N: usize>(
+    fn add_to<S: Simd, const ROWS: usize, const N: usize>(
         &mut self,
         simd: S,
         row: usize,
         first: usize,
-        tile: [&mut [S::f64s; TILE_ROWS]; N],
+        tile: [&mut [S::f64s; ROWS]; N],
     ) {
-        let (mut sums, mut cols) = ([[simd.splat_f64s(0.0); TILE_ROWS]; N], [0; N]);
+        let (mut sums, mut cols) = ([[simd.splat_f64s(0.0); ROWS]; N], [0; N]);
         for n in 0..N {
             (sums[n], cols[n]) = (*tile[n], start(first + n, S::F64_LANES, self.width));
         }
-        prefetch_next(self.left, &mut self.ahead, PANEL_ROWS);
+        let mut ahead = self.ahead;
         for (left, right) in self.left.chunks_exact(self.height).zip(self.right.chunks_exact(self.width)) {
-            add_terms(simd, &mut sums, &left[row..][..TILE_ROWS], right, cols);
+            prefetch(self.left, ahead);
+            ahead += self.pace;
+            let left = &left[row..][..ROWS];
+            add_terms(simd, &mut sums, |k| left[k], right, cols);
         }
+        self.ahead = ahead;
         for n in 0..N {
             *tile[n] = sums[n];
         }
@@ -156,36 +199,44 @@ impl WithSimd for Product<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
-        let (Shape { rows, cols: inner }, vectors) = (self.a.shape(), self.b.shape().cols.div_ceil(S::F64_LANES));
-        for row in (0..rows.div_ceil(TILE_ROWS)).map(|band| start(band, TILE_ROWS, rows)) {
-            let mut next_band = (row + TILE_ROWS) * inner;
-            prefetch_next(self.a.cells(), &mut next_band, TILE_ROWS * inner);
-            let mut first = 0;
-            while first < vectors {
-                // A tile of one vector stalls on the latency of its own sums, so four vectors are split as two and two.
-                first += match vectors - first {
-                    1 => self.write::<S, 1>(simd, row, first),
-                    2 | 4 => self.write::<S, 2>(simd, row, first),
-                    _ => self.write::<S, 3>(simd, row, first),
-                };
-            }
-        }
+        // Taller tiles have more sums under way at once, and need twice the registers.
+        let is_tall = S::REGISTER_COUNT >= 32 && S::F64_LANES == LANES && self.a.shape().rows >= 2 * TILE_ROWS;
+        if is_tall { self.run::<S, { 2 * TILE_ROWS }>(simd) } else { self.run::<S, TILE_ROWS>(simd) }
     }
 }
 
 impl Product<'_> {
-    /// Writes the tile that begins at this row and vector, and gives its number of vectors.
     #[inline(always)]
-    fn write<S: Simd, const N: usize>(&mut self, simd: S, row: usize, first: usize) -> usize {
-        let Shape { rows: inner, cols: width } = self.b.shape();
-        let (mut tile, mut cols) = ([[simd.splat_f64s(0.0); TILE_ROWS]; N], [0; N]);
+    fn run<S: Simd, const ROWS: usize>(&mut self, simd: S) {
+        let vectors = self.b.shape().cols.div_ceil(S::F64_LANES);
+        for band in 0..self.a.shape().rows.div_ceil(ROWS) {
+            let mut first = 0;
+            while first < vectors {
+                // A tile of one vector stalls on the latency of its own sums, so four vectors are split as two and two.
+                first += match vectors - first {
+                    1 => self.write::<S, ROWS, 1>(simd, band, first),
+                    2 | 4 => self.write::<S, ROWS, 2>(simd, band, first),
+                    _ => self.write::<S, ROWS, 3>(simd, band, first),
+                };
+            }
+        }
+    }
+
+    /// Writes the tile of this band of rows that begins at this vector, and gives its number of vectors.
+    #[inline(always)]
+    fn write<S: Simd, const ROWS: usize, const N: usize>(&mut self, simd: S, band: usize, first: usize) -> usize {
+        let (Shape { rows: inner, cols: width }, a, b) = (self.b.shape(), self.a.cells(), self.b.cells());
+        let row = start(band, ROWS, self.a.shape().rows);
+        let (mut tile, mut cols, mut left) = ([[simd.splat_f64s(0.0); ROWS]; N], [0; N], [&a[..inner]; ROWS]);
         for (n, col) in cols.iter_mut().enumerate() {
             *col = start(first + n, S::F64_LANES, width);
         }
-        let left = |k: usize| &self.a.cells()[(row + k) * inner..][..inner];
-        let factors = left(0).iter().zip(left(1)).zip(left(2)).zip(left(3));
-        for ((((&p, &q), &r), &s), right) in factors.zip(self.b.cells().chunks_exact(width)) {
-            add_terms(simd, &mut tile, &[p, q, r, s], right, cols);
+        for (k, left) in left.iter_mut().enumerate() {
+            *left = &a[(row + k) * inner..][..inner];
+        }
+        for (at, right) in (0..inner).zip(b.chunks_exact(width)) {
+            prefetch(a, (row + ROWS) * inner + LOOKAHEAD + at * ROWS);
+            add_terms(simd, &mut tile, |k| left[k][at], right, cols);
         }
         for (sums, col) in tile.into_iter().zip(cols) {
             for (k, sum) in sums.into_iter().enumerate() {

@@ -31,9 +31,9 @@ pub enum QuantileQuery {
     Bracket,
     /// The weight in each bin of each search's interval.
     Count,
-    /// About the cube root of the distinct values in each interval, evenly spaced by rank.
+    /// As `List` where an interval has few distinct values, and else about their cube root, evenly spaced by rank.
     CoarseSample,
-    /// About the square root of the distinct values in each interval, evenly spaced by rank.
+    /// As the coarse sample, with the square root.
     FineSample,
     /// The distinct values in each interval, with their weights.
     List,
@@ -61,7 +61,8 @@ pub enum QuantileUpdate {
     StartAtMean { bins: usize },
     /// From searches and counts, each search narrowed to the bin that holds its answer, and cut up likewise.
     Narrow { bins: Bins },
-    /// From searches and samples of `n` values in all, each interval cut at samples into this root of `n` bins.
+    /// From searches and samples of `n` values in all, each interval cut at samples into this root of `n` bins. A
+    /// search whose values are all listed ends.
     Repivot { root: u32 },
     /// From searches and lists, a column of the answers.
     Finish,
@@ -77,7 +78,7 @@ impl QuantileQuery {
             Self::Direct => "quantiles",
             Self::Bracket => "the site's own quantiles",
             Self::Count => "counts near a quantile",
-            Self::CoarseSample | Self::FineSample => "sample of values near a quantile",
+            Self::CoarseSample | Self::FineSample => "values near a quantile",
             Self::List => "values next to a quantile",
         }
     }

@@ -102,8 +102,11 @@ pub enum Op {
     /// Cox's partial likelihood with its derivatives. The input has the form's columns, and then features. Each range is
     /// sorted and scanned on its own, so it is a stratum too.
     PartialLikelihood(Ties, CoxForm),
-    /// A site's step of a search for quantiles.
-    QuantileQuery(QuantileQuery),
+    /// A site's step of a search for quantiles. If it `skips_nan`, a row whose value or weight is NaN is absent.
+    QuantileQuery {
+        query: QuantileQuery,
+        skips_nan: bool,
+    },
     /// The inputs are values or probabilities, then the distribution's parameters; broadcast as for `Zip`.
     Probability(Probability),
     /// Convolution, pooling or one of their gradients.
@@ -246,7 +249,7 @@ impl Op {
                 reducing("partial likelihood", Flow::AcrossRows(&[Rows, Cols]), Aggregate::PartialLikelihood, merge)
                     .grain(Grain::Range)
             }
-            Self::QuantileQuery(query) => {
+            Self::QuantileQuery { query, .. } => {
                 reducing(query.name(), Flow::AcrossRows(&[Rows]), Aggregate::Quantiles, MergeKind::Quantiles(query))
                     .cuts_first(2)
                     .grain(Grain::Range)
@@ -370,7 +373,7 @@ impl Op {
                 ensure!(!is_log_rank || *form == CoxForm::Plain, "hypergeometric ties take no entry times or weights");
                 Shape::new(rows.cols - form.fields() + 1, rows.cols - form.fields() + 1)
             }
-            Self::QuantileQuery(query) => query.shape(self.arity(inputs)?)?,
+            Self::QuantileQuery { query, .. } => query.shape(self.arity(inputs)?)?,
             Self::Probability(function) => {
                 let count = 1 + function.distribution.parameters().len();
                 ensure!(inputs.len() == count, "`{self}` takes {count} inputs, not {}", inputs.len());
@@ -404,7 +407,7 @@ impl Op {
             Self::Assign { .. } | Self::Reshape(_) | Self::OneHot { .. } | Self::ConvOrPool(..) => self.clone(),
             Self::Lookup | Self::Product | Self::Cross { .. } | Self::Scan(..) | Self::Reduce(..) => self.clone(),
             Self::Grouped(_) | Self::Table(_) | Self::Distinct | Self::PartialLikelihood(..) => self.clone(),
-            Self::QuantileQuery(_) | Self::Train(_) | Self::RowMedians { .. } | Self::Keyed(_) => self.clone(),
+            Self::QuantileQuery { .. } | Self::Train(_) | Self::RowMedians { .. } | Self::Keyed(_) => self.clone(),
             Self::Trees(_) => self.clone(),
         }
     }

@@ -104,7 +104,7 @@ impl Body {
 
     /// Fails for an op that a body cannot contain: a nested training, or a step of a search that takes several rounds.
     pub fn check_op(op: &Op) -> Result<()> {
-        if matches!(op, Op::Train(_) | Op::QuantileQuery(_) | Op::Keyed(_) | Op::Trees(Trees::Histogram(_))) {
+        if matches!(op, Op::Train(_) | Op::QuantileQuery { .. } | Op::Keyed(_) | Op::Trees(Trees::Histogram(_))) {
             Err(Self::unsupported_op(op))
         } else {
             Ok(())

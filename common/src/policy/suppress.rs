@@ -9,29 +9,46 @@
 use std::iter::StepBy;
 use std::ops::Range;
 
-use crate::op::Aggregate;
+use crate::op::{Aggregate, Op, Over};
 use crate::{Error, ErrorKind, Result, Shape};
 
 /// The most cells among which some are withheld. Finding the rectangles takes time in the square of this.
 const MAX_CELLS: usize = 20_000;
 
-/// Whether single cells of this aggregate can be withheld. If not, a small cell has all of it refused.
-pub fn applies_to(aggregate: Aggregate) -> bool {
-    match aggregate {
-        Aggregate::Table(_) | Aggregate::Products { .. } | Aggregate::Reduce(..) | Aggregate::Grouped(_) => true,
-        Aggregate::Running(_) | Aggregate::Multilinear | Aggregate::Count | Aggregate::Distinct => false,
-        Aggregate::Quantiles | Aggregate::PartialLikelihood | Aggregate::Model(_) | Aggregate::Histogram => false,
+/// Which cells of a result are NaN, in place of a refusal for its small ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Withholding {
+    /// The small cells, and the others of their [`pattern`].
+    WithPartners,
+    /// The small cells alone. Each is a statistic of one column, and leaves as if it had been asked for by itself.
+    Alone,
+}
+
+impl Withholding {
+    /// How the cells of this op are withheld if this way is asked for. With None, a small cell has all of it refused.
+    pub fn of(self, op: &Op) -> Option<Self> {
+        match op.aggregate()? {
+            Aggregate::Reduce(_, Over::Rows) => Some(self),
+            Aggregate::Quantiles => {
+                matches!(op, Op::QuantileQuery { query, .. } if query.takes_shares()).then_some(Self::Alone)
+            }
+            Aggregate::Table(_) | Aggregate::Products { .. } | Aggregate::Reduce(..) | Aggregate::Grouped(_) => {
+                Some(Self::WithPartners)
+            }
+            Aggregate::Running(_) | Aggregate::Multilinear | Aggregate::Count | Aggregate::Distinct => None,
+            Aggregate::PartialLikelihood | Aggregate::Model(_) | Aggregate::Histogram => None,
+        }
+    }
+
+    /// Whether a result of this shape is small enough to withhold cells of.
+    pub fn fits(self, shape: Shape) -> bool {
+        self == Self::Alone || shape.cells() <= MAX_CELLS
     }
 }
 
-/// Whether a result of this shape is small enough to withhold cells of.
-pub fn fits(shape: Shape) -> bool {
-    shape.cells() <= MAX_CELLS
-}
-
-/// Fails unless a result with small cells [`fits`].
-pub fn check_size(shape: Shape, min_rows: u32) -> Result<()> {
-    if fits(shape) {
+/// Fails unless a result with small cells [fits](Withholding::fits).
+pub fn check_size(way: Withholding, shape: Shape, min_rows: u32) -> Result<()> {
+    if way.fits(shape) {
         return Ok(());
     }
     let message = format!(

@@ -56,6 +56,18 @@ pub enum Gate {
     ByCell,
     /// As `Pooled`, with NaN for these cells.
     Without(Vec<u32>),
+    /// As `Without`, for cells that are each withheld [alone](crate::policy::suppress::Withholding::Alone).
+    WithoutColumns(Vec<u32>),
+}
+
+impl Gate {
+    /// The cells that are NaN, if any may be.
+    pub fn blanks(&self) -> Option<&[u32]> {
+        match self {
+            Self::None | Self::Pooled | Self::ByCell => None,
+            Self::Without(cells) | Self::WithoutColumns(cells) => Some(cells),
+        }
+    }
 }
 
 /// A site's masked words for one [`Sum`]. Cloning shares them.

@@ -28,6 +28,7 @@ pub struct Request {
     pub keep: Vec<ValueId>,
     pub fetch: Vec<ValueId>,
     pub withhold: Vec<ValueId>,
+    pub withhold_alone: Vec<ValueId>,
     pub decode_strings: Option<ValueId>,
     pub stores: Vec<Store>,
     pub audit_note: AuditNote,

@@ -51,10 +51,7 @@ pub enum LineageOp {
     Operand(Matrix),
     Step(Op),
     /// A step whose result was fetched.
-    Release {
-        op: Op,
-        withholds: bool,
-    },
+    Release(Op),
 }
 
 impl ByteBudget {
@@ -98,8 +95,7 @@ impl Lineage {
             let inputs = inputs.collect();
             // A member of a cohort keeps its distinct values, and has sent their texts with them.
             if has_frames && step.op == Op::Distinct && !keep.contains(&step.id) && !failed.contains(&step.id) {
-                let release = LineageOp::Release { op: step.op, withholds: request.withhold.contains(&step.id) };
-                let node = self.node(release, inputs, None);
+                let node = self.node(LineageOp::Release(step.op), inputs, None);
                 self.pin(node);
             } else {
                 made.insert(step.id, self.node(LineageOp::Step(step.op), inputs, fingerprints.get(&step.id).copied()));

@@ -103,12 +103,9 @@ impl Batch {
                 }
                 is_wanted.into()
             }
-            LineageOp::Release { op, withholds } => {
+            LineageOp::Release(op) => {
                 request.steps.push(Step { id, op: op.clone(), inputs });
                 request.fetch.push(id);
-                if *withholds {
-                    request.withhold.push(id);
-                }
                 0
             }
         }
@@ -135,7 +132,7 @@ fn divide<'a>(nodes: impl Iterator<Item = &'a LineageNode>, max_steps: usize) ->
             LineageOp::Open(_) => (max_steps, 0),
             LineageOp::Layer => (0, 0),
             LineageOp::Operand(matrix) => (1, matrix.bytes()),
-            LineageOp::Step(_) | LineageOp::Release { .. } => (1, 0),
+            LineageOp::Step(_) | LineageOp::Release(_) => (1, 0),
         };
         (steps, bytes) = (steps + more_steps, bytes + more_bytes);
         let counts_rows = matches!(&node.op, LineageOp::Step(op) if op.counted_input().is_some());

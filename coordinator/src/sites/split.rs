@@ -108,7 +108,8 @@ impl Split {
             made_in.insert(step.id, at);
             last_read_in.extend(step.inputs.iter().map(|&input| (input, at)));
         }
-        let [keep, withhold] = [&mut request.keep, &mut request.withhold].map(|ids| HashSet::<_>::from_iter(take(ids)));
+        let [keep, withhold, withhold_alone] = [&mut request.keep, &mut request.withhold, &mut request.withhold_alone]
+            .map(|ids| HashSet::<_>::from_iter(take(ids)));
         let (own, older): (Vec<_>, _) = take(&mut request.fetch).into_iter().partition(|id| made_in.contains_key(id));
         for id in own {
             parts[made_in[&id]].fetch.push(id);
@@ -120,6 +121,7 @@ impl Split {
         for &id in &steps {
             let (made_in, last_read_in) = (made_in[&id], last_read_in.get(&id).copied().unwrap_or(0));
             parts[made_in].withhold.extend(withhold.get(&id));
+            parts[made_in].withhold_alone.extend(withhold_alone.get(&id));
             if keep.contains(&id) || last_read_in > made_in {
                 parts[made_in].keep.push(id);
                 kept.push(id);
@@ -145,7 +147,7 @@ impl Split {
             self.failed.insert(step.id, error);
             false
         });
-        for ids in [&mut part.keep, &mut part.fetch, &mut part.withhold] {
+        for ids in [&mut part.keep, &mut part.fetch, &mut part.withhold, &mut part.withhold_alone] {
             ids.retain(|id| !self.failed.contains_key(id));
         }
         self.sent = part.steps.iter().map(|step| step.id).collect();

@@ -5,6 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Deref;
 
 use fedra_common::op::Cost;
+use fedra_common::policy::suppress::Withholding;
 use fedra_common::{Matrix, Result, Shape};
 
 use super::store::Nodes;
@@ -72,7 +73,7 @@ impl Graph {
     }
 
     pub(super) fn lineage_of_new(&mut self, new: &NewOp) -> Fingerprint {
-        of_op(&new.op, new.pattern, &new.tasks, new.withholds, &new.partitioning, self.lineages(&new.inputs))
+        of_op(&new.op, new.pattern, &new.tasks, new.withholding, &new.partitioning, self.lineages(&new.inputs))
     }
 
     /// Updates a node's lineage once its op has run. Its local inputs are now identified by their cells, as they will
@@ -81,7 +82,7 @@ impl Graph {
         self.annotations.lineages.remove(op.node.key);
         if op.pattern != Pattern::Local {
             let lineage =
-                of_op(&op.op, op.pattern, &op.tasks, op.withholds, &op.node.partitioning, self.lineages(&op.inputs));
+                of_op(&op.op, op.pattern, &op.tasks, op.withholding, &op.node.partitioning, self.lineages(&op.inputs));
             self.scope.lineage_cache.insert(lineage, &op.node, &self.nodes);
             if op.node.is_federated() {
                 self.annotations.lineages.insert(op.node.key, lineage);
@@ -104,13 +105,13 @@ fn of_op(
     op: &NodeOp,
     pattern: Pattern,
     tasks: &[Task],
-    withholds: bool,
+    withholding: Option<Withholding>,
     partitioning: &Partitioning,
     inputs: Vec<Fingerprint>,
 ) -> Fingerprint {
     // A count of one site's range differs from the same count of another's in nothing else.
     let site = tasks.first().map(|task| task.site);
-    fingerprint::of(&(op, pattern, site, withholds, partitioning, inputs))
+    fingerprint::of(&(op, pattern, site, withholding, partitioning, inputs))
 }
 
 /// An index of the live nodes by lineage, and a least-recently-used cache that keeps some expensive ones alive in case

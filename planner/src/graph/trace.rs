@@ -7,6 +7,7 @@ use fedra_common::exec::pipeline;
 use fedra_common::memory::Reservation;
 use fedra_common::op::{Body, Form, Generator, Op};
 use fedra_common::policy::Exposure;
+use fedra_common::policy::suppress::Withholding;
 use fedra_common::protocol::udf::ValueId;
 use fedra_common::{Error, ErrorKind, Matrix, Result, Shape, kernel};
 
@@ -34,7 +35,7 @@ pub(super) struct NewOp {
     pub inputs: Vec<Handle>,
     pub shape: Shape,
     pub partitioning: Partitioning,
-    pub withholds: bool,
+    pub withholding: Option<Withholding>,
     pub symbolic_size: Option<usize>,
 }
 
@@ -42,7 +43,7 @@ impl NewOp {
     /// An op with a local result.
     pub fn new(op: impl Into<NodeOp>, pattern: Pattern, tasks: Vec<Task>, inputs: Vec<Handle>, shape: Shape) -> Self {
         let partitioning = Partitioning::Local;
-        Self { op: op.into(), pattern, tasks, inputs, shape, partitioning, withholds: false, symbolic_size: None }
+        Self { op: op.into(), pattern, tasks, inputs, shape, partitioning, withholding: None, symbolic_size: None }
     }
 
     /// The same op with its result in these ranges.
@@ -260,12 +261,12 @@ impl Graph {
 
     /// Makes a new node pending, and its op a consumer of each input.
     fn begin_pending(&mut self, handle: &Handle, new: NewOp) {
-        let NewOp { op, pattern, tasks, inputs, withholds, symbolic_size, .. } = new;
+        let NewOp { op, pattern, tasks, inputs, withholding, symbolic_size, .. } = new;
         for input in &inputs {
             self.nodes.add_consumer(input.key);
         }
         let (node, inputs) = (handle.node().clone(), inputs.iter().map(|input| input.node().clone()).collect());
-        let op = PendingOp { node, op, inputs, pattern, tasks, withholds, symbolic_size };
+        let op = PendingOp { node, op, inputs, pattern, tasks, withholding, symbolic_size };
         if !op.is_symbolic() {
             self.scope.steps += op.steps();
         }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use fedra_common::Result;
 use fedra_common::op::Op;
+use fedra_common::policy::suppress::Withholding;
 
 use super::trace::NewOp;
 use super::{Graph, Handle, Tensor};
@@ -13,7 +14,7 @@ use crate::{Node, Pattern, PendingOp};
 impl Graph {
     /// Traces again the built-in calls that give `x`, and the arithmetic after them, with small cells withheld. The
     /// arguments of those calls are not traced again, so that a withheld NaN never decides a row's group.
-    pub fn withheld(&mut self, x: &Tensor) -> Result<Tensor> {
+    pub fn withheld(&mut self, x: &Tensor, way: Withholding) -> Result<Tensor> {
         let node = self.assembled(x.node.clone())?;
         // The new node for each old one, by the old one's serial number.
         let mut retraced = HashMap::<u64, Handle>::new();
@@ -22,7 +23,7 @@ impl Graph {
             let inputs = op.inputs.iter().map(input).collect();
             let new = NewOp {
                 partitioning: op.node.partitioning.clone(),
-                withholds: op.pattern == Pattern::Reduce,
+                withholding: (op.pattern == Pattern::Reduce).then_some(way),
                 ..NewOp::new(op.op.clone(), op.pattern, op.tasks.clone(), inputs, op.node.shape)
             };
             retraced.insert(op.node.serial, self.on_behalf_of(&op.node, |graph| graph.trace(new))?);

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use fedra_common::op::{Axis, Binary, Generator, Number, Op, Over, RandomDistribution, Reduction, Scan};
+use fedra_common::op::{
+    Axis, Binary, Generator, Number, Op, Over, QuantileQuery, RandomDistribution, Reduction, SEARCH_WIDTH, Scan,
+};
 use fedra_common::protocol::udf::ValueId;
 use fedra_common::{ErrorKind, Shape};
 
@@ -108,6 +110,13 @@ fn the_release_cases_are_refused() {
             let (ids, ends) = (udf.column(x, 0), udf.operand(matrix(1, 4, |_, col| [60.0, 60.0, 4.0, 60.0][col])));
             let weights = udf.step(Op::Zip(Binary::LessOrEqual), &[ids, ends]);
             udf.step(Op::Reduce(Reduction::Deviation, Over::Rows), &[x, weights])
+        }),
+        ("a search of a rare column beside a common one", TOO_FEW, |udf, x| {
+            let (ids, rare, one) = (udf.column(x, 0), udf.first(x, 4), udf.filled(1, 1, 1.0));
+            let both = udf.step(Op::Bind(Axis::Cols), &[ids, rare]);
+            let search = [1.0, -1.0, 2.0, 0.0, 1.0, 1.0, 0.5];
+            let search = udf.operand(matrix(1, SEARCH_WIDTH, |_, col| search.get(col).copied().unwrap_or(0.0)));
+            udf.step(Op::QuantileQuery { query: QuantileQuery::Count, skips_nan: false }, &[both, one, search])
         }),
         ("the mean of a small group of zeros, which tells its size", TOO_FEW, |udf, x| {
             let (members, zeros) = (udf.first(x, 4), udf.with(Binary::Multiply, x, 0.0));

@@ -75,7 +75,9 @@ impl<'a> Drawing<'a> {
         let exposure = Exposure::after(&op, &inputs.iter().map(|input| input.exposure).collect::<Vec<_>>(), shape);
         let id = self.udf.step(op.clone(), &inputs.iter().map(|input| input.id).collect::<Vec<_>>());
         if op.form() == Form::Reducing {
-            self.udf.request.withhold.extend(self.random.random_bool(0.3).then_some(id));
+            let request = &mut self.udf.request;
+            let withheld = if id % 2 == 0 { &mut request.withhold } else { &mut request.withhold_alone };
+            withheld.extend(self.random.random_bool(0.3).then_some(id));
             return Some(());
         }
         let cells = result.into_matrix().unwrap();
@@ -301,7 +303,7 @@ impl<'a> Drawing<'a> {
                     true => matrix(small, 1, |row, _| 1.0 / (row + 1) as f64),
                     false => matrix(1, SEARCH_WIDTH, |_, col| search.get(col).copied().unwrap_or(0.0)),
                 };
-                (Op::QuantileQuery(query), vec![weights, self.operand(asked)])
+                (Op::QuantileQuery { query, skips_nan: small % 2 == 0 }, vec![weights, self.operand(asked)])
             }
             29 => match small {
                 1 | 2 => (Op::Distinct, vec![]),
@@ -314,7 +316,7 @@ impl<'a> Drawing<'a> {
             34 => return self.summary_of(x),
             35 => return self.join_of(x),
             36 => self.step_of_trees(shape, small),
-            33 => (Op::RowMedians { skips_nan: self.random.random() }, vec![]),
+            33 => (Op::RowMedians { skips_nan: small % 2 == 0 }, vec![]),
             32 => {
                 let (batch, sums) =
                     (shape.with_rows(rows.div_ceil(small)), Instruction { op: COLUMN_SUMS, inputs: vec![0] });

@@ -151,9 +151,10 @@ fn no_graph_gets_a_marked_value_out() {
                 let is_read = |id| values.iter().any(|(served, _)| *served == id + 1);
                 deepest_served = deepest_served.max(depth.filter(|_| is_served).unwrap_or(0));
                 if is_served || (step.op.form() != Form::Reducing && is_read(step.id)) {
-                    // Each form of a partial likelihood is an op of its own in the protocol.
+                    // Each form of a partial likelihood or a quantile query is an op of its own in the protocol.
+                    let skips_nan = matches!(step.op, Op::QuantileQuery { skips_nan: true, .. });
                     let form = if let Op::PartialLikelihood(_, form) = step.op { Some(form) } else { None };
-                    served_ops.insert((std::mem::discriminant(&step.op), form), step.op.to_string());
+                    served_ops.insert((std::mem::discriminant(&step.op), form, skips_nan), step.op.to_string());
                 }
             }
             deep_graphs += usize::from(deepest_served >= 4);

@@ -60,3 +60,29 @@ fn it_opens_no_other_door() {
     sites.assert_refuses("up to 20000 cells", &["withheld(table(a, b, 1000, 1000))"]);
     assert!(sites.workers[0].log().contains("min_rows"), "the steward sees the refusals");
 }
+
+#[test]
+fn a_statistic_of_each_column_can_be_withheld_alone() {
+    let sites = Sites::start(&[counted([[20, 0, 0], [2, 0, 0], [6, 0, 0], [30, 0, 0]])], "", NAMES);
+    let columns = "cbind(a == 1, a == 2, a == 3, a == 4)";
+    assert_eq!(shown(&sites, &format!("withheld(colSums({columns}))")), "20 * * 30");
+    assert_eq!(shown(&sites, &format!("withheld(colSums({columns}), byColumn=TRUE)")), "20 * 6 30");
+    assert_eq!(shown(&sites, &format!("withheld(quantile({columns}, 0.99))")), "1 * 1 1");
+    // The cells of a table have known totals, so they keep their partners.
+    assert_eq!(shown(&sites, "withheld(table(a, 1), byColumn=TRUE)"), "20 | * | * | 30");
+}
+
+#[test]
+fn a_search_goes_on_around_a_withheld_column() {
+    let files = [20, 40].map(|rows| counted([[rows, 0, 0], [2, 0, 0], [6, 0, 0], [30, 0, 0]]));
+    let sites = Sites::start(&files, "", NAMES);
+    sites.assert_refuses("at least 5", &["quantile(cbind(x, x * (a == 2)), 0.5)"]);
+    assert_eq!(shown(&sites, "withheld(quantile(cbind(x, x * (a == 2), a), 0.5))"), "30 * 3");
+}
+
+#[test]
+fn all_finite_answers_however_few_cells_are_not() {
+    let sites = Sites::start(&[counted([[20, 0, 0], [2, 0, 0], [6, 0, 0], [30, 0, 0]])], "", NAMES);
+    let script = "print(allFinite(X) + ' ' + allFinite(1 / (a - 2)) + ' ' + allFinite(sqrt(abs(a - 2) - 1)))";
+    assert_eq!(sites.run(script).printed(), "TRUE FALSE FALSE\n");
+}

@@ -94,7 +94,7 @@ fn aggregates_that_wait_for_others_share_their_rounds_across_a_loop() {
     let centred = "for (j in 1:5) { x = X[, j]\nprint(sum((x - mean(x)) ^ 2)) }";
     assert_eq!(rounds(&scratch, centred), 2);
     let unlike = "for (j in 1:5) { if (j == 1) { print(mean(X[, j])) } else { print(median(X[, j])) } }";
-    assert_eq!(rounds(&scratch, unlike), 8);
+    assert_eq!(rounds(&scratch, unlike), 4);
     let nested = "for (j in 1:5) { m = 0\nfor (k in 1:3) { m = mean(abs(X[, j] - m)) }\nprint(m) }";
     assert_eq!(rounds(&scratch, nested), 3);
 }
@@ -104,7 +104,7 @@ fn quantiles_in_a_loop_over_many_columns_share_their_rounds() {
     let script =
         "for (j in 1:ncol(D)) { x = D[, j]\nprint(median(x) + \" \" + quantile(x, 0.1) + \" \" + quantile(x, 0.9)) }";
     let rounds = rounds(&sites(40, 150), script);
-    assert!((8..=12).contains(&rounds), "{rounds}");
+    assert!((4..=6).contains(&rounds), "{rounds}");
 }
 
 #[test]

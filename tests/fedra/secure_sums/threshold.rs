@@ -51,6 +51,20 @@ fn withheld_hides_only_what_is_small_when_pooled() {
 }
 
 #[test]
+fn a_column_is_withheld_alone_if_it_is_small_when_pooled() {
+    let scratch = kinds([[9, 2, 1, 2], [9, 2, 2, 0], [9, 1, 3, 0]]);
+    let columns = "k = D[, 'code']; K = cbind(k == 1, k == 2, k == 3, k == 4)";
+    for (call, answer) in [
+        ("withheld(colSums(K), byColumn=TRUE)", "27 5 6 NaN"),
+        ("withheld(quantile(K, 0.99))", "1 1 1 NaN"),
+        ("t(withheld(table(k, 1, 4, 1), byColumn=TRUE))", "27 5 NaN NaN"),
+    ] {
+        let script = format!("{OPEN}{columns}\nprint(toString({call}, decimal=0))");
+        assert_eq!(words(masked(&scratch, &script).printed()), answer);
+    }
+}
+
+#[test]
 fn a_category_may_be_rare_at_some_sites_or_be_published() {
     let script = format!("{OPEN}print(table(P[, 'kind']))");
     let common_at_one = masked(&kinds([[9, 5, 0, 0], [9, 1, 0, 0], [9, 0, 0, 0]]), &script);

@@ -8,6 +8,7 @@ mod cells;
 mod cellwise;
 mod distinct;
 mod extremes;
+mod narrow;
 mod numeric;
 mod operands;
 mod placement;

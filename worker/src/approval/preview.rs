@@ -239,7 +239,7 @@ fn in_plain_words(kind: &str) -> &str {
         "distinct values" | "texts" => "categories",
         "partial likelihood" => "terms of a Cox model",
         "data set" => "rows",
-        "sample of values near a quantile" | "values next to a quantile" => "values near a quantile",
+        "values next to a quantile" => "values near a quantile",
         other => other,
     }
 }

@@ -113,7 +113,7 @@ pub fn localise(op: &mut Op, inputs: &[Input], place: usize) -> Result<Recipe> {
         | Op::Distinct
         | Op::Trees(_)
         | Op::PartialLikelihood(..)
-        | Op::QuantileQuery(_) => {
+        | Op::QuantileQuery { .. } => {
             check_shapes(op, inputs, own, op.properties().cut_inputs)?;
             (own.recipe.height, None)
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fedra_common::exec::Partial;
 use fedra_common::exec::total::Round;
 use fedra_common::op::Op;
-use fedra_common::protocol::sums::{Gate, Share, Sum};
+use fedra_common::protocol::sums::{Share, Sum};
 use fedra_common::{Error, Result, ensure};
 use fedra_masking::{Hasher, Tally};
 
@@ -44,7 +44,7 @@ impl Membership {
             tallies.counters.iter_mut().for_each(|counter| counter.fill(Tally::of(sum.min_rows)));
             tallies.rows = tallies.rows.map(|_| Tally::of(sum.min_rows));
         }
-        let blanks = if let Gate::Without(cells) = &sum.gate { Some(tallies.blanks(cells)?) } else { None };
+        let blanks = sum.gate.blanks().map(|cells| tallies.blanks(cells)).transpose()?;
         let shown =
             |it: &&KeptPartial| blanks.as_ref().map_or(Ok(it.partial.clone()), |blanks| it.partial.withhold(blanks));
         let partials = kept.iter().map(shown).collect::<Result<Vec<_>>>()?;

@@ -10,7 +10,7 @@ use fedra_common::exec::{Output, Partial};
 use fedra_common::op::Summand;
 use fedra_common::policy::{Policy, Release};
 use fedra_common::protocol::dictionary::Description;
-use fedra_common::protocol::sums::{Gate, Share, Sum};
+use fedra_common::protocol::sums::{Share, Sum};
 use fedra_common::protocol::udf::{Medium, Opened, Reply, ValueId};
 use fedra_common::{Error, ErrorKind, Result, Shape};
 
@@ -111,7 +111,7 @@ impl ReplyBuilder {
                 data_sets: (*provenance.data_sets).clone(),
                 columns: usage.names(provenance.columns()),
                 numbers,
-                withheld: matches!(sum.gate, Gate::Without(_)),
+                withheld: sum.gate.blanks().is_some(),
                 masked: true,
             });
         }

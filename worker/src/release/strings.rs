@@ -3,7 +3,6 @@
 //! Where a site releases only aggregates, every text starts locked. It is unlocked once its code has left as a distinct
 //! value, if `min_rows` people hold it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use fedra_common::Result;
@@ -74,30 +73,32 @@ impl StringDecoder {
 impl OpenedFrame {
     /// Unlocks those of the rising `codes` that `min_rows` people hold in this frame's part of `columns`.
     fn unlock(&mut self, codes: &[f64], columns: &ColumnSet) -> Result<()> {
-        let (own, min_rows) = (self.columns.intersection(columns), self.policy.min_rows as usize);
+        let (own, min_rows) = (self.columns.intersection(columns), self.policy.min_rows.max(1) as usize);
         let Some(all) = self.columns.ranges().first().filter(|_| !own.is_empty()) else { return Ok(()) };
         // For the position of each code, up to `min_rows` of the people who hold it.
-        let mut holders = HashMap::<usize, Vec<usize>>::new();
         let _reservation = Reservation::of::<usize>(codes.len().saturating_mul(min_rows + 8))?;
-        for piece in self.texts.codes.pieces() {
-            let (rows, piece) = piece?;
+        let (mut holders, mut locked) = (vec![Vec::new(); codes.len()], codes.len());
+        let mut pieces = self.texts.codes.pieces();
+        while let Some((rows, piece)) = (locked > 0).then(|| pieces.next()).flatten().transpose()? {
             for row in rows.clone() {
                 let person = self.people.as_ref().map_or(Some(row), |people| people.index_at(row));
                 let Some(person) = person else { continue };
                 let cells =
                     own.ranges().iter().cloned().flatten().map(|col| piece.get(row - rows.start, col - all.start));
                 for at in cells.filter(|&code| code != 0.0).filter_map(|code| position(codes, code)) {
-                    let people = holders.entry(at).or_default();
+                    let people = &mut holders[at];
                     if people.len() < min_rows && !people.contains(&person) {
                         people.push(person);
+                        locked -= usize::from(people.len() == min_rows);
                     }
+                }
+                if locked == 0 {
+                    break;
                 }
             }
         }
-        for (at, people) in holders {
-            if people.len() == min_rows {
-                self.unlocked.push(codes[at])?;
-            }
+        for (&code, _) in codes.iter().zip(holders).filter(|(_, people)| people.len() == min_rows) {
+            self.unlocked.push(code)?;
         }
         self.unlocked.sort_unstable_by(f64::total_cmp);
         self.released_columns = ColumnSet::union([&self.released_columns, &own]);

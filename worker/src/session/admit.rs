@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use fedra_common::exec::pipeline::Home;
 use fedra_common::op::{Axis, Binary, Generator, Keyed, Op, Relationship};
+use fedra_common::policy::suppress::Withholding;
 use fedra_common::policy::{Policy, Release};
 use fedra_common::protocol::evaluation::Evaluation;
 use fedra_common::protocol::udf::{Step, ValueId};
@@ -39,7 +40,7 @@ impl Session {
     pub(super) fn admit(
         &mut self,
         step: &mut Step,
-        withholds: bool,
+        withholding: Option<Withholding>,
         earlier: &HashMap<ValueId, AdmittedStep>,
         evaluation: &mut Evaluation,
         reply: &mut ReplyBuilder,
@@ -88,7 +89,7 @@ impl Session {
         let columns = || self.usage.input_columns(&sources);
         let threshold = match &self.membership {
             Some(membership) => Threshold::Pooled { count_to: membership.count_to },
-            None => Threshold::Own { withholds },
+            None => Threshold::Own { withholding },
         };
         let (mut admitted, refusal) = PrivacyLabel::after(&step.op, &inputs, shape, threshold, columns);
         let (provenance, used) = Provenance::after(&step.op, &sources, shape);

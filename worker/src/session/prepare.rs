@@ -1,12 +1,13 @@
 //! Checks a request, and does all that comes before its steps run.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Instant;
 
 use fedra_common::data::streamed::Spill;
 use fedra_common::exec::pipeline::{Home, Pipeline};
 use fedra_common::memory::Reservation;
 use fedra_common::op::Form;
+use fedra_common::policy::suppress::Withholding;
 use fedra_common::protocol::evaluation::Evaluation;
 use fedra_common::protocol::sums::Sum;
 use fedra_common::protocol::udf::{Request, Step, Store, ValueId};
@@ -74,6 +75,7 @@ impl Session {
             keep,
             fetch,
             withhold,
+            withhold_alone,
             decode_strings,
             stores,
             audit_note,
@@ -112,10 +114,12 @@ impl Session {
         let spill = Spill { storage: self.state.catalog.spool.clone(), cancelled: self.cancelled().clone() };
         let pipeline = Pipeline::at_site(spill, self.cluster.clone());
         let (mut evaluation, mut admitted) = (Evaluation::new(pipeline), HashMap::<ValueId, AdmittedStep>::new());
-        let withhold = HashSet::<ValueId>::from_iter(withhold);
+        let ways = [(withhold_alone, Withholding::Alone), (withhold, Withholding::WithPartners)];
+        let ways = ways.into_iter().flat_map(|(ids, way)| ids.into_iter().map(move |id| (id, way)));
+        let withholding = HashMap::<ValueId, Withholding>::from_iter(ways);
         for step in &mut steps {
             ensure!(!self.values.contains_key(&step.id), "value {} is defined twice", step.id);
-            let next = self.admit(step, withhold.contains(&step.id), &admitted, &mut evaluation, &mut reply)?;
+            let next = self.admit(step, withholding.get(&step.id).copied(), &admitted, &mut evaluation, &mut reply)?;
             admitted.insert(step.id, next);
         }
         for id in keep.iter().chain(&fetch) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ndarray::Array1;
 
-use super::Shape;
+use super::{Shape, spare};
 use crate::Result;
 use crate::memory::{Buffer, Reservation};
 
@@ -30,6 +30,21 @@ impl Dense {
         Ok(Self::new(shape, Buffer::filled(shape.cells(), value)?))
     }
 
+    /// A matrix whose cells `write` must all overwrite, since they may be those of a [spare] block.
+    #[inline]
+    pub(crate) fn written(shape: Shape, write: impl FnOnce(&mut [f64]) -> Result<()>) -> Result<Self> {
+        let mut out = spare::take(shape.cells()).map_or_else(|| Self::filled(shape, 0.0), Ok)?;
+        out.shape = shape;
+        write(out.cells_mut()?)?;
+        Ok(out)
+    }
+
+    /// Whether it has all of its array, and shares that with no other matrix.
+    #[inline]
+    pub(super) fn is_sole_owner(&self) -> bool {
+        Arc::strong_count(&self.storage) == 1 && self.storage.0.len() == self.shape.cells()
+    }
+
     pub fn from_fn(shape: Shape, mut cell: impl FnMut(usize, usize) -> f64) -> Result<Self> {
         let mut cells = Buffer::filled(shape.cells(), 0.0)?;
         for (i, row) in cells.chunks_exact_mut(shape.cols.max(1)).enumerate() {
@@ -45,23 +60,28 @@ impl Dense {
         self.shape
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cells(&self) -> &[f64] {
         &self.storage.0.as_slice().expect("standard layout")[self.first_cell..][..self.shape.cells()]
     }
 
     /// The cells, copied first if another matrix shares them.
+    #[inline]
     pub fn cells_mut(&mut self) -> Result<&mut [f64]> {
-        if Arc::get_mut(&mut self.storage).is_none() {
+        if Arc::strong_count(&self.storage) > 1 {
             *self = Self::new(self.shape, Buffer::copied(self.cells())?);
         }
         let (array, _) = Arc::get_mut(&mut self.storage).expect("just made unique");
         Ok(&mut array.as_slice_mut().expect("standard layout")[self.first_cell..][..self.shape.cells()])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, row: usize) -> &[f64] {
         &self.cells()[row * self.shape.cols..][..self.shape.cols]
+    }
+
+    pub fn column(&self, col: usize) -> impl Iterator<Item = f64> + Clone {
+        self.cells().iter().skip(col).step_by(self.shape.cols).copied()
     }
 
     /// A view for faer's products and solvers.

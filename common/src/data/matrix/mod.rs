@@ -2,6 +2,7 @@
 
 mod dense;
 mod shape;
+pub(crate) mod spare;
 mod sparse;
 
 use std::borrow::{Borrow, Cow};
@@ -68,10 +69,7 @@ impl Matrix {
         }
         let entries = |part: &Self| if part.is_sparse() { part.stored().len() } else { part.entries() };
         let mut builder = SparseBuilder::new(shape, parts().map(entries).sum())?;
-        for (part, row) in parts().flat_map(|part| (0..part.shape().rows).map(move |row| (part, row))) {
-            part.try_for_entries(row, |col, value| builder.push(col, value))?;
-            builder.end_row()?;
-        }
+        parts().try_for_each(|part| builder.push_rows(part))?;
         Ok(builder.finish()?.into())
     }
 
@@ -221,10 +219,7 @@ impl Matrix {
             return Ok(Cow::Borrowed(sparse));
         }
         let mut builder = SparseBuilder::new(self.shape(), self.non_zeros())?;
-        for row in 0..self.shape().rows {
-            self.try_for_entries(row, |col, value| builder.push(col, value))?;
-            builder.end_row()?;
-        }
+        builder.push_rows(self)?;
         Ok(Cow::Owned(builder.finish()?))
     }
 

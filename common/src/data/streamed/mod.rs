@@ -89,12 +89,18 @@ pub struct Streamed {
     /// The source's, worked out once. Sources share their inputs, so the paths through them multiply.
     pub(crate) cost: f64,
     pub(crate) depth: usize,
-    spill: Spill,
+    /// None for a view of rows that are in memory, whose results stay there too.
+    spill: Option<Spill>,
 }
 
 impl Streamed {
     pub fn new(shape: Shape, sparse_entries: Option<usize>, source: Arc<dyn RowSource>, spill: Spill) -> Self {
-        Self { shape, sparse_entries, cost: source.cost(), depth: source.depth(), source, spill }
+        Self { sparse_entries, spill: Some(spill), ..Self::in_memory(shape, source) }
+    }
+
+    /// Dense rows that the source finds in memory.
+    pub(crate) fn in_memory(shape: Shape, source: Arc<dyn RowSource>) -> Self {
+        Self { shape, sparse_entries: None, cost: source.cost(), depth: source.depth(), source, spill: None }
     }
 
     pub fn shape(&self) -> Shape {
@@ -109,17 +115,17 @@ impl Streamed {
         &self.source
     }
 
-    pub fn spill(&self) -> &Spill {
-        &self.spill
+    pub fn spill(&self) -> Option<&Spill> {
+        self.spill.as_ref()
     }
 
     pub(super) fn with_spill(&self, spill: Spill) -> Self {
-        Self { spill, ..self.clone() }
+        Self { spill: Some(spill), ..self.clone() }
     }
 
     pub fn rows(&self, rows: Range<usize>) -> Result<Matrix> {
         assert!(rows.start <= rows.end && rows.end <= self.shape.rows);
-        check_cancelled(&self.spill.cancelled)?;
+        self.spill.iter().try_for_each(|spill| check_cancelled(&spill.cancelled))?;
         let is_sparse = self.sparse_entries.is_some();
         if rows.is_empty() {
             return Matrix::stacked(&[] as &[Matrix], self.shape.cols, is_sparse);

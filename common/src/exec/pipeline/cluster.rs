@@ -219,7 +219,7 @@ pub fn run_assignment(
 }
 
 fn results_of<'a>(pass: &'a Pass, mut chunk: Chunk<'a>) -> Outcome<Vec<(StepResult, Duration)>> {
-    pass.run_chunk(&mut chunk, pass.block_rows)?;
+    pass.run_chunk(&mut chunk, pass.block_rows, pass.block_rows)?;
     let results = pass.stages.iter().zip(chunk.sinks).zip(chunk.times).map(|((stage, sink), time)| {
         let result = match sink.finish().map_err(stage.blame())? {
             Finished::Partial(partial) => StepResult::Partial(cells_of(&partial).map_err(stage.blame())?.into()),

@@ -79,6 +79,8 @@ struct Entry {
     coding: Option<Coding>,
     step: Option<Step>,
     wanted: bool,
+    /// The slots of the steps that read it.
+    readers: Vec<Slot>,
     value: Option<Result<Output<Stored>>>,
     time: Duration,
 }
@@ -92,6 +94,7 @@ pub struct Pipeline {
     cluster: Option<Arc<dyn Cluster>>,
     /// Whether results of streamed rows are spooled, even if computing them again would cost less.
     spools_results: bool,
+    has_streamed_input: bool,
 }
 
 impl Pipeline {
@@ -102,6 +105,7 @@ impl Pipeline {
 
     pub fn input(&mut self, value: impl Into<Stored>) -> Slot {
         let value = value.into();
+        self.has_streamed_input |= value.spill().is_some();
         self.push(value.shape(), Coding::of(&value), None, Some(Ok(Output::Matrix(value))))
     }
 
@@ -136,6 +140,8 @@ impl Pipeline {
         }
         let home = Home::Anywhere;
         let step = Step { watchers: Vec::new(), result_watcher: None, op, inputs, method, cut, rows, level, home };
+        let slot = self.entries.len();
+        step.inputs.iter().for_each(|&input| self.entries[input].readers.push(slot));
         Ok(self.push(shape, coding, Some(step), None))
     }
 
@@ -146,7 +152,15 @@ impl Pipeline {
         step: Option<Step>,
         value: Option<Result<Output<Stored>>>,
     ) -> Slot {
-        self.entries.push(Entry { shape, coding, step, wanted: false, value, time: Duration::ZERO });
+        self.entries.push(Entry {
+            shape,
+            coding,
+            step,
+            wanted: false,
+            readers: Vec::new(),
+            value,
+            time: Duration::ZERO,
+        });
         self.entries.len() - 1
     }
 
@@ -184,8 +198,7 @@ impl Pipeline {
 
     /// Roughly how many cells a run touches. One that waits for a disk or a cluster can take any time.
     pub fn work(&self) -> usize {
-        let is_streamed = |entry: &Entry| matches!(entry.value, Some(Ok(Output::Matrix(Stored::Streamed(_)))));
-        if self.entries.iter().any(is_streamed) {
+        if self.has_streamed_input {
             return usize::MAX;
         }
         self.entries
@@ -226,14 +239,11 @@ impl Pipeline {
     /// Runs all steps, pass by pass. Once `cancelled` is set, those that remain fail.
     pub fn run(&mut self, cancelled: &AtomicBool) {
         let mut passes: BTreeMap<(usize, Option<Slot>, usize), Vec<Slot>> = BTreeMap::new();
-        let mut readers = vec![0; self.entries.len()];
+        let mut readers = Vec::from_iter(self.entries.iter().map(|entry| entry.readers.len()));
         for (slot, entry) in self.entries.iter().enumerate() {
             let Some(step) = &entry.step else { continue };
             let alone = (step.method != Method::Fused).then_some(slot);
             passes.entry((step.level, alone, step.rows)).or_default().push(slot);
-            for &input in &step.inputs {
-                readers[input] += 1;
-            }
         }
         for slots in passes.into_values() {
             let inputs: Vec<Slot> = slots.iter().flat_map(|&slot| self.step_at(slot).inputs.iter().copied()).collect();
@@ -319,7 +329,8 @@ impl Pipeline {
     /// Names the op in an error for lack of memory, if the rows of its pass are streamed and so are not the cause.
     fn explain(&self, slot: Slot, pass: &[Slot], error: Error) -> Error {
         let (op, mut inputs) = (&self.step_at(slot).op, pass.iter().flat_map(|&step| &self.step_at(step).inputs));
-        let is_streamed = |&input: &Slot| matches!(self.outcome(input), Some(Ok(Output::Matrix(Stored::Streamed(_)))));
+        let is_streamed =
+            |&input: &Slot| matches!(self.outcome(input), Some(Ok(Output::Matrix(x))) if x.spill().is_some());
         if error.kind == ErrorKind::TooLarge && error.help.is_none() && inputs.any(is_streamed) {
             return error.within(format_args!("`{op}` cannot stream these rows"));
         }

@@ -11,6 +11,7 @@ use rayon::iter::{ParallelBridge, ParallelIterator};
 use super::results::Destination;
 use super::sink::{Chunk, Merger, Sink};
 use super::{Home, Pipeline, Slot, Watcher};
+use crate::data::matrix::spare;
 use crate::data::streamed::Spill;
 use crate::data::{BLOCK_ROWS, Stored, spans};
 use crate::exec::{Output, dispatch};
@@ -22,16 +23,22 @@ use crate::{Error, Matrix, Result, Shape, check_cancelled};
 const CHUNKS: usize = 64;
 const MAX_CHUNK_ROWS: usize = 1 << 18;
 
-/// A [batch](Grain::Batch) has about this many cells of its inputs, or more if the result is large.
-const BATCH_CELLS: usize = 1 << 18;
-const BATCH_ROWS_PER_RESULT_ROW: usize = 8;
+/// A [batch](Grain::Batch) has about this many cells of its inputs. Merging its result costs as much as that is large, so
+/// it has more if the result is: many rows for each row of the result while those fit a cache, and else a few.
+const BATCH_CELLS: usize = 1 << 16;
+const BATCH_ROWS_PER_RESULT_ROW: [usize; 2] = [8, 128];
 const MAX_BATCH_ROWS: usize = 1 << 20;
+
+/// Calling a kernel costs more than running it on a narrow block. So row-wise kernels take up to so many blocks at once,
+/// as long as no value then has more than so many cells.
+const MAX_STRIDE_BLOCKS: usize = 8;
+const STRIDE_CELLS: usize = 24 << 10;
 
 /// Below this many cells, waking other threads costs more than they save.
 const PARALLEL_WORK: usize = 1 << 18;
 
-/// Reading the clock costs as much as a narrow kernel, so only one block in so many is timed.
-const TIMED_BLOCKS: usize = 16;
+/// Reading the clock costs as much as a narrow kernel, so only one stride in so many is timed.
+const TIMED_STRIDES: usize = 16;
 
 /// A result whose error names the step that raised it.
 pub type Outcome<T> = Result<T, (Slot, Error)>;
@@ -56,7 +63,7 @@ pub struct Stage<'a> {
     pub sources: Vec<Source>,
     /// How often its whole result is likely to be read after the pass.
     pub reads: usize,
-    /// The blocks that no later stage reads. Dropping them early lets the allocator reuse memory that is in cache.
+    /// The blocks that no later stage reads. Discarding them early lets the next stage write to memory that is in cache.
     last_reads: Vec<usize>,
 }
 
@@ -160,13 +167,33 @@ impl<'a> Pass<'a> {
                 self.stages.iter().zip(&mut outlets).map(|(stage, outlet)| outlet.sink(stage.shape, rows.len()));
             Chunk::new(index, rows.clone(), sinks.collect())
         });
-        let merger = Mutex::new(Merger::default());
+        let (merger, stride) = (Mutex::new(Merger::default()), self.stride()?);
         let process = |mut chunk| {
-            self.run_chunk(&mut chunk, 0)?;
+            spare::reusing(|| self.run_chunk(&mut chunk, stride, 0))?;
             merger.lock().expect("a panic ends the pass").accept(chunk, &self.stages)
         };
         if self.parallel { chunks.par_bridge().try_for_each(process) } else { chunks.try_for_each(process) }?;
         Ok(merger.into_inner().expect("a panic ends the pass").into_total())
+    }
+
+    /// How many rows the row-wise kernels take at once. Watchers and sums still get single blocks, so no bit depends on it.
+    fn stride(&self) -> Outcome<usize> {
+        let row_wise = self.stages.iter().filter(|stage| stage.op.form() == Form::RowWise).map(|stage| stage.shape);
+        let widest = row_wise.chain(self.cut_inputs.iter().map(|input| input.shape())).map(|shape| shape.cols).max();
+        let blocks = (STRIDE_CELLS / BLOCK_ROWS / widest.unwrap_or(1).max(1)).min(MAX_STRIDE_BLOCKS);
+        let is_long = self.rows > CHUNKS * BLOCK_ROWS && self.stages[0].op.grain() == Grain::Block;
+        if blocks <= 1 || !is_long || self.spill().is_some() {
+            return Ok(self.block_rows);
+        }
+        // Whether a result stays sparse can depend on its neighbouring rows, and the two forms add up in another order.
+        let mut has_sparse = false;
+        if self.stages.iter().any(|stage| stage.op.aggregate().is_some()) {
+            self.run_block(0..2, |_, stage, inputs| {
+                has_sparse |= inputs.iter().any(|input| input.is_sparse());
+                (stage.op.form() == Form::RowWise).then(|| stage.run(inputs, 0..2, self.cancelled)).transpose()
+            })?;
+        }
+        Ok(if has_sparse { BLOCK_ROWS } else { blocks * BLOCK_ROWS })
     }
 
     fn run_as_one_block(&self) -> Outcome<Outputs> {
@@ -184,29 +211,29 @@ impl<'a> Pass<'a> {
         Ok(outputs)
     }
 
-    /// Runs the blocks of one chunk into its sinks. The watchers are shown those from row `first_watched` on.
-    pub fn run_chunk<'c>(&'c self, chunk: &mut Chunk<'c>, first_watched: usize) -> Outcome<()> {
+    /// Runs one chunk into its sinks, `stride` rows at a time. The watchers are shown those from row `first_watched` on.
+    pub fn run_chunk<'c>(&'c self, chunk: &mut Chunk<'c>, stride: usize, first_watched: usize) -> Outcome<()> {
         for (stage, sink) in self.stages.iter().zip(&mut chunk.sinks) {
             if stage.op.form() == Form::Reducing && stage.op.grain() == Grain::Block {
                 *sink = Sink::accumulating(stage).map_err(stage.blame())?;
             }
         }
-        let timed_blocks = if self.block_rows == BLOCK_ROWS { TIMED_BLOCKS } else { 1 };
-        let mut last_blocks = vec![None; self.cut_inputs.len()];
-        for rows in spans(chunk.rows.clone(), self.block_rows) {
-            // A timed block stands for those up to the next timed one.
-            let stands_for = (rows.start / self.block_rows)
-                .is_multiple_of(timed_blocks)
-                .then(|| (self.rows - rows.start).div_ceil(self.block_rows).min(timed_blocks));
+        let timed = if self.block_rows == BLOCK_ROWS { TIMED_STRIDES } else { 1 };
+        let (mut last_blocks, strides) = (vec![None; self.cut_inputs.len()], chunk.rows.len().div_ceil(stride));
+        for (at, rows) in spans(chunk.rows.clone(), stride).enumerate() {
+            // A timed stride stands for those up to the next timed one.
+            let stands_for = at.is_multiple_of(timed).then(|| (strides - at).min(timed));
             let is_watched = rows.start >= first_watched;
             self.run_first_stages(self.stages.len(), rows.clone(), &mut last_blocks, |position, stage, inputs| {
                 let timer = stands_for.map(|blocks| (Instant::now(), blocks as u32));
-                if is_watched {
-                    stage.show(rows.clone(), inputs)?;
+                if is_watched && stage.watchers.iter().any(|watcher| !watcher.is_done()) {
+                    stage.for_blocks(rows.clone(), self.block_rows, inputs, |rows, blocks| stage.show(rows, blocks))?;
                 }
                 let block = chunk.sinks[position].feed(stage, inputs, rows.clone(), self.cancelled)?;
-                if let Some(block) = block.as_ref().filter(|_| is_watched) {
-                    stage.show_result(rows.clone(), block)?;
+                if let Some(result) = block.as_ref().filter(|_| is_watched && stage.result_watcher.is_some()) {
+                    for own in spans(0..rows.len(), BLOCK_ROWS) {
+                        stage.show_result(rows.start + own.start..rows.start + own.end, &result.slice_rows(own))?;
+                    }
                 }
                 chunk.times[position] += timer.map_or(Duration::ZERO, |(started, blocks)| started.elapsed() * blocks);
                 Ok(block)
@@ -242,15 +269,19 @@ impl<'a> Pass<'a> {
             blocks.push(Some(block.map_err(|error| (self.stages[0].slot, error))?));
         }
         for (position, stage) in self.stages[..count].iter().enumerate() {
-            let inputs = stage.sources.iter().map(|source| match source {
+            let input = |at: usize| match &stage.sources[at] {
                 Source::Block(place) => blocks[*place].as_ref().expect("an earlier stage made it"),
                 Source::Whole(matrix) => matrix,
+            };
+            // A narrow kernel takes less time than allocating a list of its inputs.
+            let block = check_cancelled(self.cancelled).and_then(|()| match stage.sources.len() {
+                1 => run(position, stage, &[input(0)]),
+                2 => run(position, stage, &[input(0), input(1)]),
+                count => run(position, stage, &Vec::from_iter((0..count).map(input))),
             });
-            let block =
-                check_cancelled(self.cancelled).and_then(|()| run(position, stage, &inputs.collect::<Vec<_>>()));
             blocks[position] = block.map_err(|error| (stage.slot, error))?;
             for &place in &stage.last_reads {
-                blocks[place] = None;
+                blocks[place].take().into_iter().for_each(spare::discard);
             }
         }
         Ok(())
@@ -264,6 +295,31 @@ impl Stage<'_> {
         move |error| (slot, error)
     }
 
+    /// Visits its inputs for these rows, in blocks of this length.
+    pub fn for_blocks(
+        &self,
+        rows: Range<usize>,
+        length: usize,
+        inputs: &[&Matrix],
+        mut visit: impl FnMut(Range<usize>, &[&Matrix]) -> Result<()>,
+    ) -> Result<()> {
+        if rows.len() <= length {
+            return visit(rows, inputs);
+        }
+        spans(0..rows.len(), length).try_for_each(|own| {
+            let block = |at: usize| match self.sources[at] {
+                Source::Block(_) => inputs[at].slice_rows(own.clone()),
+                Source::Whole(_) => inputs[at].clone(),
+            };
+            let rows = rows.start + own.start..rows.start + own.end;
+            match inputs.len() {
+                1 => visit(rows, &[&block(0)]),
+                2 => visit(rows, &[&block(0), &block(1)]),
+                count => visit(rows, &Vec::from_iter(&Vec::from_iter((0..count).map(block)))),
+            }
+        })
+    }
+
     pub fn show(&self, rows: Range<usize>, inputs: &[&Matrix]) -> Result<()> {
         self.watchers.iter().try_for_each(|watcher| watcher.observe(rows.clone(), inputs))
     }
@@ -273,6 +329,7 @@ impl Stage<'_> {
     }
 
     /// The result of a row-wise op for these rows.
+    #[inline(always)]
     pub fn run(&self, inputs: &[&Matrix], rows: Range<usize>, cancelled: &AtomicBool) -> Result<Matrix> {
         let (op, shape) = (self.op.for_rows(rows.start, rows.len()), self.shape.with_rows(rows.len()));
         dispatch::run(&op, inputs, shape, cancelled)?.into_matrix()
@@ -283,6 +340,7 @@ impl Stage<'_> {
 fn batch_rows(inputs: impl Iterator<Item = Shape>, result: Shape) -> usize {
     let (all_cols, last_cols) =
         inputs.fold((0_usize, 1), |(all, _), input| (all.saturating_add(input.cols), input.cols));
-    let for_result = (result.cells() / last_cols.max(1)).saturating_mul(BATCH_ROWS_PER_RESULT_ROW).min(MAX_BATCH_ROWS);
+    let [few, many] = BATCH_ROWS_PER_RESULT_ROW.map(|rows| (result.cells() / last_cols.max(1)).saturating_mul(rows));
+    let for_result = many.min(BATCH_CELLS / last_cols.max(1)).max(few).min(MAX_BATCH_ROWS);
     (BATCH_CELLS / all_cols.max(1)).max(for_result).max(1).next_multiple_of(BLOCK_ROWS)
 }

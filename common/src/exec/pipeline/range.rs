@@ -1,10 +1,11 @@
 //! Runs a step that takes its range whole, and so has a pass to itself.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use super::{Pipeline, Slot, WholeRange};
+use super::{Entry, Method, Pipeline, Slot, WholeRange};
 use crate::data::matrix::prefers_sparse;
-use crate::data::streamed::{RowSource, Spill};
+use crate::data::streamed::{RowSource, Spill, Streamed};
 use crate::data::{BLOCK_ROWS, Stored, spans};
 use crate::exec::compressed;
 use crate::exec::streamed::{self, Layout, Place, View};
@@ -33,6 +34,10 @@ impl Pipeline {
             Some(spill) if View::is_of(op) && shape.cells() > 0 => {
                 self.keep_view(op, inputs, shape, reads, spill).map(Output::Matrix)
             }
+            None if copies_dense_rows(op, inputs) && self.is_read_in_one_pass(slot) => {
+                let view = View::of(op, inputs.iter().map(|&input| input.clone()).collect())?;
+                Ok(Output::Matrix(Streamed::in_memory(shape, Arc::new(view)).into()))
+            }
             _ => dispatch::run_on_range(op, inputs, shape, cancelled),
         };
         let outcome = self.watched(slot, &inputs, cancelled, run);
@@ -45,6 +50,18 @@ impl Pipeline {
             }
             _ => outcome,
         }
+    }
+
+    /// Whether a result is only read block by block, in one pass over rows that are all in memory.
+    fn is_read_in_one_pass(&self, slot: Slot) -> bool {
+        let Entry { wanted, readers, .. } = &self.entries[slot];
+        let Some(level) = readers.first().map(|&first| self.step_at(first).level) else { return false };
+        let reads_blocks = |&reader: &Slot| {
+            let step = self.step_at(reader);
+            let cuts = step.inputs.iter().zip(&step.cut).all(|(&input, &cut)| cut || input != slot);
+            step.method == Method::Fused && step.level == level && cuts
+        };
+        !wanted && self.shape(slot).rows > BLOCK_ROWS && !self.has_streamed_input && readers.iter().all(reads_blocks)
     }
 
     /// Shows a step's watchers its inputs, runs it, and shows them its result.
@@ -107,6 +124,12 @@ impl Pipeline {
         let input = copy.input(x.clone());
         copy.finish_with(Op::Bind(Axis::Cols), vec![input], &spill.cancelled)?.into_matrix()
     }
+}
+
+/// Whether the op's kernel would only copy dense rows to other places, which a view can do a block at a time.
+fn copies_dense_rows(op: &Op, inputs: &[&Stored]) -> bool {
+    matches!(op, Op::Filter { axis: Axis::Rows, .. } | Op::Reverse(Axis::Rows) | Op::Bind(Axis::Rows))
+        && inputs.iter().all(|input| matches!(input, Stored::Plain(Matrix::Dense(_))))
 }
 
 fn count_entries(view: &View, shape: Shape) -> Result<usize> {

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use super::pass::{Outcome, Stage};
+use crate::data::BLOCK_ROWS;
 use crate::data::streamed::{Segment, SpoolWriter};
 use crate::exec::accumulator::Accumulator;
 use crate::exec::{Partial, dispatch};
@@ -70,7 +71,8 @@ impl<'a> Sink<'a> {
         Accumulator::new(stage.op, stage.shape).map(Self::Accumulator)
     }
 
-    /// Runs a stage on one block, and returns the block of its result, if it has one.
+    /// Runs a stage on some rows, and returns those of its result, if it has any.
+    #[inline(always)]
     pub fn feed(
         &mut self,
         stage: &Stage<'a>,
@@ -87,7 +89,7 @@ impl<'a> Sink<'a> {
             return Ok(None);
         }
         if let Self::Accumulator(accumulator) = self {
-            accumulator.update(inputs)?;
+            stage.for_blocks(rows, BLOCK_ROWS, inputs, |_, blocks| accumulator.update(blocks))?;
             return Ok(None);
         }
         let block = stage.run(inputs, rows, cancelled)?;
@@ -109,10 +111,14 @@ impl<'a> Sink<'a> {
 
     /// Ends its chunk.
     pub fn close(&mut self) -> Result<()> {
-        if let Self::Streamed(rows) = self
-            && let Some(writer) = rows.writer.take()
-        {
-            rows.segments = writer.finish()?;
+        match self {
+            Self::Streamed(rows) => {
+                if let Some(writer) = rows.writer.take() {
+                    rows.segments = writer.finish()?;
+                }
+            }
+            Self::Accumulator(accumulator) => accumulator.catch_up()?,
+            Self::Nowhere | Self::Cells(_) | Self::Blocks(_) => {}
         }
         Ok(())
     }

@@ -5,6 +5,8 @@
 //! rounded at the last place of the range's own central moment. Where a range has no such place, because its values are
 //! all equal or the op is a covariance, a second round takes the sums around the pooled mean and rounds them to doubles.
 
+use rayon::prelude::*;
+
 use super::cells::matrices;
 use super::{Exact, Progress, Round, Terms};
 use crate::Result;
@@ -16,6 +18,9 @@ use crate::op::Reduction;
 
 /// The memory of one exact number with its digits.
 const NUMBER_BYTES: usize = 128;
+
+/// So many columns' exact numbers take longer than waking a thread.
+const COLUMNS_FOR_A_THREAD: usize = 64;
 
 /// The weight and then the sums of the first two or four powers. For a covariance: the weight, the sums of both
 /// columns, and the sum of their products.
@@ -39,19 +44,23 @@ pub fn terms<'a>(round: Round, reduction: Reduction, partials: &[Partial]) -> Re
     let (cols, length, fields) = (round.result.cols, length(reduction), moments::fields(reduction));
     round.check_hint(cols * means(reduction))?;
     let room = Reservation::of::<[u8; NUMBER_BYTES]>(cols * length)?;
-    let (mut numbers, mut needs_centre) = (vec![Exact::ZERO; cols * length], false);
-    for cells in matrices(partials)? {
-        for (col, totals) in numbers.chunks_exact_mut(length).enumerate() {
+    let (mut numbers, ranges) = (vec![Exact::ZERO; cols * length], matrices(partials)?);
+    let add_ranges = |(col, totals): (usize, &mut [Exact])| {
+        let centres = round.hint.iter().skip(col * means(reduction)).take(means(reduction));
+        let (centres, mut needs_centre) =
+            (Vec::from_iter(centres.map(|&bits| Exact::from(f64::from_bits(bits)))), false);
+        for cells in &ranges {
             let state = Vec::from_iter((0..fields).map(|field| wide::packed_cell(cells, fields, field, col).into()));
-            let centres = round.hint.iter().skip(col * means(reduction)).take(means(reduction));
-            let centres = Vec::from_iter(centres.map(|&bits| Exact::from(f64::from_bits(bits))));
             let (sums, are_whole) = of_range(reduction, &state, &centres);
             needs_centre |= !are_whole;
             for (total, sum) in totals.iter_mut().zip(sums) {
                 *total = sum + total;
             }
         }
-    }
+        needs_centre
+    };
+    let columns = numbers.par_chunks_exact_mut(length).enumerate().with_min_len(COLUMNS_FOR_A_THREAD);
+    let needs_centre = columns.map(add_ranges).reduce(|| false, |a, b| a | b);
     let count = numbers.len();
     let held = (numbers, room);
     let number = move |at: usize| {
@@ -141,7 +150,10 @@ pub fn finish(round: Round, reduction: Reduction, total: &Terms) -> Result<Progr
         let centres = |sums: Sums| (1..=means(reduction)).map(move |at| centre(&sums[at], &sums[0]).to_bits());
         return Ok(Progress::Again((0..cols).map(sums).flat_map(centres).collect()));
     }
-    let states = Buffer::collect((0..cols).map(|col| centred(reduction, &sums(col))))?;
+    let _room = Reservation::of::<[u8; NUMBER_BYTES]>(cols * length)?;
+    let (sums, mut states) = (Vec::from_iter((0..cols).map(sums)), Buffer::filled(cols, [Wide::ZERO; 6])?);
+    let columns = states.par_iter_mut().zip(sums).with_min_len(COLUMNS_FOR_A_THREAD);
+    columns.for_each(|(state, sums)| *state = centred(reduction, &sums));
     let cells = wide::pack(round.result.with_rows(fields), |field, col| states[col][field])?;
     round.done(&Partial::from_cells(crate::exec::partial::merge_kind(round.op)?, cells)?)
 }

@@ -102,7 +102,7 @@ impl Singles {
                 return self.run(&Op::Zip(Binary::Multiply), &[x, x], shape);
             }
             (&Op::Zip(function), [a, b]) => {
-                infallible(self, &|out| elementwise::zip_into(function, [a.operand(), b.operand()], shape, out))
+                self.make(shape, |out| elementwise::zip_into(function, [a.operand(), b.operand()], shape, out))
             }
             (&Op::Zip(function), [a, b, rest @ ..]) => {
                 let first = op.shape(&[a.shape, b.shape]).ok()?;

@@ -2,25 +2,32 @@
 //!
 //! A pooled quantile lies between the least and the greatest of the sites' own. A search starts with that interval
 //! and only shrinks it, so no later reply tells apart values outside it. The sites count the weight in a few bins of
-//! the interval, and the coordinator keeps the bin in which the share is reached. Bins of equal width need no one's
-//! value, but can leave most rows in one bin. So twice a site that still has many values in the interval sends a
-//! sample of them, evenly spaced by rank, and the next bins end at those. Last, the sites list what is left, which
-//! makes the answer exact however well the bins were chosen.
+//! the interval, and the coordinator keeps the bin in which the share is reached. After two such rounds the sites list
+//! what is left, which makes the answer exact however well the bins were chosen.
+//!
+//! Bins of equal width need no one's value, but can leave most rows in one bin. So a site that still has many values in
+//! the interval sends a sample in place of its list, evenly spaced by rank, and the next bins end at those. That happens
+//! at most twice. Once no search is open, the remaining rounds are not made.
 //!
 //! The sites of a cohort send no values and no quantiles of their own. Their search starts at the pooled mean, and has
 //! only rounds of counts.
 //!
 //! A row lies at one site, so [its median](row_medians) needs no search.
 
-mod column;
+mod coarse;
+mod columns;
+mod keys;
 mod query;
 mod reply;
 mod search;
+mod segments;
+mod select;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod update;
 
-pub(crate) use column::{key, value};
+pub(crate) use keys::{key, value};
 pub(crate) use query::run as query;
 pub(crate) use reply::merge;
 pub(super) use update::run as update;
@@ -54,9 +61,9 @@ pub(crate) fn row_medians(x: &Matrix, skips_nan: bool) -> Result<Matrix> {
 /// The middle value of a column, or the lesser of its two middle values. It is 0 for no rows, or if one is NaN.
 pub(super) fn lower_median(x: &Stored) -> Result<f64> {
     let weight = Matrix::scalar(1.0)?.into();
-    let columns = column::Columns::new(x, &weight)?;
-    let (total, _) = columns.get(0).total()?;
-    Ok(if total > 0.0 { columns.get(0).select(&[total / 2.0])?[0] } else { 0.0 })
+    let columns = columns::Columns::new(x, &weight, false)?;
+    let selected = select::select(&columns, &[0.5], |total, _| Buffer::copied(&[total / 2.0]))?;
+    Ok(selected[0].values.first().copied().unwrap_or(0.0))
 }
 
 /// The value of this rank, from 0, among `values` and as many more `zeros`. It reorders the values.
@@ -77,10 +84,10 @@ pub fn rounds(bins: usize) -> [(QuantileQuery, QuantileUpdate); 7] {
     [count, count, coarse, count, fine, count, (QuantileQuery::List, QuantileUpdate::Finish)]
 }
 
-/// The number of bins of equal width in a round: the fifth root of the mean rows per range. Four rounds of counts then
-/// leave about that many values at a site.
+/// The number of bins of equal width in a round: the cube root of the mean rows per range. Two rounds of counts then
+/// leave at most about that many values at a site.
 pub fn bins(rows: usize, ranges: usize) -> usize {
-    ceil_root(rows.div_ceil(ranges), 5).max(3)
+    ceil_root(rows.div_ceil(ranges), 3).max(3)
 }
 
 /// The start of a search in a cohort, and its rounds. Two have few bins, and leave about the cube root of the rows. Only
@@ -96,7 +103,16 @@ pub fn rounds_in_cohort(rows: usize) -> (QuantileUpdate, [(QuantileQuery, Quanti
 
 /// The number of bins that a site counts for these searches.
 pub fn counted_bins(searches: &Matrix) -> Result<u64> {
-    (0..searches.shape().rows).map(|row| Ok(search::Search::read(searches, row)?.counted_bins().len() as u64)).sum()
+    Ok(search::Search::read_all(searches)?.0.iter().map(|search| search.counted_bins().len() as u64).sum())
+}
+
+/// For each of so many columns, whether these searches leave it open. A site tells nothing of any other.
+pub fn open_columns(searches: &Matrix, cols: usize) -> Result<Buffer<bool>> {
+    let mut is_open = Buffer::filled(cols, false)?;
+    for search in search::Search::read_all(searches)?.0 {
+        is_open.get_mut(search.col).into_iter().for_each(|is_open| *is_open |= search.is_open());
+    }
+    Ok(is_open)
 }
 
 /// Of `n` values in an interval, the coarse sample leaves about `n^(2/3)`, and the fine sample the root of that.
@@ -138,6 +154,13 @@ impl CompensatedSum {
         (self.sum, self.error) = (sum, self.error + lost);
     }
 
+    #[inline]
+    fn absorb(&mut self, other: Self) {
+        self.add(other.sum);
+        self.error += other.error;
+    }
+
+    #[inline]
     fn value(self) -> f64 {
         self.sum + self.error
     }

@@ -38,15 +38,7 @@ pub fn merge(query: QuantileQuery, shape: Shape, replies: &[&Matrix]) -> Result<
         },
         QuantileQuery::Bracket => merge_brackets(shape, replies),
         QuantileQuery::Count => merge_counts(shape, replies),
-        QuantileQuery::CoarseSample | QuantileQuery::FineSample => merge_lists(shape, replies, |sample, add| {
-            // Each sampled value stands for an equal part of its site's values.
-            let [distinct, values @ ..] = sample else { return Ok(()) };
-            values.iter().try_for_each(|&value| add(value, distinct / values.len() as f64))
-        }),
-        QuantileQuery::List => merge_lists(shape, replies, |list, add| {
-            let (pairs, []) = list.as_chunks() else { return Err(malformed()) };
-            pairs.iter().try_for_each(|&[value, weight]| add(value, weight))
-        }),
+        QuantileQuery::CoarseSample | QuantileQuery::FineSample | QuantileQuery::List => merge_lists(shape, replies),
     }
 }
 
@@ -99,20 +91,16 @@ fn merge_counts(shape: Shape, replies: &[&Matrix]) -> Result<Matrix> {
     Ok(out.finish()?.into())
 }
 
-/// A row for each search, with the values that `read` finds in the sites' lists in rising order, each followed by
-/// its weight.
-fn merge_lists(
-    shape: Shape,
-    replies: &[&Matrix],
-    read: impl Fn(&[f64], &mut dyn FnMut(f64, f64) -> Result<()>) -> Result<()>,
-) -> Result<Matrix> {
+/// A row for each search, with the values of the sites' lists in rising order, each followed by its weight.
+fn merge_lists(shape: Shape, replies: &[&Matrix]) -> Result<Matrix> {
     let mut entries = Buffer::new();
     for reply in replies.iter().filter(|reply| reply.shape().cells() > 0) {
         let reply = reply.to_dense()?;
         let (lengths, mut rest) = reply.cells().split_at_checked(shape.rows).ok_or_else(malformed)?;
         for (search, &length) in lengths.iter().enumerate() {
             let list = rest.split_off(..length as usize).ok_or_else(malformed)?;
-            read(list, &mut |value, weight| entries.push((search, value, weight)))?;
+            let (pairs, []) = list.as_chunks() else { return Err(malformed()) };
+            entries.extend(pairs.iter().map(|&[value, weight]| (search, value, weight)))?;
         }
         if !rest.is_empty() {
             return Err(malformed());
@@ -133,9 +121,9 @@ fn merge_lists(
     Ok(out.finish()?.into())
 }
 
-/// Each value and its weight in one search's row of merged samples or lists.
+/// Each value and its weight in one search's row of merged samples or lists. A sampled value's weight is negative.
 pub fn entries(merged: &Matrix, search: usize) -> impl Iterator<Item = (f64, f64)> {
     let pairs =
         (0..merged.shape().cols / 2).map(move |at| (merged.get(search, 2 * at), merged.get(search, 2 * at + 1)));
-    pairs.take_while(|&(_, weight)| weight > 0.0)
+    pairs.take_while(|&(_, weight)| weight.abs() > 0.0)
 }

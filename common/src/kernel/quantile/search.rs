@@ -1,8 +1,8 @@
 //! The state of one search, and its form as a row of the sparse matrix that the coordinator sends to the sites.
 
-use super::column::{key, value};
+use super::keys::{key, value};
 use crate::data::matrix::SparseBuilder;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, Reservation};
 use crate::op::{MAX_BINS, SEARCH_FIELDS};
 use crate::{Matrix, Result, Shape, ensure};
 
@@ -19,27 +19,57 @@ pub struct Search {
     pub counts_last_bin: bool,
     /// The rising ends of all bins but the last, each within `low..high`. A bin includes its end.
     pub pivots: Buffer<f64>,
+    /// Whether it asks just what the search before it does, as the second middle value of a median mostly does. The
+    /// sites then answer only that one.
+    pub is_twin: bool,
 }
 
 impl Search {
-    /// Reads the search in one row. The row may come from any client, so all that the kernels rely on is checked.
-    pub fn read(searches: &Matrix, row: usize) -> Result<Self> {
-        let [col, low, high, wanted, counts_last_bin, pivots]: [f64; SEARCH_FIELDS] =
-            std::array::from_fn(|field| searches.get(row, field));
-        ensure!(pivots <= MAX_BINS as f64, "a search for quantiles has too many pivots");
-        let pivots = Buffer::collect((0..pivots as usize).map(|at| searches.get(row, SEARCH_FIELDS + at)))?;
+    /// Reads the search in each row. The rows may come from any client, so all that the kernels rely on is checked.
+    pub fn read_all(searches: &Matrix) -> Result<(Vec<Self>, Reservation)> {
+        let count = searches.shape().rows;
+        let (room, mut all) = (Reservation::of::<(Self, [Buffer<f64>; 2])>(count)?, Vec::<Self>::with_capacity(count));
+        for row in 0..count {
+            let search = Self::read(searches, row)?;
+            let is_twin = all.last().is_some_and(|last| last.question() == search.question());
+            all.push(Self { is_twin, ..search });
+        }
+        Ok((all, room))
+    }
+
+    fn question(&self) -> (usize, f64, f64, bool, &[f64]) {
+        (self.col, self.low, self.high, self.counts_last_bin, &self.pivots)
+    }
+
+    fn read(searches: &Matrix, row: usize) -> Result<Self> {
+        let mut fields = [0.0; SEARCH_FIELDS];
+        searches.for_entries(row, |at, cell| fields.get_mut(at).into_iter().for_each(|field| *field = cell));
+        let [col, low, high, wanted, counts_last_bin, count] = fields;
+        ensure!(count <= MAX_BINS as f64, "a search for quantiles has too many pivots");
+        let mut pivots = Buffer::filled(count as usize, 0.0)?;
+        searches.for_entries(row, |at, cell| {
+            pivots.get_mut(at.wrapping_sub(SEARCH_FIELDS)).into_iter().for_each(|pivot| *pivot = cell)
+        });
         ensure!(
             pivots.is_sorted_by(|a, b| a < b) && pivots.iter().all(|pivot| (low..high).contains(pivot)),
             "the pivots of a search for quantiles must rise within its interval"
         );
-        Ok(Self { col: col as usize, low, high, wanted, counts_last_bin: counts_last_bin != 0.0, pivots })
+        Ok(Self {
+            col: col as usize,
+            low,
+            high,
+            wanted,
+            counts_last_bin: counts_last_bin != 0.0,
+            pivots,
+            is_twin: false,
+        })
     }
 
-    /// A matrix with the search that `make` gives for each row.
-    pub fn write_all(shape: Shape, mut make: impl FnMut(usize) -> Result<Self>) -> Result<Matrix> {
+    /// A matrix with a row for each search.
+    pub fn write_all(shape: Shape, searches: impl Iterator<Item = Result<Self>>) -> Result<Matrix> {
         let mut out = SparseBuilder::new(shape, 0)?;
-        for row in 0..shape.rows {
-            let Self { col, low, high, wanted, counts_last_bin, pivots } = make(row)?;
+        for search in searches {
+            let Self { col, low, high, wanted, counts_last_bin, pivots, .. } = search?;
             let fields: [f64; SEARCH_FIELDS] =
                 [col as f64, low, high, wanted, f64::from(counts_last_bin), pivots.len() as f64];
             for (at, &cell) in fields.iter().chain(pivots.iter()).enumerate() {
@@ -55,6 +85,11 @@ impl Search {
         self.low < self.high
     }
 
+    /// Whether the sites answer it.
+    pub fn is_asked(&self) -> bool {
+        self.is_open() && !self.is_twin
+    }
+
     /// The range of keys in the interval of an open search.
     pub fn keys(&self) -> (u64, u64) {
         (key(self.low), key(self.high) + 1)
@@ -63,7 +98,7 @@ impl Search {
     /// The range of keys in each bin that the sites count.
     pub fn counted_bins(&self) -> impl ExactSizeIterator<Item = (u64, u64)> {
         let count = self.pivots.len() + usize::from(self.is_open() && self.counts_last_bin);
-        (0..count).map(|bin| {
+        (0..if self.is_twin { 0 } else { count }).map(|bin| {
             let start = if bin == 0 { key(self.low) } else { key(self.pivots[bin - 1]) + 1 };
             (start, key(*self.pivots.get(bin).unwrap_or(&self.high)) + 1)
         })

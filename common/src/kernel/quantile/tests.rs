@@ -31,12 +31,13 @@ fn cells(matrix: &Matrix) -> Vec<f64> {
 
 fn answer(query: QuantileQuery, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
     let inputs = Vec::from_iter(inputs.iter().map(|&input| input.clone().into()));
-    query::run(query, &Vec::from_iter(&inputs), shape)
+    query::run(query, false, &Vec::from_iter(&inputs), shape)
 }
 
 /// A query's result for values that are all in one range.
 fn ask_one_range(query: QuantileQuery, inputs: &[&Matrix]) -> Result<Matrix> {
-    let shape = Op::QuantileQuery(query).shape(&Vec::from_iter(inputs.iter().map(|input| input.shape())))?;
+    let shape = Op::QuantileQuery { query, skips_nan: false }
+        .shape(&Vec::from_iter(inputs.iter().map(|input| input.shape())))?;
     merge(query, shape, &[&answer(query, inputs, shape)?])
 }
 
@@ -44,7 +45,7 @@ fn search(sites: &[Site], shares: &[f64]) -> Outcome {
     let (rows, shares) = (sites.iter().map(Vec::len).sum(), column(shares.iter().copied()));
     let (sites, mut released) = (Vec::from_iter(sites.iter().map(columns)), Vec::new());
     let mut ask = |query, asked: &Matrix| {
-        let op = Op::QuantileQuery(query);
+        let op = Op::QuantileQuery { query, skips_nan: false };
         let shape = |rows| op.shape(&[Shape::new(rows, 1), Shape::new(rows, 1), asked.shape()]).unwrap();
         let reply = |[x, weights]: &[Matrix; 2]| answer(query, &[x, weights, asked], shape(x.shape().rows)).unwrap();
         let replies = Vec::from_iter(sites.iter().map(reply));
@@ -242,7 +243,7 @@ fn made_up_operands_and_replies_get_an_answer_or_an_error() {
         };
         let asked = odd(searches, if query.takes_shares() { 1 } else { SEARCH_WIDTH }, &ODD);
         let inputs = [&odd(rows, 2, &ODD), &odd(rows, 1, &[0.0, 1.0, 0.5, f64::NAN, f64::MAX, f64::INFINITY]), &asked];
-        let op = Op::QuantileQuery(query);
+        let op = Op::QuantileQuery { query, skips_nan: false };
         answered += usize::from(ask_one_range(query, &inputs).is_ok() && searches > 0);
         let shape = op.shape(&inputs.map(Matrix::shape)).unwrap();
         drop(merge(query, shape, &[&odd(reply_rows, 1 + rows % 3, &ODD)]));
@@ -304,4 +305,46 @@ fn a_row_median_neither_overflows_nor_fills_in_a_sparse_row() {
     let huge = Matrix::from_cells(Shape::new(1, 2), &[f64::MAX, f64::MAX]).unwrap();
     assert_eq!(medians_of_rows(&huge, false), [f64::MAX.to_bits()]);
     assert_eq!(medians_of_rows(&Matrix::zeros(Shape::new(100, 4_000_000_000)).unwrap(), false), [0; 100]);
+}
+
+/// A column long enough to be sampled, of a kind that can mislead a sample or the upper halves of keys.
+fn awkward_column(kind: usize, rows: usize, random: &mut ChaCha8Rng) -> Vec<f64> {
+    let cell = |row: usize| match kind % 8 {
+        0 => random.random::<f64>() - 0.5,
+        1 => (row % 17) as f64,
+        2 => 1e15 + f64::from(random.random_range(0..5000)),
+        3 if random.random_bool(0.3) => f64::NAN,
+        4 if random.random_bool(0.9) => 0.0,
+        5 => row as f64,
+        6 if random.random_bool(0.4) => [f64::NEG_INFINITY, f64::INFINITY][row % 2],
+        _ => 10_f64.powi(random.random_range(-9..9)) * (random.random::<f64>() - 0.5),
+    };
+    (0..rows).map(cell).collect()
+}
+
+#[test]
+fn many_long_columns_give_the_answers_of_a_sort_in_either_layout() {
+    let (random, shares) = (&mut ChaCha8Rng::seed_from_u64(4), [0.0, 0.01, 0.25, 0.5, 0.5 + 5e-13, 0.95, 1.0]);
+    for (rows, cols) in [(513, 70), (5000, 35), (140_000, 8)] {
+        let values = Vec::from_iter((0..cols).map(|kind| awkward_column(kind, rows, random)));
+        let dense = Matrix::from(Dense::from_fn(Shape::new(rows, cols), |row, col| values[col][row]).unwrap());
+        let sparse = Matrix::from(dense.to_sparse().unwrap().into_owned());
+        // The sample is all but sure to miss the few heavy rows, so its first windows are in the wrong place.
+        let heavy = Vec::from_iter((0..rows).map(|row| if row % 400 == 399 { 1e9 } else { (row % 3) as f64 }));
+        for (weights, skips_nan) in [(vec![1.0], false), (vec![1.0], true), (heavy, true)] {
+            let wanted = values.iter().flat_map(|values| {
+                let all = values.iter().copied().zip(weights.iter().copied().cycle());
+                let mut present = Site::from_iter(all.filter(|row| !(skips_nan && row.0.is_nan())));
+                present.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+                shares.map(|share| bits_or_nan(by_sorting(&present, share)[0]))
+            });
+            let wanted = Vec::from_iter(wanted);
+            for x in [&dense, &sparse] {
+                let inputs = [x.clone(), column(weights.iter().copied()), column(shares.into_iter())].map(Into::into);
+                let shape = Shape::new(cols, shares.len());
+                let found = query::run(QuantileQuery::Direct, skips_nan, &Vec::from_iter(&inputs), shape).unwrap();
+                assert_eq!(Vec::from_iter(cells(&found).into_iter().map(bits_or_nan)), wanted, "{rows} x {cols}");
+            }
+        }
+    }
 }

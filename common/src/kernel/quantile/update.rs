@@ -9,30 +9,61 @@ use crate::{Dense, Error, Matrix, Result, Shape, ensure};
 /// Below this, sums of whole numbers are exact.
 const EXACT_SUMS: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
+/// Shares that differ by less than this have the same quantile or neighbouring ones.
+const CLOSE_SHARES: f64 = 1e-9;
+
 /// The first bins of a search from the mean reach at most the root of this many deviations from it.
 const MAX_ODDS: f64 = 100.0;
 
 pub fn run(update: QuantileUpdate, inputs: &[&Matrix], shape: Shape) -> Result<Matrix> {
-    let search = |row| Search::read(inputs[0], row);
+    let rows = 0..shape.rows;
     match update {
         QuantileUpdate::CheckShares => Ok(Dense::new(shape, checked_shares(inputs[0])?).into()),
-        QuantileUpdate::Start { bins } => Search::write_all(shape, |row| start(inputs[0], inputs[1], row, bins)),
-        QuantileUpdate::StartAtMean { bins } => Search::write_all(shape, |row| start_at_mean(inputs, row, bins)),
-        QuantileUpdate::Narrow { bins } => {
-            let mut counts = (0..inputs[1].shape().cols).map(|at| inputs[1].get(0, at));
-            Search::write_all(shape, |row| narrow(search(row)?, &mut counts, bins))
+        QuantileUpdate::Start { bins } => {
+            Search::write_all(shape, rows.map(|row| start(inputs[0], inputs[1], row, bins)))
         }
-        QuantileUpdate::Repivot { root } => Search::write_all(shape, |row| {
-            repivot(search(row)?, &Buffer::collect_all(reply::entries(inputs[1], row))?, root)
-        }),
+        QuantileUpdate::StartAtMean { bins } => {
+            Search::write_all(shape, rows.map(|row| start_at_mean(inputs, row, bins)))
+        }
+        QuantileUpdate::Narrow { bins } => {
+            let (counts, mut unread) = (inputs[1], 0..inputs[1].shape().cols);
+            let read = |_, search: &Search| {
+                Buffer::collect(unread.by_ref().take(search.counted_bins().len()).map(|at| counts.get(0, at)))
+            };
+            Search::write_all(shape, with_replies(inputs[0], read, |search, counts| narrow(search, counts, bins))?)
+        }
+        QuantileUpdate::Repivot { root } => {
+            let read = |row, _: &Search| Buffer::collect_all(reply::entries(inputs[1], row));
+            Search::write_all(shape, with_replies(inputs[0], read, |search, listed| repivot(search, listed, root))?)
+        }
         QuantileUpdate::Finish => {
+            let read = |row, search: &Search| match search.is_open() {
+                true => Buffer::collect_all(reply::entries(inputs[1], row)),
+                false => Ok(Buffer::new()),
+            };
             let mut answers = Buffer::with_capacity(shape.rows)?;
-            for row in 0..shape.rows {
-                answers.push(finish(&search(row)?, reply::entries(inputs[1], row))?)?;
+            for answer in with_replies(inputs[0], read, |search, listed| finish(&search, listed))? {
+                answers.push(answer?)?;
             }
             Ok(Dense::new(shape, answers).into())
         }
     }
+}
+
+/// What `update` makes of each search and the reply that `read` finds for its row. A twin has that of the search before it.
+fn with_replies<T: Copy, R>(
+    searches: &Matrix,
+    mut read: impl FnMut(usize, &Search) -> Result<Buffer<T>>,
+    update: impl Fn(Search, &[T]) -> Result<R>,
+) -> Result<impl Iterator<Item = Result<R>>> {
+    let ((searches, room), mut reply) = (Search::read_all(searches)?, Buffer::new());
+    Ok(searches.into_iter().enumerate().map(move |(row, search)| {
+        let _held = &room;
+        if !search.is_twin {
+            reply = read(row, &search)?;
+        }
+        update(search, &reply)
+    }))
 }
 
 pub fn checked_shares(shares: &Matrix) -> Result<Buffer<f64>> {
@@ -46,11 +77,15 @@ fn start(shares: &Matrix, brackets: &Matrix, row: usize, bins: usize) -> Result<
     let (col, share) = (row / shares.shape().rows, row % shares.shape().rows);
     let (total, is_fractional) = (brackets.get(col, 0), brackets.get(col, 1) > 0.0);
     let has_answer = total > 0.0 && total.is_finite();
-    let [low, high] =
-        [0, 1].map(|side| if has_answer { brackets.get(col, BRACKET_FIELDS + 2 * share + side) } else { f64::NAN });
+    // Shares that all but agree get one interval, and so are twins for as long as they lie in one bin.
+    let is_close = |other: &usize| (shares.get(*other, 0) - shares.get(share, 0)).abs() < CLOSE_SHARES;
+    let close =
+        (share.saturating_sub(1)..shares.shape().rows.min(share + 2)).filter(|other| has_answer && is_close(other));
+    let bounds = |side: usize| close.clone().map(move |share| brackets.get(col, BRACKET_FIELDS + 2 * share + side));
+    let (low, high) = (bounds(0).fold(f64::NAN, f64::min), bounds(1).fold(f64::NAN, f64::max));
     let wanted = target(shares.get(share, 0), total, is_fractional);
     let counts_last_bin = is_fractional || total >= EXACT_SUMS;
-    let mut search = Search { col, low, high, wanted, counts_last_bin, pivots: Buffer::new() };
+    let mut search = Search { col, low, high, wanted, counts_last_bin, pivots: Buffer::new(), is_twin: false };
     if search.is_open() {
         // The weight below the bracket is not known yet, so it is the first bin.
         search.low = f64::NEG_INFINITY;
@@ -69,6 +104,8 @@ fn start_at_mean(inputs: &[&Matrix], row: usize, bins: usize) -> Result<Search> 
     let mut search = Search { counts_last_bin: true, pivots: Buffer::new(), ..start(shares, brackets, row, 0)? };
     let [mean, mean_square] = [sums, squares].map(|total| total.get(0, search.col) / brackets.get(search.col, 0));
     let (share, deviation) = (shares.get(row % shares.shape().rows, 0), (mean_square - mean * mean).max(0.0).sqrt());
+    // Shares that differ by a rounding get the same pivots, so that their searches ask the sites once.
+    let share = (share * 1e6).round() / 1e6;
     let odds = (share / (1.0 - share)).clamp(1.0 / MAX_ODDS, MAX_ODDS);
     let (from, to) = (mean - deviation / odds.sqrt(), mean + deviation * odds.sqrt());
     search.add_pivot(from.next_down())?;
@@ -77,12 +114,11 @@ fn start_at_mean(inputs: &[&Matrix], row: usize, bins: usize) -> Result<Search> 
     Ok(search)
 }
 
-/// Narrows a search to the bin that holds its answer. It takes its bins' weights from `counts`.
-fn narrow(mut search: Search, counts: &mut impl Iterator<Item = f64>, bins: Bins) -> Result<Search> {
+/// Narrows a search to the bin that holds its answer.
+fn narrow(mut search: Search, counts: &[f64], bins: Bins) -> Result<Search> {
     if !search.is_open() {
         return Ok(search);
     }
-    let counts = Buffer::collect_all(counts.take(search.counted_bins().len()))?;
     // Rounded sums can fall short of the target, and then the last bin with any weight takes what is left.
     let last = if search.counts_last_bin {
         counts.iter().rposition(|&count| count > 0.0).ok_or_else(contradiction)?
@@ -108,12 +144,14 @@ fn narrow(mut search: Search, counts: &mut impl Iterator<Item = f64>, bins: Bins
     Ok(search)
 }
 
-/// Cuts the interval at samples, so that the bins stand for about equally many values. With no samples the bins of
-/// equal width stay.
-fn repivot(mut search: Search, samples: &[(f64, f64)], root: u32) -> Result<Search> {
-    if samples.is_empty() {
-        return Ok(search);
+/// Ends the search if the sites have listed all their values. Otherwise cuts the interval at those that they have sent, so
+/// that the bins stand for about equally many values.
+fn repivot(mut search: Search, listed: &[(f64, f64)], root: u32) -> Result<Search> {
+    if !search.is_open() || listed.iter().all(|&(_, weight)| weight > 0.0) {
+        let answer = finish(&search, listed)?;
+        return Ok(Search { low: answer, high: answer, pivots: Buffer::new(), ..search });
     }
+    let samples = Buffer::collect(listed.iter().map(|&(value, weight)| (value, (-weight).max(1.0))))?;
     let distinct: f64 = samples.iter().map(|&(_, stands_for)| stands_for).sum();
     let bins = ceil_root((distinct as usize).min(MAX_BINS.pow(root)), root).max(search.pivots.len() + 1);
     search.pivots.truncate(0);
@@ -131,12 +169,12 @@ fn repivot(mut search: Search, samples: &[(f64, f64)], root: u32) -> Result<Sear
 }
 
 /// The answer of a search, from the values that the sites listed in its interval.
-fn finish(search: &Search, listed: impl Iterator<Item = (f64, f64)>) -> Result<f64> {
+fn finish(search: &Search, listed: &[(f64, f64)]) -> Result<f64> {
     if !search.is_open() {
         return Ok(search.low);
     }
     let (mut answer, mut running) = (None, CompensatedSum::default());
-    for (value, weight) in listed {
+    for &(value, weight) in listed {
         answer = Some(value);
         running.add(weight);
         if running.value() >= search.wanted {

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use super::for_images;
 use super::padded::{Padded, transpose};
+use crate::data::set_bits;
 use crate::kernel::real::{Real, group, lanes, load, store};
 use crate::memory::Buffer;
 use crate::op::Window;
@@ -159,12 +160,11 @@ impl<T: Real> WithSimd for Pass<'_, T> {
         for (filter, plane) in self.gradient.chunks_exact(positions.len()).enumerate() {
             let mut count = 0;
             for (cells, positions) in plane.chunks(u64::BITS as usize).zip(positions.chunks(u64::BITS as usize)) {
-                let mut filled =
+                let filled =
                     cells.iter().enumerate().fold(0, |bits, (at, &cell)| bits | u64::from(cell != T::ZERO) << at);
-                while filled != 0 {
-                    let at = filled.trailing_zeros() as usize;
+                for at in set_bits(filled) {
                     self.terms[count] = ((positions[at] * layout.channels) as u32, cells[at]);
-                    (count, filled) = (count + 1, filled & (filled - 1));
+                    count += 1;
                 }
             }
             let (terms, own) = (&self.terms[..count], filter * length..(filter + 1) * length);

@@ -85,7 +85,8 @@ pub fn encode(op: &Op) -> Result<proto::Op> {
         Op::PartialLikelihood(ties, CoxForm::Plain) => Wire::PartialLikelihood(ties.number()),
         Op::PartialLikelihood(ties, CoxForm::General) => Wire::GeneralLikelihood(ties.number()),
         Op::PartialLikelihood(ties, CoxForm::Residuals) => Wire::ScoreResiduals(ties.number()),
-        Op::QuantileQuery(query) => Wire::QuantileQuery(query.number()),
+        Op::QuantileQuery { query, skips_nan: false } => Wire::QuantileQuery(query.number()),
+        Op::QuantileQuery { query, skips_nan: true } => Wire::QuantileQuerySkippingNan(query.number()),
         Op::Probability(Probability { distribution, inverse, upper }) => {
             Wire::Probability(proto::Probability { distribution: distribution.number(), inverse, upper })
         }
@@ -146,7 +147,10 @@ pub fn decode(op: proto::Op) -> Result<Op> {
         Wire::Train(it) => Op::Train(training::decode(it)?.into()),
         Wire::Keyed(it) => Op::Keyed(keyed::decode(it)?),
         Wire::Trees(it) => Op::Trees(trees::decode(it)?),
-        Wire::QuantileQuery(query) => Op::QuantileQuery(QuantileQuery::from_number(query)?),
+        Wire::QuantileQuery(query) => Op::QuantileQuery { query: QuantileQuery::from_number(query)?, skips_nan: false },
+        Wire::QuantileQuerySkippingNan(query) => {
+            Op::QuantileQuery { query: QuantileQuery::from_number(query)?, skips_nan: true }
+        }
         Wire::OneHot(cols) => Op::OneHot { cols: cols as usize },
     })
 }

@@ -29,6 +29,7 @@ impl From<Sum> for proto::Sum {
             Gate::Pooled => (proto::sum::Gate::Pooled, Vec::new()),
             Gate::ByCell => (proto::sum::Gate::ByCell, Vec::new()),
             Gate::Without(blanks) => (proto::sum::Gate::Without, blanks),
+            Gate::WithoutColumns(blanks) => (proto::sum::Gate::WithoutColumns, blanks),
         };
         Self { number, ids, hint, encoding: encoding.into(), min_rows, gate: gate.into(), blanks }
     }
@@ -47,6 +48,7 @@ impl From<proto::Sum> for Sum {
             proto::sum::Gate::Pooled => Gate::Pooled,
             proto::sum::Gate::ByCell => Gate::ByCell,
             proto::sum::Gate::Without => Gate::Without(sum.blanks),
+            proto::sum::Gate::WithoutColumns => Gate::WithoutColumns(sum.blanks),
         };
         Self { number: sum.number, ids: sum.ids, hint: sum.hint, encoding, min_rows: sum.min_rows, gate }
     }

@@ -90,6 +90,7 @@ impl StageRunner<'_, '_> {
     /// Runs a stage as one request for each site, and one for the coordinator's own ranges.
     fn run_by_ranges(&mut self, mut stage: PinnedStage) -> Result<()> {
         stage.steps.retain(|(node, _)| !self.graph.inherit_failure(node));
+        stage.steps.retain(|(node, step)| !self.ends_unasked(node, &step.op));
         stage.fetches.retain(|node| self.graph.failure(node).is_none());
         if stage.kind == StageKind::Round {
             for (_, step) in &stage.steps {
@@ -111,6 +112,20 @@ impl StageRunner<'_, '_> {
             self.finish_fetch(node, &mut replies)?;
         }
         self.finish_sums(sums.into_values().collect(), replies)
+    }
+
+    /// Ends a round of a search for quantiles that has found them all already, since no site would have anything to add.
+    fn ends_unasked(&mut self, node: &Handle, op: &PendingOp) -> bool {
+        let (Some(Op::QuantileQuery { query, .. }), [x, _, searches]) = (op.op.shared(), &op.inputs[..]) else {
+            return false;
+        };
+        let searches = self.graph.cells(searches, 0).filter(|_| !query.takes_shares());
+        let is_open = searches.and_then(|searches| kernel::quantile::open_columns(&searches, x.shape.cols).ok());
+        let has_ended = is_open.is_some_and(|is_open| !is_open.contains(&true));
+        if has_ended {
+            self.end(node, merge(op, &[]));
+        }
+        has_ended
     }
 
     /// Has each request run, and records the operands that the sites hold afterwards.

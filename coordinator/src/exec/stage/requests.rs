@@ -4,6 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use fedra_common::op::Op;
+use fedra_common::policy::suppress::Withholding;
 use fedra_common::protocol::evaluation::Evaluation;
 use fedra_common::protocol::udf::{Reply, Request, Step, ValueId};
 use fedra_common::{Matrix, Result};
@@ -50,8 +51,10 @@ impl Requests {
                 } else if step.is_kept {
                     request.keep.push(id);
                 }
-                if step.op.withholds {
-                    request.withhold.push(id);
+                match step.op.withholding {
+                    Some(Withholding::WithPartners) => request.withhold.push(id),
+                    Some(Withholding::Alone) => request.withhold_alone.push(id),
+                    None => {}
                 }
             }
         }

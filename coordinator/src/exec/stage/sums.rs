@@ -9,7 +9,7 @@ use fedra_common::exec::Partial;
 use fedra_common::exec::total::{self, Progress, Round};
 use fedra_common::kernel::quantile;
 use fedra_common::op::{Aggregate, MergeKind, Op, Over, QuantileQuery, Summand};
-use fedra_common::policy::suppress;
+use fedra_common::policy::suppress::{self, Withholding};
 use fedra_common::protocol::sums::{Encoding, Gate, Share, Sum};
 use fedra_common::protocol::udf::{Request, ValueId};
 use fedra_common::{Error, ErrorKind, Result, Shape};
@@ -55,8 +55,8 @@ impl SumHistory {
 pub struct SecureSum {
     op: Op,
     result: Shape,
-    /// The shape of the cells that may be withheld, if any may.
-    cells: Option<Shape>,
+    /// The shape of the cells that may be withheld, and how, if any may.
+    cells: Option<(Shape, Withholding)>,
     /// Whether it is the number of rows that another op gives.
     counts_rows: bool,
     /// The partial results that each member keeps.
@@ -87,14 +87,14 @@ impl SecureSum {
             _ => Vec::new(),
         };
         let has_few = Round { op: &op, result, hint: &hint }.terms(&[])?.count.max(result.cols) <= FEW_NUMBERS;
-        let cells = withholdable_cells(pending).filter(|_| pending.withholds);
+        let cells = withholdable_cells(pending);
         // Small cells are common in counts, and their tallies are few beside the flags of an extreme or of a search.
         let is_count = matches!(
             kind,
             MergeKind::MatrixSum(Summand::Table | Summand::Histogram) | MergeKind::Quantiles(_) | MergeKind::Distinct
         );
         let gate = match cells {
-            Some(cells) if suppress::fits(cells) => Gate::ByCell,
+            Some((cells, way)) if way.fits(cells) => Gate::ByCell,
             _ if has_few || is_count || history.needs_gates => Gate::Pooled,
             _ => Gate::None,
         };
@@ -143,7 +143,7 @@ impl SecureSum {
     /// Takes in the members' shares. Returns the result, or None if they must be asked again.
     pub fn advance(&mut self, shares: &[Share], history: &mut SumHistory) -> Result<Option<Datum>> {
         let round = Round { op: &self.op, result: self.result, hint: &self.sum.hint };
-        let (plain, cells) = (round.terms(&self.plain)?, self.cells.unwrap_or_default());
+        let (plain, cells) = (round.terms(&self.plain)?, self.cells.map_or(Shape::default(), |(cells, _)| cells));
         let outcome = match fedra_masking::open(&self.sum, &plain, cells.cells(), shares)? {
             Outcome::Total(masked) => Ok(round.finish(&plain.plus(masked))?),
             other => {
@@ -172,26 +172,30 @@ impl SecureSum {
                 );
                 return Err(Error::invalid(message).with_help("change the units of the data"));
             }
-            (Err(Outcome::Shut(counts)), Gate::ByCell, _) => self.sum.gate = Gate::Without(self.blanks(&counts, cells)),
+            (Err(Outcome::Shut(counts)), Gate::ByCell, _) => self.sum.gate = self.gate_without_small(&counts, cells),
             (Err(_), ..) => return Err(self.too_few()),
         }
         Ok(None)
     }
 
-    /// The cells to withhold: the small ones, and enough others that no total gives those away.
-    fn blanks(&self, counts: &[PooledCount], cells: Shape) -> Vec<u32> {
+    /// The gate that withholds the small cells and, unless they go alone, enough others that no total gives those away.
+    fn gate_without_small(&self, counts: &[PooledCount], cells: Shape) -> Gate {
+        if let Some((_, Withholding::Alone)) = self.cells {
+            let small = (0..).zip(counts).filter(|(_, count)| matches!(count, PooledCount::Small));
+            return Gate::WithoutColumns(small.map(|(cell, _)| cell).collect());
+        }
         let count = |count: &PooledCount| match count {
             PooledCount::Zero => 0,
             PooledCount::Small => 1,
             PooledCount::Enough => self.sum.min_rows,
         };
         let pattern = suppress::pattern_unseen(&Vec::from_iter(counts.iter().map(count)), cells, self.sum.min_rows);
-        (0..).zip(pattern).filter(|&(_, is_blank)| is_blank).map(|(cell, _)| cell).collect()
+        Gate::Without((0..).zip(pattern).filter(|&(_, is_blank)| is_blank).map(|(cell, _)| cell).collect())
     }
 
     fn too_few(&self) -> Error {
         let min_rows = self.sum.min_rows;
-        if let Some(Err(too_large)) = self.cells.map(|cells| suppress::check_size(cells, min_rows)) {
+        if let Some(Err(too_large)) = self.cells.map(|(cells, way)| suppress::check_size(way, cells, min_rows)) {
             return too_large.within("the cohort refuses");
         }
         let (rule, help) = if self.counts_rows {
@@ -217,13 +221,16 @@ impl SecureSum {
     }
 }
 
-/// The shape in which the sites count the cells of an op's result, if single ones can be withheld.
-fn withholdable_cells(pending: &PendingOp) -> Option<Shape> {
-    let (result, aggregate) = (pending.node.shape, pending.tasks[0].op.aggregate()?);
-    suppress::applies_to(aggregate).then(|| match aggregate {
+/// The shape in which the sites count the cells of an op's result, and how single ones are withheld, if they are.
+fn withholdable_cells(pending: &PendingOp) -> Option<(Shape, Withholding)> {
+    let (result, op) = (pending.node.shape, &pending.tasks[0].op);
+    let way = pending.withholding?.of(op)?;
+    let shape = match op.aggregate()? {
         Aggregate::Reduce(_, Over::All) => Shape::SCALAR,
         Aggregate::Reduce(..) => result.transposed(),
+        Aggregate::Quantiles => Shape::new(result.rows, 1),
         Aggregate::Grouped(_) => Shape::new(pending.inputs[0].shape.cols, pending.inputs[1].shape.cols),
         _ => result,
-    })
+    };
+    Some((shape, way))
 }

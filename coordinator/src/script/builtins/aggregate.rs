@@ -52,6 +52,7 @@ struct Groups<'a> {
     graph: &'a mut Graph,
     /// Each row's weight, in its group's column.
     members: Tensor,
+    labels: Tensor,
     is_weighted: bool,
 }
 
@@ -59,7 +60,7 @@ impl<'a> Groups<'a> {
     fn new(graph: &'a mut Graph, labels: &Tensor, weights: Option<Tensor>, count: usize) -> Result<Self> {
         let is_weighted = weights.is_some();
         let members = graph.one_hot(labels.clone(), weights, count)?;
-        Ok(Self { graph, members, is_weighted })
+        Ok(Self { graph, members, labels: labels.clone(), is_weighted })
     }
 
     /// The statistic that `function` names. A group with too few rows for the statistic gets 0, as in SystemDS, or NaN
@@ -102,13 +103,14 @@ impl<'a> Groups<'a> {
         self.graph.bind(Axis::Cols, &parts)
     }
 
-    /// Each group's total weight. Weights go through a reduction that checks them. Without any, a plain sum is faster.
+    /// Each group's total weight. Weights go through a reduction that checks them. Without any, a table is faster.
     fn weight(&mut self) -> Result<Tensor> {
         if self.is_weighted {
             let ones = self.graph.filled(1.0, Shape::new(self.members.shape().rows, 1))?;
             return self.reduce(&ones, Reduction::Sum, 0);
         }
-        Ok(self.graph.reduce(Reduction::Sum, Over::Rows, std::slice::from_ref(&self.members))?.t())
+        let (one, size) = (self.graph.scalar(1.0)?, Shape::new(self.members.shape().cols, 1));
+        self.graph.apply(Op::Table(size), &[self.labels.clone(), one.clone(), one])
     }
 
     fn count(&mut self, cols: usize) -> Result<Tensor> {

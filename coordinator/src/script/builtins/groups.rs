@@ -2,6 +2,7 @@
 
 use fedra_common::data::frame::ColumnType;
 use fedra_common::op::{Axis, Op, Over, Reduction};
+use fedra_common::policy::suppress::Withholding;
 use fedra_common::{Result, Shape, bail, ensure};
 use fedra_planner::graph::{Graph, Tensor};
 
@@ -91,13 +92,14 @@ pub(super) fn by_group(
 }
 
 pub(super) fn withheld(call: &mut Invocation) -> ScriptResult<Value> {
+    let way = if call.optional("byColumn")?.unwrap_or(false) { Withholding::Alone } else { Withholding::WithPartners };
     Ok(match call.get("x")? {
-        Value::Matrix(x) => Value::Matrix(call.cx.graph.withheld(&x)?),
+        Value::Matrix(x) => Value::Matrix(call.cx.graph.withheld(&x, way)?),
         Value::PendingNumber(x, numeric @ (Numeric::Double | Numeric::Date)) => {
-            Value::PendingNumber(call.cx.graph.withheld(&x)?, numeric)
+            Value::PendingNumber(call.cx.graph.withheld(&x, way)?, numeric)
         }
         Value::Frame(dates) if dates.columns.are_all(ColumnType::Date) => {
-            dates.map(|at, layer| if at == 0 { call.cx.graph.withheld(layer) } else { Ok(layer.clone()) })?.into()
+            dates.map(|at, layer| if at == 0 { call.cx.graph.withheld(layer, way) } else { Ok(layer.clone()) })?.into()
         }
         // The value is materialised, or of a type that has no NaN.
         other => other,

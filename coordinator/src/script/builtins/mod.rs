@@ -213,6 +213,7 @@ pub fn run(call: &mut Invocation) -> ScriptResult<Vec<Value>> {
         B::InterQuartileMean => quantiles::interquartile_mean(call),
         B::Table => groups::table(call),
         B::Aggregate => aggregate::aggregate(call),
+        B::AllFinite => statistics::all_finite(call),
         B::Withheld => groups::withheld(call),
         B::NameList => reporting::name_list(call),
         B::SiteIndicator => reporting::site_indicator(call),

@@ -1,5 +1,5 @@
 //! Exact pooled quantiles. The rounds of a [search](fedra_common::kernel::quantile) are traced like any other ops, so
-//! all the quantiles that a script asks for together share the same eight round trips.
+//! all the quantiles that a script asks for together share the same round trips.
 
 use fedra_common::kernel::quantile;
 use fedra_common::op::{
@@ -18,11 +18,20 @@ use crate::script_error::ScriptResult;
 /// share.
 const JUST_OVER: f64 = 1.0 + 10.0 * SHARE_TOLERANCE;
 
+/// Columns whose quantiles are taken.
+#[derive(Clone, Copy)]
+pub(super) struct Weighted<'a> {
+    pub x: &'a Tensor,
+    pub weights: Option<&'a Tensor>,
+    /// Whether a row whose value or weight is NaN is absent.
+    pub skips_nan: bool,
+}
+
 /// `quantile(x [, w], p)`
 pub(super) fn quantile(call: &mut Invocation) -> ScriptResult<Value> {
     let (weights, shares) = weights_and(call, "p")?;
     let (is_scalar, shares): (_, Tensor) = (!shares.has_cells(), call.convert("p", shares)?);
-    down_columns(call, weights, is_scalar, |graph, x, weights| quantiles(graph, x, weights, &shares))
+    down_columns(call, weights, is_scalar, |graph, columns| quantiles(graph, columns, &shares))
 }
 
 pub(super) fn median(call: &mut Invocation) -> ScriptResult<Value> {
@@ -37,12 +46,7 @@ pub(super) fn row_medians(call: &mut Invocation) -> ScriptResult<Value> {
     if x.placement() != Placement::Columns || !(1..=cols).contains(&rows) {
         return Ok(Value::Matrix(graph.apply(Op::RowMedians { skips_nan }, &[x])?));
     }
-    let medians = if skips_nan {
-        graph.by_column_skipping_nan(&x.t(), None, trace_median)
-    } else {
-        trace_median(graph, &x.t(), None)
-    };
-    Ok(Value::Matrix(medians?.t()))
+    Ok(Value::Matrix(trace_median(graph, Weighted { x: &x.t(), weights: None, skips_nan })?.t()))
 }
 
 pub(super) fn interquartile_mean(call: &mut Invocation) -> ScriptResult<Value> {
@@ -55,17 +59,12 @@ fn down_columns(
     call: &mut Invocation,
     weights: Option<Tensor>,
     may_be_scalar: bool,
-    statistic: impl Fn(&mut Graph, &Tensor, Option<&Tensor>) -> Result<Tensor>,
+    statistic: impl Fn(&mut Graph, Weighted) -> Result<Tensor>,
 ) -> ScriptResult<Value> {
-    let (x, skips_missing): (Tensor, _) = (call.get("x")?, call.skips_missing()?);
+    let (x, skips_nan): (Tensor, _) = (call.get("x")?, call.skips_missing()?);
     let Shape { rows, cols } = x.shape();
     ensure!(rows != 1 || cols == 1, "quantiles are taken down columns, and a {} matrix has one row", x.shape());
-    let graph = &mut call.cx.graph;
-    let result = if skips_missing {
-        graph.by_column_skipping_nan(&x, weights.as_ref(), statistic)?
-    } else {
-        statistic(graph, &x, weights.as_ref())?
-    };
+    let result = statistic(&mut call.cx.graph, Weighted { x: &x, weights: weights.as_ref(), skips_nan })?;
     if may_be_scalar && result.shape() == Shape::SCALAR {
         return Ok(Value::scalar(&mut call.cx.graph, &result, Numeric::Double)?);
     }
@@ -73,21 +72,23 @@ fn down_columns(
 }
 
 /// The mean of the first value that reaches half the weight and the first that passes it.
-fn trace_median(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>) -> Result<Tensor> {
-    let both = two_quantiles(graph, x, weights, [0.5, 0.5 * JUST_OVER])?;
+fn trace_median(graph: &mut Graph, columns: Weighted) -> Result<Tensor> {
+    let both = two_quantiles(graph, columns, [0.5, 0.5 * JUST_OVER])?;
     graph.reduce(Reduction::Mean, Over::Rows, &[both])
 }
 
 /// The mean between the quartiles. Clamping to them puts a quarter of the weight on each, which is then taken off
 /// again.
-fn trace_interquartile_mean(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>) -> Result<Tensor> {
-    let quartiles = two_quantiles(graph, x, weights, [0.25 * JUST_OVER, 0.75])?;
+fn trace_interquartile_mean(graph: &mut Graph, columns: Weighted) -> Result<Tensor> {
+    let quartiles = two_quantiles(graph, columns, [0.25 * JUST_OVER, 0.75])?;
+    let Weighted { x, weights, skips_nan } = columns;
     let (lower, upper) = (graph.slice(&quartiles, Axis::Rows, 0..1)?, graph.slice(&quartiles, Axis::Rows, 1..2)?);
     let (zeros, two) = (graph.filled(0.0, x.shape())?, graph.scalar(2.0)?);
     let raised = graph.zip(Binary::Max, vec![x.clone(), lower])?;
     let mut inputs = vec![graph.zip(Binary::Min, vec![raised, upper])?];
     inputs.extend(weights.map(|weights| graph.zip(Binary::Add, vec![weights.clone(), zeros])).transpose()?);
-    let mean = graph.reduce(Reduction::Mean, Over::Rows, &inputs)?;
+    let reduce = if skips_nan { Graph::reduce_present } else { Graph::reduce };
+    let mean = reduce(graph, Reduction::Mean, Over::Rows, &inputs)?;
 
     // Twice the mean could overflow, so the doubling comes last.
     let edges = graph.reduce(Reduction::Mean, Over::Rows, &[quartiles])?;
@@ -100,21 +101,22 @@ fn trace_interquartile_mean(graph: &mut Graph, x: &Tensor, weights: Option<&Tens
 }
 
 /// A row for each of the two shares.
-fn two_quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>, shares: [f64; 2]) -> Result<Tensor> {
+fn two_quantiles(graph: &mut Graph, columns: Weighted, shares: [f64; 2]) -> Result<Tensor> {
     let shares = graph.constant(Matrix::from_cells(Shape::new(2, 1), &shares)?);
-    quantiles(graph, x, weights, &shares)
+    quantiles(graph, columns, &shares)
 }
 
 /// For each share and each column, the smallest value that has at least that share of the weight at or below it.
-pub(super) fn quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>, shares: &Tensor) -> Result<Tensor> {
-    let Shape { rows, cols } = x.shape();
+pub(super) fn quantiles(graph: &mut Graph, columns: Weighted, shares: &Tensor) -> Result<Tensor> {
+    let (Weighted { x, weights, skips_nan }, Shape { rows, cols }) = (columns, columns.x.shape());
     if x.placement() == Placement::Columns && cols > 1 {
         // Each column can be searched at the site that has it.
-        let columns = (0..cols).map(|col| {
-            graph.slice(x, Axis::Cols, col..col + 1).and_then(|column| quantiles(graph, &column, weights, shares))
+        let found = (0..cols).map(|col| {
+            let x = &graph.slice(x, Axis::Cols, col..col + 1)?;
+            quantiles(graph, Weighted { x, ..columns }, shares)
         });
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        return graph.bind(Axis::Cols, &columns);
+        let found = found.collect::<Result<Vec<_>>>()?;
+        return graph.bind(Axis::Cols, &found);
     }
     let weights = weights.cloned().map_or_else(|| graph.scalar(1.0), Ok)?;
     let shares = graph.apply_at_coordinator(
@@ -124,7 +126,7 @@ pub(super) fn quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>,
     let stored = [graph.stored_node(x)?, graph.stored_node(&weights)?];
     let ranges = stored[0].range_count().max(stored[1].range_count());
     let ask = |graph: &mut Graph, query, asked: &Tensor| {
-        graph.apply(Op::QuantileQuery(query), &[x.clone(), weights.clone(), asked.clone()])
+        graph.apply(Op::QuantileQuery { query, skips_nan }, &[x.clone(), weights.clone(), asked.clone()])
     };
     if ranges <= 1 {
         return Ok(ask(graph, QuantileQuery::Direct, &shares)?.t());
@@ -134,8 +136,9 @@ pub(super) fn quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>,
     let (start, rounds) = if is_masked {
         // A value with no weight is absent, even if it is NaN.
         let zero = graph.scalar(0.0)?;
-        let present = graph.apply(Op::Select, &[weights.clone(), x.clone(), zero])?;
-        let mut terms = weights.clone();
+        let [x, weights] = [x, &weights].map(|it| if skips_nan { graph.nan_as(it, 0.0) } else { Ok(it.clone()) });
+        let mut terms = weights?;
+        let present = graph.apply(Op::Select, &[terms.clone(), x?, zero])?;
         for _ in 0..2 {
             terms = graph.zip(Binary::Multiply, vec![terms, present.clone()])?;
             known.push(graph.apply(Op::Reduce(Reduction::Sum, Over::Rows), std::slice::from_ref(&terms))?);
@@ -143,7 +146,11 @@ pub(super) fn quantiles(graph: &mut Graph, x: &Tensor, weights: Option<&Tensor>,
         quantile::rounds_in_cohort(rows)
     } else {
         let bins = quantile::bins(rows, ranges);
-        (QuantileUpdate::Start { bins }, quantile::rounds(bins))
+        // Bins that suit a small site's large peers would tell its rows apart. So the first round, whose interval holds
+        // many of them, has fewer, and the second makes up for that.
+        let sizes = stored.iter().filter_map(|it| it.map()).flat_map(|map| map.ranges()).map(|range| range.rows);
+        let first = sizes.min().unwrap_or(rows).isqrt().clamp((bins / 3).max(3), bins);
+        (QuantileUpdate::Start { bins: first }, quantile::rounds((bins * bins).div_ceil(first)))
     };
     let mut searches = graph.apply_at_coordinator(CoordinatorOp::QuantileUpdate(start), &known)?;
     for (query, update) in rounds {

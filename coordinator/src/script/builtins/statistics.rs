@@ -106,3 +106,12 @@ pub(super) fn extreme_position(graph: &mut Graph, x: Tensor, index: Reduction, e
     let last = graph.reduce(Reduction::Max, Over::Cols, &[positions])?;
     graph.select(last.clone(), last, none)
 }
+
+/// `allFinite(x)`, which tells nothing of how many cells are not.
+pub(super) fn all_finite(call: &mut Invocation) -> ScriptResult<Value> {
+    let (x, graph): (Tensor, _) = (call.get("x")?, &mut call.cx.graph);
+    let total = graph.nan_unless_finite(&x.with_names(None).into_plain())?;
+    let is_nan = graph.map(Unary::IsNan, &total)?;
+    let holds = graph.map(Unary::Not, &is_nan)?;
+    Ok(Value::scalar(graph, &holds, Numeric::Boolean)?)
+}

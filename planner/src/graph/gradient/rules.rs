@@ -87,7 +87,7 @@ impl Backward<'_> {
             (Op::Select | Op::Numbers { .. } | Op::OneHot { .. } | Op::Lookup | Op::Table(_), _) => return Ok(None),
             (Op::SearchSorted { .. }, 0) | (Op::Generate { .. } | Op::Trees(_), _) => return Ok(None),
             (Op::Reduce(..) | Op::Grouped(_) | Op::Scan(..) | Op::Filter { .. } | Op::SearchSorted { .. }, _)
-            | (Op::RowMedians { .. } | Op::Distinct | Op::PartialLikelihood(..) | Op::QuantileQuery(_), _)
+            | (Op::RowMedians { .. } | Op::Distinct | Op::PartialLikelihood(..) | Op::QuantileQuery { .. }, _)
             | (Op::Train(_) | Op::Keyed(_), _) => return Err(self.no_gradient()),
         }))
     }

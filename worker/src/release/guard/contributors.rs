@@ -124,6 +124,13 @@ impl ContributorCounts {
         Ok(())
     }
 
+    /// Takes a cell to have enough rows, since nothing of it will leave.
+    pub fn exempt(&mut self, cell: usize) {
+        let count = self.counts.at(cell);
+        self.unfilled -= usize::from(*count < self.enough);
+        *count = self.enough;
+    }
+
     /// Whether every cell has enough rows.
     pub fn is_full(&self) -> bool {
         self.unfilled == 0
@@ -205,6 +212,10 @@ impl ContributorCounts {
                 })
             });
         }
+        // A column in which nothing counts never fills, and often all are such, as the missing values of complete data are.
+        if !block.is_sparse() && !block.stored().iter().fold(false, |any, &value| any | counts(value)) {
+            return Ok(());
+        }
         for col in 0..cols {
             let mut row = 0;
             while self.count(col) < self.enough
@@ -265,6 +276,9 @@ impl ContributorCounts {
             }
             // The sparse kernel visits these same terms.
             (left, right) => (0..rows).try_for_each(|row| {
+                if self.is_full() {
+                    return Ok(());
+                }
                 left.try_for_non_zeros(row, |i, _| {
                     right.try_for_non_zeros(row, |j, _| self.credit(i * self.shape.cols + j, first + row).map(drop))
                 })

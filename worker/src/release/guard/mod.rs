@@ -28,6 +28,7 @@ use fedra_common::data::Stored;
 use fedra_common::exec::Output;
 use fedra_common::exec::pipeline::Watcher;
 use fedra_common::op::{Aggregate, Axis, Form, Op, SingleValues};
+use fedra_common::policy::suppress::Withholding;
 use fedra_common::policy::{Exposure, Policy, Release};
 use fedra_common::{Error, ErrorKind, Matrix, Result, Shape};
 use fedra_masking::Tally;
@@ -88,8 +89,8 @@ pub struct PrivacyLabel {
 /// Who decides whether a cell has enough people behind it.
 #[derive(Clone, Copy)]
 pub enum Threshold {
-    /// The site. With `withholds`, small cells of a partial result become NaN in place of a refusal.
-    Own { withholds: bool },
+    /// The site. With a `withholding`, small cells of a partial result become NaN in place of a refusal.
+    Own { withholding: Option<Withholding> },
     /// Its cohort, for which the site counts up to its own `min_rows` or to this number.
     Pooled { count_to: u32 },
 }
@@ -209,9 +210,9 @@ impl PrivacyLabel {
         if policy.release == Release::Rows {
             return (Admitted { label, watchers, result_watcher, collapsed: Vec::new() }, None);
         }
-        let (min_rows, withholds) = match threshold {
-            Threshold::Own { withholds } => (policy.min_rows, withholds),
-            Threshold::Pooled { count_to } => (policy.min_rows.max(count_to), false),
+        let (min_rows, withholding) = match threshold {
+            Threshold::Own { withholding } => (policy.min_rows, withholding.and_then(|way| way.of(op))),
+            Threshold::Pooled { count_to } => (policy.min_rows.max(count_to), None),
         };
         label.counted_to = matches!(threshold, Threshold::Pooled { .. }).then_some(min_rows);
         label.pooled_people = flow.people;
@@ -243,7 +244,7 @@ impl PrivacyLabel {
                 axis,
                 provenance,
                 min_rows,
-                withholds && axis == Axis::Rows,
+                withholding.filter(|_| axis == Axis::Rows),
                 columns(),
             ));
             match op.form() {

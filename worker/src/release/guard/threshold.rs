@@ -2,15 +2,16 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use fedra_common::data::DistinctValues;
 use fedra_common::exec::Partial;
 use fedra_common::exec::pipeline::{Watcher, WholeRange, apply};
+use fedra_common::kernel::quantile;
 use fedra_common::kernel::survival::Contributions;
 use fedra_common::memory::Buffer;
-use fedra_common::op::{Aggregate, Axis, Binary, Form, Op, Over, Reduction};
-use fedra_common::policy::suppress;
+use fedra_common::op::{Aggregate, Axis, Binary, Form, Op, Over, Reduction, Unary};
+use fedra_common::policy::suppress::{self, Withholding};
 use fedra_common::{Dense, Error, ErrorKind, Matrix, Result, Shape, ensure};
 use fedra_masking::{Tallies, Tally};
 
@@ -21,6 +22,10 @@ use crate::release::delegated::Tallying;
 use crate::release::provenance::InputColumns;
 use serde::{Deserialize, Serialize};
 
+/// The partners of a withheld cell are those with the fewest rows, so cells are counted this far. All that have more are
+/// alike.
+const PARTNERS_COUNTED_TO: u32 = 1000;
+
 /// The `min_rows` rule, for one step and one axis.
 pub struct ThresholdCheck {
     op: Op,
@@ -30,8 +35,8 @@ pub struct ThresholdCheck {
     axis: Axis,
     provenance: RowProvenance,
     min_rows: u32,
-    /// Whether small cells are withheld rather than refused, which takes full counts.
-    withholds: bool,
+    /// How small cells are withheld, if they are not refused.
+    withholding: Option<Withholding>,
     /// Whether each block gives a result of its own, which other steps may read at once.
     checks_each_block: bool,
     columns: InputColumns,
@@ -41,13 +46,14 @@ pub struct ThresholdCheck {
     is_full: AtomicBool,
     /// Whether the op is a table with no weights or a list of distinct values, whose result counts its rows.
     counts_itself: AtomicBool,
+    /// In a search for quantiles, whether anything is asked about each column.
+    is_asked: OnceLock<Buffer<bool>>,
 }
 
 /// What a block adds to one count of contributors. The matrices have a row for each position along the collapsed axis.
 enum Contribution {
-    /// A row contributes to cell (i, j) where neither column i of the first nor column j of the second is zero. With
-    /// no second, there is a cell for each column.
-    Pairs(Matrix, Option<Matrix>),
+    /// A row contributes to cell (i, j) where neither column i of the first nor column j of the second is zero.
+    Pairs(Matrix, Matrix),
     /// A row contributes to all cells, this many, of each group in whose column it is not zero.
     Members(Matrix, usize),
     /// A row contributes where its value is neither of the `neutral` ones: to its column's cell, or to the only one.
@@ -68,24 +74,25 @@ impl ThresholdCheck {
         axis: Axis,
         provenance: RowProvenance,
         min_rows: u32,
-        withholds: bool,
+        withholding: Option<Withholding>,
         columns: InputColumns,
     ) -> Self {
         let checks_each_block = op.form() == Form::RowWise;
         let provenance = if axis == Axis::Cols && !checks_each_block { provenance.repeated() } else { provenance };
-        let (counters, is_full, counts_itself) = Default::default();
+        let (counters, is_full, counts_itself, is_asked) = Default::default();
         Self {
             op: op.clone(),
             shapes,
             axis,
             provenance,
             min_rows,
-            withholds,
+            withholding,
             checks_each_block,
             columns,
             counters,
             is_full,
             counts_itself,
+            is_asked,
         }
     }
 
@@ -108,10 +115,10 @@ impl ThresholdCheck {
         };
         let x = inputs[0];
         match aggregate {
-            Aggregate::Products { .. } => Ok(vec![Contribution::Pairs(oriented(x)?, Some(inputs[1].clone()))]),
+            Aggregate::Products { .. } => Ok(vec![Contribution::Pairs(oriented(x)?, inputs[1].clone())]),
             Aggregate::Grouped(reduction) => {
                 let (members, values) = (x, inputs[1]);
-                let mut contributions = vec![Contribution::Pairs(members.clone(), Some(values.clone()))];
+                let mut contributions = vec![Contribution::Pairs(members.clone(), values.clone())];
                 // Every grouped reduction but a sum also reveals the weight of each group.
                 if reduction != Reduction::Sum {
                     contributions.push(Contribution::Members(members.clone(), values.shape().cols));
@@ -123,12 +130,10 @@ impl ThresholdCheck {
             }
             Aggregate::Count => Ok(vec![non_zero(inputs[1])?]),
             Aggregate::Distinct => Ok(vec![Contribution::Holders(oriented(x)?)]),
-            // A single weight for all rows says nothing of any.
-            Aggregate::Quantiles if self.shapes[1].rows != self.shapes[0].rows => {
-                Ok(vec![Contribution::Pairs(x.clone(), None)])
-            }
             Aggregate::Quantiles => {
-                Ok(vec![Contribution::Pairs(x.clone(), Some(inputs[1].clone())), non_zero(inputs[1])?])
+                let is_absent = self.absent_from_quantiles(inputs)?;
+                let present = apply(&Op::Select, &[&is_absent, &Matrix::scalar(0.0)?, x])?;
+                Ok(vec![non_zero(&present)?, values_except(&is_absent, [1.0; 2])?])
             }
             Aggregate::Running(reduction) => for_reduction(x, neutral_of(reduction)),
             Aggregate::Reduce(Reduction::Covariance, _) => match inputs.get(2) {
@@ -156,17 +161,34 @@ impl ThresholdCheck {
         }
     }
 
+    /// The cells of a block that have no part in their column's quantiles. It also notes which columns are asked about.
+    fn absent_from_quantiles(&self, inputs: &[&Matrix]) -> Result<Matrix> {
+        let (&Op::QuantileQuery { query, skips_nan }, &[x, weights, asked]) = (&self.op, inputs) else {
+            return Err(uncountable(&self.op));
+        };
+        if !query.takes_shares() && self.is_asked.get().is_none() {
+            let is_open = quantile::open_columns(asked, x.shape().cols)?;
+            self.is_asked.get_or_init(|| is_open);
+        }
+        let is_nan =
+            |x: &Matrix| if skips_nan { apply(&Op::Map(Unary::IsNan), &[x]) } else { Matrix::zeros(x.shape()) };
+        let has_no_weight =
+            apply(&Op::Zip(Binary::Or), &[&apply(&Op::Map(Unary::Not), &[weights])?, &is_nan(weights)?])?;
+        apply(&Op::Zip(Binary::Or), &[&is_nan(x)?, &has_no_weight])
+    }
+
     fn aggregate(&self) -> Result<Aggregate<'_>> {
         self.op.aggregate().ok_or_else(|| uncountable(&self.op))
     }
 
+    fn has_partners(&self) -> bool {
+        self.withholding == Some(Withholding::WithPartners)
+    }
+
     /// Counts the contributions of a block that starts at position `first`.
     fn count(&self, counters: &mut Vec<ContributorCounts>, first: usize, contributions: &[Contribution]) -> Result<()> {
-        let enough = if self.withholds && self.provenance.positions_per_counted_row().is_some() {
-            u32::MAX
-        } else {
-            self.min_rows
-        };
+        let ranks_cells = self.has_partners() && self.provenance.positions_per_counted_row().is_some();
+        let enough = if ranks_cells { self.min_rows.max(PARTNERS_COUNTED_TO) } else { self.min_rows };
         for (at, contributions) in contributions.iter().enumerate() {
             if at == counters.len() {
                 counters.push(self.counter_for(contributions, enough)?);
@@ -174,11 +196,11 @@ impl ThresholdCheck {
             let counter = &mut counters[at];
             match contributions {
                 _ if counter.is_full() => {}
-                Contribution::Pairs(left, Some(right)) => counter.add_pairs(first, left, right)?,
-                Contribution::Pairs(values, None) => counter.add_columns(first, values, |value| value != 0.0)?,
+                Contribution::Pairs(left, right) => counter.add_pairs(first, left, right)?,
                 Contribution::Members(members, _) => counter.add_members(first, members)?,
                 Contribution::Values { values, neutral, is_one_cell } => {
-                    let (counts, Shape { rows, cols }) = (|value| !neutral.contains(&value), values.shape());
+                    let (counts, Shape { rows, cols }) =
+                        (|value: f64| (value != neutral[0]) & (value != neutral[1]), values.shape());
                     let has_term =
                         |stored: &[f64]| stored.iter().copied().any(counts) || (stored.len() < cols && counts(0.0));
                     match is_one_cell {
@@ -202,9 +224,7 @@ impl ThresholdCheck {
 
     fn counter_for(&self, contribution: &Contribution, enough: u32) -> Result<ContributorCounts> {
         let shape = match contribution {
-            Contribution::Pairs(left, right) => {
-                Shape::new(left.shape().cols, right.as_ref().map_or(1, |right| right.shape().cols))
-            }
+            Contribution::Pairs(left, right) => Shape::new(left.shape().cols, right.shape().cols),
             Contribution::Members(members, cols) => Shape::new(members.shape().cols, *cols),
             Contribution::Values { is_one_cell: true, .. } => Shape::SCALAR,
             Contribution::Values { values, .. } => Shape::new(values.shape().cols, 1),
@@ -212,7 +232,11 @@ impl ThresholdCheck {
             Contribution::Holders(_) => return ContributorCounts::by_value(self.provenance.clone(), self.min_rows),
             Contribution::Patterns(inputs) => self.op.shape(&inputs.iter().map(Matrix::shape).collect::<Vec<_>>())?,
         };
-        ContributorCounts::new(shape, self.provenance.clone(), enough)
+        let mut counter = ContributorCounts::new(shape, self.provenance.clone(), enough)?;
+        for (col, _) in self.is_asked.get().iter().flat_map(|it| it.iter().enumerate()).filter(|(_, asked)| !**asked) {
+            counter.exempt(col);
+        }
+        Ok(counter)
     }
 
     /// Counts a block of a result that all rows go into.
@@ -305,15 +329,19 @@ impl ThresholdCheck {
     /// Fails unless the op's partial result may leave. If it may only with some cells withheld, gives it in that form.
     pub fn check_release(&self, partial: &Partial) -> Result<Option<Partial>> {
         let counters = self.finished(partial)?;
-        match self.check(&counters) {
-            Err(_) if self.withholds && suppress::applies_to(self.aggregate()?) => {}
-            verdict => return verdict.map(|()| None),
-        }
+        let way = match (self.check(&counters), self.withholding) {
+            (Err(_), Some(way)) => way,
+            (verdict, _) => return verdict.map(|()| None),
+        };
         let shape = counters[0].shape;
-        suppress::check_size(shape, self.min_rows)?;
+        suppress::check_size(way, shape, self.min_rows)?;
         let fewest = |cell| counters.iter().map(|it| it.rows_in(cell)).filter(|&rows| rows > 0).min().unwrap_or(0);
         let counts = Vec::from_iter((0..shape.cells()).map(fewest));
-        partial.withhold(&suppress::pattern(&counts, shape, self.min_rows)).map(Some)
+        let is_withheld = match way {
+            Withholding::WithPartners => suppress::pattern(&counts, shape, self.min_rows),
+            Withholding::Alone => counts.iter().map(|count| (1..self.min_rows).contains(count)).collect(),
+        };
+        partial.withhold(&is_withheld).map(Some)
     }
 }
 
@@ -321,7 +349,6 @@ impl ThresholdCheck {
 impl ThresholdCheck {
     /// The tallies of the op's partial result, in a round with this hint.
     pub fn tallies(&self, partial: &Partial, hint: &[u64], hides_rows: bool) -> Result<Tallies> {
-        let aggregate = self.aggregate()?;
         let all_rows = || ContributorCounts::people_in(self.provenance.clone(), self.shapes[0].rows, self.min_rows);
         let mut tallies = Tallies { rows: hides_rows.then(all_rows).transpose()?, ..Tallies::default() };
         if let Partial::Distinct(distinct) = partial {
@@ -347,12 +374,9 @@ impl ThresholdCheck {
         for counter in counters.iter() {
             tallies.counters.push(Buffer::collect((0..counter.shape.cells()).map(|cell| counter.tally(cell)))?);
         }
-        // A site with one row cannot tell a single weight for all rows from a column of them.
-        if let (Aggregate::Quantiles, 1) = (aggregate, counters.len()) {
-            tallies.counters.push(Buffer::copied(&[all_rows()?])?);
-        }
-        let cells = Some(counters[0].shape).filter(|&shape| suppress::applies_to(aggregate) && suppress::fits(shape));
-        Ok(Tallies { cells, ..tallies })
+        let way = Withholding::Alone.of(&self.op);
+        let cells = Some(counters[0].shape).filter(|&shape| way.is_some_and(|way| way.fits(shape)));
+        Ok(Tallies { cells, are_columns: way == Some(Withholding::Alone), ..tallies })
     }
 
     /// How many people hold each of the `asked` values, where the op has found these distinct ones.
@@ -392,7 +416,7 @@ impl Watcher for ThresholdCheck {
             let count = |rows: Range<usize>, blocks: &[&Matrix]| {
                 let [events, cells] = contributions.in_block(rows.start, blocks[0])?;
                 let events = Contribution::Values { values: events, neutral: [0.0; 2], is_one_cell: true };
-                self.add(rows.start, &[events, Contribution::Pairs(cells.clone(), Some(cells))])
+                self.add(rows.start, &[events, Contribution::Pairs(cells.clone(), cells)])
             };
             return range.for_blocks(|| self.is_done(), count);
         }
@@ -420,14 +444,15 @@ pub struct ThresholdSpec {
     shapes: Vec<[usize; 2]>,
     positions_per_row: u32,
     min_rows: u32,
-    withholds: bool,
+    has_partners: bool,
 }
 
 impl ThresholdSpec {
     pub fn build(&self, op: &Op) -> ThresholdCheck {
         let shapes = self.shapes.iter().map(|&[rows, cols]| Shape::new(rows, cols)).collect();
         let provenance = RowProvenance::counted_by_position(self.positions_per_row);
-        ThresholdCheck::new(op, shapes, Axis::Rows, provenance, self.min_rows, self.withholds, InputColumns::default())
+        let withholding = self.has_partners.then_some(Withholding::WithPartners);
+        ThresholdCheck::new(op, shapes, Axis::Rows, provenance, self.min_rows, withholding, InputColumns::default())
     }
 }
 
@@ -437,7 +462,7 @@ impl ThresholdCheck {
         let shapes = self.shapes.iter().map(|shape| [shape.rows, shape.cols]).collect();
         let adds = self.axis == Axis::Rows && self.op.form() == Form::Reducing;
         let positions_per_row = self.provenance.positions_per_counted_row().filter(|_| adds)?;
-        Some(ThresholdSpec { shapes, positions_per_row, min_rows: self.min_rows, withholds: self.withholds })
+        Some(ThresholdSpec { shapes, positions_per_row, min_rows: self.min_rows, has_partners: self.has_partners() })
     }
 }
 

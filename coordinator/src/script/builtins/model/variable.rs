@@ -11,7 +11,8 @@ use super::expression::Scope;
 use super::{polynomial, spline};
 use crate::exec::frame::{Frame, with_scalar};
 use crate::script::Context;
-use crate::script::builtins::{factors, quantiles::quantiles};
+use crate::script::builtins::factors;
+use crate::script::builtins::quantiles::{Weighted, quantiles};
 use crate::script_error::ScriptResult;
 
 const MAX_KNOTS: usize = 100;
@@ -275,7 +276,7 @@ fn inner_knots(graph: &mut Graph, x: &Tensor, parts: usize, boundary: Option<&[f
     let shares = graph.zip(Binary::Divide, vec![ranks, count])?;
     let shares = with_scalar(graph, &shares, Binary::Min, 1.0)?;
     let (shares, values) = (with_scalar(graph, &shares, Binary::Max, 0.0)?, graph.nan_as(x, 0.0)?);
-    let found = quantiles(graph, &values, Some(&counts), &shares)?;
+    let found = quantiles(graph, Weighted { x: &values, weights: Some(&counts), skips_nan: false }, &shares)?;
     let lower = graph.slice(&found, Axis::Rows, 0..parts - 1)?;
     let upper = graph.slice(&found, Axis::Rows, parts - 1..2 * (parts - 1))?;
     let step = graph.zip(Binary::Subtract, vec![upper, lower.clone()])?;

@@ -14,7 +14,7 @@ use super::meta::{self, Meta};
 use super::spec::{Coding, ColumnSpec, Missing};
 use crate::exec::frame::{Frame, Levels};
 use crate::script::Context;
-use crate::script::builtins::quantiles::quantiles;
+use crate::script::builtins::quantiles::{Weighted, quantiles};
 use crate::script_error::ScriptResult;
 
 /// The statistics that one column's encoding needs, as nodes whose cells are read once they are resolved.
@@ -87,7 +87,7 @@ impl ColumnStats {
             let rest = if equal_height {
                 let shares = Dense::from_fn(Shape::new(count, 1), |bin, _| (bin + 1) as f64 / count as f64)?;
                 let shares = graph.constant(shares.into());
-                graph.by_column_skipping_nan(&x, None, |graph, x, weights| quantiles(graph, x, weights, &shares))?
+                quantiles(graph, Weighted { x: &x, weights: None, skips_nan: true }, &shares)?
             } else {
                 total(graph, Reduction::Max)?
             };
