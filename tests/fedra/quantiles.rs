@@ -89,3 +89,24 @@ fn a_single_site_releases_only_the_answers_in_one_round() {
     assert_eq!((logged.printed.as_str(), logged.rounds), ("90.0 50.5\n", 1));
     assert_eq!(logged.released, [[("quantiles".into(), 1), ("quantiles".into(), 2)]]);
 }
+
+#[test]
+fn describe_takes_four_round_trips_whatever_the_columns_hold() {
+    let mut random = ChaCha8Rng::seed_from_u64(2);
+    for (sizes, cols) in [(&[20_000, 5_000, 300][..], 5), (&[15, 15], 500)] {
+        let mut cell = |row: usize, col: usize| match col % 5 {
+            0 => random.random::<f64>().to_string(),
+            1 => (-random.random::<f64>().ln()).to_string(),
+            2 if row.is_multiple_of(3) => "NA".to_owned(),
+            3 => u8::from(row == 1).to_string(),
+            _ => random.random_range(20..90).to_string(),
+        };
+        let header = Vec::from_iter((0..cols).map(|col| format!("c{col}"))).join(",") + "\n";
+        let mut line = |row| Vec::from_iter((0..cols).map(|col| cell(row, col))).join(",") + "\n";
+        let files = sizes.iter().map(|&rows| header.clone() + &String::from_iter((0..rows).map(&mut line)));
+        let logged = run(&Vec::from_iter(files), "S = describe(D, verbose=FALSE)\nprint(sum(is.nan(S[, 'median'])))");
+        // One row at each site is not 0 in every fifth column, which is withheld.
+        assert_eq!(logged.printed, format!("{}.0\n", cols / 5));
+        assert!(logged.rounds <= 4, "{} rounds for {cols} columns", logged.rounds);
+    }
+}
