@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -76,7 +76,8 @@ def federation(engine: str, workload: Workload, binary: Path) -> Iterator[Federa
             workers = [[*systemds(), "-w", str(port)] for port in ports]
         elif engine == "secured":
             client = [binary, "run", "workload.dml", "--federation", "federation.toml"]
-            workers = secure(binary, folder, workload, sites, ports)
+            own = [data_sets(site, workload.inputs.values(), workload.release) for site in sites]
+            workers = secure(binary, folder, own, ports, ports)
         else:
             client = [binary, "run", "workload.dml", "--insecure", "--compress", "off" if engine == "plain" else "auto"]
             release = "rows" if engine == "open" else workload.release
@@ -90,28 +91,37 @@ def federation(engine: str, workload: Workload, binary: Path) -> Iterator[Federa
         yield Federation(client, folder, running)
 
 
-def secure(binary: Path, folder: Path, workload: Workload, sites: list[Path], ports: list[int]) -> list[Command]:
-    """Writes what a real federation has, certificates and audit logs included, and gives its workers' commands."""
+def secure(
+    binary: Path, folder: Path, data_sets: list[str], ports: list[int], dialled: list[int], cohort: bool = False
+) -> list[Command]:
+    """Writes what a real federation has, certificates and audit logs included, and gives its workers' commands.
 
-    def pki(*words: str) -> None:
-        subprocess.run([binary, "pki", *words], cwd=folder, check=True, capture_output=True)
+    Each site has one of the `data_sets` as the end of its settings, listens on a port, and is `dialled` at one.
+    """
+
+    def pki(*words: str) -> str:
+        return subprocess.run([binary, "pki", *words], cwd=folder, check=True, capture_output=True, text=True).stdout
 
     def tls(member: str) -> str:
         return "[tls]\n" + "".join(f'{key} = "{member}/{key}.pem"\n' for key in ("authority", "certificate", "key"))
 
+    sites, members = [f"site{number}" for number in range(len(ports))], tls("hub")
     pki("init")
     pki("issue", "coordinator", "hub")
-    members = tls("hub")
-    for number, (site, port) in enumerate(zip(sites, ports)):
-        pki("issue", "site", f"site{number}")
-        members += f'[sites.site{number}]\naddress = "127.0.0.1:{port}"\n'
-        settings = f'listen = "127.0.0.1:{port}"\naudit = "site{number}/audit.jsonl"\n'
-        settings += 'allow = ["hub"]\nrequire_approval = false\n' + tls(f"site{number}")
-        for name in workload.inputs.values():
-            settings += f'[data_sets.{name}]\nfile = "{site}/{name}.csv"\nrelease = "{workload.release}"\n'
-        (folder / f"site{number}.toml").write_text(settings)
+    for site in sites:
+        pki("issue", "site", site)
+    shared = pki("cohort", *(f"{site}/certificate.pem" for site in sites)) if cohort else ""
+    shared += 'allow = ["hub"]\nrequire_approval = false\n'
+    for site, own, port, address in zip(sites, data_sets, ports, dialled):
+        members += f'[sites.{site}]\naddress = "127.0.0.1:{address}"\n'
+        settings = f'listen = "127.0.0.1:{port}"\naudit = "{site}/audit.jsonl"\n'
+        (folder / f"{site}.toml").write_text(shared + settings + tls(site) + own)
     (folder / "federation.toml").write_text(members)
-    return [[binary, "worker", "--config", f"site{number}.toml"] for number in range(SITES)]
+    return [[binary, "worker", "--config", f"{site}.toml"] for site in sites]
+
+
+def data_sets(site: Path, names: Iterable[str], release: str = "aggregates") -> str:
+    return "".join(f'[data_sets.{name}]\nfile = "{site}/{name}.csv"\nrelease = "{release}"\n' for name in names)
 
 
 def systemds() -> Command:
