@@ -65,6 +65,7 @@ pub fn product(a: &Dense, b: &Dense, out: &mut [f64]) -> Result<()> {
 
 /// Adds each factor times the vectors of `right` that begin at `cols`.
 #[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "`k` is the tile's second index")]
 fn add_terms<S: Simd, const ROWS: usize, const N: usize>(
     simd: S,
     tile: &mut Tile<S, ROWS, N>,

@@ -76,7 +76,7 @@ impl<'a> Drawing<'a> {
         let id = self.udf.step(op.clone(), &inputs.iter().map(|input| input.id).collect::<Vec<_>>());
         if op.form() == Form::Reducing {
             let request = &mut self.udf.request;
-            let withheld = if id % 2 == 0 { &mut request.withhold } else { &mut request.withhold_alone };
+            let withheld = if id.is_multiple_of(2) { &mut request.withhold } else { &mut request.withhold_alone };
             withheld.extend(self.random.random_bool(0.3).then_some(id));
             return Some(());
         }

@@ -11,14 +11,13 @@
 //!
 //! The sites of a cohort send no values and no quantiles of their own. Their search starts at the pooled mean, and has
 //! only rounds of counts.
-//!
-//! A row lies at one site, so [its median](row_medians) needs no search.
 
 mod coarse;
 mod columns;
 mod keys;
 mod query;
 mod reply;
+mod rows;
 mod search;
 mod segments;
 mod select;
@@ -30,33 +29,13 @@ mod update;
 pub(crate) use keys::{key, value};
 pub(crate) use query::run as query;
 pub(crate) use reply::merge;
+pub(crate) use rows::row_medians;
 pub(super) use update::run as update;
 
 use crate::data::Stored;
 use crate::memory::Buffer;
 use crate::op::{Bins, QuantileQuery, QuantileUpdate, SHARE_TOLERANCE, two_sum};
-use crate::{Dense, Matrix, Result, Shape};
-
-/// The kernel of [`Op::RowMedians`](crate::op::Op::RowMedians). The zeros of a sparse row are only counted.
-pub(crate) fn row_medians(x: &Matrix, skips_nan: bool) -> Result<Matrix> {
-    let Shape { rows, cols } = x.shape();
-    let (mut medians, mut values) = (Buffer::filled(rows, f64::NAN)?, Buffer::new());
-    for (row, median) in medians.iter_mut().enumerate() {
-        let stored = x.stored_in_row(row);
-        values.truncate(0);
-        for &value in stored.iter().filter(|value| !value.is_nan()) {
-            values.push(value)?;
-        }
-        let zeros = cols - stored.len();
-        let count = values.len() + zeros;
-        if count > 0 && (skips_nan || count == cols) {
-            let lower = nth_smallest(&mut values, zeros, (count - 1) / 2);
-            let upper = if count % 2 == 1 { lower } else { nth_smallest(&mut values, zeros, count / 2) };
-            *median = lower.midpoint(upper) + 0.0;
-        }
-    }
-    Ok(Dense::new(Shape::new(rows, 1), medians).into())
-}
+use crate::{Matrix, Result};
 
 /// The middle value of a column, or the lesser of its two middle values. It is 0 for no rows, or if one is NaN.
 pub(super) fn lower_median(x: &Stored) -> Result<f64> {
@@ -64,16 +43,6 @@ pub(super) fn lower_median(x: &Stored) -> Result<f64> {
     let columns = columns::Columns::new(x, &weight, false)?;
     let selected = select::select(&columns, &[0.5], |total, _| Buffer::copied(&[total / 2.0]))?;
     Ok(selected[0].values.first().copied().unwrap_or(0.0))
-}
-
-/// The value of this rank, from 0, among `values` and as many more `zeros`. It reorders the values.
-fn nth_smallest(values: &mut [f64], zeros: usize, rank: usize) -> f64 {
-    let negatives = values.iter().filter(|&&value| value < 0.0).count();
-    if (negatives..negatives + zeros).contains(&rank) {
-        return 0.0;
-    }
-    let rank = if rank < negatives { rank } else { rank - zeros };
-    *values.select_nth_unstable_by(rank, f64::total_cmp).1
 }
 
 /// The rounds of a search that follow the brackets, each with the coordinator's step after it.

@@ -4,7 +4,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::*;
 use crate::op::{BRACKET_FIELDS, CoordinatorOp, Op, SEARCH_WIDTH};
-use crate::{Matrix, Result, Shape, kernel};
+use crate::{Dense, Matrix, Result, Shape, kernel};
 
 /// The value and weight of each of a site's rows.
 type Site = Vec<(f64, f64)>;
