@@ -1,6 +1,7 @@
 //! Fits at the limits of their data and of their models.
 
 use super::{Trial, text_of};
+use crate::support::Scratch;
 
 #[test]
 fn hard_inputs_give_the_answers_of_easy_ones() {
@@ -123,4 +124,26 @@ fn describe_tells_a_statistic_that_does_not_exist_from_one_that_is_withheld() {
         "rare    700        0  withheld  withheld",
     ];
     assert_eq!(Vec::from_iter(Trial::new().guarded(script).printed().lines()), wanted);
+}
+
+#[test]
+fn a_flag_that_is_rare_in_a_cluster_leaves_no_site_out_of_its_centre() {
+    for width in [1, 501] {
+        let scratch = Scratch::new();
+        for site in 0..3 {
+            let place = |row: usize| format!("{},", 100 * (row % 2) + site).repeat(width);
+            let lines = (0..40).map(|row| format!("{}{}\n", place(row), u8::from(row < 8)));
+            scratch.write(&format!("sites/s{site}/d.csv"), String::from_iter(lines));
+        }
+        let script = "[C, Y] = kmeans(federated('d'), k=2, runs=2, seed=1)
+            print(toString(order(target=setNames(C[, (ncol(C) - 1):ncol(C)], list())), decimal=3))";
+        let ran = scratch.run(script, &["--simulate", "sites", "--insecure"]);
+        assert_eq!(ran.printed().trim_end(), "1.000 0.200\n101.000 0.200");
+    }
+}
+
+#[test]
+fn a_table_of_one_row_is_its_own_percentile() {
+    let ran = Scratch::new().run("print(toString(percentile(matrix('1 2', rows=1, cols=2), 0.5), decimal=0))", &[]);
+    assert_eq!(ran.printed().trim_end(), "1 2");
 }

@@ -2,8 +2,8 @@
 
 use crate::support::Scratch;
 
-/// The first site ends in the middle of a block, and of a pass's stride.
-const SITE_ROWS: [usize; 2] = [4500, 300];
+/// The first site has enough blocks to take several at a time, and ends in the middle of one.
+const SITE_ROWS: [usize; 2] = [17_000, 300];
 
 /// Small whole numbers, so that every sum is exact.
 fn cell(row: usize, col: usize) -> i64 {
