@@ -57,6 +57,7 @@ async def measure(binary: Path, script: str, cohort: bool, runs: int) -> str:
             begun = time.perf_counter()
             await asyncio.to_thread(subprocess.run, command, cwd=folder, stdout=subprocess.DEVNULL, check=True)
             seconds.append(time.perf_counter() - begun)
+        await asyncio.sleep(4 * ONE_WAY_SECONDS)  # until the relays have closed their connections
         stats = json.loads((folder / "stats.json").read_text())
     return f"{statistics.median(seconds):.2f} s, {stats['rounds']} round trips and {stats['opening_rounds']} to open"
 

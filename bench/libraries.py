@@ -40,7 +40,9 @@ def feature_rows() -> np.ndarray:
     return np.ascontiguousarray(features().to_numpy())
 
 
-def described(table: pl.DataFrame) -> Rival:
+def describe() -> Rival:
+    table = features()
+
     def expected(found: pl.DataFrame, _: np.ndarray) -> np.ndarray:
         rows = dict(zip(found["statistic"], found.drop("statistic").to_numpy()))
         # Polars' own median is the mean of the two middle values, and that of its `describe` is one of them.
@@ -51,12 +53,15 @@ def described(table: pl.DataFrame) -> Rival:
     return Rival("Polars", table.describe, expected, 1e-4 / table.height)
 
 
-def describe() -> Rival:
-    return described(features())
-
-
 def wide() -> Rival:
-    return described(pooled("genes"))
+    x = pooled("genes").to_numpy()
+
+    def summary() -> np.ndarray:
+        missing, (lower, upper) = np.isnan(x).sum(0), np.quantile(x, (0.25, 0.75), axis=0, method="inverted_cdf")
+        return np.column_stack([len(x) - missing, missing, x.mean(0), x.std(0, ddof=1), lower, np.median(x, 0), upper])
+
+    # Polars' `describe` is far slower on so many columns.
+    return Rival("numpy", summary)
 
 
 def groups() -> Rival:
