@@ -39,10 +39,12 @@ def tables(site: int) -> dict[str, pl.DataFrame]:
 
 
 @functools.cache
-def counts(site: int) -> sparse.csr_array:
-    """How often each of a site's documents has each term. A document has 50."""
-    terms = np.random.default_rng(site).integers(0, TERMS, 50 * DOCUMENTS)
-    return sparse.csr_array((np.ones(len(terms)), (np.arange(len(terms)) // 50, terms)), (DOCUMENTS, TERMS))
+def counts(site: int, divisor: int = 1) -> sparse.csr_array:
+    """How often each of a site's documents has each term. A document has 50. Fewer documents have fewer terms too, or
+    the sites would refuse those as rare."""
+    shape = DOCUMENTS // divisor, TERMS // divisor
+    terms = np.random.default_rng(site).integers(0, shape[1], 50 * shape[0])
+    return sparse.csr_array((np.ones(len(terms)), (np.arange(len(terms)) // 50, terms)), shape)
 
 
 def pooled(name: str) -> pl.DataFrame:
@@ -63,6 +65,6 @@ def site_folders(divisor: int = 1) -> list[Path]:
         for name, table in tables(site).items():
             part = table[:, : GENES // divisor] if name == "genes" else table.head(table.height // divisor)
             part.write_parquet(folder / f"{name}.parquet")
-        io.mmwrite(folder / "counts.mtx", counts(site)[: DOCUMENTS // divisor], precision=2)
+        io.mmwrite(folder / "counts.mtx", counts(site, divisor), precision=2)
         (folder / "done").touch()
     return folders
