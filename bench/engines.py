@@ -92,11 +92,11 @@ def federation(engine: str, workload: Workload, binary: Path) -> Iterator[Federa
 
 
 def secure(
-    binary: Path, folder: Path, data_sets: list[str], ports: list[int], dialled: list[int], cohort: bool = False
+    binary: Path, folder: Path, offers: list[str], ports: list[int], dialled: list[int], cohort: bool = False
 ) -> list[Command]:
     """Writes what a real federation has, certificates and audit logs included, and gives its workers' commands.
 
-    Each site has one of the `data_sets` as the end of its settings, listens on a port, and is `dialled` at one.
+    Each site has one of the `offers` as the end of its settings, listens on a port, and is `dialled` at one.
     """
 
     def pki(*words: str) -> str:
@@ -112,7 +112,7 @@ def secure(
         pki("issue", "site", site)
     shared = pki("cohort", *(f"{site}/certificate.pem" for site in sites)) if cohort else ""
     shared += 'allow = ["hub"]\nrequire_approval = false\n'
-    for site, own, port, address in zip(sites, data_sets, ports, dialled):
+    for site, own, port, address in zip(sites, offers, ports, dialled):
         members += f'[sites.{site}]\naddress = "127.0.0.1:{address}"\n'
         settings = f'listen = "127.0.0.1:{port}"\naudit = "{site}/audit.jsonl"\n'
         (folder / f"{site}.toml").write_text(shared + settings + tls(site) + own)

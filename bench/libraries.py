@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 import torch
+from inputs import SITES
 from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import MultinomialNB
-from tables import FEATURES, SITES, pooled, pooled_counts
+from tables import FEATURES, pooled, pooled_counts
 from torch import nn
 
 BATCH = 64

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from inputs import CACHE, SITES
 from scipy import io, sparse
 
-CACHE = Path.home() / ".cache" / "fedra-bench" / "everyday"
-SITES, ROWS, FEATURES, IMAGES = 2, 500_000, 20, 5_000
+ROWS, FEATURES, IMAGES = 500_000, 20, 5_000
 GENES, SAMPLES, DOCUMENTS, TERMS = 10_000, 15, 100_000, 20_000
 
 
@@ -57,7 +57,7 @@ def pooled_counts() -> sparse.csr_array:
 
 def site_folders(divisor: int = 1) -> list[Path]:
     """A folder for each site, with one in `divisor` of the rows, or of the genes. The first call writes them."""
-    folders = [CACHE / f"site{site}-by{divisor}" for site in range(SITES)]
+    folders = [CACHE / "everyday" / f"site{site}-by{divisor}" for site in range(SITES)]
     for site, folder in enumerate(folders):
         if (folder / "done").exists():
             continue
